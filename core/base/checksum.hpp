@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct XXH3_state_s;
+
+namespace stoker {
+
+// XXH3, 64 bits.
+std::uint64_t hash_bytes(std::string_view bytes);
+
+// The same as 16 hex digits, as `xxhsum -H3` prints it.
+std::string checksum(std::string_view bytes);
+
+// The checksum of bytes that come in pieces.
+class RunningChecksum {
+ public:
+  RunningChecksum();
+  void add(std::string_view bytes);
+  std::string text() const;
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
+
+}  // namespace stoker

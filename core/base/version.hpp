@@ -1,0 +1,7 @@
+#pragma once
+
+namespace stoker {
+
+const char* version();
+
+}  // namespace stoker

@@ -1,0 +1,43 @@
+// Which checkpoints to keep. It touches no file.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace stoker::checkpoint {
+
+struct Kept {
+  std::uint64_t step = 0;
+  std::optional<double> score{};  // the value of checkpoint.best's metric at that step
+  bool pinned = false;            // by checkpoint.keep_every
+};
+
+class Retention {
+ public:
+  struct Policy {
+    std::size_t keep_last = 1;
+    std::size_t keep_best = 0;
+    bool higher_is_better = false;
+  };
+
+  Retention(Policy policy, std::vector<Kept> present)
+      : policy_(policy), kept_(std::move(present)) {}
+
+  // Whether a checkpoint with this score would be among the best. Ties go to the earlier step.
+  bool would_be_best(std::uint64_t step, double score) const;
+
+  // Takes in a checkpoint newer than all others, or one that replaces the newest, and returns the
+  // steps of those no longer wanted.
+  std::vector<std::uint64_t> admit(const Kept& newest);
+
+  std::optional<Kept> best() const;
+
+ private:
+  std::vector<Kept> best_of(std::vector<Kept> candidates) const;
+
+  Policy policy_;
+  std::vector<Kept> kept_;  // by step
+};
+
+}  // namespace stoker::checkpoint

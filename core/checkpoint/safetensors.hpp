@@ -1,0 +1,49 @@
+// The safetensors format: a little-endian u64, that many bytes of JSON, then the tensors' bytes.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stoker::checkpoint {
+
+struct Tensor {
+  std::string name;
+  DLDataType dtype{};
+  std::vector<std::int64_t> shape;
+  std::string_view bytes;
+};
+
+// Copies of tensors on their way into one file. Equal tensors give equal bytes, in whatever order
+// they were added.
+class TensorFile {
+ public:
+  // Throws if the format can't hold it, or the name is taken.
+  void add(const std::string& name, const DLTensor& tensor);
+
+  // The name of a tensor that holds a NaN or an infinity.
+  std::optional<std::string> find_non_finite() const;
+
+  // The file, in pieces that stay valid while this object lives unchanged.
+  std::vector<std::string_view> pieces();
+
+ private:
+  struct Copy {
+    std::string name;
+    DLDataType dtype;
+    std::vector<std::int64_t> shape;
+    std::string bytes;
+  };
+
+  std::vector<Copy> copies_;
+  std::string header_;
+};
+
+// Views into `file`. Throws if it isn't in the format.
+std::vector<Tensor> parse_safetensors(std::string_view file);
+
+}  // namespace stoker::checkpoint

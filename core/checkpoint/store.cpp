@@ -1,0 +1,194 @@
+#include "checkpoint/store.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/checksum.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+
+namespace stoker::checkpoint {
+namespace {
+
+constexpr std::string_view step_prefix = "step-";
+constexpr std::string_view staging = ".tmp-";
+constexpr std::string_view replaced = ".replaced-";
+constexpr std::string_view removed = ".removed-";
+constexpr std::string_view damaged = "damaged-";
+constexpr std::string_view manifest_name = "manifest.json";
+constexpr std::string_view tensor_suffix = ".safetensors";
+
+std::string folder_name(std::uint64_t step) { return fmt::format("{}{:09}", step_prefix, step); }
+
+// In parts, so that a slow disk still shows progress.
+void for_each_part(std::string_view bytes, const std::function<void(std::string_view)>& visit) {
+  constexpr std::size_t part_bytes = 8U << 20U;
+  for (std::size_t at = 0; at < bytes.size(); at += part_bytes) {
+    visit(bytes.substr(at, part_bytes));
+  }
+}
+
+Value write_synced(const os::Path& path, const std::vector<std::string_view>& pieces,
+                   const Store::Progress& progress) {
+  const os::File file(path, O_WRONLY | O_CREAT | O_EXCL);
+  RunningChecksum sum;
+  std::uint64_t bytes = 0;
+  for (const std::string_view piece : pieces) {
+    for_each_part(piece, [&](std::string_view part) {
+      file.write(part);
+      sum.add(part);
+      progress();
+    });
+    bytes += piece.size();
+  }
+  file.sync();
+  return Value::table({{"bytes", bytes}, {"xxh3", sum.text()}});
+}
+
+}  // namespace
+
+os::Path Store::path_of(std::uint64_t step) const { return folder_ / folder_name(step); }
+
+os::Path Store::hidden(std::string_view prefix, std::uint64_t step) const {
+  return folder_ / (std::string(prefix) + folder_name(step));
+}
+
+std::vector<std::uint64_t> Store::steps() const {
+  std::vector<std::uint64_t> found;
+  for (const std::string& name : os::names_in(folder_)) {
+    const auto step =
+        name.starts_with(step_prefix) ? parse_count(name.substr(step_prefix.size())) : std::nullopt;
+    if (step && name == folder_name(*step)) {
+      found.push_back(*step);
+    }
+  }
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+std::optional<Value> Store::manifest(std::uint64_t step) const {
+  const os::Path path = path_of(step) / manifest_name;
+  std::optional<Value> read =
+      os::exists(path) ? parse_sealed_json(os::read_file(path)) : std::nullopt;
+  if (read && (*read)["format"].count() > checkpoint_format) {
+    throw bad_input(
+        fmt::format("{} has format {}, but this Stoker reads only up to {}; use a newer Stoker",
+                    path_of(step).string(), (*read)["format"].count(), checkpoint_format));
+  }
+  return read && (*read)["step"].count() == step ? read : std::nullopt;
+}
+
+std::optional<Value> Store::newest_manifest() const {
+  for (std::vector<std::uint64_t> left = steps(); !left.empty(); left.pop_back()) {
+    if (auto read = manifest(left.back())) {
+      return read;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string Store::open_into(Opened& opened, const Progress& progress) const {
+  opened.manifest = manifest(opened.step).value_or(Value());
+  if (opened.manifest.is_null()) {
+    return fmt::format("{} is missing, or fails its checksum", manifest_name);
+  }
+  for (const auto& [name, expected] : opened.manifest["files"].entries()) {
+    const os::Path path = path_of(opened.step) / name;
+    if (!os::exists(path)) {
+      return name + " is missing";
+    }
+    const os::File file(path, O_RDONLY);
+    if (file.size() != expected["bytes"].count()) {
+      return fmt::format("{} has {} bytes instead of {}", name, file.size(),
+                         expected["bytes"].count());
+    }
+    const std::string_view bytes =
+        opened.mappings.emplace_back(file.fd(), 0, file.size(), os::Access::read, path.string())
+            .bytes();
+    RunningChecksum sum;
+    for_each_part(bytes, [&](std::string_view part) {
+      sum.add(part);
+      progress();
+    });
+    if (sum.text() != expected["xxh3"].text()) {
+      return name + " fails its checksum";
+    }
+    if (name.ends_with(tensor_suffix)) {
+      opened.files[name.substr(0, name.size() - tensor_suffix.size())] = parse_safetensors(bytes);
+    }
+  }
+  return "";
+}
+
+std::optional<Opened> Store::open_newest(const Notice& notice, const Progress& progress) const {
+  for (std::vector<std::uint64_t> left = steps(); !left.empty(); left.pop_back()) {
+    Opened opened;
+    opened.step = left.back();
+    const std::string damage = open_into(opened, progress);
+    if (damage.empty()) {
+      return opened;
+    }
+    os::Path aside = hidden(damaged, opened.step);
+    for (int copy = 2; os::exists(aside); ++copy) {
+      aside = fmt::format("{}.{}", hidden(damaged, opened.step).string(), copy);
+    }
+    os::rename(path_of(opened.step), aside);
+    notice(fmt::format(
+        "the checkpoint {} is damaged ({}); it is set aside as {}, and the run goes back to {}",
+        folder_name(opened.step), damage, aside.string(),
+        left.size() > 1 ? "the one before" : "its start"));
+  }
+  return std::nullopt;
+}
+
+void Store::stage(Snapshot& snapshot, const Progress& progress) const {
+  const os::Path draft = hidden(staging, snapshot.step);
+  os::make_folders(draft);
+  Value manifest = Value::table(
+      {{"format", checkpoint_format}, {"step", snapshot.step}, {"files", Value::table()}});
+  for (auto& [stem, tensors] : snapshot.files) {
+    const std::string name = stem + std::string(tensor_suffix);
+    manifest.slot("files").set(name, write_synced(draft / name, tensors.pieces(), progress));
+  }
+  for (const auto& [key, value] : snapshot.manifest.entries()) {
+    manifest.set(key, value);
+  }
+  write_synced(draft / manifest_name, {to_sealed_json(manifest, JsonStyle::indented), "\n"},
+               progress);
+  os::sync_folder(draft);
+}
+
+void Store::commit(std::uint64_t step) const {
+  // NFS can't swap two folders in one go. If we die in between, sweep() puts the old one back.
+  const bool replacing = os::exists(path_of(step));
+  if (replacing) {
+    os::rename(path_of(step), hidden(replaced, step));
+  }
+  os::rename(hidden(staging, step), path_of(step));
+  os::sync_folder(folder_);
+  if (replacing) {
+    os::remove_tree(hidden(replaced, step));
+  }
+}
+
+void Store::remove(std::uint64_t step) const {
+  if (os::exists(path_of(step))) {
+    os::rename(path_of(step), hidden(removed, step));
+    os::remove_tree(hidden(removed, step));
+  }
+}
+
+void Store::sweep() const {
+  for (const std::string& name : os::names_in(folder_)) {
+    if (name.starts_with(replaced) && !os::exists(folder_ / name.substr(replaced.size()))) {
+      os::rename(folder_ / name, folder_ / name.substr(replaced.size()));
+    } else if (name.starts_with(staging) || name.starts_with(replaced) ||
+               name.starts_with(removed)) {
+      os::remove_tree(folder_ / name);
+    }
+  }
+}
+
+}  // namespace stoker::checkpoint

@@ -1,0 +1,74 @@
+// The checkpoints/ folder. A folder named step-N is always whole: it gets that name, and loses it,
+// by a rename. docs/formats.md describes what is inside.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/value.hpp"
+#include "checkpoint/safetensors.hpp"
+#include "os/files.hpp"
+#include "os/memory.hpp"
+
+namespace stoker::checkpoint {
+
+inline constexpr int checkpoint_format = 1;
+
+// Everything of one checkpoint, in memory.
+struct Snapshot {
+  std::uint64_t step = 0;
+  Value manifest;                           // the store adds format, step and files
+  std::map<std::string, TensorFile> files;  // by name, without ".safetensors"
+};
+
+// A checkpoint whose files have all passed their checksums.
+struct Opened {
+  std::uint64_t step = 0;
+  Value manifest;
+  std::map<std::string, std::vector<Tensor>> files;
+  std::vector<os::Mapping> mappings;  // which the tensors point into
+};
+
+class Store {
+ public:
+  using Notice = std::function<void(const std::string& text)>;
+  using Progress = std::function<void()>;
+
+  explicit Store(os::Path folder) : folder_(std::move(folder)) {}
+
+  os::Path path_of(std::uint64_t step) const;
+
+  // Oldest first.
+  std::vector<std::uint64_t> steps() const;
+
+  // Nothing if it is missing or damaged. Throws if its format is newer than ours.
+  std::optional<Value> manifest(std::uint64_t step) const;
+  std::optional<Value> newest_manifest() const;
+
+  // The rest is for the holder of the run's lock.
+
+  // Damaged checkpoints that are newer get a notice each, and are set aside under another name.
+  std::optional<Opened> open_newest(const Notice& notice, const Progress& progress) const;
+
+  // Writes and syncs the files, under a name that readers ignore.
+  void stage(Snapshot& snapshot, const Progress& progress) const;
+  // Gives the staged checkpoint its name, in place of any other of that step.
+  void commit(std::uint64_t step) const;
+  void remove(std::uint64_t step) const;
+
+  // Clears what an interrupted save or removal left.
+  void sweep() const;
+
+ private:
+  os::Path hidden(std::string_view prefix, std::uint64_t step) const;
+  // Returns what is wrong with it; "" if nothing is.
+  std::string open_into(Opened& opened, const Progress& progress) const;
+
+  os::Path folder_;
+};
+
+}  // namespace stoker::checkpoint

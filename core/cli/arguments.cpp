@@ -1,0 +1,143 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "base/text.hpp"
+#include "base/version.hpp"
+
+namespace stoker::cli {
+namespace {
+
+constexpr const char* exit_statuses =
+    "Exit status: 0 completed; 1 failed; 2 bad usage, config or input, found before the first "
+    "step;\n"
+    "128+N stopped by signal N, with a checkpoint saved.";
+
+void add_overrides(CLI::App& command, Arguments& arguments) {
+  command.add_option("KEY=VALUE", arguments.overrides,
+                     "Overrides, as model.lr=0.01 or 'model.hidden=[64, 32]'");
+}
+
+CLI::App& add_config_command(CLI::App& app, Arguments& arguments, const char* name,
+                             const char* description, const std::string& footer) {
+  CLI::App& command = *app.add_subcommand(name, description)->footer(footer);
+  command.add_option("CONFIG", arguments.target, "A TOML file")->required();
+  add_overrides(command, arguments);
+  return command;
+}
+
+CLI::App& add_folder_command(CLI::App& app, Arguments& arguments, const char* name,
+                             const char* description, const std::string& footer) {
+  CLI::App& command = *app.add_subcommand(name, description)->footer(footer);
+  command.add_option("DIR", arguments.target, "A run's folder")->required();
+  return command;
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& run = add_config_command(
+      app, arguments, "run", "Train as a config says",
+      std::string(
+          "Ctrl-C saves and stops; a second one ends the run at once.\n"
+          "Example: stoker run configs/fashion_mlp.toml train.epochs=10 --out runs/longer\n\n") +
+          exit_statuses);
+  CLI::Option* out =
+      run.add_option("--out", arguments.out, "The run's folder; by default a new one under runs/")
+          ->type_name("DIR");
+  run.add_flag("--resume", arguments.resume,
+               "Continue the run in --out, or start it if there is none")
+      ->needs(out);
+
+  add_overrides(add_folder_command(
+                    app, arguments, "resume", "Continue a run from its newest valid checkpoint",
+                    std::string("Overrides that would not fit the checkpoint are refused.\n"
+                                "Example: stoker resume runs/longer train.epochs=20\n\n") +
+                        exit_statuses),
+                arguments);
+
+  add_config_command(app, arguments, "check",
+                     "Check a config and its data without training, and print it resolved",
+                     "Exits with 2, listing every problem, if the config would not run.");
+
+  add_folder_command(
+      app, arguments, "status", "Show a run's state, progress and processes",
+      "The state is running, completed, stopped or failed. A run that was killed counts as failed.")
+      .add_flag("--json", arguments.json, "Print one JSON object");
+
+  add_folder_command(
+      app, arguments, "metrics", "Print a run's metrics as rows of step, name and value",
+      "Values are at full precision. Steps that were redone after a restart appear once.\n"
+      "Example: stoker metrics runs/longer | grep valid/accuracy")
+      .add_option("--format", arguments.format, "csv (the default) or jsonl")
+      ->check(CLI::IsMember({"csv", "jsonl"}));
+
+  CLI::App& plugins = *app.add_subcommand("plugins", "List the plugins, or show one's options")
+                           ->footer(
+                               "Plugins are found in the install's own folder, and in "
+                               "STOKER_PLUGIN_PATH.\nExample: stoker plugins mlp");
+  CLI::Option* name = plugins.add_option("NAME", arguments.target, "A plugin");
+  plugins.add_option("--path", arguments.plugin_path, "A further folder to look in")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+  plugins
+      .add_flag("--markdown", arguments.markdown, "Print the reference of all keys, the core's too")
+      ->excludes(name);
+
+  add_config_command(app, arguments, "bench",
+                     "Measure how fast the training data is delivered, without a model",
+                     "After one epoch of warm-up, it reads whole epochs for at least a second.\n"
+                     "Example: stoker bench configs/fashion_mlp.toml data.workers=2")
+      .add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+std::string unknown_command(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    names.push_back(command->get_name());
+  }
+  if (word.starts_with('-') || std::count(names.begin(), names.end(), word) > 0) {
+    return "";
+  }
+  const auto meant = word.ends_with(".toml") ? "run " + word : closest(word, names);
+  return "there is no command '" + word + "'; " +
+         (meant ? "did you mean `stoker " + *meant + "`?"
+                : "the commands are " + join(names, ", "));
+}
+
+}  // namespace
+
+Arguments parse_arguments(std::vector<std::string> words) {
+  Arguments arguments;
+  CLI::App app("Stoker runs a training experiment that a TOML file describes.", "stoker");
+  app.set_version_flag("--version", std::string("stoker ") + version());
+  app.require_subcommand(1);
+  add_commands(app, arguments);
+  app.footer("`stoker COMMAND --help` says more about each.");
+
+  const auto refuse = [&](const std::string& text) {
+    std::cerr << text << '\n';
+    arguments.exit_status = 2;
+    return arguments;
+  };
+  if (words.empty()) {
+    return refuse(app.help());
+  }
+  const std::string first = words.front();
+  if (const std::string problem = unknown_command(app, first); !problem.empty()) {
+    return refuse("stoker: error: " + printable(problem));
+  }
+  try {
+    std::reverse(words.begin(), words.end());  // as CLI11 takes them
+    app.parse(words);
+    arguments.command = app.get_subcommands().front()->get_name();
+  } catch (const CLI::Success& request) {
+    arguments.exit_status = app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return refuse("stoker: error: " + printable(error.what()) + "; see `stoker " +
+                  (first.starts_with('-') ? "" : first + " ") + "--help`");
+  }
+  return arguments;
+}
+
+}  // namespace stoker::cli

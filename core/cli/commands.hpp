@@ -1,0 +1,20 @@
+// Each returns the exit status. A Failure that it throws means 2: nothing has been trained.
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "supervisor/supervisor.hpp"
+
+namespace stoker::cli {
+
+// These only read a run's folder.
+int status_command(const Arguments& arguments);
+int metrics_command(const Arguments& arguments);
+
+// These need plugins, and so run in a supervisor, under a keeper.
+int run_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int resume_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int check_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int plugins_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int bench_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+
+}  // namespace stoker::cli

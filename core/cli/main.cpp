@@ -1,0 +1,99 @@
+// One program plays every role. The user starts it as the keeper; it starts the others as
+// `stoker --role ROLE NUMBER PARENT [ARGUMENT ...]`.
+
+#include <unistd.h>
+
+#include <map>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "data/loader.hpp"
+#include "link/child.hpp"
+#include "link/launch.hpp"
+#include "probe/client.hpp"
+#include "probe/probe.hpp"
+#include "supervisor/keeper.hpp"
+#include "train/rank.hpp"
+
+namespace stoker::cli {
+namespace {
+
+constexpr int usage_status = 2;
+constexpr std::size_t role_words = 4;
+
+int as_user_command(const std::vector<std::string>& words) {
+  const Arguments arguments = parse_arguments(words);
+  if (arguments.exit_status) {
+    return *arguments.exit_status;
+  }
+  if (arguments.command == "status") {
+    return status_command(arguments);
+  }
+  return arguments.command == "metrics" ? metrics_command(arguments)
+                                        : supervisor::run_keeper(words);
+}
+
+int as_supervisor(const std::vector<std::string>& words, pid_t keeper) {
+  const std::map<std::string, int (*)(const Arguments&, supervisor::Surroundings&)> commands{
+      {"run", run_command},
+      {"resume", resume_command},
+      {"check", check_command},
+      {"plugins", plugins_command},
+      {"bench", bench_command}};
+  supervisor::Surroundings surroundings(keeper);
+  const Arguments arguments = parse_arguments(words);
+  int status = usage_status;
+  try {
+    status = commands.at(arguments.command)(arguments, surroundings);
+  } catch (const probe::Interrupted& interrupted) {
+    surroundings.console.show(link::log_record(
+        "info", os::signal_name(interrupted.signal) + ": stopped before anything was changed"));
+    status = 128 + interrupted.signal;
+  } catch (const std::exception& thrown) {
+    surroundings.console.show(link::log_record("error", as_failure(thrown).what()));
+  }
+  surroundings.console.finish();
+  return status;
+}
+
+int as_child(const std::string& role, unsigned number, pid_t supervisor) {
+  const std::map<std::string, void (*)(link::Child&)> roles{
+      {"probe", probe::run_probe}, {"rank", train::run_rank}, {"loader", data::run_loader}};
+  // Never destroyed: signal handlers and plugins' threads may use it until the very end.
+  static auto& child = *new link::Child(role, number, supervisor);
+  try {
+    roles.at(role)(child);
+  } catch (const std::exception& thrown) {
+    child.channel().send(link::failure_message(as_failure(thrown)));
+  }
+  return 0;
+}
+
+int play_role(const std::vector<std::string>& words) {
+  if (words.size() < role_words || words[0] != link::role_flag) {
+    return as_user_command(words);
+  }
+  const auto parent = static_cast<pid_t>(parse_count(words[3]).value_or(0));
+  if (words[1] == "supervisor") {
+    return as_supervisor({words.begin() + role_words, words.end()}, parent);
+  }
+  return as_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
+}
+
+}  // namespace
+}  // namespace stoker::cli
+
+int main(int count, char** words) {
+  using namespace stoker;
+  os::open_missing_standard_fds();
+  os::ignore_write_signals();
+  try {
+    return cli::play_role({words + 1, words + count});
+  } catch (const cli::ReaderGone&) {
+    return 0;
+  } catch (const std::exception& thrown) {
+    os::write_fully(STDERR_FILENO, "stoker: error: " + printable(as_failure(thrown).what()) + "\n");
+    return cli::usage_status;
+  }
+}

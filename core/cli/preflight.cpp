@@ -1,0 +1,191 @@
+#include "cli/preflight.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/checksum.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "config/document.hpp"
+#include "config/resolve.hpp"
+#include "config/rules.hpp"
+#include "data/plan.hpp"
+#include "os/limits.hpp"
+#include "plugin/discovery.hpp"
+#include "probe/client.hpp"
+
+namespace stoker::cli {
+namespace {
+
+// Answers the config's questions about plugins, and remembers which were used.
+class PluginFinder {
+ public:
+  explicit PluginFinder(probe::Client& probe) : probe_(&probe) {}
+
+  void describe(std::vector<config::PluginInfo>& plugins,
+                const std::vector<std::string>& plugin_path) {
+    const plugin::SearchPath search(plugin_path);
+    for (config::PluginInfo& wanted : plugins) {
+      try {
+        const os::Path library = search.find(wanted.name);
+        wanted = pick(probe_->describe(library), wanted);
+        found_.set(wanted.name,
+                   Value::table({{"library", wanted.library}, {"version", wanted.version}}));
+        if (search.is_from_environment(library.parent_path())) {
+          folders_from_environment_.set(library.parent_path().string(), true);
+        }
+      } catch (const Failure& failure) {
+        wanted.error = failure.what();
+      }
+    }
+  }
+
+  const Value& found() const { return found_; }
+
+  // So that the run's config.toml works without the variable.
+  void add_folders_to(config::Config& config) const {
+    Value folders = config.value("plugin_path");
+    for (const auto& folder : folders_from_environment_.entries()) {
+      folders.push(folder.key);
+    }
+    config.set("plugin_path", folders);
+  }
+
+ private:
+  static config::PluginInfo pick(const std::vector<config::PluginInfo>& offered,
+                                 const config::PluginInfo& wanted) {
+    for (const config::PluginInfo& info : offered) {
+      if (info.kind == wanted.kind) {
+        return info;
+      }
+    }
+    throw bad_input(
+        fmt::format("the plugin '{}' is a {}, not a {}; `stoker plugins` lists each kind",
+                    wanted.name, offered.front().kind, wanted.kind));
+  }
+
+  probe::Client* probe_;
+  Value found_ = Value::table();
+  Value folders_from_environment_;
+};
+
+// Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
+void settle_automatic_values(config::Config& config, config::Purpose purpose,
+                             const Value& conditions) {
+  const std::uint64_t cpus = os::cpu_budget();
+  const auto settle = [&](const char* key, const char* condition, const Value& fitting) {
+    if (config.value(key) == Value("auto")) {
+      config.set(key, conditions.has(condition) ? conditions[condition] : fitting);
+    }
+  };
+  settle("data.workers", "workers",
+         std::clamp<std::uint64_t>(purpose == config::Purpose::training ? cpus / 2 : cpus, 1, 8));
+  const std::uint64_t workers = config.value("data.workers").count();
+  settle("runtime.threads", "threads",
+         cpus <= 2 ? cpus : std::min<std::uint64_t>(cpus - std::min(workers, cpus / 2), 1024));
+  settle("runtime.ranks", "ranks", 1);
+  settle("runtime.device", "device", "cpu");
+}
+
+Value job_config(const config::Config& config, config::Purpose purpose) {
+  Value values = config.values();
+  if (purpose == config::Purpose::data_only) {
+    Value training_data;
+    for (const auto& [key, value] : values["data"].entries()) {
+      if (key == "train" || !value.is(Value::Type::table)) {
+        training_data.set(key, value);
+      }
+    }
+    values.set("data", training_data);
+  }
+  return values;
+}
+
+void throw_problems_in(const Value& inspection, const config::Config& config) {
+  config::Problems problems;
+  for (const Value& problem : inspection["problems"].items()) {
+    problems.add(config.place_of(problem["table"].text(), problem["option"].text()),
+                 problem["text"].text());
+  }
+  if (!inspection["metrics"].items().empty()) {
+    std::vector<std::string> reported;
+    for (const Value& name : inspection["metrics"].items()) {
+      reported.push_back(name.text());
+    }
+    reported.emplace_back("samples");
+    config::check_metric_names(config, reported, problems);
+  }
+  problems.throw_if_any();
+}
+
+void require_memory_for_ring(const data::RingSize& ring) {
+  try {
+    os::require_memory(ring.slots * ring.slot_bytes,
+                       fmt::format("the ring, with {} for batches,", counted(ring.slots, "slot")));
+  } catch (const Failure& failure) {
+    throw bad_input(fmt::format("{}; lower data.batch_size or data.prefetch", failure.what()));
+  }
+}
+
+// What checkpoints record, so that a resume can be held against it.
+void add_identity(Value& job, const config::Config& config, const data::Plan& plan,
+                  const Value& plugins) {
+  job.set("fixed", config.fixed_values());
+  for (const plugin::SetInfo& set : plan.sets) {
+    job.slot("data").set(
+        set.name, Value::table({{"contents", set.text()}, {"fingerprint", set.fingerprint}}));
+  }
+  Value hooks = Value::table();
+  for (const config::Setting& setting : config.settings()) {
+    if (!setting.table.empty() && setting.table.front() == "hooks" && !setting.option.secret) {
+      hooks.set(setting.key(), setting.value);
+    }
+  }
+  job.set("hooks", checksum(to_json(hooks)));
+  job.set("conditions",
+          Value::table(
+              {{"ranks", config.value("runtime.ranks")},
+               {"device", config.value("runtime.device")},
+               {"threads", config.value("runtime.threads")},
+               {"workers", config.value("data.workers")},
+               {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}}));
+}
+
+}  // namespace
+
+Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
+                 const std::vector<std::string>& overrides, config::Purpose purpose,
+                 const Value& conditions) {
+  std::vector<Value> notes;
+  probe::Client probe(surroundings.signals, surroundings.reaper, [&](const Value& record) {
+    surroundings.console.show(record);
+    notes.push_back(record);
+  });
+  PluginFinder finder(probe);
+  config::Config config = config::resolve(
+      config::load_document(file, overrides), purpose,
+      [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
+  finder.add_folders_to(config);
+  settle_automatic_values(config, purpose, conditions);
+
+  Value job = Value::table({{"config", job_config(config, purpose)}});
+  for (const auto& [name, plugin] : finder.found().entries()) {
+    job.slot("libraries").set(name, plugin["library"]);
+  }
+  const Value inspection = probe.inspect(job, config.value("runtime.setup_timeout").real());
+  throw_problems_in(inspection, config);
+  job.set("sets", inspection["sets"]);
+  job.set("cache", inspection["cache"]);
+
+  const data::Plan plan(job);
+  require_memory_for_ring(plan.ring);
+  add_identity(job, config, plan, finder.found());
+  return {config,
+          {job, plan.settings, plan.ring.slots, probe.take_cache()},
+          plan.schedule.total_steps(),
+          finder.found(),
+          notes};
+}
+
+}  // namespace stoker::cli

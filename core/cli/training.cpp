@@ -1,0 +1,229 @@
+#include "cli/training.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "checkpoint/store.hpp"
+#include "cli/output.hpp"
+#include "cli/preflight.hpp"
+#include "cli/resume_rules.hpp"
+#include "cli/summary.hpp"
+#include "os/clock.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::cli {
+namespace {
+
+using journal::RunFolder;
+
+os::Path make_default_folder(const std::string& name) {
+  constexpr std::size_t longest_stem = 60;
+  std::string stem = name.substr(0, longest_stem);
+  std::replace_if(
+      stem.begin(), stem.end(),
+      [](char letter) {
+        return !is_plain_name({&letter, 1});
+      },
+      '_');
+  const std::string first =
+      fmt::format("runs/{}-{}", stem.empty() ? "run" : stem, os::local_time("%Y%m%d-%H%M%S"));
+  os::make_folders("runs");
+  std::string path = first;
+  for (int copy = 2; !os::make_new_folder(path); ++copy) {
+    path = fmt::format("{}-{}", first, copy);
+  }
+  return path;
+}
+
+void refuse_if_taken(const RunFolder& folder, bool may_continue) {
+  if (const auto file = folder.file_in_the_way()) {
+    throw bad_input(
+        fmt::format("{} is not part of a run, and a run there would overwrite it; choose another "
+                    "folder with --out",
+                    file->string()));
+  }
+  if (folder.holds_run() && !may_continue) {
+    const journal::Published published = journal::read_published(folder);
+    throw bad_input(
+        published.held
+            ? journal::in_use_text(folder)
+            : fmt::format(
+                  "{} holds a run already; add --resume to continue it, or choose another folder",
+                  folder.path().string()));
+  }
+}
+
+Value git_commit_of(const os::Path& config) {
+  const std::string folder = std::filesystem::absolute(config).parent_path();
+  const auto commit =
+      os::output_of({"git", "-C", folder, "rev-parse", "--verify", "--quiet", "HEAD"}, 2);
+  return commit ? Value(trim(*commit)) : Value();
+}
+
+// What an interrupted or damaged past has left, in words.
+std::vector<std::string> notices_about(const RunFolder& folder, const journal::Writer& writer,
+                                       const Value& manifest, bool summary_lost) {
+  std::vector<std::string> notices;
+  if (summary_lost) {
+    notices.push_back(
+        fmt::format("{} was missing or damaged, and is written anew", folder.summary().string()));
+  }
+  if (writer.dropped_bytes() > 0) {
+    notices.push_back(fmt::format("the journal {} ended in a torn record, whose {} are dropped",
+                                  folder.events().string(),
+                                  counted(writer.dropped_bytes(), "byte")));
+  }
+  if (writer.last_seq() < manifest["journal_seq"].count_or(0)) {
+    notices.push_back(
+        fmt::format("the journal {} was cut short: training is unaffected, but metrics from before "
+                    "step {} may be missing",
+                    folder.events().string(), manifest["step"].count()));
+  }
+  return notices;
+}
+
+// One invocation's hold on a run's folder.
+class FolderRun {
+ public:
+  FolderRun(const TrainingRequest& request, Prepared prepared,
+            supervisor::Surroundings& surroundings)
+      : surroundings_(&surroundings),
+        prepared_(std::move(prepared)),
+        folder_(request.folder ? *request.folder
+                               : make_default_folder(prepared_.assignment.settings.name)),
+        store_(folder_.checkpoints()) {
+    os::make_folders(folder_.path());
+    journal::RunLock lock(folder_);
+    // Another run may have come and gone while this one was being checked.
+    const bool continuing = folder_.holds_run();
+    if (continuing && !request.may_continue) {
+      throw bad_input(fmt::format("another run has just used {}; choose another folder",
+                                  folder_.path().string()));
+    }
+    const Value manifest = store_.newest_manifest().value_or(Value());
+    if (!manifest.is_null()) {
+      refuse_unless_continuable(prepared_, manifest, folder_.path());
+    }
+
+    const Value before = folder_.read_summary();
+    const Value status = journal::read_published(folder_).status;
+    os::replace_file(folder_.config(), prepared_.config.toml());
+    os::make_folders(folder_.checkpoints());
+    os::make_folders(folder_.logs());
+    journal::Writer writer(folder_.events());
+    standing_ = {.attempt = std::max<std::uint64_t>(writer.last_attempt(), continuing ? 1 : 0),
+                 .step = status["step"].count_or(0),
+                 .epoch = status["epoch"].count_or(0),
+                 .total_steps = prepared_.total_steps,
+                 .restarts = status["restarts"].count_or(0)};
+    summary_ = Value::table(
+        {{"format", journal::run_format},
+         {"name", prepared_.assignment.settings.name},
+         {"state", "running"},
+         {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())},
+         {"versions", Value::table({{"stoker", version()}, {"plugins", prepared_.plugins}})},
+         {"host", os::host_name()},
+         {"git_commit",
+          before.has("git_commit") ? before["git_commit"] : git_commit_of(request.config)}});
+    folder_.write_summary(summary_);
+
+    const std::vector<std::string> notices =
+        notices_about(folder_, writer, manifest, continuing && before.is_null());
+    recorder_.emplace(folder_, std::move(lock), std::move(writer));
+    for (const std::string& notice : notices) {
+      surroundings.console.show(prepared_.notes.emplace_back(link::log_record("warning", notice)));
+    }
+    for (const Value& note : prepared_.notes) {
+      recorder_->record(standing_.attempt + 1, note);
+    }
+    prepared_.assignment.job.set("checkpoints", folder_.checkpoints().string());
+  }
+
+  int run() {
+    const config::Settings& settings = prepared_.assignment.settings;
+    say("info", fmt::format("training {} for {} in {}, with {} and {}", settings.name,
+                            counted(prepared_.total_steps, "step"), folder_.path().string(),
+                            counted(settings.runtime.threads, "thread"),
+                            counted(settings.workers, "loader")));
+    supervisor::Ending ending =
+        supervisor::Supervisor(*surroundings_, prepared_.assignment, &*recorder_, standing_).run();
+    store(ending);
+    if (ending.outcome.state == supervisor::Outcome::State::failed) {
+      say("error", ending.outcome.reason);
+    }
+    surroundings_->console.finish();
+    try {
+      print(printable(summary_text(summary_, folder_.path())));
+    } catch (const ReaderGone&) {
+      // The exit status still says how the run ended.
+    } catch (const Failure& failure) {
+      say("warning", failure.what());
+    }
+    return ending.exit_status();
+  }
+
+ private:
+  void say(std::string_view level, const std::string& text) {
+    surroundings_->console.show(link::log_record(level, text));
+  }
+
+  void store(const supervisor::Ending& ending) {
+    const std::string_view state = supervisor::state_name(ending.outcome.state);
+    const supervisor::Standing& standing = ending.standing;
+    const std::string reason =
+        ending.outcome.signal != 0 ? os::signal_name(ending.outcome.signal) : ending.outcome.reason;
+    summary_.set("state", state);
+    summary_.set("reason", reason);
+    summary_.set("ended", os::unix_seconds());
+    summary_.set("step", standing.step);
+    summary_.set("total_steps", standing.total_steps);
+    summary_.set("epoch", standing.epoch);
+    summary_.set("restarts", standing.restarts);
+    summary_.set("result", ending.result);
+    recorder_->record(
+        standing.attempt,
+        Value::table(
+            {{"type", "end"}, {"state", state}, {"reason", reason}, {"step", standing.step}}));
+
+    constexpr double patience_seconds = 30;
+    if (!recorder_->finish([store = store_] { store.sweep(); }, summary_, patience_seconds)) {
+      say("warning", fmt::format("{} does not respond, so the run's end is not recorded there",
+                                 folder_.path().string()));
+    } else if (const auto failure = recorder_->failure();
+               failure && failure->what() != ending.outcome.reason) {
+      say("warning", failure->what());
+    }
+  }
+
+  supervisor::Surroundings* surroundings_;
+  Prepared prepared_;
+  RunFolder folder_;
+  checkpoint::Store store_;
+  supervisor::Standing standing_;
+  Value summary_;
+  std::optional<supervisor::Recorder> recorder_;
+};
+
+}  // namespace
+
+int train(const TrainingRequest& request, supervisor::Surroundings& surroundings) {
+  Value conditions;
+  if (request.folder) {
+    const RunFolder folder(*request.folder);
+    refuse_if_taken(folder, request.may_continue);
+    if (folder.holds_run()) {
+      conditions =
+          checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
+    }
+  }
+  return FolderRun(request,
+                   prepare(surroundings, request.config, request.overrides,
+                           config::Purpose::training, conditions),
+                   surroundings)
+      .run();
+}
+
+}  // namespace stoker::cli

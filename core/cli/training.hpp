@@ -1,0 +1,23 @@
+// What `run` and `resume` share: taking a folder, supervising the run in it, and saying how it
+// ended.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/files.hpp"
+#include "supervisor/supervisor.hpp"
+
+namespace stoker::cli {
+
+struct TrainingRequest {
+  os::Path config;
+  std::vector<std::string> overrides;
+  std::optional<os::Path> folder;  // by default a new one under runs/
+  bool may_continue = false;
+};
+
+int train(const TrainingRequest& request, supervisor::Surroundings& surroundings);
+
+}  // namespace stoker::cli

@@ -1,0 +1,277 @@
+#include "config/core_options.hpp"
+
+namespace stoker::config {
+namespace {
+
+using enum OptionType;
+
+constexpr double most_steps = 1e15;
+constexpr double most_rows = 1e8;
+
+Options resumable(Options options) {
+  for (Option& option : options) {
+    option.resumable = true;
+  }
+  return options;
+}
+
+Option plugin_option(bool required) {
+  return {.name = "plugin",
+          .type = text,
+          .help = required ? "The plugin, whose options are this table's other keys."
+                           : "The plugin; by default the table's name.",
+          .required = required};
+}
+
+Options top_options() {
+  return {
+      {.name = "name",
+       .type = text,
+       .help = "Names the run and its folder; by default the config file's name.",
+       .resumable = true},
+      {.name = "seed",
+       .type = integer,
+       .help = "Decides the data order, the initial weights and every random draw.",
+       .fallback = "0",
+       .minimum = 0},
+      {.name = "plugin_path",
+       .type = path,
+       .help = "Folders that hold plugins, beside the install's own and STOKER_PLUGIN_PATH.",
+       .fallback = "[]",
+       .list = true,
+       .resumable = true},
+  };
+}
+
+Options data_options() {
+  return {
+      {.name = "batch_size",
+       .type = integer,
+       .help = "Samples in one step.",
+       .fallback = "32",
+       .minimum = 1,
+       .maximum = most_rows},
+      {.name = "shuffle",
+       .type = boolean,
+       .help = "Gives each pass over the training set a new order.",
+       .fallback = "true"},
+      {.name = "drop_last",
+       .type = boolean,
+       .help = "Leaves out a pass's last training batch if it is short. Evaluation drops nothing.",
+       .fallback = "false"},
+      {.name = "workers",
+       .type = integer,
+       .help = "Loader processes; with 0 the rank loads its own batches.",
+       .fallback = "auto",
+       .minimum = 0,
+       .maximum = 256,
+       .words = {"auto"},
+       .resumable = true},
+      {.name = "prefetch",
+       .type = integer,
+       .help = "Batches in the ring, the one in use included.",
+       .fallback = "auto",
+       .minimum = 1,
+       .maximum = 512,
+       .words = {"auto"},
+       .resumable = true},
+      {.name = "prefetch_memory",
+       .type = size,
+       .help = "The most memory that an automatic `prefetch` may plan for, though it takes two "
+               "batches at least.",
+       .fallback = "2GiB",
+       .resumable = true},
+      {.name = "on_error",
+       .type = text,
+       .help = "What a sample that cannot be read does to the run.",
+       .fallback = "fail",
+       .words = {"fail"},
+       .resumable = true},
+  };
+}
+
+Options evaluation_set_options() {
+  return {
+      plugin_option(true),
+      {.name = "every",
+       .type = text,
+       .help = R"(When to evaluate: "N epochs", "N steps" or "end". The last step always is.)",
+       .fallback = "1 epoch",
+       .resumable = true},
+      {.name = "batch_size",
+       .type = integer,
+       .help = "By default data.batch_size.",
+       .minimum = 1,
+       .maximum = most_rows,
+       .resumable = true},
+      {.name = "limit",
+       .type = integer,
+       .help = "Evaluates only this many samples, from the start of the set.",
+       .minimum = 1},
+  };
+}
+
+Options train_options() {
+  Options options = resumable({
+      {.name = "epochs",
+       .type = integer,
+       .help = "The run's length. Give this or `steps`; an override of one replaces the other.",
+       .minimum = 1,
+       .maximum = most_steps},
+      {.name = "steps",
+       .type = integer,
+       .help = "The run's length, in updates.",
+       .minimum = 1,
+       .maximum = most_steps},
+      {.name = "log_every",
+       .type = integer,
+       .help = "Steps over which each logged training metric is averaged.",
+       .fallback = "1",
+       .minimum = 1},
+      {.name = "on_nonfinite",
+       .type = text,
+       .help = "What a NaN or infinite loss or gradient does: fails the run, or skips that update.",
+       .fallback = "fail",
+       .words = {"fail", "skip"}},
+      {.name = "max_skipped_steps",
+       .type = integer,
+       .help = "Skipped updates in a row after which the run fails all the same.",
+       .fallback = "10",
+       .minimum = 1},
+  });
+  options.insert(options.begin() + 2,
+                 {.name = "steps_per_epoch",
+                  .type = integer,
+                  .help = "Makes epochs this long, each continuing the shuffle of the one before; "
+                          "by default an epoch is one pass.",
+                  .minimum = 1,
+                  .maximum = most_steps});
+  return options;
+}
+
+Options checkpoint_options() {
+  return resumable({
+      {.name = "every_steps",
+       .type = integer,
+       .help = "Saves at each multiple of this step; 0 for never.",
+       .fallback = "0",
+       .minimum = 0},
+      {.name = "every_time",
+       .type = duration,
+       .help = "Saves when the last checkpoint is this old; 0 for never.",
+       .fallback = "10m"},
+      {.name = "keep_last",
+       .type = integer,
+       .help = "How many of the newest to keep.",
+       .fallback = "3",
+       .minimum = 1},
+      {.name = "keep_best",
+       .type = integer,
+       .help = "How many of the best to keep, if `best` is set.",
+       .fallback = "1",
+       .minimum = 1},
+      {.name = "keep_every",
+       .type = integer,
+       .help = "Keeps every Nth of the `every_steps` checkpoints for good; 0 for none.",
+       .fallback = "0",
+       .minimum = 0},
+  });
+}
+
+Options best_options() {
+  return resumable({
+      {.name = "metric",
+       .type = metric,
+       .help = R"(Saves whenever this evaluation metric is among the best, as "valid/loss".)",
+       .required = true},
+      {.name = "mode",
+       .type = text,
+       .help = "Which end is best. It may be left out for a loss or an accuracy.",
+       .words = {"min", "max"}},
+  });
+}
+
+Options runtime_options() {
+  return resumable({
+      {.name = "device",
+       .type = text,
+       .help = "Where the model runs.",
+       .fallback = "auto",
+       .words = {"auto", "cpu"}},
+      {.name = "ranks",
+       .type = integer,
+       .help = "Training processes.",
+       .fallback = "1",
+       .minimum = 1,
+       .maximum = 1,
+       .words = {"auto"}},
+      {.name = "threads",
+       .type = integer,
+       .help = "Threads for the model, and for its BLAS and OpenMP pools.",
+       .fallback = "auto",
+       .minimum = 1,
+       .maximum = 1024,
+       .words = {"auto"}},
+      {.name = "max_restarts",
+       .type = integer,
+       .help = "Restarts after a crash or hang, in a row without a new checkpoint.",
+       .fallback = "3",
+       .minimum = 0},
+      {.name = "hang_timeout",
+       .type = duration,
+       .help = "How long one step or one sample may take.",
+       .fallback = "10m",
+       .minimum = 0.001},
+      {.name = "setup_timeout",
+       .type = duration,
+       .help = "How long starting, saving or exiting may go without progress.",
+       .fallback = "30m",
+       .minimum = 0.001},
+      {.name = "stop_grace",
+       .type = duration,
+       .help = "How long the run may take to save after a stop signal.",
+       .fallback = "2m"},
+  });
+}
+
+}  // namespace
+
+Section section_at(const KeyPath& path) {
+  if (path.empty()) {
+    return {.options = top_options(),
+            .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks"}};
+  }
+  if (path == KeyPath{"data"}) {
+    return {.options = data_options(), .tables = {"train"}, .has_named_tables = true};
+  }
+  if (path == KeyPath{"data", "train"}) {
+    return {.options = {plugin_option(true)}, .plugin_kind = "dataset"};
+  }
+  if (path.size() == 2 && path.front() == "data") {
+    return {.options = evaluation_set_options(), .plugin_kind = "dataset", .removable = true};
+  }
+  if (path == KeyPath{"model"}) {
+    return {.options = {plugin_option(true)}, .plugin_kind = "model"};
+  }
+  if (path == KeyPath{"train"}) {
+    return {.options = train_options()};
+  }
+  if (path == KeyPath{"checkpoint"}) {
+    return {.options = checkpoint_options(), .tables = {"best"}};
+  }
+  if (path == KeyPath{"checkpoint", "best"}) {
+    return {.options = best_options(), .removable = true};
+  }
+  if (path == KeyPath{"runtime"}) {
+    return {.options = runtime_options()};
+  }
+  if (path == KeyPath{"hooks"}) {
+    return {.has_named_tables = true};
+  }
+  if (path.size() == 2 && path.front() == "hooks") {
+    return {.options = {plugin_option(false)}, .plugin_kind = "hook", .removable = true};
+  }
+  return {};
+}
+
+}  // namespace stoker::config

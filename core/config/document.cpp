@@ -1,0 +1,158 @@
+#include "config/document.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/core_options.hpp"
+#include "config/paths.hpp"
+#include "config/references.hpp"
+#include "config/toml_reader.hpp"
+
+namespace stoker::config {
+namespace {
+
+// The options of one plugin mean nothing to another.
+void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPath& path) {
+  const Node* before = lower.find("plugin");
+  const Node* after = upper.find("plugin");
+  const Section section = section_at(path);
+  if (section.plugin_kind.empty() || before == nullptr || after == nullptr ||
+      before->scalar == after->scalar) {
+    return;
+  }
+  std::erase_if(lower.children, [&](const Node& node) {
+    return find_option(section.options, node.key) == nullptr;
+  });
+}
+
+void merge(Node& lower, Node upper, const KeyPath& path) {
+  drop_options_if_plugin_changes(lower, upper, path);
+  for (Node& node : upper.children) {
+    const KeyPath inner = appended(path, node.key);
+    Node* present = lower.find(node.key);
+    if (present == nullptr) {
+      lower.children.push_back(std::move(node));
+    } else if (present->is_table() && node.is_table()) {
+      merge(*present, std::move(node), inner);
+    } else if (present->is_table() && node.scalar == Value(false) && section_at(inner).removable) {
+      lower.remove(node.key);
+    } else {
+      *present = std::move(node);
+    }
+  }
+}
+
+class DocumentLoader {
+ public:
+  Node load(const os::Path& file) {
+    std::error_code ignored;
+    open_files_.push_back(std::filesystem::weakly_canonical(file, ignored));
+    Node own = read_toml_file(file, 0);
+    Node merged;
+    for (const Node& parent : parents_of(own)) {
+      merge(merged, load(locate(parent)), {});
+    }
+    own.remove("extends");
+    set_layer(own, ++layers_);
+    merged.origin = own.origin;
+    merge(merged, std::move(own), {});
+    open_files_.pop_back();
+    return merged;
+  }
+
+  int next_layer() { return ++layers_; }
+
+ private:
+  static void set_layer(Node& node, int layer) {
+    node.origin.layer = layer;
+    for (Node& child : node.children) {
+      set_layer(child, layer);
+    }
+  }
+
+  static std::vector<Node> parents_of(const Node& own) {
+    const Node* written = own.find("extends");
+    if (written == nullptr) {
+      return {};
+    }
+    Problems problems;
+    std::optional<Node> extends = References(own, problems).expand(*written);
+    problems.throw_if_any();
+    return extends->type == Value::Type::list ? extends->children : std::vector{*extends};
+  }
+
+  os::Path locate(const Node& parent) const {
+    if (parent.type != Value::Type::text) {
+      throw bad_input(
+          fmt::format("{}: extends must be a file's name, or a list of them", parent.origin.place));
+    }
+    os::Path file = resolve_path(parent.scalar.text(), parent.origin.base);
+    if (!os::exists(file)) {
+      throw bad_input(
+          fmt::format("{}: extends names {}, which does not exist; the path is relative to the "
+                      "file that holds it",
+                      parent.origin.place, file.string()));
+    }
+    std::error_code ignored;
+    if (std::count(open_files_.begin(), open_files_.end(),
+                   std::filesystem::weakly_canonical(file, ignored)) > 0) {
+      throw bad_input(fmt::format("{}: extending {} goes in a circle; remove one `extends`",
+                                  parent.origin.place, file.string()));
+    }
+    return file;
+  }
+
+  std::vector<os::Path> open_files_;
+  int layers_ = 0;
+};
+
+// A tree that holds this one value.
+std::optional<Node> read_override(const std::string& text, const Origin& origin,
+                                  Problems& problems) {
+  const std::size_t equals = text.find('=');
+  const std::optional<KeyPath> path =
+      equals == std::string::npos ? std::nullopt : read_key(text.substr(0, equals));
+  if (!path) {
+    problems.add(
+        origin.place,
+        fmt::format("'{}' is not an override; write KEY=VALUE without spaces, as model.lr=0.01",
+                    text.substr(0, equals)));
+    return std::nullopt;
+  }
+  if (path->front() == "extends") {
+    problems.add(origin.place, "extends cannot be overridden; write it in a file");
+    return std::nullopt;
+  }
+  Node tree;
+  Node* node = &tree;
+  for (const std::string& key : *path) {
+    node = &node->child(key, origin);
+  }
+  *node = read_typed(text.substr(equals + 1), origin);
+  node->key = path->back();
+  return tree;
+}
+
+}  // namespace
+
+Node load_document(const os::Path& file, const std::vector<std::string>& overrides) {
+  DocumentLoader loader;
+  Node root = loader.load(file);
+
+  // They form one layer, so that their order matters only where a key comes twice.
+  const Origin origin{std::string(command_line), std::filesystem::current_path(),
+                      loader.next_layer()};
+  Problems problems;
+  Node layer;
+  for (const std::string& text : overrides) {
+    if (auto tree = read_override(text, origin, problems)) {
+      merge(layer, std::move(*tree), {"vars"});  // a path under which no key is special
+    }
+  }
+  problems.throw_if_any();
+  merge(root, std::move(layer), {});
+  return root;
+}
+
+}  // namespace stoker::config

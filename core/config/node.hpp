@@ -1,0 +1,62 @@
+// A config as it was written: values that remember where they came from.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.hpp"
+#include "os/files.hpp"
+
+namespace stoker::config {
+
+using KeyPath = std::vector<std::string>;
+
+// "data.train.plugin"
+std::string dotted(const KeyPath& path);
+KeyPath appended(KeyPath path, const std::string& key);
+
+struct Origin {
+  std::string place;  // "base.toml:12", or "command line"
+  os::Path base;      // what a relative path is relative to
+  int layer = 0;      // a higher layer overrides a lower one
+};
+
+inline constexpr std::string_view command_line = "command line";
+
+struct Node {
+  std::string key;
+  Origin origin;
+  Value::Type type = Value::Type::table;
+  Value scalar;
+  std::vector<Node> children;  // of a table or a list, in the order written
+  // The text of an override, a default or a variable. Whether it is TOML or a bare string depends
+  // on the key's type, which isn't known when it is read.
+  std::optional<std::string> typed;
+
+  static Node of(Value scalar, Origin origin);
+
+  bool is_table() const { return type == Value::Type::table; }
+  const Node* find(std::string_view child) const;
+  Node* find(std::string_view child);
+  const Node* find(const KeyPath& path) const;
+
+  // Made as a table if absent.
+  Node& child(const std::string& name, const Origin& if_new);
+  void remove(std::string_view child);
+
+  Value value() const;
+};
+
+// Collects what is wrong with a config, so that the user sees all of it at once.
+class Problems {
+ public:
+  void add(std::string_view place, std::string_view text);
+  void throw_if_any() const;
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace stoker::config

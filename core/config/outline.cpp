@@ -1,0 +1,108 @@
+#include "config/outline.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/check_value.hpp"
+#include "config/references.hpp"
+
+namespace stoker::config {
+namespace {
+
+void set_text(Node& table, const std::string& key, const std::string& text) {
+  table.children.push_back(Node::of(escape_references(text), table.origin));
+  table.children.back().key = key;
+}
+
+class Outliner {
+ public:
+  Outliner(Node& root, Problems& problems) : root_(&root), problems_(&problems) {}
+
+  Outline run() {
+    visit(*root_, {});
+    // Only now are the values that references may point to all in place.
+    for (Table& table : outline_.tables) {
+      if (!table.section.plugin_kind.empty()) {
+        table.plugin = early_value(table, "plugin").text_or("");
+      }
+    }
+    const Value folders = early_value(outline_.tables.front(), "plugin_path");
+    for (const Value& folder : folders.items()) {
+      outline_.plugin_path.push_back(folder.text());
+    }
+    return outline_;
+  }
+
+ private:
+  void visit(Node& node, const KeyPath& path) {
+    if (!node.is_table()) {
+      problems_->add(node.origin.place,
+                     fmt::format("{0} must be a table, not {1}; write its keys under [{0}]",
+                                 dotted(path), describe(node.type)));
+      return;
+    }
+    const Section section = section_at(path);
+    outline_.tables.push_back({path, section});
+    if (section.plugin_kind == "hook" && node.find("plugin") == nullptr) {
+      set_text(node, "plugin", path.back());
+    }
+    for (const std::string& name : section.tables) {
+      const KeyPath inner = appended(path, name);
+      const Section fixed = section_at(inner);
+      if (node.find(name) != nullptr || (fixed.plugin_kind.empty() && !fixed.removable)) {
+        visit(node.child(name, root_->origin), inner);
+      }
+    }
+    for (Node& child : node.children) {
+      if (section.has_named_tables && child.is_table() &&
+          find_option(section.options, child.key) == nullptr &&
+          std::count(section.tables.begin(), section.tables.end(), child.key) == 0) {
+        visit_named(child, appended(path, child.key));
+      }
+    }
+  }
+
+  void visit_named(Node& node, const KeyPath& path) {
+    // The name becomes part of metrics' and files' names.
+    if (node.key.empty() ||
+        node.key.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+      problems_->add(node.origin.place,
+                     fmt::format("the name of [{}] must not be empty, or hold a '/'; rename it",
+                                 dotted(path)));
+    }
+    visit(node, path);
+  }
+
+  // Its problems are left to the full check, which meets them again.
+  Value early_value(const Table& table, const std::string& key) const {
+    Problems ignored;
+    const Option& option = *find_option(table.section.options, key);
+    const Node* node = root_->find(appended(table.path, key));
+    const std::optional<Node> expanded =
+        node != nullptr ? References(*root_, ignored).expand(*node) : std::nullopt;
+    return expanded ? check_value(*expanded, option, key, ignored).value_or(Value()) : Value();
+  }
+
+  Node* root_;
+  Problems* problems_;
+  Outline outline_;
+};
+
+}  // namespace
+
+Outline outline(Node& root, Purpose purpose, Problems& problems) {
+  if (root.find("name") == nullptr) {
+    set_text(root, "name", escape_invalid_utf8(os::Path(root.origin.place).stem().string()));
+  }
+  Outline found = Outliner(root, problems).run();
+  if (purpose == Purpose::data_only) {
+    std::erase_if(found.tables, [](const Table& table) {
+      return !table.path.empty() && table.path.front() != "data" && table.path.front() != "runtime";
+    });
+  }
+  return found;
+}
+
+}  // namespace stoker::config

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "os/files.hpp"
+
+namespace stoker::config {
+
+// Absolute, with "~" and "~user" expanded. It need not exist.
+os::Path resolve_path(const std::string& written, const os::Path& base);
+
+}  // namespace stoker::config

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/node.hpp"
+
+namespace stoker::config {
+
+// Expands ${other.key}, ${VARIABLE} and ${NAME:-fallback} in strings; "$${" is a plain "${".
+// A string that is one reference takes that value's type. One that begins with a reference takes
+// its base too, since that is where the path was written.
+class References {
+ public:
+  References(const Node& root, Problems& problems) : root_(&root), problems_(&problems) {}
+
+  // Nothing, after adding to the problems, if a reference leads nowhere.
+  std::optional<Node> expand(const Node& node);
+
+  bool was_used(const KeyPath& path) const { return used_.contains(dotted(path)); }
+
+ private:
+  std::optional<Node> expand_text(const Node& node);
+  std::optional<Node> look_up(const std::string& reference, const Node& from);
+
+  const Node* root_;
+  Problems* problems_;
+  std::vector<std::string> open_;
+  std::set<std::string> used_;
+};
+
+// The text that expands to `text`.
+std::string escape_references(std::string_view text);
+
+}  // namespace stoker::config

@@ -1,0 +1,133 @@
+#include "config/resolve.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/check_value.hpp"
+#include "config/references.hpp"
+#include "config/rules.hpp"
+#include "config/toml_reader.hpp"
+#include "config/unknown_keys.hpp"
+
+namespace stoker::config {
+namespace {
+
+Node& node_at(Node& root, const KeyPath& path) {
+  return *const_cast<Node*>(std::as_const(root).find(path));
+}
+
+void add_plugin_options(Outline& outline, const Node& root, const DescribePlugins& describe,
+                        Problems& problems) {
+  std::vector<PluginInfo> plugins;
+  for (const Table& table : outline.tables) {
+    if (!table.plugin.empty()) {
+      plugins.push_back({table.section.plugin_kind, table.plugin});
+    }
+  }
+  describe(plugins, outline.plugin_path);
+
+  auto next = plugins.begin();
+  for (Table& table : outline.tables) {
+    table.complete = table.section.plugin_kind.empty();
+    const Node* named = root.find(appended(table.path, "plugin"));
+    if (table.plugin.empty()) {
+      if (!table.complete && named != nullptr && named->scalar == Value("")) {
+        problems.add(named->origin.place,
+                     fmt::format("{}.plugin is empty; `stoker plugins` lists the names",
+                                 dotted(table.path)));
+      }
+      continue;
+    }
+    const PluginInfo& plugin = *next++;
+    table.complete = plugin.error.empty();
+    if (!table.complete) {
+      problems.add(named->origin.place, plugin.error);
+    }
+    table.section.options.insert(table.section.options.end(), plugin.options.begin(),
+                                 plugin.options.end());
+  }
+}
+
+// Before any reference is followed, so that it finds defaults, and finds values with their types.
+void fill_in(Node& table, const Options& options) {
+  for (const Option& option : options) {
+    if (table.find(option.name) == nullptr && option.fallback) {
+      table.children.push_back(
+          read_typed(*option.fallback, {table.origin.place, std::filesystem::current_path(), 0}));
+      table.children.back().key = option.name;
+    }
+    if (Node* node = table.find(option.name)) {
+      settle(*node, option);
+    }
+  }
+}
+
+// "${NAME}", if that is all that a secret's text is.
+std::string variable_of(const Node& node, const Node& root) {
+  const std::string text = node.scalar.text_or("");
+  const std::string name =
+      text.starts_with("${") && text.ends_with('}') ? text.substr(2, text.size() - 3) : "";
+  return is_plain_name(name) && root.find(name) == nullptr ? text : "";
+}
+
+Setting check_setting(const Node& root, const KeyPath& path, const Option& option,
+                      References& references, Problems& problems) {
+  const Node& table = *root.find(path);
+  Setting setting{path, option, Value(), table.origin};
+  if (const Node* node = table.find(option.name)) {
+    setting.origin = node->origin;
+    setting.variable = option.secret ? variable_of(*node, root) : "";
+    if (const std::optional<Node> expanded = references.expand(*node)) {
+      setting.value = check_value(*expanded, option, setting.key(), problems).value_or(Value());
+    }
+  } else if (option.required) {
+    problems.add(table.origin.place, fmt::format("{} is missing; set it to {}. {}", setting.key(),
+                                                 option.description(), option.help));
+  }
+  return setting;
+}
+
+void check_variables(Node& root, const References& references, Problems& problems) {
+  const Node* vars = root.find("vars");
+  if (vars != nullptr && !vars->is_table()) {
+    problems.add(vars->origin.place, "vars must be a table; write its keys under [vars]");
+  } else if (vars != nullptr) {
+    for (const Node& node : vars->children) {
+      if (node.origin.place == command_line && !references.was_used({"vars", node.key})) {
+        problems.add(command_line, fmt::format("vars.{0} changes nothing, since no value refers to "
+                                               "${{vars.{0}}}; check its spelling",
+                                               node.key));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) {
+  Problems problems;
+  Outline found = outline(document, purpose, problems);
+  add_plugin_options(found, document, describe, problems);
+  report_unknown_keys(document, found.tables, problems);
+  for (const Table& table : found.tables) {
+    fill_in(node_at(document, table.path), table.section.options);
+  }
+
+  Config config;
+  References references(document, problems);
+  for (const Table& table : found.tables) {
+    for (const Option& option : table.section.options) {
+      config.add(check_setting(document, table.path, option, references, problems));
+    }
+  }
+  if (purpose == Purpose::training) {
+    check_variables(document, references, problems);
+  }
+  apply_rules(config, document, purpose, problems);
+  problems.throw_if_any();
+  return config;
+}
+
+}  // namespace stoker::config

@@ -1,0 +1,143 @@
+#include "config/rules.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/settings.hpp"
+
+namespace stoker::config {
+namespace {
+
+bool is_cadence(const Setting& setting) {
+  return setting.table.size() == 2 && setting.table.front() == "data" &&
+         setting.table.back() != "train" && setting.option.name == "every";
+}
+
+void require_table(const Node& root, const KeyPath& path, std::string_view example,
+                   Problems& problems) {
+  if (root.find(path) != nullptr) {
+    return;
+  }
+  std::vector<std::string> siblings;
+  if (const Node* parent = root.find(KeyPath(path.begin(), path.end() - 1))) {
+    for (const Node& node : parent->children) {
+      siblings.push_back(node.key);
+    }
+  }
+  if (const auto misspelt = closest(path.back(), siblings)) {
+    KeyPath written = path;
+    written.back() = *misspelt;
+    problems.add(root.find(written)->origin.place,
+                 fmt::format("there is no [{0}]; did you mean [{0}] for [{1}]?", dotted(path),
+                             dotted(written)));
+  } else {
+    problems.add(root.origin.place,
+                 fmt::format(R"(there is no [{}]; add it, with a line such as plugin = "{}")",
+                             dotted(path), example));
+  }
+}
+
+void settle_length(Config& config, const Node& root, Problems& problems) {
+  const Node* epochs = root.find(KeyPath{"train", "epochs"});
+  const Node* steps = root.find(KeyPath{"train", "steps"});
+  if (epochs == nullptr && steps == nullptr) {
+    problems.add(root.find("train")->origin.place,
+                 "the run has no length; set train.epochs or train.steps");
+  } else if (epochs != nullptr && steps != nullptr && epochs->origin.layer == steps->origin.layer) {
+    problems.add(steps->origin.place, "train.epochs and train.steps are both set; keep one");
+  } else if (epochs != nullptr && steps != nullptr) {
+    config.set(epochs->origin.layer < steps->origin.layer ? "train.epochs" : "train.steps",
+               Value());
+  }
+}
+
+void settle_best_mode(Config& config, const Node& root, Problems& problems) {
+  const std::string metric = config.value("checkpoint.best.metric").text_or("");
+  if (metric.empty() || root.find(KeyPath{"checkpoint", "best", "mode"}) != nullptr) {
+    return;
+  }
+  if (metric.ends_with("loss") || metric.ends_with("accuracy")) {
+    config.set("checkpoint.best.mode", metric.ends_with("loss") ? "min" : "max");
+  } else {
+    problems.add(
+        config.place_of("checkpoint.best", "metric"),
+        fmt::format(R"(say which {} is best: set checkpoint.best.mode to "min" or "max")", metric));
+  }
+}
+
+void check_metric(const Setting& setting, const std::string& metric,
+                  const std::vector<std::string>& sets, const std::vector<std::string>& reported,
+                  Problems& problems) {
+  const std::size_t slash = metric.find('/');
+  const std::string name = metric.substr(slash + 1);
+  const bool set_known = slash != std::string::npos &&
+                         std::count(sets.begin(), sets.end(), metric.substr(0, slash)) > 0;
+  if (set_known && (reported.empty() || std::count(reported.begin(), reported.end(), name) > 0)) {
+    return;
+  }
+  std::vector<std::string> known;
+  for (const std::string& set : sets) {
+    for (const std::string& each : reported.empty() ? std::vector{name} : reported) {
+      known.push_back(fmt::format("{}/{}", set, each));
+    }
+  }
+  const auto meant = closest(metric, known);
+  std::string cure =
+      meant ? fmt::format(R"(did you mean "{}"?)", *meant) : "choose from " + join(known, ", ");
+  cure = known.empty() ? "add an evaluation set, such as [data.valid]" : cure;
+  problems.add(setting.origin.place, fmt::format(R"({} is "{}", which no evaluation gives; {})",
+                                                 setting.key(), metric, cure));
+}
+
+}  // namespace
+
+void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& problems) {
+  require_table(root, {"data", "train"}, "synthetic", problems);
+  for (const Setting& setting : config.settings()) {
+    if (is_cadence(setting) && !setting.value.is_null() && !parse_cadence(setting.value.text())) {
+      problems.add(setting.origin.place,
+                   fmt::format(R"({} must be like "1 epoch", "2000 steps" or "end", not "{}")",
+                               setting.key(), setting.value.text()));
+    }
+  }
+  if (purpose == Purpose::data_only) {
+    return;
+  }
+  require_table(root, {"model"}, "mlp", problems);
+  settle_length(config, root, problems);
+  settle_best_mode(config, root, problems);
+  if (config.value("checkpoint.keep_every").count_or(0) > 0 &&
+      config.value("checkpoint.every_steps") == Value(0)) {
+    problems.add(
+        config.place_of("checkpoint", "keep_every"),
+        "checkpoint.keep_every counts the checkpoints of checkpoint.every_steps; set that too");
+  }
+  check_metric_names(config, {}, problems);
+}
+
+void check_metric_names(const Config& config, const std::vector<std::string>& reported,
+                        Problems& problems) {
+  std::vector<std::string> sets;
+  for (const Setting& setting : config.settings()) {
+    if (is_cadence(setting)) {
+      sets.push_back(setting.table.back());
+    }
+  }
+  for (const Setting& setting : config.settings()) {
+    if (setting.option.type != OptionType::metric || setting.value.is_null()) {
+      continue;
+    }
+    std::vector<Value> metrics =
+        setting.value.is(Value::Type::text) ? std::vector{setting.value} : setting.value.items();
+    for (const auto& entry : setting.value.entries()) {
+      metrics.push_back(entry.value);
+    }
+    for (const Value& metric : metrics) {
+      check_metric(setting, metric.text(), sets, reported, problems);
+    }
+  }
+}
+
+}  // namespace stoker::config

@@ -1,0 +1,100 @@
+#include "config/settings.hpp"
+
+#include "base/text.hpp"
+#include "config/core_options.hpp"
+
+namespace stoker::config {
+namespace {
+
+PluginUse use_of(const Value& table, const KeyPath& path) {
+  const Section section = section_at(path);
+  PluginUse use{section.plugin_kind, table["plugin"].text(), dotted(path), Value::table()};
+  for (const auto& [key, value] : table.entries()) {
+    if (find_option(section.options, key) == nullptr) {
+      use.options.set(key, value);
+    }
+  }
+  return use;
+}
+
+std::optional<std::uint64_t> optional_count(const Value& value) {
+  return value.is(Value::Type::integer) ? std::optional(value.count()) : std::nullopt;
+}
+
+SetSettings set_of(const Value& data, const std::string& name) {
+  SetSettings set{
+      name, use_of(data[name], {"data", name}), data["batch_size"].count(), std::nullopt, {}};
+  if (name != "train") {
+    set.batch_size = data[name]["batch_size"].count_or(set.batch_size);
+    set.limit = optional_count(data[name]["limit"]);
+    set.every = parse_cadence(data[name]["every"].text()).value();
+  }
+  return set;
+}
+
+CheckpointSettings checkpoint_of(const Value& table) {
+  return {.every_steps = table["every_steps"].count(),
+          .every_seconds = table["every_time"].real(),
+          .keep_last = table["keep_last"].count(),
+          .keep_best = table.has("best") ? table["keep_best"].count() : 0,
+          .keep_every = table["keep_every"].count(),
+          .best_metric = table["best"]["metric"].text_or(""),
+          .higher_is_better = table["best"]["mode"] == Value("max")};
+}
+
+}  // namespace
+
+std::optional<Cadence> parse_cadence(std::string_view text) {
+  constexpr std::uint64_t longest = 1'000'000'000'000'000;
+  text = trim(text);
+  if (text == "end") {
+    return Cadence{};
+  }
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const std::uint64_t count = digits == 0 ? 1 : parse_count(text.substr(0, digits)).value_or(0);
+  const std::string_view unit = trim(text.substr(digits));
+  const bool steps = unit == "step" || unit == "steps";
+  if (count == 0 || count > longest || (!steps && unit != "epoch" && unit != "epochs")) {
+    return std::nullopt;
+  }
+  return Cadence{steps ? Cadence::Unit::steps : Cadence::Unit::epochs, count};
+}
+
+Settings::Settings(const Value& values)
+    : name(values["name"].text()), seed(values["seed"].count()) {
+  const Value& data = values["data"];
+  for (const auto& [key, value] : data.entries()) {
+    if (value.is(Value::Type::table)) {
+      sets.push_back(set_of(data, key));
+    }
+  }
+  shuffle = data["shuffle"].boolean();
+  drop_last = data["drop_last"].boolean();
+  workers = static_cast<unsigned>(data["workers"].count());
+  prefetch = optional_count(data["prefetch"]);
+  prefetch_bytes = data["prefetch_memory"].count();
+
+  runtime = {.threads = static_cast<unsigned>(values["runtime"]["threads"].count()),
+             .max_restarts = values["runtime"]["max_restarts"].count(),
+             .hang_seconds = values["runtime"]["hang_timeout"].real(),
+             .setup_seconds = values["runtime"]["setup_timeout"].real(),
+             .stop_grace_seconds = values["runtime"]["stop_grace"].real()};
+  if (!values.has("model")) {
+    return;
+  }
+
+  model = use_of(values["model"], {"model"});
+  for (const auto& [key, value] : values["hooks"].entries()) {
+    hooks.push_back(use_of(value, {"hooks", key}));
+  }
+  const Value& train = values["train"];
+  epochs = train["epochs"].count_or(0);
+  steps = train["steps"].count_or(0);
+  steps_per_epoch = train["steps_per_epoch"].count_or(0);
+  log_every = train["log_every"].count();
+  max_skipped_steps =
+      train["on_nonfinite"] == Value("skip") ? train["max_skipped_steps"].count() : 0;
+  checkpoint = checkpoint_of(values["checkpoint"]);
+}
+
+}  // namespace stoker::config

@@ -1,0 +1,85 @@
+// A checked config, in the types that the core works with.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/value.hpp"
+
+namespace stoker::config {
+
+struct Cadence {
+  enum class Unit { steps, epochs, end };
+  Unit unit = Unit::end;
+  std::uint64_t count = 1;
+};
+
+// "1 epoch", "2000 steps" or "end"
+std::optional<Cadence> parse_cadence(std::string_view text);
+
+// One table that names a plugin.
+struct PluginUse {
+  std::string kind;
+  std::string plugin;
+  std::string table;  // "data.train"
+  Value options;      // without the core's keys
+};
+
+struct SetSettings {
+  std::string name;
+  PluginUse use;
+  std::uint64_t batch_size = 1;
+  std::optional<std::uint64_t> limit;
+  Cadence every;
+};
+
+struct CheckpointSettings {
+  std::uint64_t every_steps = 0;
+  double every_seconds = 0;
+  std::uint64_t keep_last = 1;
+  std::uint64_t keep_best = 0;  // 0 without a best metric
+  std::uint64_t keep_every = 0;
+  std::string best_metric;
+  bool higher_is_better = false;
+};
+
+struct RuntimeSettings {
+  unsigned threads = 1;
+  std::uint64_t max_restarts = 0;
+  double hang_seconds = 0;
+  double setup_seconds = 0;
+  double stop_grace_seconds = 0;
+};
+
+struct Settings {
+  // From Config::values(), once threads and workers are no longer "auto". Keys of tables that the
+  // config's purpose leaves out keep the values below.
+  explicit Settings(const Value& values);
+
+  std::string name;
+  std::uint64_t seed = 0;
+
+  std::vector<SetSettings> sets;  // "train" first
+  bool shuffle = true;
+  bool drop_last = false;
+  unsigned workers = 0;
+  std::optional<std::uint64_t> prefetch;
+  std::uint64_t prefetch_bytes = 0;
+
+  std::optional<PluginUse> model;
+  std::vector<PluginUse> hooks;
+
+  // 0 where unset.
+  std::uint64_t epochs = 0;
+  std::uint64_t steps = 0;
+  std::uint64_t steps_per_epoch = 0;
+  std::uint64_t log_every = 1;
+  std::uint64_t max_skipped_steps = 0;  // 0 unless non-finite updates are skipped
+
+  CheckpointSettings checkpoint;
+  RuntimeSettings runtime;
+};
+
+}  // namespace stoker::config

@@ -1,0 +1,157 @@
+#include "config/toml_reader.hpp"
+
+#include <fmt/core.h>
+#include <iconv.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/text.hpp"
+
+namespace stoker::config {
+namespace {
+
+// `origin.place` gets the line number if `with_lines`.
+Node convert(const toml::node& source, const Origin& origin, bool with_lines) {
+  Origin here = origin;
+  if (with_lines) {
+    here.place = fmt::format("{}:{}", origin.place, source.source().begin.line);
+  }
+  Node node = Node::of(Value(), here);
+  if (const toml::table* table = source.as_table()) {
+    // toml++ sorts keys by name, but hooks and evaluation sets run in the order written.
+    std::vector<std::pair<const toml::key*, const toml::node*>> entries;
+    for (const auto& [key, value] : *table) {
+      entries.emplace_back(&key, &value);
+    }
+    std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
+      return a.first->source().begin < b.first->source().begin;
+    });
+    node.type = Value::Type::table;
+    for (const auto& [key, value] : entries) {
+      node.children.push_back(convert(*value, origin, with_lines));
+      node.children.back().key = key->str();
+    }
+  } else if (const toml::array* array = source.as_array()) {
+    node.type = Value::Type::list;
+    for (const toml::node& item : *array) {
+      node.children.push_back(convert(item, origin, with_lines));
+    }
+  } else {
+    source.visit([&](const auto& scalar) {
+      if constexpr (toml::is_string<decltype(scalar)> || toml::is_number<decltype(scalar)> ||
+                    toml::is_boolean<decltype(scalar)>) {
+        node = Node::of(scalar.get(), here);
+      } else if constexpr (toml::is_value<decltype(scalar)>) {
+        std::ostringstream text;
+        text << scalar.get();
+        node = Node::of(text.str(), here);
+      }
+    });
+  }
+  return node;
+}
+
+std::string as_utf8(std::string text, const os::Path& path) {
+  if (!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF")) {
+    return text;
+  }
+  std::string converted(text.size() * 2, '\0');
+  char* in = text.data();
+  char* out = converted.data();
+  std::size_t in_left = text.size();
+  std::size_t out_left = converted.size();
+  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    ::iconv(converter, &in, &in_left, &out, &out_left);
+    ::iconv_close(converter);
+  }
+  if (in_left != 0) {
+    throw bad_input(fmt::format("{} cannot be read as UTF-16; save it as UTF-8", path.string()));
+  }
+  converted.resize(converted.size() - out_left);
+  return converted;
+}
+
+std::string_view syntax_advice(std::string_view description) {
+  const auto mentions = [&](std::string_view words) {
+    return description.find(words) != std::string_view::npos;
+  };
+  if (mentions("utf-8")) {
+    return "; save the file as UTF-8";
+  }
+  if (mentions("escape sequence") || mentions("unicode scalar")) {
+    return "; put a string with backslashes in single quotes";
+  }
+  if (mentions("value type") || mentions("parsing boolean") || mentions("parsing floating-point") ||
+      mentions("expected a comment or whitespace")) {
+    return R"(; values are written as "text", 0.5, true or "10m")";
+  }
+  return "";
+}
+
+std::optional<toml::table> try_parse(const std::string& text) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Node read_toml_file(const os::Path& path, int layer) {
+  std::string text;
+  try {
+    text = as_utf8(os::read_file(path), path);
+  } catch (const Failure& failure) {
+    throw bad_input(failure.what());
+  }
+  // A pipe, as in `stoker run <(...)`, lies in no folder of the user's.
+  std::error_code ignored;
+  const os::Path folder =
+      std::filesystem::is_regular_file(path, ignored) && !path.string().starts_with("/dev/")
+          ? std::filesystem::absolute(path).parent_path()
+          : std::filesystem::current_path();
+  try {
+    Node root = convert(toml::parse(text), {path.string(), folder, layer}, true);
+    root.origin.place = path.string();
+    return root;
+  } catch (const toml::parse_error& error) {
+    const toml::source_position at = error.source().begin;
+    throw bad_input(fmt::format("{}:{}:{}: this is not valid TOML ({}){}", path.string(), at.line,
+                                at.column, error.description(),
+                                syntax_advice(error.description())));
+  }
+}
+
+Node read_typed(const std::string& text, const Origin& origin) {
+  // In a list of one, nothing can follow the value: no comment, and no further key.
+  const auto alone = try_parse("value = " + text);
+  const auto listed = try_parse("value = [" + text + "]");
+  const bool is_toml = alone && listed && alone->size() == 1 && listed->size() == 1;
+  Node node = is_toml ? convert(*alone->get("value"), origin, false) : Node::of(text, origin);
+  const bool quoted = trim(text).starts_with('"') || trim(text).starts_with('\'');
+  if (!is_toml || !quoted) {
+    node.typed = text;
+  }
+  return node;
+}
+
+std::optional<KeyPath> read_key(const std::string& text) {
+  const auto parsed =
+      text.find('\n') == std::string::npos ? try_parse(text + " = 0") : std::nullopt;
+  if (!parsed || parsed->empty()) {
+    return std::nullopt;
+  }
+  KeyPath path;
+  for (const toml::table* table = &*parsed; table != nullptr && !table->empty();) {
+    const auto entry = table->begin();
+    path.emplace_back(entry->first.str());
+    table = entry->second.as_table();
+  }
+  return path;
+}
+
+}  // namespace stoker::config

@@ -1,0 +1,20 @@
+// The only user of toml++. Dates and times are read as text.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "config/node.hpp"
+
+namespace stoker::config {
+
+// In UTF-8, or in UTF-16 with a byte order mark, as Windows PowerShell saves it.
+Node read_toml_file(const os::Path& path, int layer);
+
+// As a TOML value if it is one, else as a string; either way it remembers the text.
+Node read_typed(const std::string& text, const Origin& origin);
+
+// `a.b."c d"`
+std::optional<KeyPath> read_key(const std::string& text);
+
+}  // namespace stoker::config

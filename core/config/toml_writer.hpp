@@ -1,0 +1,15 @@
+// Writing TOML. toml++ would sort keys, whose order matters here, and print 0.1 with 17 digits.
+#pragma once
+
+#include <string>
+
+#include "base/value.hpp"
+#include "config/node.hpp"
+
+namespace stoker::config {
+
+// On one line. Read as part of a config, it gives the same value: references are escaped.
+std::string toml_value(const Value& value);
+std::string toml_key(const KeyPath& path);
+
+}  // namespace stoker::config

@@ -1,0 +1,170 @@
+#include "data/batch_maker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace stoker::data {
+
+struct BatchMaker::SampleTarget : stoker_sample {
+  BatchMaker* maker;
+  const plugin::SetInfo* set;
+
+  static stoker_status allocate_field(stoker_sample* self, std::size_t field,
+                                      const std::int64_t* shape, void** data, stoker_error* error) {
+    const auto& target = *static_cast<SampleTarget*>(self);
+    return plugin::answering(error,
+                             [&] { *data = target.maker->allocate(*target.set, field, shape); });
+  }
+};
+
+BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services)
+    : post_(services.post), gathered_(STOKER_MAX_FIELDS) {
+  services.muted = true;
+  for (std::size_t number = 0; number < plan.sets.size(); ++number) {
+    const plugin::Dataset& dataset = datasets_.emplace_back(plan.settings.sets[number], services);
+    if (dataset.info().text() != plan.sets[number].text()) {
+      throw dataset.instance().failure(
+          Failure::Kind::input,
+          fmt::format(
+              "it had {} when the run began, but now has {}; its data must not change during a run",
+              plan.sets[number].text(), dataset.info().text()));
+    }
+    random_keys_.push_back(
+        plugin::stream_key(plan.settings.seed, "samples " + dataset.info().name));
+  }
+  services.muted = false;
+}
+
+void BatchMaker::fill(Slot& slot) {
+  post_->enter(link::Phase::reading);
+  try {
+    slot.header().failure = 0;
+    read_batch(slot);
+  } catch (const std::exception& thrown) {
+    const Failure failure = as_failure(thrown);
+    const std::string_view text = failure.what();
+    const std::uint64_t start = end_of_indices(slot.header().rows);
+    slot.reserve(start + text.size());
+    std::copy(text.begin(), text.end(), slot.at<char>(start));
+    slot.header().used_bytes = start + text.size();
+    slot.header().failure = 1 + static_cast<std::uint64_t>(failure.kind());
+  }
+}
+
+void BatchMaker::read_batch(Slot& slot) {
+  SlotHeader& header = slot.header();
+  plugin::Dataset& dataset = datasets_.at(header.set);
+  const plugin::SetInfo& set = dataset.info();
+  const std::size_t field_count = set.fields.size();
+  header.used_bytes = place_dense_fields(set, header.rows, header.columns);
+  invariant(header.used_bytes <= slot.capacity(),
+            "a slot holds the dense fields of the largest batch");
+
+  std::array<void*, STOKER_MAX_FIELDS> dense{};
+  std::array<std::uint64_t, STOKER_MAX_FIELDS> strides{};
+  bool all_dense = true;
+  for (std::size_t field = 0; field < field_count; ++field) {
+    if (set.fields[field].layout == STOKER_DENSE) {
+      dense[field] = slot.at<std::byte>(header.columns[field].values);
+      strides[field] = set.fields[field].sample_bytes();
+    } else {
+      all_dense = false;
+      gathered_[field].values.clear();
+      gathered_[field].offsets.assign(1, 0);
+      gathered_[field].shapes.clear();
+      gathered_[field].allocated = false;
+    }
+  }
+
+  const std::uint64_t pass_key = stoker_random_derive(random_keys_[header.set], header.pass);
+  SampleTarget sample{
+      {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), SampleTarget::allocate_field},
+      this,
+      &set};
+  for (const std::uint64_t index : slot.indices()) {
+    post_->begin_sample(header.set, index);
+    sample.index = index;
+    sample.random_key = stoker_random_derive(pass_key, index);
+    try {
+      dataset.read(sample);
+    } catch (const Failure& failure) {
+      const std::string files = join(set.sources(), " and ");
+      throw Failure(failure.kind(),
+                    fmt::format("cannot read sample {}{} in {}", index,
+                                files.empty() ? "" : " of " + files, failure.what()));
+    }
+    for (std::size_t field = 0; field < field_count; ++field) {
+      dense[field] = static_cast<std::byte*>(dense[field]) + strides[field];
+    }
+    if (!all_dense) {
+      end_sample(set);
+    }
+  }
+  append_gathered(set, slot);
+}
+
+void* BatchMaker::allocate(const plugin::SetInfo& set, std::size_t field,
+                           const std::int64_t* shape) {
+  if (field >= set.fields.size() || set.fields[field].layout == STOKER_DENSE ||
+      gathered_[field].allocated) {
+    throw failed(fmt::format(
+        "field {} can't be allocated: only a ragged or opaque field can, once in a sample", field));
+  }
+  const plugin::FieldInfo& declared = set.fields[field];
+  Gathered& gathered = gathered_[field];
+  std::uint64_t bytes = declared.element_bytes();
+  for (std::size_t axis = 0; axis < declared.shape.size(); ++axis) {
+    if (shape[axis] < 0 ||
+        (declared.shape[axis] != STOKER_VARYING && declared.shape[axis] != shape[axis]) ||
+        __builtin_mul_overflow(bytes, shape[axis], &bytes)) {
+      throw failed(fmt::format("an extent of {} on axis {} doesn't fit the field {}", shape[axis],
+                               axis, declared.text()));
+    }
+  }
+  const std::size_t start = gathered.values.size();
+  gathered.values.resize(start + bytes);
+  gathered.shapes.insert(gathered.shapes.end(), shape, shape + declared.shape.size());
+  gathered.allocated = true;
+  return gathered.values.data() + start;
+}
+
+void BatchMaker::end_sample(const plugin::SetInfo& set) {
+  for (std::size_t field = 0; field < set.fields.size(); ++field) {
+    const plugin::FieldInfo& declared = set.fields[field];
+    Gathered& gathered = gathered_[field];
+    if (declared.layout == STOKER_DENSE) {
+      continue;
+    }
+    for (std::size_t axis = 0; !gathered.allocated && axis < declared.shape.size(); ++axis) {
+      gathered.shapes.push_back(std::max<std::int64_t>(declared.shape[axis], 0));
+    }
+    gathered.offsets.push_back(
+        static_cast<std::int64_t>(gathered.values.size() / declared.element_bytes()));
+    gathered.allocated = false;
+  }
+}
+
+void BatchMaker::append_gathered(const plugin::SetInfo& set, Slot& slot) {
+  const auto append = [&](std::span<const std::byte> bytes) {
+    const std::uint64_t start = os::round_up(slot.header().used_bytes, column_alignment);
+    slot.reserve(start + bytes.size());
+    std::copy(bytes.begin(), bytes.end(), slot.at<std::byte>(start));
+    slot.header().used_bytes = start + bytes.size();
+    return start;
+  };
+  for (std::size_t field = 0; field < set.fields.size(); ++field) {
+    if (set.fields[field].layout != STOKER_DENSE) {
+      const Gathered& gathered = gathered_[field];
+      const ColumnPlace place{append(gathered.values),
+                              static_cast<std::uint64_t>(gathered.offsets.back()),
+                              append(std::as_bytes(std::span(gathered.offsets))),
+                              append(std::as_bytes(std::span(gathered.shapes)))};
+      slot.header().columns[field] = place;
+    }
+  }
+}
+
+}  // namespace stoker::data

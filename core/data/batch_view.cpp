@@ -1,0 +1,81 @@
+#include "data/batch_view.hpp"
+
+#include <algorithm>
+
+namespace stoker::data {
+namespace {
+
+void expect_intact(bool intact) {
+  if (!intact) {
+    throw failed(
+        "a batch in the ring is damaged; a dataset plugin is probably writing outside its fields");
+  }
+}
+
+template <class T>
+T* checked_array(const Slot& slot, std::uint64_t offset, std::uint64_t count,
+                 std::uint64_t element_bytes) {
+  expect_intact(offset % column_alignment == 0 && offset <= slot.capacity() &&
+                count <= (slot.capacity() - offset) / element_bytes);
+  return slot.at<T>(offset);
+}
+
+}  // namespace
+
+BatchView::BatchView() : columns_(STOKER_MAX_FIELDS) {
+  for (const Column& column : columns_) {
+    pointers_.push_back(&column.column);
+  }
+}
+
+void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& set) {
+  expect_intact(slot.follow(slot.header().used_bytes));
+  const SlotHeader& header = slot.header();
+  expect_intact(header.rows == work.rows && header.set == work.set &&
+                header.used_bytes >= end_of_indices(work.rows));
+  if (header.failure != 0) {
+    throw Failure(static_cast<Failure::Kind>(header.failure - 1),
+                  {slot.at<char>(end_of_indices(work.rows)), slot.at<char>(header.used_bytes)});
+  }
+
+  indices_ = slot.indices();
+  column_count_ = set.fields.size();
+  bytes_ = 0;
+  for (std::size_t number = 0; number < column_count_; ++number) {
+    const plugin::FieldInfo& field = set.fields[number];
+    const ColumnPlace place = header.columns[number];
+    const auto sample_axes = static_cast<std::int32_t>(field.shape.size());
+    auto& [shape, tensor, column] = columns_[number];
+    tensor = {checked_array<void>(slot, place.values, place.elements, field.element_bytes()),
+              {kDLCPU, 0},
+              1,
+              field.dtype,
+              shape.data(),
+              nullptr,
+              0};
+    column = {sizeof(stoker_column),
+              field.name.c_str(),
+              field.layout,
+              sample_axes,
+              &tensor,
+              nullptr,
+              nullptr};
+    bytes_ += place.elements * field.element_bytes();
+    if (field.layout == STOKER_DENSE) {
+      expect_intact(place.elements * field.element_bytes() == work.rows * field.sample_bytes());
+      tensor.ndim += sample_axes;
+      shape[0] = static_cast<std::int64_t>(work.rows);
+      std::copy(field.shape.begin(), field.shape.end(), shape.begin() + 1);
+    } else {
+      shape[0] = static_cast<std::int64_t>(place.elements);
+      column.offsets =
+          checked_array<std::int64_t>(slot, place.offsets, work.rows + 1, sizeof(std::int64_t));
+      column.shapes = checked_array<std::int64_t>(
+          slot, place.shapes, work.rows * field.shape.size(), sizeof(std::int64_t));
+      expect_intact(column.offsets[0] == 0 && column.offsets[work.rows] == shape[0] &&
+                    std::is_sorted(column.offsets, column.offsets + work.rows + 1));
+    }
+  }
+}
+
+}  // namespace stoker::data

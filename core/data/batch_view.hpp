@@ -1,0 +1,47 @@
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "data/schedule.hpp"
+#include "data/slot.hpp"
+
+namespace stoker::data {
+
+// The columns of a filled slot, as the ABI shows them. Reused from batch to batch.
+class BatchView {
+ public:
+  BatchView();
+  BatchView(const BatchView&) = delete;
+  BatchView& operator=(const BatchView&) = delete;
+  ~BatchView() = default;
+
+  // Throws the failure that the loader left in the slot, if it did. What another process wrote is
+  // checked before it is followed.
+  void point_at(Slot& slot, const Work& work, const plugin::SetInfo& set);
+
+  std::span<const std::uint64_t> indices() const { return indices_; }
+  std::span<const stoker_column* const> columns() const {
+    return {pointers_.data(), column_count_};
+  }
+  // Of the fields' values.
+  std::uint64_t bytes() const { return bytes_; }
+
+ private:
+  struct Column {
+    std::array<std::int64_t, STOKER_MAX_AXES + 1> shape{};
+    DLTensor tensor{};
+    stoker_column column{};
+  };
+
+  std::vector<Column> columns_;
+  std::vector<const stoker_column*> pointers_;
+  std::size_t column_count_ = 0;
+  std::span<const std::uint64_t> indices_;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace stoker::data

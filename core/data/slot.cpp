@@ -1,0 +1,44 @@
+#include "data/slot.hpp"
+
+namespace stoker::data {
+namespace {
+
+constexpr std::string_view slot_purpose = "a batch in the ring";
+
+}  // namespace
+
+std::uint64_t place_dense_fields(const plugin::SetInfo& set, std::uint64_t rows,
+                                 std::span<ColumnPlace> places) {
+  constexpr std::uint64_t beyond_any_memory = std::uint64_t{1}
+                                              << 54U;  // keeps sums from overflowing
+  std::uint64_t end = end_of_indices(rows);
+  for (std::size_t number = 0; number < set.fields.size(); ++number) {
+    const plugin::FieldInfo& field = set.fields[number];
+    const std::uint64_t bytes = rows * field.sample_bytes();
+    places[number] = {os::round_up(end, column_alignment), bytes / field.element_bytes()};
+    end = std::min(places[number].values + bytes, beyond_any_memory);
+  }
+  return end;
+}
+
+Slot::Slot(os::Fd memory, std::uint64_t bytes) : memory_(std::move(memory)) { reserve(bytes); }
+
+void Slot::reserve(std::uint64_t bytes) {
+  if (!follow(bytes)) {
+    // By half at least, so that batches of varying size soon stop growing it.
+    const std::uint64_t wanted =
+        std::max<std::uint64_t>(bytes, mapping_.size() + mapping_.size() / 2);
+    os::grow_shared_memory(memory_, os::round_up(wanted, os::page_size()), slot_purpose);
+    follow(bytes);
+  }
+}
+
+bool Slot::follow(std::uint64_t bytes) {
+  if (bytes > mapping_.size()) {
+    mapping_ = os::Mapping(memory_, 0, os::shared_memory_size(memory_), os::Access::read_write,
+                           slot_purpose);
+  }
+  return bytes <= mapping_.size();
+}
+
+}  // namespace stoker::data

@@ -1,0 +1,73 @@
+// One slot of the ring, and how a batch lies in it: header, sample indices, dense fields, and then
+// whatever varies in size.
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "os/memory.hpp"
+#include "plugin/shapes.hpp"
+
+namespace stoker::data {
+
+// Places are byte offsets in the slot.
+struct ColumnPlace {
+  std::uint64_t values = 0;
+  std::uint64_t elements = 0;
+  std::uint64_t offsets = 0;  // these two only if it isn't dense
+  std::uint64_t shapes = 0;
+};
+
+struct SlotHeader {
+  // The order, from the rank.
+  std::uint64_t set;
+  std::uint64_t pass;
+  std::uint64_t rows;
+  // The answer, from a loader.
+  std::uint64_t used_bytes;
+  std::uint64_t
+      failure;  // 0, or 1 + its kind; its text then lies between the indices and used_bytes
+  std::array<ColumnPlace, STOKER_MAX_FIELDS> columns;
+};
+
+inline constexpr std::uint64_t column_alignment = 256;
+
+constexpr std::uint64_t end_of_indices(std::uint64_t rows) {
+  return sizeof(SlotHeader) + rows * sizeof(std::uint64_t);
+}
+
+// Fills in the dense fields' places, and returns where the last one ends.
+std::uint64_t place_dense_fields(const plugin::SetInfo& set, std::uint64_t rows,
+                                 std::span<ColumnPlace> places);
+
+// Each slot is a piece of shared memory of its own, so that it can grow while others are in use.
+// One process at a time has a slot; the ring says which.
+class Slot {
+ public:
+  Slot(os::Fd memory, std::uint64_t bytes);
+
+  // Addresses from before are void afterwards.
+  void reserve(std::uint64_t bytes);
+  // Likewise, after another process has grown it. False if the slot is smaller than it claims.
+  bool follow(std::uint64_t bytes);
+
+  std::uint64_t capacity() const { return mapping_.size(); }
+  SlotHeader& header() const { return *at<SlotHeader>(0); }
+  std::span<std::uint64_t> indices() const {
+    return {at<std::uint64_t>(sizeof(SlotHeader)), header().rows};
+  }
+
+  template <class T>
+  T* at(std::uint64_t offset) const {
+    return reinterpret_cast<T*>(mapping_.data() + offset);
+  }
+
+ private:
+  os::Fd memory_;
+  os::Mapping mapping_;
+};
+
+}  // namespace stoker::data

@@ -1,0 +1,45 @@
+/* A batch: a read-only lease on a slot of the ring, which describes its own fields. */
+#ifndef STOKER_ABI_BATCH_H
+#define STOKER_ABI_BATCH_H
+
+#include <stoker/abi/run.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct stoker_column {
+  size_t size;
+  const char* name;
+  stoker_layout layout;
+  int32_t sample_ndim;
+  /* Contiguous and aligned to 256 bytes. Dense: {rows, ...}. Otherwise one axis, which holds the
+   * samples end to end. */
+  const DLTensor* values;
+  /* NULL when dense; always in host memory. Row r is the elements [offsets[r], offsets[r + 1]),
+   * and its shape starts at shapes[r * sample_ndim]. */
+  const int64_t* offsets;
+  const int64_t* shapes;
+} stoker_column;
+
+typedef struct stoker_batch {
+  size_t size;
+  const stoker_set* set;
+  const stoker_clock* clock;
+  /* This rank holds the rows [first_row, first_row + rows) of a batch of global_rows. */
+  uint64_t rows;
+  uint64_t first_row;
+  uint64_t global_rows;
+  const uint64_t* indices; /* each row's sample */
+  size_t column_count;
+  const stoker_column* const* columns;
+  /* A function of seed and step, the same on all ranks. Derive a row's stream from first_row + r,
+   * so that it doesn't depend on how the batch is split. */
+  uint64_t random_key;
+  void* stream; /* the device stream on which the columns are ready; NULL on the CPU */
+} stoker_batch;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,51 @@
+/* A dataset gives its size and one sample at a time; the host owns order, sharding and seeds.
+ * The probe and every loader each create their own instance. */
+#ifndef STOKER_ABI_DATASET_H
+#define STOKER_ABI_DATASET_H
+
+#include <stoker/abi/error.h>
+#include <stoker/abi/run.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Its pointers stay valid until the instance is destroyed. */
+typedef struct stoker_dataset_info {
+  size_t size;
+  uint64_t samples;
+  size_t field_count;
+  const stoker_field* const* fields;
+} stoker_dataset_info;
+
+typedef struct stoker_sample {
+  size_t size;
+  uint64_t index;
+  uint64_t pass;       /* over the training set, from 0; always 0 for an evaluation set */
+  uint64_t random_key; /* a function of seed, set, pass and index */
+  /* For each field: where a dense one goes in the ring slot; NULL for the others. */
+  void* const* dense;
+  /* Makes room for a ragged or opaque field, once per sample; one left out is empty. *data is valid
+   * until `read` returns. */
+  stoker_status (*allocate)(struct stoker_sample* self, size_t field, const int64_t* shape,
+                            void** data, stoker_error* error);
+} stoker_sample;
+
+typedef struct stoker_dataset_api {
+  size_t size;
+
+  /* Required. *info must be the same in every process. */
+  stoker_status (*describe)(void* instance, const stoker_dataset_info** info, stoker_error* error);
+
+  /* Required. Writes every byte of every field, as a function of *sample alone. */
+  stoker_status (*read)(void* instance, stoker_sample* sample, stoker_error* error);
+
+  /* Optional; called once, in the probe. Text that changes when the data does, and not when it
+   * merely moves: a resume is refused if it differs. Valid until the next call on the instance. */
+  stoker_status (*fingerprint)(void* instance, const char** text, stoker_error* error);
+} stoker_dataset_api;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,64 @@
+/* What the host offers to a plugin instance. */
+#ifndef STOKER_ABI_HOST_H
+#define STOKER_ABI_HOST_H
+
+#include <stoker/abi/error.h>
+#include <stoker/abi/options.h>
+#include <stoker/abi/run.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t stoker_log_level;
+enum { STOKER_LOG_INFO = 1, STOKER_LOG_WARNING = 2 };
+
+typedef struct stoker_buffer {
+  size_t size;
+  /* Keeps the contents, which may move: *data is their new, page-aligned address. */
+  stoker_status (*resize)(struct stoker_buffer* self, size_t bytes, void** data,
+                          stoker_error* error);
+} stoker_buffer;
+
+typedef stoker_status (*stoker_build_fn)(void* context, stoker_buffer* buffer, stoker_error* error);
+
+/* Valid until the instance is destroyed. */
+typedef struct stoker_host {
+  size_t size;
+  const char* table; /* the instance's table in the config, as "data.train" */
+  uint32_t rank;
+  uint32_t ranks;
+  uint32_t threads;    /* how many the instance may keep busy */
+  uint64_t random_key; /* a function of the seed and `table`, the same in every process */
+
+  const void* (*extension)(const struct stoker_host* self, const char* name);
+
+  /* To the terminal and the journal. Any thread. */
+  void (*log)(const struct stoker_host* self, stoker_log_level level, const char* text);
+
+  /* Says that long work is getting on, which restarts its deadline. Any thread. */
+  void (*progress)(const struct stoker_host* self);
+
+  /* Bytes that are built once and mapped read-only, until the process ends. What a dataset asks for
+   * in `create` is built before any loader starts and shared by all; other requests stay private
+   * to their process. `key` must cover all that `build` depends on. `build` must not call this. */
+  stoker_status (*cache)(const struct stoker_host* self, const char* key, stoker_build_fn build,
+                         void* context, const void** data, size_t* bytes, stoker_error* error);
+
+  /* Models and hooks, during a call from the host: makes the present step the last. The run
+   * evaluates, saves and counts as completed. */
+  void (*finish_early)(const struct stoker_host* self, const char* reason);
+} stoker_host;
+
+/* What an instance is made from. All of it is valid until the instance is destroyed. */
+typedef struct stoker_context {
+  size_t size;
+  const stoker_host* host;
+  const stoker_value* options; /* a table: checked, with defaults filled in */
+  const stoker_run* run;       /* NULL for datasets, from which it is derived */
+} stoker_context;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,53 @@
+/* A model owns its weights, loss and optimizer. Each rank creates one instance. */
+#ifndef STOKER_ABI_MODEL_H
+#define STOKER_ABI_MODEL_H
+
+#include <stoker/abi/batch.h>
+#include <stoker/abi/host.h>
+#include <stoker/abi/state.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct stoker_report {
+  size_t size;
+  /* A metric is a sum and a weight, never a mean, so that it adds up exactly over uneven batches
+   * and ranks. The host puts the set's name before `name`. Training must report "loss". */
+  void (*add)(struct stoker_report* self, const char* name, double sum, double weight);
+  /* Says that the gradient was not finite, and that no update was made. */
+  void (*not_finite)(struct stoker_report* self);
+} stoker_report;
+
+typedef struct stoker_model_api {
+  size_t size;
+
+  /* Optional; called in the probe, without an instance. Says cheaply whether the options fit the
+   * data. May set *metrics to a static, NULL-terminated list of all that `evaluate` reports,
+   * against which the config is then checked. */
+  stoker_status (*check)(const stoker_context* context, const char* const** metrics,
+                         stoker_error* error);
+
+  /* Required. One update. If the loss or the gradient is not finite, it must leave the weights and
+   * the optimizer as they were. */
+  stoker_status (*train)(void* instance, const stoker_batch* batch, stoker_report* report,
+                         stoker_error* error);
+
+  /* Required if the config has an evaluation set. Changes nothing that `train` depends on. */
+  stoker_status (*evaluate)(void* instance, const stoker_batch* batch, stoker_report* report,
+                            stoker_error* error);
+
+  /* Required. `save` comes between batches; `load` right after `create`, on a resume. Together they
+   * must continue bit for bit. */
+  stoker_status (*save)(void* instance, stoker_state_writer* writer, stoker_error* error);
+  stoker_status (*load)(void* instance, stoker_state_reader* reader, stoker_error* error);
+
+  /* Optional. The libraries and kernels on which the bits of an update depend; a resume says when
+   * this differs from its checkpoint's. Valid until the next call on the instance. */
+  stoker_status (*numerics)(void* instance, const char** text, stoker_error* error);
+} stoker_model_api;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

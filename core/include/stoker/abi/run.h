@@ -1,0 +1,61 @@
+/* The shape of a run and of its data. */
+#ifndef STOKER_ABI_RUN_H
+#define STOKER_ABI_RUN_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t stoker_layout;
+enum {
+  STOKER_DENSE = 1,  /* every sample has the same shape */
+  STOKER_RAGGED = 2, /* the axes marked STOKER_VARYING differ from sample to sample */
+  STOKER_OPAQUE = 3  /* uint8 of shape {STOKER_VARYING} that the host never converts or uploads */
+};
+enum { STOKER_VARYING = -1, STOKER_MAX_AXES = 8, STOKER_MAX_FIELDS = 64 };
+
+/* One named part of a sample. */
+typedef struct stoker_field {
+  size_t size;
+  const char* name;
+  stoker_layout layout;
+  DLDataType dtype;
+  int32_t ndim; /* of one sample; 0 for a scalar */
+  const int64_t* shape;
+  int64_t classes;    /* for labels, which then lie in [0, classes); else 0 */
+  const char* source; /* the file that it comes from, for messages; may be NULL */
+} stoker_field;
+
+/* A table under [data]. */
+typedef struct stoker_set {
+  size_t size;
+  const char* name;
+  uint64_t samples; /* after `limit` */
+  size_t field_count;
+  const stoker_field* const* fields;
+} stoker_set;
+
+typedef struct stoker_run {
+  size_t size;
+  uint64_t total_steps;
+  uint64_t steps_per_epoch;
+  size_t set_count;
+  const stoker_set* const* sets; /* "train" first, then the evaluation sets */
+  DLDevice device;               /* where batches arrive */
+} stoker_run;
+
+/* Steps and epochs count from 1. During an evaluation they are those of the latest update. */
+typedef struct stoker_clock {
+  size_t size;
+  uint64_t step;
+  uint64_t epoch;
+} stoker_clock;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

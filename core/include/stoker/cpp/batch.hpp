@@ -1,0 +1,76 @@
+// A view of a batch, valid during the call that it is passed to.
+#pragma once
+
+#include <span>
+#include <stoker/cpp/error.hpp>
+#include <stoker/cpp/rng.hpp>
+#include <stoker/cpp/tensor.hpp>
+#include <string>
+#include <string_view>
+
+namespace stoker {
+
+class Column {
+ public:
+  explicit Column(const stoker_column* raw) : raw_(raw) {}
+
+  const DLTensor& tensor() const { return *raw_->values; }
+
+  // All rows, end to end.
+  template <class T>
+  std::span<const T> values() const {
+    if (!same_dtype(tensor().dtype, dtype_of<T>)) {
+      throw BadInput(std::string("the field '") + raw_->name +
+                     "' has another element type than the plugin reads");
+    }
+    return {static_cast<const T*>(tensor().data), element_count(shape_of(tensor()))};
+  }
+
+  ShapeView row_shape(std::size_t row) const {
+    const auto axes = static_cast<std::size_t>(raw_->sample_ndim);
+    return raw_->layout == STOKER_DENSE ? shape_of(tensor()).subspan(1)
+                                        : ShapeView(raw_->shapes + row * axes, axes);
+  }
+
+  template <class T>
+  std::span<const T> row(std::size_t row) const {
+    const std::size_t count = element_count(row_shape(row));
+    const std::size_t first =
+        raw_->layout == STOKER_DENSE ? row * count : static_cast<std::size_t>(raw_->offsets[row]);
+    return values<T>().subspan(first, count);
+  }
+
+ private:
+  const stoker_column* raw_;
+};
+
+class Batch {
+ public:
+  explicit Batch(const stoker_batch* raw) : raw_(raw) {}
+
+  const stoker_set& set() const { return *raw_->set; }
+  bool training() const { return std::string_view(set().name) == "train"; }
+  std::uint64_t step() const { return raw_->clock->step; }
+  std::uint64_t epoch() const { return raw_->clock->epoch; }
+  std::size_t rows() const { return raw_->rows; }
+  std::span<const std::uint64_t> indices() const { return {raw_->indices, rows()}; }
+
+  // A row's stream for this step, however the batch is split among ranks and threads.
+  Rng rng(std::size_t row) const { return Rng(raw_->random_key).derive(raw_->first_row + row); }
+
+  Column column(std::string_view name) const {
+    for (const stoker_column* found : std::span(raw_->columns, raw_->column_count)) {
+      if (name == found->name) {
+        return Column(found);
+      }
+    }
+    throw BadInput(std::string("data.") + set().name + " has no field '" + std::string(name) + "'");
+  }
+
+  const stoker_batch* raw() const { return raw_; }
+
+ private:
+  const stoker_batch* raw_;
+};
+
+}  // namespace stoker

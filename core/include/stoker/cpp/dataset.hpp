@@ -1,0 +1,153 @@
+// STOKER_DATASET("name", T) exports a dataset. abi/dataset.h has the contracts.
+//
+//   Fields fields();
+//   std::uint64_t size();
+//   void read(std::uint64_t index, Rng rng, Sample out);
+//   std::string fingerprint();                              optional
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <stoker/cpp/entry.hpp>
+#include <stoker/cpp/tensor.hpp>
+#include <string>
+#include <vector>
+
+namespace stoker {
+
+// An axis of this extent makes a field ragged.
+inline constexpr std::int64_t varying = STOKER_VARYING;
+
+struct Field {
+  std::string name;
+  DLDataType dtype;
+  Shape shape{};
+  std::int64_t classes = 0;
+  std::string source{};
+  bool opaque = false;
+
+  // Bytes of any length that only the model interprets.
+  static Field bytes(std::string name) { return {std::move(name), u8, {varying}, 0, {}, true}; }
+
+  stoker_layout layout() const {
+    if (opaque) {
+      return STOKER_OPAQUE;
+    }
+    return std::ranges::count(shape, varying) > 0 ? STOKER_RAGGED : STOKER_DENSE;
+  }
+};
+
+using Fields = std::vector<Field>;
+
+// Where one sample goes. Fields are numbered as in fields().
+class Sample {
+ public:
+  Sample(stoker_sample* raw, const Fields& fields) : raw_(raw), fields_(&fields) {}
+
+  std::uint64_t pass() const { return raw_->pass; }
+
+  // A dense field, in the ring slot.
+  template <class T>
+  std::span<T> field(std::size_t number) const {
+    expect_type<T>(number);
+    return {static_cast<T*>(dense(number)), element_count((*fields_)[number].shape)};
+  }
+
+  // A dense field of any type.
+  std::span<std::byte> field_bytes(std::size_t number) const {
+    const Field& declared = fields_->at(number);
+    return {static_cast<std::byte*>(dense(number)),
+            element_count(declared.shape) * declared.dtype.bits / 8};
+  }
+
+  // A ragged or opaque field, with its whole shape for this sample.
+  template <class T>
+  std::span<T> field(std::size_t number, const Shape& shape) const {
+    expect_type<T>(number);
+    if (shape.size() != (*fields_)[number].shape.size()) {
+      misused(number, "with another number of axes than it declared");
+    }
+    void* data = nullptr;
+    detail::throwing(raw_->allocate, raw_, number, shape.data(), &data);
+    return {static_cast<T*>(data), element_count(shape)};
+  }
+
+ private:
+  template <class T>
+  void expect_type(std::size_t number) const {
+    if (!same_dtype(fields_->at(number).dtype, dtype_of<T>)) {
+      misused(number, "as another type than it declared");
+    }
+  }
+
+  void* dense(std::size_t number) const {
+    if (raw_->dense[number] == nullptr) {
+      misused(number, "without a shape, although its shape varies");
+    }
+    return raw_->dense[number];
+  }
+
+  [[noreturn]] void misused(std::size_t number, const char* how) const {
+    throw Error(STOKER_FAILED,
+                "the plugin wrote the field '" + (*fields_)[number].name + "' " + how);
+  }
+
+  stoker_sample* raw_;
+  const Fields* fields_;
+};
+
+namespace detail {
+
+template <class T>
+struct DatasetInstance : Instance<T> {
+  Fields fields;
+  std::vector<stoker_field> raw_fields;
+  std::vector<const stoker_field*> pointers;
+  stoker_dataset_info info{};
+
+  explicit DatasetInstance(const Context& context)
+      : Instance<T>(context), fields(this->object.fields()) {
+    raw_fields.reserve(fields.size());
+    for (const Field& field : fields) {
+      raw_fields.push_back({sizeof(stoker_field), field.name.c_str(), field.layout(), field.dtype,
+                            static_cast<std::int32_t>(field.shape.size()), field.shape.data(),
+                            field.classes, field.source.empty() ? nullptr : field.source.c_str()});
+      pointers.push_back(&raw_fields.back());
+    }
+    info = {sizeof(stoker_dataset_info), static_cast<std::uint64_t>(this->object.size()),
+            pointers.size(), pointers.data()};
+  }
+};
+
+template <class T>
+const stoker_plugin* dataset_plugin(const char* name) {
+  using Holder = DatasetInstance<T>;
+  static const stoker_dataset_api table = [] {
+    stoker_dataset_api api{};
+    api.size = sizeof(api);
+    api.describe = [](void* self, const stoker_dataset_info** info, stoker_error* error) {
+      return with<Holder>(self, error, [&](Holder& held) { *info = &held.info; });
+    };
+    api.read = [](void* self, stoker_sample* sample, stoker_error* error) {
+      return with<Holder>(self, error, [&](Holder& held) {
+        held.object.read(sample->index, Rng(sample->random_key), Sample(sample, held.fields));
+      });
+    };
+    if constexpr (requires { &T::fingerprint; }) {
+      api.fingerprint = [](void* self, const char** text, stoker_error* error) {
+        return with<Holder>(self, error, [&](Holder& held) {
+          held.lent_text = held.object.fingerprint();
+          *text = held.lent_text.c_str();
+        });
+      };
+    }
+    return api;
+  }();
+  return describe_plugin<T, Holder>(name, &table);
+}
+
+}  // namespace detail
+}  // namespace stoker
+
+#define STOKER_DATASET(name, Type) \
+  STOKER_DETAIL_ENTRY(STOKER_KIND_DATASET, ::stoker::detail::dataset_plugin<Type>(name))

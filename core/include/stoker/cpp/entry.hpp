@@ -1,0 +1,80 @@
+// Builds a stoker_plugin from a C++ type. Every kind of plugin may have:
+//
+//   static constexpr const char* help, version;
+//   static OptionList options();
+//   a constructor from const Context&, from Options, or from nothing.
+#pragma once
+
+#include <concepts>
+#include <stoker/cpp/host.hpp>
+#include <string>
+#include <vector>
+
+namespace stoker::detail {
+
+// A plugin's object, beside the text that the ABI lends to the host on its behalf.
+template <class T>
+struct Instance {
+  T object;
+  std::string lent_text;
+
+  explicit Instance(const Context& context) : object(construct(context)) {}
+
+  static T construct(const Context& context) {
+    if constexpr (std::is_aggregate_v<T>) {
+      return T{};
+    } else if constexpr (std::constructible_from<T, const Context&>) {
+      return T(context);
+    } else if constexpr (std::constructible_from<T, Options>) {
+      return T(context.options);
+    } else {
+      return T();
+    }
+  }
+};
+
+// Runs `body` on the instance behind the host's pointer.
+template <class Holder, class Body>
+stoker_status with(void* instance, stoker_error* error, Body body) noexcept {
+  return catching(error, [&] { body(*static_cast<Holder*>(instance)); });
+}
+
+template <class T, class Holder>
+const stoker_plugin* describe_plugin(const char* name, const void* api) {
+  static OptionList options;
+  static std::vector<const stoker_option*> pointers;
+  static const stoker_plugin described = [&] {
+    stoker_plugin plugin{};
+    plugin.size = sizeof(stoker_plugin);
+    plugin.abi_version = STOKER_ABI_VERSION;
+    plugin.name = name;
+    if constexpr (requires { T::version; }) {
+      plugin.version = T::version;
+    }
+    if constexpr (requires { T::help; }) {
+      plugin.help = T::help;
+    }
+    if constexpr (requires { T::options(); }) {
+      options = T::options();
+    }
+    for (Option& option : options) {
+      pointers.push_back(option.raw());
+    }
+    plugin.option_count = pointers.size();
+    plugin.options = pointers.data();
+    plugin.create = [](const stoker_context* context, void** instance, stoker_error* error) {
+      return catching(error, [&] { *instance = new Holder(Context(context)); });
+    };
+    plugin.destroy = [](void* instance) { delete static_cast<Holder*>(instance); };
+    plugin.api = api;
+    return plugin;
+  }();
+  return &described;
+}
+
+}  // namespace stoker::detail
+
+#define STOKER_DETAIL_ENTRY(offered_kind, plugin)                         \
+  extern "C" const stoker_plugin* stoker_plugin_entry(stoker_kind kind) { \
+    return kind == (offered_kind) ? (plugin) : nullptr;                   \
+  }

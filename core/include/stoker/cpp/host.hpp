@@ -1,0 +1,81 @@
+// The host's services, and what an instance is made from. abi/host.h has the contracts.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <stoker/cpp/options.hpp>
+#include <stoker/cpp/rng.hpp>
+#include <string>
+#include <string_view>
+
+namespace stoker {
+
+// Where a cache entry is built.
+class Buffer {
+ public:
+  explicit Buffer(stoker_buffer* raw) : raw_(raw) {}
+
+  // Keeps the contents, which may move.
+  std::span<std::byte> resize(std::size_t bytes) const {
+    void* data = nullptr;
+    detail::throwing(raw_->resize, raw_, bytes, &data);
+    return {static_cast<std::byte*>(data), bytes};
+  }
+
+ private:
+  stoker_buffer* raw_;
+};
+
+class Host {
+ public:
+  explicit Host(const stoker_host* raw) : raw_(raw) {}
+
+  std::string_view table() const { return raw_->table; }
+  unsigned threads() const { return raw_->threads; }
+  Rng rng() const { return Rng(raw_->random_key); }
+
+  void info(const std::string& text) const { raw_->log(raw_, STOKER_LOG_INFO, text.c_str()); }
+  void warn(const std::string& text) const { raw_->log(raw_, STOKER_LOG_WARNING, text.c_str()); }
+  void progress() const { raw_->progress(raw_); }
+  void finish_early(const std::string& reason) const { raw_->finish_early(raw_, reason.c_str()); }
+
+  template <std::invocable<Buffer> Build>
+  std::span<const std::byte> cache(const std::string& key, Build build) const {
+    const stoker_build_fn call = [](void* context, stoker_buffer* buffer, stoker_error* error) {
+      return detail::catching(error, [&] { (*static_cast<Build*>(context))(Buffer(buffer)); });
+    };
+    const void* data = nullptr;
+    std::size_t bytes = 0;
+    detail::throwing(raw_->cache, raw_, key.c_str(), call, &build, &data, &bytes);
+    return {static_cast<const std::byte*>(data), bytes};
+  }
+
+  const stoker_host* raw() const { return raw_; }
+
+ private:
+  const stoker_host* raw_;
+};
+
+struct Context {
+  Options options;
+  Host host;
+  const stoker_run* run;  // null for datasets
+
+  explicit Context(const stoker_context* raw)
+      : options(raw->options), host(raw->host), run(raw->run) {}
+
+  // For models and hooks: "train" first, then the evaluation sets.
+  std::span<const stoker_set* const> sets() const { return {run->sets, run->set_count}; }
+};
+
+// Null if the set has no such field.
+inline const stoker_field* find_field(const stoker_set& set, std::string_view name) {
+  for (const stoker_field* field : std::span(set.fields, set.field_count)) {
+    if (name == field->name) {
+      return field;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace stoker

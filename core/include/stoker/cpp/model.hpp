@@ -1,0 +1,88 @@
+// STOKER_MODEL("name", T) exports a model. abi/model.h has the contracts.
+//
+//   void train(Batch batch, Report report);
+//   void save(StateWriter writer);
+//   void load(StateReader reader);
+//   void evaluate(Batch batch, Report report);              optional
+//   static MetricNames check(const Context& context);       optional
+//   std::string numerics();                                 optional
+#pragma once
+
+#include <stoker/cpp/batch.hpp>
+#include <stoker/cpp/entry.hpp>
+#include <stoker/cpp/state.hpp>
+#include <vector>
+
+namespace stoker {
+
+// All that `evaluate` reports, as static strings; empty if that isn't known in advance.
+using MetricNames = std::vector<const char*>;
+
+class Report {
+ public:
+  explicit Report(stoker_report* raw) : raw_(raw) {}
+
+  void add(const char* name, double sum, double weight) const {
+    raw_->add(raw_, name, sum, weight);
+  }
+  void not_finite() const { raw_->not_finite(raw_); }
+
+ private:
+  stoker_report* raw_;
+};
+
+namespace detail {
+
+template <class T>
+stoker_status check_model(const stoker_context* context, const char* const** metrics,
+                          stoker_error* error) {
+  return catching(error, [&] {
+    static MetricNames names;
+    names = T::check(Context(context));
+    if (!names.empty()) {
+      names.push_back(nullptr);
+      *metrics = names.data();
+    }
+  });
+}
+
+template <class T>
+const stoker_plugin* model_plugin(const char* name) {
+  using Holder = Instance<T>;
+  static const stoker_model_api table = [] {
+    stoker_model_api api{};
+    api.size = sizeof(api);
+    api.train = [](void* self, const stoker_batch* batch, stoker_report* report,
+                   stoker_error* error) {
+      return with<Holder>(self, error,
+                          [&](Holder& held) { held.object.train(Batch(batch), Report(report)); });
+    };
+    offer_state<T>(api);
+    if constexpr (requires { &T::evaluate; }) {
+      api.evaluate = [](void* self, const stoker_batch* batch, stoker_report* report,
+                        stoker_error* error) {
+        return with<Holder>(
+            self, error, [&](Holder& held) { held.object.evaluate(Batch(batch), Report(report)); });
+      };
+    }
+    if constexpr (requires { &T::check; }) {
+      api.check = check_model<T>;
+    }
+    if constexpr (requires { &T::numerics; }) {
+      api.numerics = [](void* self, const char** text, stoker_error* error) {
+        return with<Holder>(self, error, [&](Holder& held) {
+          held.lent_text = held.object.numerics();
+          *text = held.lent_text.c_str();
+        });
+      };
+    }
+    return api;
+  }();
+  return describe_plugin<T, Holder>(name, &table);
+}
+
+}  // namespace detail
+}  // namespace stoker
+
+#define STOKER_MODEL(name, Type) \
+  STOKER_DETAIL_ENTRY(STOKER_KIND_MODEL, ::stoker::detail::model_plugin<Type>(name))

@@ -1,0 +1,60 @@
+// Element types and shapes.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace stoker {
+
+template <class T>
+requires std::is_arithmetic_v<T>
+inline constexpr DLDataType dtype_of{std::floating_point<T> ? std::uint8_t{kDLFloat}
+                                     : std::is_signed_v<T>  ? std::uint8_t{kDLInt}
+                                                            : std::uint8_t{kDLUInt},
+                                     sizeof(T) * 8, 1};
+
+inline constexpr DLDataType u8 = dtype_of<std::uint8_t>;
+inline constexpr DLDataType i8 = dtype_of<std::int8_t>;
+inline constexpr DLDataType i16 = dtype_of<std::int16_t>;
+inline constexpr DLDataType i32 = dtype_of<std::int32_t>;
+inline constexpr DLDataType i64 = dtype_of<std::int64_t>;
+inline constexpr DLDataType f32 = dtype_of<float>;
+inline constexpr DLDataType f64 = dtype_of<double>;
+
+constexpr bool same_dtype(DLDataType a, DLDataType b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+using Shape = std::vector<std::int64_t>;
+using ShapeView = std::span<const std::int64_t>;
+
+inline ShapeView shape_of(const DLTensor& tensor) {
+  return {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
+}
+
+inline std::size_t element_count(ShapeView shape) {
+  std::size_t count = 1;
+  for (const std::int64_t extent : shape) {
+    count *= static_cast<std::size_t>(extent);
+  }
+  return count;
+}
+
+// "[28, 28]"
+inline std::string shape_text(ShapeView shape) {
+  std::string text = "[";
+  for (const std::int64_t extent : shape) {
+    text += text.size() > 1 ? ", " : "";
+    text += std::to_string(extent);
+  }
+  return text + "]";
+}
+
+}  // namespace stoker

@@ -1,0 +1,68 @@
+#include "journal/metrics.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "journal/reader.hpp"
+
+namespace stoker::journal {
+namespace {
+
+struct Rewind {
+  std::uint64_t seq;
+  std::uint64_t step;  // the furthest back that this rewind or any later one goes
+};
+
+std::vector<Rewind> read_rewinds(Reader& reader) {
+  std::vector<Rewind> rewinds;
+  while (const auto record = reader.next("rewind")) {
+    rewinds.push_back({(*record)["seq"].count(), (*record)["step"].count()});
+  }
+  for (std::size_t later = rewinds.size(); later > 1; --later) {
+    rewinds[later - 2].step = std::min(rewinds[later - 2].step, rewinds[later - 1].step);
+  }
+  return rewinds;
+}
+
+}  // namespace
+
+std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisitor& visit) {
+  Reader reader(journal);
+  const std::vector<Rewind> rewinds = read_rewinds(reader);
+  auto next_rewind = rewinds.begin();
+
+  // A step's values are gathered first: an evaluation that was cut short and redone comes twice.
+  std::uint64_t step = 0;
+  Value gathered;
+  const auto deliver = [&] {
+    for (const auto& [name, value] : gathered.entries()) {
+      visit(step, name, value);
+    }
+    gathered = Value();
+  };
+
+  reader.start_over();
+  while (const auto record = reader.next()) {
+    if ((*record)["type"].text() != "metrics") {
+      continue;
+    }
+    while (next_rewind != rewinds.end() && next_rewind->seq < (*record)["seq"].count()) {
+      ++next_rewind;
+    }
+    const std::uint64_t record_step = (*record)["step"].count();
+    if (next_rewind != rewinds.end() && record_step > next_rewind->step) {
+      continue;
+    }
+    if (record_step != step) {
+      deliver();
+      step = record_step;
+    }
+    for (const auto& [name, value] : (*record)["values"].entries()) {
+      gathered.set(name, value);
+    }
+  }
+  deliver();
+  return reader.damaged_lines();
+}
+
+}  // namespace stoker::journal

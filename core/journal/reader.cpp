@@ -1,0 +1,67 @@
+#include "journal/reader.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/json.hpp"
+
+namespace stoker::journal {
+
+Reader::Reader(const os::Path& path) : file_(path, O_RDONLY), file_bytes_(file_.size()) {}
+
+void Reader::seek(std::uint64_t offset) {
+  ::lseek(file_.fd().get(), static_cast<off_t>(offset), SEEK_SET);
+  buffer_.clear();
+  consumed_ = 0;
+  whole_bytes_ = offset;
+  damaged_lines_ = 0;
+}
+
+void Reader::start_over() { seek(0); }
+
+void Reader::skip_to_last(std::uint64_t bytes) {
+  if (bytes >= file_bytes_) {
+    seek(0);
+  } else {
+    seek(file_bytes_ - bytes - 1);
+    next_line();
+  }
+}
+
+std::optional<std::string_view> Reader::next_line() {
+  constexpr std::uint64_t piece = 65536;
+  std::size_t end = buffer_.find('\n', consumed_);
+  while (end == std::string::npos) {
+    buffer_.erase(0, std::exchange(consumed_, 0));
+    const std::size_t searched = buffer_.size();
+    if (!file_.read_more(buffer_, std::min(piece, file_bytes_ - whole_bytes_ - searched))) {
+      return std::nullopt;
+    }
+    end = buffer_.find('\n', searched);
+  }
+  const std::string_view line = std::string_view(buffer_).substr(consumed_, end - consumed_);
+  consumed_ = end + 1;
+  whole_bytes_ += line.size() + 1;
+  return line;
+}
+
+std::optional<Value> Reader::next(std::string_view type) {
+  const std::string marker = type.empty() ? "" : fmt::format(R"("type":"{}")", type);
+  while (const auto line = next_line()) {
+    if (line->find(marker) == std::string_view::npos) {
+      continue;
+    }
+    std::optional<Value> record = parse_sealed_json(*line);
+    if (!record) {
+      ++damaged_lines_;
+    } else if (type.empty() || (*record)["type"].text_or("") == type) {
+      return record;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace stoker::journal

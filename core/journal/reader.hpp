@@ -1,0 +1,45 @@
+// The journal, events.jsonl: one sealed JSON object a line. docs/formats.md lists the records.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/value.hpp"
+#include "os/files.hpp"
+
+namespace stoker::journal {
+
+// Reads what the file held when it was opened, in flat memory, so that it may grow meanwhile.
+class Reader {
+ public:
+  explicit Reader(const os::Path& path);
+
+  // Skips damaged lines, and a last line without its newline. A `type` other than "" picks records
+  // of that type, without the cost of parsing the rest.
+  std::optional<Value> next(std::string_view type = "");
+
+  void start_over();
+
+  std::uint64_t damaged_lines() const { return damaged_lines_; }
+  // The bytes up to the last newline that has been read.
+  std::uint64_t whole_bytes() const { return whole_bytes_; }
+  std::uint64_t file_bytes() const { return file_bytes_; }
+
+  // Goes to the first line that starts within the last `bytes` of the file.
+  void skip_to_last(std::uint64_t bytes);
+
+ private:
+  std::optional<std::string_view> next_line();
+  void seek(std::uint64_t offset);
+
+  os::File file_;
+  std::uint64_t file_bytes_;
+  std::string buffer_;
+  std::size_t consumed_ = 0;
+  std::uint64_t whole_bytes_ = 0;
+  std::uint64_t damaged_lines_ = 0;
+};
+
+}  // namespace stoker::journal

@@ -1,0 +1,123 @@
+#include "journal/run_folder.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/json.hpp"
+#include "os/clock.hpp"
+
+namespace stoker::journal {
+namespace {
+
+struct flock whole_file_lock() {
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  lock.l_whence = SEEK_SET;
+  return lock;
+}
+
+}  // namespace
+
+RunFolder RunFolder::existing(const os::Path& path) {
+  RunFolder folder(path);
+  if (!folder.holds_run()) {
+    throw bad_input(
+        fmt::format("{} {}; give a folder that `stoker run` made, such as one under runs/",
+                    path.string(), os::exists(path) ? "holds no run" : "does not exist"));
+  }
+  folder.read_summary();
+  return folder;
+}
+
+bool RunFolder::holds_run() const {
+  return os::exists(summary()) ||
+         (os::exists(lock()) && (os::exists(config()) || os::exists(events())));
+}
+
+std::optional<os::Path> RunFolder::file_in_the_way() const {
+  for (const os::Path& ours : {config(), events(), checkpoints()}) {
+    if (os::exists(ours) && !holds_run()) {
+      return ours;
+    }
+  }
+  return std::nullopt;
+}
+
+Value RunFolder::read_summary() const {
+  Value read =
+      os::exists(summary()) ? parse_json(os::read_file(summary())).value_or(Value()) : Value();
+  if (read["format"].count_or(0) > run_format) {
+    throw bad_input(
+        fmt::format("{} has format {}, but this Stoker reads only up to {}; use a newer Stoker",
+                    path_.string(), read["format"].count(), run_format));
+  }
+  return read.has("format") ? read : Value();
+}
+
+void RunFolder::write_summary(const Value& summary) const {
+  os::replace_file(this->summary(), to_json(summary, JsonStyle::indented) + "\n");
+}
+
+RunLock::RunLock(const RunFolder& folder) : file_(folder.lock(), O_RDWR | O_CREAT) {
+  // The processes of a run that has just been killed take a moment to go.
+  const double deadline = os::steady_seconds() + 1;
+  for (struct flock lock = whole_file_lock(); ::fcntl(fd().get(), F_OFD_SETLK, &lock) != 0;) {
+    if (errno != EAGAIN && errno != EACCES) {
+      const int code = errno;
+      throw os::system_failure(
+          fmt::format("lock {} (a run's folder needs a file system with locks)",
+                      folder.lock().string()),
+          code);
+    }
+    if (os::steady_seconds() > deadline) {
+      throw bad_input(in_use_text(folder));
+    }
+    os::sleep_seconds(0.01);
+  }
+}
+
+void RunLock::publish(const Value& status) const {
+  // In place, since a rename would take the file away from under the lock.
+  const std::string line = to_sealed_json(status) + "\n";
+  ::lseek(fd().get(), 0, SEEK_SET);
+  file_.write(line);
+  file_.truncate(line.size());
+}
+
+Published read_published(const RunFolder& folder) {
+  Published published;
+  if (!os::exists(folder.lock())) {
+    return published;
+  }
+  struct flock lock = whole_file_lock();
+  published.held = ::fcntl(os::File(folder.lock(), O_RDONLY).fd().get(), F_OFD_GETLK, &lock) == 0 &&
+                   lock.l_type != F_UNLCK;
+  // A read that overlaps a write fails the seal, and is simply repeated.
+  for (int tries = published.held ? 50 : 1; tries > 0; --tries) {
+    const std::string text = os::read_file(folder.lock());
+    if (text.empty()) {
+      break;
+    }
+    if (auto status = parse_sealed_json(std::string_view(text).substr(0, text.find('\n')))) {
+      published.status = std::move(*status);
+      break;
+    }
+    os::sleep_seconds(0.002);
+  }
+  return published;
+}
+
+std::string in_use_text(const RunFolder& folder) {
+  const Value status = read_published(folder).status;
+  const std::string holder =
+      status.has("pid")
+          ? fmt::format(" (pid {} on {})", status["pid"].count(), status["host"].text())
+          : "";
+  return fmt::format("{} is in use by a live run{}; stop that one first, or choose another folder",
+                     folder.path().string(), holder);
+}
+
+}  // namespace stoker::journal

@@ -1,0 +1,95 @@
+#include "link/channel.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "base/json.hpp"
+
+namespace stoker::link {
+namespace {
+
+using FrameLength = std::uint32_t;
+
+}  // namespace
+
+void Channel::queue(const Value& message) {
+  const std::string packed = pack(message);
+  const auto length = static_cast<FrameLength>(packed.size());
+  const std::scoped_lock lock(sending_);
+  outgoing_.append(reinterpret_cast<const char*>(&length), sizeof(length));
+  outgoing_ += packed;
+}
+
+void Channel::flush() {
+  const std::scoped_lock lock(sending_);
+  for (std::string_view left = outgoing_; !left.empty();) {
+    const ssize_t sent =
+        TEMP_FAILURE_RETRY(::send(socket_.get(), left.data(), left.size(), MSG_NOSIGNAL));
+    left.remove_prefix(sent < 0 ? left.size() : static_cast<std::size_t>(sent));
+  }
+  outgoing_.clear();
+}
+
+void Channel::send(const Value& message) {
+  queue(message);
+  flush();
+}
+
+std::optional<Value> Channel::poll() { return receive(MSG_DONTWAIT); }
+std::optional<Value> Channel::wait() { return receive(0); }
+
+std::optional<Value> Channel::take_buffered() {
+  const std::string_view buffered = std::string_view(incoming_).substr(consumed_);
+  FrameLength length = 0;
+  if (buffered.size() < sizeof(length)) {
+    return std::nullopt;
+  }
+  std::memcpy(&length, buffered.data(), sizeof(length));
+  if (buffered.size() - sizeof(length) < length) {
+    return std::nullopt;
+  }
+  consumed_ += sizeof(length) + length;
+  std::optional<Value> message = unpack(buffered.substr(sizeof(length), length));
+  if (!message || !(*message)["type"].is(Value::Type::text)) {
+    throw failed(
+        "a process of the run sent a garbled message; a plugin may be writing to a descriptor that "
+        "it doesn't own");
+  }
+  return message;
+}
+
+std::optional<Value> Channel::receive(int flags) {
+  while (true) {
+    if (auto message = take_buffered()) {
+      return message;
+    }
+    incoming_.erase(0, std::exchange(consumed_, 0));
+    std::array<char, 16384> piece{};
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::recv(socket_.get(), piece.data(), piece.size(), flags));
+    if (count <= 0) {
+      closed_ = count == 0 || errno != EAGAIN;
+      return std::nullopt;
+    }
+    incoming_.append(piece.data(), static_cast<std::size_t>(count));
+  }
+}
+
+Value failure_message(const Failure& failure) {
+  return Value::table(
+      {{"type", "failure"}, {"kind", static_cast<int>(failure.kind())}, {"text", failure.what()}});
+}
+
+Failure failure_in(const Value& message) {
+  return {static_cast<Failure::Kind>(message["kind"].integer()), message["text"].text()};
+}
+
+Value log_record(std::string_view level, const std::string& text) {
+  return Value::table({{"type", "log"}, {"level", level}, {"text", text}});
+}
+
+}  // namespace stoker::link

@@ -1,0 +1,38 @@
+#include "link/launch.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/json.hpp"
+#include "os/memory.hpp"
+#include "os/signals.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::link {
+
+Launched launch_child(const ChildLaunch& launch) {
+  os::FdPair sockets = os::make_socket_pair();
+  os::Launch process{.program = os::own_program,
+                     .arguments = {"stoker", std::string(role_flag), launch.role,
+                                   std::to_string(launch.number), std::to_string(::getpid())},
+                     .fds = {-1, launch.output, launch.output, sockets.far.get(), launch.job,
+                             launch.board, launch.cache, launch.lock},
+                     .blocked_signals = os::stop_signals()};
+  process.fds.insert(process.fds.end(), launch.ring.begin(), launch.ring.end());
+  for (const char* pool :
+       {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"}) {
+    process.environment.emplace_back(pool, std::to_string(launch.threads));
+  }
+  return {os::spawn(process), std::make_shared<Channel>(std::move(sockets.near))};
+}
+
+os::Fd share_job(const Value& job) {
+  os::Fd memory = os::make_shared_memory("stoker-job");
+  if (!os::write_fully(memory.get(), pack(job))) {
+    throw os::system_failure("pass the config to the run's processes", errno);
+  }
+  return memory;
+}
+
+}  // namespace stoker::link

@@ -1,0 +1,33 @@
+#include "os/clock.hpp"
+
+#include <array>
+#include <chrono>
+#include <ctime>
+#include <thread>
+
+namespace stoker::os {
+
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+double unix_seconds() {
+  const auto elapsed = std::chrono::system_clock::now().time_since_epoch();
+  return static_cast<double>(
+             std::chrono::duration_cast<std::chrono::microseconds>(elapsed).count()) /
+         1e6;
+}
+
+std::string local_time(const char* format) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  ::localtime_r(&now, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
+}
+
+void sleep_seconds(double seconds) {
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
+
+}  // namespace stoker::os

@@ -1,0 +1,44 @@
+// Collecting and ending descendants. A subreaper inherits every orphan below it, so ending its own
+// children, over and over, reaches those that left their process group or session too.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stoker::os {
+
+struct Exit {
+  pid_t pid = 0;
+  int code = 0;  // if `signal` is 0
+  int signal = 0;
+
+  bool clean() const { return code == 0 && signal == 0; }
+  // "exited with status 3", "was killed by SIGSEGV"
+  std::string text() const;
+};
+
+class Reaper {
+ public:
+  // Children that exist already, such as a shell's process substitutions, are never ended.
+  Reaper();
+
+  // A child that has exited, without waiting for one.
+  static std::optional<Exit> collect();
+
+  // Collects a child that has been killed, unless it takes longer than a second to go.
+  static void await(pid_t pid);
+
+  // Returns those that outlast the deadline: stuck in the kernel, they are reported, not awaited.
+  std::vector<pid_t> end_descendants(double deadline_seconds = 2) const;
+
+ private:
+  std::vector<pid_t> spared_;
+};
+
+// Asks for `signal` when the parent dies. False if it has died already.
+bool follow_parent(pid_t parent, int signal);
+
+}  // namespace stoker::os

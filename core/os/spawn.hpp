@@ -1,0 +1,35 @@
+// The one place that starts processes. It execs at once, and runs no at-fork handler.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace stoker::os {
+
+struct Launch {
+  std::string program;                   // looked up in PATH unless it has a '/'
+  std::vector<std::string> arguments{};  // from argv[0]
+  std::vector<std::pair<std::string, std::string>> environment{};  // on top of ours
+  // fds[N] becomes the child's descriptor N; -1 stands for /dev/null.
+  std::vector<int> fds{};
+  // Until the child is ready for them; others are unblocked.
+  std::vector<int> blocked_signals{};
+  bool own_process_group = false;
+};
+
+pid_t spawn(const Launch& launch);
+
+// What a program prints, if it succeeds in time.
+std::optional<std::string> output_of(const std::vector<std::string>& command,
+                                     double timeout_seconds);
+
+// Runs this same binary again, even if its file has been replaced since.
+inline constexpr const char* own_program = "/proc/self/exe";
+
+std::string host_name();
+
+}  // namespace stoker::os

@@ -1,0 +1,75 @@
+#include "plugin/dataset.hpp"
+
+#include <fmt/core.h>
+
+#include <span>
+
+namespace stoker::plugin {
+
+Dataset::Dataset(const config::SetSettings& settings, Services& services)
+    : instance_(settings.use, services, 1, nullptr), api_(instance_.api<stoker_dataset_api>()) {
+  constexpr std::uint64_t most_samples = std::uint64_t{1} << 62U;
+  if (api_.describe == nullptr || api_.read == nullptr) {
+    throw instance_.failure(Failure::Kind::input,
+                            "it lacks `describe` or `read`, which every dataset needs");
+  }
+  instance_.create();
+  const stoker_dataset_info* described = nullptr;
+  instance_.call(api_.describe, instance_.object(), &described);
+  const stoker_dataset_info raw =
+      described != nullptr ? at_our_size(described) : stoker_dataset_info{};
+  if (raw.field_count == 0 || raw.field_count > STOKER_MAX_FIELDS || raw.samples > most_samples) {
+    throw instance_.failure(Failure::Kind::input,
+                            fmt::format("it declares {} fields and {} samples; a dataset has 1 to "
+                                        "{} fields, and at most 2^62 samples",
+                                        raw.field_count, raw.samples, int{STOKER_MAX_FIELDS}));
+  }
+  info_.name = settings.name;
+  info_.samples = std::min(raw.samples, settings.limit.value_or(raw.samples));
+  for (const stoker_field* field : std::span(raw.fields, raw.field_count)) {
+    info_.fields.push_back(checked_field(at_our_size(field)));
+  }
+}
+
+FieldInfo Dataset::checked_field(const stoker_field& raw) const {
+  constexpr double largest_sample_bytes = 0x1p36;  // times the largest batch, it still fits 64 bits
+  const std::string name = raw.name != nullptr ? raw.name : "";
+  const auto expect = [&](bool holds, std::string_view rule) {
+    if (!holds) {
+      throw instance_.failure(Failure::Kind::input,
+                              fmt::format("its field '{}' must {}", name, rule));
+    }
+  };
+  const auto has_name = [&](const FieldInfo& other) { return other.name == name; };
+  expect(!name.empty() && std::none_of(info_.fields.begin(), info_.fields.end(), has_name),
+         "have a name of its own");
+  expect(raw.dtype.bits > 0 && raw.dtype.bits % 8 == 0 && raw.dtype.lanes == 1,
+         "have elements of whole bytes, in one lane");
+  expect(raw.ndim >= 0 && raw.ndim <= STOKER_MAX_AXES, "have at most 8 axes");
+  expect(raw.layout >= STOKER_DENSE && raw.layout <= STOKER_OPAQUE, "be dense, ragged or opaque");
+
+  FieldInfo field{name,        raw.layout,
+                  raw.dtype,   {raw.shape, raw.shape + raw.ndim},
+                  raw.classes, raw.source != nullptr ? raw.source : ""};
+  auto bytes = static_cast<double>(field.element_bytes());
+  for (const std::int64_t extent : field.shape) {
+    expect(extent >= 0 || (extent == STOKER_VARYING && raw.layout != STOKER_DENSE),
+           "have no negative extent, but STOKER_VARYING if it isn't dense");
+    bytes *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+  }
+  expect(raw.layout == STOKER_DENSE ||
+             std::count(field.shape.begin(), field.shape.end(), STOKER_VARYING) > 0,
+         "have a varying axis, or be dense");
+  expect(bytes <= largest_sample_bytes, "hold at most 64 GiB in a sample");
+  return field;
+}
+
+std::string Dataset::fingerprint() {
+  const char* text = nullptr;
+  if (api_.fingerprint != nullptr) {
+    instance_.call(api_.fingerprint, instance_.object(), &text);
+  }
+  return text != nullptr ? text : "";
+}
+
+}  // namespace stoker::plugin

@@ -1,0 +1,113 @@
+#include "plugin/discovery.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "config/paths.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::plugin {
+namespace {
+
+constexpr std::string_view library_prefix = "lib";
+constexpr std::string_view library_suffix = ".so";
+
+os::Path install_folder() {
+  return std::filesystem::read_symlink(os::own_program).parent_path().parent_path() /
+         "lib/stoker/plugins";
+}
+
+bool is_same_file(const os::Path& a, const os::Path& b) {
+  std::error_code ignored;
+  return a == b || std::filesystem::equivalent(a, b, ignored);
+}
+
+void add_unless_present(std::vector<os::Path>& paths, const os::Path& path) {
+  if (std::none_of(paths.begin(), paths.end(),
+                   [&](const os::Path& present) { return is_same_file(present, path); })) {
+    paths.push_back(path);
+  }
+}
+
+std::string listed(const std::vector<os::Path>& paths) {
+  std::vector<std::string> texts;
+  texts.reserve(paths.size());
+  for (const os::Path& path : paths) {
+    texts.push_back(path.string() + (os::exists(path) ? "" : " (which does not exist)"));
+  }
+  return join(texts, ", ");
+}
+
+}  // namespace
+
+SearchPath::SearchPath(const std::vector<std::string>& configured) : folders_{install_folder()} {
+  const auto add = [&](const std::string& folder) {
+    if (!folder.empty()) {
+      add_unless_present(folders_, config::resolve_path(folder, std::filesystem::current_path()));
+    }
+  };
+  std::for_each(configured.begin(), configured.end(), add);
+  first_from_environment_ = folders_.size();
+  const char* variable = std::getenv("STOKER_PLUGIN_PATH");
+  for (const std::string& folder : split(variable != nullptr ? variable : "", ':')) {
+    add(folder);
+  }
+}
+
+os::Path SearchPath::find(const std::string& name) const {
+  if (!is_plain_name(name)) {
+    throw bad_input(
+        fmt::format("'{}' is not a plugin's name; give its file's name without folder or \".so\", "
+                    "and put the folder in plugin_path",
+                    name));
+  }
+  std::vector<os::Path> found;
+  for (const os::Path& folder : folders_) {
+    for (const std::string_view prefix : {std::string_view(), library_prefix}) {
+      const os::Path library = folder / fmt::format("{}{}{}", prefix, name, library_suffix);
+      if (os::exists(library)) {
+        add_unless_present(found, library);
+      }
+    }
+  }
+  if (found.size() > 1) {
+    throw bad_input(fmt::format("several plugins are named '{}': {}; rename or remove all but one",
+                                name, listed(found)));
+  }
+  if (found.empty()) {
+    const auto meant = closest(name, names());
+    throw bad_input(fmt::format("there is no plugin '{0}': {0}.so is not in {1}; {2}", name,
+                                listed(folders_),
+                                meant ? fmt::format("did you mean '{}'?", *meant)
+                                      : "add its folder to plugin_path, or see `stoker plugins`"));
+  }
+  return found.front();
+}
+
+std::vector<std::string> SearchPath::names() const {
+  std::vector<std::string> found;
+  for (const os::Path& folder : folders_) {
+    std::error_code ignored;
+    for (const std::string& file : std::filesystem::is_directory(folder, ignored)
+                                       ? os::names_in(folder)
+                                       : std::vector<std::string>()) {
+      if (file.ends_with(library_suffix)) {
+        const std::size_t start = file.starts_with(library_prefix) ? library_prefix.size() : 0;
+        found.push_back(file.substr(start, file.size() - start - library_suffix.size()));
+      }
+    }
+  }
+  std::sort(found.begin(), found.end());
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  return found;
+}
+
+bool SearchPath::is_from_environment(const os::Path& folder) const {
+  return std::count(folders_.begin() + static_cast<std::ptrdiff_t>(first_from_environment_),
+                    folders_.end(), folder) > 0;
+}
+
+}  // namespace stoker::plugin

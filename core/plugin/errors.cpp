@@ -1,0 +1,20 @@
+#include "plugin/errors.hpp"
+
+namespace stoker::plugin {
+
+ErrorSink::ErrorSink() : stoker_error{sizeof(stoker_error), nullptr} {
+  set = [](stoker_error* self, const char* new_text, const char* new_option) noexcept {
+    auto* sink = static_cast<ErrorSink*>(self);
+    sink->text = new_text != nullptr ? new_text : "";
+    sink->option = new_option != nullptr ? new_option : "";
+  };
+}
+
+Failure::Kind kind_of(stoker_status status) {
+  if (status == STOKER_BAD_INPUT) {
+    return Failure::Kind::input;
+  }
+  return status == STOKER_RETRY ? Failure::Kind::transient : Failure::Kind::permanent;
+}
+
+}  // namespace stoker::plugin

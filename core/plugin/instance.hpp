@@ -1,0 +1,71 @@
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <string>
+
+#include "config/settings.hpp"
+#include "plugin/errors.hpp"
+#include "plugin/library.hpp"
+#include "plugin/services.hpp"
+#include "plugin/value_view.hpp"
+
+namespace stoker::plugin {
+
+// One table of the config with its plugin loaded: the host that the plugin sees and, after
+// create(), the plugin's own object.
+class Instance {
+ public:
+  Instance(const config::PluginUse& use, Services& services, unsigned threads,
+           const stoker_run* run);
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+  ~Instance();
+
+  void create();
+
+  const std::string& table() const { return use_.table; }
+  const stoker_context* context() const { return &context_; }
+  void* object() const { return object_; }
+
+  template <class Api>
+  Api api() const {
+    return at_our_size(static_cast<const Api*>(plugin_.api));
+  }
+
+  // Calls a function of the plugin, which takes its stoker_error last, and throws what it reports.
+  template <class Function, class... Arguments>
+  void call(Function function, Arguments... arguments) {
+    const stoker_status status = function(arguments..., &error_);
+    if (status != STOKER_OK) {
+      throw_reported(status);
+    }
+  }
+
+  // Blames the plugin.
+  PluginFailure failure(Failure::Kind kind, const std::string& text,
+                        const std::string& option = "") const;
+
+ private:
+  struct Host : stoker_host {
+    Instance* owner;
+  };
+
+  static Instance& owner_of(const stoker_host* host) {
+    return *static_cast<const Host*>(host)->owner;
+  }
+  void offer_services(unsigned threads);
+  [[noreturn]] void throw_reported(stoker_status status);
+
+  config::PluginUse use_;
+  Services* services_;
+  stoker_plugin plugin_;
+  ValueView options_;
+  Host host_{};
+  stoker_context context_;
+  ErrorSink error_;
+  void* object_ = nullptr;
+  bool created_ = false;
+};
+
+}  // namespace stoker::plugin

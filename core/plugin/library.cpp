@@ -1,0 +1,157 @@
+#include "plugin/library.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <boost/dll/shared_library.hpp>
+#include <span>
+
+#include "base/text.hpp"
+#include "config/core_options.hpp"
+
+namespace stoker::plugin {
+namespace {
+
+using Entry = decltype(stoker_plugin_entry);
+
+struct Kind {
+  stoker_kind number;
+  std::string_view name;
+  config::KeyPath example_table;  // one with every key that the core may define beside the plugin's
+};
+
+const std::array<Kind, 3>& known_kinds() {
+  static const std::array<Kind, 3> kinds{{
+      {STOKER_KIND_DATASET, "dataset", {"data", "valid"}},
+      {STOKER_KIND_MODEL, "model", {"model"}},
+      {STOKER_KIND_HOOK, "hook", {"hooks", "any"}},
+  }};
+  return kinds;
+}
+
+std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+Entry* entry_of(const os::Path& path) {
+  // Never unloaded: a plugin's threads and exit handlers may outlive any owner that we could name.
+  static auto& loaded = *new std::vector<boost::dll::shared_library>();
+  try {
+    loaded.emplace_back(path, boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
+  } catch (const std::system_error& error) {
+    std::string reason = error.what();
+    constexpr std::string_view marker = "dlerror: ";
+    if (const std::size_t start = reason.find(marker); start != std::string::npos) {
+      reason = reason.substr(start + marker.size(), reason.rfind(')') - start - marker.size());
+    }
+    throw bad_input(fmt::format("cannot load {}: {}; rebuild it, or install what it needs",
+                                path.string(), reason));
+  }
+  if (!loaded.back().has("stoker_plugin_entry")) {
+    throw bad_input(
+        fmt::format("{} is not a Stoker plugin: it does not export stoker_plugin_entry; "
+                    "use STOKER_DATASET, STOKER_MODEL or STOKER_HOOK in it",
+                    path.string()));
+  }
+  return &loaded.back().get<Entry>("stoker_plugin_entry");
+}
+
+stoker_plugin checked(const stoker_plugin* offered, const os::Path& path) {
+  const stoker_plugin plugin = at_our_size(offered);
+  if (plugin.abi_version != STOKER_ABI_VERSION) {
+    throw bad_input(
+        fmt::format("{} was built for plugin ABI {}, but this Stoker has ABI {}; rebuild it with "
+                    "this Stoker's headers",
+                    path.string(), plugin.abi_version, int{STOKER_ABI_VERSION}));
+  }
+  if (plugin.name == nullptr || plugin.create == nullptr || plugin.api == nullptr) {
+    throw bad_input(fmt::format(
+        "{} leaves out the name, create or api of its stoker_plugin; fill them in", path.string()));
+  }
+  if (path.stem() != plugin.name && path.stem() != fmt::format("lib{}", plugin.name)) {
+    throw bad_input(
+        fmt::format("{0} calls itself '{1}'; rename it to {1}.so", path.string(), plugin.name));
+  }
+  return plugin;
+}
+
+config::Option option_of(const stoker_option& raw) {
+  config::Option option{.name = text_or_empty(raw.name),
+                        .type = static_cast<config::OptionType>(raw.type),
+                        .help = text_or_empty(raw.help),
+                        .required = (raw.flags & STOKER_OPTION_REQUIRED) != 0,
+                        .list = (raw.flags & STOKER_OPTION_LIST) != 0,
+                        .table = (raw.flags & STOKER_OPTION_TABLE) != 0,
+                        .secret = (raw.flags & STOKER_OPTION_SECRET) != 0,
+                        .resumable = (raw.flags & STOKER_OPTION_RESUMABLE) != 0};
+  if (raw.default_value != nullptr) {
+    option.fallback = raw.default_value;
+  }
+  if (raw.minimum != nullptr) {
+    option.minimum = *raw.minimum;
+  }
+  if (raw.maximum != nullptr) {
+    option.maximum = *raw.maximum;
+  }
+  for (const char* const* word = raw.words; word != nullptr && *word != nullptr; ++word) {
+    option.words.emplace_back(*word);
+  }
+  return option;
+}
+
+config::Options options_of(const stoker_plugin& plugin, const Kind& kind, const os::Path& path) {
+  const config::Options reserved = config::section_at(kind.example_table).options;
+  config::Options options;
+  for (const stoker_option* declared : std::span(plugin.options, plugin.option_count)) {
+    const stoker_option raw = at_our_size(declared);
+    config::Option option = option_of(raw);
+    const auto refuse = [&](std::string_view why) {
+      return bad_input(
+          fmt::format("{} declares the option '{}', {}", path.string(), option.name, why));
+    };
+    if (raw.type < STOKER_OPTION_BOOLEAN || raw.type > STOKER_OPTION_ANY) {
+      throw refuse("whose type this Stoker doesn't know; use a newer Stoker");
+    }
+    if (!is_plain_name(option.name) || find_option(reserved, option.name) != nullptr ||
+        find_option(options, option.name) != nullptr) {
+      throw refuse(
+          "whose name is taken, by the core or by another option, or is no bare key; rename it");
+    }
+    options.push_back(std::move(option));
+  }
+  return options;
+}
+
+}  // namespace
+
+stoker_plugin load(const os::Path& library, const std::string& kind) {
+  for (const Kind& known : known_kinds()) {
+    if (const stoker_plugin* offered =
+            known.name == kind ? entry_of(library)(known.number) : nullptr) {
+      return checked(offered, library);
+    }
+  }
+  throw bad_input(fmt::format("{} no longer holds a {}; it changed while the run was using it",
+                              library.string(), kind));
+}
+
+std::vector<config::PluginInfo> describe_library(const os::Path& library) {
+  Entry* entry = entry_of(library);
+  std::vector<config::PluginInfo> described;
+  for (const Kind& kind : known_kinds()) {
+    if (const stoker_plugin* offered = entry(kind.number)) {
+      const stoker_plugin plugin = checked(offered, library);
+      described.push_back({.kind = std::string(kind.name),
+                           .name = plugin.name,
+                           .library = library.string(),
+                           .version = text_or_empty(plugin.version),
+                           .help = text_or_empty(plugin.help),
+                           .options = options_of(plugin, kind, library)});
+    }
+  }
+  if (described.empty()) {
+    throw bad_input(fmt::format(
+        "{} holds no kind of plugin that this Stoker knows; use a newer Stoker", library.string()));
+  }
+  return described;
+}
+
+}  // namespace stoker::plugin

@@ -1,0 +1,19 @@
+#include "plugin/services.hpp"
+
+#include "base/checksum.hpp"
+#include "link/launch.hpp"
+
+namespace stoker::plugin {
+
+std::uint64_t stream_key(std::uint64_t seed, const std::string& label) {
+  return stoker_random_derive(seed, hash_bytes(label));
+}
+
+Services::Services(link::Child& child, link::Post& post, const Value& job, Cache::Role cache_role)
+    : child(&child),
+      post(&post),
+      libraries(job["libraries"]),
+      seed(job["config"]["seed"].count()),
+      cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]) {}
+
+}  // namespace stoker::plugin

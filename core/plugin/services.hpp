@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "link/child.hpp"
+#include "plugin/cache.hpp"
+
+namespace stoker::plugin {
+
+// The key of the random stream that the seed gives to one purpose. Stored runs depend on the
+// labels.
+std::uint64_t stream_key(std::uint64_t seed, const std::string& label);
+
+// What one process offers to all of its plugins.
+struct Services {
+  // `job` has "config", "libraries" and, for a reader of the cache, "cache".
+  Services(link::Child& child, link::Post& post, const Value& job, Cache::Role cache_role);
+
+  link::Child* child;
+  link::Post* post;
+  Value libraries;  // paths, by plugin
+  std::uint64_t seed;
+  Cache cache;
+  bool muted = false;  // while repeating what the probe has said already
+  std::optional<std::string> finish_reason;
+};
+
+}  // namespace stoker::plugin

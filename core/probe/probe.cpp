@@ -1,0 +1,120 @@
+#include "probe/probe.hpp"
+
+#include "data/plan.hpp"
+#include "plugin/dataset.hpp"
+
+namespace stoker::probe {
+namespace {
+
+Value describe_plugins(const Value& request) {
+  Value plugins = Value::list();
+  for (const config::PluginInfo& info : plugin::describe_library(request["library"].text())) {
+    plugins.push(info.to_value());
+  }
+  return Value::table({{"type", "answer"}, {"plugins", plugins}});
+}
+
+// Opens the data, and holds the model and the hooks against it.
+class Inspection {
+ public:
+  Inspection(link::Child& child, const Value& request)
+      : child_(&child),
+        job_(request),
+        settings_(request["config"]),
+        services_(child, child.board().rank, request, plugin::Cache::Role::builder) {}
+
+  Value run() {
+    for (const config::SetSettings& set : settings_.sets) {
+      noting_problems(set.use.table, [&] { open_set(set); });
+    }
+    if (problems_.items().empty()) {
+      noting_problems("data", [&] { check_against_run(); });
+    }
+    return Value::table({{"type", "answer"},
+                         {"sets", job_["sets"]},
+                         {"cache", services_.cache.index()},
+                         {"metrics", metrics_},
+                         {"problems", problems_}});
+  }
+
+ private:
+  template <class Body>
+  void noting_problems(const std::string& table, Body body) {
+    child_->channel().send(Value::table({{"type", "working"}, {"table", table}}));
+    try {
+      body();
+    } catch (const plugin::PluginFailure& failure) {
+      problems_.push(Value::table(
+          {{"table", failure.table()}, {"option", failure.option()}, {"text", failure.what()}}));
+    }
+  }
+
+  void open_set(const config::SetSettings& set) {
+    plugin::Dataset dataset(set, services_);
+    plugin::SetInfo info = dataset.info();
+    info.fingerprint = dataset.fingerprint();
+    job_.slot("sets").push(info.to_value());
+  }
+
+  void check_against_run() {
+    const data::Plan plan(job_);
+    const plugin::RunView run(plan.sets, plan.schedule.total_steps(),
+                              plan.schedule.steps_per_epoch());
+    if (settings_.model) {
+      noting_problems("model", [&] { check_model(*settings_.model, run); });
+    }
+    for (const config::PluginUse& use : settings_.hooks) {
+      noting_problems(use.table, [&] { check_hook(use, run); });
+    }
+  }
+
+  void check_hook(const config::PluginUse& use, const plugin::RunView& run) {
+    plugin::Instance hook(use, services_, settings_.runtime.threads, run.raw());
+    if (const auto api = hook.api<stoker_hook_api>(); api.check != nullptr) {
+      hook.call(api.check, hook.context());
+    }
+  }
+
+  void check_model(const config::PluginUse& use, const plugin::RunView& run) {
+    plugin::Instance model(use, services_, settings_.runtime.threads, run.raw());
+    const auto api = model.api<stoker_model_api>();
+    if (api.train == nullptr || api.save == nullptr || api.load == nullptr) {
+      throw model.failure(Failure::Kind::input,
+                          "it lacks `train`, `save` or `load`, which every model needs");
+    }
+    if (api.evaluate == nullptr && settings_.sets.size() > 1) {
+      throw model.failure(Failure::Kind::input, "it has no `evaluate`; add one, or remove [data." +
+                                                    settings_.sets.back().name + "]");
+    }
+    const char* const* names = nullptr;
+    if (api.check != nullptr) {
+      model.call(api.check, model.context(), &names);
+    }
+    for (; names != nullptr && *names != nullptr; ++names) {
+      metrics_.push(*names);
+    }
+  }
+
+  link::Child* child_;
+  Value job_;
+  config::Settings settings_;
+  plugin::Services services_;
+  Value metrics_ = Value::list();
+  Value problems_ = Value::list();
+};
+
+}  // namespace
+
+void run_probe(link::Child& child) {
+  while (const std::optional<Value> request = child.channel().wait()) {
+    try {
+      child.channel().send((*request)["type"] == Value("describe")
+                               ? describe_plugins(*request)
+                               : Inspection(child, *request).run());
+    } catch (const std::exception& thrown) {
+      child.channel().send(link::failure_message(as_failure(thrown)));
+    }
+  }
+}
+
+}  // namespace stoker::probe

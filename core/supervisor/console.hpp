@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/value.hpp"
+#include "os/work_queue.hpp"
+
+namespace stoker::supervisor {
+
+// Shows the journal's records on stderr, through a thread: when nobody reads, lines are dropped
+// and the run goes on. On a terminal, progress is one line that is redrawn.
+class Console {
+ public:
+  Console();
+
+  void show(const Value& record);
+  // What a child printed, as it is.
+  void pass_through(std::string_view output);
+  // Clears the progress line, and waits a little for the rest to be written.
+  void finish();
+
+ private:
+  void show_progress(const Value& record);
+  void write_above_progress(std::string_view text);
+  void write(std::string text);
+
+  bool on_terminal_;
+  std::string progress_line_;
+  bool progress_shown_ = false;
+  bool at_line_start_ = true;
+  double next_plain_time_ = 0;
+  double plain_interval_seconds_ = 1;
+  os::WorkQueue queue_{"stoker-console"};
+};
+
+// "valid/loss 0.3412  valid/samples 10000"
+std::string metrics_text(const Value& metrics);
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,99 @@
+#include "train/learner.hpp"
+
+#include "train/plugin_state.hpp"
+
+namespace stoker::train {
+
+Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, unsigned threads,
+                    const stoker_run* run)
+    : instance(use, services, threads, run), api(instance.api<stoker_hook_api>()) {
+  instance.create();
+}
+
+Learner::Learner(const data::Plan& plan, plugin::Services& services)
+    : run_(plan.sets, plan.schedule.total_steps(), plan.schedule.steps_per_epoch()),
+      model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
+      model_api_(model_.api<stoker_model_api>()) {
+  model_.create();
+  for (const config::PluginUse& use : plan.settings.hooks) {
+    hooks_.emplace_back(use, services, plan.settings.runtime.threads, run_.raw());
+  }
+}
+
+void Learner::train(const stoker_batch& batch, BatchReport& report) {
+  model_.call(model_api_.train, model_.object(), &batch, &report);
+  if (report.gradient_finite && !report.tally.sum_of("loss")) {
+    throw model_.failure(Failure::Kind::permanent,
+                         R"(its `train` must report a metric named "loss")");
+  }
+}
+
+void Learner::evaluate(const stoker_batch& batch, BatchReport& report) {
+  model_.call(model_api_.evaluate, model_.object(), &batch, &report);
+}
+
+void Learner::after_batch(const stoker_batch& batch) {
+  for (Hook& hook : hooks_) {
+    if (hook.api.after_batch != nullptr) {
+      hook.instance.call(hook.api.after_batch, hook.instance.object(), &batch);
+    }
+  }
+}
+
+void Learner::after_evaluation(const stoker_set* set, const stoker_clock& clock,
+                               const Value& metrics) {
+  std::deque<stoker_metric> raw;
+  std::vector<const stoker_metric*> pointers;
+  for (const auto& [name, value] : metrics.entries()) {
+    pointers.push_back(
+        &raw.emplace_back(stoker_metric{sizeof(stoker_metric), name.c_str(), value.real()}));
+  }
+  const stoker_evaluation evaluation{sizeof(stoker_evaluation), set, &clock, pointers.size(),
+                                     pointers.data()};
+  for (Hook& hook : hooks_) {
+    if (hook.api.after_evaluation != nullptr) {
+      hook.instance.call(hook.api.after_evaluation, hook.instance.object(), &evaluation);
+    }
+  }
+}
+
+void Learner::after_epoch(const stoker_clock& clock) {
+  for (Hook& hook : hooks_) {
+    if (hook.api.after_epoch != nullptr) {
+      hook.instance.call(hook.api.after_epoch, hook.instance.object(), &clock);
+    }
+  }
+}
+
+void Learner::save(checkpoint::Snapshot& snapshot) {
+  snapshot.files.try_emplace("model");
+  SnapshotWriter model_writer(snapshot, "");
+  model_.call(model_api_.save, model_.object(), &model_writer);
+  for (Hook& hook : hooks_) {
+    if (hook.api.save != nullptr) {
+      SnapshotWriter writer(snapshot, hook.instance.table() + ".");
+      hook.instance.call(hook.api.save, hook.instance.object(), &writer);
+    }
+  }
+}
+
+void Learner::load(const checkpoint::Opened& opened) {
+  CheckpointReader model_reader(opened, "");
+  model_.call(model_api_.load, model_.object(), &model_reader);
+  for (Hook& hook : hooks_) {
+    CheckpointReader reader(opened, hook.instance.table() + ".");
+    if (hook.api.load != nullptr && reader.has_any_group()) {
+      hook.instance.call(hook.api.load, hook.instance.object(), &reader);
+    }
+  }
+}
+
+std::string Learner::numerics() {
+  const char* text = nullptr;
+  if (model_api_.numerics != nullptr) {
+    model_.call(model_api_.numerics, model_.object(), &text);
+  }
+  return text != nullptr ? text : "";
+}
+
+}  // namespace stoker::train

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "checkpoint/store.hpp"
+#include "data/plan.hpp"
+#include "plugin/instance.hpp"
+#include "plugin/shapes.hpp"
+#include "train/tally.hpp"
+
+namespace stoker::train {
+
+// A rank's plugins, the model and the hooks, addressed as one.
+class Learner {
+ public:
+  Learner(const data::Plan& plan, plugin::Services& services);
+
+  const stoker_set* set(std::size_t number) const { return run_.set(number); }
+
+  void train(const stoker_batch& batch, BatchReport& report);
+  void evaluate(const stoker_batch& batch, BatchReport& report);
+
+  void after_batch(const stoker_batch& batch);
+  void after_evaluation(const stoker_set* set, const stoker_clock& clock, const Value& metrics);
+  void after_epoch(const stoker_clock& clock);
+
+  void save(checkpoint::Snapshot& snapshot);
+  void load(const checkpoint::Opened& opened);
+
+  // What the bits of an update depend on, as far as the model is concerned.
+  std::string numerics();
+
+ private:
+  struct Hook {
+    Hook(const config::PluginUse& use, plugin::Services& services, unsigned threads,
+         const stoker_run* run);
+
+    plugin::Instance instance;
+    stoker_hook_api api;
+  };
+
+  plugin::RunView run_;
+  plugin::Instance model_;
+  stoker_model_api model_api_;
+  std::deque<Hook> hooks_;
+};
+
+}  // namespace stoker::train

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/plan.hpp"
+#include "train/tally.hpp"
+
+namespace stoker::train {
+
+// All that the training loop itself must remember to continue exactly, from between any two
+// batches.
+struct LoopState {
+  explicit LoopState(const data::Plan& plan);
+
+  // `hooks` is a checksum of the config's hooks: an early finish holds only while they are the
+  // same.
+  Value to_value(const data::Plan& plan, const std::string& hooks) const;
+  static LoopState from_value(const Value& stored, const data::Plan& plan,
+                              const std::string& hooks);
+
+  data::Cursor cursor;
+  std::vector<Tally> tallies;             // by set: the logging window, and evaluations under way
+  Value step_metrics = Value::table();    // of this step's evaluations; stored beside the rest
+  Value latest_metrics = Value::table();  // of each set's latest evaluation, by set
+  std::uint64_t closed_epochs = 0;
+  std::uint64_t skipped_in_a_row = 0;
+  std::string finish_reason;
+};
+
+}  // namespace stoker::train

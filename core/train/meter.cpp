@@ -1,0 +1,42 @@
+#include "train/meter.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stoker::train {
+
+void Meter::count_step(std::uint64_t samples, const Tally& metrics) {
+  ++steps_;
+  samples_ += samples;
+  metrics_.add(metrics);
+}
+
+bool Meter::is_due(double now) const {
+  constexpr double window_seconds = 0.5;
+  return has_steps() && (!has_reported_ || now - window_start_ >= window_seconds);
+}
+
+Value Meter::report(double now, std::uint64_t step, std::uint64_t epoch,
+                    std::uint64_t total_steps) {
+  const double seconds = std::max(now - std::exchange(window_start_, now), 1e-9);
+  Value record = Value::table({{"type", "progress"},
+                               {"step", step},
+                               {"total_steps", total_steps},
+                               {"epoch", epoch},
+                               {"loss", metrics_.means("train")["train/loss"]},
+                               {"samples_per_s", static_cast<double>(samples_) / seconds},
+                               {"data_wait", std::min(waited_ / seconds, 1.0)}});
+  if (std::exchange(has_reported_, true)) {
+    timed_seconds_ += seconds;
+    timed_steps_ += steps_;
+    record.set("seconds_left", static_cast<double>(total_steps - step) * timed_seconds_ /
+                                   static_cast<double>(timed_steps_));
+  }
+  waited_ = 0;
+  steps_ = 0;
+  samples_ = 0;
+  metrics_.clear();
+  return record;
+}
+
+}  // namespace stoker::train

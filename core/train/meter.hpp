@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/value.hpp"
+#include "train/tally.hpp"
+
+namespace stoker::train {
+
+// Measures the run's pace for "progress" records. None of it is part of a checkpoint.
+class Meter {
+ public:
+  explicit Meter(double now) : window_start_(now) {}
+
+  void count_wait(double seconds) { waited_ += seconds; }
+  void count_step(std::uint64_t samples, const Tally& metrics);
+
+  // The first step is reported at once, and later ones twice a second.
+  bool is_due(double now) const;
+  bool has_steps() const { return steps_ > 0; }
+
+  // Ends the window.
+  Value report(double now, std::uint64_t step, std::uint64_t epoch, std::uint64_t total_steps);
+
+ private:
+  double window_start_;
+  double waited_ = 0;
+  std::uint64_t steps_ = 0;
+  std::uint64_t samples_ = 0;
+  Tally metrics_;
+  bool has_reported_ = false;
+  // Since the first step, which pays for warming up, and with evaluations and saves.
+  double timed_seconds_ = 0;
+  std::uint64_t timed_steps_ = 0;
+};
+
+}  // namespace stoker::train

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/retention.hpp"
+#include "checkpoint/store.hpp"
+#include "config/settings.hpp"
+#include "link/child.hpp"
+#include "os/work_queue.hpp"
+
+namespace stoker::train {
+
+// Writes snapshots on a thread of its own, and removes the checkpoints that they make unwanted.
+class Saver {
+ public:
+  // Reads the manifests in `store`, which must hold nothing newer than the run's position.
+  Saver(link::Child& child, const checkpoint::Store& store,
+        const config::CheckpointSettings& settings);
+
+  // Whether the settings ask for a checkpoint at this step, which had these evaluation metrics.
+  bool is_due(std::uint64_t step, const Value& metrics, double now) const;
+
+  // Returns once a new snapshot may be taken: one may wait while another is written, but no more,
+  // since each is a whole copy of the model.
+  void wait_for_room() const { wait_for_backlog(1); }
+  void save(checkpoint::Snapshot snapshot);
+  void wait_until_written() const { wait_for_backlog(0); }
+
+  void throw_if_failed() const;
+
+  std::optional<checkpoint::Kept> best() const { return retention_.best(); }
+
+ private:
+  void wait_for_backlog(std::size_t most) const;
+  void write(checkpoint::Snapshot& snapshot, const std::vector<std::uint64_t>& unwanted);
+
+  link::Child* child_;
+  checkpoint::Store store_;
+  config::CheckpointSettings settings_;
+  checkpoint::Retention retention_;
+  double last_save_time_;
+  os::WorkQueue queue_{"stoker-saver"};
+};
+
+}  // namespace stoker::train

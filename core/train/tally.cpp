@@ -1,0 +1,81 @@
+#include "train/tally.hpp"
+
+#include <algorithm>
+
+namespace stoker::train {
+
+void Tally::add(std::string_view name, double sum, double weight) {
+  auto total = std::find_if(totals_.begin(), totals_.end(),
+                            [&](const Total& known) { return known.name == name; });
+  if (total == totals_.end()) {
+    total = totals_.insert(total, {std::string(name)});
+  }
+  total->sum += sum;
+  total->weight += weight;
+  total->reported = true;
+}
+
+void Tally::add(const Tally& other) {
+  for (const Total& total : other.totals_) {
+    if (total.reported) {
+      add(total.name, total.sum, total.weight);
+    }
+  }
+}
+
+void Tally::clear() {
+  for (Total& total : totals_) {
+    total.sum = 0;
+    total.weight = 0;
+    total.reported = false;
+  }
+}
+
+std::optional<double> Tally::sum_of(std::string_view name) const {
+  const auto total = std::find_if(totals_.begin(), totals_.end(), [&](const Total& known) {
+    return known.reported && known.name == name;
+  });
+  return total == totals_.end() ? std::nullopt : std::optional(total->sum);
+}
+
+Value Tally::means(const std::string& prefix) const {
+  Value values = Value::table();
+  for (const Total& total : totals_) {
+    if (total.weight != 0) {
+      values.set(prefix + "/" + total.name, total.sum / total.weight);
+    }
+  }
+  return values;
+}
+
+Value Tally::to_value() const {
+  Value stored = Value::table();
+  for (const Total& total : totals_) {
+    stored.set(total.name, Value::table({{"sum", total.sum}, {"weight", total.weight}}));
+  }
+  return stored;
+}
+
+Tally Tally::from_value(const Value& stored) {
+  Tally tally;
+  for (const auto& [name, total] : stored.entries()) {
+    tally.add(name, total["sum"].real(), total["weight"].real());
+  }
+  return tally;
+}
+
+BatchReport::BatchReport() : stoker_report{sizeof(stoker_report), nullptr, nullptr} {
+  add = [](stoker_report* self, const char* name, double sum, double weight) noexcept {
+    static_cast<BatchReport*>(self)->tally.add(name, sum, weight);
+  };
+  not_finite = [](stoker_report* self) {
+    static_cast<BatchReport*>(self)->gradient_finite = false;
+  };
+}
+
+void BatchReport::clear() {
+  tally.clear();
+  gradient_finite = true;
+}
+
+}  // namespace stoker::train

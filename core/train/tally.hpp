@@ -1,0 +1,50 @@
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.hpp"
+
+namespace stoker::train {
+
+// Sums and weights of metrics, over a batch, a logging window or a set.
+class Tally {
+ public:
+  void add(std::string_view name, double sum, double weight);
+  void add(const Tally& other);
+  // Keeps the names, so that a steady run allocates nothing.
+  void clear();
+
+  // Nothing if it wasn't reported.
+  std::optional<double> sum_of(std::string_view name) const;
+  // By "PREFIX/name". A metric without weight has no mean, and is left out.
+  Value means(const std::string& prefix) const;
+
+  Value to_value() const;
+  static Tally from_value(const Value& stored);
+
+ private:
+  struct Total {
+    std::string name;
+    double sum = 0;
+    double weight = 0;
+    bool reported = false;
+  };
+
+  std::vector<Total> totals_;
+};
+
+// What a model says about one batch.
+struct BatchReport : stoker_report {
+  BatchReport();
+  void clear();
+
+  Tally tally;
+  bool gradient_finite = true;
+};
+
+}  // namespace stoker::train

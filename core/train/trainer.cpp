@@ -1,0 +1,351 @@
+#include "train/trainer.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "os/clock.hpp"
+
+namespace stoker::train {
+namespace {
+
+// Sending each step's record by itself would wake two threads of the supervisor a step.
+constexpr double flush_interval_seconds = 0.05;
+
+std::string first_samples(std::span<const std::uint64_t> indices) {
+  constexpr std::size_t most_shown = 8;
+  std::vector<std::string> shown;
+  for (const std::uint64_t index : indices.first(std::min(indices.size(), most_shown))) {
+    shown.push_back(std::to_string(index));
+  }
+  return join(shown, ", ") + (indices.size() > most_shown ? ", ... (all are in events.jsonl)" : "");
+}
+
+// Workers are recorded only so that a resume can reuse their number.
+void warn_if_inexact(link::Child& child, const Value& before, const Value& now) {
+  for (const auto& [name, value] : now.entries()) {
+    if (name != "workers" && before[name] != value) {
+      child.record(link::log_record(
+          "warning",
+          fmt::format("the checkpoint was made with {0} = {1}, and this run has {2}: "
+                      "it continues, but no longer bit for bit as an undisturbed run would",
+                      name, to_json(before[name]), to_json(value))));
+    }
+  }
+}
+
+}  // namespace
+
+Trainer::Trainer(link::Child& child)
+    : child_(&child),
+      board_(&child.board()),
+      plan_(child.job()),
+      services_(child, board_->rank, child.job(), plugin::Cache::Role::reader),
+      store_(child.job()["checkpoints"].text()),
+      feed_(plan_, services_),
+      state_(plan_),
+      step_key_(plugin::stream_key(plan_.settings.seed, "steps")),
+      conditions_(child.job()["conditions"]) {
+  const std::optional<checkpoint::Opened> opened = open_checkpoint();
+  // The loaders get going while the model is being made.
+  feed_.start_from(state_.cursor);
+  learner_.emplace(plan_, services_);
+  conditions_.set("numerics", learner_->numerics());
+  if (opened) {
+    restore(*opened);
+  }
+  if (child.job()["attempt"].count() > 1) {
+    child.record(Value::table({{"type", "rewind"}, {"step", state_.cursor.step}}));
+  }
+  saver_.emplace(child, store_, plan_.settings.checkpoint);
+  child.channel().flush();
+}
+
+std::optional<checkpoint::Opened> Trainer::open_checkpoint() {
+  store_.sweep();
+  auto opened = store_.open_newest(
+      [&](const std::string& text) { child_->record(link::log_record("warning", text)); },
+      [&] { board_->rank.advance(); });
+  if (opened) {
+    state_ = LoopState::from_value(opened->manifest["loop"], plan_, child_->job()["hooks"].text());
+    state_.step_metrics = opened->manifest["metrics"];
+  }
+  board_->step = state_.cursor.step;
+  board_->epoch = plan_.schedule.epoch_of(state_.cursor.step);
+  return opened;
+}
+
+void Trainer::restore(const checkpoint::Opened& opened) {
+  learner_->load(opened);
+  child_->record(link::log_record("info", "resuming from " + store_.path_of(opened.step).string()));
+  warn_if_inexact(*child_, opened.manifest["conditions"], conditions_);
+  unsaved_ = false;
+}
+
+Value Trainer::run() {
+  try {
+    loop();
+    if (unsaved_) {
+      save();
+    }
+  } catch (const std::exception&) {
+    // A snapshot from before the failure is a good one, and worth waiting for.
+    child_->channel().flush();
+    saver_->wait_until_written();
+    throw;
+  }
+  saver_->wait_until_written();
+  return outcome();
+}
+
+void Trainer::loop() {
+  meter_ = Meter(os::steady_seconds());
+  while (const std::optional<data::Work> work = plan_.schedule.next(state_.cursor)) {
+    const data::BatchView* view = board_->stop_signal == 0 ? take_batch(*work) : nullptr;
+    if (view == nullptr) {
+      return;
+    }
+    consume(*work, *view);
+    feed_.release();
+    finish_if_asked();
+    if (!plan_.schedule.evaluation_pending(state_.cursor)) {
+      close_step();
+    }
+    const double now = os::steady_seconds();
+    if (meter_.is_due(now)) {
+      report_progress(now);
+    }
+    if (now - last_flush_time_ >= flush_interval_seconds) {
+      child_->channel().flush();
+      last_flush_time_ = now;
+      saver_->throw_if_failed();
+    }
+  }
+}
+
+const data::BatchView* Trainer::take_batch(const data::Work& work) {
+  const double before = os::steady_seconds();
+  try {
+    const data::BatchView* view = feed_.take(work);
+    meter_.count_wait(os::steady_seconds() - before);
+    return view;
+  } catch (const Failure&) {
+    // The model hasn't seen the bad batch, so everything up to it can be kept.
+    if (unsaved_ && state_.cursor.step > 0) {
+      save();
+    }
+    throw;
+  }
+}
+
+stoker_clock Trainer::clock_at(std::uint64_t step) const {
+  return {sizeof(stoker_clock), step, plan_.schedule.epoch_of(step)};
+}
+
+void Trainer::consume(const data::Work& work, const data::BatchView& view) {
+  const stoker_clock clock = clock_at(work.step);
+  const stoker_batch batch{.size = sizeof(stoker_batch),
+                           .set = learner_->set(work.set),
+                           .clock = &clock,
+                           .rows = work.rows,
+                           .first_row = 0,
+                           .global_rows = work.rows,
+                           .indices = view.indices().data(),
+                           .column_count = view.columns().size(),
+                           .columns = view.columns().data(),
+                           .random_key = stoker_random_derive(step_key_, work.step),
+                           .stream = nullptr};
+  report_.clear();
+  unsaved_ = true;
+  if (work.set == data::training_set) {
+    train_on(batch);
+  } else {
+    evaluate_on(work, batch);
+  }
+  data::Schedule::advance(state_.cursor, work);
+  if (work.set == data::training_set && work.step % plan_.settings.log_every == 0) {
+    log_window();
+  }
+}
+
+void Trainer::train_on(const stoker_batch& batch) {
+  board_->rank.enter(link::Phase::training);
+  learner_->train(batch, report_);
+  board_->has_stepped = true;
+  if (report_.gradient_finite && std::isfinite(report_.tally.sum_of("loss").value_or(0))) {
+    state_.skipped_in_a_row = 0;
+    state_.tallies[data::training_set].add(report_.tally);
+  } else {
+    handle_non_finite(batch);
+    report_.clear();
+  }
+  board_->step = batch.clock->step;
+  board_->epoch = batch.clock->epoch;
+  state_.step_metrics = Value::table();
+  meter_.count_step(batch.rows, report_.tally);
+  learner_->after_batch(batch);
+}
+
+void Trainer::handle_non_finite(const stoker_batch& batch) {
+  const std::span<const std::uint64_t> samples(batch.indices, batch.rows);
+  const double loss = report_.tally.sum_of("loss").value_or(0);
+  const std::uint64_t allowed = plan_.settings.max_skipped_steps;
+  const bool skip = ++state_.skipped_in_a_row <= allowed;
+  child_->record(Value::table({{"type", "nonfinite"},
+                               {"step", batch.clock->step},
+                               {"skipped", skip},
+                               {"samples", Value::list_of(samples)}}));
+
+  const std::string files = join(plan_.sets[data::training_set].sources(), " and ");
+  const std::string what =
+      fmt::format("the {} at step {}, on the samples {}{}",
+                  std::isfinite(loss) ? "gradient is not finite" : "loss is " + number_text(loss),
+                  batch.clock->step, first_samples(samples), files.empty() ? "" : " of " + files);
+  if (skip) {
+    child_->record(link::log_record("warning", what + "; the update is skipped"));
+    return;
+  }
+  throw failed(fmt::format(
+      "{}; lower the learning rate, or check those samples{}", what,
+      allowed == 0
+          ? R"(, or set train.on_nonfinite = "skip")"
+          : fmt::format(" ({} before it were skipped, as many as train.max_skipped_steps allows)",
+                        allowed)));
+}
+
+void Trainer::evaluate_on(const data::Work& work, const stoker_batch& batch) {
+  board_->rank.enter(link::Phase::evaluating);
+  Tally& tally = state_.tallies[work.set];
+  if (work.position == 0) {
+    tally.clear();
+  }
+  learner_->evaluate(batch, report_);
+  tally.add(report_.tally);
+  learner_->after_batch(batch);
+  if (!work.ends_pass) {
+    return;
+  }
+
+  const std::string& set = plan_.sets[work.set].name;
+  Value metrics = tally.means(set);
+  metrics.set(set + "/samples", work.position + work.rows);
+  child_->record(Value::table({{"type", "metrics"},
+                               {"step", work.step},
+                               {"epoch", batch.clock->epoch},
+                               {"set", set},
+                               {"values", metrics}}));
+  for (const auto& [name, value] : metrics.entries()) {
+    state_.step_metrics.set(name, value);
+  }
+  state_.latest_metrics.set(set, metrics);
+  learner_->after_evaluation(batch.set, *batch.clock, metrics);
+}
+
+void Trainer::finish_if_asked() {
+  if (services_.finish_reason && !plan_.schedule.at_last_step(state_.cursor)) {
+    state_.finish_reason = *services_.finish_reason;
+    state_.cursor.finishing = true;
+    // Sets that weren't due now are.
+    feed_.start_from(state_.cursor);
+  }
+}
+
+void Trainer::close_step() {
+  const stoker_clock clock = clock_at(state_.cursor.step);
+  if (clock.step % plan_.schedule.steps_per_epoch() == 0 && clock.epoch > state_.closed_epochs) {
+    state_.closed_epochs = clock.epoch;
+    learner_->after_epoch(clock);
+    finish_if_asked();
+    if (plan_.schedule.evaluation_pending(state_.cursor)) {
+      return;
+    }
+  }
+  const double now = os::steady_seconds();
+  if (plan_.schedule.at_last_step(state_.cursor)) {
+    log_window();
+    report_progress(now);
+  }
+  if (saver_->is_due(clock.step, state_.step_metrics, now)) {
+    save();
+  }
+  check_best_metric();
+}
+
+// For a model that doesn't declare its metrics, this is the first chance.
+void Trainer::check_best_metric() {
+  const std::string& wanted = plan_.settings.checkpoint.best_metric;
+  const Value& reported = state_.step_metrics;
+  if (reported.entries().empty() ||
+      !reported.has(wanted.substr(0, wanted.find('/')) + "/samples") || reported.has(wanted)) {
+    return;
+  }
+  save();
+  throw bad_input(fmt::format(
+      R"(checkpoint.best.metric is "{}", but the evaluation gave only {}; resume with one of those)",
+      wanted, to_json(reported)));
+}
+
+void Trainer::log_window() {
+  Tally& window = state_.tallies[data::training_set];
+  const Value metrics = window.means("train");
+  window.clear();
+  if (!metrics.entries().empty()) {
+    const stoker_clock clock = clock_at(state_.cursor.step);
+    child_->record(Value::table({{"type", "metrics"},
+                                 {"step", clock.step},
+                                 {"epoch", clock.epoch},
+                                 {"set", "train"},
+                                 {"values", metrics}}));
+  }
+}
+
+void Trainer::report_progress(double now) {
+  if (meter_.has_steps()) {
+    const stoker_clock clock = clock_at(state_.cursor.step);
+    child_->record(meter_.report(now, clock.step, clock.epoch, plan_.schedule.total_steps()));
+  }
+}
+
+void Trainer::save() {
+  saver_->wait_for_room();
+  board_->rank.enter(link::Phase::saving);
+  checkpoint::Snapshot snapshot;
+  snapshot.step = state_.cursor.step;
+  learner_->save(snapshot);
+  snapshot.manifest =
+      Value::table({{"stoker", version()},
+                    {"metrics", state_.step_metrics},
+                    {"fixed", child_->job()["fixed"]},
+                    {"data", child_->job()["data"]},
+                    {"conditions", conditions_},
+                    {"loop", state_.to_value(plan_, child_->job()["hooks"].text())}});
+  saver_->save(std::move(snapshot));
+  unsaved_ = false;
+}
+
+Value Trainer::outcome() const {
+  const bool completed = !plan_.schedule.next(state_.cursor);
+  Value result =
+      Value::table({{"metrics", Value::table()},
+                    {"checkpoint", store_.path_of(state_.cursor.step).filename().string()}});
+  for (const auto& set : state_.latest_metrics.entries()) {
+    for (const auto& [name, value] : set.value.entries()) {
+      result.slot("metrics").set(name, value);
+    }
+  }
+  if (const std::optional<checkpoint::Kept> best = saver_->best()) {
+    result.set("best", Value::table({{"checkpoint", store_.path_of(best->step).filename().string()},
+                                     {"step", best->step},
+                                     {"metric", plan_.settings.checkpoint.best_metric},
+                                     {"value", best->score.value_or(0)}}));
+  }
+  return Value::table({{"type", "finished"},
+                       {"signal", completed ? 0 : board_->stop_signal.load()},
+                       {"reason", completed ? state_.finish_reason : ""},
+                       {"result", result}});
+}
+
+}  // namespace stoker::train

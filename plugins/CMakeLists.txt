@@ -1,0 +1,22 @@
+# A plugin's parts are a library apart from its entry point, so that the tests can link them too.
+
+add_library(idx_parts STATIC datasets/idx/array.cpp datasets/idx/classes.cpp datasets/idx/file_bytes.cpp)
+target_link_libraries(idx_parts PUBLIC stoker_abi fmt::fmt PRIVATE PkgConfig::deflate)
+stoker_add_plugin(idx SOURCES datasets/idx/idx.cpp LIBRARIES idx_parts PkgConfig::xxhash)
+
+stoker_add_plugin(synthetic SOURCES datasets/synthetic/synthetic.cpp)
+
+add_library(mlp_parts STATIC
+  models/mlp/fit.cpp
+  models/mlp/inputs.cpp
+  models/mlp/kernels.cpp
+  models/mlp/network.cpp
+  models/mlp/optimizer.cpp
+  models/mlp/team.cpp)
+target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas Threads::Threads)
+# Without these two, square roots and comparisons keep the loops scalar. Neither changes a result.
+set_source_files_properties(models/mlp/kernels.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+stoker_add_plugin(mlp SOURCES models/mlp/mlp.cpp LIBRARIES mlp_parts)
+
+stoker_add_plugin(early_stopping SOURCES hooks/early_stopping/early_stopping.cpp LIBRARIES fmt::fmt)

@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <stoker/plugin.hpp>
+
+#include "array.hpp"
+#include "classes.hpp"
+#include "file_bytes.hpp"
+
+namespace idx {
+namespace {
+
+struct Source {
+  std::string path;
+  FileBytes file;
+  Array array;
+
+  Source(const stoker::Context& context, const char* option)
+      : path(context.options.get<std::string>(option)),
+        file(path, option, context.host),
+        array(file.bytes(), path, option) {}
+
+  // Of the decompressed bytes, so that a gzipped copy is the same data.
+  std::uint64_t hash() const { return XXH3_64bits(file.bytes().data(), file.bytes().size()); }
+};
+
+class Idx {
+ public:
+  static constexpr const char* help =
+      "Images and labels in the IDX format of MNIST, plain or gzipped, as the fields x and y.";
+
+  static stoker::OptionList options() {
+    using stoker::Option;
+    return {
+        Option::path("images", "The inputs, with the samples along the first axis.")
+            .required()
+            .resumable(),
+        Option::path("labels", "One class number, or any targets, for each sample.")
+            .required()
+            .resumable(),
+        Option::integer("classes",
+                        "Labels must be below this; by default it follows from the highest. With 0 "
+                        "they are plain numbers.")
+            .at_least(0),
+    };
+  }
+
+  explicit Idx(const stoker::Context& context)
+      : images_(context, "images"), labels_(context, "labels") {
+    if (images_.array.sample_shape().empty()) {
+      throw stoker::BadInput(fmt::format("{} holds one number a sample, as a file of labels does; "
+                                         "are images and labels swapped?",
+                                         images_.path),
+                             "images");
+    }
+    if (labels_.array.sample_shape().size() > 1 && labels_.array.dtype().code != kDLFloat &&
+        context.options.get("classes", -1) != 0) {
+      throw stoker::BadInput(
+          fmt::format("{} holds images of {}, not labels; give the labels' file or, for such "
+                      "targets, set classes = 0",
+                      labels_.path, stoker::shape_text(labels_.array.sample_shape())),
+          "labels");
+    }
+    if (images_.array.samples() != labels_.array.samples()) {
+      throw stoker::BadInput(
+          fmt::format("{} has {} labels, but {} has {} images; give two files that belong together",
+                      labels_.path, labels_.array.samples(), images_.path, images_.array.samples()),
+          "labels");
+    }
+    const auto stated = context.options.has("classes")
+                            ? std::optional(context.options.get<std::int64_t>("classes"))
+                            : std::nullopt;
+    if (labels_.array.holds_labels() && stated != 0) {
+      classes_ = count_classes(labels_.array, labels_.path, stated);
+    }
+  }
+
+  stoker::Fields fields() const {
+    const Array& labels = labels_.array;
+    return {{"x", images_.array.dtype(), images_.array.sample_shape(), 0, images_.path},
+            {"y", labels.holds_labels() ? stoker::i64 : labels.dtype(), labels.sample_shape(),
+             classes_, labels_.path}};
+  }
+
+  std::uint64_t size() const { return images_.array.samples(); }
+
+  void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
+    images_.array.copy_sample(index, out.field_bytes(0));
+    if (labels_.array.holds_labels()) {
+      out.field<std::int64_t>(1)[0] = labels_.array.label(index);
+    } else {
+      labels_.array.copy_sample(index, out.field_bytes(1));
+    }
+  }
+
+  std::string fingerprint() const {
+    return fmt::format("{:016x}-{:016x}", images_.hash(), labels_.hash());
+  }
+
+ private:
+  Source images_;
+  Source labels_;
+  std::int64_t classes_ = 0;
+};
+
+}  // namespace
+}  // namespace idx
+
+STOKER_DATASET("idx", idx::Idx)

@@ -1,0 +1,118 @@
+#include "kernels.hpp"
+
+#include <array>
+#include <cmath>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+// Clang before 15 doesn't export a cloned function under its plain name.
+#if defined(__x86_64__) && !(defined(__clang__) && __clang_major__ < 15)
+#define MLP_VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define MLP_VECTORISED
+#endif
+
+namespace mlp {
+namespace {
+
+#if defined(__x86_64__)
+constexpr std::uint64_t flush_bits = 0x8040;  // FTZ and DAZ of MXCSR
+std::uint64_t float_mode() { return _mm_getcsr(); }
+void set_float_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#elif defined(__aarch64__)
+constexpr std::uint64_t flush_bits = 1U << 24U;  // FZ of FPCR
+std::uint64_t float_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+constexpr std::uint64_t flush_bits = 0;
+std::uint64_t float_mode() { return 0; }
+void set_float_mode(std::uint64_t /*mode*/) {}
+#endif
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : mode_before_(float_mode()) {
+  set_float_mode(mode_before_ | flush_bits);
+}
+FlushDenormals::~FlushDenormals() { set_float_mode(mode_before_); }
+
+MLP_VECTORISED void scale_bytes(const std::uint8_t* __restrict bytes, float* __restrict out,
+                                std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    out[at] = static_cast<float>(bytes[at]) * (1.0F / 255);
+  }
+}
+
+MLP_VECTORISED void add_to(float* __restrict sums, const float* __restrict values,
+                           std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    sums[at] += values[at];
+  }
+}
+
+MLP_VECTORISED void add_bias_and_rectify(float* __restrict values, const float* __restrict bias,
+                                         std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    const float value = values[at] + bias[at];
+    values[at] = value < 0 ? 0 : value;
+  }
+}
+
+MLP_VECTORISED void mask_gradient(float* __restrict gradient, const float* __restrict outputs,
+                                  float scale, std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    const float scaled = gradient[at] * scale;
+    gradient[at] = outputs[at] > 0 ? scaled : 0;
+  }
+}
+
+MLP_VECTORISED double sum_of_squares(const float* values, std::size_t count) {
+  std::array<float, 32> lanes{};
+  std::size_t at = 0;
+  for (; at + lanes.size() <= count; at += lanes.size()) {
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+      lanes[lane] += values[at + lane] * values[at + lane];
+    }
+  }
+  double sum = 0;
+  for (; at < count; ++at) {
+    sum += static_cast<double>(values[at] * values[at]);
+  }
+  for (const float lane : lanes) {
+    sum += static_cast<double>(lane);
+  }
+  return sum;
+}
+
+MLP_VECTORISED void adam_update(const AdamStep& step, float* __restrict weights,
+                                const float* __restrict gradient, float* __restrict mean,
+                                float* __restrict variance, std::size_t count) {
+  const AdamStep local = step;
+  for (std::size_t at = 0; at < count; ++at) {
+    const float slope = gradient[at] * local.gradient_scale;
+    mean[at] = local.beta1 * mean[at] + local.rest1 * slope;
+    variance[at] = local.beta2 * variance[at] + local.rest2 * slope * slope;
+    weights[at] = weights[at] * local.decay -
+                  local.step_size * mean[at] /
+                      (std::sqrt(variance[at]) * local.variance_scale + local.epsilon);
+  }
+}
+
+MLP_VECTORISED void sgd_update(const SgdStep& step, float* __restrict weights,
+                               const float* __restrict gradient, float* __restrict velocity,
+                               std::size_t count) {
+  const SgdStep local = step;
+  for (std::size_t at = 0; at < count; ++at) {
+    velocity[at] = local.momentum * velocity[at] +
+                   (gradient[at] * local.gradient_scale + local.weight_decay * weights[at]);
+    weights[at] -= local.learning_rate * velocity[at];
+  }
+}
+
+}  // namespace mlp

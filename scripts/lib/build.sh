@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Building, and Python environments under build/. Sourced, not run.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# shellcheck source=scripts/lib/packages.sh
+source "$root/scripts/lib/packages.sh"
+
+# configure PRESET PURPOSES [CMAKE_OPTION ...]; quiet unless it fails.
+configure() {
+  local preset=$1 purposes=$2 output
+  shift 2
+  if ! output=$(cmake -S "$root" --preset "$preset" "$@" 2>&1); then
+    say "$output"
+    list_requirements "$purposes"
+    return 1
+  fi
+}
+
+# compile FOLDER [TARGET]
+compile() { cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}" >&2; }
+
+# python_environment NAME: makes build/venv/NAME hold the dependency group NAME of pyproject.toml.
+python_environment() {
+  local folder=$root/build/venv/$1 wanted
+  wanted=$(python3 -c 'import sys, tomllib
+print(*tomllib.load(open(sys.argv[1], "rb"))["dependency-groups"][sys.argv[2]], sep="\n")' \
+    "$root/pyproject.toml" "$1")
+  if [[ -x $folder/bin/python && -f $folder/installed.txt && $(<"$folder/installed.txt") == "$wanted" ]]; then
+    return 0
+  fi
+  say "Installing into $folder: ${wanted//$'\n'/ }"
+  python3 -m venv --clear "$folder"
+  "$folder/bin/python" -m pip install --quiet --requirement <(printf '%s\n' "$wanted") >&2
+  printf '%s\n' "$wanted" >"$folder/installed.txt"
+}
