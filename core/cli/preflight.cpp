@@ -136,13 +136,14 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
     job.slot("data").set(
         set.name, Value::table({{"contents", set.text()}, {"fingerprint", set.fingerprint}}));
   }
-  Value hooks = Value::table();
+  Value tables;
   for (const config::Setting& setting : config.settings()) {
-    if (!setting.table.empty() && setting.table.front() == "hooks" && !setting.option.secret) {
-      hooks.set(setting.key(), setting.value);
-    }
+    tables.slot(config::dotted(setting.table))
+        .push(setting.option.secret ? Value() : setting.value);
   }
-  job.set("hooks", checksum(to_json(hooks)));
+  for (const auto& [table, values] : tables.entries()) {
+    job.slot("checksums").set(table, checksum(to_json(values)));
+  }
   job.set("conditions",
           Value::table(
               {{"ranks", config.value("runtime.ranks")},

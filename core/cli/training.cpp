@@ -71,12 +71,12 @@ std::vector<std::string> notices_about(const RunFolder& folder, const journal::W
     notices.push_back(
         fmt::format("{} was missing or damaged, and is written anew", folder.summary().string()));
   }
-  if (writer.dropped_bytes() > 0) {
+  if (writer.tail().dropped_bytes > 0) {
     notices.push_back(fmt::format("the journal {} ended in a torn record, whose {} are dropped",
                                   folder.events().string(),
-                                  counted(writer.dropped_bytes(), "byte")));
+                                  counted(writer.tail().dropped_bytes, "byte")));
   }
-  if (writer.last_seq() < manifest["journal_seq"].count_or(0)) {
+  if (writer.tail().seq < manifest["journal_seq"].count_or(0)) {
     notices.push_back(
         fmt::format("the journal {} was cut short: training is unaffected, but metrics from before "
                     "step {} may be missing",
@@ -114,7 +114,7 @@ class FolderRun {
     os::make_folders(folder_.checkpoints());
     os::make_folders(folder_.logs());
     journal::Writer writer(folder_.events());
-    standing_ = {.attempt = std::max<std::uint64_t>(writer.last_attempt(), continuing ? 1 : 0),
+    standing_ = {.attempt = std::max<std::uint64_t>(writer.tail().attempt, continuing ? 1 : 0),
                  .step = status["step"].count_or(0),
                  .epoch = status["epoch"].count_or(0),
                  .total_steps = prepared_.total_steps,

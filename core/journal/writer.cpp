@@ -8,39 +8,35 @@
 
 namespace stoker::journal {
 
+std::string record_line(std::uint64_t seq, std::uint64_t attempt, const Value& body) {
+  Value record = Value::table({{"seq", seq}, {"time", os::unix_seconds()}, {"attempt", attempt}});
+  for (const auto& [key, value] : body.entries()) {
+    record.set(key, value);
+  }
+  return to_sealed_json(record) + "\n";
+}
+
 Writer::Writer(const os::Path& path) : file_(path, O_WRONLY | O_CREAT | O_APPEND) {
   // Only the end is read, so that a long run resumes as fast as a short one.
   Reader reader(path);
-  for (std::uint64_t window = 16384; last_seq_ == 0; window *= 4) {
+  for (std::uint64_t window = 16384; tail_.seq == 0; window *= 4) {
     reader.skip_to_last(window);
     while (const auto record = reader.next()) {
-      last_seq_ = (*record)["seq"].count();
-      last_attempt_ = (*record)["attempt"].count();
+      tail_.seq = (*record)["seq"].count();
+      tail_.attempt = (*record)["attempt"].count();
     }
     if (window >= reader.file_bytes()) {
       break;
     }
   }
   whole_bytes_ = reader.whole_bytes();
-  dropped_bytes_ = reader.file_bytes() - whole_bytes_;
-  if (dropped_bytes_ > 0) {
+  tail_.dropped_bytes = reader.file_bytes() - whole_bytes_;
+  if (tail_.dropped_bytes > 0) {
     file_.truncate(whole_bytes_);
   }
 }
 
-void Writer::append(std::uint64_t attempt, const Value& body) {
-  last_attempt_ = attempt;
-  Value record =
-      Value::table({{"seq", ++last_seq_}, {"time", os::unix_seconds()}, {"attempt", attempt}});
-  for (const auto& [key, value] : body.entries()) {
-    record.set(key, value);
-  }
-  pending_ += to_sealed_json(record);
-  pending_ += '\n';
-}
-
-void Writer::flush() {
-  const std::string lines = std::exchange(pending_, {});
+void Writer::append(std::string_view lines) {
   try {
     file_.write(lines);
   } catch (const Failure&) {
@@ -49,11 +45,6 @@ void Writer::flush() {
     throw;
   }
   whole_bytes_ += lines.size();
-}
-
-void Writer::sync() {
-  flush();
-  file_.sync();
 }
 
 }  // namespace stoker::journal

@@ -2,37 +2,40 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "base/value.hpp"
 #include "os/files.hpp"
 
 namespace stoker::journal {
 
+// `body` starts with "type", and may have its own "time".
+std::string record_line(std::uint64_t seq, std::uint64_t attempt, const Value& body);
+
 // Appends to a journal, new or old. Only the holder of the run's lock may have one.
 class Writer {
  public:
+  // How the journal ended when it was opened.
+  struct Tail {
+    std::uint64_t seq = 0;  // of the last record; 0 if there is none
+    std::uint64_t attempt = 0;
+    std::uint64_t dropped_bytes = 0;
+  };
+
   // Drops a torn last line, after which nothing appended could be read.
   explicit Writer(const os::Path& path);
 
-  std::uint64_t dropped_bytes() const { return dropped_bytes_; }
-  // Of the last record written, by any process; 0 if there is none.
-  std::uint64_t last_seq() const { return last_seq_; }
-  std::uint64_t last_attempt() const { return last_attempt_; }
+  const Tail& tail() const { return tail_; }
 
-  // `body` starts with "type", and may have its own "time". It is buffered until flush().
-  void append(std::uint64_t attempt, const Value& body);
-  void flush();
-  void sync();
-  // Whether a failed flush() has lost records.
+  void append(std::string_view lines);
+  void sync() const { file_.sync(); }
+  // Whether a failed append() has lost records.
   bool incomplete() const { return incomplete_; }
 
  private:
   os::File file_;
-  std::string pending_;
+  Tail tail_;
   std::uint64_t whole_bytes_ = 0;
-  std::uint64_t dropped_bytes_ = 0;
-  std::uint64_t last_seq_ = 0;
-  std::uint64_t last_attempt_ = 0;
   bool incomplete_ = false;
 };
 

@@ -14,14 +14,20 @@ namespace {
 
 using FrameLength = std::uint32_t;
 
+constexpr std::size_t most_queued_bytes = 32768;
+
 }  // namespace
 
 void Channel::queue(const Value& message) {
   const std::string packed = pack(message);
   const auto length = static_cast<FrameLength>(packed.size());
-  const std::scoped_lock lock(sending_);
+  std::unique_lock lock(sending_);
   outgoing_.append(reinterpret_cast<const char*>(&length), sizeof(length));
   outgoing_ += packed;
+  if (outgoing_.size() >= most_queued_bytes) {
+    lock.unlock();
+    flush();
+  }
 }
 
 void Channel::flush() {

@@ -60,7 +60,7 @@ void Instance::offer_services(unsigned threads) {
     return mapped != STOKER_OK ? mapped : built;
   };
   host_.finish_early = [](const stoker_host* self, const char* reason) noexcept {
-    owner_of(self).services_->finish_reason = fmt::format("{}: {}", self->table, reason);
+    owner_of(self).services_->early_finish = {self->table, reason};
   };
 }
 

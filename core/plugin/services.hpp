@@ -13,6 +13,11 @@ namespace stoker::plugin {
 // labels.
 std::uint64_t stream_key(std::uint64_t seed, const std::string& label);
 
+struct EarlyFinish {
+  std::string table;  // of the plugin that asked
+  std::string reason;
+};
+
 // What one process offers to all of its plugins.
 struct Services {
   // `job` has "config", "libraries" and, for a reader of the cache, "cache".
@@ -24,7 +29,7 @@ struct Services {
   std::uint64_t seed;
   Cache cache;
   bool muted = false;  // while repeating what the probe has said already
-  std::optional<std::string> finish_reason;
+  std::optional<EarlyFinish> early_finish;
 };
 
 }  // namespace stoker::plugin

@@ -7,9 +7,9 @@
 namespace stoker::supervisor {
 namespace {
 
-// The queue's weights are rough bytes of memory.
-constexpr std::size_t record_weight = 1024;
-constexpr std::size_t full_weight = 16U << 20U;
+// The queue's weights are bytes of memory.
+constexpr std::size_t job_weight = 256;
+constexpr std::size_t full_weight = 4U << 20U;
 
 }  // namespace
 
@@ -21,39 +21,35 @@ struct Recorder::Files {
 };
 
 Recorder::Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer)
-    : files_(new Files{std::move(folder), std::move(lock), std::move(writer), {}}) {}
+    : last_seq_(writer.tail().seq),
+      files_(new Files{std::move(folder), std::move(lock), std::move(writer), {}}) {}
 
 int Recorder::lock_fd() const { return files_->lock.fd().get(); }
 
-void Recorder::record(std::uint64_t attempt, Value body) {
-  gathered_.emplace_back(attempt, std::move(body));
+void Recorder::record(std::uint64_t attempt, const Value& body) {
+  gathered_ += journal::record_line(++last_seq_, attempt, body);
 }
 
 void Recorder::commit() {
-  if (const std::size_t count = gathered_.size(); count > 0) {
+  if (const std::size_t bytes = gathered_.size(); bytes > 0) {
     queue_.post(
-        [files = files_, records = std::exchange(gathered_, {})] {
-          for (const auto& [attempt, body] : records) {
-            files->writer.append(attempt, body);
-          }
-          files->writer.flush();
-        },
-        count * record_weight);
+        [files = files_, lines = std::exchange(gathered_, {})] { files->writer.append(lines); },
+        bytes + job_weight);
   }
 }
 
 void Recorder::sync_for(std::shared_ptr<link::Channel> asker) {
   commit();
-  queue_.post([files = files_, asker = std::move(asker)] {
+  queue_.post([files = files_, asker = std::move(asker), seq = last_seq_] {
     files->writer.sync();
     if (!files->writer.incomplete()) {
-      asker->send(Value::table({{"type", "synced"}, {"seq", files->writer.last_seq()}}));
+      asker->send(Value::table({{"type", "synced"}, {"seq", seq}}));
     }
   });
 }
 
 void Recorder::append_output(const std::string& process, std::string output) {
-  const std::size_t weight = output.size() + record_weight;
+  const std::size_t weight = output.size() + job_weight;
   queue_.post(
       [files = files_, process, output = std::move(output)] {
         const os::Path path = files->folder.logs() / (process + ".log");
@@ -65,12 +61,10 @@ void Recorder::append_output(const std::string& process, std::string output) {
 
 void Recorder::publish(Value status) {
   queue_.post([files = files_, status = std::move(status)] { files->lock.publish(status); },
-              record_weight);
+              job_weight);
 }
 
-bool Recorder::is_full() const {
-  return queue_.backlog() + gathered_.size() * record_weight >= full_weight;
-}
+bool Recorder::is_full() const { return queue_.backlog() + gathered_.size() >= full_weight; }
 
 bool Recorder::finish(std::function<void()> tidy, Value summary, double timeout_seconds) {
   // First, since on a full disk it frees the room for the rest.

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "journal/run_folder.hpp"
 #include "journal/writer.hpp"
@@ -22,7 +21,7 @@ class Recorder {
   int lock_fd() const;
 
   // Gathered until commit(), so that the thread wakes once for many.
-  void record(std::uint64_t attempt, Value body);
+  void record(std::uint64_t attempt, const Value& body);
   void commit();
 
   // Answers {"type": "synced", "seq"} once all so far is on disk.
@@ -41,8 +40,9 @@ class Recorder {
  private:
   struct Files;
 
+  std::uint64_t last_seq_;
   std::shared_ptr<Files> files_;
-  std::vector<std::pair<std::uint64_t, Value>> gathered_;
+  std::string gathered_;
   os::WorkQueue queue_{"stoker-journal"};
 };
 

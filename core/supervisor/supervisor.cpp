@@ -196,16 +196,16 @@ void Supervisor::read_from(Member& member, bool to_the_end) {
       recorder_->append_output(member.log_name(), output);
     }
   }
-  for (int reads = 0; may_read(reads, 4096); ++reads) {
+  for (int reads = 0; may_read(reads, 256); ++reads) {
     std::optional<Value> message = member.process.channel->poll();
     if (!message) {
       break;
     }
-    handle_message(member, std::move(*message));
+    handle_message(member, *message);
   }
 }
 
-void Supervisor::handle_message(Member& member, Value message) {
+void Supervisor::handle_message(Member& member, const Value& message) {
   const std::string type = message["type"].text();
   const bool undecided = pending_ == Decision::Action::carry_on;
   if (type == "sync") {
@@ -226,7 +226,7 @@ void Supervisor::handle_message(Member& member, Value message) {
     if (type == "checkpoint") {
       decide(lifecycle_.on_checkpoint());
     }
-    record(std::move(message));
+    record(message);
   }
 }
 
@@ -333,10 +333,10 @@ void Supervisor::act() {
   }
 }
 
-void Supervisor::record(Value body) {
+void Supervisor::record(const Value& body) {
   surroundings_->console.show(body);
   if (recorder_ != nullptr) {
-    recorder_->record(ending_.standing.attempt, std::move(body));
+    recorder_->record(ending_.standing.attempt, body);
   }
 }
 

@@ -56,12 +56,12 @@ class Supervisor {
   void handle_signals();
   void handle_exits();
   void read_from(Member& member, bool to_the_end);
-  void handle_message(Member& member, Value message);
+  void handle_message(Member& member, const Value& message);
   void watch();
   void publish_status();
   void decide(const Decision& decision);
   void act();
-  void record(Value body);
+  void record(const Value& body);
 
   Surroundings* surroundings_;
   const Assignment* assignment_;

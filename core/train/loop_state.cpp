@@ -5,7 +5,7 @@ namespace stoker::train {
 LoopState::LoopState(const data::Plan& plan)
     : cursor(plan.schedule.start()), tallies(plan.sets.size()) {}
 
-Value LoopState::to_value(const data::Plan& plan, const std::string& hooks) const {
+Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const {
   Value stored = Value::table({{"cursor", plan.schedule.to_value(cursor)},
                                {"latest_metrics", latest_metrics},
                                {"closed_epochs", closed_epochs},
@@ -14,13 +14,15 @@ Value LoopState::to_value(const data::Plan& plan, const std::string& hooks) cons
     stored.slot("tallies").set(plan.sets[set].name, tallies[set].to_value());
   }
   if (cursor.finishing) {
-    stored.set("finished_early", Value::table({{"reason", finish_reason}, {"hooks", hooks}}));
+    stored.set("finished_early", Value::table({{"table", early_finish.table},
+                                               {"reason", early_finish.reason},
+                                               {"settings", checksums[early_finish.table]}}));
   }
   return stored;
 }
 
 LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
-                                const std::string& hooks) {
+                                const Value& checksums) {
   LoopState state(plan);
   state.cursor = plan.schedule.from_value(stored["cursor"]);
   state.closed_epochs = stored["closed_epochs"].count();
@@ -32,9 +34,10 @@ LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
       state.latest_metrics.set(name, stored["latest_metrics"][name]);
     }
   }
-  if (stored["finished_early"]["hooks"] == Value(hooks)) {
+  const Value& finished = stored["finished_early"];
+  if (!finished.is_null() && finished["settings"] == checksums[finished["table"].text()]) {
     state.cursor.finishing = true;
-    state.finish_reason = stored["finished_early"]["reason"].text();
+    state.early_finish = {finished["table"].text(), finished["reason"].text()};
   }
   return state;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/plan.hpp"
+#include "plugin/services.hpp"
 #include "train/tally.hpp"
 
 namespace stoker::train {
@@ -14,11 +15,10 @@ namespace stoker::train {
 struct LoopState {
   explicit LoopState(const data::Plan& plan);
 
-  // `hooks` is a checksum of the config's hooks: an early finish holds only while they are the
-  // same.
-  Value to_value(const data::Plan& plan, const std::string& hooks) const;
-  static LoopState from_value(const Value& stored, const data::Plan& plan,
-                              const std::string& hooks);
+  // `checksums` are those of the config's tables: an early finish holds only while the plugin that
+  // asked for it has the same settings.
+  Value to_value(const data::Plan& plan, const Value& checksums) const;
+  static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& checksums);
 
   data::Cursor cursor;
   std::vector<Tally> tallies;             // by set: the logging window, and evaluations under way
@@ -26,7 +26,7 @@ struct LoopState {
   Value latest_metrics = Value::table();  // of each set's latest evaluation, by set
   std::uint64_t closed_epochs = 0;
   std::uint64_t skipped_in_a_row = 0;
-  std::string finish_reason;
+  plugin::EarlyFinish early_finish;  // if the cursor is finishing
 };
 
 }  // namespace stoker::train

@@ -70,7 +70,7 @@ std::optional<checkpoint::Opened> Trainer::open_checkpoint() {
       [&](const std::string& text) { child_->record(link::log_record("warning", text)); },
       [&] { board_->rank.advance(); });
   if (opened) {
-    state_ = LoopState::from_value(opened->manifest["loop"], plan_, child_->job()["hooks"].text());
+    state_ = LoopState::from_value(opened->manifest["loop"], plan_, child_->job()["checksums"]);
     state_.step_metrics = opened->manifest["metrics"];
   }
   board_->step = state_.cursor.step;
@@ -245,8 +245,8 @@ void Trainer::evaluate_on(const data::Work& work, const stoker_batch& batch) {
 }
 
 void Trainer::finish_if_asked() {
-  if (services_.finish_reason && !plan_.schedule.at_last_step(state_.cursor)) {
-    state_.finish_reason = *services_.finish_reason;
+  if (services_.early_finish && !plan_.schedule.at_last_step(state_.cursor)) {
+    state_.early_finish = *services_.early_finish;
     state_.cursor.finishing = true;
     // Sets that weren't due now are.
     feed_.start_from(state_.cursor);
@@ -315,18 +315,18 @@ void Trainer::save() {
   checkpoint::Snapshot snapshot;
   snapshot.step = state_.cursor.step;
   learner_->save(snapshot);
-  snapshot.manifest =
-      Value::table({{"stoker", version()},
-                    {"metrics", state_.step_metrics},
-                    {"fixed", child_->job()["fixed"]},
-                    {"data", child_->job()["data"]},
-                    {"conditions", conditions_},
-                    {"loop", state_.to_value(plan_, child_->job()["hooks"].text())}});
+  snapshot.manifest = Value::table({{"stoker", version()},
+                                    {"metrics", state_.step_metrics},
+                                    {"fixed", child_->job()["fixed"]},
+                                    {"data", child_->job()["data"]},
+                                    {"conditions", conditions_},
+                                    {"loop", state_.to_value(plan_, child_->job()["checksums"])}});
   saver_->save(std::move(snapshot));
   unsaved_ = false;
 }
 
 Value Trainer::outcome() const {
+  const plugin::EarlyFinish& early = state_.early_finish;
   const bool completed = !plan_.schedule.next(state_.cursor);
   Value result =
       Value::table({{"metrics", Value::table()},
@@ -342,10 +342,11 @@ Value Trainer::outcome() const {
                                      {"metric", plan_.settings.checkpoint.best_metric},
                                      {"value", best->score.value_or(0)}}));
   }
-  return Value::table({{"type", "finished"},
-                       {"signal", completed ? 0 : board_->stop_signal.load()},
-                       {"reason", completed ? state_.finish_reason : ""},
-                       {"result", result}});
+  return Value::table(
+      {{"type", "finished"},
+       {"signal", completed ? 0 : board_->stop_signal.load()},
+       {"reason", completed && state_.cursor.finishing ? early.table + ": " + early.reason : ""},
+       {"result", result}});
 }
 
 }  // namespace stoker::train

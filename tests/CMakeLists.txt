@@ -1,0 +1,28 @@
+find_package(Catch2 REQUIRED)
+find_path(RAPIDCHECK_INCLUDE_DIR rapidcheck.h REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+# Test code is not worth optimising: it would take longer to compile than to run.
+add_compile_options(-O0)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(test_support SYSTEM INTERFACE ${RAPIDCHECK_INCLUDE_DIR})
+target_link_libraries(test_support INTERFACE Catch2::Catch2 ${RAPIDCHECK_LIBRARY})
+
+file(GLOB core_tests CONFIGURE_DEPENDS
+  base/*.cpp checkpoint/*.cpp config/*.cpp data/*.cpp journal/*.cpp os/*.cpp supervisor/*.cpp)
+add_library(core_tests OBJECT ${core_tests})
+target_link_libraries(core_tests PUBLIC test_support stoker_cli)
+
+file(GLOB plugin_tests CONFIGURE_DEPENDS include/*.cpp shipped/*.cpp)
+add_library(plugin_tests OBJECT ${plugin_tests})
+target_include_directories(plugin_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
+target_link_libraries(plugin_tests PUBLIC test_support idx_parts mlp_parts)
+
+add_executable(unit_tests support/main.cpp)
+target_link_libraries(unit_tests PRIVATE core_tests plugin_tests)
+add_test(NAME unit_tests COMMAND unit_tests)
+set_tests_properties(unit_tests PROPERTIES TIMEOUT 600)
+
+add_subdirectory(plugins)

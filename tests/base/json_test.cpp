@@ -1,0 +1,48 @@
+#include "base/json.hpp"
+
+#include <rapidcheck.h>
+
+#include <bit>
+#include <cmath>
+
+#include "support/catch.hpp"
+
+using namespace stoker;
+
+TEST_CASE("every double survives JSON") {
+  CHECK(rc::check([] {
+    const auto number = std::bit_cast<double>(
+        *rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<std::uint64_t>()));
+    const double read = parse_json(to_json(number)).value().real();
+    RC_ASSERT(read == number || (std::isnan(read) && std::isnan(number)));
+  }));
+  CHECK(to_json(Value::list_of(std::vector<double>{NAN, INFINITY, -INFINITY})) ==
+        R"(["NaN","Infinity","-Infinity"])");
+}
+
+TEST_CASE("packing keeps types, order, bytes and infinities") {
+  const Value value = Value::table({{"z", 1.0},
+                                    {"a", -1},
+                                    {"bytes", "\xFF"},
+                                    {"far", HUGE_VAL},
+                                    {"none", Value()},
+                                    {"empty", Value::list()}});
+  const Value read = unpack(pack(value)).value();
+  CHECK(read == value);
+  CHECK(read.entries().front().key == "z");
+  CHECK_FALSE(unpack(pack(value).substr(1)));
+}
+
+TEST_CASE("no flipped bit in sealed JSON is misread") {
+  const Value value = Value::table({{"step", 12}, {"inner", Value::table({{"checksum", "x"}})}});
+  for (const JsonStyle style : {JsonStyle::line, JsonStyle::indented}) {
+    const std::string sealed = to_sealed_json(value, style);
+    const Value whole = parse_sealed_json(sealed).value();
+    CHECK(whole["step"] == Value(12));
+    for (std::size_t bit = 0; bit < 8 * sealed.size(); ++bit) {
+      std::string damaged = sealed;
+      damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << (bit % 8)));
+      REQUIRE(parse_sealed_json(damaged).value_or(whole) == whole);
+    }
+  }
+}

@@ -1,0 +1,225 @@
+"""Drives the real program, in a test's own folder."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+PROGRAM = BUILD / "bin/stoker"
+PATIENCE_SECONDS = 120
+
+# Ten samples in batches of four: three steps an epoch, then two batches of validation.
+SCRIPTED = """
+seed = 5
+[data]
+batch_size = 4
+workers = 1
+[data.train]
+plugin = "scripted_data"
+[data.valid]
+plugin = "scripted_data"
+samples = 7
+[model]
+plugin = "scripted_model"
+[train]
+epochs = 3
+[runtime]
+threads = 1
+"""
+
+# Five steps an epoch, with everything that has state or draws random numbers.
+LEARNING = """
+seed = 3
+[data]
+batch_size = 8
+workers = 1
+[data.train]
+plugin = "synthetic"
+samples = 36
+features = 6
+classes = 3
+augment = 0.3
+[data.valid]
+plugin = "synthetic"
+samples = 20
+features = 6
+classes = 3
+[model]
+plugin = "mlp"
+hidden = [12]
+lr = 0.05
+dropout = 0.2
+warmup_steps = 3
+schedule = "cosine"
+[train]
+epochs = 4
+[runtime]
+threads = 1
+"""
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.002)
+    return found
+
+
+def process_state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def in_own_mounts(setup):
+    """A prefix that runs a command in a mount namespace of its own, after a shell's `setup`."""
+    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
+        assert not os.environ.get("CI"), "CI needs user namespaces"
+        pytest.skip("this system forbids user namespaces")
+    return [*unshare, "sh", "-ec", f'{setup}\nexec "$@"', "sh"]
+
+
+def file_fault(kind, at, path="checkpoints/"):
+    return {
+        "LD_PRELOAD": str(BUILD / "tests/file_faults.so"),
+        "FILE_FAULT": kind,
+        "FILE_FAULT_AT": str(at),
+        "FILE_FAULT_PATH": path,
+    }
+
+
+class Run:
+    """A run's folder."""
+
+    def __init__(self, stoker, name):
+        self.stoker, self.name, self.path = stoker, name, stoker.folder / name
+
+    def status(self):
+        return json.loads(self.stoker("status", self.name, "--json").stdout)
+
+    def pids(self, role):
+        return [each["pid"] for each in self.status()["processes"] if each["role"] == role]
+
+    def metrics(self):
+        lines = self.stoker("metrics", self.name, "--format", "jsonl").stdout.splitlines()
+        return [(row["step"], row["name"], row["value"]) for row in map(json.loads, lines)]
+
+    def series(self, name):
+        return {step: value for step, each, value in self.metrics() if each == name}
+
+    def events(self, kind=None):
+        records = map(json.loads, (self.path / "events.jsonl").read_text().splitlines())
+        return [record for record in records if kind in (None, record["type"])]
+
+    def checkpoint(self, step):
+        return self.path / f"checkpoints/step-{step:09}"
+
+    def saved_steps(self):
+        return sorted(int(each.name[5:]) for each in self.path.glob("checkpoints/step-*"))
+
+    def weights(self, step=None):
+        step = self.saved_steps()[-1] if step is None else step
+        return (self.checkpoint(step) / "model.safetensors").read_bytes()
+
+    def leftovers(self):
+        return [each.name for each in self.path.rglob(".*") if each.name != ".lock"]
+
+
+class Stoker:
+    def __init__(self, folder):
+        self.folder = folder
+        self.mark = f"STOKER_TEST={uuid.uuid4()}"
+        self.started = []
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return name
+
+    def start(self, *words, env=None, prefix=(), **streams):
+        environment = {
+            **os.environ,
+            "STOKER_PLUGIN_PATH": str(BUILD / "tests/working_plugins"),
+            **dict([self.mark.split("=")]),
+            **(env or {}),
+        }
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
+        process = subprocess.Popen(
+            [*prefix, PROGRAM, *map(str, words)],
+            cwd=self.folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            text=True,
+            process_group=0,
+            **streams,
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process, status=0):
+        """Waits for the end; a `status` of None accepts any."""
+        stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
+        assert status in (None, process.returncode), f"exit {process.returncode}:\n{stderr}"
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def __call__(self, *words, status=0, **options):
+        return self.finish(self.start(*words, **options), status)
+
+    def start_training(self, config, *overrides, out="run", **options):
+        return self.start("run", self.write("c.toml", config), *overrides, "--out", out, **options)
+
+    def train(self, config, *overrides, out="run", status=0, **options):
+        ended = self.finish(self.start_training(config, *overrides, out=out, **options), status)
+        run = self.run(out)
+        run.stdout, run.stderr, run.exit = ended.stdout, ended.stderr, ended.returncode
+        return run
+
+    def refused(self, config, *overrides, **options):
+        """The message of a run that must not start, nor leave a folder."""
+        run = self.train(config, *overrides, out="refused", status=2, **options)
+        assert not run.path.exists()
+        assert run.stdout == ""
+        return run.stderr
+
+    def run(self, name="run"):
+        return Run(self, name)
+
+    def lines(self, name):
+        path = self.folder / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def batches(self, name):
+        return [json.loads(line) for line in self.lines(name)]
+
+    def reach(self, gate):
+        wait_until((self.folder / f"{gate}.reached").exists, f"{gate} is reached")
+
+    def open(self, gate):
+        (self.folder / f"{gate}.open").touch()
+
+    def survivors(self):
+        """The live processes that this test started, however indirectly."""
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if self.mark.encode() in (entry / "environ").read_bytes():
+                    found.append(int(entry.name))
+        return found
+
+    def end_survivors(self):
+        survivors = self.survivors()
+        for pid in survivors:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for process in self.started:
+            process.wait(PATIENCE_SECONDS)
+        return survivors

@@ -1,0 +1,75 @@
+import shutil
+
+import pytest
+from harness import BUILD, LEARNING, SCRIPTED
+
+WORKING = BUILD / "tests/working_plugins"
+DEFECTIVE = BUILD / "tests/defective_plugins"
+NO_PATH = {"STOKER_PLUGIN_PATH": ""}
+
+
+def test_plugins_lists_and_describes(stoker):
+    listed = [line.split()[:2] for line in stoker("plugins", env=NO_PATH).stdout.splitlines()]
+    assert listed == [
+        ["dataset", "idx"],
+        ["dataset", "synthetic"],
+        ["hook", "early_stopping"],
+        ["model", "mlp"],
+    ]
+    assert "lr = 0.001" in stoker("plugins", "mlp").stdout
+
+
+def test_the_current_folder_is_searched_only_when_named(stoker):
+    for name in ("scripted_data.so", "scripted_model.so"):
+        shutil.copy(WORKING / name, stoker.folder)
+    for variable in ("", ":", "::/nowhere"):
+        assert "no plugin" in stoker.refused(SCRIPTED, env={"STOKER_PLUGIN_PATH": variable})
+    stoker.train(SCRIPTED, "plugin_path=.", env=NO_PATH)
+
+
+def test_a_resume_finds_plugins_without_the_variable(stoker):
+    stoker.train(SCRIPTED)
+    assert "step 12" in stoker("resume", "run", "train.epochs=4", env=NO_PATH).stdout
+
+
+def test_two_plugins_of_one_name_are_both_listed(stoker):
+    shutil.copy(WORKING / "scripted_data.so", stoker.folder / "libscripted_data.so")
+    message = stoker.refused(SCRIPTED, "plugin_path=.")
+    assert str(WORKING / "scripted_data.so") in message
+    assert str(stoker.folder / "libscripted_data.so") in message
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("wrong_abi", "built for plugin ABI 99"),
+        ("crash_on_load", "killed by SIGSEGV"),
+        ("missing_symbol", "undefined symbol: defined_nowhere"),
+    ],
+)
+def test_a_defective_plugin_gets_a_plain_message(stoker, name, cause):
+    overrides = [f"plugin_path={DEFECTIVE}", f"data.train.plugin={name}", "model.lrr=1"]
+    message = stoker.refused(LEARNING, *overrides)
+    assert f"{name}.so" in message
+    assert cause in message
+    assert "did you mean model.lr?" in message
+    listing = stoker("plugins", "--path", DEFECTIVE)
+    assert cause in listing.stderr
+    assert "mlp" in listing.stdout
+
+
+def test_a_library_that_is_no_plugin_says_so(stoker):
+    shutil.copy(BUILD / "tests/file_faults.so", stoker.folder / "other.so")
+    assert "not a Stoker plugin" in stoker.refused(LEARNING, "plugin_path=.", "model.plugin=other")
+
+
+def test_a_plugin_in_c_with_an_older_table_works(stoker):
+    overrides = ["data.train.plugin=c_counter", "data.train.scale=2", "data.valid=false"]
+    model = ["model.hidden=[]", "model.dropout=0", "train.epochs=300"]
+    losses = stoker.train(LEARNING, *overrides, *model).series("train/loss")
+    assert losses[300] < losses[1] / 20
+
+
+def test_a_cache_entry_is_built_once_for_all_processes(stoker):
+    stoker.train(SCRIPTED, "data.workers=3", "data.train.builds=builds", "data.valid.builds=builds")
+    assert stoker.lines("builds") == ["built"]

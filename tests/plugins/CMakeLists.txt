@@ -1,0 +1,20 @@
+# What the end-to-end tests load into the real program.
+
+set(working ${PROJECT_BINARY_DIR}/tests/working_plugins)
+stoker_add_plugin(scripted_data SOURCES scripted_data.cpp OUTPUT ${working})
+stoker_add_plugin(scripted_model SOURCES scripted_model.cpp OUTPUT ${working})
+stoker_add_plugin(spy SOURCES spy.cpp OUTPUT ${working})
+stoker_add_plugin(c_counter SOURCES c_counter.c OUTPUT ${working})
+
+foreach(defect wrong_abi crash_on_load missing_symbol)
+  string(TOUPPER ${defect} macro)
+  add_library(plugin_${defect} MODULE defective.c)
+  target_compile_definitions(plugin_${defect} PRIVATE ${macro})
+  target_link_libraries(plugin_${defect} PRIVATE stoker_abi)
+  set_target_properties(plugin_${defect} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${defect} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/defective_plugins)
+endforeach()
+
+add_library(file_faults MODULE file_faults.c)
+set_target_properties(file_faults PROPERTIES
+  PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "models/mlp/kernels.hpp"
+#include "models/mlp/network.hpp"
+#include "models/mlp/team.hpp"
+#include "support/catch.hpp"
+
+namespace {
+
+constexpr std::size_t batch_rows = 5;
+
+// Returns the rows' streams, which fix the dropout.
+std::vector<stoker::Rng> fill_at_random(mlp::Network& network, stoker::Rng rng) {
+  const mlp::Architecture& architecture = network.architecture();
+  std::ranges::generate(network.parameters(), [&] { return 0.6F * rng.normal(); });
+  network.begin_batch(batch_rows);
+  std::vector<stoker::Rng> rngs;
+  for (std::size_t row = 0; row < batch_rows; ++row) {
+    std::generate_n(network.inputs(row), architecture.widths.front(), [&] { return rng.normal(); });
+    if (architecture.loss == mlp::Loss::mse) {
+      std::generate_n(network.targets(row), architecture.widths.back(),
+                      [&] { return rng.normal(); });
+    }
+    network.labels()[row] = static_cast<std::int64_t>(rng.below(architecture.widths.back()));
+    rngs.push_back(rng.derive(row));
+  }
+  return rngs;
+}
+
+// The largest difference between the gradient and central differences, relative to the gradient's
+// size.
+double gradient_error(const mlp::Architecture& architecture, float dropout, std::size_t parts) {
+  constexpr float nudge = 1e-3F;
+  mlp::Network network(architecture, dropout, stoker::Rng(0));
+  const std::vector<stoker::Rng> rngs = fill_at_random(network, stoker::Rng(2));
+  for (std::size_t part = 0; part < parts; ++part) {
+    network.forward(mlp::share_of(batch_rows, part, parts), rngs);
+    network.backward(mlp::share_of(batch_rows, part, parts));
+  }
+  double squares = 0;
+  for (std::size_t part = 0; part < parts; ++part) {
+    squares += network.compute_gradient(part, parts);
+  }
+
+  double worst = 0;
+  for (std::size_t at = 0; at < network.parameters().size(); ++at) {
+    const auto loss_at = [&](float value) {
+      network.parameters()[at] = value;
+      return network.forward({0, batch_rows}, rngs).loss / batch_rows;
+    };
+    const float value = network.parameters()[at];
+    const double slope =
+        (loss_at(value + nudge) - loss_at(value - nudge)) / static_cast<double>(2 * nudge);
+    network.parameters()[at] = value;
+    worst = std::max(worst, std::abs(slope - static_cast<double>(network.gradient()[at])));
+  }
+  return worst / std::sqrt(squares);
+}
+
+}  // namespace
+
+TEST_CASE("mlp's gradients match finite differences") {
+  for (const mlp::Loss loss : {mlp::Loss::cross_entropy, mlp::Loss::mse}) {
+    for (const std::size_t parts : {1U, 4U}) {
+      CAPTURE(loss, parts);
+      CHECK(gradient_error({{4, 3}, loss}, 0, parts) < 1e-3);
+      CHECK(gradient_error({{6, 9, 7, 3}, loss}, 0, parts) < 1e-3);
+      CHECK(gradient_error({{6, 9, 7, 3}, loss}, 0.3F, parts) < 1e-3);
+    }
+  }
+}
+
+TEST_CASE("dropout keeps the mean") {
+  constexpr std::size_t width = 20'000;
+  mlp::Network network({{1, width, 1}, mlp::Loss::mse}, 0.25F, stoker::Rng(0));
+  std::ranges::fill(network.parameters(), 1.0F);
+  network.begin_batch(1);
+  const std::vector<stoker::Rng> rngs{stoker::Rng(1)};
+  const double dropped = std::sqrt(network.forward({0, 1}, rngs).loss);
+  const double whole = std::sqrt(network.forward({0, 1}, {}).loss);
+  CHECK(dropped != whole);
+  CHECK(std::abs(dropped / whole - 1) < 0.02);
+}
+
+TEST_CASE("a team does each part once, with denormals flushed there and only there") {
+  const auto halved_smallest = [] {
+    const volatile float smallest = std::numeric_limits<float>::min();
+    return smallest / 2;
+  };
+  mlp::Team team;
+  std::vector<int> done(4);
+  for (std::size_t round = 0; round < 2000; ++round) {
+    team.run(1 + round % 4,
+             [&](std::size_t part) { done[part] += halved_smallest() == 0 ? 1 : 0; });
+  }
+  CHECK(done == std::vector<int>{2000, 1500, 1000, 500});
+  CHECK(halved_smallest() > 0);
+}
