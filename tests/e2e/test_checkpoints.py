@@ -3,8 +3,9 @@ import json
 import shutil
 
 import pytest
-from harness import LEARNING, SCRIPTED, file_fault, in_own_mounts
 from safetensors.numpy import load_file
+
+from harness import LEARNING, SCRIPTED, file_fault, in_own_mounts
 
 SAVING_OFTEN = ["checkpoint.every_steps=7", "checkpoint.keep_last=1"]
 

@@ -7,6 +7,7 @@ import re
 import subprocess
 
 import pytest
+
 from harness import LEARNING, SCRIPTED, wait_until
 
 COMMANDS = ["run", "resume", "check", "status", "metrics", "plugins", "bench"]
@@ -116,7 +117,7 @@ def test_users_text_stays_text(stoker):
     run = stoker.train(config, r'model.extra="a,\"b\"\u001b[2J"', r'name="x\u001b]0;y"')
     assert "\x1b" not in run.stdout + run.stderr + stoker("status", "run").stdout
     names = {row["name"] for row in csv.DictReader(io.StringIO(stoker("metrics", "run").stdout))}
-    assert "'=cmd()/a,\"b\"\\x1b[2J" in names
+    assert '\'=cmd()/a,"b"\\x1b[2J' in names
     assert run.series('=cmd()/a,"b"\x1b[2J')
 
 

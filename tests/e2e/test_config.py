@@ -1,6 +1,7 @@
 import tomllib
 
 import pytest
+
 from harness import LEARNING, SCRIPTED
 
 

@@ -1,4 +1,5 @@
 import pytest
+
 from harness import LEARNING, SCRIPTED, wait_until
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT
 from safetensors.numpy import load_file
+
+from harness import BUILD, ROOT
 
 
 def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
@@ -20,7 +21,9 @@ def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
 
     # The saved weights give that accuracy without Stoker, too.
     files = tomllib.loads((run.path / "config.toml").read_text())["data"]["valid"]
-    images, labels = (gzip.decompress(Path(files[key]).read_bytes()) for key in ("images", "labels"))
+    images, labels = (
+        gzip.decompress(Path(files[key]).read_bytes()) for key in ("images", "labels")
+    )
     x = np.frombuffer(images, np.uint8, offset=16).reshape(10_000, 784) / 255
     weights = load_file(run.checkpoint(2345) / "model.safetensors")
     for layer in range(3):
@@ -42,7 +45,11 @@ def test_the_reference_page_is_what_the_program_declares(stoker):
 def test_the_manuals_dataset_builds_and_learns(stoker):
     page = (ROOT / "docs/plugins.md").read_text()
     stoker.write("noisy_line.cpp", re.search(r"```cpp\n(.*?)```", page, re.S)[1])
-    for name, target in {"core": ROOT / "core", "configs": ROOT / "configs", "build": BUILD}.items():
+    for name, target in {
+        "core": ROOT / "core",
+        "configs": ROOT / "configs",
+        "build": BUILD,
+    }.items():
         (stoker.folder / name).symlink_to(target)
     commands = re.search(r"```sh\n(.*?)```", page, re.S)[1]
     subprocess.run(["sh", "-ec", commands], cwd=stoker.folder, check=True, timeout=300)

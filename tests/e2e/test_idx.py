@@ -2,6 +2,7 @@ import gzip
 
 import numpy as np
 import pytest
+
 from harness import SCRIPTED
 from idx_files import CONFIG, idx_bytes, images, labels, write_set
 

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+
 from harness import LEARNING, SCRIPTED, file_fault, process_state, wait_until
 
 HELD = ["hooks.spy.gate_steps=[7]", "checkpoint.every_steps=4"]
@@ -111,7 +112,11 @@ def test_a_killed_child_costs_a_restart_and_nothing_else(stoker, role):
 @pytest.mark.parametrize(
     ("table", "fault", "verdict"),
     [
-        ("data.train", "crash", "reading sample 5 of data.train (plugin scripted_data), was killed"),
+        (
+            "data.train",
+            "crash",
+            "reading sample 5 of data.train (plugin scripted_data), was killed",
+        ),
         ("data.train", "hang", "reading sample 5 of data.train (plugin scripted_data), made no"),
         ("data.train", "retry", "a scripted hiccup"),
         ("model", "hang", "while training after step 4, made no progress for 2s"),

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from idx_files import CONFIG, idx_bytes, images, labels
 from safetensors.numpy import load
+
+from idx_files import CONFIG, idx_bytes, images, labels
 
 STEPS, ROWS = 9, 10
 

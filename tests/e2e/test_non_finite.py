@@ -1,6 +1,7 @@
 import numpy as np
-from harness import LEARNING, SCRIPTED
 from safetensors.numpy import load, load_file
+
+from harness import LEARNING, SCRIPTED
 
 POISONED = [
     "model={plugin='mlp', hidden=[4]}",

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+
 from harness import BUILD, LEARNING, SCRIPTED
 
 WORKING = BUILD / "tests/working_plugins"

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+
 from harness import LEARNING, SCRIPTED, in_own_mounts, process_state, wait_until
 
 AUTO = ["runtime.threads=auto", "data.workers=auto"]
@@ -91,7 +92,12 @@ def test_defaults_and_pools_fit_one_cpu(stoker, limit):
         quota = {"cpu/cpu.cfs_quota_us": 150000, "cpu/cpu.cfs_period_us": 100000}
         prefix = fake_cgroup({"cpu.max": "150000 100000", **quota})
     process = stoker.start_training(
-        LEARNING, *AUTO, *WIDE, "hooks.spy.gate_steps=[2]", prefix=prefix, env={"OMP_NUM_THREADS": "64"}
+        LEARNING,
+        *AUTO,
+        *WIDE,
+        "hooks.spy.gate_steps=[2]",
+        prefix=prefix,
+        env={"OMP_NUM_THREADS": "64"},
     )
     stoker.reach("gate-2")
     run = stoker.run()
@@ -108,7 +114,9 @@ def test_defaults_and_pools_fit_one_cpu(stoker, limit):
 
 
 def test_nobody_spins_while_idle(stoker):
-    process = stoker.start_training(LEARNING, *WIDE, "runtime.threads=3", "hooks.spy.gate_steps=[2]")
+    process = stoker.start_training(
+        LEARNING, *WIDE, "runtime.threads=3", "hooks.spy.gate_steps=[2]"
+    )
     stoker.reach("gate-2")
     threads = [int(each.name) for pid in stoker.survivors() for each in proc(pid, "task").iterdir()]
     wait_until(lambda: all(process_state(each) == "S" for each in threads), "every thread sleeps")

@@ -2,8 +2,9 @@ import gzip
 import itertools
 import shutil
 
-import idx_files
 import pytest
+
+import idx_files
 from harness import LEARNING, SCRIPTED
 
 WITH_EVERYTHING = [
