@@ -7,6 +7,7 @@ stoker_add_plugin(idx SOURCES datasets/idx/idx.cpp LIBRARIES idx_parts PkgConfig
 stoker_add_plugin(synthetic SOURCES datasets/synthetic/synthetic.cpp)
 
 add_library(mlp_parts STATIC
+  models/mlp/blas_limits.cpp
   models/mlp/fit.cpp
   models/mlp/inputs.cpp
   models/mlp/kernels.cpp

@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int deepest_nesting = 200;
-constexpr std::string_view seal_key = "\"checksum\":\"";
+constexpr std::string_view seal_key = R"("checksum":")";
 
 enum class Target { json, message_pack };
 

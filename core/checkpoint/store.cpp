@@ -122,23 +122,33 @@ std::string Store::open_into(Opened& opened, const Progress& progress) const {
   return "";
 }
 
+std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
+                                  const Progress& progress) const {
+  Opened opened;
+  opened.step = step;
+  const std::string damage = open_into(opened, progress);
+  if (damage.empty()) {
+    return opened;
+  }
+  os::Path aside = hidden(damaged, step);
+  for (int copy = 2; os::exists(aside); ++copy) {
+    aside = fmt::format("{}.{}", hidden(damaged, step).string(), copy);
+  }
+  os::rename(path_of(step), aside);
+  notice(fmt::format("the checkpoint {} is damaged ({}); it is set aside as {}", folder_name(step),
+                     damage, aside.string()));
+  return std::nullopt;
+}
+
 std::optional<Opened> Store::open_newest(const Notice& notice, const Progress& progress) const {
   for (std::vector<std::uint64_t> left = steps(); !left.empty(); left.pop_back()) {
-    Opened opened;
-    opened.step = left.back();
-    const std::string damage = open_into(opened, progress);
-    if (damage.empty()) {
+    const auto going_back = [&](const std::string& text) {
+      notice(text + ", and the run goes back to " +
+             (left.size() > 1 ? "the one before" : "its start"));
+    };
+    if (auto opened = open(left.back(), going_back, progress)) {
       return opened;
     }
-    os::Path aside = hidden(damaged, opened.step);
-    for (int copy = 2; os::exists(aside); ++copy) {
-      aside = fmt::format("{}.{}", hidden(damaged, opened.step).string(), copy);
-    }
-    os::rename(path_of(opened.step), aside);
-    notice(fmt::format(
-        "the checkpoint {} is damaged ({}); it is set aside as {}, and the run goes back to {}",
-        folder_name(opened.step), damage, aside.string(),
-        left.size() > 1 ? "the one before" : "its start"));
   }
   return std::nullopt;
 }

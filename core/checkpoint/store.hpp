@@ -51,7 +51,10 @@ class Store {
 
   // The rest is for the holder of the run's lock.
 
-  // Damaged checkpoints that are newer get a notice each, and are set aside under another name.
+  // A damaged one gets a notice, and is set aside under another name.
+  std::optional<Opened> open(std::uint64_t step, const Notice& notice,
+                             const Progress& progress) const;
+  // Likewise for each damaged one that is newer.
   std::optional<Opened> open_newest(const Notice& notice, const Progress& progress) const;
 
   // Writes and syncs the files, under a name that readers ignore.

@@ -20,7 +20,7 @@ void print(std::string_view text) {
 }
 
 std::string shell_word(const std::string& text) {
-  const std::string word = text.starts_with('-') ? "./" + text : text;
+  std::string word = text.starts_with('-') ? "./" + text : text;
   if (is_plain_name(join(split(join(split(word, '/'), "_"), '.'), "_"))) {
     return word;
   }

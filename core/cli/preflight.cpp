@@ -119,7 +119,18 @@ void throw_problems_in(const Value& inspection, const config::Config& config) {
   problems.throw_if_any();
 }
 
-void require_memory_for_ring(const data::RingSize& ring) {
+void require_room_for(const data::Plan& plan) {
+  const data::RingSize& ring = plan.ring;
+  constexpr std::uint64_t other_files = 24;
+  // The supervisor holds each slot, and a socket, a pipe and a log for each loader.
+  const std::uint64_t files = ring.slots + 3 * std::uint64_t{plan.settings.workers} + other_files;
+  if (files > os::open_file_limit()) {
+    throw bad_input(
+        fmt::format("{} and {} in the ring need {} open files, but the limit is {}; lower "
+                    "data.workers or data.prefetch, or raise it (ulimit -n)",
+                    counted(plan.settings.workers, "loader"), counted(ring.slots, "slot"), files,
+                    os::open_file_limit()));
+  }
   try {
     os::require_memory(ring.slots * ring.slot_bytes,
                        fmt::format("the ring, with {} for batches,", counted(ring.slots, "slot")));
@@ -180,7 +191,7 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
   job.set("cache", inspection["cache"]);
 
   const data::Plan plan(job);
-  require_memory_for_ring(plan.ring);
+  require_room_for(plan);
   add_identity(job, config, plan, finder.found());
   return {config,
           {job, plan.settings, plan.ring.slots, probe.take_cache()},

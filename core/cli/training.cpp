@@ -110,10 +110,12 @@ class FolderRun {
 
     const Value before = folder_.read_summary();
     const Value status = journal::read_published(folder_).status;
+    // First, since it and the lock mark the folder as a run's.
+    journal::Writer writer(folder_.events());
     os::replace_file(folder_.config(), prepared_.config.toml());
     os::make_folders(folder_.checkpoints());
     os::make_folders(folder_.logs());
-    journal::Writer writer(folder_.events());
+
     standing_ = {.attempt = std::max<std::uint64_t>(writer.tail().attempt, continuing ? 1 : 0),
                  .step = status["step"].count_or(0),
                  .epoch = status["epoch"].count_or(0),
@@ -136,6 +138,8 @@ class FolderRun {
     for (const std::string& notice : notices) {
       surroundings.console.show(prepared_.notes.emplace_back(link::log_record("warning", notice)));
     }
+    recorder_->record(standing_.attempt + 1,
+                      Value::table({{"type", "config"}, {"toml", prepared_.config.toml()}}));
     for (const Value& note : prepared_.notes) {
       recorder_->record(standing_.attempt + 1, note);
     }

@@ -224,12 +224,12 @@ Options runtime_options() {
        .minimum = 0.001},
       {.name = "setup_timeout",
        .type = duration,
-       .help = "How long starting, saving or exiting may go without progress.",
+       .help = "How long starting or saving may go without progress.",
        .fallback = "30m",
        .minimum = 0.001},
       {.name = "stop_grace",
        .type = duration,
-       .help = "How long the run may take to save after a stop signal.",
+       .help = "How long the run may take to save after a stop signal, and to exit after its end.",
        .fallback = "2m"},
   });
 }

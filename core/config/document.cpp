@@ -12,13 +12,16 @@
 namespace stoker::config {
 namespace {
 
+bool changes(const Node& lower, const Node& upper, std::string_view key) {
+  const Node* before = lower.find(key);
+  const Node* after = upper.find(key);
+  return before != nullptr && after != nullptr && before->scalar != after->scalar;
+}
+
 // The options of one plugin mean nothing to another.
 void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPath& path) {
-  const Node* before = lower.find("plugin");
-  const Node* after = upper.find("plugin");
   const Section section = section_at(path);
-  if (section.plugin_kind.empty() || before == nullptr || after == nullptr ||
-      before->scalar == after->scalar) {
+  if (section.plugin_kind.empty() || !changes(lower, upper, "plugin")) {
     return;
   }
   std::erase_if(lower.children, [&](const Node& node) {
@@ -26,7 +29,15 @@ void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPat
   });
 }
 
+// A mode belongs to its metric: the lowest accuracy is nobody's best.
+void drop_mode_if_metric_changes(Node& lower, const Node& upper, const KeyPath& path) {
+  if (path == KeyPath{"checkpoint", "best"} && changes(lower, upper, "metric")) {
+    lower.remove("mode");
+  }
+}
+
 void merge(Node& lower, Node upper, const KeyPath& path) {
+  drop_mode_if_metric_changes(lower, upper, path);
   drop_options_if_plugin_changes(lower, upper, path);
   for (Node& node : upper.children) {
     const KeyPath inner = appended(path, node.key);

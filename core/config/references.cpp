@@ -15,9 +15,10 @@ namespace {
 void collect_keys(const Node& table, const KeyPath& path, std::vector<std::string>& keys) {
   for (const Node& node : table.children) {
     const KeyPath inner = appended(path, node.key);
-    keys.push_back(dotted(inner));
     if (node.is_table()) {
       collect_keys(node, inner, keys);
+    } else {
+      keys.push_back(dotted(inner));
     }
   }
 }

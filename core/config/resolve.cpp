@@ -72,6 +72,24 @@ std::string variable_of(const Node& node, const Node& root) {
   return is_plain_name(name) && root.find(name) == nullptr ? text : "";
 }
 
+// An override with a misspelt table makes a new table, which then lacks its plugin.
+std::string missing_text(const Node& root, const Setting& setting) {
+  std::vector<std::string> siblings;
+  if (setting.option.name == "plugin" && setting.table.size() == 2) {
+    for (const Node& node : root.find(setting.table.front())->children) {
+      if (node.find("plugin") != nullptr) {
+        siblings.push_back(node.key);
+      }
+    }
+  }
+  if (const auto meant = closest(setting.table.empty() ? "" : setting.table.back(), siblings)) {
+    return fmt::format("[{}] names no plugin; did you mean {}.{}?", dotted(setting.table),
+                       setting.table.front(), *meant);
+  }
+  return fmt::format("{} is missing; set it to {}. {}", setting.key(), setting.option.description(),
+                     setting.option.help);
+}
+
 Setting check_setting(const Node& root, const KeyPath& path, const Option& option,
                       References& references, Problems& problems) {
   const Node& table = *root.find(path);
@@ -83,19 +101,20 @@ Setting check_setting(const Node& root, const KeyPath& path, const Option& optio
       setting.value = check_value(*expanded, option, setting.key(), problems).value_or(Value());
     }
   } else if (option.required) {
-    problems.add(table.origin.place, fmt::format("{} is missing; set it to {}. {}", setting.key(),
-                                                 option.description(), option.help));
+    problems.add(table.origin.place, missing_text(root, setting));
   }
   return setting;
 }
 
-void check_variables(Node& root, const References& references, Problems& problems) {
+void check_variables(const Node& root, const References& references,
+                     const References& secret_references, Problems& problems) {
   const Node* vars = root.find("vars");
   if (vars != nullptr && !vars->is_table()) {
     problems.add(vars->origin.place, "vars must be a table; write its keys under [vars]");
   } else if (vars != nullptr) {
     for (const Node& node : vars->children) {
-      if (node.origin.place == command_line && !references.was_used({"vars", node.key})) {
+      if (node.origin.place == command_line && !references.was_used({"vars", node.key}) &&
+          !secret_references.was_used({"vars", node.key})) {
         problems.add(command_line, fmt::format("vars.{0} changes nothing, since no value refers to "
                                                "${{vars.{0}}}; check its spelling",
                                                node.key));
@@ -117,13 +136,25 @@ Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) 
 
   Config config;
   References references(document, problems);
+  References secret_references(document, problems);
   for (const Table& table : found.tables) {
     for (const Option& option : table.section.options) {
-      config.add(check_setting(document, table.path, option, references, problems));
+      config.add(check_setting(document, table.path, option,
+                               option.secret ? secret_references : references, problems));
+    }
+  }
+  for (const Setting& setting : config.settings()) {
+    if (setting.option.secret &&
+        references.was_used(appended(setting.table, setting.option.name))) {
+      problems.add(
+          setting.origin.place,
+          fmt::format(
+              "{0} is a secret, but a value that is stored and shown refers to it; remove ${{{0}}}",
+              setting.key()));
     }
   }
   if (purpose == Purpose::training) {
-    check_variables(document, references, problems);
+    check_variables(document, references, secret_references, problems);
   }
   apply_rules(config, document, purpose, problems);
   problems.throw_if_any();

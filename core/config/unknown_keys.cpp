@@ -65,6 +65,14 @@ void report_unknown_keys(const Node& root, const std::vector<Table>& tables, Pro
           (table.section.has_named_tables && node.is_table())) {
         continue;
       }
+      if (table.section.has_named_tables && node.type == Value::Type::boolean &&
+          !closest(node.key, keys_of(table))) {
+        problems.add(
+            node.origin.place,
+            fmt::format("{} must be a table; false removes one, but only if a lower layer has it",
+                        dotted(appended(table.path, node.key))));
+        continue;
+      }
       if (table.path.empty() && node.key == "trackers") {
         problems.add(
             node.origin.place,

@@ -22,15 +22,24 @@ struct BatchMaker::SampleTarget : stoker_sample {
 
 BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services)
     : post_(services.post), gathered_(STOKER_MAX_FIELDS) {
+  // The probe took them moments ago, unless this is a restart.
+  const bool checks_fingerprints = services.child->job()["restarted"].boolean();
   services.muted = true;
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
-    const plugin::Dataset& dataset = datasets_.emplace_back(plan.settings.sets[number], services);
+    plugin::Dataset& dataset = datasets_.emplace_back(plan.settings.sets[number], services);
     if (dataset.info().text() != plan.sets[number].text()) {
       throw dataset.instance().failure(
           Failure::Kind::input,
           fmt::format(
               "it had {} when the run began, but now has {}; its data must not change during a run",
               plan.sets[number].text(), dataset.info().text()));
+    }
+    if (checks_fingerprints && dataset.fingerprint() != plan.sets[number].fingerprint) {
+      throw dataset.instance().failure(
+          Failure::Kind::input,
+          fmt::format("its data has changed since the run began; put back {}, and resume",
+                      dataset.info().sources().empty() ? "what it had"
+                                                       : join(dataset.info().sources(), " and ")));
     }
     random_keys_.push_back(
         plugin::stream_key(plan.settings.seed, "samples " + dataset.info().name));

@@ -15,7 +15,7 @@ struct Plan {
       : settings(job["config"]),
         sets(plugin::sets_from(job["sets"])),
         schedule(settings, sets),
-        ring(plan_ring(settings, schedule, sets)) {}
+        ring(plan_ring(settings, sets)) {}
 
   config::Settings settings;
   std::vector<plugin::SetInfo> sets;

@@ -29,13 +29,11 @@ struct alignas(64) Ring::SlotControl {
   std::atomic<bool> awaited;
 };
 
-RingSize plan_ring(const config::Settings& settings, const Schedule& schedule,
-                   const std::vector<plugin::SetInfo>& sets) {
+RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets) {
   RingSize size;
-  for (std::size_t number = 0; number < sets.size(); ++number) {
+  for (const plugin::SetInfo& set : sets) {
     std::array<ColumnPlace, STOKER_MAX_FIELDS> places{};
-    size.slot_bytes = std::max(
-        size.slot_bytes, place_dense_fields(sets[number], schedule.largest_batch(number), places));
+    size.slot_bytes = std::max(size.slot_bytes, place_dense_fields(set, set.batch_size, places));
   }
   size.slot_bytes = os::round_up(size.slot_bytes, os::page_size());
   if (settings.workers > 0) {

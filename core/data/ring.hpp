@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "config/settings.hpp"
-#include "data/schedule.hpp"
 #include "data/slot.hpp"
 #include "os/futex.hpp"
 
@@ -20,8 +19,7 @@ struct RingSize {
   std::uint64_t slot_bytes = 0;  // at first; batches with varying fields may need more
 };
 
-RingSize plan_ring(const config::Settings& settings, const Schedule& schedule,
-                   const std::vector<plugin::SetInfo>& sets);
+RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets);
 
 class Ring {
  public:

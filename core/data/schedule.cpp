@@ -55,10 +55,6 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
   }
 }
 
-std::uint64_t Schedule::largest_batch(std::size_t set) const {
-  return std::min(sets_[set].batch_size, sets_[set].samples);
-}
-
 Cursor Schedule::start() const {
   Cursor cursor;
   cursor.evaluations.resize(sets_.size());

@@ -49,7 +49,6 @@ class Schedule {
   std::uint64_t epoch_of(std::uint64_t step) const {
     return (step + steps_per_epoch_ - 1) / steps_per_epoch_;
   }
-  std::uint64_t largest_batch(std::size_t set) const;
 
   Cursor start() const;
   bool at_last_step(const Cursor& cursor) const {

@@ -33,12 +33,16 @@ RunFolder RunFolder::existing(const os::Path& path) {
 }
 
 bool RunFolder::holds_run() const {
-  return os::exists(summary()) ||
-         (os::exists(lock()) && (os::exists(config()) || os::exists(events())));
+  if (os::exists(lock()) && os::exists(events())) {
+    return true;
+  }
+  // Other tools write a run.json too.
+  const Value read = parse_json(os::try_read_file(summary()).value_or("")).value_or(Value());
+  return read["versions"].has("stoker");
 }
 
 std::optional<os::Path> RunFolder::file_in_the_way() const {
-  for (const os::Path& ours : {config(), events(), checkpoints()}) {
+  for (const os::Path& ours : {config(), summary(), events(), checkpoints()}) {
     if (os::exists(ours) && !holds_run()) {
       return ours;
     }

@@ -96,6 +96,12 @@ unsigned cpu_budget() {
   return static_cast<unsigned>(std::max(1.0, std::min(cpus, cpu_quota().value_or(cpus))));
 }
 
+std::uint64_t open_file_limit() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur;
+}
+
 MemoryRoom available_memory(const Path& root) {
   MemoryRoom room{std::numeric_limits<std::uint64_t>::max(), "nothing"};
   const auto limit_to = [&](std::optional<std::uint64_t> bytes, const char* by) {

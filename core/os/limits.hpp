@@ -18,6 +18,8 @@ std::optional<double> cpu_quota(const Path& root = "/");
 // The CPUs of the affinity mask, within the quota; at least one.
 unsigned cpu_budget();
 
+std::uint64_t open_file_limit();
+
 struct MemoryRoom {
   std::uint64_t bytes;
   std::string limited_by;

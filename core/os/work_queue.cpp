@@ -7,6 +7,7 @@
 #include <csignal>
 #include <deque>
 #include <mutex>
+#include <system_error>
 
 namespace stoker::os {
 
@@ -57,7 +58,12 @@ WorkQueue::WorkQueue(const char* thread_name) : shared_(std::make_shared<Shared>
   sigset_t before;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  thread_ = std::thread([shared = shared_] { shared->serve(); });
+  try {
+    thread_ = std::thread([shared = shared_] { shared->serve(); });
+  } catch (const std::system_error&) {
+    throw failed(
+        "cannot start a thread; raise the limit on processes or on memory (ulimit -u, -v)");
+  }
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   ::pthread_setname_np(thread_.native_handle(), thread_name);
 }

@@ -26,6 +26,7 @@ Dataset::Dataset(const config::SetSettings& settings, Services& services)
   }
   info_.name = settings.name;
   info_.samples = std::min(raw.samples, settings.limit.value_or(raw.samples));
+  info_.batch_size = std::min(settings.batch_size, info_.samples);
   for (const stoker_field* field : std::span(raw.fields, raw.field_count)) {
     info_.fields.push_back(checked_field(at_our_size(field)));
   }

@@ -35,7 +35,8 @@ std::string FieldInfo::text() const {
   for (const std::int64_t extent : shape) {
     extents.push_back(extent == STOKER_VARYING ? "?" : std::to_string(extent));
   }
-  return fmt::format("{}: {} [{}]", name, dtype_text(dtype), join(extents, ", "));
+  return fmt::format("{}: {} [{}]{}", name, dtype_text(dtype), join(extents, ", "),
+                     classes > 0 ? fmt::format(" ({} classes)", classes) : "");
 }
 
 std::string SetInfo::text() const {
@@ -68,12 +69,19 @@ Value SetInfo::to_value() const {
                                  {"classes", field.classes},
                                  {"source", field.source}}));
   }
-  return Value::table(
-      {{"name", name}, {"samples", samples}, {"fields", described}, {"fingerprint", fingerprint}});
+  return Value::table({{"name", name},
+                       {"samples", samples},
+                       {"batch_size", batch_size},
+                       {"fields", described},
+                       {"fingerprint", fingerprint}});
 }
 
 SetInfo SetInfo::from_value(const Value& value) {
-  SetInfo set{value["name"].text(), value["samples"].count(), {}, value["fingerprint"].text()};
+  SetInfo set{value["name"].text(),
+              value["samples"].count(),
+              value["batch_size"].count(),
+              {},
+              value["fingerprint"].text()};
   for (const Value& described : value["fields"].items()) {
     FieldInfo& field = set.fields.emplace_back();
     field.name = described["name"].text();
@@ -108,8 +116,8 @@ RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
                          field.classes, field.source.empty() ? nullptr : field.source.c_str()});
       pointers.push_back(&fields_.back());
     }
-    sets_.push_back(
-        {sizeof(stoker_set), set.name.c_str(), set.samples, pointers.size(), pointers.data()});
+    sets_.push_back({sizeof(stoker_set), set.name.c_str(), set.samples, set.batch_size,
+                     pointers.size(), pointers.data()});
     set_pointers_.push_back(&sets_.back());
   }
   run_ = {sizeof(stoker_run),   total_steps,          steps_per_epoch,

@@ -23,13 +23,14 @@ struct FieldInfo {
   std::uint64_t element_bytes() const { return dtype.bits / 8U; }
   // 0 unless it is dense.
   std::uint64_t sample_bytes() const;
-  // "x: uint8 [28, 28]"
+  // "x: uint8 [28, 28]", "y: int64 [] (10 classes)"
   std::string text() const;
 };
 
 struct SetInfo {
   std::string name;
   std::uint64_t samples = 0;  // after `limit`
+  std::uint64_t batch_size = 0;
   std::vector<FieldInfo> fields;
   std::string fingerprint;
 

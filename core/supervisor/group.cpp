@@ -4,12 +4,17 @@
 
 #include <csignal>
 
+#include "base/text.hpp"
+#include "base/units.hpp"
+
 namespace stoker::supervisor {
 
-Group::Group(const Assignment& assignment, std::uint64_t attempt, int lock_fd)
-    : settings_(&assignment.settings) {
+Group::Group(const Assignment& assignment, std::uint64_t attempt, bool restarted, int lock_fd)
+    : settings_(&assignment.settings),
+      watchdog_(settings_->runtime.hang_seconds, settings_->runtime.setup_seconds) {
   Value job = assignment.job;
   job.set("attempt", attempt);
+  job.set("restarted", restarted);
   const os::Fd shared_job = link::share_job(job);
   link::ChildLaunch launch{.role = "",
                            .job = shared_job.get(),
@@ -50,6 +55,43 @@ std::string Group::describe(const Member& member, const link::Post& post) const 
   }
   return fmt::format("{} {} (pid {}), while {},", member.role, member.number, member.process.pid,
                      doing);
+}
+
+std::optional<Group::Hang> Group::find_hang(double now) {
+  std::vector<Watchdog::Sighting> sightings;
+  sightings.reserve(members_.size() + 1);
+  for (const Member& member : members_) {
+    sightings.push_back(
+        {member.alive ? member.post->phase() : link::Phase::idle, member.post->progress()});
+  }
+  // The rank's saving thread comes last. Until its first job it has nothing to get on with.
+  const link::Post& saver = board_->saver;
+  sightings.push_back({saver.phase() == link::Phase::starting ? link::Phase::idle : saver.phase(),
+                       saver.progress()});
+  const std::optional<Watchdog::Stall> stall = watchdog_.observe(sightings, now);
+  if (!stall) {
+    return std::nullopt;
+  }
+  const bool in_saver = stall->culprit == members_.size();
+  const Member& member = members_[in_saver ? 0 : stall->culprit.value_or(0)];
+  const config::RuntimeSettings& runtime = settings_->runtime;
+  return Hang{
+      fmt::format("{} made no progress for {} ({})",
+                  stall->culprit ? describe(member, in_saver ? saver : *member.post)
+                                 : "the run, all of whose processes were waiting,",
+                  exact_duration(stall->in_setup ? runtime.setup_seconds : runtime.hang_seconds),
+                  stall->in_setup ? "runtime.setup_timeout" : "runtime.hang_timeout"),
+      member.is_loader()};
+}
+
+std::string Group::names_of_living() const {
+  std::vector<std::string> names;
+  for (const Member& member : members_) {
+    if (member.alive) {
+      names.push_back(fmt::format("{} {}", member.role, member.number));
+    }
+  }
+  return join(names, ", ");
 }
 
 void Group::kill() const {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "config/settings.hpp"
 #include "link/board.hpp"
 #include "link/launch.hpp"
+#include "supervisor/watchdog.hpp"
 
 namespace stoker::supervisor {
 
@@ -34,7 +36,7 @@ struct Member {
 // One attempt's processes, with their board and ring: the rank first, then its loaders.
 class Group {
  public:
-  Group(const Assignment& assignment, std::uint64_t attempt, int lock_fd);
+  Group(const Assignment& assignment, std::uint64_t attempt, bool restarted, int lock_fd);
 
   link::Board& board() const { return *board_; }
   std::vector<Member>& members() { return members_; }
@@ -43,12 +45,22 @@ class Group {
   // "loader 0 (pid 12), while reading sample 7 of data.train (plugin idx),"
   std::string describe(const Member& member, const link::Post& post) const;
 
+  struct Hang {
+    std::string verdict;
+    bool in_loader = false;
+  };
+  std::optional<Hang> find_hang(double now);
+
+  // "rank 0, loader 2"
+  std::string names_of_living() const;
+
   // Those that are alive; the caller collects them.
   void kill() const;
 
  private:
   const config::Settings* settings_;
   link::SharedBoard board_;
+  Watchdog watchdog_;
   std::vector<Member> members_;
 };
 

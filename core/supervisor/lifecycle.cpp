@@ -45,8 +45,7 @@ Decision Lifecycle::on_checkpoint() {
 Decision Lifecycle::on_rank_finished(int signal, const std::string& reason, double now) {
   if (!outcome_) {
     outcome_ = {signal == 0 ? Outcome::State::completed : Outcome::State::stopped, signal, reason};
-    deadline_ =
-        std::min(now + limits_.exit_seconds, deadline_.value_or(now + limits_.exit_seconds));
+    shorten_deadline(now + limits_.stop_grace_seconds);
   }
   return {};
 }
@@ -71,18 +70,30 @@ Decision Lifecycle::on_trouble(const Failure& failure, bool in_loader) {
                                        failure.what(), restarts_in_a_row_, limits_.max_restarts)};
 }
 
+void Lifecycle::on_rank_exited(double now) {
+  // A loader may be deep in a batch that nobody needs any more.
+  constexpr double loaders_seconds = 5;
+  if (outcome_) {
+    shorten_deadline(now + loaders_seconds);
+  }
+}
+
+void Lifecycle::shorten_deadline(double to) { deadline_ = std::min(deadline_.value_or(to), to); }
+
 Decision Lifecycle::on_all_exited() {
   return outcome_ ? Decision{Action::finish} : fail("the run's processes ended without a result");
 }
 
 Decision Lifecycle::on_abort(const std::string& reason) { return fail(reason); }
 
-Decision Lifecycle::on_tick(double now) {
+Decision Lifecycle::on_tick(double now, const std::string& living) {
   if (!deadline_ || now < *deadline_) {
     return {};
   }
   if (outcome_) {
-    return {Action::finish, "a process did not exit after the run's end, and is killed"};
+    return {Action::finish, fmt::format("killing {}, which did not exit in time after the run's "
+                                        "end (the rank has runtime.stop_grace for that)",
+                                        living)};
   }
   return fail(
       fmt::format("the run did not save within runtime.stop_grace = {} of the stop signal; earlier "

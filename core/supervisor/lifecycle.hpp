@@ -37,8 +37,7 @@ class Lifecycle {
  public:
   struct Limits {
     std::uint64_t max_restarts = 0;
-    double stop_grace_seconds = 0;
-    double exit_seconds = 0;  // from the rank's last word until all have exited
+    double stop_grace_seconds = 0;  // to save after a stop request, and to exit after the end
   };
 
   explicit Lifecycle(Limits limits) : limits_(limits) {}
@@ -49,16 +48,20 @@ class Lifecycle {
   Decision on_rank_finished(int signal, const std::string& reason, double now);
   // A reported error, a crash or a hang; the last two are transient.
   Decision on_trouble(const Failure& failure, bool in_loader);
+  void on_rank_exited(double now);
   Decision on_all_exited();
   // Nothing is worth waiting for any more.
   Decision on_abort(const std::string& reason);
-  Decision on_tick(double now);
+  // `living` names the processes that are left.
+  Decision on_tick(double now, const std::string& living);
 
   int stop_signal() const { return stop_signal_; }
   const Outcome& outcome() const { return outcome_.value(); }
 
  private:
   Decision fail(const std::string& reason, bool blames_input = false);
+
+  void shorten_deadline(double to);
 
   Limits limits_;
   int stop_signal_ = 0;

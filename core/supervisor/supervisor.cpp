@@ -9,7 +9,6 @@
 #include <array>
 #include <csignal>
 
-#include "base/units.hpp"
 #include "os/clock.hpp"
 #include "os/spawn.hpp"
 #include "supervisor/keeper.hpp"
@@ -18,11 +17,6 @@ namespace stoker::supervisor {
 namespace {
 
 constexpr double tick_seconds = 0.1;
-constexpr double exit_seconds = 5;
-
-Value process_entry(std::string_view role, Value rank, pid_t pid, std::string_view phase) {
-  return Value::table({{"role", role}, {"rank", std::move(rank)}, {"pid", pid}, {"phase", phase}});
-}
 
 }  // namespace
 
@@ -51,14 +45,15 @@ Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment,
       assignment_(&assignment),
       recorder_(recorder),
       lifecycle_({assignment.settings.runtime.max_restarts,
-                  assignment.settings.runtime.stop_grace_seconds, exit_seconds}),
+                  assignment.settings.runtime.stop_grace_seconds}),
+      status_(recorder, surroundings.keeper),
       last_wake_time_(os::steady_seconds()) {
   ending_.standing = standing;
 }
 
 Ending Supervisor::run() {
   try {
-    start_group();
+    start_group(false);
     while (pending_ != Decision::Action::finish) {
       wait_for_events();
       handle_signals();
@@ -74,24 +69,24 @@ Ending Supervisor::run() {
     decide(lifecycle_.on_abort(as_failure(thrown).what()));
   }
   end_group();
+  status_.expire();
   publish_status();
   ending_.outcome = lifecycle_.outcome();
   return ending_;
 }
 
-void Supervisor::start_group() {
-  const config::RuntimeSettings& runtime = assignment_->settings.runtime;
+void Supervisor::start_group(bool restarted) {
   ++ending_.standing.attempt;
-  group_.emplace(*assignment_, ending_.standing.attempt,
+  group_.emplace(*assignment_, ending_.standing.attempt, restarted,
                  recorder_ != nullptr ? recorder_->lock_fd() : -1);
-  watchdog_.emplace(runtime.hang_seconds, runtime.setup_seconds);
+
   record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
   for (const Member& member : group_->members()) {
     if (recorder_ != nullptr) {
       recorder_->append_output(member.log_name(), "");
     }
   }
-  next_publish_ = 0;
+  status_.expire();
   publish_status();
 }
 
@@ -117,7 +112,7 @@ void Supervisor::end_group() {
       record(link::log_record("warning", garbled.what()));
     }
   }
-  next_publish_ = 0;
+  status_.expire();
   publish_status();
   group_.reset();
 }
@@ -161,6 +156,9 @@ void Supervisor::handle_exits() {
     }
     member->alive = false;
     read_from(*member, true);
+    if (!member->is_loader()) {
+      lifecycle_.on_rank_exited(now_);
+    }
     const bool expected =
         exit->clean() && (member->has_reported || member->post->phase() == link::Phase::exiting);
     if (!expected && pending_ == Decision::Action::carry_on) {
@@ -239,70 +237,24 @@ void Supervisor::watch() {
     decide(lifecycle_.on_abort(failure->what()));
     return;
   }
-  decide(lifecycle_.on_tick(now_));
-
-  const std::vector<Member>& members = group_->members();
-  const link::Post& saver = group_->board().saver;
-  std::vector<Watchdog::Sighting> sightings;
-  for (const Member& member : members) {
-    sightings.push_back(
-        {member.alive ? member.post->phase() : link::Phase::idle, member.post->progress()});
+  decide(lifecycle_.on_tick(now_, group_->names_of_living()));
+  // Once the rank has said its last word, the lifecycle's deadlines take over.
+  if (pending_ == Decision::Action::carry_on && !group_->members().front().has_reported) {
+    if (const std::optional<Group::Hang> hang = group_->find_hang(now_)) {
+      decide(
+          lifecycle_.on_trouble(Failure(Failure::Kind::transient, hang->verdict), hang->in_loader));
+    }
   }
-  // The saving thread is "starting" only as long as its rank is, whose progress counts for both.
-  sightings.push_back({saver.phase() == link::Phase::starting ? link::Phase::idle : saver.phase(),
-                       saver.progress()});
-  const std::optional<Watchdog::Stall> stall = watchdog_->observe(sightings, now_);
-  if (!stall || pending_ != Decision::Action::carry_on || members.front().has_reported) {
-    return;
-  }
-  const bool in_saver = stall->culprit == members.size();
-  const Member& member = members[in_saver ? 0 : stall->culprit.value_or(0)];
-  const config::RuntimeSettings& runtime = assignment_->settings.runtime;
-  const std::string verdict =
-      fmt::format("{} made no progress for {} ({})",
-                  stall->culprit ? group_->describe(member, in_saver ? saver : *member.post)
-                                 : "the run, all of whose processes were waiting,",
-                  exact_duration(stall->in_setup ? runtime.setup_seconds : runtime.hang_seconds),
-                  stall->in_setup ? "runtime.setup_timeout" : "runtime.hang_timeout");
-  decide(lifecycle_.on_trouble(Failure(Failure::Kind::transient, verdict), member.is_loader()));
-  watchdog_.emplace(runtime.hang_seconds, runtime.setup_seconds);
 }
 
 void Supervisor::publish_status() {
-  Standing& standing = ending_.standing;
-  Value processes = Value::list();
-  if (group_) {
-    const link::Board& board = group_->board();
-    if (board.rank.phase() != link::Phase::starting) {
-      standing.step = board.step;
-      standing.epoch = board.epoch;
-    }
-    ending_.has_stepped = ending_.has_stepped || board.has_stepped;
-    if (recorder_ == nullptr || now_ < next_publish_ || recorder_->is_full()) {
-      return;
-    }
-    const char* own_phase = lifecycle_.stop_signal() != 0 ? "stopping" : "watching";
-    processes.push(process_entry("keeper", Value(), surroundings_->keeper, "watching"));
-    processes.push(process_entry("supervisor", Value(), ::getpid(), own_phase));
-    for (const Member& member : group_->members()) {
-      if (member.alive) {
-        processes.push(process_entry(member.role, 0, member.process.pid,
-                                     link::phase_name(member.post->phase())));
-      }
-    }
+  if (group_ && group_->board().rank.phase() != link::Phase::starting) {
+    ending_.standing.step = group_->board().step;
+    ending_.standing.epoch = group_->board().epoch;
+    ending_.has_stepped = ending_.has_stepped || group_->board().has_stepped;
   }
-  next_publish_ = now_ + 2 * tick_seconds;
-  Value status = Value::table({{"pid", surroundings_->keeper},
-                               {"host", os::host_name()},
-                               {"step", standing.step},
-                               {"epoch", standing.epoch},
-                               {"total_steps", standing.total_steps},
-                               {"restarts", standing.restarts},
-                               {"processes", processes}});
-  if (recorder_ != nullptr && status != published_) {
-    published_ = status;
-    recorder_->publish(std::move(status));
-  }
+  status_.update(ending_.standing, group_ ? &*group_ : nullptr, lifecycle_.stop_signal() != 0,
+                 now_);
 }
 
 void Supervisor::decide(const Decision& decision) {
@@ -326,7 +278,7 @@ void Supervisor::act() {
     end_group();
     pending_ = Decision::Action::carry_on;
     ++ending_.standing.restarts;
-    start_group();
+    start_group(true);
   }
   if (recorder_ != nullptr) {
     recorder_->commit();

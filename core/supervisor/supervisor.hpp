@@ -7,8 +7,8 @@
 #include "supervisor/console.hpp"
 #include "supervisor/group.hpp"
 #include "supervisor/lifecycle.hpp"
+#include "supervisor/live_status.hpp"
 #include "supervisor/recorder.hpp"
-#include "supervisor/watchdog.hpp"
 
 namespace stoker::supervisor {
 
@@ -20,15 +20,6 @@ struct Surroundings {
   os::SignalQueue signals;
   os::Reaper reaper;
   Console console;
-};
-
-// How far a run has come, over all of its attempts.
-struct Standing {
-  std::uint64_t attempt = 0;
-  std::uint64_t step = 0;
-  std::uint64_t epoch = 0;
-  std::uint64_t total_steps = 0;
-  std::uint64_t restarts = 0;
 };
 
 struct Ending {
@@ -50,7 +41,7 @@ class Supervisor {
   Ending run();
 
  private:
-  void start_group();
+  void start_group(bool restarted);
   void end_group();
   void wait_for_events();
   void handle_signals();
@@ -68,14 +59,12 @@ class Supervisor {
   Recorder* recorder_;
   Lifecycle lifecycle_;
   std::optional<Group> group_;
-  std::optional<Watchdog> watchdog_;
+  LiveStatus status_;
   Ending ending_;
   Decision::Action pending_ = Decision::Action::carry_on;
   // Seconds for which this process has been running: time spent suspended doesn't count.
   double now_ = 0;
   double last_wake_time_;
-  double next_publish_ = 0;
-  Value published_;
 };
 
 }  // namespace stoker::supervisor

@@ -16,6 +16,7 @@ std::optional<Watchdog::Stall> Watchdog::observe(const std::vector<Sighting>& si
                           phase == link::Phase::exiting;
     const bool overdue = now - watched.since > (in_setup ? setup_seconds_ : hang_seconds_);
     if (overdue && !link::is_waiting(phase)) {
+      watched.since = now;  // so that it is reported once
       return Stall{number, in_setup};
     }
     all_waiting_too_long = all_waiting_too_long && overdue;

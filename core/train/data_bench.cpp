@@ -8,7 +8,7 @@ namespace stoker::train {
 Value bench_data(link::Child& child) {
   constexpr double shortest_seconds = 1;
   link::Board& board = child.board();
-  board.saver.enter(link::Phase::idle);
+
   const data::Plan plan(child.job());
   plugin::Services services(child, board.rank, child.job(), plugin::Cache::Role::reader);
   data::Feed feed(plan, services);

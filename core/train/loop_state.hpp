@@ -13,6 +13,12 @@ namespace stoker::train {
 // All that the training loop itself must remember to continue exactly, from between any two
 // batches.
 struct LoopState {
+  struct Set {
+    Tally tally;                  // the logging window, or the evaluation under way
+    bool all_losses_bad = false;  // in its latest evaluation, no batch's loss was finite
+    Value latest;                 // the metrics that it gave last
+  };
+
   explicit LoopState(const data::Plan& plan);
 
   // `checksums` are those of the config's tables: an early finish holds only while the plugin that
@@ -21,9 +27,8 @@ struct LoopState {
   static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& checksums);
 
   data::Cursor cursor;
-  std::vector<Tally> tallies;             // by set: the logging window, and evaluations under way
-  Value step_metrics = Value::table();    // of this step's evaluations; stored beside the rest
-  Value latest_metrics = Value::table();  // of each set's latest evaluation, by set
+  std::vector<Set> sets;
+  Value step_metrics = Value::table();  // of this step's evaluations; stored beside the rest
   std::uint64_t closed_epochs = 0;
   std::uint64_t skipped_in_a_row = 0;
   plugin::EarlyFinish early_finish;  // if the cursor is finishing

@@ -9,6 +9,9 @@
 namespace stoker::train {
 namespace {
 
+// In the queue; a removal weighs 1, and so takes no snapshot's room.
+constexpr std::size_t snapshot_weight = 100;
+
 std::optional<double> score_in(const Value& metrics, const config::CheckpointSettings& settings) {
   return metrics.has(settings.best_metric) ? std::optional(metrics[settings.best_metric].real())
                                            : std::nullopt;
@@ -20,7 +23,7 @@ checkpoint::Kept kept_as(std::uint64_t step, const Value& manifest,
 }
 
 // One with a damaged manifest is left out, and so never removed.
-checkpoint::Retention read_retention(const checkpoint::Store& store,
+checkpoint::Retention read_retention(link::Child& child, const checkpoint::Store& store,
                                      const config::CheckpointSettings& settings) {
   std::vector<checkpoint::Kept> present;
   for (const std::uint64_t step : store.steps()) {
@@ -28,7 +31,18 @@ checkpoint::Retention read_retention(const checkpoint::Store& store,
       present.push_back(kept_as(step, *manifest, settings));
     }
   }
-  return {{settings.keep_last, settings.keep_best, settings.higher_is_better}, present};
+  checkpoint::Retention retention(
+      {settings.keep_last, settings.keep_best, settings.higher_is_better}, present);
+  // The newest has just been checked. A damaged best one must not keep a later one from its place.
+  const std::optional<checkpoint::Kept> best = retention.best();
+  const auto notice = [&](const std::string& text) {
+    child.record(link::log_record("warning", text + ", and is no longer the best"));
+  };
+  if (best && best->step != present.back().step &&
+      !store.open(best->step, notice, [&] { child.board().rank.advance(); })) {
+    return read_retention(child, store, settings);
+  }
+  return retention;
 }
 
 bool is_multiple(std::uint64_t number, std::uint64_t of) {
@@ -42,10 +56,8 @@ Saver::Saver(link::Child& child, const checkpoint::Store& store,
     : child_(&child),
       store_(store),
       settings_(settings),
-      retention_(read_retention(store, settings)),
-      last_save_time_(os::steady_seconds()) {
-  child.board().saver.enter(link::Phase::idle);
-}
+      retention_(read_retention(child, store, settings)),
+      last_save_time_(os::steady_seconds()) {}
 
 bool Saver::is_due(std::uint64_t step, const Value& metrics, double now) const {
   const std::optional<double> score = score_in(metrics, settings_);
@@ -63,18 +75,39 @@ void Saver::save(checkpoint::Snapshot snapshot) {
                             is_multiple(step / settings_.every_steps, settings_.keep_every));
   const std::vector<std::uint64_t> unwanted =
       retention_.admit(kept_as(step, snapshot.manifest, settings_));
+  unwanted_.insert(unwanted_.end(), unwanted.begin(), unwanted.end());
   last_save_time_ = os::steady_seconds();
-  queue_.post([this, unwanted, held = std::make_shared<checkpoint::Snapshot>(std::move(snapshot))] {
-    // After a failure, `unwanted` would count on a checkpoint that doesn't exist.
-    if (!queue_.failure()) {
-      write(*held, unwanted);
-    }
-  });
+  post([this, held = std::make_shared<checkpoint::Snapshot>(std::move(snapshot))] { write(*held); },
+       snapshot_weight);
 }
 
-void Saver::write(checkpoint::Snapshot& snapshot, const std::vector<std::uint64_t>& unwanted) {
-  link::Post& post = child_->board().saver;
-  post.enter(link::Phase::saving);
+void Saver::remove_unwanted() {
+  if (unwanted_.empty()) {
+    return;
+  }
+  post(
+      [this, steps = std::exchange(unwanted_, {})] {
+        for (const std::uint64_t step : steps) {
+          store_.remove(step);
+        }
+      },
+      1);
+}
+
+void Saver::post(std::function<void()> job, std::size_t weight) {
+  queue_.post(
+      [this, job = std::move(job)] {
+        // After a failure, a removal would count on a checkpoint that doesn't exist.
+        if (!queue_.failure()) {
+          child_->board().saver.enter(link::Phase::saving);
+          job();
+          child_->board().saver.enter(link::Phase::idle);
+        }
+      },
+      weight);
+}
+
+void Saver::write(checkpoint::Snapshot& snapshot) {
   if (const auto tensor = snapshot.files.at("model").find_non_finite()) {
     throw failed(
         fmt::format("the weights '{}' are NaN or infinite after step {}, so they were not saved; "
@@ -89,7 +122,7 @@ void Saver::write(checkpoint::Snapshot& snapshot, const std::vector<std::uint64_
   }
   snapshot.manifest.set("journal_seq", (*synced)["seq"]);
   try {
-    store_.stage(snapshot, [&] { post.advance(); });
+    store_.stage(snapshot, [&] { child_->board().saver.advance(); });
     store_.commit(snapshot.step);
   } catch (const Failure& failure) {
     throw failed(fmt::format("saving step {} failed, and earlier checkpoints are untouched: {}",
@@ -97,11 +130,9 @@ void Saver::write(checkpoint::Snapshot& snapshot, const std::vector<std::uint64_
   }
   child_->record(Value::table({{"type", "checkpoint"}, {"step", snapshot.step}}));
   child_->channel().flush();
-  for (const std::uint64_t step : unwanted) {
-    store_.remove(step);
-  }
-  post.enter(link::Phase::idle);
 }
+
+void Saver::wait_for_room() const { wait_for_backlog(2 * snapshot_weight - 1); }
 
 void Saver::wait_for_backlog(std::size_t most) const {
   child_->board().rank.enter(link::Phase::waiting_for_save);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "checkpoint/retention.hpp"
@@ -22,8 +23,11 @@ class Saver {
 
   // Returns once a new snapshot may be taken: one may wait while another is written, but no more,
   // since each is a whole copy of the model.
-  void wait_for_room() const { wait_for_backlog(1); }
+  void wait_for_room() const;
   void save(checkpoint::Snapshot snapshot);
+  // Removes what the saves so far have made unwanted. It waits for this call, since a checkpoint
+  // can't replace a good one before its own weights have given a finite loss.
+  void remove_unwanted();
   void wait_until_written() const { wait_for_backlog(0); }
 
   void throw_if_failed() const;
@@ -32,12 +36,14 @@ class Saver {
 
  private:
   void wait_for_backlog(std::size_t most) const;
-  void write(checkpoint::Snapshot& snapshot, const std::vector<std::uint64_t>& unwanted);
+  void post(std::function<void()> job, std::size_t weight);
+  void write(checkpoint::Snapshot& snapshot);
 
   link::Child* child_;
   checkpoint::Store store_;
   config::CheckpointSettings settings_;
   checkpoint::Retention retention_;
+  std::vector<std::uint64_t> unwanted_;
   double last_save_time_;
   os::WorkQueue queue_{"stoker-saver"};
 };

@@ -2,10 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "base/json.hpp"
-#include "base/text.hpp"
 #include "base/version.hpp"
 #include "os/clock.hpp"
 
@@ -14,15 +11,6 @@ namespace {
 
 // Sending each step's record by itself would wake two threads of the supervisor a step.
 constexpr double flush_interval_seconds = 0.05;
-
-std::string first_samples(std::span<const std::uint64_t> indices) {
-  constexpr std::size_t most_shown = 8;
-  std::vector<std::string> shown;
-  for (const std::uint64_t index : indices.first(std::min(indices.size(), most_shown))) {
-    shown.push_back(std::to_string(index));
-  }
-  return join(shown, ", ") + (indices.size() > most_shown ? ", ... (all are in events.jsonl)" : "");
-}
 
 // Workers are recorded only so that a resume can reuse their number.
 void warn_if_inexact(link::Child& child, const Value& before, const Value& now) {
@@ -47,8 +35,11 @@ Trainer::Trainer(link::Child& child)
       store_(child.job()["checkpoints"].text()),
       feed_(plan_, services_),
       state_(plan_),
-      step_key_(plugin::stream_key(plan_.settings.seed, "steps")),
+      guard_(child, plan_, state_),
       conditions_(child.job()["conditions"]) {
+  for (const plugin::SetInfo& set : plan_.sets) {
+    random_keys_.push_back(plugin::stream_key(plan_.settings.seed, "batches " + set.name));
+  }
   const std::optional<checkpoint::Opened> opened = open_checkpoint();
   // The loaders get going while the model is being made.
   feed_.start_from(state_.cursor);
@@ -90,6 +81,12 @@ Value Trainer::run() {
     loop();
     if (unsaved_) {
       save();
+    }
+    if (!plan_.schedule.next(state_.cursor)) {
+      guard_.throw_if_useless();
+    }
+    if (state_.skipped_in_a_row == 0) {
+      saver_->remove_unwanted();
     }
   } catch (const std::exception&) {
     // A snapshot from before the failure is a good one, and worth waiting for.
@@ -150,13 +147,14 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view) {
   const stoker_batch batch{.size = sizeof(stoker_batch),
                            .set = learner_->set(work.set),
                            .clock = &clock,
+                           .position = work.position,
                            .rows = work.rows,
                            .first_row = 0,
                            .global_rows = work.rows,
                            .indices = view.indices().data(),
                            .column_count = view.columns().size(),
                            .columns = view.columns().data(),
-                           .random_key = stoker_random_derive(step_key_, work.step),
+                           .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
                            .stream = nullptr};
   report_.clear();
   unsaved_ = true;
@@ -175,11 +173,11 @@ void Trainer::train_on(const stoker_batch& batch) {
   board_->rank.enter(link::Phase::training);
   learner_->train(batch, report_);
   board_->has_stepped = true;
-  if (report_.gradient_finite && std::isfinite(report_.tally.sum_of("loss").value_or(0))) {
-    state_.skipped_in_a_row = 0;
-    state_.tallies[data::training_set].add(report_.tally);
+  if (guard_.accept_step(batch, report_)) {
+    state_.sets[data::training_set].tally.add(report_.tally);
+    // The weights of every checkpoint so far have now proved good.
+    saver_->remove_unwanted();
   } else {
-    handle_non_finite(batch);
     report_.clear();
   }
   board_->step = batch.clock->step;
@@ -189,40 +187,14 @@ void Trainer::train_on(const stoker_batch& batch) {
   learner_->after_batch(batch);
 }
 
-void Trainer::handle_non_finite(const stoker_batch& batch) {
-  const std::span<const std::uint64_t> samples(batch.indices, batch.rows);
-  const double loss = report_.tally.sum_of("loss").value_or(0);
-  const std::uint64_t allowed = plan_.settings.max_skipped_steps;
-  const bool skip = ++state_.skipped_in_a_row <= allowed;
-  child_->record(Value::table({{"type", "nonfinite"},
-                               {"step", batch.clock->step},
-                               {"skipped", skip},
-                               {"samples", Value::list_of(samples)}}));
-
-  const std::string files = join(plan_.sets[data::training_set].sources(), " and ");
-  const std::string what =
-      fmt::format("the {} at step {}, on the samples {}{}",
-                  std::isfinite(loss) ? "gradient is not finite" : "loss is " + number_text(loss),
-                  batch.clock->step, first_samples(samples), files.empty() ? "" : " of " + files);
-  if (skip) {
-    child_->record(link::log_record("warning", what + "; the update is skipped"));
-    return;
-  }
-  throw failed(fmt::format(
-      "{}; lower the learning rate, or check those samples{}", what,
-      allowed == 0
-          ? R"(, or set train.on_nonfinite = "skip")"
-          : fmt::format(" ({} before it were skipped, as many as train.max_skipped_steps allows)",
-                        allowed)));
-}
-
 void Trainer::evaluate_on(const data::Work& work, const stoker_batch& batch) {
   board_->rank.enter(link::Phase::evaluating);
-  Tally& tally = state_.tallies[work.set];
+  Tally& tally = state_.sets[work.set].tally;
   if (work.position == 0) {
     tally.clear();
   }
   learner_->evaluate(batch, report_);
+  guard_.note_evaluation(work, batch, report_);
   tally.add(report_.tally);
   learner_->after_batch(batch);
   if (!work.ends_pass) {
@@ -232,23 +204,22 @@ void Trainer::evaluate_on(const data::Work& work, const stoker_batch& batch) {
   const std::string& set = plan_.sets[work.set].name;
   Value metrics = tally.means(set);
   metrics.set(set + "/samples", work.position + work.rows);
-  child_->record(Value::table({{"type", "metrics"},
-                               {"step", work.step},
-                               {"epoch", batch.clock->epoch},
-                               {"set", set},
-                               {"values", metrics}}));
+  log_metrics(work.set, work.step, metrics);
   for (const auto& [name, value] : metrics.entries()) {
     state_.step_metrics.set(name, value);
   }
-  state_.latest_metrics.set(set, metrics);
+
   learner_->after_evaluation(batch.set, *batch.clock, metrics);
 }
 
 void Trainer::finish_if_asked() {
-  if (services_.early_finish && !plan_.schedule.at_last_step(state_.cursor)) {
-    state_.early_finish = *services_.early_finish;
-    state_.cursor.finishing = true;
-    // Sets that weren't due now are.
+  if (!services_.early_finish || state_.cursor.finishing) {
+    return;
+  }
+  state_.early_finish = *services_.early_finish;
+  state_.cursor.finishing = true;
+  // Sets that weren't due now are.
+  if (plan_.schedule.evaluation_pending(state_.cursor)) {
     feed_.start_from(state_.cursor);
   }
 }
@@ -289,17 +260,21 @@ void Trainer::check_best_metric() {
 }
 
 void Trainer::log_window() {
-  Tally& window = state_.tallies[data::training_set];
+  Tally& window = state_.sets[data::training_set].tally;
   const Value metrics = window.means("train");
   window.clear();
   if (!metrics.entries().empty()) {
-    const stoker_clock clock = clock_at(state_.cursor.step);
-    child_->record(Value::table({{"type", "metrics"},
-                                 {"step", clock.step},
-                                 {"epoch", clock.epoch},
-                                 {"set", "train"},
-                                 {"values", metrics}}));
+    log_metrics(data::training_set, state_.cursor.step, metrics);
   }
+}
+
+void Trainer::log_metrics(std::size_t set, std::uint64_t step, const Value& metrics) {
+  child_->record(Value::table({{"type", "metrics"},
+                               {"step", step},
+                               {"epoch", plan_.schedule.epoch_of(step)},
+                               {"set", plan_.sets[set].name},
+                               {"values", metrics}}));
+  state_.sets[set].latest = metrics;
 }
 
 void Trainer::report_progress(double now) {
@@ -331,8 +306,9 @@ Value Trainer::outcome() const {
   Value result =
       Value::table({{"metrics", Value::table()},
                     {"checkpoint", store_.path_of(state_.cursor.step).filename().string()}});
-  for (const auto& set : state_.latest_metrics.entries()) {
-    for (const auto& [name, value] : set.value.entries()) {
+  // Training metrics stand in only where nothing is evaluated.
+  for (std::size_t set = state_.sets.size() > 1 ? 1 : 0; set < state_.sets.size(); ++set) {
+    for (const auto& [name, value] : state_.sets[set].latest.entries()) {
       result.slot("metrics").set(name, value);
     }
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "data/feed.hpp"
+#include "train/finite_guard.hpp"
 #include "train/learner.hpp"
 #include "train/loop_state.hpp"
 #include "train/meter.hpp"
@@ -25,12 +26,13 @@ class Trainer {
   const data::BatchView* take_batch(const data::Work& work);
   void consume(const data::Work& work, const data::BatchView& view);
   void train_on(const stoker_batch& batch);
-  void handle_non_finite(const stoker_batch& batch);
+
   void evaluate_on(const data::Work& work, const stoker_batch& batch);
   void close_step();
   void check_best_metric();
   void finish_if_asked();
   void log_window();
+  void log_metrics(std::size_t set, std::uint64_t step, const Value& metrics);
   void report_progress(double now);
   void save();
   stoker_clock clock_at(std::uint64_t step) const;
@@ -43,11 +45,12 @@ class Trainer {
   checkpoint::Store store_;
   data::Feed feed_;
   LoopState state_;
+  FiniteGuard guard_;
   std::optional<Learner> learner_;
   std::optional<Saver> saver_;
   Meter meter_{0};
   BatchReport report_;
-  std::uint64_t step_key_;
+  std::vector<std::uint64_t> random_keys_;  // by set
   Value conditions_;
   bool unsaved_ = true;
   double last_flush_time_ = 0;

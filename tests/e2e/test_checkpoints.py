@@ -152,3 +152,11 @@ def test_an_unwritable_folder_fails_before_step_1(stoker):
     run = stoker.train(SCRIPTED, "hooks.spy.batches=seen", out="locked", status=2, prefix=prefix)
     assert "locked/.lock: Read-only file system" in run.stderr
     assert stoker.lines("seen") == []
+
+
+def test_a_damaged_best_checkpoint_gives_up_its_place(stoker):
+    best = ["checkpoint.best.metric=valid/loss", "model.losses=[0, 0, 1, 0, 0, 5, 0, 0, 4]"]
+    run = stoker.train(SCRIPTED, *best)
+    (run.checkpoint(3) / "model.safetensors").write_bytes(b"")
+    assert "no longer the best" in stoker("resume", "run").stderr
+    assert run.status()["result"]["best"]["step"] == 9

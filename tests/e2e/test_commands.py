@@ -75,6 +75,7 @@ def test_a_folder_with_a_run_or_a_users_config_is_refused(stoker):
     assert "add --resume" in stoker.train(LEARNING, status=2).stderr
     assert (run.path / "events.jsonl").read_bytes() == journal
     stoker.write("mine/config.toml", "precious")
+    stoker.write("mine/run.json", '{"format": 1}')
     assert "overwrite" in stoker.train(LEARNING, "--resume", out="mine", status=2).stderr
     assert stoker.lines("mine/config.toml") == ["precious"]
 

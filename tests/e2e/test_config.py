@@ -65,6 +65,8 @@ def test_all_problems_come_at_once_with_file_line_and_suggestion(stoker):
         (["model.plugin=idx"], "is a dataset, not a model"),
         (["data.drop_last=true", "data.batch_size=37"], "leaves nothing of 36"),
         (["data.shufle=false"], "did you mean data.shuffle?"),
+        (["data.vaild.limit=3"], "did you mean data.valid?"),
+        (["data.valid=true"], "data.valid must be a table"),
         (["model.lr=nan"], "model.lr must be a number"),
         (["model.hidden=8,4"], "write it as [1, 2]"),
         (["model=3"], "model must be a table"),
@@ -175,3 +177,17 @@ def test_secrets_are_neither_stored_nor_shown(stoker):
     assert b"hunter" not in stored + run.stdout.encode() + run.stderr.encode()
     assert 'token = "${TOKEN}"' in (run.path / "config.toml").read_text()
     assert "12345" not in stoker.refused(SCRIPTED.replace("samples = 7", "token = 12345"))
+
+
+def test_another_best_metric_does_not_inherit_the_mode(stoker):
+    config = stoker.write("c.toml", LEARNING + '[checkpoint.best]\nmetric="valid/loss"\nmode="min"')
+    changed = resolved(stoker, config, "checkpoint.best.metric=valid/accuracy")
+    assert changed["checkpoint"]["best"]["mode"] == "max"
+    hook = ["hooks.early_stopping={metric='valid/accuracy', mode='min'}"]
+    assert "a worse valid/accuracy" in stoker("check", config, *hook).stderr
+
+
+def test_a_stored_value_cannot_refer_to_a_secret(stoker):
+    message = stoker.refused(SCRIPTED, "data.train.token=hunter2", "name=a${data.train.token}")
+    assert "is a secret" in message
+    assert "hunter2" not in message

@@ -78,3 +78,11 @@ def test_prefetching_crosses_the_evaluation_into_the_next_epoch(stoker):
     stoker.open("gate-3")
     stoker.finish(process)
     assert len(stoker.lines("reads")) == 3 * (10 + 7)
+
+
+def test_a_models_random_streams_do_not_depend_on_the_batch_size(stoker):
+    batches = watched(stoker)
+    rows = rows_of(batches, "train") + rows_of(batches, "valid", epoch=1)
+    assert len({row["draw"] for row in rows}) == 30 + 7
+    rebatched = watched(stoker, "data.valid.batch_size=3", out="rebatched")
+    assert rows_of(rebatched, "valid") == rows_of(batches, "valid")

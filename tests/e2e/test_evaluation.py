@@ -69,6 +69,16 @@ def test_an_early_end_holds_until_the_hooks_change(stoker):
     assert run.status()["step"] == 9
 
 
+def test_an_early_end_at_the_last_step_holds_too(stoker):
+    run = stoker.train(SCRIPTED, "hooks.spy.finish_epoch=3")
+    stoker("resume", "run", "train.epochs=5")
+    assert run.status()["step"] == 9
+
+
+def test_without_an_evaluation_the_result_is_the_training_loss(stoker):
+    assert "train/loss 9.0000" in stoker.train(SCRIPTED, "data.valid=false").stdout
+
+
 def test_a_best_metric_that_the_model_never_reports_fails_without_losing_work(stoker):
     run = stoker.train(SCRIPTED, "checkpoint.best={metric='valid/f1', mode='max'}", status=1)
     assert "valid/mean_index" in run.stderr

@@ -147,3 +147,9 @@ def test_a_bad_sample_is_named_and_the_work_before_it_is_saved(stoker):
 def test_a_bad_sample_that_was_only_prefetched_does_no_harm(stoker):
     bad = ["data.shuffle=false", "data.train.fault=error", "data.train.fault_at=9"]
     assert stoker.train(SCRIPTED, *bad, "hooks.spy.stop_after=1", status=143).saved_steps() == [1]
+
+
+def test_a_plugin_that_hangs_at_exit_does_not_spoil_the_run(stoker):
+    run = stoker.train(SCRIPTED, "hooks.spy.hang_at_exit=true", "runtime.stop_grace=100ms")
+    assert "killing rank 0" in run.stderr
+    assert run.status()["state"] == "completed"

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 from safetensors.numpy import load, load_file
 
@@ -31,7 +33,27 @@ def test_skipping_leaves_the_weights_as_they_were(stoker):
 def test_divergence_fails_even_when_skipping(stoker):
     diverging = ["model.optimizer=sgd", "model.lr=1e30", "train.on_nonfinite=skip"]
     run = stoker.train(LEARNING, *diverging, "train.max_skipped_steps=4", status=1)
-    assert [each["skipped"] for each in run.events("nonfinite")] == [True] * 4 + [False]
+    steps = [each["step"] for each in run.events("nonfinite") if each["set"] == "train"]
+    assert steps == [2, 3, 4, 5, 6]
+
+
+def test_diverged_weights_replace_no_good_checkpoint(stoker):
+    saving = ["checkpoint={every_steps=1, keep_last=1}", "model.schedule=constant"]
+    run = stoker.train(LEARNING, *saving, "train.steps=6")
+    diverging = ["model.lr=1e30", "train.on_nonfinite=skip", "train.max_skipped_steps=2"]
+    message = stoker("resume", "run", "train.steps=20", *diverging, status=1).stderr
+    assert "remove any checkpoint of step 7 or later" in message
+    assert run.saved_steps() == [6, 7, 8, 9]
+    for step in (7, 8, 9):
+        shutil.rmtree(run.checkpoint(step))
+    stoker("resume", "run", "model.lr=0.05")
+    assert run.weights() == stoker.train(LEARNING, *saving, out="whole").weights()
+
+
+def test_finite_weights_that_give_only_nan_are_no_success(stoker):
+    run = stoker.train(LEARNING, "model.lr=1e30", "train.steps=1", status=1)
+    assert "no finite loss on any batch of data.valid" in run.stderr
+    stoker("resume", "run", status=1)
 
 
 def test_nan_weights_behind_a_finite_loss_are_never_saved(stoker):
@@ -46,5 +68,6 @@ def test_a_nan_metric_is_a_string_and_never_the_best(stoker):
     poisoned = ["model={plugin='mlp'}", "data.valid.fault=nan", "checkpoint.best.metric=valid/loss"]
     run = stoker.train(SCRIPTED, *poisoned)
     assert set(run.series("valid/loss").values()) == {"NaN"}
+    assert "warning: the loss is NaN at step 3, on the samples 0, 1, 2, 3 of" in run.stderr
     assert "3,valid/loss,NaN" in stoker("metrics", "run").stdout
     assert "best" not in run.status()["result"]

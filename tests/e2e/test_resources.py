@@ -122,3 +122,14 @@ def test_nobody_spins_while_idle(stoker):
     wait_until(lambda: all(process_state(each) == "S" for each in threads), "every thread sleeps")
     stoker.open("gate-2")
     stoker.finish(process)
+
+
+@pytest.mark.parametrize(
+    ("limit", "override", "cure"),
+    [
+        ("--nofile=128", "data.prefetch=200", "ulimit -n"),
+        ("--as=300000000", "runtime.threads=2", "ulimit -v"),
+    ],
+)
+def test_a_limit_that_is_too_tight_is_refused(stoker, limit, override, cure):
+    assert cure in stoker.refused(LEARNING, override, prefix=["prlimit", limit])

@@ -1,6 +1,9 @@
 import gzip
 import itertools
+import os
 import shutil
+import signal
+import tomllib
 
 import pytest
 
@@ -134,3 +137,20 @@ def test_a_second_live_copy_is_refused_naming_the_first(stoker):
     stoker.open("gate-2")
     stoker.finish(first)
     assert len(stoker.run().events("start")) == 1
+
+
+def test_a_restart_notices_that_the_data_was_replaced(stoker):
+    idx_files.write_set(stoker)
+    process = stoker.start_training(idx_files.CONFIG, "hooks.spy.gate_steps=[2]")
+    stoker.reach("gate-2")
+    stoker.write("other", idx_files.idx_bytes(255 - idx_files.images()))
+    (stoker.folder / "other").rename(stoker.folder / "images")
+    os.kill(int(stoker.lines("gate-2.reached")[0]), signal.SIGKILL)
+    assert "its data has changed since the run began" in stoker.finish(process, 1).stderr
+
+
+def test_the_journal_keeps_each_starts_config(stoker):
+    run = stoker.train(LEARNING)
+    stoker("resume", "run", "model.lr=0.5")
+    rates = [tomllib.loads(each["toml"])["model"]["lr"] for each in run.events("config")]
+    assert rates == [0.05, 0.5]

@@ -10,7 +10,7 @@ TEST_CASE("the tightest limits on the way up a version 2 hierarchy count") {
   root.write("proc/self/cgroup", "0::/slurm/job:7/step\n");
   root.write("proc/meminfo", "MemTotal:  900 kB\nMemAvailable:     800 kB\n");
   CHECK_FALSE(os::cpu_quota(root.path()));
-  CHECK(os::available_memory(root.path()).bytes == 800 * 1024);
+  CHECK(os::available_memory(root.path()).bytes == 819'200);
 
   root.write("sys/fs/cgroup/slurm/cpu.max", "800000 100000\n");
   root.write("sys/fs/cgroup/slurm/job:7/cpu.max", "250000 100000\n");

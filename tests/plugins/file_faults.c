@@ -20,12 +20,12 @@
 static bool is_fault(const char* name) { return strcmp(getenv("FILE_FAULT"), name) == 0; }
 
 static const char* path_of(int fd) {
-  static _Thread_local char path[4096];
-  char link[64];
-  snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-  const ssize_t length = readlink(link, path, sizeof(path) - 1);
-  path[length > 0 ? length : 0] = '\0';
-  return path;
+  static _Thread_local char target[4096];
+  char entry[64];
+  snprintf(entry, sizeof(entry), "/proc/self/fd/%d", fd);
+  const ssize_t length = readlink(entry, target, sizeof(target) - 1);
+  target[length > 0 ? length : 0] = '\0';
+  return target;
 }
 
 /* Whether this change is the chosen one, or comes after it. */

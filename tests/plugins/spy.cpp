@@ -19,6 +19,7 @@ class Spy {
             .list()
             .defaults_to("[]")
             .resumable(),
+        Option::boolean("hang_at_exit", "").defaults_to("false"),
         Option::boolean("daemon", "Leaves a grandchild in a session of its own.")
             .defaults_to("false"),
     });
@@ -28,10 +29,19 @@ class Spy {
       : options_(context.options),
         host_(context.host),
         gate_steps_(options_.get<std::vector<std::uint64_t>>("gate_steps")),
-        fault_(options_) {
+        fault_(options_),
+        hangs_at_exit_(options_.get<bool>("hang_at_exit")) {
     if (options_.get<bool>("daemon") &&
         std::system("setsid sleep 1000 </dev/null >/dev/null 2>&1 &") != 0) {
       throw std::runtime_error("cannot start the daemon");
+    }
+  }
+
+  Spy(const Spy&) = delete;
+  Spy& operator=(const Spy&) = delete;
+  ~Spy() {
+    while (hangs_at_exit_) {
+      ::pause();
     }
   }
 
@@ -66,6 +76,7 @@ class Spy {
       const std::span<const float> x = batch.column("x").row<float>(row);
       line << (row > 0 ? ", " : "") << R"({"index": )" << batch.indices()[row] << R"(, "x": [)"
            << x.front() << ", " << x[1] << "]";
+      line << R"(, "draw": )" << batch.rng(row).bits();
       if (stoker::find_field(batch.set(), "pairs") != nullptr) {
         const std::span<const std::int32_t> pairs = batch.column("pairs").row<std::int32_t>(row);
         const std::span<const std::uint8_t> note = batch.column("note").row<std::uint8_t>(row);
@@ -82,6 +93,7 @@ class Spy {
   stoker::Host host_;
   std::vector<std::uint64_t> gate_steps_;
   mischief::Fault fault_;
+  bool hangs_at_exit_;
   std::uint64_t batches_seen_ = 0;
 };
 

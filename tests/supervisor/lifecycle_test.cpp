@@ -10,7 +10,7 @@ using Action = supervisor::Decision::Action;
 using State = supervisor::Outcome::State;
 
 supervisor::Lifecycle new_lifecycle() {
-  return supervisor::Lifecycle({.max_restarts = 2, .stop_grace_seconds = 10, .exit_seconds = 5});
+  return supervisor::Lifecycle({.max_restarts = 2, .stop_grace_seconds = 10});
 }
 Failure a_crash() { return {Failure::Kind::transient, "crash"}; }
 
@@ -36,8 +36,8 @@ TEST_CASE("a repeated stop request doesn't extend the grace") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
   CHECK(lifecycle.on_stop_request(15, 100).action == Action::ask_to_stop);
   CHECK(lifecycle.on_stop_request(2, 109).action == Action::carry_on);
-  CHECK(lifecycle.on_tick(109.9).action == Action::carry_on);
-  CHECK(lifecycle.on_tick(110).action == Action::finish);
+  CHECK(lifecycle.on_tick(109.9, "").action == Action::carry_on);
+  CHECK(lifecycle.on_tick(110, "").action == Action::finish);
   CHECK(lifecycle.outcome().state == State::failed);
 }
 
@@ -52,7 +52,9 @@ TEST_CASE("nothing after the last checkpoint changes the outcome") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
   lifecycle.on_rank_finished(0, "", 1);
   CHECK(lifecycle.on_stop_request(15, 2).action == Action::carry_on);
-  CHECK(lifecycle.on_tick(6).action == Action::finish);
+  CHECK(lifecycle.on_tick(8, "rank 0").action == Action::carry_on);
+  lifecycle.on_rank_exited(3);
+  CHECK(support::mentions(lifecycle.on_tick(8, "loader 1").warning, "killing loader 1"));
   CHECK(lifecycle.on_trouble(a_crash(), false).warning == "crash");
   CHECK(lifecycle.on_abort("abort").action == Action::finish);
   CHECK(lifecycle.outcome().state == State::completed);

@@ -28,7 +28,13 @@ class EarlyStopping {
     };
   }
 
-  static void check(const stoker::Context& context) { direction_of(context.options); }
+  static void check(const stoker::Context& context) {
+    const auto metric = context.options.get<std::string>("metric");
+    if (metric.ends_with(direction_of(context.options) > 0 ? "loss" : "accuracy")) {
+      context.host.warn(
+          fmt::format("`mode` makes a worse {} count as better; is that meant?", metric));
+    }
+  }
 
   explicit EarlyStopping(const stoker::Context& context)
       : host_(context.host),

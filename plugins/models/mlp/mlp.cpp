@@ -6,6 +6,7 @@
 #include <numeric>
 #include <stoker/plugin.hpp>
 
+#include "blas_limits.hpp"
 #include "fit.hpp"
 #include "inputs.hpp"
 #include "network.hpp"
@@ -14,17 +15,6 @@
 
 namespace mlp {
 namespace {
-
-// An OpenBLAS that is older than the CPU falls back to SSE3, several times slower.
-void warn_of_slow_kernels([[maybe_unused]] const stoker::Host& host) {
-#if defined(__x86_64__)
-  if (std::string_view(openblas_get_corename()) == "Prescott" && __builtin_cpu_supports("avx2")) {
-    host.warn(
-        "this OpenBLAS doesn't know this CPU, and uses slow kernels; update it, or set "
-        "OPENBLAS_CORETYPE=Haswell in the environment");
-  }
-#endif
-}
 
 class Mlp {
  public:
@@ -91,6 +81,8 @@ class Mlp {
   }
 
   static stoker::MetricNames check(const stoker::Context& context) {
+    require_address_space(context.host);
+    warn_of_slow_kernels(context.host);
     return fit_architecture(context).loss == Loss::mse ? stoker::MetricNames{"loss"}
                                                        : stoker::MetricNames{"loss", "accuracy"};
   }
@@ -102,7 +94,6 @@ class Mlp {
         scores_(context.host.threads()),
         squares_(context.host.threads()) {
     openblas_set_num_threads(1);
-    warn_of_slow_kernels(context.host);
   }
 
   void train(stoker::Batch batch, stoker::Report report) {

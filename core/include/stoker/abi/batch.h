@@ -26,6 +26,7 @@ typedef struct stoker_batch {
   size_t size;
   const stoker_set* set;
   const stoker_clock* clock;
+  uint64_t position; /* of the global batch's first row, in its pass over the set */
   /* This rank holds the rows [first_row, first_row + rows) of a batch of global_rows. */
   uint64_t rows;
   uint64_t first_row;
@@ -33,8 +34,8 @@ typedef struct stoker_batch {
   const uint64_t* indices; /* each row's sample */
   size_t column_count;
   const stoker_column* const* columns;
-  /* A function of seed and step, the same on all ranks. Derive a row's stream from first_row + r,
-   * so that it doesn't depend on how the batch is split. */
+  /* A function of seed, set and pass, the same on all ranks. Derive a row's stream from position +
+   * first_row + r, so that it doesn't depend on how the samples are batched or split. */
   uint64_t random_key;
   void* stream; /* the device stream on which the columns are ready; NULL on the CPU */
 } stoker_batch;

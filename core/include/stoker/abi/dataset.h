@@ -40,8 +40,9 @@ typedef struct stoker_dataset_api {
   /* Required. Writes every byte of every field, as a function of *sample alone. */
   stoker_status (*read)(void* instance, stoker_sample* sample, stoker_error* error);
 
-  /* Optional; called once, in the probe. Text that changes when the data does, and not when it
-   * merely moves: a resume is refused if it differs. Valid until the next call on the instance. */
+  /* Optional; called in the probe, and again after a restart. Text that changes when the data does,
+   * and not when it merely moves: a run doesn't continue if it differs. Valid until the next call
+   * on the instance. */
   stoker_status (*fingerprint)(void* instance, const char** text, stoker_error* error);
 } stoker_dataset_api;
 

@@ -30,11 +30,15 @@ typedef struct stoker_field {
   const char* source; /* the file that it comes from, for messages; may be NULL */
 } stoker_field;
 
+/* Stands for a number of samples or steps that isn't known in advance, as a stream's. */
+#define STOKER_UNKNOWN_COUNT UINT64_MAX
+
 /* A table under [data]. */
 typedef struct stoker_set {
   size_t size;
   const char* name;
-  uint64_t samples; /* after `limit` */
+  uint64_t samples;    /* after `limit` */
+  uint64_t batch_size; /* no batch of this set has more rows */
   size_t field_count;
   const stoker_field* const* fields;
 } stoker_set;

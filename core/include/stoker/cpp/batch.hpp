@@ -55,8 +55,10 @@ class Batch {
   std::size_t rows() const { return raw_->rows; }
   std::span<const std::uint64_t> indices() const { return {raw_->indices, rows()}; }
 
-  // A row's stream for this step, however the batch is split among ranks and threads.
-  Rng rng(std::size_t row) const { return Rng(raw_->random_key).derive(raw_->first_row + row); }
+  // A row's own stream, however the samples are batched, or split among ranks and threads.
+  Rng rng(std::size_t row) const {
+    return Rng(raw_->random_key).derive(raw_->position + raw_->first_row + row);
+  }
 
   Column column(std::string_view name) const {
     for (const stoker_column* found : std::span(raw_->columns, raw_->column_count)) {

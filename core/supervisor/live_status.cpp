@@ -1,0 +1,47 @@
+#include "supervisor/live_status.hpp"
+
+#include <unistd.h>
+
+#include "os/spawn.hpp"
+
+namespace stoker::supervisor {
+namespace {
+
+Value process_entry(std::string_view role, const Value& rank, pid_t pid, std::string_view phase) {
+  return Value::table({{"role", role}, {"rank", rank}, {"pid", pid}, {"phase", phase}});
+}
+
+}  // namespace
+
+void LiveStatus::update(const Standing& standing, const Group* group, bool stopping, double now) {
+  constexpr double interval_seconds = 0.2;
+  if (recorder_ == nullptr || now < next_time_) {
+    return;
+  }
+  next_time_ = now + interval_seconds;
+  Value processes = Value::list();
+  if (group != nullptr) {
+    processes.push(process_entry("keeper", Value(), keeper_, "watching"));
+    processes.push(
+        process_entry("supervisor", Value(), ::getpid(), stopping ? "stopping" : "watching"));
+    for (const Member& member : group->members()) {
+      if (member.alive) {
+        processes.push(process_entry(member.role, 0, member.process.pid,
+                                     link::phase_name(member.post->phase())));
+      }
+    }
+  }
+  const Value status = Value::table({{"pid", keeper_},
+                                     {"host", os::host_name()},
+                                     {"step", standing.step},
+                                     {"epoch", standing.epoch},
+                                     {"total_steps", standing.total_steps},
+                                     {"restarts", standing.restarts},
+                                     {"processes", processes}});
+  if (status != published_) {
+    published_ = status;
+    recorder_->publish(status);
+  }
+}
+
+}  // namespace stoker::supervisor

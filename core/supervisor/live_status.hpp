@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "supervisor/group.hpp"
+#include "supervisor/recorder.hpp"
+
+namespace stoker::supervisor {
+
+// How far a run has come, over all of its attempts.
+struct Standing {
+  std::uint64_t attempt = 0;
+  std::uint64_t step = 0;
+  std::uint64_t epoch = 0;
+  std::uint64_t total_steps = 0;
+  std::uint64_t restarts = 0;
+};
+
+// Keeps what `stoker status` reads up to date, a few times a second.
+class LiveStatus {
+ public:
+  // Without a recorder it does nothing.
+  LiveStatus(Recorder* recorder, pid_t keeper) : recorder_(recorder), keeper_(keeper) {}
+
+  // Makes the next update count, however soon it comes.
+  void expire() { next_time_ = 0; }
+
+  // `group` is null at the run's end.
+  void update(const Standing& standing, const Group* group, bool stopping, double now);
+
+ private:
+  Recorder* recorder_;
+  pid_t keeper_;
+  double next_time_ = 0;
+  Value published_;
+};
+
+}  // namespace stoker::supervisor
