@@ -1,6 +1,7 @@
 // Everything that can be checked before a run starts, and what its processes then need.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 

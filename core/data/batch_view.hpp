@@ -3,6 +3,7 @@
 #include <stoker/plugin.h>
 
 #include <array>
+#include <cstdint>
 #include <span>
 #include <vector>
 

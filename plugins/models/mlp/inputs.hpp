@@ -1,6 +1,7 @@
 // Turning the fields x and y into the network's numbers.
 #pragma once
 
+#include <cstdint>
 #include <stoker/plugin.hpp>
 #include <string>
 

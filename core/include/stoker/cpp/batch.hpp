@@ -1,6 +1,7 @@
 // A view of a batch, valid during the call that it is passed to.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <stoker/cpp/error.hpp>
 #include <stoker/cpp/rng.hpp>

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <span>
 #include <stoker/cpp/entry.hpp>
 #include <stoker/cpp/tensor.hpp>

@@ -7,6 +7,7 @@
 //   void save(StateWriter writer);  with  void load(StateReader reader);
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <stoker/cpp/batch.hpp>
