@@ -16,8 +16,10 @@ constexpr const char* exit_statuses =
     "128+N stopped by signal N, with a checkpoint saved.";
 
 void add_overrides(CLI::App& command, Arguments& arguments) {
-  command.add_option("KEY=VALUE", arguments.overrides,
-                     "Overrides, as model.lr=0.01 or 'model.hidden=[64, 32]'");
+  command
+      .add_option("OVERRIDES", arguments.overrides,
+                  "Overrides, as model.lr=0.01 or 'model.hidden=[64, 32]'")
+      ->type_name("KEY=VALUE");
 }
 
 CLI::App& add_config_command(CLI::App& app, Arguments& arguments, const char* name,

@@ -138,6 +138,7 @@ class Stoker:
         self.folder = folder
         self.mark = f"STOKER_TEST={uuid.uuid4()}"
         self.started = []
+        self.training = None
 
     def write(self, name, text):
         path = self.folder / name
@@ -175,7 +176,9 @@ class Stoker:
         return self.finish(self.start(*words, **options), status)
 
     def start_training(self, config, *overrides, out="run", **options):
-        return self.start("run", self.write("c.toml", config), *overrides, "--out", out, **options)
+        words = ["run", self.write("c.toml", config), *overrides, "--out", out]
+        self.training = self.start(*words, **options)
+        return self.training
 
     def train(self, config, *overrides, out="run", status=0, **options):
         ended = self.finish(self.start_training(config, *overrides, out=out, **options), status)
@@ -201,7 +204,9 @@ class Stoker:
         return [json.loads(line) for line in self.lines(name)]
 
     def reach(self, gate):
-        wait_until((self.folder / f"{gate}.reached").exists, f"{gate} is reached")
+        sign, process = self.folder / f"{gate}.reached", self.training
+        wait_until(lambda: sign.exists() or process.poll() is not None, f"{gate} is reached")
+        assert sign.exists(), f"the run ended before {gate}:\n{process.communicate()[1]}"
 
     def open(self, gate):
         (self.folder / f"{gate}.open").touch()
