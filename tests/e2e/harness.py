@@ -89,7 +89,9 @@ def in_own_mounts(setup):
 
 def file_fault(kind, at, path="checkpoints/"):
     return {
-        "LD_PRELOAD": str(BUILD / "tests/file_faults.so"),
+        # By name, since LD_PRELOAD takes no path with a space.
+        "LD_PRELOAD": "file_faults.so",
+        "LD_LIBRARY_PATH": f"{BUILD}/tests:{os.environ.get('LD_LIBRARY_PATH', BUILD)}",
         "FILE_FAULT": kind,
         "FILE_FAULT_AT": str(at),
         "FILE_FAULT_PATH": path,
