@@ -6,17 +6,25 @@ stoker_add_layer(base LIBRARIES nlohmann_json::nlohmann_json PkgConfig::xxhash)
 target_link_libraries(stoker_base PUBLIC fmt::fmt Threads::Threads)
 target_compile_definitions(stoker_base PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 
+# It may be preloaded into any program, so it uses nothing but libc, and no sanitizer.
+stoker_add_layer(guard SHARED LIBRARIES ${CMAKE_DL_LIBS})
+set_target_properties(stoker_guard PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stoker)
+target_compile_options(stoker_guard PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
+target_link_options(stoker_guard PRIVATE -fno-sanitize=all -nodefaultlibs -Wl,-z,defs,-z,now)
+target_link_libraries(stoker_guard PRIVATE c gcc)
+
 stoker_add_layer(os USES base)
 stoker_add_layer(config USES os LIBRARIES tomlplusplus::tomlplusplus)
 stoker_add_layer(journal USES os)
 stoker_add_layer(checkpoint USES os abi)
 stoker_add_layer(link USES os)
-stoker_add_layer(plugin USES config link abi LIBRARIES Boost::headers ${CMAKE_DL_LIBS})
+stoker_add_layer(plugin USES config link guard abi LIBRARIES Boost::headers ${CMAKE_DL_LIBS})
 target_compile_definitions(stoker_plugin PRIVATE BOOST_DLL_USE_STD_FS)
 stoker_add_layer(data USES plugin)
 stoker_add_layer(probe USES data)
 stoker_add_layer(train USES data checkpoint)
 stoker_add_layer(supervisor USES config journal link)
+stoker_add_layer(examiner USES link LIBRARIES PkgConfig::dw)
 stoker_add_layer(cli USES probe train supervisor LIBRARIES CLI11::CLI11)
 
 # Optimising CLI11 would take longer than any other file, to save microseconds.
@@ -25,4 +33,10 @@ set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUS
 add_executable(stoker cli/main.cpp)
 target_link_libraries(stoker PRIVATE stoker_cli)
 set_target_properties(stoker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_executable(examiner examiner/main.cpp)
+target_link_libraries(examiner PRIVATE stoker_examiner)
+set_target_properties(examiner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stoker)
+
+add_dependencies(stoker examiner)
 add_dependencies(product stoker)

@@ -20,9 +20,22 @@ add_library(plugin_tests OBJECT ${plugin_tests})
 target_include_directories(plugin_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
 target_link_libraries(plugin_tests PUBLIC test_support idx_parts mlp_parts)
 
-add_executable(unit_tests support/main.cpp)
-target_link_libraries(unit_tests PRIVATE core_tests plugin_tests)
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC test_support)
+
+add_executable(unit_tests)
+target_link_libraries(unit_tests PRIVATE test_main core_tests plugin_tests)
 add_test(NAME unit_tests COMMAND unit_tests)
-set_tests_properties(unit_tests PROPERTIES TIMEOUT 600)
+
+# Apart, so that ThreadSanitizer needs little else built. That of GCC 12 can't cope with the address
+# randomisation of newer kernels.
+add_executable(race_tests races/handover_race.cpp)
+target_link_libraries(race_tests PRIVATE test_main stoker_link)
+if(STOKER_SANITIZERS STREQUAL "thread")
+  add_test(NAME race_tests COMMAND setarch ${CMAKE_SYSTEM_PROCESSOR} --addr-no-randomize $<TARGET_FILE:race_tests>)
+else()
+  add_test(NAME race_tests COMMAND race_tests)
+endif()
+set_tests_properties(unit_tests race_tests PROPERTIES TIMEOUT 600)
 
 add_subdirectory(plugins)

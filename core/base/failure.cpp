@@ -11,7 +11,7 @@ Failure as_failure(const std::exception& thrown) {
     return *failure;
   }
   if (dynamic_cast<const std::bad_alloc*>(&thrown) != nullptr) {
-    return failed("out of memory; free some, or raise the process's limit");
+    return {Failure::Kind::transient, "out of memory; free some, or raise the process's limit"};
   }
   return failed(thrown.what());
 }

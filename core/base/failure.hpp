@@ -26,7 +26,7 @@ class Failure : public std::runtime_error {
 inline Failure bad_input(const std::string& text) { return {Failure::Kind::input, text}; }
 inline Failure failed(const std::string& text) { return {Failure::Kind::permanent, text}; }
 
-// Any exception as a Failure; foreign ones are permanent.
+// Any exception as a Failure; foreign ones are permanent, but for a lack of memory.
 Failure as_failure(const std::exception& thrown);
 
 // Aborts, in release builds too: carrying on could store wrong numbers.

@@ -127,6 +127,22 @@ std::optional<std::uint64_t> parse_count(std::string_view text) {
   return error == std::errc() && stop == end ? std::optional(count) : std::nullopt;
 }
 
+std::string_view text_after(std::string_view lines, std::string_view label) {
+  while (!lines.empty()) {
+    const std::string_view line = lines.substr(0, lines.find('\n'));
+    if (line.starts_with(label)) {
+      return trim(line.substr(label.size()));
+    }
+    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+  }
+  return {};
+}
+
+std::optional<std::uint64_t> number_after(std::string_view lines, std::string_view label) {
+  const std::string_view rest = text_after(lines, label);
+  return parse_count(rest.substr(0, rest.find(' ')));
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -15,6 +15,11 @@ std::string_view trim(std::string_view text);
 // Only if the whole text is decimal digits.
 std::optional<std::uint64_t> parse_count(std::string_view text);
 
+// The rest of the line that starts with `label`, trimmed; empty if there is none.
+std::string_view text_after(std::string_view lines, std::string_view label);
+// From a line like "MemAvailable:   123 kB".
+std::optional<std::uint64_t> number_after(std::string_view lines, std::string_view label);
+
 // "1 step", "2 steps"
 std::string counted(std::uint64_t count, std::string_view noun);
 

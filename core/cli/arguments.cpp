@@ -37,6 +37,15 @@ CLI::App& add_folder_command(CLI::App& app, Arguments& arguments, const char* na
   return command;
 }
 
+void add_debugging(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--debug", arguments.debug,
+                   "No watchdog, loaders or restarts; the rank gets the terminal");
+  command
+      .add_option("--debugger", arguments.debugger,
+                  "Implies --debug, and starts the rank under this, as 'gdb --args' or valgrind")
+      ->type_name("COMMAND");
+}
+
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run = add_config_command(
       app, arguments, "run", "Train as a config says",
@@ -50,13 +59,15 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   run.add_flag("--resume", arguments.resume,
                "Continue the run in --out, or start it if there is none")
       ->needs(out);
+  add_debugging(run, arguments);
 
-  add_overrides(add_folder_command(
-                    app, arguments, "resume", "Continue a run from its newest valid checkpoint",
-                    std::string("Overrides that would not fit the checkpoint are refused.\n"
-                                "Example: stoker resume runs/longer train.epochs=20\n\n") +
-                        exit_statuses),
-                arguments);
+  CLI::App& resume = add_folder_command(
+      app, arguments, "resume", "Continue a run from its newest valid checkpoint",
+      std::string("Overrides that would not fit the checkpoint are refused.\n"
+                  "Example: stoker resume runs/longer train.epochs=20\n\n") +
+          exit_statuses);
+  add_overrides(resume, arguments);
+  add_debugging(resume, arguments);
 
   add_config_command(app, arguments, "check",
                      "Check a config and its data without training, and print it resolved",
@@ -73,6 +84,16 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       "Example: stoker metrics runs/longer | grep valid/accuracy")
       .add_option("--format", arguments.format, "csv (the default) or jsonl")
       ->check(CLI::IsMember({"csv", "jsonl"}));
+
+  add_folder_command(
+      app, arguments, "stop", "Make a run save and stop, and wait until it has",
+      "The run exits as after SIGTERM. It works from any machine that shares the folder,\n"
+      "for the run's owner alone. Exits with 1 if the run has failed.");
+
+  add_folder_command(
+      app, arguments, "stacks", "Print the stack of every thread of a live run",
+      "The run goes on. It works from any machine that shares the folder, for the run's\n"
+      "owner alone, and needs no debugger.");
 
   CLI::App& plugins = *app.add_subcommand("plugins", "List the plugins, or show one's options")
                            ->footer(

@@ -12,6 +12,8 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::string out;
   bool resume = false;
+  bool debug = false;
+  std::string debugger;
   bool json = false;
   std::string format = "csv";
   std::vector<std::string> plugin_path;

@@ -16,6 +16,7 @@ int bench_command(const Arguments& arguments, supervisor::Surroundings& surround
   prepared.assignment.settings.runtime.max_restarts = 0;
   const supervisor::Ending ending =
       supervisor::Supervisor(surroundings, prepared.assignment, nullptr, {}).run();
+  surroundings.pulse.begin("printing", {});
   const Value& result = ending.result;
   if (ending.outcome.state == supervisor::Outcome::State::failed) {
     surroundings.console.show(link::log_record("error", ending.outcome.reason));

@@ -6,9 +6,11 @@
 
 namespace stoker::cli {
 
-// These only read a run's folder.
+// These need only a run's folder.
 int status_command(const Arguments& arguments);
 int metrics_command(const Arguments& arguments);
+int stop_command(const Arguments& arguments);
+int stacks_command(const Arguments& arguments);
 
 // These need plugins, and so run in a supervisor, under a keeper.
 int run_command(const Arguments& arguments, supervisor::Surroundings& surroundings);

@@ -8,10 +8,11 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/probing.hpp"
 #include "data/loader.hpp"
 #include "link/child.hpp"
 #include "link/launch.hpp"
-#include "probe/client.hpp"
+#include "plugin/relay.hpp"
 #include "probe/probe.hpp"
 #include "supervisor/keeper.hpp"
 #include "train/rank.hpp"
@@ -27,11 +28,12 @@ int as_user_command(const std::vector<std::string>& words) {
   if (arguments.exit_status) {
     return *arguments.exit_status;
   }
-  if (arguments.command == "status") {
-    return status_command(arguments);
-  }
-  return arguments.command == "metrics" ? metrics_command(arguments)
-                                        : supervisor::run_keeper(words);
+  const std::map<std::string, int (*)(const Arguments&)> commands{{"status", status_command},
+                                                                  {"metrics", metrics_command},
+                                                                  {"stop", stop_command},
+                                                                  {"stacks", stacks_command}};
+  const auto command = commands.find(arguments.command);
+  return command != commands.end() ? command->second(arguments) : supervisor::run_keeper(words);
 }
 
 int as_supervisor(const std::vector<std::string>& words, pid_t keeper) {
@@ -46,7 +48,7 @@ int as_supervisor(const std::vector<std::string>& words, pid_t keeper) {
   int status = usage_status;
   try {
     status = commands.at(arguments.command)(arguments, surroundings);
-  } catch (const probe::Interrupted& interrupted) {
+  } catch (const Interrupted& interrupted) {
     surroundings.console.show(link::log_record(
         "info", os::signal_name(interrupted.signal) + ": stopped before anything was changed"));
     status = 128 + interrupted.signal;
@@ -63,10 +65,12 @@ int as_child(const std::string& role, unsigned number, pid_t supervisor) {
   // Never destroyed: signal handlers and plugins' threads may use it until the very end.
   static auto& child = *new link::Child(role, number, supervisor);
   try {
+    plugin::Relay::start(child);
     roles.at(role)(child);
   } catch (const std::exception& thrown) {
     child.channel().send(link::failure_message(as_failure(thrown)));
   }
+  child.seat().main.enter(link::Phase::exiting);
   return 0;
 }
 

@@ -5,16 +5,16 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/probing.hpp"
 #include "cli/reference.hpp"
 #include "plugin/discovery.hpp"
-#include "probe/client.hpp"
 
 namespace stoker::cli {
 
 int plugins_command(const Arguments& arguments, supervisor::Surroundings& surroundings) {
   const plugin::SearchPath search(arguments.plugin_path);
-  probe::Client probe(surroundings.signals, surroundings.reaper,
-                      [&](const Value& record) { surroundings.console.show(record); });
+  Probing probing(surroundings);
+  probe::Client& probe = probing.client();
   if (!arguments.target.empty()) {
     for (const config::PluginInfo& info : probe.describe(search.find(arguments.target))) {
       print(printable(plugin_text(info)));

@@ -7,13 +7,13 @@
 #include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "cli/probing.hpp"
 #include "config/document.hpp"
 #include "config/resolve.hpp"
 #include "config/rules.hpp"
 #include "data/plan.hpp"
 #include "os/limits.hpp"
 #include "plugin/discovery.hpp"
-#include "probe/client.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -121,7 +121,7 @@ void throw_problems_in(const Value& inspection, const config::Config& config) {
 
 void require_room_for(const data::Plan& plan) {
   const data::RingSize& ring = plan.ring;
-  constexpr std::uint64_t other_files = 24;
+  constexpr std::uint64_t other_files = 32;
   // The supervisor holds each slot, and a socket, a pipe and a log for each loader.
   const std::uint64_t files = ring.slots + 3 * std::uint64_t{plan.settings.workers} + other_files;
   if (files > os::open_file_limit()) {
@@ -169,14 +169,14 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
                  const std::vector<std::string>& overrides, config::Purpose purpose,
                  const Value& conditions) {
-  std::vector<Value> notes;
-  probe::Client probe(surroundings.signals, surroundings.reaper, [&](const Value& record) {
-    surroundings.console.show(record);
-    notes.push_back(record);
-  });
+  surroundings.pulse.begin("reading " + file.string(), {unconfigured_setup_seconds});
+  config::Node document = config::load_document(file, overrides);
+  surroundings.pulse.begin("checking the plugins", {unconfigured_setup_seconds});
+  Probing probing(surroundings);
+  probe::Client& probe = probing.client();
   PluginFinder finder(probe);
   config::Config config = config::resolve(
-      config::load_document(file, overrides), purpose,
+      std::move(document), purpose,
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
   finder.add_folders_to(config);
   settle_automatic_values(config, purpose, conditions);
@@ -185,7 +185,9 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }
-  const Value inspection = probe.inspect(job, config.value("runtime.setup_timeout").real());
+  const config::RuntimeSettings runtime(job["config"]["runtime"]);
+  probing.set_runtime(runtime);
+  const Value inspection = probe.inspect(job, runtime.setup_seconds);
   throw_problems_in(inspection, config);
   job.set("sets", inspection["sets"]);
   job.set("cache", inspection["cache"]);
@@ -193,11 +195,16 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
   const data::Plan plan(job);
   require_room_for(plan);
   add_identity(job, config, plan, finder.found());
+  std::vector<std::string> sources;
+  for (const plugin::SetInfo& set : plan.sets) {
+    sources.push_back(join(set.sources(), " and "));
+  }
+  surroundings.pulse.begin("printing", {});
   return {config,
-          {job, plan.settings, plan.ring.slots, probe.take_cache()},
+          {job, plan.settings, sources, plan.ring.slots, probe.take_cache()},
           plan.schedule.total_steps(),
           finder.found(),
-          notes};
+          probing.notes()};
 }
 
 }  // namespace stoker::cli

@@ -11,6 +11,9 @@
 
 namespace stoker::cli {
 
+// What stands in for runtime.setup_timeout until the config is known.
+inline constexpr double unconfigured_setup_seconds = 1800;
+
 struct Prepared {
   config::Config config;
   supervisor::Assignment assignment;

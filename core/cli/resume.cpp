@@ -2,19 +2,23 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/preflight.hpp"
 #include "cli/training.hpp"
 #include "journal/run_folder.hpp"
 
 namespace stoker::cli {
 
 int resume_command(const Arguments& arguments, supervisor::Surroundings& surroundings) {
+  surroundings.pulse.begin("opening " + arguments.target, {unconfigured_setup_seconds});
   const journal::RunFolder folder = journal::RunFolder::existing(arguments.target);
   if (!os::exists(folder.config())) {
     throw bad_input(
         fmt::format("{} is missing; continue with `stoker run CONFIG --out {} --resume`",
                     folder.config().string(), shell_word(folder.path())));
   }
-  return train({folder.config(), arguments.overrides, folder.path(), true}, surroundings);
+  return train({folder.config(), arguments.overrides, folder.path(), true, arguments.debug,
+                arguments.debugger},
+               surroundings);
 }
 
 }  // namespace stoker::cli

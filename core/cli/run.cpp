@@ -5,7 +5,9 @@ namespace stoker::cli {
 
 int run_command(const Arguments& arguments, supervisor::Surroundings& surroundings) {
   const auto folder = arguments.out.empty() ? std::nullopt : std::optional<os::Path>(arguments.out);
-  return train({arguments.target, arguments.overrides, folder, arguments.resume}, surroundings);
+  return train({arguments.target, arguments.overrides, folder, arguments.resume, arguments.debug,
+                arguments.debugger},
+               surroundings);
 }
 
 }  // namespace stoker::cli

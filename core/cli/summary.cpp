@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <span>
+
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "journal/run_folder.hpp"
@@ -9,14 +11,73 @@
 
 namespace stoker::cli {
 
+// Only the lock can say that a run is alive: run.json can't be told of a kill.
+Value status_of(const journal::RunFolder& folder) {
+  // In this order, so that a run which ends in between is not taken for a killed one.
+  const journal::Published published = journal::read_published(folder);
+  const Value summary = folder.read_summary();
+  const bool ended = !published.held && summary["state"].text_or("running") != "running";
+  const Value& figures = ended ? summary : published.status;
+
+  Value status =
+      Value::table({{"name", summary["name"]}, {"state", published.held ? "running" : "failed"}});
+  for (const char* key : {"step", "total_steps", "epoch", "restarts", "replaced_loaders"}) {
+    status.set(key, figures[key].count_or(0));
+  }
+  status.set("host", summary["host"]);
+  status.set("processes", published.held && published.status.has("processes")
+                              ? published.status["processes"]
+                              : Value::list());
+  if (ended) {
+    for (const char* key : {"state", "reason", "result"}) {
+      status.set(key, summary[key]);
+    }
+  } else if (!published.held) {
+    status.set("reason",
+               summary.is_null()
+                   ? "run.json is missing or damaged"
+                   : "it was killed, or its machine went down, before it could record its end");
+  }
+  return status;
+}
+
+namespace {
+
+std::string recoveries_text(const Value& summary) {
+  std::vector<std::string> parts;
+  for (const auto& [key, noun] :
+       {std::pair("restarts", "restart"), {"replaced_loaders", "replaced loader"}}) {
+    if (summary[key].count_or(0) > 0) {
+      parts.push_back(counted(summary[key].count(), noun));
+    }
+  }
+  return parts.empty() ? "" : ", after " + join(parts, " and ");
+}
+
+std::string skipped_text(const Value& skipped) {
+  constexpr std::size_t most_shown = 10;
+  std::vector<std::string> sets;
+  for (const auto& [set, indices] : skipped.entries()) {
+    std::vector<std::string> shown;
+    for (const Value& index :
+         std::span(indices.items()).first(std::min(indices.items().size(), most_shown))) {
+      shown.push_back(std::to_string(index.count()));
+    }
+    sets.push_back(fmt::format(
+        "{} of data.{} ({}{})", counted(indices.items().size(), "sample"), set, join(shown, ", "),
+        indices.items().size() > most_shown ? ", ...; all are in run.json" : ""));
+  }
+  return join(sets, ", ");
+}
+
+}  // namespace
+
 std::string summary_text(const Value& summary, const os::Path& folder) {
   const std::string& state = summary["state"].text();
   std::string text = fmt::format("{}: {} at step {} of {}, epoch {}",
                                  summary["name"].text_or("run"), state, summary["step"].count(),
                                  summary["total_steps"].count(), summary["epoch"].count());
-  text += summary["restarts"].count() > 0
-              ? ", after " + counted(summary["restarts"].count(), "restart") + "\n"
-              : "\n";
+  text += recoveries_text(summary) + "\n";
   const auto add = [&](std::string_view label, const std::string& value) {
     if (!value.empty()) {
       text += fmt::format("{:<12}{}\n", fmt::format("{}:", label), value);
@@ -26,6 +87,7 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
   const os::Path checkpoints = journal::RunFolder(folder).checkpoints();
   add("reason", summary["reason"].text_or(""));
   add("result", supervisor::metrics_text(result["metrics"]));
+  add("skipped", skipped_text(result["skipped"]));
   add("checkpoint",
       result.has("checkpoint") ? (checkpoints / result["checkpoint"].text()).string() : "");
   if (const Value& best = result["best"]; !best.is_null()) {

@@ -11,6 +11,7 @@
 #include "cli/preflight.hpp"
 #include "cli/resume_rules.hpp"
 #include "cli/summary.hpp"
+#include "data/ring.hpp"
 #include "os/clock.hpp"
 #include "os/spawn.hpp"
 
@@ -85,6 +86,21 @@ std::vector<std::string> notices_about(const RunFolder& folder, const journal::W
   return notices;
 }
 
+// The run's config.toml and checkpoints keep their workers, for a later resume.
+void set_up_debugging(supervisor::Assignment& assignment, const std::string& debugger,
+                      supervisor::Surroundings& surroundings) {
+  assignment.debug = true;
+  assignment.job.set("debug", true);
+  assignment.job.slot("config").slot("data").set("workers", 0);
+  assignment.settings.workers = 0;
+  assignment.ring_slots = data::RingSize().slots;
+  surroundings.console.use_plain_lines();
+  if (!debugger.empty()) {
+    assignment.debugger = {"sh", "-c", "exec " + debugger + R"( "$@")", "stoker"};
+    surroundings.pulse.leave_interrupts();
+  }
+}
+
 // One invocation's hold on a run's folder.
 class FolderRun {
  public:
@@ -120,7 +136,8 @@ class FolderRun {
                  .step = status["step"].count_or(0),
                  .epoch = status["epoch"].count_or(0),
                  .total_steps = prepared_.total_steps,
-                 .restarts = status["restarts"].count_or(0)};
+                 .restarts = status["restarts"].count_or(0),
+                 .replaced_loaders = status["replaced_loaders"].count_or(0)};
     summary_ = Value::table(
         {{"format", journal::run_format},
          {"name", prepared_.assignment.settings.name},
@@ -154,11 +171,16 @@ class FolderRun {
                             counted(settings.workers, "loader")));
     supervisor::Ending ending =
         supervisor::Supervisor(*surroundings_, prepared_.assignment, &*recorder_, standing_).run();
+    surroundings_->pulse.settle_exit_status(ending.exit_status());
     store(ending);
     if (ending.outcome.state == supervisor::Outcome::State::failed) {
       say("error", ending.outcome.reason);
     }
     surroundings_->console.finish();
+    surroundings_->outlive_keeper(false);
+    // As when stdout and stderr are one pipe that nobody reads.
+    constexpr double printing_seconds = 10;
+    surroundings_->pulse.begin("printing the result", {printing_seconds});
     try {
       print(printable(summary_text(summary_, folder_.path())));
     } catch (const ReaderGone&) {
@@ -177,8 +199,9 @@ class FolderRun {
   void store(const supervisor::Ending& ending) {
     const std::string_view state = supervisor::state_name(ending.outcome.state);
     const supervisor::Standing& standing = ending.standing;
-    const std::string reason =
-        ending.outcome.signal != 0 ? os::signal_name(ending.outcome.signal) : ending.outcome.reason;
+    const std::string reason = ending.outcome.reason.empty() && ending.outcome.signal != 0
+                                   ? os::signal_name(ending.outcome.signal)
+                                   : ending.outcome.reason;
     summary_.set("state", state);
     summary_.set("reason", reason);
     summary_.set("ended", os::unix_seconds());
@@ -186,13 +209,17 @@ class FolderRun {
     summary_.set("total_steps", standing.total_steps);
     summary_.set("epoch", standing.epoch);
     summary_.set("restarts", standing.restarts);
+    summary_.set("replaced_loaders", standing.replaced_loaders);
     summary_.set("result", ending.result);
     recorder_->record(
         standing.attempt,
         Value::table(
             {{"type", "end"}, {"state", state}, {"reason", reason}, {"step", standing.step}}));
 
-    constexpr double patience_seconds = 30;
+    const double patience_seconds =
+        std::clamp(prepared_.assignment.settings.runtime.stop_grace_seconds, 10.0, 30.0);
+    surroundings_->pulse.begin("recording the run's end",
+                               {2 * patience_seconds, 2 * patience_seconds});
     if (!recorder_->finish([store = store_] { store.sweep(); }, summary_, patience_seconds)) {
       say("warning", fmt::format("{} does not respond, so the run's end is not recorded there",
                                  folder_.path().string()));
@@ -216,6 +243,7 @@ class FolderRun {
 int train(const TrainingRequest& request, supervisor::Surroundings& surroundings) {
   Value conditions;
   if (request.folder) {
+    surroundings.pulse.begin("opening " + request.folder->string(), {unconfigured_setup_seconds});
     const RunFolder folder(*request.folder);
     refuse_if_taken(folder, request.may_continue);
     if (folder.holds_run()) {
@@ -223,11 +251,15 @@ int train(const TrainingRequest& request, supervisor::Surroundings& surroundings
           checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
     }
   }
-  return FolderRun(request,
-                   prepare(surroundings, request.config, request.overrides,
-                           config::Purpose::training, conditions),
-                   surroundings)
-      .run();
+  Prepared prepared = prepare(surroundings, request.config, request.overrides,
+                              config::Purpose::training, conditions);
+  if (request.debug || !request.debugger.empty()) {
+    set_up_debugging(prepared.assignment, request.debugger, surroundings);
+  }
+  // Looking for the lock and for git takes up to three seconds.
+  surroundings.pulse.begin("opening the run's folder",
+                           {std::max(prepared.assignment.settings.runtime.setup_seconds, 5.0), 5});
+  return FolderRun(request, std::move(prepared), surroundings).run();
 }
 
 }  // namespace stoker::cli

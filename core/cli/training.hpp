@@ -16,6 +16,8 @@ struct TrainingRequest {
   std::vector<std::string> overrides;
   std::optional<os::Path> folder;  // by default a new one under runs/
   bool may_continue = false;
+  bool debug = false;
+  std::string debugger{};  // the start of a shell command
 };
 
 int train(const TrainingRequest& request, supervisor::Surroundings& surroundings);

@@ -83,9 +83,15 @@ Options data_options() {
        .resumable = true},
       {.name = "on_error",
        .type = text,
-       .help = "What a sample that cannot be read does to the run.",
+       .help = "What a sample does to the run if reading it fails, crashes or hangs.",
        .fallback = "fail",
-       .words = {"fail"},
+       .words = {"fail", "skip"},
+       .resumable = true},
+      {.name = "max_skipped_samples",
+       .type = integer,
+       .help = "Different samples that may be skipped, in all sets; one more fails the run.",
+       .fallback = "100",
+       .minimum = 1,
        .resumable = true},
   };
 }
@@ -123,6 +129,10 @@ Options train_options() {
        .help = "The run's length, in updates.",
        .minimum = 1,
        .maximum = most_steps},
+      {.name = "max_time",
+       .type = duration,
+       .help = "Saves and stops in time to have ended this long after the launch; 0 for no limit.",
+       .fallback = "0s"},
       {.name = "log_every",
        .type = integer,
        .help = "Steps over which each logged training metric is averaged.",
@@ -191,6 +201,14 @@ Options best_options() {
   });
 }
 
+Option signal_option(const char* name, const char* help) {
+  return {.name = name,
+          .type = text,
+          .help = help,
+          .fallback = "stop",
+          .words = {"stop", "save", "stacks"}};
+}
+
 Options runtime_options() {
   return resumable({
       {.name = "device",
@@ -214,7 +232,8 @@ Options runtime_options() {
        .words = {"auto"}},
       {.name = "max_restarts",
        .type = integer,
-       .help = "Restarts after a crash or hang, in a row without a new checkpoint.",
+       .help = "Restarts after a crash or hang, in a row without a new checkpoint; and "
+               "replacements of one loader, in a row without a new batch.",
        .fallback = "3",
        .minimum = 0},
       {.name = "hang_timeout",
@@ -231,6 +250,13 @@ Options runtime_options() {
        .type = duration,
        .help = "How long the run may take to save after a stop signal, and to exit after its end.",
        .fallback = "2m"},
+      signal_option("on_usr1", "What SIGUSR1 does: saves and stops, only saves, or takes stacks."),
+      signal_option("on_usr2", "Likewise for SIGUSR2."),
+      {.name = "fork",
+       .type = text,
+       .help = "What happens when a plugin, or a library of its, calls fork().",
+       .fallback = "auto",
+       .words = {"auto", "deny", "warn", "allow"}},
   });
 }
 

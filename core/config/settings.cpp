@@ -1,5 +1,7 @@
 #include "config/settings.hpp"
 
+#include <csignal>
+
 #include "base/text.hpp"
 #include "config/core_options.hpp"
 
@@ -32,6 +34,13 @@ SetSettings set_of(const Value& data, const std::string& name) {
   return set;
 }
 
+SignalAction signal_action_of(const Value& word) {
+  if (word == Value("stop")) {
+    return SignalAction::stop;
+  }
+  return word == Value("save") ? SignalAction::save : SignalAction::stacks;
+}
+
 CheckpointSettings checkpoint_of(const Value& table) {
   return {.every_steps = table["every_steps"].count(),
           .every_seconds = table["every_time"].real(),
@@ -60,12 +69,40 @@ std::optional<Cadence> parse_cadence(std::string_view text) {
   return Cadence{steps ? Cadence::Unit::steps : Cadence::Unit::epochs, count};
 }
 
+RuntimeSettings::RuntimeSettings(const Value& table)
+    : threads(static_cast<unsigned>(table["threads"].count())),
+      max_restarts(table["max_restarts"].count()),
+      hang_seconds(table["hang_timeout"].real()),
+      setup_seconds(table["setup_timeout"].real()),
+      stop_grace_seconds(table["stop_grace"].real()),
+      on_usr1(signal_action_of(table["on_usr1"])),
+      on_usr2(signal_action_of(table["on_usr2"])),
+      fork(table["fork"].text()) {}
+
+SignalAction RuntimeSettings::action_of(int signal) const {
+  if (signal == SIGUSR1 || signal == SIGUSR2) {
+    return signal == SIGUSR1 ? on_usr1 : on_usr2;
+  }
+  return SignalAction::stop;
+}
+
+const PluginUse* Settings::use(std::uint32_t number) const {
+  if (number == 0 || number > sets.size() + (model ? 1 : 0) + hooks.size()) {
+    return nullptr;
+  }
+  if (number <= sets.size()) {
+    return &sets[number - 1].use;
+  }
+  return number == model->number ? &*model : &hooks[number - model->number - 1];
+}
+
 Settings::Settings(const Value& values)
-    : name(values["name"].text()), seed(values["seed"].count()) {
+    : name(values["name"].text()), seed(values["seed"].count()), runtime(values["runtime"]) {
+  std::uint32_t uses = 0;
   const Value& data = values["data"];
   for (const auto& [key, value] : data.entries()) {
     if (value.is(Value::Type::table)) {
-      sets.push_back(set_of(data, key));
+      sets.emplace_back(set_of(data, key)).use.number = ++uses;
     }
   }
   shuffle = data["shuffle"].boolean();
@@ -74,23 +111,21 @@ Settings::Settings(const Value& values)
   prefetch = optional_count(data["prefetch"]);
   prefetch_bytes = data["prefetch_memory"].count();
 
-  runtime = {.threads = static_cast<unsigned>(values["runtime"]["threads"].count()),
-             .max_restarts = values["runtime"]["max_restarts"].count(),
-             .hang_seconds = values["runtime"]["hang_timeout"].real(),
-             .setup_seconds = values["runtime"]["setup_timeout"].real(),
-             .stop_grace_seconds = values["runtime"]["stop_grace"].real()};
+  max_skipped_samples = data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
   if (!values.has("model")) {
     return;
   }
 
   model = use_of(values["model"], {"model"});
+  model->number = ++uses;
   for (const auto& [key, value] : values["hooks"].entries()) {
-    hooks.push_back(use_of(value, {"hooks", key}));
+    hooks.emplace_back(use_of(value, {"hooks", key})).number = ++uses;
   }
   const Value& train = values["train"];
   epochs = train["epochs"].count_or(0);
   steps = train["steps"].count_or(0);
   steps_per_epoch = train["steps_per_epoch"].count_or(0);
+  max_seconds = train["max_time"].real();
   log_every = train["log_every"].count();
   max_skipped_steps =
       train["on_nonfinite"] == Value("skip") ? train["max_skipped_steps"].count() : 0;

@@ -23,8 +23,9 @@ std::optional<Cadence> parse_cadence(std::string_view text);
 struct PluginUse {
   std::string kind;
   std::string plugin;
-  std::string table;  // "data.train"
-  Value options;      // without the core's keys
+  std::string table;         // "data.train"
+  Value options;             // without the core's keys
+  std::uint32_t number = 0;  // from 1, among all of the config's
 };
 
 struct SetSettings {
@@ -45,18 +46,29 @@ struct CheckpointSettings {
   bool higher_is_better = false;
 };
 
+enum class SignalAction { stop, save, stacks };
+
 struct RuntimeSettings {
   unsigned threads = 1;
   std::uint64_t max_restarts = 0;
   double hang_seconds = 0;
   double setup_seconds = 0;
   double stop_grace_seconds = 0;
+  SignalAction on_usr1 = SignalAction::stop;
+  SignalAction on_usr2 = SignalAction::stop;
+  std::string fork;
+
+  explicit RuntimeSettings(const Value& table);
+  SignalAction action_of(int signal) const;
 };
 
 struct Settings {
   // From Config::values(), once threads and workers are no longer "auto". Keys of tables that the
   // config's purpose leaves out keep the values below.
   explicit Settings(const Value& values);
+
+  // Null if there is none of that number.
+  const PluginUse* use(std::uint32_t number) const;
 
   std::string name;
   std::uint64_t seed = 0;
@@ -67,6 +79,7 @@ struct Settings {
   unsigned workers = 0;
   std::optional<std::uint64_t> prefetch;
   std::uint64_t prefetch_bytes = 0;
+  std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
 
   std::optional<PluginUse> model;
   std::vector<PluginUse> hooks;
@@ -75,6 +88,7 @@ struct Settings {
   std::uint64_t epochs = 0;
   std::uint64_t steps = 0;
   std::uint64_t steps_per_epoch = 0;
+  double max_seconds = 0;
   std::uint64_t log_every = 1;
   std::uint64_t max_skipped_steps = 0;  // 0 unless non-finite updates are skipped
 

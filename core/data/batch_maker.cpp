@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/json.hpp"
 #include "base/text.hpp"
 
 namespace stoker::data {
@@ -20,8 +21,13 @@ struct BatchMaker::SampleTarget : stoker_sample {
   }
 };
 
-BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services)
-    : post_(services.post), gathered_(STOKER_MAX_FIELDS) {
+BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link::Handover& handover)
+    : post_(services.post),
+      board_(&services.child->board()),
+      handover_(&handover),
+      skips_(plan.settings.max_skipped_samples > 0),
+      verdicts_(services.child->verdicts()),
+      gathered_(STOKER_MAX_FIELDS) {
   // The probe took them moments ago, unless this is a restart.
   const bool checks_fingerprints = services.child->job()["restarted"].boolean();
   services.muted = true;
@@ -49,24 +55,71 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services)
 
 void BatchMaker::fill(Slot& slot) {
   post_->enter(link::Phase::reading);
+  if (const std::uint32_t count = board_->verdicts; std::exchange(verdicts_seen_, count) != count) {
+    verdicts_.catch_up();
+  }
+  Value note;
   try {
-    slot.header().failure = 0;
-    read_batch(slot);
+    if (Value skipped = read_batch(slot); !skipped.is_null()) {
+      note.set("skipped", std::move(skipped));
+    }
   } catch (const std::exception& thrown) {
     const Failure failure = as_failure(thrown);
-    const std::string_view text = failure.what();
-    const std::uint64_t start = end_of_indices(slot.header().rows);
-    slot.reserve(start + text.size());
-    std::copy(text.begin(), text.end(), slot.at<char>(start));
-    slot.header().used_bytes = start + text.size();
-    slot.header().failure = 1 + static_cast<std::uint64_t>(failure.kind());
+    if (failure.kind() == Failure::Kind::transient) {
+      throw;
+    }
+    note = link::failure_message(failure);
+    slot.header().used_bytes = end_of_indices(slot.header().rows);
+  }
+  slot.header().note = 0;
+  if (!note.is_null()) {
+    const std::string packed = pack(note);
+    const std::uint64_t start = slot.header().used_bytes;
+    slot.reserve(start + packed.size());
+    std::copy(packed.begin(), packed.end(), slot.at<char>(start));
+    slot.header().note = start;
+    slot.header().used_bytes = start + packed.size();
   }
 }
 
-void BatchMaker::read_batch(Slot& slot) {
+std::optional<std::string> BatchMaker::read_sample(const link::SampleId& id, SampleTarget& sample) {
+  plugin::Dataset& dataset = datasets_[id.set];
+  const auto give_up = [&](const Failure& failure) {
+    const std::string files = join(dataset.info().sources(), " and ");
+    const std::string text = fmt::format("cannot read sample {}{} in {}", id.index,
+                                         files.empty() ? "" : " of " + files, failure.what());
+    if (failure.kind() == Failure::Kind::transient || skips_) {
+      return Failure(failure.kind(), text);
+    }
+    return Failure(failure.kind(), text + R"( (data.on_error = "skip" leaves such samples out))");
+  };
+  std::optional<Failure> failure;
+  if (const std::string* verdict = verdicts_.against(id)) {
+    failure = give_up(dataset.instance().failure(Failure::Kind::permanent, *verdict));
+  }
+  // A sample is skipped only after failing twice.
+  for (int tries = failure ? 0 : 1 + static_cast<int>(skips_); tries > 0; --tries) {
+    post_->begin_sample(id);
+    try {
+      dataset.read(sample);
+      return std::nullopt;
+    } catch (const Failure& thrown) {
+      failure = give_up(thrown);
+    }
+    drop_sample(dataset.info());
+    if (failure->kind() == Failure::Kind::transient) {
+      throw Failure(*failure);
+    }
+  }
+  if (!skips_) {
+    throw Failure(*failure);
+  }
+  return failure->what();
+}
+
+Value BatchMaker::read_batch(Slot& slot) {
   SlotHeader& header = slot.header();
-  plugin::Dataset& dataset = datasets_.at(header.set);
-  const plugin::SetInfo& set = dataset.info();
+  const plugin::SetInfo& set = datasets_.at(header.set).info();
   const std::size_t field_count = set.fields.size();
   header.used_bytes = place_dense_fields(set, header.rows, header.columns);
   invariant(header.used_bytes <= slot.capacity(),
@@ -93,17 +146,18 @@ void BatchMaker::read_batch(Slot& slot) {
       {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), SampleTarget::allocate_field},
       this,
       &set};
-  for (const std::uint64_t index : slot.indices()) {
-    post_->begin_sample(header.set, index);
-    sample.index = index;
-    sample.random_key = stoker_random_derive(pass_key, index);
-    try {
-      dataset.read(sample);
-    } catch (const Failure& failure) {
-      const std::string files = join(set.sources(), " and ");
-      throw Failure(failure.kind(),
-                    fmt::format("cannot read sample {}{} in {}", index,
-                                files.empty() ? "" : " of " + files, failure.what()));
+  Value skipped;
+  const std::span<const std::uint64_t> indices = slot.indices();
+  // Once the ring is closed, nobody will look at the batch.
+  for (std::size_t row = 0; row < indices.size() && !handover_->is_closed(); ++row) {
+    if ((indices[row] & quarantined_bit) != 0) {
+      continue;
+    }
+    sample.index = indices[row];
+    sample.random_key = stoker_random_derive(pass_key, sample.index);
+    if (const auto reason = read_sample({header.set, sample.index, header.pass}, sample)) {
+      skipped.push(Value::table({{"row", row}, {"reason", *reason}}));
+      continue;
     }
     for (std::size_t field = 0; field < field_count; ++field) {
       dense[field] = static_cast<std::byte*>(dense[field]) + strides[field];
@@ -113,6 +167,18 @@ void BatchMaker::read_batch(Slot& slot) {
     }
   }
   append_gathered(set, slot);
+  return skipped;
+}
+
+void BatchMaker::drop_sample(const plugin::SetInfo& set) {
+  for (std::size_t field = 0; field < set.fields.size(); ++field) {
+    Gathered& gathered = gathered_[field];
+    if (set.fields[field].layout != STOKER_DENSE && std::exchange(gathered.allocated, false)) {
+      gathered.values.resize(static_cast<std::size_t>(gathered.offsets.back()) *
+                             set.fields[field].element_bytes());
+      gathered.shapes.resize(gathered.shapes.size() - set.fields[field].shape.size());
+    }
+  }
 }
 
 void* BatchMaker::allocate(const plugin::SetInfo& set, std::size_t field,

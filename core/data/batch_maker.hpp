@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "data/plan.hpp"
 #include "data/slot.hpp"
+#include "link/verdicts.hpp"
 #include "plugin/dataset.hpp"
 
 namespace stoker::data {
@@ -15,9 +17,10 @@ namespace stoker::data {
 class BatchMaker {
  public:
   // Opens every set now, so that none has to be opened at an epoch's end.
-  BatchMaker(const Plan& plan, plugin::Services& services);
+  BatchMaker(const Plan& plan, plugin::Services& services, const link::Handover& handover);
 
-  // A failure goes into the slot, and counts only if the rank gets as far as that batch.
+  // A permanent failure goes into the slot, and counts only if the rank gets as far as that batch.
+  // A transient one is thrown, since it asks for a fresh process.
   void fill(Slot& slot);
 
  private:
@@ -31,12 +34,21 @@ class BatchMaker {
 
   struct SampleTarget;
 
-  void read_batch(Slot& slot);
+  // Returns the rows that it skipped.
+  Value read_batch(Slot& slot);
+  // Returns why the sample is skipped, or nothing.
+  std::optional<std::string> read_sample(const link::SampleId& id, SampleTarget& sample);
+  void drop_sample(const plugin::SetInfo& set);
   void* allocate(const plugin::SetInfo& set, std::size_t field, const std::int64_t* shape);
   void end_sample(const plugin::SetInfo& set);
   void append_gathered(const plugin::SetInfo& set, Slot& slot);
 
   link::Post* post_;
+  const link::Board* board_;
+  const link::Handover* handover_;
+  bool skips_;
+  link::Verdicts verdicts_;
+  std::optional<std::uint32_t> verdicts_seen_;
   std::deque<plugin::Dataset> datasets_;
   std::vector<std::uint64_t> random_keys_;
   std::vector<Gathered> gathered_;

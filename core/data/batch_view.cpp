@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/json.hpp"
+#include "link/channel.hpp"
+
 namespace stoker::data {
 namespace {
 
@@ -28,22 +31,48 @@ BatchView::BatchView() : columns_(STOKER_MAX_FIELDS) {
   }
 }
 
+void BatchView::find_rows(const Slot& slot, const Work& work) {
+  const SlotHeader& header = slot.header();
+  std::optional<Value> note = Value();
+  if (header.note != 0) {
+    expect_intact(header.note <= header.used_bytes);
+    note = unpack({slot.at<char>(header.note), slot.at<char>(header.used_bytes)});
+    expect_intact(note.has_value());
+  }
+  if (note->has("kind")) {
+    throw link::failure_in(*note);
+  }
+  indices_.clear();
+  positions_.clear();
+  skipped_.clear();
+  const std::span<const std::uint64_t> ordered = slot.indices();
+  const std::vector<Value>& skipped = (*note)["skipped"].items();
+  for (std::uint64_t row = 0; row < ordered.size(); ++row) {
+    if (skipped_.size() < skipped.size() && skipped[skipped_.size()]["row"].count() == row) {
+      skipped_.push_back({ordered[row], skipped[skipped_.size()]["reason"].text()});
+    } else if ((ordered[row] & quarantined_bit) == 0) {
+      indices_.push_back(ordered[row]);
+      positions_.push_back(work.position + row);
+    }
+  }
+}
+
 void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& set) {
   expect_intact(slot.follow(slot.header().used_bytes));
   const SlotHeader& header = slot.header();
   expect_intact(header.rows == work.rows && header.set == work.set &&
                 header.used_bytes >= end_of_indices(work.rows));
-  if (header.failure != 0) {
-    throw Failure(static_cast<Failure::Kind>(header.failure - 1),
-                  {slot.at<char>(end_of_indices(work.rows)), slot.at<char>(header.used_bytes)});
-  }
+  find_rows(slot, work);
 
-  indices_ = slot.indices();
+  const std::uint64_t rows = indices_.size();
   column_count_ = set.fields.size();
   bytes_ = 0;
   for (std::size_t number = 0; number < column_count_; ++number) {
     const plugin::FieldInfo& field = set.fields[number];
-    const ColumnPlace place = header.columns[number];
+    ColumnPlace place = header.columns[number];
+    if (field.layout == STOKER_DENSE) {
+      place.elements = rows * field.sample_bytes() / field.element_bytes();
+    }
     const auto sample_axes = static_cast<std::int32_t>(field.shape.size());
     auto& [shape, tensor, column] = columns_[number];
     tensor = {checked_array<void>(slot, place.values, place.elements, field.element_bytes()),
@@ -62,18 +91,17 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
               nullptr};
     bytes_ += place.elements * field.element_bytes();
     if (field.layout == STOKER_DENSE) {
-      expect_intact(place.elements * field.element_bytes() == work.rows * field.sample_bytes());
       tensor.ndim += sample_axes;
-      shape[0] = static_cast<std::int64_t>(work.rows);
+      shape[0] = static_cast<std::int64_t>(rows);
       std::copy(field.shape.begin(), field.shape.end(), shape.begin() + 1);
     } else {
       shape[0] = static_cast<std::int64_t>(place.elements);
       column.offsets =
-          checked_array<std::int64_t>(slot, place.offsets, work.rows + 1, sizeof(std::int64_t));
-      column.shapes = checked_array<std::int64_t>(
-          slot, place.shapes, work.rows * field.shape.size(), sizeof(std::int64_t));
-      expect_intact(column.offsets[0] == 0 && column.offsets[work.rows] == shape[0] &&
-                    std::is_sorted(column.offsets, column.offsets + work.rows + 1));
+          checked_array<std::int64_t>(slot, place.offsets, rows + 1, sizeof(std::int64_t));
+      column.shapes = checked_array<std::int64_t>(slot, place.shapes, rows * field.shape.size(),
+                                                  sizeof(std::int64_t));
+      expect_intact(column.offsets[0] == 0 && column.offsets[rows] == shape[0] &&
+                    std::is_sorted(column.offsets, column.offsets + rows + 1));
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "data/schedule.hpp"
@@ -24,7 +25,17 @@ class BatchView {
   // checked before it is followed.
   void point_at(Slot& slot, const Work& work, const plugin::SetInfo& set);
 
+  // Of the rows that were read.
   std::span<const std::uint64_t> indices() const { return indices_; }
+  std::span<const std::uint64_t> positions() const { return positions_; }
+
+  struct Skipped {
+    std::uint64_t index;
+    std::string reason;
+  };
+  // Those that the loader found bad, and not those that it was told to leave out.
+  const std::vector<Skipped>& skipped() const { return skipped_; }
+
   std::span<const stoker_column* const> columns() const {
     return {pointers_.data(), column_count_};
   }
@@ -38,10 +49,14 @@ class BatchView {
     stoker_column column{};
   };
 
+  void find_rows(const Slot& slot, const Work& work);
+
   std::vector<Column> columns_;
   std::vector<const stoker_column*> pointers_;
   std::size_t column_count_ = 0;
-  std::span<const std::uint64_t> indices_;
+  std::vector<std::uint64_t> indices_;
+  std::vector<std::uint64_t> positions_;
+  std::vector<Skipped> skipped_;
   std::uint64_t bytes_ = 0;
 };
 

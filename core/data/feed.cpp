@@ -6,13 +6,12 @@ Feed::Feed(const Plan& plan, plugin::Services& services)
     : plan_(&plan),
       board_(&services.child->board()),
       post_(services.post),
-      ring_(Ring::inherited(plan.ring)) {
+      ring_(Ring::inherited(plan.ring)),
+      quarantine_(plan, *services.child) {
   if (plan.settings.workers == 0) {
-    own_maker_.emplace(plan, services);
+    own_maker_.emplace(plan, services, ring_);
   }
 }
-
-Feed::~Feed() { ring_.close(); }
 
 void Feed::start_from(const Cursor& cursor) {
   for (; released_ < ordered_; ++released_) {
@@ -34,12 +33,7 @@ void Feed::order_ahead() {
       announce();
       return;
     }
-    Slot& slot = ring_.slot(ordered_ % ring_.size());
-    slot.header().set = work->set;
-    slot.header().pass = work->pass;
-    slot.header().rows = work->rows;
-    plan_->schedule.fill_indices(*work, slot.indices());
-    ring_.order(ordered_ % ring_.size(), ordered_);
+    place_order(*work, ordered_);
     Schedule::advance(ahead_, *work);
   }
   // A loader that wakes takes a core from the model for a moment, so it is woken for several
@@ -47,6 +41,16 @@ void Feed::order_ahead() {
   if (unannounced_ >= ring_.size() / 4) {
     announce();
   }
+}
+
+void Feed::place_order(const Work& work, std::uint64_t ticket) {
+  Slot& slot = ring_.slot(ticket % ring_.size());
+  slot.header().set = work.set;
+  slot.header().pass = work.pass;
+  slot.header().rows = work.rows;
+  plan_->schedule.fill_indices(work, slot.indices());
+  quarantine_.mark(work.set, slot.indices());
+  ring_.order(ticket % ring_.size(), ticket);
 }
 
 void Feed::announce() {
@@ -70,6 +74,21 @@ bool Feed::wait_for(std::size_t slot) {
 }
 
 const BatchView* Feed::take(const Work& work) {
+  const BatchView* view = fetch(work);
+  // It was ordered before one of its samples was quarantined. Taking it would let the depth of
+  // prefetching decide the weights.
+  if (view != nullptr && quarantine_.holds_any(work.set, view->indices())) {
+    place_order(work, released_);
+    ++unannounced_;
+    view = fetch(work);
+  }
+  if (view != nullptr) {
+    quarantine_.admit(work, view->skipped());
+  }
+  return view;
+}
+
+const BatchView* Feed::fetch(const Work& work) {
   invariant(released_ < ordered_, "a batch is ordered before it is taken");
   const std::size_t slot = released_ % ring_.size();
   if (own_maker_) {
@@ -85,7 +104,7 @@ const BatchView* Feed::take(const Work& work) {
 }
 
 void Feed::release() {
-  ++released_;
+  board_->batches.store(++released_, std::memory_order_relaxed);
   order_ahead();
 }
 

@@ -6,6 +6,7 @@
 #include "data/batch_maker.hpp"
 #include "data/batch_view.hpp"
 #include "data/plan.hpp"
+#include "data/quarantine.hpp"
 #include "data/ring.hpp"
 
 namespace stoker::data {
@@ -16,8 +17,14 @@ class Feed {
   Feed(const Plan& plan, plugin::Services& services);
   Feed(const Feed&) = delete;
   Feed& operator=(const Feed&) = delete;
+  ~Feed() { close(); }
+
   // Tells the loaders to exit.
-  ~Feed();
+  void close() { ring_.close(); }
+
+  // As of the last batch that was taken. Set it before start_from().
+  Quarantine& quarantine() { return quarantine_; }
+  const Quarantine& quarantine() const { return quarantine_; }
 
   // Drops what was prefetched, and goes on from `cursor`.
   void start_from(const Cursor& cursor);
@@ -29,6 +36,8 @@ class Feed {
 
  private:
   void order_ahead();
+  void place_order(const Work& work, std::uint64_t ticket);
+  const BatchView* fetch(const Work& work);
   void announce();
   bool wait_for(std::size_t slot);
 
@@ -36,6 +45,7 @@ class Feed {
   link::Board* board_;
   link::Post* post_;
   Ring ring_;
+  Quarantine quarantine_;
   std::optional<BatchMaker> own_maker_;
   BatchView view_;
   Cursor ahead_;

@@ -2,22 +2,28 @@
 
 #include "data/batch_maker.hpp"
 #include "data/plan.hpp"
+#include "plugin/relay.hpp"
 
 namespace stoker::data {
 
 void run_loader(link::Child& child) {
-  link::Post& post = child.board().loaders.at(child.number());
+  link::Post& post = child.seat().main;
   const Plan plan(child.job());
-  plugin::Services services(child, post, child.job(), plugin::Cache::Role::reader);
+  plugin::Services services(child, child.job(), plugin::Cache::Role::reader);
   Ring ring = Ring::inherited(plan.ring);
-  BatchMaker maker(plan, services);
+  BatchMaker maker(plan, services, ring);
   post.enter(link::Phase::idle);
-  while (const auto slot = ring.claim(child.number())) {
-    maker.fill(ring.slot(*slot));
-    post.enter(link::Phase::idle);
-    ring.deliver(*slot);
+  try {
+    while (const auto slot = ring.claim(child.number())) {
+      maker.fill(ring.slot(*slot));
+      post.enter(link::Phase::idle);
+      ring.deliver(*slot);
+    }
+  } catch (const std::exception& thrown) {
+    // Before the plugins are destroyed, which may take long, or crash.
+    child.channel().send(link::failure_message(as_failure(thrown)));
   }
-  post.enter(link::Phase::exiting);
+  plugin::Relay::of_this_process().shut_down();
 }
 
 }  // namespace stoker::data

@@ -1,5 +1,5 @@
 // One slot of the ring, and how a batch lies in it: header, sample indices, dense fields, and then
-// whatever varies in size.
+// whatever varies in size. A loader never changes the order, which another may have to answer.
 #pragma once
 
 #include <stoker/plugin.h>
@@ -28,12 +28,16 @@ struct SlotHeader {
   std::uint64_t rows;
   // The answer, from a loader.
   std::uint64_t used_bytes;
-  std::uint64_t
-      failure;  // 0, or 1 + its kind; its text then lies between the indices and used_bytes
+  // Packed, from here to used_bytes; 0 if all went well. Either a failure's message, or {"skipped":
+  // [{row, reason}]}. The fields hold only the rows that were read.
+  std::uint64_t note;
   std::array<ColumnPlace, STOKER_MAX_FIELDS> columns;
 };
 
 inline constexpr std::uint64_t column_alignment = 256;
+
+// Set in an order's index, it tells the loader to leave that sample out.
+inline constexpr std::uint64_t quarantined_bit = std::uint64_t{1} << 63U;
 
 constexpr std::uint64_t end_of_indices(std::uint64_t rows) {
   return sizeof(SlotHeader) + rows * sizeof(std::uint64_t);

@@ -25,6 +25,7 @@ class RunFolder {
   os::Path events() const { return path_ / "events.jsonl"; }
   os::Path checkpoints() const { return path_ / "checkpoints"; }
   os::Path logs() const { return path_ / "logs"; }
+  os::Path incidents() const { return path_ / "incidents"; }
   os::Path lock() const { return path_ / ".lock"; }
 
   bool holds_run() const;

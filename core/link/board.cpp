@@ -1,6 +1,20 @@
 #include "link/board.hpp"
 
+#include <cstring>
+#include <limits>
+
 namespace stoker::link {
+namespace {
+
+constexpr std::string_view board_purpose = "the status board";
+
+os::Fd make_board_memory(std::size_t seats) {
+  os::Fd memory = os::make_shared_memory("stoker-board");
+  os::grow_shared_memory(memory, sizeof(Board) + seats * sizeof(Seat), board_purpose);
+  return memory;
+}
+
+}  // namespace
 
 std::string_view phase_name(Phase phase) {
   switch (phase) {
@@ -9,20 +23,58 @@ std::string_view phase_name(Phase phase) {
     case Phase::evaluating: return "evaluating";
     case Phase::reading: return "reading";
     case Phase::saving: return "saving";
+    case Phase::in_signal_hook: return "running a signal hook";
+    case Phase::in_foreign_handler: return "running a library's signal handler";
+    case Phase::in_shutdown_hook: return "running the shutdown hook";
+    case Phase::in_destructor: return "running the destructor";
     case Phase::exiting: return "exiting";
     case Phase::idle: return "idle";
     case Phase::waiting_for_data: return "waiting for data";
     case Phase::waiting_for_save: return "waiting for a save";
+    case Phase::waiting_for_journal: return "waiting for the journal";
   }
   return "unknown";  // a plugin may have scribbled on the board
 }
 
-SharedBoard::SharedBoard() : SharedBoard(os::make_shared_memory("stoker-board")) {}
+void Board::announce() {
+  ++news;
+  os::futex_wake(news, std::numeric_limits<std::int32_t>::max());
+}
 
-SharedBoard::SharedBoard(os::Fd memory) : memory_(std::move(memory)) {
-  constexpr std::string_view what = "the status board";
-  os::grow_shared_memory(memory_, sizeof(Board), what);
-  mapping_ = os::Mapping(memory_, 0, sizeof(Board), os::Access::read_write, what);
+void Board::request_stop(int signal) {
+  int none = 0;
+  stop_signal.compare_exchange_strong(none, signal);
+  announce();
+}
+
+bool Board::stops_on(int signal) const {
+  return (stopping_signals & (1U << static_cast<unsigned>(signal))) != 0;
+}
+
+void Board::hear(int signal) {
+  std::atomic<std::uint32_t>& count = signals_heard.at(static_cast<std::size_t>(signal));
+  if (stops_on(signal)) {
+    count = 1;
+  } else {
+    ++count;
+  }
+  announce();
+}
+
+SharedBoard::SharedBoard(std::size_t seats) : SharedBoard(make_board_memory(seats)) {}
+
+SharedBoard::SharedBoard(os::Fd memory)
+    : memory_(std::move(memory)),
+      mapping_(memory_, 0, os::shared_memory_size(memory_), os::Access::read_write, board_purpose) {
+}
+
+Seat& SharedBoard::seat(std::size_t number) const {
+  invariant(sizeof(Board) + (number + 1) * sizeof(Seat) <= mapping_.size(), "a seat exists");
+  return reinterpret_cast<Seat*>(mapping_.data() + sizeof(Board))[number];
+}
+
+void SharedBoard::clear_seat(std::size_t number) const {
+  std::memset(static_cast<void*>(&seat(number)), 0, sizeof(Seat));
 }
 
 }  // namespace stoker::link

@@ -1,5 +1,5 @@
 // Shared memory in which children show what they are doing, from the thread that does it, and in
-// which the supervisor asks them to stop. All zeros is a valid board.
+// which the supervisor passes on requests. All zeros is a valid board.
 #pragma once
 
 #include <array>
@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "link/sample_id.hpp"
+#include "os/futex.hpp"
 #include "os/memory.hpp"
 
 namespace stoker::link {
@@ -17,11 +19,16 @@ enum class Phase : std::uint32_t {
   evaluating,
   reading,
   saving,
+  in_signal_hook,
+  in_foreign_handler,
+  in_shutdown_hook,
+  in_destructor,
   exiting,
   // In these, the thread waits for another, and can't be to blame.
   idle,
   waiting_for_data,
   waiting_for_save,
+  waiting_for_journal,
 };
 
 std::string_view phase_name(Phase phase);
@@ -36,52 +43,94 @@ class alignas(128) Post {
   }
   // Not atomic as a whole, which is cheaper: a reader only asks whether the count has changed.
   void advance() { progress_.store(progress() + 1, std::memory_order_relaxed); }
-  void begin_sample(std::uint64_t set, std::uint64_t index) {
-    set_.store(set, std::memory_order_relaxed);
-    sample_.store(index, std::memory_order_relaxed);
+  void begin_sample(const SampleId& sample) {
+    set_.store(sample.set, std::memory_order_relaxed);
+    index_.store(sample.index, std::memory_order_relaxed);
+    pass_.store(sample.pass, std::memory_order_relaxed);
     advance();
   }
+  // The number of the config's table whose plugin the thread is in, or 0.
+  void set_plugin(std::uint32_t number) { plugin_.store(number, std::memory_order_relaxed); }
 
   Phase phase() const { return phase_.load(std::memory_order_relaxed); }
   std::uint64_t progress() const { return progress_.load(std::memory_order_relaxed); }
-  std::uint64_t set() const { return set_.load(std::memory_order_relaxed); }
-  std::uint64_t sample() const { return sample_.load(std::memory_order_relaxed); }
+  std::uint32_t plugin() const { return plugin_.load(std::memory_order_relaxed); }
+  SampleId sample() const { return {set_, index_, pass_}; }
 
  private:
   std::atomic<Phase> phase_;
+  std::atomic<std::uint32_t> plugin_;
   std::atomic<std::uint64_t> progress_;
   std::atomic<std::uint64_t> set_;
-  std::atomic<std::uint64_t> sample_;
+  std::atomic<std::uint64_t> index_;
+  std::atomic<std::uint64_t> pass_;
 };
 
-struct Board {
-  static constexpr std::size_t most_loaders = 256;
+// A thread's stack, as it has taken it itself.
+struct Trace {
+  std::atomic<pid_t> thread;
+  os::FutexWord depth;  // 0 until it is taken
+  // The interrupted instruction, then return addresses.
+  std::array<std::uintptr_t, 128> addresses;
+};
 
-  std::atomic<int> stop_signal;
-  // Of the latest update, be it this attempt's or its checkpoint's.
-  std::atomic<std::uint64_t> step;
-  std::atomic<std::uint64_t> epoch;
-  std::atomic<bool> has_stepped;  // in this attempt
-
-  Post rank;  // or the probe
+// One process's entries.
+struct Seat {
+  Post main;
+  // These two show `starting` until their first job.
+  Post relay;
   Post saver;
-  std::array<Post, most_loaders> loaders;
 
-  // The first request wins. Safe in a signal handler.
-  void request_stop(int signal) {
-    int none = 0;
-    stop_signal.compare_exchange_strong(none, signal);
-  }
+  std::atomic<bool> answers_traces;
+  Trace asked;
+
+  // A process that crashes fills these in, and stops itself until it has been examined.
+  Trace crash;
+  std::atomic<int> crash_signal;
+  std::atomic<bool> crash_examined;
+};
+
+// Followed by the seats: the rank's or the probe's, then the loaders'.
+struct alignas(128) Board {
+  using BySignal = std::array<std::atomic<std::uint32_t>, 32>;
+
+  // Changes, and wakes every relay, when any of the next four does.
+  os::FutexWord news;
+  std::atomic<int> stop_signal;
+  BySignal signals_heard;
+  BySignal handlers_due;  // for signals that don't stop the run
+  std::atomic<std::uint32_t> saves_requested;
+
+  std::atomic<std::uint32_t> stopping_signals;  // a bit for each
+  std::atomic<std::uint32_t> verdicts;          // changes when one has been added
+
+  // Of the latest update, be it this attempt's or its checkpoint's.
+  alignas(128) std::atomic<std::uint64_t> step;
+  std::atomic<std::uint64_t> epoch;
+  std::atomic<std::uint64_t> batches;  // taken in this attempt
+  std::atomic<bool> has_stepped;       // likewise
+
+  // These are safe in a signal handler.
+  void announce();
+  // The first request wins.
+  void request_stop(int signal);
+  bool stops_on(int signal) const;
+  // Hooks hear once of a signal that stops the run, however often it comes.
+  void hear(int signal);
 };
 
 class SharedBoard {
  public:
-  SharedBoard();
+  explicit SharedBoard(std::size_t seats);
   explicit SharedBoard(os::Fd memory);
 
   const os::Fd& fd() const { return memory_; }
   Board& operator*() const { return *reinterpret_cast<Board*>(mapping_.data()); }
   Board* operator->() const { return &**this; }
+
+  Seat& seat(std::size_t number) const;
+  // For a new process, once the old one is gone.
+  void clear_seat(std::size_t number) const;
 
  private:
   os::Fd memory_;

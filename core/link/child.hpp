@@ -11,23 +11,30 @@
 namespace stoker::link {
 
 // A probe's, rank's or loader's end of what launch_child() set up. There is one in a process, and
-// it lives until the exit. A stop signal that reaches the process only becomes a request.
+// it lives until the exit.
 class Child {
  public:
-  Child(const std::string& role, unsigned number, pid_t supervisor);
+  Child(std::string role, unsigned number, pid_t supervisor);
 
+  const std::string& role() const { return role_; }
   unsigned number() const { return number_; }
+  pid_t supervisor() const { return supervisor_; }
   const Value& job() const { return job_; }
   Board& board() const { return *board_; }
+  Seat& seat() const { return board_.seat(role_ == "loader" ? 1 + number_ : 0); }
+  const os::Fd& verdicts() const { return verdicts_; }
   Channel& channel() { return channel_; }
 
   // Adds the time, and queues it for the journal; channel().flush() sends it.
   void record(Value body);
 
  private:
+  std::string role_;
   unsigned number_;
+  pid_t supervisor_;
   Channel channel_;
   SharedBoard board_;
+  os::Fd verdicts_;
   os::Fd lock_;
   Value job_;
 };

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ enum ChildFd : int {
   job_fd,
   board_fd,
   cache_fd,
+  verdicts_fd,
   lock_fd,        // the run's lock, so that it outlives the supervisor until the child is gone
   first_ring_fd,  // the ring's control block, then its slots
 };
@@ -34,8 +36,13 @@ struct ChildLaunch {
   int job = -1;
   int board = -1;
   int cache = -1;
+  int verdicts = -1;
   int lock = -1;
   std::vector<int> ring{};
+  // If set, it joins this process group, and gets our stdin, stdout and stderr. Otherwise it leads
+  // a group of its own, by which its helpers can be ended with it.
+  std::optional<pid_t> terminal_group{};
+  std::vector<std::string> wrapper{};  // a command that runs it, as {"gdb", "--args"}
 };
 
 struct Launched {
@@ -48,5 +55,6 @@ Launched launch_child(const ChildLaunch& launch);
 // In memory, not on a command line, since it holds secrets; and not in a message, since the
 // supervisor would have to wait for the child to read it.
 os::Fd share_job(const Value& job);
+Value read_job(const os::Fd& memory);
 
 }  // namespace stoker::link

@@ -1,9 +1,11 @@
 #include "os/clock.hpp"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <ctime>
 #include <thread>
+#include <utility>
 
 namespace stoker::os {
 
@@ -28,6 +30,12 @@ std::string local_time(const char* format) {
 
 void sleep_seconds(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
+
+double RunningClock::tick() {
+  const double time = steady_seconds();
+  now_ += std::min(time - std::exchange(last_wake_, time), longest_gap_);
+  return now_;
 }
 
 }  // namespace stoker::os

@@ -15,4 +15,19 @@ std::string local_time(const char* format);
 
 void sleep_seconds(double seconds);
 
+// Counts only the time for which this process has been running, in a loop that wakes at least every
+// `tick_seconds`. A far longer gap means that the job was suspended.
+class RunningClock {
+ public:
+  explicit RunningClock(double tick_seconds) : longest_gap_(2 * tick_seconds) {}
+
+  double tick();
+  double now() const { return now_; }
+
+ private:
+  double longest_gap_;
+  double last_wake_ = steady_seconds();
+  double now_ = 0;
+};
+
 }  // namespace stoker::os

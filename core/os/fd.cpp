@@ -7,11 +7,21 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 
 namespace stoker::os {
 namespace {
+
+// By number. Ours are opened early, and so are low.
+std::array<std::atomic<bool>, 4096> owned_fds;
+
+void mark_owned(int number, bool owned) {
+  if (static_cast<std::size_t>(number) < owned_fds.size()) {
+    owned_fds[static_cast<std::size_t>(number)] = owned;
+  }
+}
 
 std::string_view cure_for(int code) {
   switch (code) {
@@ -28,8 +38,11 @@ std::string_view cure_for(int code) {
 
 }  // namespace
 
+Fd::Fd(int number) : number_(number) { mark_owned(number, true); }
+
 Fd::~Fd() {
   if (number_ >= 0) {
+    mark_owned(number_, false);
     ::close(number_);
   }
 }
@@ -39,6 +52,16 @@ Fd Fd::inherited(int number) {
     throw system_failure(fmt::format("take over descriptor {} from the supervisor", number), errno);
   }
   return Fd(number);
+}
+
+void disown_all_fds() {
+  const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+  for (int number = 0; number < static_cast<int>(owned_fds.size()); ++number) {
+    if (owned_fds[static_cast<std::size_t>(number)] && ::dup3(nothing, number, O_CLOEXEC) < 0) {
+      ::close(number);
+    }
+  }
+  ::close(nothing);
 }
 
 FdPair make_pipe() {

@@ -12,7 +12,7 @@ namespace stoker::os {
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int number) : number_(number) {}
+  explicit Fd(int number);
   Fd(Fd&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Fd& operator=(Fd&& other) noexcept {
     std::swap(number_, other.number_);
@@ -31,6 +31,10 @@ class Fd {
  private:
   int number_ = -1;
 };
+
+// In a child that a plugin has forked: points every Fd at /dev/null, so that the child holds none
+// of the run's locks, sockets and memory. Safe in a signal handler.
+void disown_all_fds();
 
 struct FdPair {
   Fd near;  // of a pipe, the end to read

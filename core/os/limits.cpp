@@ -44,16 +44,6 @@ std::optional<std::uint64_t> number_in(const Path& file, std::size_t word = 0) {
   return word < words.size() ? parse_count(words[word]) : std::nullopt;
 }
 
-// From lines like "MemAvailable:   123 kB".
-std::optional<std::uint64_t> number_after(const std::string& text, const std::string& label) {
-  for (const std::string& line : split(text, '\n')) {
-    if (line.starts_with(label)) {
-      return parse_count(split(trim(std::string_view(line).substr(label.size())), ' ').front());
-    }
-  }
-  return std::nullopt;
-}
-
 std::optional<std::uint64_t> room_in_cgroup(const Path& folder) {
   const bool unified = os::exists(folder / "memory.max");
   const auto limit = number_in(folder / (unified ? "memory.max" : "memory.limit_in_bytes"));
@@ -121,6 +111,18 @@ MemoryRoom available_memory(const Path& root) {
     limit_to(address_space.rlim_cur, "the limit on address space (ulimit -v)");
   }
   return room;
+}
+
+OomCounter::OomCounter(const Path& root) : file_(root / "proc/vmstat") {
+  for (const Path& folder : cgroup_folders(root, "memory")) {
+    for (const char* name : {"memory.oom_control", "memory.events"}) {
+      file_ = os::exists(folder / name) ? folder / name : file_;
+    }
+  }
+}
+
+std::uint64_t OomCounter::read() const {
+  return number_after(try_read_file(file_).value_or(""), "oom_kill ").value_or(0);
 }
 
 }  // namespace stoker::os

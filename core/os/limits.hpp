@@ -27,4 +27,16 @@ struct MemoryRoom {
 
 MemoryRoom available_memory(const Path& root = "/");
 
+// A count of the processes that the kernel has killed for want of memory, in our cgroup or, without
+// one, on this machine.
+class OomCounter {
+ public:
+  explicit OomCounter(const Path& root = "/");
+
+  std::uint64_t read() const;
+
+ private:
+  Path file_;
+};
+
 }  // namespace stoker::os

@@ -25,6 +25,9 @@ Mapping::Mapping(const Fd& fd, std::uint64_t offset, std::size_t size, Access ac
     const int code = errno;
     throw system_failure(fmt::format("map {} bytes for {}", size, what), code);
   }
+  if (access == Access::read_write) {
+    ::madvise(address, size, MADV_DONTFORK);  // out of the reach of a plugin's forked child
+  }
   data_ = static_cast<std::byte*>(address);
   size_ = size;
 }

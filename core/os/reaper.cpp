@@ -1,11 +1,14 @@
 #include "os/reaper.hpp"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <map>
+#include <set>
 
 #include "base/text.hpp"
 #include "os/clock.hpp"
@@ -15,14 +18,9 @@
 namespace stoker::os {
 namespace {
 
-// A child's id can't be reused until we collect it, so these are safe to signal.
-std::vector<pid_t> own_children() {
-  siginfo_t unused{};
-  if (::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0) {
-    return {};
-  }
-  std::vector<pid_t> children;
-  const std::string own_id = std::to_string(::getpid());
+// Every process, by its parent.
+std::multimap<pid_t, pid_t> process_tree() {
+  std::multimap<pid_t, pid_t> tree;
   for (const std::string& name : names_in("/proc")) {
     const auto pid = parse_count(name);
     const auto line = pid ? try_read_file("/proc/" + name + "/stat") : std::nullopt;
@@ -32,9 +30,25 @@ std::vector<pid_t> own_children() {
     // "PID (NAME) STATE PARENT ...", where NAME may hold anything.
     const std::vector<std::string> words =
         split(std::string_view(*line).substr(line->rfind(')') + 1), ' ');
-    if (words.size() > 2 && words[2] == own_id) {
-      children.push_back(static_cast<pid_t>(*pid));
+    if (words.size() > 2) {
+      tree.emplace(static_cast<pid_t>(parse_count(words[2]).value_or(0)), static_cast<pid_t>(*pid));
     }
+  }
+  return tree;
+}
+
+void append_children(const std::multimap<pid_t, pid_t>& tree, pid_t parent,
+                     std::vector<pid_t>& list) {
+  for (auto [child, end] = tree.equal_range(parent); child != end; ++child) {
+    list.push_back(child->second);
+  }
+}
+
+// A child's id can't be reused until we collect it, so these are safe to signal.
+std::vector<pid_t> own_children() {
+  std::vector<pid_t> children;
+  if (siginfo_t unused{}; ::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) {
+    append_children(process_tree(), ::getpid(), children);
   }
   return children;
 }
@@ -50,17 +64,60 @@ Reaper::Reaper() : spared_(own_children()) { ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 
 std::optional<Exit> Reaper::collect() {
   int status = 0;
-  const pid_t pid = ::waitpid(-1, &status, WNOHANG);
+  rusage used{};
+  const pid_t pid = ::wait4(-1, &status, WNOHANG, &used);
   if (pid <= 0) {
     return std::nullopt;
   }
-  return WIFSIGNALED(status) ? Exit{pid, 0, WTERMSIG(status)} : Exit{pid, WEXITSTATUS(status), 0};
+  return Exit{pid, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+              WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+              static_cast<std::uint64_t>(used.ru_maxrss) * 1024};
 }
 
-void Reaper::await(pid_t pid) {
-  const double deadline = steady_seconds() + 1;
-  while (::waitpid(pid, nullptr, WNOHANG) == 0 && steady_seconds() < deadline) {
+std::optional<Pause> Reaper::collect_pause() {
+  siginfo_t info{};
+  if (::waitid(P_ALL, 0, &info, WSTOPPED | WCONTINUED | WNOHANG) != 0 || info.si_pid == 0) {
+    return std::nullopt;
+  }
+  return Pause{info.si_pid, info.si_code == CLD_CONTINUED ? 0 : info.si_status};
+}
+
+bool Reaper::await(pid_t pid, double timeout_seconds) {
+  const double deadline = steady_seconds() + timeout_seconds;
+  while (::waitpid(pid, nullptr, WNOHANG) == 0) {
+    if (steady_seconds() > deadline) {
+      return false;
+    }
     sleep_seconds(0.0002);
+  }
+  return true;
+}
+
+std::vector<pid_t> Reaper::unspared_children() const {
+  std::vector<pid_t> children = own_children();
+  std::erase_if(children, [&](pid_t pid) {
+    return std::find(spared_.begin(), spared_.end(), pid) != spared_.end();
+  });
+  return children;
+}
+
+void Reaper::signal_descendants(int signal) const {
+  // Over and over, since one that hasn't stopped yet may start another.
+  std::set<pid_t> done;
+  for (int round = 0; round < (signal == SIGSTOP ? 3 : 1); ++round) {
+    std::vector<pid_t> found = unspared_children();
+    const std::multimap<pid_t, pid_t> tree = process_tree();
+    for (std::size_t next = 0; next < found.size() && found.size() < tree.size(); ++next) {
+      append_children(tree, found[next], found);
+    }
+    if (signal != SIGSTOP) {
+      std::reverse(found.begin(), found.end());
+    }
+    for (const pid_t pid : found) {
+      if (done.insert(pid).second) {
+        ::kill(pid, signal);
+      }
+    }
   }
 }
 
@@ -69,10 +126,7 @@ std::vector<pid_t> Reaper::end_descendants(double deadline_seconds) const {
   while (true) {
     while (collect()) {
     }
-    std::vector<pid_t> alive = own_children();
-    std::erase_if(alive, [&](pid_t pid) {
-      return std::find(spared_.begin(), spared_.end(), pid) != spared_.end();
-    });
+    std::vector<pid_t> alive = unspared_children();
     if (alive.empty() || steady_seconds() > deadline) {
       return alive;
     }

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,10 +15,16 @@ struct Exit {
   pid_t pid = 0;
   int code = 0;  // if `signal` is 0
   int signal = 0;
+  std::uint64_t peak_bytes = 0;  // resident
 
   bool clean() const { return code == 0 && signal == 0; }
   // "exited with status 3", "was killed by SIGSEGV"
   std::string text() const;
+};
+
+struct Pause {
+  pid_t pid = 0;
+  int signal = 0;  // that stopped it; 0 if it has been continued
 };
 
 class Reaper {
@@ -28,13 +35,21 @@ class Reaper {
   // A child that has exited, without waiting for one.
   static std::optional<Exit> collect();
 
-  // Collects a child that has been killed, unless it takes longer than a second to go.
-  static void await(pid_t pid);
+  // Likewise, one that has been stopped or continued.
+  static std::optional<Pause> collect_pause();
+
+  // Collects one child. False if it is still there after that long.
+  static bool await(pid_t pid, double timeout_seconds);
 
   // Returns those that outlast the deadline: stuck in the kernel, they are reported, not awaited.
   std::vector<pid_t> end_descendants(double deadline_seconds = 2) const;
 
+  // For SIGSTOP and SIGCONT. Parents are stopped first, and continued last.
+  void signal_descendants(int signal) const;
+
  private:
+  std::vector<pid_t> unspared_children() const;
+
   std::vector<pid_t> spared_;
 };
 

@@ -7,18 +7,24 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <system_error>
 
 namespace stoker::os {
 
-std::vector<int> stop_signals() {
-  std::vector<int> numbers{SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
-  struct sigaction on_hang_up {};
-  ::sigaction(SIGHUP, nullptr, &on_hang_up);
-  if (on_hang_up.sa_handler != SIG_IGN) {
-    numbers.push_back(SIGHUP);
-  }
-  return numbers;
+const std::vector<int>& request_signals() {
+  static const std::vector<int> found = [] {
+    std::vector<int> numbers{SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGTERM};
+    struct sigaction on_hang_up {};
+    ::sigaction(SIGHUP, nullptr, &on_hang_up);
+    if (on_hang_up.sa_handler == SIG_IGN) {
+      numbers.erase(numbers.begin());
+    }
+    return numbers;
+  }();
+  return found;
 }
+
+int trace_signal() { return SIGRTMAX - 5; }
 
 void ignore_write_signals() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -29,6 +35,27 @@ std::string signal_name(int number) {
   const char* abbreviation = ::sigabbrev_np(number);
   return abbreviation != nullptr ? std::string("SIG") + abbreviation
                                  : "signal " + std::to_string(number);
+}
+
+std::thread start_helper_thread(const char* name, std::function<void()> body) {
+  // The thread inherits the mask.
+  sigset_t blocked;
+  sigset_t before;
+  ::sigfillset(&blocked);
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, trace_signal()}) {
+    ::sigdelset(&blocked, number);
+  }
+  ::pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  std::thread thread;
+  try {
+    thread = std::thread(std::move(body));
+  } catch (const std::system_error&) {
+    throw failed(
+        "cannot start a thread; raise the limit on processes or on memory (ulimit -u, -v)");
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  ::pthread_setname_np(thread.native_handle(), name);
+  return thread;
 }
 
 SignalQueue::SignalQueue(const std::vector<int>& numbers) {

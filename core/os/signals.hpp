@@ -1,21 +1,29 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "os/fd.hpp"
 
 namespace stoker::os {
 
-// Those that mean "save and stop". SIGHUP is left out under nohup.
-std::vector<int> stop_signals();
+// Those by which a run is asked to stop, or to do something else. SIGHUP is left out under nohup.
+const std::vector<int>& request_signals();
+
+// Asks a thread for its stack.
+int trace_signal();
 
 // Turns SIGPIPE and SIGXFSZ into errors of the write that would have raised them.
 void ignore_write_signals();
 
 // "SIGTERM"
 std::string signal_name(int number);
+
+// A thread that leaves requests to others, but whose crash and stack can be seen.
+std::thread start_helper_thread(const char* name, std::function<void()> body);
 
 // Blocks signals and hands them to a main loop instead. Make it before any thread.
 class SignalQueue {

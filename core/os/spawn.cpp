@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 
 #include "os/clock.hpp"
 #include "os/fd.hpp"
@@ -73,7 +74,8 @@ void set_signals_and_group(posix_spawnattr_t& attributes, const Launch& launch) 
   ::sigfillset(&signals);
   ::sigdelset(&signals, SIGHUP);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  const int group = launch.own_process_group ? POSIX_SPAWN_SETPGROUP : 0;
+  ::posix_spawnattr_setpgroup(&attributes, launch.process_group.value_or(0));
+  const int group = launch.process_group ? POSIX_SPAWN_SETPGROUP : 0;
   ::posix_spawnattr_setflags(
       &attributes, static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | group));
 }
@@ -134,6 +136,11 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
   }
   ::kill(pid, SIGKILL);  // the subreaper's loop collects it
   return std::nullopt;
+}
+
+std::string installed_path(const std::string& name) {
+  return std::filesystem::read_symlink(own_program).parent_path().parent_path() / "lib/stoker" /
+         name;
 }
 
 std::string host_name() {

@@ -18,7 +18,8 @@ struct Launch {
   std::vector<int> fds{};
   // Until the child is ready for them; others are unblocked.
   std::vector<int> blocked_signals{};
-  bool own_process_group = false;
+  // 0 for a new one; by default ours.
+  std::optional<pid_t> process_group{};
 };
 
 pid_t spawn(const Launch& launch);
@@ -29,6 +30,9 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
 
 // Runs this same binary again, even if its file has been replaced since.
 inline constexpr const char* own_program = "/proc/self/exe";
+
+// Of a file in this install's lib/stoker.
+std::string installed_path(const std::string& name);
 
 std::string host_name();
 

@@ -1,13 +1,11 @@
 #include "os/work_queue.hpp"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
-#include <system_error>
+
+#include "os/signals.hpp"
 
 namespace stoker::os {
 
@@ -21,6 +19,7 @@ struct WorkQueue::Shared {
   std::condition_variable changed;
   std::deque<Job> jobs;
   std::size_t backlog = 0;
+  std::uint64_t finished = 0;
   bool busy = false;
   bool closing = false;
   std::optional<Failure> failure;
@@ -47,26 +46,15 @@ struct WorkQueue::Shared {
       failure = failure ? failure : thrown;
       busy = false;
       backlog -= job.weight;
+      ++finished;
       changed.notify_all();
     }
   }
 };
 
-WorkQueue::WorkQueue(const char* thread_name) : shared_(std::make_shared<Shared>()) {
-  // The thread inherits the mask: signals are for the main thread.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  try {
-    thread_ = std::thread([shared = shared_] { shared->serve(); });
-  } catch (const std::system_error&) {
-    throw failed(
-        "cannot start a thread; raise the limit on processes or on memory (ulimit -u, -v)");
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  ::pthread_setname_np(thread_.native_handle(), thread_name);
-}
+WorkQueue::WorkQueue(const char* thread_name)
+    : shared_(std::make_shared<Shared>()),
+      thread_(start_helper_thread(thread_name, [shared = shared_] { shared->serve(); })) {}
 
 WorkQueue::~WorkQueue() {
   std::unique_lock lock(shared_->mutex);
@@ -93,6 +81,11 @@ void WorkQueue::post(std::function<void()> job, std::size_t weight) {
 std::size_t WorkQueue::backlog() const {
   const std::scoped_lock lock(shared_->mutex);
   return shared_->backlog;
+}
+
+std::uint64_t WorkQueue::finished_jobs() const {
+  const std::scoped_lock lock(shared_->mutex);
+  return shared_->finished;
 }
 
 bool WorkQueue::wait_for_backlog(std::size_t most, double timeout_seconds) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -23,6 +24,7 @@ class WorkQueue {
   // The caller bounds the queue, by backlog(): the summed weights of the jobs not yet finished.
   void post(std::function<void()> job, std::size_t weight = 1);
   std::size_t backlog() const;
+  std::uint64_t finished_jobs() const;
 
   // False if the backlog is still above `most` after `timeout_seconds`.
   bool wait_for_backlog(std::size_t most, double timeout_seconds) const;

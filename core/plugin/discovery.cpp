@@ -15,11 +15,6 @@ namespace {
 constexpr std::string_view library_prefix = "lib";
 constexpr std::string_view library_suffix = ".so";
 
-os::Path install_folder() {
-  return std::filesystem::read_symlink(os::own_program).parent_path().parent_path() /
-         "lib/stoker/plugins";
-}
-
 bool is_same_file(const os::Path& a, const os::Path& b) {
   std::error_code ignored;
   return a == b || std::filesystem::equivalent(a, b, ignored);
@@ -43,7 +38,8 @@ std::string listed(const std::vector<os::Path>& paths) {
 
 }  // namespace
 
-SearchPath::SearchPath(const std::vector<std::string>& configured) : folders_{install_folder()} {
+SearchPath::SearchPath(const std::vector<std::string>& configured)
+    : folders_{os::installed_path("plugins")} {
   const auto add = [&](const std::string& folder) {
     if (!folder.empty()) {
       add_unless_present(folders_, config::resolve_path(folder, std::filesystem::current_path()));

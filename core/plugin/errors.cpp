@@ -17,4 +17,11 @@ Failure::Kind kind_of(stoker_status status) {
   return status == STOKER_RETRY ? Failure::Kind::transient : Failure::Kind::permanent;
 }
 
+stoker_status status_of(Failure::Kind kind) {
+  if (kind == Failure::Kind::input) {
+    return STOKER_BAD_INPUT;
+  }
+  return kind == Failure::Kind::transient ? STOKER_RETRY : STOKER_FAILED;
+}
+
 }  // namespace stoker::plugin

@@ -32,6 +32,7 @@ struct ErrorSink : stoker_error {
 };
 
 Failure::Kind kind_of(stoker_status status);
+stoker_status status_of(Failure::Kind kind);
 
 // For calls from a plugin.
 template <class Body>
@@ -42,7 +43,7 @@ stoker_status answering(stoker_error* error, Body body) noexcept {
   } catch (const std::exception& thrown) {
     const Failure failure = as_failure(thrown);
     error->set(error, failure.what(), nullptr);
-    return failure.kind() == Failure::Kind::input ? STOKER_BAD_INPUT : STOKER_FAILED;
+    return status_of(failure.kind());
   }
 }
 

@@ -36,11 +36,19 @@ class Instance {
   // Calls a function of the plugin, which takes its stoker_error last, and throws what it reports.
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {
+    services_->post->set_plugin(use_.number);
     const stoker_status status = function(arguments..., &error_);
+    leave(*services_->post);
     if (status != STOKER_OK) {
       throw_reported(status);
     }
   }
+
+  // On the thread that `post` belongs to.
+  using SignalHook = decltype(&stoker_lifecycle::on_signal);
+  void tell(SignalHook hook, int signal, link::Post& post);
+  // Only the first call counts.
+  void shut_down();
 
   // Blames the plugin.
   PluginFailure failure(Failure::Kind kind, const std::string& text,
@@ -54,12 +62,16 @@ class Instance {
   static Instance& owner_of(const stoker_host* host) {
     return *static_cast<const Host*>(host)->owner;
   }
+  static void leave(link::Post& post);
+  template <class Function, class... Arguments>
+  void call_hook(link::Post& post, link::Phase phase, Function hook, Arguments... arguments);
   void offer_services(unsigned threads);
   [[noreturn]] void throw_reported(stoker_status status);
 
   config::PluginUse use_;
   Services* services_;
   stoker_plugin plugin_;
+  stoker_lifecycle lifecycle_;
   ValueView options_;
   Host host_{};
   stoker_context context_;

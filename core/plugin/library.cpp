@@ -1,5 +1,6 @@
 #include "plugin/library.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <array>
@@ -31,6 +32,32 @@ const std::array<Kind, 3>& known_kinds() {
 
 std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
+const void* base_of_library_at(const void* address) {
+  Dl_info found{};
+  return ::dladdr(address, &found) != 0 ? found.dli_fbase : nullptr;
+}
+
+// Such a plugin means to patch the process, and would work or not by the order of loading.
+void refuse_if_it_patches(const boost::dll::shared_library& library, const os::Path& path) {
+  const void* base = base_of_library_at(::dlsym(library.native(), "stoker_plugin_entry"));
+  std::vector<std::string> patched;
+  for (const char* name :
+       {"fork", "_Fork", "__fork", "vfork", "clone", "forkpty", "daemon", "__register_atfork",
+        "sigaction", "__sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal",
+        "sigset", "sigignore", "sigprocmask", "pthread_sigmask"}) {
+    if (base_of_library_at(::dlsym(library.native(), name)) == base) {
+      patched.emplace_back(name);
+    }
+  }
+  if (!patched.empty()) {
+    throw bad_input(fmt::format(
+        "{} exports its own {}, and a plugin may not replace fork or signal handling; remove that, "
+        "and use the hooks on_process_start, on_signal, on_stop_request and on_shutdown, and the "
+        "host's `spawn` (stoker/abi/lifecycle.h)",
+        path.string(), join(patched, " and ")));
+  }
+}
+
 Entry* entry_of(const os::Path& path) {
   // Never unloaded: a plugin's threads and exit handlers may outlive any owner that we could name.
   static auto& loaded = *new std::vector<boost::dll::shared_library>();
@@ -51,6 +78,7 @@ Entry* entry_of(const os::Path& path) {
                     "use STOKER_DATASET, STOKER_MODEL or STOKER_HOOK in it",
                     path.string()));
   }
+  refuse_if_it_patches(loaded.back(), path);
   return &loaded.back().get<Entry>("stoker_plugin_entry");
 }
 

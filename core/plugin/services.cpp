@@ -2,6 +2,7 @@
 
 #include "base/checksum.hpp"
 #include "link/launch.hpp"
+#include "plugin/guarding.hpp"
 
 namespace stoker::plugin {
 
@@ -9,11 +10,13 @@ std::uint64_t stream_key(std::uint64_t seed, const std::string& label) {
   return stoker_random_derive(seed, hash_bytes(label));
 }
 
-Services::Services(link::Child& child, link::Post& post, const Value& job, Cache::Role cache_role)
+Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
     : child(&child),
-      post(&post),
+      post(&child.seat().main),
       libraries(job["libraries"]),
       seed(job["config"]["seed"].count()),
-      cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]) {}
+      cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]) {
+  set_fork_policy(job["config"]["runtime"]["fork"].text());
+}
 
 }  // namespace stoker::plugin

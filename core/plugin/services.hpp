@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "link/child.hpp"
@@ -21,14 +23,15 @@ struct EarlyFinish {
 // What one process offers to all of its plugins.
 struct Services {
   // `job` has "config", "libraries" and, for a reader of the cache, "cache".
-  Services(link::Child& child, link::Post& post, const Value& job, Cache::Role cache_role);
+  Services(link::Child& child, const Value& job, Cache::Role cache_role);
 
   link::Child* child;
   link::Post* post;
   Value libraries;  // paths, by plugin
   std::uint64_t seed;
   Cache cache;
-  bool muted = false;  // while repeating what the probe has said already
+  std::set<std::string> started;    // plugins that have had their process_start
+  std::atomic<bool> muted = false;  // while repeating what the probe has said already
   std::optional<EarlyFinish> early_finish;
 };
 

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "base/units.hpp"
+#include "link/examination.hpp"
 #include "os/clock.hpp"
 
 namespace stoker::probe {
@@ -17,11 +18,17 @@ constexpr double moment_seconds = 0.1;
 constexpr double loading_timeout_seconds = 300;
 constexpr double speak_up_seconds = 10;
 
+std::string on_further_lines(const std::string& lines) {
+  return lines.empty() ? "" : "\n" + lines.substr(0, lines.size() - 1);
+}
+
 }  // namespace
 
-Client::Client(const os::SignalQueue& signals, const os::Reaper& reaper, Log log)
+Client::Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend,
+               Log log)
     : signals_(&signals),
       reaper_(&reaper),
+      attend_(std::move(attend)),
       log_(std::move(log)),
       cache_(os::make_shared_memory("stoker-cache")) {}
 
@@ -31,7 +38,7 @@ void Client::end_probe() {
   if (probe_) {
     // It has destroyed its instances, or is stuck; either way nothing is worth waiting for.
     ::kill(probe_->pid, SIGKILL);
-    os::Reaper::await(probe_->pid);
+    os::Reaper::await(probe_->pid, 1);
     probe_.reset();
   }
   reaper_->end_descendants();
@@ -52,13 +59,20 @@ Value Client::inspect(Value job, double timeout_seconds) {
   return ask(job, "opening the data", timeout_seconds);
 }
 
-std::optional<os::Exit> Client::wait_a_moment() const {
+void Client::wait_a_moment() const {
   const int channel = probe_->channel->closed() ? -1 : probe_->channel->fd().get();
-  std::array<pollfd, 2> wanted{{{channel, POLLIN, 0}, {signals_->fd().get(), POLLIN, 0}}};
+  std::array<pollfd, 2> wanted{{{channel, POLLIN, 0}, {signals_->get(), POLLIN, 0}}};
   ::poll(wanted.data(), wanted.size(), static_cast<int>(moment_seconds * 1000));
-  while (const auto signal = signals_->next()) {
-    if (*signal != SIGCHLD) {
-      throw Interrupted{*signal};
+  attend_();
+}
+
+std::optional<os::Exit> Client::collect_probe() {
+  link::Seat& seat = board_.seat(0);
+  while (const auto pause = os::Reaper::collect_pause()) {
+    if (pause->pid == probe_->pid && pause->signal != 0 && seat.crash_signal != 0) {
+      crash_stack_ = link::crash_stack_text(examine());
+      seat.crash_examined = !crash_stack_.empty();
+      ::kill(probe_->pid, SIGCONT);
     }
   }
   while (const auto exit = os::Reaper::collect()) {
@@ -67,6 +81,19 @@ std::optional<os::Exit> Client::wait_a_moment() const {
     }
   }
   return std::nullopt;
+}
+
+Value Client::examine() {
+  constexpr int most_moments = 1000;
+  const link::Examination examination({{"probe", probe_->pid, 0}}, board_);
+  for (int moments = 0; moments < most_moments; ++moments) {
+    if (os::Reaper::await(examination.pid(), 0.02)) {
+      return examination.findings();
+    }
+    attend_();
+  }
+  ::kill(examination.pid(), SIGKILL);
+  return examination.findings();
 }
 
 std::optional<Value> Client::read_answer(link::Channel& channel, std::string& activity) {
@@ -89,6 +116,8 @@ std::optional<Value> Client::read_answer(link::Channel& channel, std::string& ac
 
 Value Client::ask(const Value& request, std::string activity, double timeout_seconds) {
   if (!probe_) {
+    board_.clear_seat(0);
+    crash_stack_.clear();
     const os::Fd job = link::share_job(Value::table());
     probe_ = link::launch_child({.role = "probe",
                                  .output = STDERR_FILENO,
@@ -98,11 +127,13 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
   }
   probe_->channel->send(request);
 
-  std::uint64_t progress = board_->rank.progress();
-  double waited = 0;
-  double stalled = 0;
-  for (double before = os::steady_seconds(), next_notice = speak_up_seconds;;) {
-    const std::optional<os::Exit> exit = wait_a_moment();
+  const link::Post& post = board_.seat(0).main;
+  std::uint64_t progress = post.progress();
+  os::RunningClock clock(moment_seconds);
+  double progress_time = 0;
+  for (double next_notice = speak_up_seconds;;) {
+    wait_a_moment();
+    const std::optional<os::Exit> exit = collect_probe();
     // Once collected, its pid may be another's, and must not be signalled.
     const std::shared_ptr<link::Channel> channel = probe_->channel;
     if (exit) {
@@ -112,22 +143,22 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
       return std::move(*answer);
     }
     if (exit) {
-      throw bad_input(fmt::format(
-          "the process that was {} {}; that is a fault in the plugin, or in a library that it uses",
-          activity, exit->text()));
+      throw bad_input(
+          fmt::format("the process that was {} {}; that is a fault in the plugin, or in a library "
+                      "that it uses{}",
+                      activity, exit->text(), on_further_lines(crash_stack_)));
     }
-    // A longer gap means that the job was suspended.
-    const double now = os::steady_seconds();
-    const double passed = std::min(now - std::exchange(before, now), 5 * moment_seconds);
-    waited += passed;
-    const std::uint64_t progress_before = std::exchange(progress, board_->rank.progress());
-    stalled = progress == progress_before ? stalled + passed : 0;
-    if (stalled > timeout_seconds) {
+    const double waited = clock.tick();
+    if (const std::uint64_t seen = post.progress(); std::exchange(progress, seen) != seen) {
+      progress_time = waited;
+    }
+    if (waited - progress_time > timeout_seconds) {
+      const std::string stacks = link::stacks_text(examine());
       end_probe();
       throw bad_input(
           fmt::format("{} made no progress for {}; if it needs longer, the plugin should report "
-                      "progress, or raise runtime.setup_timeout",
-                      activity, exact_duration(timeout_seconds)));
+                      "progress, or raise runtime.setup_timeout{}",
+                      activity, exact_duration(timeout_seconds), on_further_lines(stacks)));
     }
     if (waited > next_notice) {
       log_(link::log_record("info",

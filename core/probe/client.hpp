@@ -10,21 +10,16 @@
 #include "link/launch.hpp"
 #include "os/files.hpp"
 #include "os/reaper.hpp"
-#include "os/signals.hpp"
 
 namespace stoker::probe {
-
-// Thrown when a signal ends the wait for the probe.
-struct Interrupted {
-  int signal;
-};
 
 // The supervisor's handle on the probe, which is started when first needed, and again if it dies.
 class Client {
  public:
   using Log = std::function<void(const Value& record)>;
 
-  Client(const os::SignalQueue& signals, const os::Reaper& reaper, Log log);
+  // `attend` is called whenever `signals` is readable, and often besides. It may throw.
+  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend, Log log);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -39,13 +34,18 @@ class Client {
  private:
   Value ask(const Value& request, std::string activity, double timeout_seconds);
   std::optional<Value> read_answer(link::Channel& channel, std::string& activity);
-  std::optional<os::Exit> wait_a_moment() const;
+  void wait_a_moment() const;
+  std::optional<os::Exit> collect_probe();
+  Value examine();
   void end_probe();
 
-  const os::SignalQueue* signals_;
+  const os::Fd* signals_;
   const os::Reaper* reaper_;
+  std::function<void()> attend_;
   Log log_;
-  link::SharedBoard board_;
+  link::SharedBoard board_{1};
+  std::string crash_stack_;
+
   os::Fd cache_;
   std::optional<link::Launched> probe_;
 };

@@ -21,7 +21,7 @@ class Inspection {
       : child_(&child),
         job_(request),
         settings_(request["config"]),
-        services_(child, child.board().rank, request, plugin::Cache::Role::builder) {}
+        services_(child, request, plugin::Cache::Role::builder) {}
 
   Value run() {
     for (const config::SetSettings& set : settings_.sets) {

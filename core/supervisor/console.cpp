@@ -64,7 +64,10 @@ std::string metrics_text(const Value& metrics) {
 
 Console::Console() : on_terminal_(stderr_is_terminal()) {}
 
-void Console::show(const Value& record) {
+bool Console::show(const Value& record) {
+  if (record.has("once") && !shown_once_.insert(record["text"].text()).second) {
+    return false;
+  }
   const std::string& type = record["type"].text();
   std::string line;
   if (type == "progress") {
@@ -72,6 +75,12 @@ void Console::show(const Value& record) {
   } else if (type == "log") {
     const std::string& level = record["level"].text();
     line = fmt::format("stoker: {}{}", level == "info" ? "" : level + ": ", record["text"].text());
+  } else if (type == "incident") {
+    line = fmt::format("stoker: warning: {}; {}\n{}", record["verdict"].text(),
+                       record["consequence"].text(), record["stack"].text());
+    line.pop_back();
+  } else if (type == "skipped") {
+    line = fmt::format("stoker: warning: {}; it is skipped from now on", record["reason"].text());
   } else if (type == "metrics" && record["set"].text() != "train") {
     line = fmt::format("step {}  epoch {}  {}", record["step"].count(), record["epoch"].count(),
                        metrics_text(record["values"]));
@@ -79,6 +88,7 @@ void Console::show(const Value& record) {
   if (!line.empty()) {
     write_above_progress((at_line_start_ ? "" : "\n") + printable(line) + "\n");
   }
+  return true;
 }
 
 void Console::show_progress(const Value& record) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -14,7 +15,10 @@ class Console {
  public:
   Console();
 
-  void show(const Value& record);
+  // False for a record with "once" whose text has been shown already, as for another process.
+  bool show(const Value& record);
+  // For when something else writes to the terminal too.
+  void use_plain_lines() { on_terminal_ = false; }
   // What a child printed, as it is.
   void pass_through(std::string_view output);
   // Clears the progress line, and waits a little for the rest to be written.
@@ -26,6 +30,7 @@ class Console {
   void write(std::string text);
 
   bool on_terminal_;
+  std::set<std::string> shown_once_;
   std::string progress_line_;
   bool progress_shown_ = false;
   bool at_line_start_ = true;

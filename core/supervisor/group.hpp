@@ -1,67 +1,57 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "config/settings.hpp"
-#include "link/board.hpp"
-#include "link/launch.hpp"
-#include "supervisor/watchdog.hpp"
+#include "link/handover.hpp"
+#include "supervisor/member.hpp"
 
 namespace stoker::supervisor {
-
-// What the supervisor is given to run.
-struct Assignment {
-  Value job;  // what each child gets
-  config::Settings settings;
-  std::uint64_t ring_slots = 1;
-  os::Fd cache;
-};
-
-struct Member {
-  std::string role;  // "rank" or "loader"
-  unsigned number = 0;
-  link::Launched process;
-  os::Fd output;  // its stdout and stderr
-  const link::Post* post = nullptr;
-  bool alive = true;
-  bool has_reported = false;  // its result or its failure, so that its exit is no news
-
-  bool is_loader() const { return role == "loader"; }
-  // "loader-0"
-  std::string log_name() const { return role + "-" + std::to_string(number); }
-};
 
 // One attempt's processes, with their board and ring: the rank first, then its loaders.
 class Group {
  public:
-  Group(const Assignment& assignment, std::uint64_t attempt, bool restarted, int lock_fd);
+  struct Setting {
+    std::uint64_t attempt = 0;
+    bool restarted = false;
+    int lock_fd = -1;
+    int verdicts_fd = -1;
+    pid_t keeper = 0;
+  };
 
+  Group(const Assignment& assignment, Setting setting, double now);
+
+  const link::SharedBoard& shared_board() const { return board_; }
   link::Board& board() const { return *board_; }
   std::vector<Member>& members() { return members_; }
   const std::vector<Member>& members() const { return members_; }
+  Member& rank() { return members_.front(); }
 
-  // "loader 0 (pid 12), while reading sample 7 of data.train (plugin idx),"
-  std::string describe(const Member& member, const link::Post& post) const;
+  // Null unless it is a living member's.
+  Member* find(pid_t pid);
 
-  struct Hang {
-    std::string verdict;
-    bool in_loader = false;
-  };
-  std::optional<Hang> find_hang(double now);
+  // Whether the rank has told its loaders to exit.
+  bool is_dismissed() const { return handover_.is_closed(); }
 
-  // "rank 0, loader 2"
-  std::string names_of_living() const;
+  // In place of one that has exited, whose batch is then made again.
+  void replace_loader(unsigned number, double now);
 
-  // Those that are alive; the caller collects them.
-  void kill() const;
+  // With its helpers. The caller collects it.
+  static void kill(const Member& member);
+  static void kill_helpers_of(const Member& member);
+
+  // "reading sample 7 of /data/x in data.train (plugin idx)"
+  std::string activity(const link::Post& post) const;
 
  private:
-  const config::Settings* settings_;
+  void start(Member& member, bool restarted, double now);
+
+  const Assignment* assignment_;
+  Setting setting_;
   link::SharedBoard board_;
-  Watchdog watchdog_;
+  std::vector<os::Fd> ring_;
+  link::Handover handover_;
   std::vector<Member> members_;
 };
 

@@ -2,24 +2,30 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <optional>
 
+#include "base/text.hpp"
+#include "base/units.hpp"
 #include "link/launch.hpp"
 #include "os/clock.hpp"
 #include "os/reaper.hpp"
 #include "os/signals.hpp"
 #include "os/spawn.hpp"
+#include "supervisor/pulse.hpp"
 
 namespace stoker::supervisor {
 namespace {
+
+constexpr double keeper_tick_seconds = 0.25;
 
 // Not if stderr is a full pipe: the exit must not wait for a reader.
 void say_if_possible(const std::string& text) {
   pollfd wanted{STDERR_FILENO, POLLOUT, 0};
   if (::poll(&wanted, 1, 0) > 0) {
-    os::write_fully(STDERR_FILENO, "stoker: " + text + "\n");
+    os::write_fully(STDERR_FILENO, "stoker: " + printable(text) + "\n");
   }
 }
 
@@ -29,85 +35,153 @@ class Keeper {
     os::Launch launch{.program = os::own_program,
                       .arguments = {"stoker", std::string(link::role_flag), "supervisor", "0",
                                     std::to_string(::getpid())},
-                      .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                      .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, pulse_.fd().get()},
                       .blocked_signals = supervisor_signals(),
-                      .own_process_group = true};
+                      .process_group = 0};
     launch.arguments.insert(launch.arguments.end(), arguments.begin(), arguments.end());
+    pulse_.begin("starting", {});
     supervisor_ = os::spawn(launch);
+    ::prctl(PR_SET_PTRACER, supervisor_);  // for its examiner
   }
 
   int run() {
-    const std::optional<os::Exit> exit = wait_for_supervisor();
+    while (!exit_ && verdict_.empty()) {
+      const std::optional<int> signal = signals_.next(keeper_tick_seconds);
+      clock_.tick();
+      collect();
+      if (signal && !exit_) {
+        handle(*signal);
+      }
+      watch();
+    }
     for (const pid_t stuck : reaper_.end_descendants()) {
       say_if_possible(fmt::format(
           "warning: process {} is stuck in the kernel, and will end when that lets it go", stuck));
     }
-    if (exit && exit->signal == 0) {
-      return exit->code;
+    if (exit_ && exit_->signal == 0) {
+      return exit_->code;
     }
-    say_if_possible(fmt::format(
-        "error: the supervisor {}; a run continues from its last checkpoint with `stoker resume`",
-        exit ? exit->text() : "did not end at once, and was killed"));
-    return 1;
+    const std::string what = exit_ ? exit_->text() : verdict_ + ", and was killed";
+    const std::optional<int> settled = pulse_.exit_status();
+    say_if_possible(settled ? "warning: after the run's end, the supervisor " + what
+                            : fmt::format("error: the supervisor {}; a run continues from its last "
+                                          "checkpoint with `stoker resume`",
+                                          what));
+    return settled.value_or(1);
   }
 
  private:
   static std::vector<int> keeper_signals() {
     std::vector<int> signals = supervisor_signals();
-    signals.insert(signals.end(), {SIGTSTP, SIGCONT});
+    signals.push_back(SIGTSTP);
     return signals;
   }
 
-  // Nothing if it ignores an abort.
-  std::optional<os::Exit> wait_for_supervisor() {
-    while (!abort_deadline_ || os::steady_seconds() < *abort_deadline_) {
-      if (const std::optional<int> signal = signals_.next(abort_deadline_ ? 0.05 : 3600)) {
-        handle(*signal);
-      }
-      while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
-        if (exit->pid == supervisor_) {
-          return exit;
-        }
-      }
+  void collect() {
+    while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
+      is_stopped_ = pause->pid == supervisor_ ? pause->signal != 0 : is_stopped_;
     }
-    return std::nullopt;
+    while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
+      exit_ = exit->pid == supervisor_ ? exit : exit_;
+    }
   }
 
   void handle(int signal) {
     if (signal == SIGTSTP) {
       // The terminal reaches only our own process group.
-      ::kill(-supervisor_, SIGSTOP);
+      reaper_.signal_descendants(SIGSTOP);
       std::raise(SIGSTOP);
-    } else if (signal == SIGCONT) {
-      ::kill(-supervisor_, SIGCONT);
-    } else if (signal == abort_signal || (signal == SIGINT && is_second_interrupt())) {
-      ::kill(supervisor_, abort_signal);
-      abort_deadline_ = abort_deadline_.value_or(os::steady_seconds() + 1);
-    } else if (signal != SIGCHLD) {
-      ::kill(supervisor_, signal);
+      reaper_.signal_descendants(SIGCONT);
+      return;
+    }
+    if (signal == SIGCHLD || signal == SIGCONT ||
+        (signal == SIGINT && pulse_.leaves_interrupts())) {
+      return;
+    }
+    const bool aborts = signal == abort_signal || (signal == SIGINT && is_second_interrupt());
+    ::kill(supervisor_, aborts ? abort_signal : signal);
+    if (is_stopped_) {
+      reaper_.signal_descendants(SIGCONT);
+    }
+    if (aborts) {
+      abort_time_ = abort_time_.value_or(clock_.now());
+    }
+    if (!unanswered_) {
+      unanswered_ = {signal, clock_.now()};
     }
   }
 
   // One Ctrl-C can come twice: from the terminal, and passed on by a wrapper such as `timeout`.
   bool is_second_interrupt() {
     constexpr double echo_seconds = 0.1;
-    const double now = os::steady_seconds();
-    first_interrupt_time_ = first_interrupt_time_.value_or(now);
-    return now - *first_interrupt_time_ > echo_seconds;
+    first_interrupt_time_ = first_interrupt_time_.value_or(clock_.now());
+    return clock_.now() - *first_interrupt_time_ > echo_seconds;
   }
+
+  void watch() {
+    const double now = clock_.now();
+    if (const std::uint64_t beats = pulse_.beats(); std::exchange(beats_, beats) != beats) {
+      beat_time_ = now;
+      has_warned_ = false;
+      // A beat that is seen in the same turn may have come before the signal.
+      unanswered_ = unanswered_ && unanswered_->time == now ? unanswered_ : std::nullopt;
+    }
+    const Patience patience = pulse_.patience();
+    if (abort_time_ && now - *abort_time_ > 1) {
+      verdict_ = "did not end at once";
+    } else if (unanswered_ && now - unanswered_->time > patience.seconds_after_signal) {
+      verdict_ = fmt::format("did not answer {} while {}", os::signal_name(unanswered_->signal),
+                             pulse_.activity());
+    } else if (patience.seconds > 0) {
+      watch_silence(now - beat_time_, patience.seconds);
+    }
+  }
+
+  void watch_silence(double seconds, double most_seconds) {
+    constexpr double speak_up_seconds = 10;
+    if (seconds <= std::min(speak_up_seconds, most_seconds / 2)) {
+      return;
+    }
+    const std::string what =
+        fmt::format("has been {} for {} while {}", is_stopped_ ? "stopped" : "stuck",
+                    rough_duration(seconds), pulse_.activity());
+    if (seconds > most_seconds && is_stopped_) {
+      say_if_possible("warning: the supervisor " + what + "; continuing it");
+      reaper_.signal_descendants(SIGCONT);
+      beat_time_ = clock_.now();
+    } else if (seconds > most_seconds) {
+      verdict_ = what;
+    } else if (!std::exchange(has_warned_, true)) {
+      say_if_possible("warning: the supervisor " + what);
+    }
+  }
+
+  struct Passed {
+    int signal;
+    double time;
+  };
 
   os::SignalQueue signals_;
   os::Reaper reaper_;
+  os::RunningClock clock_{keeper_tick_seconds};
+  Pulse pulse_;
   pid_t supervisor_ = 0;
+  std::optional<os::Exit> exit_;
+  std::string verdict_;  // why the supervisor must be killed
+  bool is_stopped_ = false;
+  std::uint64_t beats_ = 0;
+  double beat_time_ = 0;
+  bool has_warned_ = false;
+  std::optional<Passed> unanswered_;
   std::optional<double> first_interrupt_time_;
-  std::optional<double> abort_deadline_;
+  std::optional<double> abort_time_;
 };
 
 }  // namespace
 
 std::vector<int> supervisor_signals() {
-  std::vector<int> signals = os::stop_signals();
-  signals.insert(signals.end(), {SIGCHLD, abort_signal});
+  std::vector<int> signals = os::request_signals();
+  signals.insert(signals.end(), {SIGCHLD, SIGCONT, abort_signal});
   return signals;
 }
 

@@ -1,6 +1,6 @@
-// The keeper is the process that the user started. It passes signals down and the exit status up.
-// It and the supervisor are both subreapers, in different process groups, so whichever of them
-// survives a kill ends all that is below it.
+// The keeper is the process that the user started. It passes signals down and the exit status up,
+// and it watches the supervisor. The two are both subreapers, in different process groups, so
+// whichever of them survives a kill ends all that is below it.
 #pragma once
 
 #include <csignal>
@@ -9,7 +9,7 @@
 
 namespace stoker::supervisor {
 
-// Tells the supervisor to end everything at once. It also comes when the keeper dies.
+// Tells the supervisor to end everything at once.
 inline constexpr int abort_signal = SIGQUIT;
 
 // All that the supervisor reads from its queue.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+#include <csignal>
+
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -18,87 +21,184 @@ std::string_view state_name(Outcome::State state) {
   broken_invariant("an outcome has a known state");
 }
 
-Decision Lifecycle::fail(const std::string& reason, bool blames_input) {
-  // Once the last checkpoint is committed, nothing can make the run a failure.
-  if (outcome_) {
-    return {Action::finish, reason};
-  }
-  outcome_ = {Outcome::State::failed, 0, reason, blames_input};
-  return {Action::finish};
-}
-
-Decision Lifecycle::on_stop_request(int signal, double now) {
+Decision Lifecycle::on_stop_request(int signal, const std::string& reason, double now) {
   // One request often comes several times: a scheduler signals every process.
   if (stop_signal_ != 0 || outcome_) {
     return {};
   }
   stop_signal_ = signal;
+  stop_reason_ = reason;
   deadline_ = now + limits_.stop_grace_seconds;
   return {Action::ask_to_stop};
 }
 
-Decision Lifecycle::on_checkpoint() {
-  restarts_in_a_row_ = 0;
-  return {};
+void Lifecycle::on_checkpoint(std::uint64_t step) {
+  if (step > saved_step_) {
+    saved_step_ = step;
+    restarts_in_a_row_ = 0;
+  }
 }
 
-Decision Lifecycle::on_rank_finished(int signal, const std::string& reason, double now) {
-  if (!outcome_) {
-    outcome_ = {signal == 0 ? Outcome::State::completed : Outcome::State::stopped, signal, reason};
-    shorten_deadline(now + limits_.stop_grace_seconds);
-  }
-  return {};
-}
-
-Decision Lifecycle::on_trouble(const Failure& failure, bool in_loader) {
-  // The rank needs no loader to save, or to exit.
-  if (in_loader && (stop_signal_ != 0 || outcome_)) {
-    return {Action::carry_on, failure.what()};
-  }
-  if (outcome_ || stop_signal_ != 0 || failure.kind() != Failure::Kind::transient) {
-    return fail(failure.what(), failure.kind() == Failure::Kind::input);
-  }
-  if (restarts_in_a_row_ == limits_.max_restarts) {
-    return fail(
-        limits_.max_restarts == 0
-            ? failure.what()
-            : fmt::format("{}; giving up after {} without a new checkpoint (runtime.max_restarts)",
-                          failure.what(), counted(restarts_in_a_row_, "restart")));
-  }
-  ++restarts_in_a_row_;
-  return {Action::restart, fmt::format("{}; restarting from the last checkpoint ({} of at most {})",
-                                       failure.what(), restarts_in_a_row_, limits_.max_restarts)};
-}
-
-void Lifecycle::on_rank_exited(double now) {
-  // A loader may be deep in a batch that nobody needs any more.
-  constexpr double loaders_seconds = 5;
+void Lifecycle::on_rank_finished(int signal, const std::string& reason, double now) {
   if (outcome_) {
-    shorten_deadline(now + loaders_seconds);
+    return;
   }
+  if (signal == 0) {
+    outcome_ = {Outcome::State::completed, 0, reason};
+  } else {
+    outcome_ = doom_.value_or(
+        Outcome{Outcome::State::stopped, signal, signal == stop_signal_ ? stop_reason_ : ""});
+  }
+  shorten_deadline(now + limits_.stop_grace_seconds);
 }
+
+Decision Lifecycle::on_trouble(const Trouble& trouble, double now) {
+  // After the last checkpoint nothing can make the run a failure, and the rank needs no loader to
+  // save it.
+  if (outcome_ || (trouble.loader && stop_signal_ != 0)) {
+    return {Action::carry_on, "the run no longer needs it"};
+  }
+  if (stop_signal_ != 0 || trouble.failure.kind() != Failure::Kind::transient) {
+    return give_up(trouble, "", now);
+  }
+  const bool skips = limits_.max_skipped_samples > 0;
+  if (!trouble.sample || (!skips && limits_.max_restarts == 0)) {
+    return recover(trouble, now);
+  }
+
+  const std::uint64_t strikes_allowed = skips ? 1 : limits_.max_restarts;
+  if (++strikes_[*trouble.sample] <= strikes_allowed) {
+    return recover(trouble, now);
+  }
+  // A reader that meets the verdict skips the sample, or fails at its step, after a save.
+  condemned_.insert({trouble.sample->set, trouble.sample->index, 0});
+  if (skips && condemned_.size() > limits_.max_skipped_samples) {
+    return give_up(trouble,
+                   fmt::format("giving up, since more than data.max_skipped_samples = {} have "
+                               "crashed or hung",
+                               limits_.max_skipped_samples),
+                   now);
+  }
+  if (strikes_[*trouble.sample] > strikes_allowed + 1) {  // the verdict has no effect
+    return recover(trouble, now);
+  }
+  restarts_in_a_row_ = 0;
+  for (Loader& loader : loaders_) {
+    loader.losses_in_a_row = 0;
+  }
+  const char* consequence =
+      skips ? "that sample will be skipped" : "the run will save and fail when it gets there";
+  Decision decision{Action::carry_on, consequence};
+  if (trouble.loader && !trouble.lingers) {
+    loaders_.at(*trouble.loader).due = now;
+  } else {
+    decision = start_over(consequence);
+  }
+  decision.condemns = true;
+  return decision;
+}
+
+Decision Lifecycle::recover(const Trouble& trouble, double now) {
+  // A loader that lingers might yet write to its slot, so the ring must go too.
+  return trouble.loader && !trouble.lingers ? replace(trouble, now) : restart(trouble, now);
+}
+
+Decision Lifecycle::restart(const Trouble& trouble, double now) {
+  if (restarts_in_a_row_ >= limits_.max_restarts) {
+    return give_up(trouble,
+                   fmt::format("giving up after {} without a new checkpoint (runtime.max_restarts)",
+                               counted(restarts_in_a_row_, "restart")),
+                   now);
+  }
+  return start_over(fmt::format("restarting from the last checkpoint ({} of at most {})",
+                                ++restarts_in_a_row_, limits_.max_restarts));
+}
+
+Decision Lifecycle::start_over(std::string consequence) {
+  loaders_.assign(loaders_.size(), {});
+  rank_exit_time_.reset();
+  return {Action::restart, std::move(consequence)};
+}
+
+Decision Lifecycle::replace(const Trouble& trouble, double now) {
+  Loader& loader = loaders_.at(*trouble.loader);
+  if (std::exchange(loader.batches_at_last_loss, trouble.batches) != trouble.batches &&
+      !trouble.was_starting) {
+    loader.losses_in_a_row = 0;
+  }
+  // Each loader may meet a bad sample before any has been met twice.
+  const bool may_be_skipped = trouble.sample && limits_.max_skipped_samples > 0;
+  if (loader.losses_in_a_row >= limits_.max_restarts + (may_be_skipped ? limits_.loaders : 0)) {
+    return give_up(trouble,
+                   fmt::format("giving up after {} without a new batch (runtime.max_restarts)",
+                               counted(loader.losses_in_a_row, "replacement")),
+                   now);
+  }
+  // What a plugin calls worth a retry, such as a server's hiccup, needs time to pass.
+  constexpr double longest_pause_seconds = 30;
+  const double pause =
+      trouble.reported ? std::min(std::pow(5.0, static_cast<double>(loader.losses_in_a_row)) / 5,
+                                  longest_pause_seconds)
+                       : 0;
+  ++loader.losses_in_a_row;
+  loader.due = now + pause;
+  return {Action::carry_on,
+          pause > 0 ? "replacing it in " + rough_duration(pause) : "replacing it"};
+}
+
+Decision Lifecycle::give_up(const Trouble& trouble, const std::string& why, double now) {
+  const Outcome failure = doom_.value_or(
+      Outcome{Outcome::State::failed, 0, trouble.failure.what() + (why.empty() ? "" : "; " + why),
+              trouble.failure.kind() == Failure::Kind::input});
+  if (trouble.loader && trouble.batches > 0) {
+    doom_ = failure;
+    on_stop_request(SIGTERM, "", now);
+    return {Action::ask_to_stop, "the run will save and fail"};
+  }
+  outcome_ = failure;
+  shorten_deadline(now + limits_.stop_grace_seconds);
+  // A rank that has reported its error goes on to shut down in good order.
+  const bool is_orderly = trouble.reported && !trouble.loader && !trouble.lingers;
+  return {is_orderly ? Action::carry_on : Action::finish, "the run fails"};
+}
+
+void Lifecycle::on_rank_exited(double now) { rank_exit_time_ = now; }
 
 void Lifecycle::shorten_deadline(double to) { deadline_ = std::min(deadline_.value_or(to), to); }
 
 Decision Lifecycle::on_all_exited() {
-  return outcome_ ? Decision{Action::finish} : fail("the run's processes ended without a result");
+  return on_abort("the run's processes ended without a result");
 }
 
-Decision Lifecycle::on_abort(const std::string& reason) { return fail(reason); }
+Decision Lifecycle::on_abort(const std::string& reason) {
+  if (!outcome_) {
+    outcome_ = doom_.value_or(Outcome{Outcome::State::failed, 0, reason});
+  }
+  return {Action::finish};
+}
 
-Decision Lifecycle::on_tick(double now, const std::string& living) {
-  if (!deadline_ || now < *deadline_) {
-    return {};
+std::vector<unsigned> Lifecycle::take_due_loaders(double now) {
+  std::vector<unsigned> due;
+  for (unsigned number = 0; number < loaders_.size() && stop_signal_ == 0 && !outcome_; ++number) {
+    if (loaders_[number].due && *loaders_[number].due <= now) {
+      loaders_[number].due.reset();
+      due.push_back(number);
+    }
   }
-  if (outcome_) {
-    return {Action::finish, fmt::format("killing {}, which did not exit in time after the run's "
-                                        "end (the rank has runtime.stop_grace for that)",
-                                        living)};
+  return due;
+}
+
+Lifecycle::Deadline Lifecycle::passed_deadline(double now, bool any_is_shutting_down) const {
+  // A loader may be deep in a sample that nobody needs any more.
+  constexpr double unneeded_seconds = 2;
+  if (outcome_ && rank_exit_time_ && !any_is_shutting_down &&
+      now >= std::min(*rank_exit_time_ + unneeded_seconds, deadline_.value_or(now))) {
+    return Deadline::unneeded_loaders;
   }
-  return fail(
-      fmt::format("the run did not save within runtime.stop_grace = {} of the stop signal; earlier "
-                  "checkpoints are untouched",
-                  exact_duration(limits_.stop_grace_seconds)));
+  if (deadline_ && now >= *deadline_) {
+    return outcome_ ? Deadline::exit : Deadline::save;
+  }
+  return Deadline::none;
 }
 
 }  // namespace stoker::supervisor

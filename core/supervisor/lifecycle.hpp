@@ -3,10 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "base/failure.hpp"
+#include "link/sample_id.hpp"
 
 namespace stoker::supervisor {
 
@@ -21,6 +25,18 @@ struct Outcome {
 
 std::string_view state_name(Outcome::State state);
 
+// A process has reported an error, or has been lost. Crashes and hangs are transient.
+struct Trouble {
+  Failure failure;
+  std::optional<unsigned> loader{};  // nothing for the rank
+  // The one on which it crashed or hung. A kill or a freeze from outside is no sample's fault.
+  std::optional<link::SampleId> sample{};
+  bool reported = false;
+  bool was_starting = false;
+  bool lingers = false;       // it survives SIGKILL, stuck in the kernel
+  std::uint64_t batches = 0;  // that the rank has taken in this attempt
+};
+
 struct Decision {
   enum class Action {
     carry_on,
@@ -30,7 +46,8 @@ struct Decision {
   };
 
   Action action = Action::carry_on;
-  std::string warning{};
+  std::string consequence{};  // of a trouble, in words
+  bool condemns = false;      // its sample must not be read again
 };
 
 class Lifecycle {
@@ -38,36 +55,59 @@ class Lifecycle {
   struct Limits {
     std::uint64_t max_restarts = 0;
     double stop_grace_seconds = 0;  // to save after a stop request, and to exit after the end
+    std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
+    unsigned loaders = 0;
   };
 
-  explicit Lifecycle(Limits limits) : limits_(limits) {}
+  explicit Lifecycle(Limits limits) : limits_(limits), loaders_(limits.loaders) {}
 
-  Decision on_stop_request(int signal, double now);
-  Decision on_checkpoint();
+  Decision on_stop_request(int signal, const std::string& reason, double now);
+  void on_checkpoint(std::uint64_t step);
   // `signal` is 0 if the run has completed.
-  Decision on_rank_finished(int signal, const std::string& reason, double now);
-  // A reported error, a crash or a hang; the last two are transient.
-  Decision on_trouble(const Failure& failure, bool in_loader);
+  void on_rank_finished(int signal, const std::string& reason, double now);
+  Decision on_trouble(const Trouble& trouble, double now);
   void on_rank_exited(double now);
   Decision on_all_exited();
   // Nothing is worth waiting for any more.
   Decision on_abort(const std::string& reason);
-  // `living` names the processes that are left.
-  Decision on_tick(double now, const std::string& living);
+
+  // The lost loaders that are to be started again now.
+  std::vector<unsigned> take_due_loaders(double now);
+
+  // The caller answers one that has passed with on_abort().
+  enum class Deadline { none, save, exit, unneeded_loaders };
+  Deadline passed_deadline(double now, bool any_is_shutting_down) const;
 
   int stop_signal() const { return stop_signal_; }
+  bool is_decided() const { return outcome_.has_value(); }
   const Outcome& outcome() const { return outcome_.value(); }
 
  private:
-  Decision fail(const std::string& reason, bool blames_input = false);
+  struct Loader {
+    std::uint64_t losses_in_a_row = 0;
+    std::uint64_t batches_at_last_loss = 0;
+    std::optional<double> due;
+  };
 
+  Decision give_up(const Trouble& trouble, const std::string& why, double now);
+  Decision recover(const Trouble& trouble, double now);
+  Decision restart(const Trouble& trouble, double now);
+  Decision replace(const Trouble& trouble, double now);
+  Decision start_over(std::string consequence);
   void shorten_deadline(double to);
 
   Limits limits_;
   int stop_signal_ = 0;
-  std::optional<double> deadline_;
-  std::uint64_t restarts_in_a_row_ = 0;
+  std::string stop_reason_;
+  std::optional<Outcome> doom_;  // the failure for which the rank has been asked to save and stop
   std::optional<Outcome> outcome_;
+  std::optional<double> deadline_;
+  std::optional<double> rank_exit_time_;
+  std::uint64_t restarts_in_a_row_ = 0;
+  std::uint64_t saved_step_ = 0;
+  std::vector<Loader> loaders_;
+  std::map<link::SampleId, std::uint64_t> strikes_;
+  std::set<link::SampleId> condemned_;  // without their passes
 };
 
 }  // namespace stoker::supervisor

@@ -27,16 +27,18 @@ void LiveStatus::update(const Standing& standing, const Group* group, bool stopp
     for (const Member& member : group->members()) {
       if (member.alive) {
         processes.push(process_entry(member.role, 0, member.process.pid,
-                                     link::phase_name(member.post->phase())));
+                                     link::phase_name(member.seat->main.phase())));
       }
     }
   }
   const Value status = Value::table({{"pid", keeper_},
                                      {"host", os::host_name()},
+                                     {"uid", ::geteuid()},
                                      {"step", standing.step},
                                      {"epoch", standing.epoch},
                                      {"total_steps", standing.total_steps},
                                      {"restarts", standing.restarts},
+                                     {"replaced_loaders", standing.replaced_loaders},
                                      {"processes", processes}});
   if (status != published_) {
     published_ = status;

@@ -16,6 +16,7 @@ struct Standing {
   std::uint64_t epoch = 0;
   std::uint64_t total_steps = 0;
   std::uint64_t restarts = 0;
+  std::uint64_t replaced_loaders = 0;
 };
 
 // Keeps what `stoker status` reads up to date, a few times a second.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <map>
+#include <mutex>
 
 namespace stoker::supervisor {
 namespace {
@@ -11,20 +12,37 @@ namespace {
 constexpr std::size_t job_weight = 256;
 constexpr std::size_t full_weight = 4U << 20U;
 
+// A command that goes unanswered is no reason to end a run.
+template <class Body>
+auto ignoring_failure(Body body) -> decltype(body()) {
+  try {
+    return body();
+  } catch (const Failure&) {
+    return decltype(body())();
+  }
+}
+
 }  // namespace
 
 struct Recorder::Files {
   journal::RunFolder folder;
   journal::RunLock lock;
   journal::Writer writer;
-  std::map<std::string, os::File> logs;
+  journal::Mailbox mailbox{folder};
+  std::map<std::string, os::File> logs{};
+
+  std::mutex mutex{};  // for these two
+  std::vector<journal::Request> requests{};
+  bool is_looking = false;
 };
 
 Recorder::Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer)
     : last_seq_(writer.tail().seq),
-      files_(new Files{std::move(folder), std::move(lock), std::move(writer), {}}) {}
+      files_(new Files{std::move(folder), std::move(lock), std::move(writer)}) {}
 
 int Recorder::lock_fd() const { return files_->lock.fd().get(); }
+
+const journal::RunFolder& Recorder::folder() const { return files_->folder; }
 
 void Recorder::record(std::uint64_t attempt, const Value& body) {
   gathered_ += journal::record_line(++last_seq_, attempt, body);
@@ -59,6 +77,42 @@ void Recorder::append_output(const std::string& process, std::string output) {
       weight);
 }
 
+void Recorder::write_incident(std::string name, std::string text) {
+  const std::size_t weight = text.size() + job_weight;
+  queue_.post(
+      [files = files_, name = std::move(name), text = std::move(text)] {
+        os::make_folders(files->folder.incidents());
+        os::File(files->folder.incidents() / name, O_WRONLY | O_CREAT | O_TRUNC).write(text);
+      },
+      weight);
+}
+
+std::vector<journal::Request> Recorder::take_requests(double now) {
+  constexpr double interval_seconds = 0.25;
+  const std::scoped_lock lock(files_->mutex);
+  if (now >= next_look_time_ && !std::exchange(files_->is_looking, true)) {
+    next_look_time_ = now + interval_seconds;
+    queue_.post([files = files_] {
+      const std::vector<journal::Request> found =
+          ignoring_failure([&] { return files->mailbox.collect(); });
+      const std::scoped_lock lock(files->mutex);
+      files->requests.insert(files->requests.end(), found.begin(), found.end());
+      files->is_looking = false;
+    });
+  }
+  return std::exchange(files_->requests, {});
+}
+
+void Recorder::answer(journal::Request request, Value reply) {
+  queue_.post([files = files_, request = std::move(request), reply = std::move(reply)] {
+    ignoring_failure([&] { files->mailbox.answer(request, reply); });
+  });
+}
+
+std::optional<std::uint64_t> Recorder::job_under_way() const {
+  return queue_.backlog() > 0 ? std::optional(queue_.finished_jobs()) : std::nullopt;
+}
+
 void Recorder::publish(Value status) {
   queue_.post([files = files_, status = std::move(status)] { files->lock.publish(status); },
               job_weight);
@@ -73,7 +127,8 @@ bool Recorder::finish(std::function<void()> tidy, Value summary, double timeout_
   queue_.post([files = files_] { files->writer.sync(); });
   queue_.post(
       [files = files_, summary = std::move(summary)] { files->folder.write_summary(summary); });
-  return queue_.wait_for_backlog(0, timeout_seconds);
+  queue_.post([files = files_] { files->mailbox.clear(); });
+  return queue_.wait_for_backlog(0, hurries_ ? 0.8 : timeout_seconds);
 }
 
 }  // namespace stoker::supervisor

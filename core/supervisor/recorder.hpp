@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "journal/mailbox.hpp"
 #include "journal/run_folder.hpp"
 #include "journal/writer.hpp"
 #include "link/channel.hpp"
@@ -13,13 +14,14 @@
 
 namespace stoker::supervisor {
 
-// Does all of the supervisor's writing to the run's folder, on a thread, so that a stalled file
+// Does all of the supervisor's work in the run's folder, on a thread, so that a stalled file
 // system stops neither the watchdog nor Ctrl-C.
 class Recorder {
  public:
   Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer);
 
   int lock_fd() const;
+  const journal::RunFolder& folder() const;
 
   // Gathered until commit(), so that the thread wakes once for many.
   void record(std::uint64_t attempt, const Value& body);
@@ -28,7 +30,17 @@ class Recorder {
   // Answers {"type": "synced", "seq"} once all so far is on disk.
   void sync_for(std::shared_ptr<link::Channel> asker);
   void append_output(const std::string& process, std::string output);
+  void write_incident(std::string name, std::string text);
   void publish(Value status);
+
+  // Those that have been found so far; it looks again a few times a second.
+  std::vector<journal::Request> take_requests(double now);
+  void answer(journal::Request request, Value reply);
+
+  // A number that differs from job to job; nothing if the thread is idle.
+  std::optional<std::uint64_t> job_under_way() const;
+  // Makes finish() wait only a moment.
+  void hurry() { hurries_ = true; }
 
   // While this holds, the caller takes nothing more from the children, which holds them up in turn.
   bool is_full() const;
@@ -44,6 +56,8 @@ class Recorder {
   std::uint64_t last_seq_;
   std::shared_ptr<Files> files_;
   std::string gathered_;
+  double next_look_time_ = 0;
+  bool hurries_ = false;
   os::WorkQueue queue_{"stoker-journal"};
 };
 

@@ -2,33 +2,40 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+#include <cstdint>
+#include <limits>
 
-#include "os/clock.hpp"
+#include "base/units.hpp"
+#include "link/verdicts.hpp"
 #include "os/spawn.hpp"
-#include "supervisor/keeper.hpp"
+#include "supervisor/verdict.hpp"
 
 namespace stoker::supervisor {
 namespace {
 
 constexpr double tick_seconds = 0.1;
 
-}  // namespace
-
-Surroundings::Surroundings(pid_t keeper) : keeper(keeper), signals(supervisor_signals()) {
-  if (!os::follow_parent(keeper, abort_signal)) {
-    ::_exit(1);
+// A debugged run may stand at a breakpoint for any time, and its crash must stay a crash.
+Lifecycle::Limits limits_of(const Assignment& assignment) {
+  const config::Settings& settings = assignment.settings;
+  if (assignment.debug) {
+    return {.stop_grace_seconds = std::numeric_limits<double>::infinity()};
   }
-  ::prctl(PR_SET_NAME, "stoker-super");
-  // Outside the terminal's foreground group, using it would otherwise suspend us for good.
-  std::signal(SIGTTOU, SIG_IGN);
-  std::signal(SIGTTIN, SIG_IGN);
+  return {settings.runtime.max_restarts, settings.runtime.stop_grace_seconds,
+          settings.max_skipped_samples, settings.workers};
 }
+
+bool is_shutting_down(const Member& member) {
+  const link::Phase phase = member.seat->main.phase();
+  return member.alive && member.stopped_by == 0 && phase != link::Phase::starting &&
+         phase != link::Phase::reading;
+}
+
+}  // namespace
 
 int Ending::exit_status() const {
   switch (outcome.state) {
@@ -44,26 +51,42 @@ Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment,
     : surroundings_(&surroundings),
       assignment_(&assignment),
       recorder_(recorder),
-      lifecycle_({assignment.settings.runtime.max_restarts,
-                  assignment.settings.runtime.stop_grace_seconds}),
-      status_(recorder, surroundings.keeper),
-      last_wake_time_(os::steady_seconds()) {
+      log_{&surroundings.console, recorder, standing.attempt},
+      clock_(tick_seconds),
+      lifecycle_(limits_of(assignment)),
+      time_limit_(assignment.debug ? 0 : assignment.settings.max_seconds,
+                  assignment.settings.runtime.stop_grace_seconds),
+      verdicts_(os::make_shared_memory("stoker-verdicts")),
+      status_(recorder, surroundings.keeper) {
   ending_.standing = standing;
 }
 
 Ending Supervisor::run() {
+  // Ending a group may take two seconds, and a busy machine must not be taken for a hang.
+  constexpr double least_patience_seconds = 5;
+  const config::RuntimeSettings& runtime = assignment_->settings.runtime;
+  surroundings_->outlive_keeper(true);
+  surroundings_->pulse.begin(
+      "watching the run",
+      {assignment_->debug ? 0 : std::max(runtime.hang_seconds, least_patience_seconds),
+       std::max(runtime.stop_grace_seconds, least_patience_seconds)});
   try {
     start_group(false);
     while (pending_ != Decision::Action::finish) {
       wait_for_events();
-      handle_signals();
+      handle_requests();
       for (Member& member : group_->members()) {
         read_from(member, false);
       }
-      handle_exits();
+      while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
+        investigator_->on_pause(*pause);
+      }
+      while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
+        handle_exit(*exit);
+      }
       watch();
-      publish_status();
       act();
+      publish_status();
     }
   } catch (const std::exception& thrown) {
     decide(lifecycle_.on_abort(as_failure(thrown).what()));
@@ -72,15 +95,27 @@ Ending Supervisor::run() {
   status_.expire();
   publish_status();
   ending_.outcome = lifecycle_.outcome();
+  if (ending_.outcome.state == Outcome::State::failed) {
+    ending_.result = Value();
+  }
   return ending_;
 }
 
 void Supervisor::start_group(bool restarted) {
-  ++ending_.standing.attempt;
-  group_.emplace(*assignment_, ending_.standing.attempt, restarted,
-                 recorder_ != nullptr ? recorder_->lock_fd() : -1);
+  log_.attempt = ++ending_.standing.attempt;
+  group_.emplace(
+      *assignment_,
+      Group::Setting{log_.attempt, restarted, recorder_ != nullptr ? recorder_->lock_fd() : -1,
+                     verdicts_.get(), surroundings_->keeper},
+      clock_.now());
+  investigator_.emplace(*group_, *assignment_, log_, clock_, surroundings_->keeper);
+  group_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
 
-  record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
+  log_.record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
+  if (assignment_->debug && assignment_->debugger.empty()) {
+    log_.inform(fmt::format("debugging: the rank has the terminal, and `gdb -p {}` attaches to it",
+                            group_->rank().process.pid));
+  }
   for (const Member& member : group_->members()) {
     if (recorder_ != nullptr) {
       recorder_->append_output(member.log_name(), "");
@@ -91,16 +126,11 @@ void Supervisor::start_group(bool restarted) {
 }
 
 void Supervisor::end_group() {
-  if (group_) {
-    group_->kill();
-  }
   for (const pid_t stuck : surroundings_->reaper.end_descendants()) {
-    record(link::log_record(
-        "warning",
-        fmt::format("process {} is stuck in the kernel, and will end when that lets it go",
-                    stuck)));
+    log_.warn(
+        fmt::format("process {} is stuck in the kernel, and will end when that lets it go", stuck));
   }
-  if (!group_) {
+  if (!investigator_) {
     return;
   }
   // What they sent before their end belongs to their attempt.
@@ -109,11 +139,13 @@ void Supervisor::end_group() {
     try {
       read_from(member, true);
     } catch (const Failure& garbled) {
-      record(link::log_record("warning", garbled.what()));
+      log_.warn(garbled.what());
     }
   }
+  investigator_->close();
   status_.expire();
   publish_status();
+  investigator_.reset();
   group_.reset();
 }
 
@@ -129,51 +161,46 @@ void Supervisor::wait_for_events() {
   }
   ::poll(wanted.data(), wanted.size(),
          held_up || has_unread ? 1 : static_cast<int>(tick_seconds * 1000));
-  const double time = os::steady_seconds();
-  now_ += std::min(time - std::exchange(last_wake_time_, time), 2 * tick_seconds);
+  clock_.tick();
+  surroundings_->pulse.beat();
 }
 
-void Supervisor::handle_signals() {
-  while (const std::optional<int> signal = surroundings_->signals.next()) {
-    if (*signal == abort_signal) {
-      decide(lifecycle_.on_abort(::getppid() == surroundings_->keeper
-                                     ? "the run was told to end at once, without saving"
-                                     : "the `stoker` process was killed"));
-    } else if (*signal != SIGCHLD) {
-      decide(lifecycle_.on_stop_request(*signal, now_));
-    }
+void Supervisor::handle_exit(const os::Exit& exit) {
+  Member* member = group_->find(exit.pid);
+  if (member == nullptr) {
+    investigator_->on_other_exit(exit.pid);
+    return;
+  }
+  Group::kill_helpers_of(*member);
+  member->alive = false;
+  status_.expire();
+  read_from(*member, true);
+  if (!member->is_loader()) {
+    lifecycle_.on_rank_exited(clock_.now());
+  }
+  // Its status doesn't matter then: many a signal handler ends with exit(1).
+  const bool was_done = member->has_reported || (member->is_loader() && group_->is_dismissed());
+  if (member->incident || !was_done || exit.signal != 0) {
+    handle_incident(*member, investigator_->explain_death(*member, exit));
   }
 }
 
-void Supervisor::handle_exits() {
-  std::vector<Member>& members = group_->members();
-  while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
-    const auto member = std::find_if(members.begin(), members.end(), [&](const Member& each) {
-      return each.alive && each.process.pid == exit->pid;
-    });
-    if (member == members.end()) {
-      continue;  // an orphan
-    }
-    member->alive = false;
-    read_from(*member, true);
-    if (!member->is_loader()) {
-      lifecycle_.on_rank_exited(now_);
-    }
-    const bool expected =
-        exit->clean() && (member->has_reported || member->post->phase() == link::Phase::exiting);
-    if (!expected && pending_ == Decision::Action::carry_on) {
-      const Failure crash(Failure::Kind::transient,
-                          group_->describe(*member, *member->post) + " " + exit->text());
-      decide(lifecycle_.on_trouble(crash, member->is_loader()));
-    }
+void Supervisor::handle_incident(Member& member, const Incident& incident) {
+  if (!is_undecided()) {
+    investigator_->report(member, incident, "the run is being ended already");
+    return;
   }
-  if (pending_ == Decision::Action::carry_on &&
-      std::none_of(members.begin(), members.end(), [](const Member& each) { return each.alive; })) {
-    decide(lifecycle_.on_all_exited());
+  const Decision decision = lifecycle_.on_trouble(incident.trouble, clock_.now());
+  if (decision.condemns) {
+    link::append_verdict(verdicts_, *incident.trouble.sample, incident.summary);
+    ++group_->board().verdicts;
   }
+  investigator_->report(member, incident, decision.consequence);
+  decide(decision);
 }
 
 void Supervisor::read_from(Member& member, bool to_the_end) {
+  constexpr std::size_t remembered_bytes = 4096;
   // Bounded, so that a child that never pauses can't keep the loop from the rest.
   const auto may_read = [&](int reads, int most) {
     return to_the_end ? reads < 100 * most
@@ -189,6 +216,8 @@ void Supervisor::read_from(Member& member, bool to_the_end) {
       break;
     }
     const std::string output(piece.data(), static_cast<std::size_t>(count));
+    std::string& last = member.last_output.append(output);
+    last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
     surroundings_->console.pass_through(output);
     if (recorder_ != nullptr) {
       recorder_->append_output(member.log_name(), output);
@@ -205,69 +234,105 @@ void Supervisor::read_from(Member& member, bool to_the_end) {
 
 void Supervisor::handle_message(Member& member, const Value& message) {
   const std::string type = message["type"].text();
-  const bool undecided = pending_ == Decision::Action::carry_on;
   if (type == "sync") {
     recorder_->sync_for(member.process.channel);
   } else if (type == "failure") {
     member.has_reported = true;
-    if (undecided) {
-      decide(lifecycle_.on_trouble(link::failure_in(message), member.is_loader()));
+    const Failure failure = link::failure_in(message);
+    if (failure.kind() == Failure::Kind::transient) {
+      investigator_->on_error(member, failure);
+    } else if (is_undecided()) {
+      decide(lifecycle_.on_trouble(error_of(*group_, member, failure).trouble, clock_.now()));
     }
   } else if (type == "finished") {
     member.has_reported = true;
-    if (undecided) {
+    if (is_undecided()) {
       ending_.result = message["result"];
-      decide(lifecycle_.on_rank_finished(static_cast<int>(message["signal"].integer()),
-                                         message["reason"].text(), now_));
+      lifecycle_.on_rank_finished(static_cast<int>(message["signal"].integer()),
+                                  message["reason"].text(), clock_.now());
     }
   } else {
     if (type == "checkpoint") {
-      decide(lifecycle_.on_checkpoint());
+      lifecycle_.on_checkpoint(message["step"].count());
+      time_limit_.note_save(message["seconds"].real());
+      release_handlers(message["step"].count());
+    } else if (type == "progress") {
+      time_limit_.note_step(message["step_seconds"].real());
     }
-    record(message);
+    log_.record(message);
   }
 }
 
 void Supervisor::watch() {
-  if (pending_ != Decision::Action::carry_on) {
-    return;
-  }
   if (const std::optional<Failure> failure =
           recorder_ != nullptr ? recorder_->failure() : std::nullopt) {
     decide(lifecycle_.on_abort(failure->what()));
-    return;
   }
-  decide(lifecycle_.on_tick(now_, group_->names_of_living()));
-  // Once the rank has said its last word, the lifecycle's deadlines take over.
-  if (pending_ == Decision::Action::carry_on && !group_->members().front().has_reported) {
-    if (const std::optional<Group::Hang> hang = group_->find_hang(now_)) {
-      decide(
-          lifecycle_.on_trouble(Failure(Failure::Kind::transient, hang->verdict), hang->in_loader));
+  // Once the outcome is known, the lifecycle's deadlines take over.
+  if (is_undecided() && !lifecycle_.is_decided() && !assignment_->debug) {
+    if (const std::optional<std::string> verdict = investigator_->look_for_stalls()) {
+      recorder_->hurry();
+      decide(lifecycle_.on_abort(*verdict));
+    }
+  }
+  end_the_accused();
+  if (is_undecided()) {
+    enforce_deadlines();
+    investigator_->advance();
+  }
+}
+
+void Supervisor::end_the_accused() {
+  // Freeing much memory takes a while too.
+  constexpr double dying_seconds = 10;
+  for (Member& member : group_->members()) {
+    if (!member.alive || !member.kill_time || clock_.now() < *member.kill_time) {
+      continue;
+    }
+    Group::kill(member);
+    if (clock_.now() > *member.kill_time + dying_seconds) {
+      member.alive = false;
+      member.incident->trouble.lingers = true;
+      handle_incident(member, *member.incident);
     }
   }
 }
 
+void Supervisor::enforce_deadlines() {
+  const std::vector<Member>& members = group_->members();
+  if (std::ranges::none_of(members, &Member::alive)) {
+    decide(lifecycle_.on_all_exited());
+    return;
+  }
+  using Deadline = Lifecycle::Deadline;
+  const Deadline passed =
+      lifecycle_.passed_deadline(clock_.now(), std::ranges::any_of(members, is_shutting_down));
+  if (passed == Deadline::unneeded_loaders) {
+    decide(lifecycle_.on_all_exited());
+  } else if (passed != Deadline::none && !std::exchange(is_late_, true)) {
+    investigator_->report_lateness(
+        fmt::format("did not {} within runtime.stop_grace = {}",
+                    passed == Deadline::save ? "save" : "exit",
+                    exact_duration(assignment_->settings.runtime.stop_grace_seconds)),
+        [this](const std::string& verdict) {
+          decide(lifecycle_.on_abort(verdict + "; earlier checkpoints are untouched"));
+        });
+  }
+}
+
 void Supervisor::publish_status() {
-  if (group_ && group_->board().rank.phase() != link::Phase::starting) {
+  if (group_ && group_->rank().seat->main.phase() != link::Phase::starting) {
     ending_.standing.step = group_->board().step;
     ending_.standing.epoch = group_->board().epoch;
     ending_.has_stepped = ending_.has_stepped || group_->board().has_stepped;
   }
   status_.update(ending_.standing, group_ ? &*group_ : nullptr, lifecycle_.stop_signal() != 0,
-                 now_);
+                 clock_.now());
 }
 
 void Supervisor::decide(const Decision& decision) {
-  if (!decision.warning.empty()) {
-    record(link::log_record("warning", decision.warning));
-  }
   if (decision.action == Decision::Action::ask_to_stop) {
     group_->board().request_stop(lifecycle_.stop_signal());
-    record(link::log_record(
-        "info",
-        fmt::format(
-            "{}: saving and stopping{}", os::signal_name(lifecycle_.stop_signal()),
-            lifecycle_.stop_signal() == SIGINT ? "; Ctrl-C again ends the run at once" : "")));
   } else {
     pending_ = std::max(pending_, decision.action);
   }
@@ -280,15 +345,13 @@ void Supervisor::act() {
     ++ending_.standing.restarts;
     start_group(true);
   }
+  for (const unsigned number : lifecycle_.take_due_loaders(clock_.now())) {
+    group_->replace_loader(number, clock_.now());
+    ++ending_.standing.replaced_loaders;
+    status_.expire();
+  }
   if (recorder_ != nullptr) {
     recorder_->commit();
-  }
-}
-
-void Supervisor::record(const Value& body) {
-  surroundings_->console.show(body);
-  if (recorder_ != nullptr) {
-    recorder_->record(ending_.standing.attempt, body);
   }
 }
 

@@ -1,26 +1,18 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
-#include "os/reaper.hpp"
-#include "os/signals.hpp"
-#include "supervisor/console.hpp"
+#include "os/clock.hpp"
 #include "supervisor/group.hpp"
+#include "supervisor/investigator.hpp"
 #include "supervisor/lifecycle.hpp"
 #include "supervisor/live_status.hpp"
-#include "supervisor/recorder.hpp"
+#include "supervisor/log.hpp"
+#include "supervisor/surroundings.hpp"
+#include "supervisor/time_limit.hpp"
 
 namespace stoker::supervisor {
-
-// What the supervisor process has from its start.
-struct Surroundings {
-  explicit Surroundings(pid_t keeper);
-
-  pid_t keeper;
-  os::SignalQueue signals;
-  os::Reaper reaper;
-  Console console;
-};
 
 struct Ending {
   Outcome outcome;
@@ -32,6 +24,7 @@ struct Ending {
 };
 
 // The event loop: signals, messages, exits and deadlines. It never blocks on anything but its poll.
+// requests.cpp has what it does about signals and commands.
 class Supervisor {
  public:
   // Without a recorder, nothing is stored.
@@ -44,27 +37,42 @@ class Supervisor {
   void start_group(bool restarted);
   void end_group();
   void wait_for_events();
-  void handle_signals();
-  void handle_exits();
+
+  void handle_requests();
+  void handle_signal(int signal);
+  void handle_command(const journal::Request& request);
+  void request_stop(int signal, const std::string& cause);
+  void release_handlers(std::uint64_t saved_step);
+
+  void handle_exit(const os::Exit& exit);
+  void handle_incident(Member& member, const Incident& incident);
   void read_from(Member& member, bool to_the_end);
   void handle_message(Member& member, const Value& message);
   void watch();
+  void end_the_accused();
+  void enforce_deadlines();
   void publish_status();
   void decide(const Decision& decision);
   void act();
-  void record(const Value& body);
+
+  bool is_undecided() const { return pending_ == Decision::Action::carry_on; }
 
   Surroundings* surroundings_;
   const Assignment* assignment_;
   Recorder* recorder_;
+  Log log_;
+  os::RunningClock clock_;
   Lifecycle lifecycle_;
+  TimeLimit time_limit_;
+  os::Fd verdicts_;
   std::optional<Group> group_;
+  std::optional<Investigator> investigator_;
   LiveStatus status_;
   Ending ending_;
   Decision::Action pending_ = Decision::Action::carry_on;
-  // Seconds for which this process has been running: time spent suspended doesn't count.
-  double now_ = 0;
-  double last_wake_time_;
+  bool is_late_ = false;
+  std::map<int, double> signal_times_;          // when each was last acted on
+  std::map<int, std::uint64_t> awaited_saves_;  // by signal, the step at which it asked
 };
 
 }  // namespace stoker::supervisor

@@ -1,27 +1,83 @@
 #include "supervisor/watchdog.hpp"
 
+#include <algorithm>
+
 namespace stoker::supervisor {
+namespace {
+
+bool is_setup(const Watchdog::Sighting& sighting) {
+  using enum link::Phase;
+  const link::Phase phase = sighting.phase;
+  return !sighting.stopped && (phase == starting || phase == saving || phase == in_shutdown_hook ||
+                               phase == in_destructor || phase == exiting);
+}
+
+}  // namespace
+
+void Watchdog::follow(Watched& watched, const Sighting& sighting, double now) {
+  const Sighting& last = watched.last;
+  const bool is_same = sighting.generation == last.generation && sighting.stopped == last.stopped;
+  if (is_same && sighting.progress == last.progress) {
+    watched.last = sighting;
+    return;
+  }
+  if (is_same && !watched.condemned) {
+    Pace& pace = paces_[last.phase];
+    const double seconds = now - watched.since;
+    pace.usual_seconds = 0.9 * pace.usual_seconds.value_or(seconds) + 0.1 * seconds;
+    pace.tolerated_seconds = std::max(pace.tolerated_seconds, watched.warned ? seconds : 0);
+  }
+  watched = {sighting, now};
+  all_waiting_since_.reset();
+}
+
+double Watchdog::slow_seconds(const Sighting& sighting, double deadline_seconds) {
+  constexpr double shortest_seconds = 5;
+  constexpr double without_history_seconds = 60;
+  if (sighting.stopped) {
+    return std::min(shortest_seconds, deadline_seconds / 2);
+  }
+  const Pace& pace = paces_[sighting.phase];
+  const double learnt = pace.usual_seconds && !is_setup(sighting)
+                            ? std::max(shortest_seconds, 10 * *pace.usual_seconds)
+                            : without_history_seconds;
+  return std::max(std::min(learnt, deadline_seconds / 2), 1.5 * pace.tolerated_seconds);
+}
 
 std::optional<Watchdog::Stall> Watchdog::observe(const std::vector<Sighting>& sightings,
                                                  double now) {
-  watched_.resize(sightings.size(), {0, now});
-  bool all_waiting_too_long = true;
   for (std::size_t number = 0; number < sightings.size(); ++number) {
-    const auto [phase, progress] = sightings[number];
-    Watched& watched = watched_[number];
-    if (progress != watched.progress) {
-      watched = {progress, now};
+    if (number == watched_.size()) {
+      watched_.push_back({sightings[number], now});
     }
-    const bool in_setup = phase == link::Phase::starting || phase == link::Phase::saving ||
-                          phase == link::Phase::exiting;
-    const bool overdue = now - watched.since > (in_setup ? setup_seconds_ : hang_seconds_);
-    if (overdue && !link::is_waiting(phase)) {
-      watched.since = now;  // so that it is reported once
-      return Stall{number, in_setup};
-    }
-    all_waiting_too_long = all_waiting_too_long && overdue;
+    follow(watched_[number], sightings[number], now);
   }
-  return all_waiting_too_long ? std::optional(Stall{}) : std::nullopt;
+  bool all_wait = true;
+  for (std::size_t number = 0; number < sightings.size(); ++number) {
+    const Sighting& sighting = sightings[number];
+    if (link::is_waiting(sighting.phase) && !sighting.stopped) {
+      continue;
+    }
+    all_wait = false;
+    Watched& watched = watched_[number];
+    const double seconds = now - watched.since;
+    const double deadline = is_setup(sighting) ? setup_seconds_ : hang_seconds_;
+    const bool is_hang = seconds > deadline;
+    if ((is_hang || seconds > slow_seconds(sighting, deadline)) &&
+        !std::exchange(is_hang ? watched.condemned : watched.warned, true)) {
+      return Stall{number, is_hang, is_setup(sighting), seconds};
+    }
+  }
+  all_waiting_since_ = all_wait ? all_waiting_since_.value_or(now) : std::optional<double>();
+  if (const double seconds = now - all_waiting_since_.value_or(now); seconds > hang_seconds_) {
+    all_waiting_since_.reset();
+    return Stall{std::nullopt, true, false, seconds};
+  }
+  return std::nullopt;
+}
+
+double Watchdog::still_seconds(std::size_t thread, double now) const {
+  return thread < watched_.size() ? now - watched_[thread].since : 0;
 }
 
 }  // namespace stoker::supervisor

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -8,34 +9,55 @@
 
 namespace stoker::supervisor {
 
-// Finds the thread that makes no progress and waits for nobody. It only compares what it is shown.
+// Finds the thread that makes no progress and waits for nobody. It warns early, on a threshold that
+// it has learnt, and condemns late, on the stated one. It only compares what it is shown.
 class Watchdog {
  public:
   struct Sighting {
     link::Phase phase = link::Phase::starting;
     std::uint64_t progress = 0;
+    bool stopped = false;          // by a signal, so that even a wait is its own fault
+    std::uint64_t generation = 0;  // changes when the thread is another, or gets a fresh start
   };
 
   struct Stall {
     std::optional<std::size_t> culprit;  // nothing if all wait for each other
-    bool in_setup = false;               // which deadline has passed
+    bool is_hang = false;                // else it is only slow, so far
+    bool in_setup = false;               // which deadline applies
+    double seconds = 0;
   };
 
   Watchdog(double hang_seconds, double setup_seconds)
       : hang_seconds_(hang_seconds), setup_seconds_(setup_seconds) {}
 
-  // The same threads each time, in the same order.
+  // The same threads each time, in the same order. A stall is reported once as slow, and once as a
+  // hang.
   std::optional<Stall> observe(const std::vector<Sighting>& sightings, double now);
+
+  double still_seconds(std::size_t thread, double now) const;
 
  private:
   struct Watched {
-    std::uint64_t progress;
-    double since;
+    Sighting last;
+    double since = 0;
+    bool warned = false;
+    bool condemned = false;
   };
+
+  // Of one phase, to the resolution of the observations.
+  struct Pace {
+    std::optional<double> usual_seconds;
+    double tolerated_seconds = 0;  // the longest stall that was warned of, and then ended
+  };
+
+  void follow(Watched& watched, const Sighting& sighting, double now);
+  double slow_seconds(const Sighting& sighting, double deadline_seconds);
 
   double hang_seconds_;
   double setup_seconds_;
   std::vector<Watched> watched_;
+  std::map<link::Phase, Pace> paces_;
+  std::optional<double> all_waiting_since_;
 };
 
 }  // namespace stoker::supervisor

@@ -2,15 +2,16 @@
 
 #include "data/feed.hpp"
 #include "os/clock.hpp"
+#include "plugin/relay.hpp"
 
 namespace stoker::train {
 
-Value bench_data(link::Child& child) {
+void bench_data(link::Child& child) {
   constexpr double shortest_seconds = 1;
   link::Board& board = child.board();
 
   const data::Plan plan(child.job());
-  plugin::Services services(child, board.rank, child.job(), plugin::Cache::Role::reader);
+  plugin::Services services(child, child.job(), plugin::Cache::Role::reader);
   data::Feed feed(plan, services);
   data::Cursor cursor = plan.schedule.start();
   feed.start_from(cursor);
@@ -24,8 +25,8 @@ Value bench_data(link::Child& child) {
       if (view == nullptr) {
         return false;
       }
-      board.rank.enter(link::Phase::training);
-      samples += work.rows;
+      services.post->enter(link::Phase::training);
+      samples += view->indices().size();
       bytes += view->bytes();
       feed.release();
       data::Schedule::advance(cursor, work);
@@ -52,10 +53,12 @@ Value bench_data(link::Child& child) {
                            {"workers", plan.settings.workers},
                            {"prefetch", plan.ring.slots}});
   }
-  return Value::table({{"type", "finished"},
-                       {"signal", going ? 0 : board.stop_signal.load()},
-                       {"reason", ""},
-                       {"result", result}});
+  child.channel().send(Value::table({{"type", "finished"},
+                                     {"signal", going ? 0 : board.stop_signal.load()},
+                                     {"reason", ""},
+                                     {"result", result}}));
+  feed.close();
+  plugin::Relay::of_this_process().shut_down();
 }
 
 }  // namespace stoker::train

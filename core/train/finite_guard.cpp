@@ -65,7 +65,7 @@ void FiniteGuard::note_evaluation(const data::Work& work, const stoker_batch& ba
                                   const BatchReport& report) {
   LoopState::Set& set = state_->sets[work.set];
   const bool finite = std::isfinite(loss_in(report.tally));
-  set.all_losses_bad = !finite && (work.position == 0 || set.all_losses_bad);
+  set.all_losses_bad = !finite && (set.samples == 0 || set.all_losses_bad);
   if (!finite && std::isfinite(loss_in(set.tally))) {
     child_->record(link::log_record(
         "warning", fmt::format("{}, so {}/loss is not finite either",

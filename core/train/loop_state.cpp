@@ -15,6 +15,7 @@ Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const 
     stored.slot("sets").set(plan.sets[number].name,
                             Value::table({{"tally", set.tally.to_value()},
                                           {"all_losses_bad", set.all_losses_bad},
+                                          {"samples", set.samples},
                                           {"latest", set.latest}}));
   }
   if (cursor.finishing) {
@@ -34,7 +35,7 @@ LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
     const Value& set = stored["sets"][plan.sets[number].name];
     state.sets[number] = {Tally::from_value(set["tally"]), set["all_losses_bad"] == Value(true),
-                          set["latest"]};
+                          set["samples"].count_or(0), set["latest"]};
   }
   const Value& finished = stored["finished_early"];
   if (!finished.is_null() && finished["settings"] == checksums[finished["table"].text()]) {

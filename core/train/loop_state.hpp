@@ -16,6 +16,7 @@ struct LoopState {
   struct Set {
     Tally tally;                  // the logging window, or the evaluation under way
     bool all_losses_bad = false;  // in its latest evaluation, no batch's loss was finite
+    std::uint64_t samples = 0;    // that the evaluation under way has had
     Value latest;                 // the metrics that it gave last
   };
 

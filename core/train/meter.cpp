@@ -25,6 +25,7 @@ Value Meter::report(double now, std::uint64_t step, std::uint64_t epoch,
                                {"epoch", epoch},
                                {"loss", metrics_.means("train")["train/loss"]},
                                {"samples_per_s", static_cast<double>(samples_) / seconds},
+                               {"step_seconds", seconds / static_cast<double>(steps_)},
                                {"data_wait", std::min(waited_ / seconds, 1.0)}});
   if (std::exchange(has_reported_, true)) {
     timed_seconds_ += seconds;

@@ -1,5 +1,6 @@
 #include "train/rank.hpp"
 
+#include "plugin/relay.hpp"
 #include "train/data_bench.hpp"
 #include "train/trainer.hpp"
 
@@ -7,7 +8,7 @@ namespace stoker::train {
 
 void run_rank(link::Child& child) {
   if (!child.job()["config"].has("model")) {
-    child.channel().send(bench_data(child));
+    bench_data(child);
     return;
   }
   Trainer trainer(child);
@@ -17,7 +18,8 @@ void run_rank(link::Child& child) {
   } catch (const std::exception& thrown) {
     child.channel().send(link::failure_message(as_failure(thrown)));
   }
-  child.board().rank.enter(link::Phase::exiting);
+  trainer.dismiss_loaders();
+  plugin::Relay::of_this_process().shut_down();
 }
 
 }  // namespace stoker::train

@@ -39,7 +39,7 @@ checkpoint::Retention read_retention(link::Child& child, const checkpoint::Store
     child.record(link::log_record("warning", text + ", and is no longer the best"));
   };
   if (best && best->step != present.back().step &&
-      !store.open(best->step, notice, [&] { child.board().rank.advance(); })) {
+      !store.open(best->step, notice, [&] { child.seat().main.advance(); })) {
     return read_retention(child, store, settings);
   }
   return retention;
@@ -68,7 +68,7 @@ bool Saver::is_due(std::uint64_t step, const Value& metrics, double now) const {
          (score && retention_.would_be_best(step, *score));
 }
 
-void Saver::save(checkpoint::Snapshot snapshot) {
+void Saver::save(checkpoint::Snapshot snapshot, double start) {
   const std::uint64_t step = snapshot.step;
   snapshot.manifest.set("pinned",
                         is_multiple(step, settings_.every_steps) &&
@@ -77,8 +77,11 @@ void Saver::save(checkpoint::Snapshot snapshot) {
       retention_.admit(kept_as(step, snapshot.manifest, settings_));
   unwanted_.insert(unwanted_.end(), unwanted.begin(), unwanted.end());
   last_save_time_ = os::steady_seconds();
-  post([this, held = std::make_shared<checkpoint::Snapshot>(std::move(snapshot))] { write(*held); },
-       snapshot_weight);
+  post(
+      [this, start, held = std::make_shared<checkpoint::Snapshot>(std::move(snapshot))] {
+        write(*held, start);
+      },
+      snapshot_weight);
 }
 
 void Saver::remove_unwanted() {
@@ -99,15 +102,15 @@ void Saver::post(std::function<void()> job, std::size_t weight) {
       [this, job = std::move(job)] {
         // After a failure, a removal would count on a checkpoint that doesn't exist.
         if (!queue_.failure()) {
-          child_->board().saver.enter(link::Phase::saving);
+          child_->seat().saver.enter(link::Phase::saving);
           job();
-          child_->board().saver.enter(link::Phase::idle);
+          child_->seat().saver.enter(link::Phase::idle);
         }
       },
       weight);
 }
 
-void Saver::write(checkpoint::Snapshot& snapshot) {
+void Saver::write(checkpoint::Snapshot& snapshot, double start) {
   if (const auto tensor = snapshot.files.at("model").find_non_finite()) {
     throw failed(
         fmt::format("the weights '{}' are NaN or infinite after step {}, so they were not saved; "
@@ -115,27 +118,31 @@ void Saver::write(checkpoint::Snapshot& snapshot) {
                     *tensor, snapshot.step));
   }
   // Whatever led to a checkpoint must be on disk before it is.
+  child_->seat().saver.enter(link::Phase::waiting_for_journal);
   child_->channel().send(Value::table({{"type", "sync"}}));
   const std::optional<Value> synced = child_->channel().wait();
+  child_->seat().saver.enter(link::Phase::saving);
   if (!synced) {
     throw failed("the supervisor is gone");
   }
   snapshot.manifest.set("journal_seq", (*synced)["seq"]);
   try {
-    store_.stage(snapshot, [&] { child_->board().saver.advance(); });
+    store_.stage(snapshot, [&] { child_->seat().saver.advance(); });
     store_.commit(snapshot.step);
   } catch (const Failure& failure) {
     throw failed(fmt::format("saving step {} failed, and earlier checkpoints are untouched: {}",
                              snapshot.step, failure.what()));
   }
-  child_->record(Value::table({{"type", "checkpoint"}, {"step", snapshot.step}}));
+  child_->record(Value::table({{"type", "checkpoint"},
+                               {"step", snapshot.step},
+                               {"seconds", os::steady_seconds() - start}}));
   child_->channel().flush();
 }
 
 void Saver::wait_for_room() const { wait_for_backlog(2 * snapshot_weight - 1); }
 
 void Saver::wait_for_backlog(std::size_t most) const {
-  child_->board().rank.enter(link::Phase::waiting_for_save);
+  child_->seat().main.enter(link::Phase::waiting_for_save);
   // Without a deadline here: the supervisor watches the writing thread.
   while (!queue_.wait_for_backlog(most, 60)) {
   }

@@ -25,7 +25,8 @@ class Saver {
   // Returns once a new snapshot may be taken: one may wait while another is written, but no more,
   // since each is a whole copy of the model.
   void wait_for_room() const;
-  void save(checkpoint::Snapshot snapshot);
+  // `start` is when the snapshot began to be taken.
+  void save(checkpoint::Snapshot snapshot, double start);
   // Removes what the saves so far have made unwanted. It waits for this call, since a checkpoint
   // can't replace a good one before its own weights have given a finite loss.
   void remove_unwanted();
@@ -38,7 +39,7 @@ class Saver {
  private:
   void wait_for_backlog(std::size_t most) const;
   void post(std::function<void()> job, std::size_t weight);
-  void write(checkpoint::Snapshot& snapshot);
+  void write(checkpoint::Snapshot& snapshot, double start);
 
   link::Child* child_;
   checkpoint::Store store_;

@@ -31,7 +31,7 @@ Trainer::Trainer(link::Child& child)
     : child_(&child),
       board_(&child.board()),
       plan_(child.job()),
-      services_(child, board_->rank, child.job(), plugin::Cache::Role::reader),
+      services_(child, child.job(), plugin::Cache::Role::reader),
       store_(child.job()["checkpoints"].text()),
       feed_(plan_, services_),
       state_(plan_),
@@ -59,10 +59,11 @@ std::optional<checkpoint::Opened> Trainer::open_checkpoint() {
   store_.sweep();
   auto opened = store_.open_newest(
       [&](const std::string& text) { child_->record(link::log_record("warning", text)); },
-      [&] { board_->rank.advance(); });
+      [&] { services_.post->advance(); });
   if (opened) {
     state_ = LoopState::from_value(opened->manifest["loop"], plan_, child_->job()["checksums"]);
     state_.step_metrics = opened->manifest["metrics"];
+    feed_.quarantine().restore(opened->manifest["skipped"]);
   }
   board_->step = state_.cursor.step;
   board_->epoch = plan_.schedule.epoch_of(state_.cursor.step);
@@ -111,6 +112,7 @@ void Trainer::loop() {
     if (!plan_.schedule.evaluation_pending(state_.cursor)) {
       close_step();
     }
+    save_if_requested();
     const double now = os::steady_seconds();
     if (meter_.is_due(now)) {
       report_progress(now);
@@ -130,6 +132,10 @@ const data::BatchView* Trainer::take_batch(const data::Work& work) {
     meter_.count_wait(os::steady_seconds() - before);
     return view;
   } catch (const Failure&) {
+    // A signal to every process also ends the helpers that a dataset reads from.
+    if (board_->stop_signal != 0) {
+      return nullptr;
+    }
     // The model hasn't seen the bad batch, so everything up to it can be kept.
     if (unsaved_ && state_.cursor.step > 0) {
       save();
@@ -147,11 +153,10 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view) {
   const stoker_batch batch{.size = sizeof(stoker_batch),
                            .set = learner_->set(work.set),
                            .clock = &clock,
-                           .position = work.position,
-                           .rows = work.rows,
-                           .first_row = 0,
-                           .global_rows = work.rows,
+                           .rows = view.indices().size(),
+                           .global_rows = view.indices().size(),
                            .indices = view.indices().data(),
+                           .positions = view.positions().data(),
                            .column_count = view.columns().size(),
                            .columns = view.columns().data(),
                            .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
@@ -170,10 +175,13 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view) {
 }
 
 void Trainer::train_on(const stoker_batch& batch) {
-  board_->rank.enter(link::Phase::training);
-  learner_->train(batch, report_);
+  services_.post->enter(link::Phase::training);
+  // If all of its samples are skipped, the step passes without an update.
+  if (batch.rows > 0) {
+    learner_->train(batch, report_);
+  }
   board_->has_stepped = true;
-  if (guard_.accept_step(batch, report_)) {
+  if (batch.rows > 0 && guard_.accept_step(batch, report_)) {
     state_.sets[data::training_set].tally.add(report_.tally);
     // The weights of every checkpoint so far have now proved good.
     saver_->remove_unwanted();
@@ -184,26 +192,32 @@ void Trainer::train_on(const stoker_batch& batch) {
   board_->epoch = batch.clock->epoch;
   state_.step_metrics = Value::table();
   meter_.count_step(batch.rows, report_.tally);
-  learner_->after_batch(batch);
+  if (batch.rows > 0) {
+    learner_->after_batch(batch);
+  }
 }
 
 void Trainer::evaluate_on(const data::Work& work, const stoker_batch& batch) {
-  board_->rank.enter(link::Phase::evaluating);
-  Tally& tally = state_.sets[work.set].tally;
+  services_.post->enter(link::Phase::evaluating);
+  LoopState::Set& so_far = state_.sets[work.set];
   if (work.position == 0) {
-    tally.clear();
+    so_far.tally.clear();
+    so_far.samples = 0;
   }
-  learner_->evaluate(batch, report_);
-  guard_.note_evaluation(work, batch, report_);
-  tally.add(report_.tally);
-  learner_->after_batch(batch);
+  if (batch.rows > 0) {
+    learner_->evaluate(batch, report_);
+    guard_.note_evaluation(work, batch, report_);
+    so_far.tally.add(report_.tally);
+    so_far.samples += batch.rows;
+    learner_->after_batch(batch);
+  }
   if (!work.ends_pass) {
     return;
   }
 
   const std::string& set = plan_.sets[work.set].name;
-  Value metrics = tally.means(set);
-  metrics.set(set + "/samples", work.position + work.rows);
+  Value metrics = so_far.tally.means(set);
+  metrics.set(set + "/samples", so_far.samples);
   log_metrics(work.set, work.step, metrics);
   for (const auto& [name, value] : metrics.entries()) {
     state_.step_metrics.set(name, value);
@@ -284,9 +298,17 @@ void Trainer::report_progress(double now) {
   }
 }
 
+void Trainer::save_if_requested() {
+  const std::uint32_t requested = board_->saves_requested;
+  if (std::exchange(saves_granted_, requested) != requested && unsaved_) {
+    save();
+  }
+}
+
 void Trainer::save() {
   saver_->wait_for_room();
-  board_->rank.enter(link::Phase::saving);
+  const double start = os::steady_seconds();
+  services_.post->enter(link::Phase::saving);
   checkpoint::Snapshot snapshot;
   snapshot.step = state_.cursor.step;
   learner_->save(snapshot);
@@ -295,8 +317,9 @@ void Trainer::save() {
                                     {"fixed", child_->job()["fixed"]},
                                     {"data", child_->job()["data"]},
                                     {"conditions", conditions_},
+                                    {"skipped", feed_.quarantine().to_value()},
                                     {"loop", state_.to_value(plan_, child_->job()["checksums"])}});
-  saver_->save(std::move(snapshot));
+  saver_->save(std::move(snapshot), start);
   unsaved_ = false;
 }
 
@@ -311,6 +334,9 @@ Value Trainer::outcome() const {
     for (const auto& [name, value] : state_.sets[set].latest.entries()) {
       result.slot("metrics").set(name, value);
     }
+  }
+  if (Value skipped = feed_.quarantine().to_value(); !skipped.entries().empty()) {
+    result.set("skipped", std::move(skipped));
   }
   if (const std::optional<checkpoint::Kept> best = saver_->best()) {
     result.set("best", Value::table({{"checkpoint", store_.path_of(best->step).filename().string()},

@@ -19,6 +19,7 @@ class Trainer {
 
   // Returns the "finished" message, for a run that has completed or has been stopped.
   Value run();
+  void dismiss_loaders() { feed_.close(); }
 
  private:
   std::optional<checkpoint::Opened> open_checkpoint();
@@ -35,6 +36,7 @@ class Trainer {
   void log_window();
   void log_metrics(std::size_t set, std::uint64_t step, const Value& metrics);
   void report_progress(double now);
+  void save_if_requested();
   void save();
   stoker_clock clock_at(std::uint64_t step) const;
   Value outcome() const;
@@ -54,6 +56,7 @@ class Trainer {
   std::vector<std::uint64_t> random_keys_;  // by set
   Value conditions_;
   bool unsaved_ = true;
+  std::uint32_t saves_granted_ = 0;
   double last_flush_time_ = 0;
 };
 

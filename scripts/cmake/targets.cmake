@@ -1,9 +1,9 @@
-# stoker_add_layer(NAME [USES layer...] [LIBRARIES target...])
+# stoker_add_layer(NAME [SHARED] [USES layer...] [LIBRARIES target...])
 #
-# The folder core/NAME as a static library. Its headers are reached, as "NAME/file.hpp", through a
+# The folder core/NAME as a library. Its headers are reached, as "NAME/file.hpp", through a
 # link in a folder of its own, so that including a layer which isn't in USES fails to compile.
 function(stoker_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "" "USES;LIBRARIES")
   set(folder ${PROJECT_SOURCE_DIR}/core/${name})
   set(window ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${window})
@@ -12,7 +12,11 @@ function(stoker_add_layer name)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM arg_USES PREPEND stoker_)
-  add_library(stoker_${name} STATIC ${sources})
+  if(arg_SHARED)
+    add_library(stoker_${name} SHARED ${sources})
+  else()
+    add_library(stoker_${name} STATIC ${sources})
+  endif()
   target_include_directories(stoker_${name} PUBLIC ${window})
   target_link_libraries(stoker_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
 endfunction()

@@ -18,13 +18,15 @@ build libfmt-dev             fmt 8 or later
 build libdlpack-dev          DLPack's header
 build libxxhash-dev          xxHash 0.8 or later
 build libdeflate-dev         libdeflate
+build libdw-dev              elfutils' libdw
 build libopenblas-dev        OpenBLAS
 data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that FASHION_MNIST names
 test  catch2                 Catch2, version 2 or 3
 test  librapidcheck-dev      RapidCheck
 test  python3-venv           Python 3.11 or later, with venv
 test  git                    git
-test  util-linux             unshare, prlimit and taskset
+test  util-linux             unshare, prlimit, setpriv, setsid and taskset
+test  gdb                    gdb
 test  mount                  mount
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy             clang-tidy (CI's is version 14)

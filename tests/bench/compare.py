@@ -1,8 +1,13 @@
 """Stoker's speed targets, measured beside their peers in one run. Start it with scripts/bench."""
 
 import argparse
+import collections
+import contextlib
 import json
+import os
 import re
+import signal
+
 import statistics
 import subprocess
 import sys
@@ -63,11 +68,87 @@ def launch(rounds):
         with scratch() as folder:
             start = time.time()
             timed([STOKER, "run", ROOT / "configs/synthetic.toml", "--out", folder])
-            records = map(json.loads, Path(folder, "events.jsonl").read_text().splitlines())
-            first = next(record for record in records if record["type"] == "metrics")
+            first = next(record for record in records_of(folder) if record["type"] == "metrics")
             milliseconds.append(1000 * (first["time"] - start))
     print(f"launch to step 1: {spread(milliseconds, 'ms')}")
     print(verdict(statistics.median(milliseconds) < 100, "under 100 ms"))
+
+
+def records_of(folder):
+    lines = Path(folder, "events.jsonl").read_text().split("\n")[:-1]
+    return [json.loads(line) for line in lines]
+
+
+def pids_of(folder, role):
+    status = subprocess.run([STOKER, "status", folder, "--json"], capture_output=True)
+    processes = json.loads(status.stdout)["processes"] if status.returncode == 0 else []
+    return [each["pid"] for each in processes if each["role"] == role]
+
+
+@contextlib.contextmanager
+def endless_run(folder, *overrides):
+    command = [STOKER, "run", FASHION, "train.epochs=1000", *overrides, "--out", folder]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        try:
+            time.sleep(1)
+            yield run
+        finally:
+            run.terminate()
+
+
+def recovery(rounds):
+    """From each SIGKILL to the first step that needed the new process, on Fashion-MNIST."""
+    # With a ring of one, at most two steps can follow a loader's death without its replacement.
+    for role, unaffected_steps, limit in (("loader", 2, 100), ("rank", 0, 500)):
+        kills = []
+        with scratch() as folder:
+            overrides = ["data.workers=1", "data.prefetch=1", "checkpoint.every_steps=100"]
+            with endless_run(folder, *overrides):
+                for _ in range(5 * rounds):
+                    (pid,) = pids_of(folder, role)
+                    kills.append(time.time())
+                    os.kill(pid, signal.SIGKILL)
+                    time.sleep(0.7)
+            steps = [each for each in records_of(folder) if each.get("set") == "train"]
+        milliseconds = []
+        for number, kill in enumerate(kills):
+            attempt = number + 2 if role == "rank" else 1
+            later = [each for each in steps if each["time"] > kill and each["attempt"] == attempt]
+            milliseconds.append(1000 * (later[unaffected_steps]["time"] - kill))
+        print(f"a killed {role} to the next step: {spread(milliseconds, 'ms')}")
+        print(verdict(statistics.median(milliseconds) < limit, f"under {limit} ms"))
+
+
+def thread_seconds(pid):
+    """CPU time by thread name, to the nanosecond."""
+    seconds = collections.Counter()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        name = (task / "comm").read_text().strip()
+        seconds[name] += int((task / "schedstat").read_text().split()[0]) / 1e9
+    return seconds
+
+
+def watching(rounds):
+    """The CPU time of every thread that watches, beside the wall time of the run.
+
+    It counts the keeper, the relays and the whole supervisor, but for the journal's metrics, which
+    are logged rarely here.
+    """
+    shares = []
+    with scratch() as folder, endless_run(folder, "train.log_every=1000"):
+        top = [*pids_of(folder, "keeper"), *pids_of(folder, "supervisor")]
+        children = [*pids_of(folder, "rank"), *pids_of(folder, "loader")]
+
+        def spent():
+            relays = sum(thread_seconds(pid)["stoker-relay"] for pid in children)
+            return relays + sum(thread_seconds(pid).total() for pid in top)
+
+        for _ in range(rounds):
+            before, start = spent(), time.perf_counter()
+            time.sleep(4)
+            shares.append(100 * (spent() - before) / (time.perf_counter() - start))
+    print(f"watching: {spread(shares, '% of one core')}")
+    print(verdict(statistics.median(shares) < 1, "under 1%"))
 
 
 def pss_bytes(pid):
@@ -104,7 +185,9 @@ def build(_rounds):
 
 
 def main():
-    benchmarks = {each.__name__: each for each in (training, launch, memory, build)}
+    benchmarks = {
+        each.__name__: each for each in (training, launch, recovery, watching, memory, build)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(benchmarks)}; by default all")
     parser.add_argument("--rounds", type=int, default=5)

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
-pytest.register_assert_rewrite("harness")
+
+pytest.register_assert_rewrite("harness", "soak")
 
 from harness import Stoker  # noqa: E402
 
@@ -10,3 +13,12 @@ def stoker(tmp_path):
     driver = Stoker(tmp_path)
     yield driver
     assert driver.end_survivors() == [], "processes were left behind"
+
+
+@pytest.fixture
+def another_user():
+    """A prefix that runs a command as nobody, who may read all that we can."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can act as another user")
+    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    return ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *reading]

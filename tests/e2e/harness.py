@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 PROGRAM = BUILD / "bin/stoker"
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = int(os.environ.get("STOKER_TEST_PATIENCE", 120))
 
 # Ten samples in batches of four: three steps an epoch, then two batches of validation.
 SCRIPTED = """
@@ -66,6 +66,12 @@ threads = 1
 """
 
 
+def with_training_data(plugin):
+    """LEARNING, on the samples of a plugin that is a hook and a dataset in one."""
+    start, end = LEARNING.index("[data.train]"), LEARNING.index("[data.valid]")
+    return f'{LEARNING[:start]}[data.train]\nplugin = "{plugin}"\n{LEARNING[end:]}'
+
+
 def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (found := condition()):
@@ -78,13 +84,20 @@ def process_state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
 
-def in_own_mounts(setup):
+def in_own_mounts(setup, *more_namespaces):
     """A prefix that runs a command in a mount namespace of its own, after a shell's `setup`."""
-    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
+    unshare = ["unshare", "--user", "--map-root-user", "--mount", *more_namespaces]
     if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
         assert not os.environ.get("CI"), "CI needs user namespaces"
         pytest.skip("this system forbids user namespaces")
     return [*unshare, "sh", "-ec", f'{setup}\nexec "$@"', "sh"]
+
+
+def fake_cgroup(files):
+    """Shows these files at the root of either version's hierarchy."""
+    lines = ["mount -t tmpfs none /sys/fs/cgroup", "mkdir /sys/fs/cgroup/cpu /sys/fs/cgroup/memory"]
+    lines += [f"echo '{text}' >/sys/fs/cgroup/{name}" for name, text in files.items()]
+    return in_own_mounts("\n".join(lines))
 
 
 def file_fault(kind, at, path="checkpoints/"):
@@ -114,12 +127,25 @@ class Run:
         lines = self.stoker("metrics", self.name, "--format", "jsonl").stdout.splitlines()
         return [(row["step"], row["name"], row["value"]) for row in map(json.loads, lines)]
 
+    def wait_until_stopping(self):
+        wait_until(lambda: self.status()["processes"][1]["phase"] == "stopping", "it is stopping")
+
     def series(self, name):
         return {step: value for step, each, value in self.metrics() if each == name}
 
     def events(self, kind=None):
-        records = map(json.loads, (self.path / "events.jsonl").read_text().splitlines())
+        # The last line of a live journal may be unfinished.
+        records = map(json.loads, (self.path / "events.jsonl").read_text().split("\n")[:-1])
         return [record for record in records if kind in (None, record["type"])]
+
+    def messages(self):
+        return "\n".join(record["text"] for record in self.events("log"))
+
+    def reports(self):
+        return [each.read_text() for each in sorted(self.path.glob("incidents/*"))]
+
+    def outcome(self):
+        return self.weights(), self.metrics()
 
     def checkpoint(self, step):
         return self.path / f"checkpoints/step-{step:09}"
@@ -155,15 +181,13 @@ class Stoker:
             **dict([self.mark.split("=")]),
             **(env or {}),
         }
-        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
             [*prefix, PROGRAM, *map(str, words)],
             cwd=self.folder,
             env=environment,
-            stdin=subprocess.DEVNULL,
             text=True,
-            process_group=0,
-            **streams,
+            **{"process_group": 0, **pipes, **streams},
         )
         self.started.append(process)
         return process
@@ -187,6 +211,18 @@ class Stoker:
         run = self.run(out)
         run.stdout, run.stderr, run.exit = ended.stdout, ended.stderr, ended.returncode
         return run
+
+    def undisturbed(self, config, *overrides):
+        return self.train(config, *overrides, out="whole").outcome()
+
+    def hold_at_step_7(self, *overrides, config=LEARNING, **options):
+        """A run that has saved step 4, and waits for the gate gate-7."""
+        held = ["hooks.spy.gate_steps=[7]", "checkpoint.every_steps=4"]
+        process = self.start_training(config, *held, *overrides, **options)
+        self.reach("gate-7")
+        run = self.run()
+        wait_until(lambda: run.saved_steps() == [4] and run.pids("rank"), "step 4 is saved")
+        return process, run
 
     def refused(self, config, *overrides, **options):
         """The message of a run that must not start, nor leave a folder."""

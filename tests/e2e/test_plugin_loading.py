@@ -45,6 +45,9 @@ def test_two_plugins_of_one_name_are_both_listed(stoker):
     [
         ("wrong_abi", "built for plugin ABI 99"),
         ("crash_on_load", "killed by SIGSEGV"),
+        ("crash_on_load", " crash (crash_on_load.so+0x"),
+        ("patches_fork", "exports its own fork, and a plugin may not"),
+        ("patches_fork", "use the hooks on_process_start"),
         ("missing_symbol", "undefined symbol: defined_nowhere"),
     ],
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LEARNING, SCRIPTED, in_own_mounts, process_state, wait_until
+from harness import LEARNING, SCRIPTED, fake_cgroup, in_own_mounts, process_state, wait_until
 
 AUTO = ["runtime.threads=auto", "data.workers=auto"]
 WIDE = ["model.hidden=[700, 700]", "model.lr=0.001"]
@@ -71,13 +71,6 @@ def test_a_ring_that_does_not_fit_is_refused_with_the_bytes_needed(stoker):
     assert needed >= 2 * 4 * 10**14
 
 
-def fake_cgroup(files):
-    """Shows these files at the root of either version's hierarchy."""
-    lines = ["mount -t tmpfs none /sys/fs/cgroup", "mkdir /sys/fs/cgroup/cpu /sys/fs/cgroup/memory"]
-    lines += [f"echo '{text}' >/sys/fs/cgroup/{name}" for name, text in files.items()]
-    return in_own_mounts("\n".join(lines))
-
-
 def test_a_cgroups_memory_limit_counts_too(stoker):
     prefix = fake_cgroup({"memory.max": 2**26, "memory/memory.limit_in_bytes": 2**26})
     message = stoker.refused(SCRIPTED, "data.train.features=4000000", prefix=prefix)
@@ -107,8 +100,8 @@ def test_defaults_and_pools_fit_one_cpu(stoker, limit):
     for pid in (rank, loader):
         variables = proc(pid, "environ").read_text().split("\0")
         assert {"OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"} <= set(variables)
-    assert usage(rank)[0]["threads"] == 2  # the other one writes checkpoints
-    assert usage(loader)[0]["threads"] == 1
+    assert usage(rank)[0]["threads"] == 3  # with the relay and the saver
+    assert usage(loader)[0]["threads"] == 2
     stoker.open("gate-2")
     stoker.finish(process)
 

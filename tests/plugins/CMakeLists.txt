@@ -6,7 +6,18 @@ stoker_add_plugin(scripted_model SOURCES scripted_model.cpp OUTPUT ${working})
 stoker_add_plugin(spy SOURCES spy.cpp OUTPUT ${working})
 stoker_add_plugin(c_counter SOURCES c_counter.c OUTPUT ${working})
 
-foreach(defect wrong_abi crash_on_load missing_symbol)
+# Two libraries from each source, to be loaded in either order.
+foreach(twin a b)
+  stoker_add_plugin(polite_${twin} SOURCES polite.cpp OUTPUT ${working})
+  stoker_add_plugin(rogue_${twin} SOURCES rogue/rogue.cpp LIBRARIES PkgConfig::openblas OUTPUT ${working})
+  target_compile_definitions(plugin_polite_${twin} PRIVATE NAME="polite_${twin}")
+  target_compile_definitions(plugin_rogue_${twin} PRIVATE NAME="rogue_${twin}")
+endforeach()
+
+add_executable(without_ptrace without_ptrace.c)
+set_target_properties(without_ptrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+foreach(defect wrong_abi crash_on_load missing_symbol patches_fork)
   string(TOUPPER ${defect} macro)
   add_library(plugin_${defect} MODULE defective.c)
   target_compile_definitions(plugin_${defect} PRIVATE ${macro})

@@ -10,6 +10,10 @@ __attribute__((constructor)) static void crash(void) { raise(SIGSEGV); }
 void defined_nowhere(void);
 #endif
 
+#ifdef PATCHES_FORK
+__attribute__((visibility("default"))) int fork(void) { return -1; }
+#endif
+
 const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const stoker_plugin plugin = {.size = sizeof(plugin), .abi_version = 99};
   (void)kind;

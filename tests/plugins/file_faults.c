@@ -1,7 +1,7 @@
 /* Preloaded. Counts each process's changes to files whose path holds FILE_FAULT_PATH, and at number
  * FILE_FAULT_AT does what FILE_FAULT says:
  *
- *   kill   kills the process group, in the middle of a write
+ *   kill   kills the process and its parent, in the middle of a write
  *   full   fails this change, and all later ones that need room, with ENOSPC
  *   gate   creates fault.reached, and waits for fault.open
  */
@@ -39,7 +39,8 @@ static bool is_struck(const char* path) {
 static bool strike(void) {
   close(creat("fault.reached", 0600));
   if (is_fault("kill")) {
-    kill(0, SIGKILL);
+    kill(getppid(), SIGKILL);
+    raise(SIGKILL);
   }
   while (is_fault("gate") && access("fault.open", F_OK) != 0) {
     usleep(1000);

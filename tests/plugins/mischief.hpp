@@ -2,12 +2,17 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <stoker/plugin.hpp>
 #include <string>
+#include <vector>
 
 namespace mischief {
 
@@ -35,26 +40,47 @@ inline stoker::OptionList with_fault_options(stoker::OptionList options) {
   options.insert(
       options.end(),
       {Option::text("fault", "What goes wrong.")
-           .words({"none", "error", "retry", "crash", "hang", "nan", "label"})
+           .words({"none", "error", "retry", "crash", "abort", "overflow", "exit", "hang", "spin",
+                   "freeze", "bad_alloc", "nan", "label"})
            .defaults_to("none")
            .resumable(),
        Option::integer("fault_at", "On which sample or step.").defaults_to("0").resumable(),
+       Option::integer("also_at", "And on which others.").list().defaults_to("[]").resumable(),
        Option::path("once",
                     "If set, the fault happens only while this file doesn't exist, and creates it.")
            .resumable()});
   return options;
 }
 
+// These three are looked for in stacks.
+[[gnu::noinline]] inline void write_to_nowhere() {
+  *static_cast<volatile int*>(::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) =
+      1;
+}
+
+[[gnu::noinline]] inline std::size_t recurse(std::size_t depth) {
+  return depth == SIZE_MAX ? 0 : recurse(depth + 1) + 1;
+}
+
+[[gnu::noinline, noreturn]] inline void wait_for_ever() {
+  while (true) {
+    ::pause();
+  }
+}
+
 class Fault {
  public:
   explicit Fault(const stoker::Options& options)
       : kind_(options.get<std::string>("fault")),
-        at_(options.get<std::uint64_t>("fault_at")),
-        once_(options.get<std::string>("once", "")) {}
+        places_(options.get<std::vector<std::uint64_t>>("also_at")),
+        once_(options.get<std::string>("once", "")) {
+    places_.push_back(options.get<std::uint64_t>("fault_at"));
+  }
 
   // Returns the kinds that the caller has to act out, else "".
   std::string strike(std::uint64_t at) const {
-    if (kind_ == "none" || at != at_ || (!once_.empty() && ::access(once_.c_str(), F_OK) == 0)) {
+    if (kind_ == "none" || std::ranges::count(places_, at) == 0 ||
+        (!once_.empty() && ::access(once_.c_str(), F_OK) == 0)) {
       return "";
     }
     if (!once_.empty()) {
@@ -66,18 +92,39 @@ class Fault {
     if (kind_ == "retry") {
       throw stoker::Retry("a scripted hiccup");
     }
-    if (kind_ == "crash") {
-      std::raise(SIGSEGV);
+    if (kind_ == "bad_alloc") {
+      throw std::bad_alloc();
     }
-    while (kind_ == "hang") {
-      ::pause();
-    }
+    break_down();
     return kind_;
   }
 
  private:
+  void break_down() const {
+    if (kind_ == "nan" || kind_ == "label") {
+      return;
+    }
+    std::printf("about to %s\n", kind_.c_str());
+    if (kind_ == "crash") {
+      write_to_nowhere();
+    } else if (kind_ == "abort") {
+      std::abort();
+    } else if (kind_ == "overflow") {
+      recurse(0);
+    } else if (kind_ == "exit") {
+      std::exit(0);
+    } else if (kind_ == "hang") {
+      wait_for_ever();
+    } else if (kind_ == "freeze") {
+      std::raise(SIGSTOP);
+    }
+    while (kind_ == "spin") {
+      ::getpid();
+    }
+  }
+
   std::string kind_;
-  std::uint64_t at_;
+  std::vector<std::uint64_t> places_;
   std::string once_;
 };
 

@@ -19,6 +19,7 @@ class ScriptedData {
         Option::path("reads", "Gets a line for each read.").resumable(),
         Option::path("builds", "Gets a line for each build of a cache entry.").resumable(),
         Option::text("say", "Printed on each read."),
+        Option::integer("fault_pass", "The only pass in which the fault happens.").resumable(),
         Option::text("token", "").secret(),
         Option::any("anything", ""),
         Option::path("files", "").table(),
@@ -61,18 +62,21 @@ class ScriptedData {
     if (options_.has("say")) {
       std::puts(options_.get<std::string>("say").c_str());
     }
-    const std::string fault = fault_.strike(index);
+
     const std::span<float> x = out.field<float>(0);
     std::ranges::fill(x, 0.0F);
-    x[0] = fault == "nan" ? NAN : static_cast<float>(index);
     x[1] = rng.uniform();
-    out.field<std::int64_t>(1)[0] = fault == "label" ? 77 : static_cast<std::int64_t>(index % 2);
     if (options_.get<bool>("ragged") && index > 0) {
       std::ranges::fill(out.field<std::int32_t>(2, {static_cast<std::int64_t>(index) * 1000, 2}),
                         static_cast<std::int32_t>(index));
       const std::string note = "sample " + std::to_string(index);
       std::ranges::copy(note, out.field<std::uint8_t>(3, {std::ssize(note)}).begin());
     }
+    // Last, so that a failed sample is half written.
+    const bool is_spared = options_.get<std::uint64_t>("fault_pass", out.pass()) != out.pass();
+    const std::string fault = is_spared ? "" : fault_.strike(index);
+    x[0] = fault == "nan" ? NAN : static_cast<float>(index);
+    out.field<std::int64_t>(1)[0] = fault == "label" ? 77 : static_cast<std::int64_t>(index % 2);
   }
 
  private:

@@ -40,8 +40,8 @@ class Spy {
   Spy(const Spy&) = delete;
   Spy& operator=(const Spy&) = delete;
   ~Spy() {
-    while (hangs_at_exit_) {
-      ::pause();
+    if (hangs_at_exit_) {
+      mischief::wait_for_ever();
     }
   }
 

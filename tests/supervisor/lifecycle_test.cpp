@@ -1,5 +1,6 @@
 #include "supervisor/lifecycle.hpp"
 
+#include "supervisor/time_limit.hpp"
 #include "support/catch.hpp"
 
 using namespace stoker;
@@ -7,55 +8,113 @@ using namespace stoker;
 namespace {
 
 using Action = supervisor::Decision::Action;
+using Deadline = supervisor::Lifecycle::Deadline;
 using State = supervisor::Outcome::State;
 
-supervisor::Lifecycle new_lifecycle() {
-  return supervisor::Lifecycle({.max_restarts = 2, .stop_grace_seconds = 10});
+supervisor::Lifecycle new_lifecycle(std::uint64_t max_skipped_samples = 0) {
+  return supervisor::Lifecycle({2, 10, max_skipped_samples, 2});
 }
-Failure a_crash() { return {Failure::Kind::transient, "crash"}; }
+
+supervisor::Trouble rank_crash() { return {{Failure::Kind::transient, "crash"}}; }
+
+supervisor::Trouble loader_crash(std::uint64_t batches, std::optional<link::SampleId> sample = {}) {
+  return {.failure = {Failure::Kind::transient, "crash"},
+          .loader = 1,
+          .sample = sample,
+          .batches = batches};
+}
 
 }  // namespace
 
-TEST_CASE("restarts are counted since the last checkpoint") {
+TEST_CASE("restarts are counted since the last new checkpoint") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
-  CHECK(lifecycle.on_trouble(a_crash(), false).action == Action::restart);
-  lifecycle.on_checkpoint();
-  CHECK(lifecycle.on_trouble(a_crash(), true).action == Action::restart);
-  CHECK(lifecycle.on_trouble(a_crash(), false).action == Action::restart);
-  CHECK(lifecycle.on_trouble(a_crash(), false).action == Action::finish);
+  CHECK(lifecycle.on_trouble(rank_crash(), 0).action == Action::restart);
+  lifecycle.on_checkpoint(5);
+  CHECK(lifecycle.on_trouble(rank_crash(), 0).action == Action::restart);
+  lifecycle.on_checkpoint(5);
+  CHECK(lifecycle.on_trouble(rank_crash(), 0).action == Action::restart);
+  CHECK(lifecycle.on_trouble(rank_crash(), 0).action == Action::finish);
   CHECK(lifecycle.outcome().state == State::failed);
+}
+
+TEST_CASE("a loader is replaced for as long as batches arrive, and then the rank saves") {
+  supervisor::Lifecycle lifecycle = new_lifecycle();
+  for (const std::uint64_t batches : {1U, 2U, 3U, 4U, 4U}) {
+    CHECK(lifecycle.on_trouble(loader_crash(batches), 0).action == Action::carry_on);
+    CHECK(lifecycle.take_due_loaders(0) == std::vector{1U});
+  }
+  CHECK(lifecycle.on_trouble(loader_crash(4), 0).action == Action::ask_to_stop);
+  CHECK(lifecycle.take_due_loaders(0).empty());
+  lifecycle.on_rank_finished(lifecycle.stop_signal(), "", 1);
+  CHECK(lifecycle.outcome().state == State::failed);
+}
+
+TEST_CASE("others' batches don't excuse a loader that never gets started") {
+  supervisor::Lifecycle lifecycle = new_lifecycle();
+  Action last = Action::carry_on;
+  for (const std::uint64_t batches : {1U, 2U, 3U}) {
+    supervisor::Trouble trouble = loader_crash(batches);
+    trouble.was_starting = true;
+    last = lifecycle.on_trouble(trouble, 0).action;
+  }
+  CHECK(last == Action::ask_to_stop);
+}
+
+TEST_CASE("an error that is worth a retry gets ever longer pauses") {
+  supervisor::Lifecycle lifecycle = new_lifecycle();
+  supervisor::Trouble hiccup = loader_crash(1);
+  hiccup.reported = true;
+  for (const double pause : {0.2, 1.0}) {
+    lifecycle.on_trouble(hiccup, 0);
+    CHECK(lifecycle.take_due_loaders(0.9 * pause).empty());
+    CHECK(lifecycle.take_due_loaders(1.1 * pause).size() == 1);
+  }
+}
+
+TEST_CASE("a sample is condemned for two losses in one pass") {
+  supervisor::Lifecycle lifecycle = new_lifecycle(5);
+  CHECK_FALSE(lifecycle.on_trouble(loader_crash(1, {{0, 7, 0}}), 0).condemns);
+  CHECK_FALSE(lifecycle.on_trouble(loader_crash(1, {{0, 7, 1}}), 0).condemns);
+  CHECK(lifecycle.on_trouble(loader_crash(1, {{0, 7, 1}}), 0).condemns);
+}
+
+TEST_CASE("a loader that survives its kill costs a restart") {
+  supervisor::Trouble stuck = loader_crash(1);
+  stuck.lingers = true;
+  CHECK(new_lifecycle().on_trouble(stuck, 0).action == Action::restart);
 }
 
 TEST_CASE("a permanent error is not retried") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
-  CHECK(lifecycle.on_trouble(bad_input("wrong"), true).action == Action::finish);
+  CHECK(lifecycle.on_trouble({bad_input("wrong"), 0}, 0).action == Action::finish);
   CHECK(lifecycle.outcome().blames_input);
 }
 
 TEST_CASE("a repeated stop request doesn't extend the grace") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
-  CHECK(lifecycle.on_stop_request(15, 100).action == Action::ask_to_stop);
-  CHECK(lifecycle.on_stop_request(2, 109).action == Action::carry_on);
-  CHECK(lifecycle.on_tick(109.9, "").action == Action::carry_on);
-  CHECK(lifecycle.on_tick(110, "").action == Action::finish);
-  CHECK(lifecycle.outcome().state == State::failed);
+  CHECK(lifecycle.on_stop_request(15, "", 100).action == Action::ask_to_stop);
+  CHECK(lifecycle.on_stop_request(2, "", 109).action == Action::carry_on);
+  CHECK(lifecycle.passed_deadline(109.9, true) == Deadline::none);
+  CHECK(lifecycle.passed_deadline(110, true) == Deadline::save);
 }
 
-TEST_CASE("while stopping, a lost loader costs nothing and a lost rank is not restarted") {
-  supervisor::Lifecycle lifecycle = new_lifecycle();
-  lifecycle.on_stop_request(15, 0);
-  CHECK(lifecycle.on_trouble(a_crash(), true).action == Action::carry_on);
-  CHECK(lifecycle.on_trouble(a_crash(), false).action == Action::finish);
-}
-
-TEST_CASE("nothing after the last checkpoint changes the outcome") {
+TEST_CASE("a loader gets the grace to shut down, but not to finish a sample") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
   lifecycle.on_rank_finished(0, "", 1);
-  CHECK(lifecycle.on_stop_request(15, 2).action == Action::carry_on);
-  CHECK(lifecycle.on_tick(8, "rank 0").action == Action::carry_on);
-  lifecycle.on_rank_exited(3);
-  CHECK(support::mentions(lifecycle.on_tick(8, "loader 1").warning, "killing loader 1"));
-  CHECK(lifecycle.on_trouble(a_crash(), false).warning == "crash");
-  CHECK(lifecycle.on_abort("abort").action == Action::finish);
-  CHECK(lifecycle.outcome().state == State::completed);
+  lifecycle.on_rank_exited(2);
+  CHECK(lifecycle.passed_deadline(8, false) == Deadline::unneeded_loaders);
+  CHECK(lifecycle.passed_deadline(8, true) == Deadline::none);
+  CHECK(lifecycle.passed_deadline(11, true) == Deadline::exit);
+}
+
+TEST_CASE("the time limit leaves room for the longest save so far") {
+  supervisor::TimeLimit limit(3600, 120);
+  CHECK_FALSE(limit.is_due(3479));
+  CHECK(limit.is_due(3480));
+  limit.note_save(200);
+  limit.note_save(1);
+  limit.note_step(10);
+  CHECK_FALSE(limit.is_due(3179));
+  CHECK(limit.is_due(3180));
+  CHECK_FALSE(supervisor::TimeLimit(0, 120).is_due(1e9));
 }

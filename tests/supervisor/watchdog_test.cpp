@@ -4,26 +4,90 @@
 
 using namespace stoker;
 
+namespace {
+
+using Sightings = std::vector<supervisor::Watchdog::Sighting>;
+
+// Looks once a second.
+class WatchedRun {
+ public:
+  // The first stall in that time, which then ends it.
+  std::optional<supervisor::Watchdog::Stall> stand(const Sightings& sightings, int seconds) {
+    for (; seconds > 0; --seconds) {
+      if (auto stall = watchdog_.observe(sightings, now_++)) {
+        return stall;
+      }
+    }
+    return std::nullopt;
+  }
+
+  bool steps_quietly(int steps, int seconds_each) {
+    bool quiet = true;
+    for (; steps > 0; --steps) {
+      quiet = !stand(next_step(), seconds_each) && quiet;
+    }
+    return quiet;
+  }
+
+  Sightings next_step() { return {{link::Phase::training, ++progress_}}; }
+
+ private:
+  supervisor::Watchdog watchdog_{600, 1800};
+  double now_ = 0;
+  std::uint64_t progress_ = 0;
+};
+
+}  // namespace
+
 TEST_CASE("the culprit is the one that is stuck, not the one that waits for it") {
-  using enum stoker::link::Phase;
-  supervisor::Watchdog watchdog(10, 100);
-  CHECK_FALSE(watchdog.observe({{waiting_for_data, 1}, {reading, 1}}, 0));
-  CHECK_FALSE(watchdog.observe({{waiting_for_data, 1}, {reading, 2}}, 50));
-  CHECK_FALSE(watchdog.observe({{waiting_for_data, 1}, {reading, 2}}, 60));
-  CHECK(watchdog.observe({{waiting_for_data, 1}, {reading, 2}}, 61).value().culprit == 1U);
+  const Sightings stuck{{link::Phase::waiting_for_data, 1}, {link::Phase::reading, 1}};
+  WatchedRun run;
+  const auto slow = run.stand(stuck, 1000).value();
+  CHECK((slow.culprit == 1U && !slow.is_hang));
+  const auto hang = run.stand(stuck, 1000).value();
+  CHECK((hang.culprit == 1U && hang.is_hang && hang.seconds == 601));
+  CHECK_FALSE(run.stand(stuck, 1000));
+}
+
+TEST_CASE("the warning comes at ten times the usual step") {
+  for (const auto& [usual, warning] : {std::pair(1, 11), {20, 201}, {50, 301}}) {
+    WatchedRun run;
+    CHECK(run.steps_quietly(5, usual));
+    CHECK(run.stand(run.next_step(), 1000).value().seconds == warning);
+  }
+}
+
+TEST_CASE("a stall that has ended once is not warned of again, but a longer one is") {
+  WatchedRun run;
+  CHECK(run.steps_quietly(50, 1));
+  const Sightings slow = run.next_step();
+  CHECK(run.stand(slow, 30));
+  run.stand(slow, 18);
+  CHECK(run.steps_quietly(100, 1));
+  CHECK(run.steps_quietly(1, 30));
+  CHECK(run.stand(run.next_step(), 60));
 }
 
 TEST_CASE("saving has a deadline of its own") {
-  using enum stoker::link::Phase;
-  supervisor::Watchdog watchdog(10, 100);
-  watchdog.observe({{waiting_for_save, 1}, {saving, 1}}, 0);
-  CHECK_FALSE(watchdog.observe({{waiting_for_save, 1}, {saving, 1}}, 99));
-  CHECK(watchdog.observe({{waiting_for_save, 1}, {saving, 1}}, 101).value().in_setup);
+  const Sightings saving{{link::Phase::waiting_for_save, 1}, {link::Phase::saving, 1}};
+  WatchedRun run;
+  CHECK_FALSE(run.stand(saving, 2000).value().is_hang);
+  CHECK(run.stand(saving, 2000).value().seconds == 1801);
 }
 
-TEST_CASE("all waiting is a stall without a culprit") {
-  using enum stoker::link::Phase;
-  supervisor::Watchdog watchdog(10, 100);
-  watchdog.observe({{waiting_for_data, 1}, {idle, 1}}, 0);
-  CHECK_FALSE(watchdog.observe({{waiting_for_data, 1}, {idle, 1}}, 11).value().culprit);
+TEST_CASE("a stopped process is to blame even if it was waiting, from when it was stopped") {
+  WatchedRun run;
+  for (std::uint64_t step = 0; step < 1000; ++step) {
+    CHECK_FALSE(run.stand({{link::Phase::training, step}, {link::Phase::idle, 1}}, 1));
+  }
+  const Sightings stopped{{link::Phase::waiting_for_data, 1}, {link::Phase::idle, 1, true}};
+  CHECK(run.stand(stopped, 1000).value().seconds == 6);
+  CHECK(run.stand(stopped, 1000).value().culprit == 1U);
+}
+
+TEST_CASE("all waiting is a hang without a culprit") {
+  const auto stall = WatchedRun()
+                         .stand({{link::Phase::waiting_for_data, 1}, {link::Phase::idle, 1}}, 1000)
+                         .value();
+  CHECK((stall.is_hang && !stall.culprit));
 }

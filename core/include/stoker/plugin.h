@@ -10,7 +10,8 @@
  *   stoker_host.extension. An unknown name gives NULL.
  * - Pointers that the host passes are borrowed until the call returns. Whoever allocates frees.
  * - Text is UTF-8 and ends with a NUL.
- * - Calls on one instance never overlap, and come from the thread that created it.
+ * - Calls on one instance never overlap, and come from the thread that created it. Two of
+ *   the calls in abi/lifecycle.h are the exception.
  * - No exception or longjmp crosses the boundary, and a library is never unloaded.
  */
 #ifndef STOKER_PLUGIN_H
@@ -22,6 +23,7 @@
 #include <stoker/abi/error.h>
 #include <stoker/abi/hook.h>
 #include <stoker/abi/host.h>
+#include <stoker/abi/lifecycle.h>
 #include <stoker/abi/model.h>
 #include <stoker/abi/options.h>
 #include <stoker/abi/random.h>

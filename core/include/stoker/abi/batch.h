@@ -26,16 +26,15 @@ typedef struct stoker_batch {
   size_t size;
   const stoker_set* set;
   const stoker_clock* clock;
-  uint64_t position; /* of the global batch's first row, in its pass over the set */
-  /* This rank holds the rows [first_row, first_row + rows) of a batch of global_rows. */
+  /* This rank holds `rows` of a batch of `global_rows`. Skipped samples count in neither. */
   uint64_t rows;
-  uint64_t first_row;
   uint64_t global_rows;
-  const uint64_t* indices; /* each row's sample */
+  const uint64_t* indices;   /* each row's sample */
+  const uint64_t* positions; /* each row's place in the pass over its set */
   size_t column_count;
   const stoker_column* const* columns;
-  /* A function of seed, set and pass, the same on all ranks. Derive a row's stream from position +
-   * first_row + r, so that it doesn't depend on how the samples are batched or split. */
+  /* A function of seed, set and pass, the same on all ranks. Derive a row's stream from its
+   * position, so that it doesn't depend on how the samples are batched, split or skipped. */
   uint64_t random_key;
   void* stream; /* the device stream on which the columns are ready; NULL on the CPU */
 } stoker_batch;

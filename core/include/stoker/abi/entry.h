@@ -3,6 +3,7 @@
 #define STOKER_ABI_ENTRY_H
 
 #include <stoker/abi/host.h>
+#include <stoker/abi/lifecycle.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,6 +31,7 @@ typedef struct stoker_plugin {
 
   const void* api;                            /* the kind's table, as a stoker_dataset_api */
   const void* (*extension)(const char* name); /* may be NULL */
+  const stoker_lifecycle* lifecycle;          /* may be NULL */
 } stoker_plugin;
 
 /* The library's plugin of this kind, or NULL. Called any number of times, in any process, so it

@@ -22,6 +22,14 @@ typedef struct stoker_buffer {
 
 typedef stoker_status (*stoker_build_fn)(void* context, stoker_buffer* buffer, stoker_error* error);
 
+typedef struct stoker_command {
+  size_t size;
+  const char* const* arguments;   /* NULL-terminated; the first is looked up in PATH */
+  const char* const* environment; /* NULL, or "NAME=value" to add, NULL-terminated */
+  /* Its stdin, stdout and stderr. With -1, it reads nothing, and writes where the plugin does. */
+  int32_t input, output, errors;
+} stoker_command;
+
 /* Valid until the instance is destroyed. */
 typedef struct stoker_host {
   size_t size;
@@ -45,9 +53,15 @@ typedef struct stoker_host {
   stoker_status (*cache)(const struct stoker_host* self, const char* key, stoker_build_fn build,
                          void* context, const void** data, size_t* bytes, stoker_error* error);
 
-  /* Models and hooks, during a call from the host: makes the present step the last. The run
-   * evaluates, saves and counts as completed. */
+  /* Models and hooks, during a call from the host's main thread: makes the present step the last.
+   * The run evaluates, saves and counts as completed. */
   void (*finish_early)(const struct stoker_host* self, const char* reason);
+
+  /* Starts a helper program without a fork, with default signal handling. It is an ordinary child
+   * process, for the plugin to wait for. The host kills it if it outlives this process. Any
+   * thread. */
+  stoker_status (*spawn)(const struct stoker_host* self, const stoker_command* command,
+                         int32_t* pid, stoker_error* error);
 } stoker_host;
 
 /* What an instance is made from. All of it is valid until the instance is destroyed. */

@@ -57,9 +57,7 @@ class Batch {
   std::span<const std::uint64_t> indices() const { return {raw_->indices, rows()}; }
 
   // A row's own stream, however the samples are batched, or split among ranks and threads.
-  Rng rng(std::size_t row) const {
-    return Rng(raw_->random_key).derive(raw_->position + raw_->first_row + row);
-  }
+  Rng rng(std::size_t row) const { return Rng(raw_->random_key).derive(raw_->positions[row]); }
 
   Column column(std::string_view name) const {
     for (const stoker_column* found : std::span(raw_->columns, raw_->column_count)) {

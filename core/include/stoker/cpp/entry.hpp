@@ -2,10 +2,18 @@
 //
 //   static constexpr const char* help, version;
 //   static OptionList options();
-//   a constructor from const Context&, from Options, or from nothing.
+//   a constructor from const Context&, from Options, or from nothing;
+//
+// and these, whose contracts are in abi/lifecycle.h:
+//
+//   static void on_process_start(const stoker_process& process);
+//   void on_signal(int signal);
+//   void on_stop_request(int signal);
+//   void on_shutdown();
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <stoker/cpp/host.hpp>
 #include <string>
 #include <vector>
@@ -40,8 +48,36 @@ stoker_status with(void* instance, stoker_error* error, Body body) noexcept {
 }
 
 template <class T, class Holder>
+stoker_lifecycle lifecycle_of() {
+  stoker_lifecycle hooks{};
+  hooks.size = sizeof(hooks);
+  if constexpr (requires { &T::on_process_start; }) {
+    hooks.process_start = [](const stoker_process* process, stoker_error* error) {
+      return catching(error, [&] { T::on_process_start(*process); });
+    };
+  }
+  if constexpr (requires { &T::on_signal; }) {
+    hooks.on_signal = [](void* self, std::int32_t signal, stoker_error* error) {
+      return with<Holder>(self, error, [&](Holder& held) { held.object.on_signal(signal); });
+    };
+  }
+  if constexpr (requires { &T::on_stop_request; }) {
+    hooks.on_stop_request = [](void* self, std::int32_t signal, stoker_error* error) {
+      return with<Holder>(self, error, [&](Holder& held) { held.object.on_stop_request(signal); });
+    };
+  }
+  if constexpr (requires { &T::on_shutdown; }) {
+    hooks.shutdown = [](void* self, stoker_error* error) {
+      return with<Holder>(self, error, [](Holder& held) { held.object.on_shutdown(); });
+    };
+  }
+  return hooks;
+}
+
+template <class T, class Holder>
 const stoker_plugin* describe_plugin(const char* name, const void* api) {
   static OptionList options;
+  static const stoker_lifecycle lifecycle = lifecycle_of<T, Holder>();
   static std::vector<const stoker_option*> pointers;
   static const stoker_plugin described = [&] {
     stoker_plugin plugin{};
@@ -67,6 +103,7 @@ const stoker_plugin* describe_plugin(const char* name, const void* api) {
     };
     plugin.destroy = [](void* instance) { delete static_cast<Holder*>(instance); };
     plugin.api = api;
+    plugin.lifecycle = &lifecycle;
     return plugin;
   }();
   return &described;

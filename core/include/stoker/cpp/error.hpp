@@ -3,13 +3,14 @@
 
 #include <stoker/plugin.h>
 
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 namespace stoker {
 
-// Any other exception counts as STOKER_FAILED.
+// std::bad_alloc counts as STOKER_RETRY, and any other exception as STOKER_FAILED.
 class Error : public std::runtime_error {
  public:
   Error(stoker_status status, const std::string& text, std::string option = {})
@@ -44,6 +45,9 @@ stoker_status catching(stoker_error* error, Body&& body) noexcept {
   } catch (const Error& thrown) {
     error->set(error, thrown.what(), thrown.option().empty() ? nullptr : thrown.option().c_str());
     return thrown.status();
+  } catch (const std::bad_alloc&) {
+    error->set(error, "it ran out of memory; free some, or raise the process's limit", nullptr);
+    return STOKER_RETRY;
   } catch (const std::exception& thrown) {
     error->set(error, thrown.what(), nullptr);
   } catch (...) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <span>
+#include <stoker/cpp/helper.hpp>
 #include <stoker/cpp/options.hpp>
 #include <stoker/cpp/rng.hpp>
 #include <string>
@@ -38,6 +39,8 @@ class Host {
   void warn(const std::string& text) const { raw_->log(raw_, STOKER_LOG_WARNING, text.c_str()); }
   void progress() const { raw_->progress(raw_); }
   void finish_early(const std::string& reason) const { raw_->finish_early(raw_, reason.c_str()); }
+
+  Helper spawn(const Command& command) const { return {raw_, command}; }
 
   template <std::invocable<Buffer> Build>
   std::span<const std::byte> cache(const std::string& key, Build build) const {

@@ -1,0 +1,44 @@
+#include "cli/probing.hpp"
+
+#include <csignal>
+
+namespace stoker::cli {
+
+Probing::Probing(supervisor::Surroundings& surroundings) : surroundings_(&surroundings) {
+  surroundings.outlive_keeper(true);
+  client_.emplace(
+      surroundings.signals.fd(), surroundings.reaper, [this] { attend(); },
+      [this](const Value& record) {
+        if (surroundings_->console.show(record)) {
+          notes_.push_back(record);
+        }
+      });
+}
+
+Probing::~Probing() {
+  client_.reset();
+  surroundings_->outlive_keeper(false);
+}
+
+void Probing::set_runtime(const config::RuntimeSettings& runtime) {
+  runtime_ = runtime;
+  attend();
+}
+
+void Probing::attend() {
+  surroundings_->pulse.beat();
+  while (const std::optional<int> signal = surroundings_->next_signal()) {
+    if (*signal != SIGUSR1 && *signal != SIGUSR2) {
+      throw Interrupted{*signal};
+    }
+    waiting_signals_.insert(*signal);
+  }
+  // There is nothing to save yet, so any other action is dropped.
+  for (const int signal : waiting_signals_) {
+    if (runtime_ && runtime_->action_of(signal) == config::SignalAction::stop) {
+      throw Interrupted{signal};
+    }
+  }
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "probe/client.hpp"
+#include "supervisor/surroundings.hpp"
+
+namespace stoker::cli {
+
+// Thrown when a signal ends the wait for the probe.
+struct Interrupted {
+  int signal;
+};
+
+// The probe, with the supervisor's duties while it waits for it.
+class Probing {
+ public:
+  explicit Probing(supervisor::Surroundings& surroundings);
+  Probing(const Probing&) = delete;
+  Probing& operator=(const Probing&) = delete;
+  ~Probing();
+
+  probe::Client& client() { return *client_; }
+
+  // Until this is known, SIGUSR1 and SIGUSR2 have to wait.
+  void set_runtime(const config::RuntimeSettings& runtime);
+
+  // The log records that have been shown.
+  const std::vector<Value>& notes() const { return notes_; }
+
+ private:
+  void attend();
+
+  supervisor::Surroundings* surroundings_;
+  std::optional<config::RuntimeSettings> runtime_;
+  std::set<int> waiting_signals_;
+  std::vector<Value> notes_;
+  std::optional<probe::Client> client_;
+};
+
+}  // namespace stoker::cli

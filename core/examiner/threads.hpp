@@ -1,0 +1,36 @@
+// A process's threads, and their stacks as bare addresses.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "examiner/symbols.hpp"
+#include "link/board.hpp"
+
+namespace stoker::examiner {
+
+struct Thread {
+  pid_t id = 0;
+  std::string name;
+  std::string state;
+  bool can_run = false;
+  bool blocks_trace_signal = false;
+  std::string note{};
+  // Each within its instruction: a return address may be the start of another function.
+  std::vector<std::uintptr_t> addresses{};
+};
+
+std::vector<Thread> threads_of(pid_t pid);
+
+// With ptrace, which holds the thread for a moment. False if that isn't allowed.
+bool trace_from_outside(Thread& thread, const Symbols& symbols);
+
+// By a signal, which a stopped or stuck thread never answers.
+void trace_from_inside(pid_t pid, Thread& thread, link::Trace& trace);
+
+void copy_trace(const link::Trace& trace, Thread& thread);
+
+}  // namespace stoker::examiner

@@ -1,0 +1,42 @@
+// What the guard's files share.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "guard/guard.hpp"
+
+namespace stoker::guard {
+
+struct State {
+  Core core{};
+  std::atomic<pid_t> armed_pid = 0;
+  std::atomic<ForkPolicy> fork_policy = ForkPolicy::allow;
+  std::array<struct sigaction, NSIG> installed{};  // without a handler where a signal isn't ours
+};
+
+inline constinit State state;
+
+// The library whose handler this thread was last made to run. Thread-local data of any other model
+// may allocate on first use.
+__attribute__((tls_model("initial-exec"))) inline thread_local const char* invoked_library =
+    nullptr;
+
+// A vfork child shares our memory, so the pid is all that tells it apart.
+bool is_armed_here();
+bool holds(int signal);
+
+int real_sigaction(int signal, const struct sigaction* action, struct sigaction* before);
+
+void on_fault(int signal, siginfo_t* info, void* context);
+
+inline bool is_function(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+void invoke(const Handler& handler, int signal, siginfo_t* info, void* context);
+
+}  // namespace stoker::guard

@@ -1,0 +1,84 @@
+#include "link/examination.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "link/launch.hpp"
+#include "os/signals.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::link {
+namespace {
+
+std::string frames_text(const Value& thread, std::size_t most) {
+  std::string text;
+  std::size_t number = 0;
+  for (const Value& frame : thread["frames"].items()) {
+    if (number == most) {
+      return text + "    ...\n";
+    }
+    text += fmt::format("    #{:<2} {}\n", number++, frame.text());
+  }
+  return thread.has("note") ? text + "    (" + thread["note"].text() + ")\n" : text;
+}
+
+}  // namespace
+
+Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard& board)
+    : findings_(os::make_shared_memory("stoker-stacks")) {
+  Value list = Value::list();
+  for (const Subject& subject : subjects) {
+    list.push(Value::table({{"label", subject.label},
+                            {"pid", subject.pid},
+                            {"seat", subject.seat ? Value(*subject.seat) : Value()}}));
+  }
+  const os::Fd job = share_job(list);
+  pid_ = os::spawn({.program = os::installed_path("examiner"),
+                    .arguments = {"stoker-examiner", std::to_string(::getpid())},
+                    // With it, elfutils would ask a server for debug information.
+                    .environment = {{"DEBUGINFOD_URLS", ""}},
+                    .fds = {job.get(), findings_.get(), -1, board.fd().get()},
+                    .blocked_signals = os::request_signals()});
+}
+
+Value Examination::findings() const {
+  const os::Mapping mapping(findings_, 0, os::shared_memory_size(findings_), os::Access::read,
+                            "the stacks");
+  Value processes = Value::list();
+  for (const std::string& line : split(mapping.bytes(), '\n')) {
+    if (std::optional<Value> process = parse_json(line)) {
+      processes.push(std::move(*process));
+    }
+  }
+  return processes;
+}
+
+std::string stacks_text(const Value& findings) {
+  std::string text;
+  for (const Value& process : findings.items()) {
+    text += fmt::format("{}{} (pid {}){}\n", text.empty() ? "" : "\n", process["label"].text(),
+                        process["pid"].count(),
+                        process.has("note") ? ": " + process["note"].text() : "");
+    for (const Value& thread : process["threads"].items()) {
+      text += fmt::format("  thread {} \"{}\", {}\n{}", thread["id"].count(), thread["name"].text(),
+                          thread.has("crashed") ? "crashed" : thread["state"].text(),
+                          frames_text(thread, thread["frames"].items().size()));
+    }
+  }
+  return text;
+}
+
+std::string crash_stack_text(const Value& findings) {
+  for (const Value& process : findings.items()) {
+    for (const Value& thread : process["threads"].items()) {
+      if (thread.has("crashed")) {
+        return frames_text(thread, 12);
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace stoker::link

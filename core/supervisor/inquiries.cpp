@@ -1,0 +1,67 @@
+#include "supervisor/inquiries.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace stoker::supervisor {
+
+std::vector<link::Subject> Inquiries::subjects_of(const Inquiry& inquiry,
+                                                  const Group& group) const {
+  std::vector<link::Subject> subjects;
+  for (const Member& member : group.members()) {
+    if (member.alive) {
+      subjects.push_back({member.label(), member.process.pid, member.seat_number});
+    }
+  }
+  if (inquiry.pids.empty()) {
+    subjects.insert(subjects.end(), {{"supervisor", ::getpid()}, {"keeper", keeper_}});
+    return subjects;
+  }
+  std::vector<link::Subject> chosen;
+  for (const pid_t pid : inquiry.pids) {
+    if (const auto found = std::ranges::find(subjects, pid, &link::Subject::pid);
+        found != subjects.end()) {
+      chosen.push_back(*found);
+    }
+  }
+  return chosen;
+}
+
+void Inquiries::advance(const Group& group, double now) {
+  if (examination_ && now > deadline_) {
+    ::kill(examination_->pid(), SIGKILL);
+    close_first();
+  }
+  while (!examination_ && !waiting_.empty()) {
+    try {
+      examination_.emplace(subjects_of(waiting_.front(), group), group.shared_board());
+      deadline_ = now + waiting_.front().most_seconds;
+    } catch (const Failure&) {
+      close_first();  // out of memory or processes, most likely: recovery matters more
+    }
+  }
+}
+
+void Inquiries::on_exit(pid_t pid) {
+  if (examination_ && examination_->pid() == pid) {
+    close_first();
+  }
+}
+
+void Inquiries::close_all() {
+  while (!waiting_.empty()) {
+    close_first();
+  }
+}
+
+void Inquiries::close_first() {
+  const Value stacks = examination_ ? examination_->findings() : Value::list();
+  examination_.reset();
+  const Inquiry inquiry = std::move(waiting_.front());
+  waiting_.pop_front();
+  inquiry.then(stacks);
+}
+
+}  // namespace stoker::supervisor

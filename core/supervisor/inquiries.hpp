@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "link/examination.hpp"
+#include "supervisor/group.hpp"
+
+namespace stoker::supervisor {
+
+// Runs one examination at a time, since a thread can have only one tracer.
+class Inquiries {
+ public:
+  struct Inquiry {
+    // Empty for every process, the keeper and the supervisor too.
+    std::vector<pid_t> pids;
+    double most_seconds;
+    // Gets what was found in time, which may be nothing.
+    std::function<void(const Value& stacks)> then;
+  };
+
+  explicit Inquiries(pid_t keeper) : keeper_(keeper) {}
+
+  void open(Inquiry inquiry) { waiting_.push_back(std::move(inquiry)); }
+
+  // Starts the next, or gives up on one that takes too long.
+  void advance(const Group& group, double now);
+  void on_exit(pid_t pid);
+  // When the group's end has killed the examiner.
+  void close_all();
+
+ private:
+  std::vector<link::Subject> subjects_of(const Inquiry& inquiry, const Group& group) const;
+  void close_first();
+
+  pid_t keeper_;
+  std::deque<Inquiry> waiting_;  // the first is under way if there is an examination
+  std::optional<link::Examination> examination_;
+  double deadline_ = 0;
+};
+
+}  // namespace stoker::supervisor

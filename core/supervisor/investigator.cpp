@@ -1,0 +1,264 @@
+#include "supervisor/investigator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "os/clock.hpp"
+#include "supervisor/report.hpp"
+#include "supervisor/verdict.hpp"
+
+namespace stoker::supervisor {
+namespace {
+
+constexpr double examination_seconds = 20;
+// For a process to end by itself, once it has reported an error or been let go on crashing.
+constexpr double exit_seconds = 5;
+
+// The watchdog sees each member's threads in this order, and then the recorder.
+constexpr std::array watched_posts{&link::Seat::main, &link::Seat::relay, &link::Seat::saver};
+
+Watchdog::Sighting sighting_of(const Member& member, const link::Post& post) {
+  const auto generation = static_cast<std::uint64_t>(member.process.pid);
+  const link::Phase phase = post.phase();
+  if (&post == &member.seat->main) {
+    return {phase, post.progress(), member.stopped_by != 0, generation};
+  }
+  const bool rests = phase == link::Phase::starting || link::is_waiting(phase);
+  return {rests ? link::Phase::idle : phase, rests ? 0 : post.progress(), false, generation};
+}
+
+}  // namespace
+
+Investigator::Investigator(Group& group, const Assignment& assignment, const Log& log,
+                           const os::RunningClock& clock, pid_t keeper)
+    : group_(&group),
+      assignment_(&assignment),
+      log_(&log),
+      clock_(&clock),
+      watchdog_(assignment.settings.runtime.hang_seconds,
+                assignment.settings.runtime.setup_seconds),
+      inquiries_(keeper) {}
+
+void Investigator::advance() {
+  inquiries_.advance(*group_, clock_->now());
+  if (!vitals_.is_due(clock_->now())) {
+    return;
+  }
+  for (const std::string& warning : vitals_.take_warnings()) {
+    log_->warn(warning);
+  }
+  std::vector<Vitals::Patient> patients;
+  for (const Member& member : group_->members()) {
+    if (member.alive) {
+      patients.push_back(
+          {member.process.pid, member.who(), member.seat->main.phase() == link::Phase::starting});
+    }
+  }
+  vitals_.sample(std::move(patients), clock_->now());
+}
+
+std::vector<Watchdog::Sighting> Investigator::sightings() {
+  const Recorder* recorder = log_->recorder;
+  // A full recorder holds up whoever prints or reports, in any phase.
+  const bool held_up = recorder != nullptr && recorder->is_full();
+  ++excuses_;
+  std::vector<Watchdog::Sighting> seen;
+  for (const Member& member : group_->members()) {
+    const bool excused = held_up || !member.alive || member.incident;
+    for (const auto which : watched_posts) {
+      // An excuse counts as progress, so that the others aren't taken to wait for each other.
+      seen.push_back(excused ? Watchdog::Sighting{link::Phase::idle, 0, false, ~excuses_}
+                             : sighting_of(member, member.seat->*which));
+    }
+  }
+  if (recorder != nullptr) {
+    // Its routine jobs are no sign that the run gets on.
+    const std::optional<std::uint64_t> job = recorder->job_under_way();
+    const bool is_long = std::exchange(recorder_job_, job) == job && job;
+    seen.push_back(is_long ? Watchdog::Sighting{link::Phase::saving, *job + 1}
+                           : Watchdog::Sighting{link::Phase::idle});
+  }
+  return seen;
+}
+
+std::optional<std::string> Investigator::look_for_stalls() {
+  const std::optional<Watchdog::Stall> stall = watchdog_.observe(sightings(), clock_->now());
+  if (!stall) {
+    return std::nullopt;
+  }
+  const config::RuntimeSettings& runtime = assignment_->settings.runtime;
+  const std::string deadline =
+      stall->in_setup ? exact_duration(runtime.setup_seconds) + " (runtime.setup_timeout)"
+                      : exact_duration(runtime.hang_seconds) + " (runtime.hang_timeout)";
+  if (!stall->culprit) {
+    accuse(group_->rank(), deadlock_of(*group_, deadline));
+    end_after_examination(group_->rank(), everyone_from(group_->rank()));
+    return std::nullopt;
+  }
+
+  const std::string how_long = stall->is_hang ? deadline : rough_duration(stall->seconds);
+  const std::size_t place = *stall->culprit / watched_posts.size();
+  if (place == group_->members().size()) {
+    const std::string verdict = fmt::format("the run's folder, {}, has not responded for {}",
+                                            log_->recorder->folder().path().string(), how_long);
+    if (stall->is_hang) {
+      return verdict + "; check its file system, and resume";
+    }
+    log_->warn(fmt::format("{}; the run will fail after {}", verdict, deadline));
+    return std::nullopt;
+  }
+  Member& member = group_->members()[place];
+  const link::Post& post = member.seat->*watched_posts[*stall->culprit % watched_posts.size()];
+  if (stall->is_hang) {
+    accuse(member, hang_of(*group_, member, post, deadline));
+    end_after_examination(member, everyone_from(member));
+  } else {
+    const std::string text = stall_text(*group_, member, post, how_long);
+    log_->warn(fmt::format("{}; it will be ended after {}", text, deadline));
+    log_stacks(text);
+  }
+  return std::nullopt;
+}
+
+std::string Investigator::scene() const {
+  std::string text;
+  for (const Member& member : group_->members()) {
+    const link::Post& post = busiest_post(member);
+    const double seconds =
+        watchdog_.still_seconds(member.seat_number * watched_posts.size(), clock_->now());
+    text += fmt::format(
+        "{}: {}\n", member.who(),
+        member.alive ? fmt::format("{}, for {}", group_->activity(post), rough_duration(seconds))
+                     : "gone");
+  }
+  return text;
+}
+
+std::vector<pid_t> Investigator::everyone_from(const Member& first) const {
+  std::vector<pid_t> pids{first.process.pid};
+  for (const Member& member : group_->members()) {
+    if (&member != &first) {
+      pids.push_back(member.process.pid);
+    }
+  }
+  return pids;
+}
+
+void Investigator::accuse(Member& member, Incident incident) {
+  incident.scene = scene();
+  member.incident = std::move(incident);
+}
+
+void Investigator::end_after_examination(Member& member, std::vector<pid_t> examined) {
+  const auto then = [this, pid = member.process.pid](const Value& stacks) {
+    Member* accused = group_->find(pid);
+    if (accused == nullptr) {
+      return;
+    }
+    accused->incident->stacks = stacks;
+    accused->kill_time = clock_->now();
+    // A crash goes on to its default action, which may be to dump core.
+    if (accused->incident->kind == "crash") {
+      accused->seat->crash_examined = !link::crash_stack_text(stacks).empty();
+      accused->kill_time = clock_->now() + assignment_->settings.runtime.setup_seconds;
+      ::kill(pid, SIGCONT);
+    }
+  };
+  inquiries_.open({std::move(examined), examination_seconds, then});
+}
+
+void Investigator::on_pause(const os::Pause& pause) {
+  Member* member = group_->find(pause.pid);
+  if (member == nullptr) {
+    return;
+  }
+  member->stopped_by = pause.signal;
+  if (pause.signal == 0 || member->seat->crash_signal == 0) {
+    return;
+  }
+  if (member->incident && member->incident->kind == "crash" && member->kill_time) {
+    ::kill(pause.pid, SIGCONT);  // it had been stopped from outside, before it stopped itself
+  } else if (!member->incident) {
+    accuse(*member, crash_of(*group_, *member, clock_->now()));
+    end_after_examination(*member, {pause.pid});
+  }
+}
+
+void Investigator::on_error(Member& member, const Failure& failure) {
+  if (!member.incident) {
+    accuse(member, error_of(*group_, member, failure));
+    member.kill_time = clock_->now() + exit_seconds;
+  }
+}
+
+Incident Investigator::explain_death(Member& member, const os::Exit& exit) {
+  if (!member.incident) {
+    const bool for_memory = exit.signal == SIGKILL && vitals_.was_killed_for_memory(exit.pid);
+    accuse(member, death_of(*group_, member, exit, for_memory, clock_->now()));
+  }
+  return *std::exchange(member.incident, std::nullopt);
+}
+
+void Investigator::report_lateness(const std::string& what,
+                                   std::function<void(const std::string&)> then) {
+  constexpr double brief_seconds = 2;
+  std::vector<Member>& members = group_->members();
+  const Member& member = *std::ranges::find_if(members, &Member::alive);
+  Incident incident = lateness_of(*group_, member, what);
+  incident.scene = scene();
+  inquiries_.open({everyone_from(member), brief_seconds,
+                   [this, &member, incident, then = std::move(then)](const Value& stacks) mutable {
+                     incident.stacks = stacks;
+                     report(member, incident, "ending what is left");
+                     then(incident.trouble.failure.what());
+                   }});
+}
+
+void Investigator::report(const Member& member, const Incident& incident,
+                          const std::string& consequence) {
+  Value record = Value::table({{"type", "incident"},
+                               {"kind", incident.kind},
+                               {"role", member.role},
+                               {"number", member.number},
+                               {"step", group_->board().step.load()},
+                               {"verdict", incident.trouble.failure.what()},
+                               {"consequence", consequence},
+                               {"stack", link::crash_stack_text(incident.stacks)}});
+  if (log_->recorder == nullptr) {
+    log_->record(record);
+    return;
+  }
+  const std::string name = fmt::format("{:03}-{:03}-{}-{}.txt", log_->attempt, ++reports_,
+                                       member.log_name(), incident.kind);
+  record.set("report", name);
+  log_->record(record);
+  log_->console->show(link::log_record(
+      "info", "the report is " + (log_->recorder->folder().incidents() / name).string()));
+  log_->recorder->write_incident(
+      name, report_text(incident, consequence, *group_, vitals_, clock_->now()));
+}
+
+void Investigator::take_stacks(std::function<void(const std::string& text)> then) {
+  inquiries_.open({{}, examination_seconds, [this, then = std::move(then)](const Value& stacks) {
+                     then(printable(scene() + "\n" + link::stacks_text(stacks)));
+                   }});
+}
+
+void Investigator::log_stacks(const std::string& heading) {
+  take_stacks([this, heading](const std::string& text) {
+    const std::string entry =
+        fmt::format("== {}: {}\n{}\n", os::local_time("%Y-%m-%d %H:%M:%S"), heading, text);
+    if (log_->recorder == nullptr) {
+      log_->console->pass_through(entry);
+      return;
+    }
+    log_->recorder->append_output("stacks", entry);
+    log_->inform("the stacks are in " + (log_->recorder->folder().logs() / "stacks.log").string());
+  });
+}
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "os/clock.hpp"
+#include "os/reaper.hpp"
+#include "supervisor/inquiries.hpp"
+#include "supervisor/log.hpp"
+#include "supervisor/vitals.hpp"
+#include "supervisor/watchdog.hpp"
+
+namespace stoker::supervisor {
+
+// Finds out what is wrong with one group, and reports it. A member that is at fault gets its
+// incident, is examined while it lives, and is then ended; what follows is for the lifecycle.
+class Investigator {
+ public:
+  Investigator(Group& group, const Assignment& assignment, const Log& log,
+               const os::RunningClock& clock, pid_t keeper);
+
+  void advance();
+
+  // Returns a verdict if it is the run's folder that hangs.
+  std::optional<std::string> look_for_stalls();
+
+  void on_pause(const os::Pause& pause);
+  void on_error(Member& member, const Failure& failure);
+  void on_other_exit(pid_t pid) { inquiries_.on_exit(pid); }
+  Incident explain_death(Member& member, const os::Exit& exit);
+
+  // Takes the stacks of a run that has missed a deadline, reports it, and passes on the verdict.
+  void report_lateness(const std::string& what, std::function<void(const std::string&)> then);
+  void report(const Member& member, const Incident& incident, const std::string& consequence);
+
+  void take_stacks(std::function<void(const std::string& text)> then);
+  // To logs/stacks.log, under this heading.
+  void log_stacks(const std::string& heading);
+
+  void close() { inquiries_.close_all(); }
+
+ private:
+  std::vector<Watchdog::Sighting> sightings();
+  std::string scene() const;
+  std::vector<pid_t> everyone_from(const Member& first) const;
+  void accuse(Member& member, Incident incident);
+  void end_after_examination(Member& member, std::vector<pid_t> examined);
+
+  Group* group_;
+  const Assignment* assignment_;
+  const Log* log_;
+  const os::RunningClock* clock_;
+  Watchdog watchdog_;
+  Vitals vitals_;
+  Inquiries inquiries_;
+  std::uint64_t reports_ = 0;
+  std::uint64_t excuses_ = 0;
+  std::optional<std::uint64_t> recorder_job_;
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "link/board.hpp"
+#include "link/launch.hpp"
+#include "supervisor/lifecycle.hpp"
+
+namespace stoker::supervisor {
+
+// What the supervisor is given to run.
+struct Assignment {
+  Value job;  // what each child gets
+  config::Settings settings;
+  std::vector<std::string> sources;  // each set's files, for messages
+  std::uint64_t ring_slots = 1;
+  os::Fd cache;
+
+  bool debug = false;
+  std::vector<std::string> debugger{};
+};
+
+// What is known of something that went wrong.
+struct Incident {
+  std::string kind;       // "crash", "hang", "kill", "memory", "exit" or "error"
+  Trouble trouble;        // whose text is the verdict
+  std::string summary{};  // of the verdict, without what differs from one time to the next
+  std::string scene{};    // what every process was doing
+  Value stacks{};
+};
+
+// A rank or a loader.
+struct Member {
+  std::string role;
+  unsigned number = 0;
+  std::size_t seat_number = 0;
+  link::Seat* seat = nullptr;
+  link::Launched process{};
+  os::Fd output{};  // its stdout and stderr
+  std::string last_output{};
+  double start_time = 0;
+
+  bool alive = true;
+  bool has_reported = false;  // its result or its failure, so that its exit is no news
+  int stopped_by = 0;
+
+  // From when it is found to be at fault until its exit.
+  std::optional<Incident> incident{};
+  std::optional<double> kill_time{};
+
+  bool is_loader() const { return role == "loader"; }
+  // "loader-0"
+  std::string log_name() const { return role + "-" + std::to_string(number); }
+  // "loader 0"
+  std::string label() const { return role + " " + std::to_string(number); }
+  // "loader 0 (pid 12)"
+  std::string who() const { return label() + " (pid " + std::to_string(process.pid) + ")"; }
+};
+
+}  // namespace stoker::supervisor

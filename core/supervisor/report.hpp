@@ -1,0 +1,14 @@
+// The files of incidents/.
+#pragma once
+
+#include <string>
+
+#include "supervisor/group.hpp"
+#include "supervisor/vitals.hpp"
+
+namespace stoker::supervisor {
+
+std::string report_text(const Incident& incident, const std::string& consequence,
+                        const Group& group, const Vitals& vitals, double now);
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,47 @@
+#include "supervisor/surroundings.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "os/clock.hpp"
+#include "supervisor/keeper.hpp"
+
+namespace stoker::supervisor {
+
+Surroundings::Surroundings(pid_t keeper)
+    : keeper(keeper),
+      launch_time(os::steady_seconds()),
+      signals(supervisor_signals()),
+      pulse(os::Fd::inherited(pulse_fd)) {
+  outlive_keeper(false);
+  ::prctl(PR_SET_NAME, "stoker-super");
+  ::prctl(PR_SET_PTRACER, ::getpid());  // for the examiner, which is a child
+  // Outside the terminal's foreground group, using it would otherwise suspend us for good.
+  std::signal(SIGTTOU, SIG_IGN);
+  std::signal(SIGTTIN, SIG_IGN);
+}
+
+std::optional<int> Surroundings::next_signal() const {
+  while (const std::optional<int> signal = signals.next()) {
+    if (*signal != SIGCHLD && *signal != SIGCONT) {
+      return signal;
+    }
+    if (*signal == SIGCONT && !keeper_lives()) {
+      return abort_signal;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Surroundings::keeper_lives() const { return ::getppid() == keeper; }
+
+void Surroundings::outlive_keeper(bool outlives) const {
+  // SIGCONT, since any other signal would have to wait while the run is suspended.
+  if (!os::follow_parent(keeper, outlives ? SIGCONT : SIGKILL)) {
+    ::_exit(1);
+  }
+}
+
+}  // namespace stoker::supervisor

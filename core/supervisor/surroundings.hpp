@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "os/reaper.hpp"
+#include "os/signals.hpp"
+#include "supervisor/console.hpp"
+#include "supervisor/pulse.hpp"
+
+namespace stoker::supervisor {
+
+// What the supervisor process has from its start.
+struct Surroundings {
+  explicit Surroundings(pid_t keeper);
+
+  // A request, or abort_signal, as which the keeper's death counts too.
+  std::optional<int> next_signal() const;
+  bool keeper_lives() const;
+
+  // By default the process dies with the keeper, even if it is blocked. While it has children, or a
+  // run's end to record, it must not.
+  void outlive_keeper(bool outlives) const;
+
+  pid_t keeper;
+  double launch_time;
+  os::SignalQueue signals;
+  os::Reaper reaper;
+  Pulse pulse;
+  Console console;
+};
+
+}  // namespace stoker::supervisor

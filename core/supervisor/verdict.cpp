@@ -1,0 +1,121 @@
+#include "supervisor/verdict.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "base/units.hpp"
+#include "os/signals.hpp"
+
+namespace stoker::supervisor {
+namespace {
+
+Incident incident_of(const Group& group, const Member& member, std::string kind,
+                     const std::string& verdict) {
+  return {std::move(kind),
+          {.failure = {Failure::Kind::transient, verdict},
+           .loader = member.is_loader() ? std::optional(member.number) : std::nullopt,
+           .was_starting = member.seat->main.phase() == link::Phase::starting,
+           .batches = group.board().batches}};
+}
+
+void blame_sample(Incident& incident, const link::Post& post, std::string summary) {
+  if (post.phase() == link::Phase::reading && post.plugin() != 0) {
+    incident.trouble.sample = post.sample();
+    incident.summary = std::move(summary);
+  }
+}
+
+std::string ending_text(const Group& group, const Member& member, const link::Post& post,
+                        const std::string& how, double now) {
+  return fmt::format("{} {} while {}, {} after it started", member.who(), how, group.activity(post),
+                     rough_duration(now - member.start_time));
+}
+
+bool is_at_work(const link::Post& helper) {
+  return helper.phase() != link::Phase::starting && helper.phase() != link::Phase::idle;
+}
+
+}  // namespace
+
+const link::Post& busiest_post(const Member& member) {
+  const link::Seat& seat = *member.seat;
+  if (is_at_work(seat.relay)) {
+    return seat.relay;
+  }
+  return seat.main.phase() == link::Phase::waiting_for_save && is_at_work(seat.saver) ? seat.saver
+                                                                                      : seat.main;
+}
+
+std::string stall_text(const Group& group, const Member& member, const link::Post& post,
+                       const std::string& how_long) {
+  return fmt::format("{} has {} for {} while {}", member.who(),
+                     member.stopped_by != 0
+                         ? "been stopped by " + os::signal_name(member.stopped_by)
+                         : "made no progress",
+                     how_long, group.activity(post));
+}
+
+Incident hang_of(const Group& group, const Member& member, const link::Post& post,
+                 const std::string& deadline) {
+  Incident incident = incident_of(group, member, "hang", stall_text(group, member, post, deadline));
+  if (member.stopped_by == 0) {
+    blame_sample(incident, post, "it hangs for " + deadline);
+  }
+  return incident;
+}
+
+Incident deadlock_of(const Group& group, const std::string& deadline) {
+  return incident_of(group, group.members().front(), "hang",
+                     fmt::format("every process has waited for another for {}, after step {}, so "
+                                 "the culprit is undetermined",
+                                 deadline, group.board().step.load()));
+}
+
+Incident crash_of(const Group& group, const Member& member, double now) {
+  const std::string signal = os::signal_name(member.seat->crash_signal);
+  const bool in_main_thread = member.seat->crash.thread == member.process.pid;
+  const std::string how =
+      fmt::format("crashed with {}{}", signal, in_main_thread ? "" : " in another thread");
+  Incident incident =
+      incident_of(group, member, "crash", ending_text(group, member, member.seat->main, how, now));
+  blame_sample(incident, member.seat->main, "it crashes with " + signal);
+  return incident;
+}
+
+Incident death_of(const Group& group, const Member& member, const os::Exit& exit, bool for_memory,
+                  double now) {
+  const link::Post& post = member.seat->main;
+  if (for_memory) {
+    const std::string how =
+        fmt::format("ran out of memory, at a peak of {}, and was killed by the kernel",
+                    rough_size(exit.peak_bytes));
+    return incident_of(group, member, "memory", ending_text(group, member, post, how, now));
+  }
+  if (exit.signal == SIGKILL) {
+    return incident_of(group, member, "kill", ending_text(group, member, post, exit.text(), now));
+  }
+  Incident incident = incident_of(group, member, exit.signal != 0 ? "crash" : "exit",
+                                  ending_text(group, member, post, exit.text(), now));
+  blame_sample(incident, post, "the process that read it " + exit.text());
+  return incident;
+}
+
+Incident error_of(const Group& group, const Member& member, const Failure& failure) {
+  Incident incident = incident_of(group, member, "error", "");
+  incident.trouble.failure =
+      failure.kind() == Failure::Kind::transient
+          ? Failure(failure.kind(), member.who() + " failed: " + failure.what())
+          : failure;
+  incident.trouble.reported = true;
+  return incident;
+}
+
+Incident lateness_of(const Group& group, const Member& member, const std::string& what) {
+  return incident_of(group, member, "hang",
+                     fmt::format("{} {}, and is {}{}", member.who(), what,
+                                 member.stopped_by != 0 ? "stopped while " : "still ",
+                                 group.activity(busiest_post(member))));
+}
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,129 @@
+"""Kills, freezes and signals random processes of a run, and checks that nothing changes."""
+
+import argparse
+import collections
+import contextlib
+import os
+import random
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness import BUILD, LEARNING, Stoker, wait_until
+
+HANG_SECONDS = 1
+SETTINGS = [
+    "train.epochs=3000",
+    "data.workers=2",
+    "checkpoint={every_steps=200, best={metric='valid/loss'}}",
+    f"runtime={{hang_timeout='{HANG_SECONDS}s', on_usr1='save', on_usr2='stacks'}}",
+]
+WEIGHTS = {
+    "SIGKILL": 40,
+    "short freeze": 15,
+    "long freeze": 5,
+    "Ctrl-Z": 5,
+    "SIGUSR1": 10,
+    "SIGUSR2": 10,
+    "SIGTERM": 7,
+    "SIGINT": 4,
+    "SIGHUP": 4,
+}
+
+
+class Soak:
+    def __init__(self, stoker, seed):
+        self.stoker, self.draw = stoker, random.Random(seed)
+        self.faults, self.exits = collections.Counter(), collections.Counter()
+
+    def strike(self, keeper):
+        """False if its victim had gone already."""
+        (fault,) = self.draw.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        pid = keeper if fault == "Ctrl-Z" else self.draw.choice(self.stoker.survivors() or [keeper])
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            # By descriptor, since a pid may be another process's by the time that it is used.
+            victim = os.pidfd_open(pid)
+            stack.callback(os.close, victim)
+            name = Path(f"/proc/{pid}/comm").read_text().strip()
+            if pid not in self.stoker.survivors():
+                return False
+            if fault.startswith("SIG"):
+                signal.pidfd_send_signal(victim, signal.Signals[fault])
+            else:
+                signal.pidfd_send_signal(
+                    victim, signal.SIGTSTP if fault == "Ctrl-Z" else signal.SIGSTOP
+                )
+                seconds = 2 * HANG_SECONDS if fault == "long freeze" else self.draw.uniform(0, 0.05)
+                select.select([victim], [], [], seconds)
+                stack.callback(signal.pidfd_send_signal, victim, signal.SIGCONT)
+            self.faults[fault, name] += 1
+            return True
+        return False
+
+    def start_once(self, name, most_faults):
+        process = self.stoker.start_training(
+            LEARNING,
+            *SETTINGS,
+            "--resume",
+            out=name,
+            prefix=["env", "--default-signal"],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        before = self.faults.total()
+        while self.faults.total() < most_faults:
+            time.sleep(self.draw.expovariate(1 / 0.03))
+            if process.poll() is not None:
+                break
+            self.strike(process.pid)
+        wait_until(
+            lambda: process.poll() is not None or process.send_signal(signal.SIGCONT), "it ends"
+        )
+        wait_until(lambda: not self.stoker.survivors(), "nothing is left")
+        assert process.returncode == 0 or self.faults.total() > before, "it failed by itself"
+        self.exits[process.returncode] += 1
+        return process.returncode
+
+    def run(self, most_faults):
+        """Returns the number of runs, each of which has ended as the undisturbed one."""
+        whole = self.stoker.train(LEARNING, *SETTINGS, out="whole")
+        wanted = whole.outcome(), whole.status()["result"]
+        runs = 0
+        while self.faults.total() < most_faults:
+            runs += 1
+            run = self.stoker.run(f"run-{runs}")
+            while self.start_once(run.name, most_faults) != 0:
+                assert not (run.path / "run.json").exists() or run.status()["state"] != "running"
+            self.stoker("resume", run.name)  # in case the last start was killed after its end
+            assert (run.outcome(), run.status()["result"]) == wanted, f"{run.path} differs"
+            assert run.leftovers() == [], f"{run.path} has {run.leftovers()}"
+        return runs
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    stoker = Stoker(Path(tempfile.mkdtemp(dir=BUILD, prefix="soak-")))
+    print(f"working in {stoker.folder}", flush=True)
+    soak = Soak(stoker, arguments.seed)
+    try:
+        runs = soak.run(arguments.faults)
+    finally:
+        stoker.end_survivors()
+    for (fault, victim), count in sorted(soak.faults.items()):
+        print(f"{count:5}  {fault} to {victim}")
+    print(
+        "exit statuses:", ", ".join(f"{code} ({n} times)" for code, n in sorted(soak.exits.items()))
+    )
+    print(
+        f"{soak.faults.total()} faults in {runs} runs: the same weights and metrics, and nothing left"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+from soak import Soak
+
+
+def test_sixty_random_faults_change_nothing(stoker):
+    soak = Soak(stoker, seed=1)
+    soak.run(60)
+    assert len({fault for fault, _ in soak.faults}) > 4
