@@ -19,6 +19,7 @@ def stoker(tmp_path):
 def another_user():
     """A prefix that runs a command as nobody, who may read all that we can."""
     if os.geteuid() != 0:
+        assert not os.environ.get("CI"), "CI needs root"
         pytest.skip("only root can act as another user")
     reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
     return ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *reading]

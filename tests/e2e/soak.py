@@ -6,6 +6,7 @@ import contextlib
 import os
 import random
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -115,6 +116,7 @@ def main():
         runs = soak.run(arguments.faults)
     finally:
         stoker.end_survivors()
+    shutil.rmtree(stoker.folder)
     for (fault, victim), count in sorted(soak.faults.items()):
         print(f"{count:5}  {fault} to {victim}")
     print(

@@ -50,7 +50,12 @@ def test_a_request_that_an_earlier_start_left_is_dropped(stoker):
     stop.kill()
     process.kill()
     wait_until(lambda: not stoker.survivors(), "all are gone")
-    assert "completed" in stoker("resume", "run", "hooks.spy=false", "train.epochs=2000").stdout
+    assert (
+        "completed"
+        in stoker(
+            "resume", "run", "hooks.spy=false", "train.epochs=2000", "checkpoint.every_steps=0"
+        ).stdout
+    )
     assert run.leftovers() == []
 
 
