@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
@@ -121,9 +122,8 @@ void Relay::shut_down() {
   }
 
   call_hooks(post);
-  for (auto listener = listeners_.rbegin(); listener != listeners_.rend(); ++listener) {
-    listener->instance->shut_down();
-  }
+  std::for_each(listeners_.rbegin(), listeners_.rend(),
+                [](const Listener& listener) { listener.instance->shut_down(); });
   // Many a handler ends with exit(), which must not cost the others their turn.
   static bool finished = false;
   static constexpr auto call_remaining = [] {

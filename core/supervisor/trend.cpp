@@ -72,7 +72,8 @@ std::vector<Trend::Point> Trend::outline() const {
     }
   }
   std::ranges::sort(points, {}, &Point::time);
-  points.erase(std::ranges::unique(points, {}, &Point::time).begin(), points.end());
+  const auto coincide = [](const Point& a, const Point& b) { return a.time == b.time; };
+  points.erase(std::unique(points.begin(), points.end(), coincide), points.end());
   return points;
 }
 

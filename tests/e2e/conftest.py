@@ -2,7 +2,6 @@ import os
 
 import pytest
 
-
 pytest.register_assert_rewrite("harness", "soak")
 
 from harness import Stoker  # noqa: E402

@@ -122,9 +122,7 @@ def main():
     print(
         "exit statuses:", ", ".join(f"{code} ({n} times)" for code, n in sorted(soak.exits.items()))
     )
-    print(
-        f"{soak.faults.total()} faults in {runs} runs: the same weights and metrics, and nothing left"
-    )
+    print(f"{soak.faults.total()} faults in {runs} runs: the same outcome, and nothing left")
 
 
 if __name__ == "__main__":
