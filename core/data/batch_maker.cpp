@@ -23,10 +23,12 @@ struct BatchMaker::SampleTarget : stoker_sample {
 
 BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link::Handover& handover)
     : post_(services.post),
+      seat_(&services.child->seat()),
       board_(&services.child->board()),
       handover_(&handover),
       skips_(plan.settings.max_skipped_samples > 0),
       verdicts_(services.child->verdicts()),
+      known_good_(plan.sets.size()),
       gathered_(STOKER_MAX_FIELDS) {
   // The probe took them moments ago, unless this is a restart.
   const bool checks_fingerprints = services.child->job()["restarted"].boolean();
@@ -82,39 +84,60 @@ void BatchMaker::fill(Slot& slot) {
   }
 }
 
-std::optional<std::string> BatchMaker::read_sample(const link::SampleId& id, SampleTarget& sample) {
+std::optional<Failure> BatchMaker::try_read(const link::SampleId& id, SampleTarget& sample) {
   plugin::Dataset& dataset = datasets_[id.set];
-  const auto give_up = [&](const Failure& failure) {
+  sample.index = id.index;
+  sample.pass = id.pass;
+  sample.random_key =
+      stoker_random_derive(stoker_random_derive(random_keys_[id.set], id.pass), id.index);
+  try {
+    dataset.read(sample);
+    known_good_[id.set] = id;
+    return std::nullopt;
+  } catch (const Failure& thrown) {
+    drop_sample(dataset.info());
     const std::string files = join(dataset.info().sources(), " and ");
     const std::string text = fmt::format("cannot read sample {}{} in {}", id.index,
-                                         files.empty() ? "" : " of " + files, failure.what());
-    if (failure.kind() == Failure::Kind::transient || skips_) {
-      return Failure(failure.kind(), text);
+                                         files.empty() ? "" : " of " + files, thrown.what());
+    if (thrown.kind() == Failure::Kind::transient) {
+      throw Failure(thrown.kind(), text);
     }
-    return Failure(failure.kind(), text + R"( (data.on_error = "skip" leaves such samples out))");
-  };
-  std::optional<Failure> failure;
-  if (const std::string* verdict = verdicts_.against(id)) {
-    failure = give_up(dataset.instance().failure(Failure::Kind::permanent, *verdict));
+    return Failure(thrown.kind(), text);
   }
-  // A sample is skipped only after failing twice.
-  for (int tries = failure ? 0 : 1 + static_cast<int>(skips_); tries > 0; --tries) {
-    post_->begin_sample(id);
-    try {
-      dataset.read(sample);
+}
+
+// A dead helper, a leak or an outage makes every sample look bad.
+std::optional<Failure> BatchMaker::try_known_good(link::SampleId id, SampleTarget& sample) {
+  post_->advance();
+  std::optional<Failure> failure = try_read(id, sample);
+  if (!failure) {
+    drop_sample(datasets_[id.set].info());
+  }
+  return failure;
+}
+
+std::optional<std::string> BatchMaker::read_sample(const link::SampleId& id, SampleTarget& sample) {
+  post_->begin_sample(id);
+  const std::string* verdict = verdicts_.against(id);
+  std::optional<Failure> failure = verdict != nullptr ? failed(*verdict) : try_read(id, sample);
+  if (failure && skips_ && verdict == nullptr) {
+    post_->advance();
+    if (!try_read(id, sample)) {
       return std::nullopt;
-    } catch (const Failure& thrown) {
-      failure = give_up(thrown);
     }
-    drop_sample(dataset.info());
-    if (failure->kind() == Failure::Kind::transient) {
-      throw Failure(*failure);
+    // Unless this process proves fit, only a fresh one can tell whether the sample is at fault.
+    if (!known_good_[id.set] || try_known_good(*known_good_[id.set], sample)) {
+      seat_->blames_sample = true;
+      throw Failure(Failure::Kind::transient, failure->what());
     }
   }
-  if (!skips_) {
-    throw Failure(*failure);
+  if (failure && !skips_) {
+    throw Failure(
+        failure->kind(),
+        fmt::format(R"({} (if only a few samples are bad, data.on_error = "skip" leaves them out))",
+                    failure->what()));
   }
-  return failure->what();
+  return failure ? std::optional<std::string>(failure->what()) : std::nullopt;
 }
 
 Value BatchMaker::read_batch(Slot& slot) {
@@ -141,11 +164,18 @@ Value BatchMaker::read_batch(Slot& slot) {
     }
   }
 
-  const std::uint64_t pass_key = stoker_random_derive(random_keys_[header.set], header.pass);
   SampleTarget sample{
       {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), SampleTarget::allocate_field},
       this,
       &set};
+  if (skips_ && header.has_known_good && !known_good_[header.set]) {
+    post_->begin_sample(header.known_good);
+    if (const std::optional<Failure> failure = try_known_good(header.known_good, sample)) {
+      throw Failure(Failure::Kind::transient,
+                    fmt::format("{}; it could be read before, so the fault is not the data's",
+                                failure->what()));
+    }
+  }
   Value skipped;
   const std::span<const std::uint64_t> indices = slot.indices();
   // Once the ring is closed, nobody will look at the batch.
@@ -153,9 +183,8 @@ Value BatchMaker::read_batch(Slot& slot) {
     if ((indices[row] & quarantined_bit) != 0) {
       continue;
     }
-    sample.index = indices[row];
-    sample.random_key = stoker_random_derive(pass_key, sample.index);
-    if (const auto reason = read_sample({header.set, sample.index, header.pass}, sample)) {
+
+    if (const auto reason = read_sample({header.set, indices[row], header.pass}, sample)) {
       skipped.push(Value::table({{"row", row}, {"reason", *reason}}));
       continue;
     }

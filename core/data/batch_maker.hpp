@@ -38,12 +38,16 @@ class BatchMaker {
   Value read_batch(Slot& slot);
   // Returns why the sample is skipped, or nothing.
   std::optional<std::string> read_sample(const link::SampleId& id, SampleTarget& sample);
+  // Throws a transient failure, and returns any other.
+  std::optional<Failure> try_read(const link::SampleId& id, SampleTarget& sample);
+  std::optional<Failure> try_known_good(link::SampleId id, SampleTarget& sample);
   void drop_sample(const plugin::SetInfo& set);
   void* allocate(const plugin::SetInfo& set, std::size_t field, const std::int64_t* shape);
   void end_sample(const plugin::SetInfo& set);
   void append_gathered(const plugin::SetInfo& set, Slot& slot);
 
   link::Post* post_;
+  link::Seat* seat_;
   const link::Board* board_;
   const link::Handover* handover_;
   bool skips_;
@@ -51,6 +55,7 @@ class BatchMaker {
   std::optional<std::uint32_t> verdicts_seen_;
   std::deque<plugin::Dataset> datasets_;
   std::vector<std::uint64_t> random_keys_;
+  std::vector<std::optional<link::SampleId>> known_good_;  // by set
   std::vector<Gathered> gathered_;
 };
 

@@ -7,7 +7,8 @@ Feed::Feed(const Plan& plan, plugin::Services& services)
       board_(&services.child->board()),
       post_(services.post),
       ring_(Ring::inherited(plan.ring)),
-      quarantine_(plan, *services.child) {
+      quarantine_(plan, *services.child),
+      known_good_(plan.sets.size()) {
   if (plan.settings.workers == 0) {
     own_maker_.emplace(plan, services, ring_);
   }
@@ -48,6 +49,8 @@ void Feed::place_order(const Work& work, std::uint64_t ticket) {
   slot.header().set = work.set;
   slot.header().pass = work.pass;
   slot.header().rows = work.rows;
+  slot.header().known_good = known_good_[work.set].value_or(link::SampleId());
+  slot.header().has_known_good = known_good_[work.set].has_value();
   plan_->schedule.fill_indices(work, slot.indices());
   quarantine_.mark(work.set, slot.indices());
   ring_.order(ticket % ring_.size(), ticket);
@@ -82,8 +85,13 @@ const BatchView* Feed::take(const Work& work) {
     ++unannounced_;
     view = fetch(work);
   }
-  if (view != nullptr) {
-    quarantine_.admit(work, view->skipped());
+  // A signal to every process may be why they failed.
+  if (view == nullptr || (board_->stop_signal != 0 && !view->skipped().empty())) {
+    return nullptr;
+  }
+  quarantine_.admit(work, view->skipped());
+  if (!view->indices().empty()) {
+    known_good_[work.set] = {work.set, view->indices().back(), work.pass};
   }
   return view;
 }

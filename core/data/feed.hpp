@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "data/batch_maker.hpp"
 #include "data/batch_view.hpp"
@@ -48,6 +49,7 @@ class Feed {
   Quarantine quarantine_;
   std::optional<BatchMaker> own_maker_;
   BatchView view_;
+  std::vector<std::optional<link::SampleId>> known_good_;  // by set
   Cursor ahead_;
   std::uint64_t ordered_ = 0;
   std::uint64_t released_ = 0;

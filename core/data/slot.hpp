@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "link/sample_id.hpp"
 #include "os/memory.hpp"
 #include "plugin/shapes.hpp"
 
@@ -26,6 +27,8 @@ struct SlotHeader {
   std::uint64_t set;
   std::uint64_t pass;
   std::uint64_t rows;
+  link::SampleId known_good;  // one of this set that has been read, if has_known_good
+  bool has_known_good;
   // The answer, from a loader.
   std::uint64_t used_bytes;
   // Packed, from here to used_bytes; 0 if all went well. Either a failure's message, or {"skipped":

@@ -40,7 +40,7 @@ Value examine(const Value& subject, link::Seat* seat) {
     }
     if (thread.addresses.empty() && !trace_from_outside(thread, symbols)) {
       if (seat != nullptr && seat->answers_traces) {
-        trace_from_inside(pid, thread, seat->asked);
+        trace_from_inside(pid, thread, seat->asked, subject["is_doomed"].boolean());
       } else {
         thread.note = "no stack: ptrace is not allowed";
       }

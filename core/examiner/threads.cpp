@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <csignal>
 
@@ -23,6 +26,7 @@ Thread read_thread(const os::Path& folder, pid_t id) {
   // "S (sleeping)"
   std::string_view state = text_after(status, "State:");
   const bool can_run = state.starts_with('R') || state.starts_with('S');
+  const bool is_running = state.starts_with('R');
   const bool in_kernel = state.starts_with('D');
   state = state.size() > 4 ? state.substr(3, state.size() - 4) : "gone";
 
@@ -31,11 +35,30 @@ Thread read_thread(const os::Path& folder, pid_t id) {
   std::from_chars(mask.data(), mask.data() + mask.size(), blocked, 16);
   Thread thread{id, std::string(text_after(status, "Name:")), std::string(state), can_run,
                 ((blocked >> static_cast<unsigned>(os::trace_signal() - 1)) & 1U) != 0};
-  if (const std::string place = os::try_read_file(folder / "wchan").value_or("0");
-      in_kernel && place != "0") {
+  const std::string place = os::try_read_file(folder / "wchan").value_or("0");
+  if (in_kernel && place != "0") {
     thread.state += " in the kernel's " + place;
   }
+  thread.shrugs_off_signals = is_running || place.find("futex") != std::string::npos ||
+                              place.find("pipe_") != std::string::npos || place == "do_wait";
   return thread;
+}
+
+// Being stopped makes a few calls fail with EINTR, such as epoll_wait and a read from a socket that
+// has a time-out. This has the kernel make the call again instead.
+void undo_interruption([[maybe_unused]] pid_t thread) {
+#if defined(__x86_64__)
+  constexpr long long restart_unless_handled = -514;  // ERESTARTNOHAND, which no header exports
+  user_regs_struct registers{};
+  if (::ptrace(PTRACE_GETREGS, thread, nullptr, &registers) != 0) {
+    return;
+  }
+  const auto call = static_cast<long long>(registers.orig_rax);
+  if (call >= 0 && call != SYS_close && static_cast<long long>(registers.rax) == -EINTR) {
+    registers.rax = static_cast<unsigned long long>(restart_unless_handled);
+    ::ptrace(PTRACE_SETREGS, thread, nullptr, &registers);
+  }
+#endif
 }
 
 }  // namespace
@@ -67,6 +90,7 @@ bool trace_from_outside(Thread& thread, const Symbols& symbols) {
     os::sleep_seconds(0.0001);
   }
   if (WIFSTOPPED(status)) {
+    undo_interruption(thread.id);
     thread.addresses = symbols.unwind(thread.id);
     // It may have stopped to take a signal instead, which it must still get.
     const long signal = static_cast<unsigned>(status) >> 16U == 0 ? WSTOPSIG(status) : 0;
@@ -75,7 +99,11 @@ bool trace_from_outside(Thread& thread, const Symbols& symbols) {
   return true;
 }
 
-void trace_from_inside(pid_t pid, Thread& thread, link::Trace& trace) {
+void trace_from_inside(pid_t pid, Thread& thread, link::Trace& trace, bool is_doomed) {
+  if (thread.can_run && !thread.shrugs_off_signals && !is_doomed) {
+    thread.note = "no stack: ptrace is not allowed, and a signal could make its system call fail";
+    return;
+  }
   if (!thread.can_run || thread.blocks_trace_signal) {
     thread.note = fmt::format("no stack: ptrace is not allowed, and it {}",
                               thread.can_run ? "blocks signals" : "cannot answer a signal");

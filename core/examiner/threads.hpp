@@ -18,6 +18,7 @@ struct Thread {
   std::string state;
   bool can_run = false;
   bool blocks_trace_signal = false;
+  bool shrugs_off_signals = false;  // it is in no call that one would cut short
   std::string note{};
   // Each within its instruction: a return address may be the start of another function.
   std::vector<std::uintptr_t> addresses{};
@@ -29,7 +30,7 @@ std::vector<Thread> threads_of(pid_t pid);
 bool trace_from_outside(Thread& thread, const Symbols& symbols);
 
 // By a signal, which a stopped or stuck thread never answers.
-void trace_from_inside(pid_t pid, Thread& thread, link::Trace& trace);
+void trace_from_inside(pid_t pid, Thread& thread, link::Trace& trace, bool is_doomed);
 
 void copy_trace(const link::Trace& trace, Thread& thread);
 

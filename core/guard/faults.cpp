@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "guard/registry.hpp"
 #include "guard/state.hpp"
@@ -14,10 +16,11 @@ namespace stoker::guard {
 namespace {
 
 // A handler that returns without mending anything meets the same fault for ever.
-constexpr unsigned most_repeats = 100;
+constexpr unsigned most_repeats = 1000;
 
 struct ThreadFaults {
   mcontext_t registers;  // at the last fault
+  std::uint64_t progress;
   unsigned repeats;
   bool all_declined;
   // While a foreign handler runs. A longjmp leaves them set.
@@ -41,7 +44,9 @@ __attribute__((tls_model("initial-exec"))) thread_local ThreadFaults faults;
 
 void count_repeats(const ucontext_t& context) {
   const bool same = std::memcmp(&faults.registers, &context.uc_mcontext, sizeof(mcontext_t)) == 0;
-  faults.repeats = same ? faults.repeats + 1 : 0;
+  const std::uint64_t progress = state.core.progress();
+  const bool is_stuck = std::exchange(faults.progress, progress) == progress && same;
+  faults.repeats = is_stuck ? faults.repeats + 1 : 0;
   faults.all_declined = same && faults.all_declined;
   faults.registers = context.uc_mcontext;
 }
@@ -100,9 +105,12 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   }
   const int saved = errno;
   auto& interrupted = *static_cast<ucontext_t*>(context);
+  if (!is_armed_here()) {
+    crash(signal, *info, interrupted);
+  }
   count_repeats(interrupted);
   const bool hopeless = from_instruction && (faults.all_declined || faults.repeats >= most_repeats);
-  if (hopeless || !is_armed_here() || !offer(signal, info, interrupted)) {
+  if (hopeless || !offer(signal, info, interrupted)) {
     crash(signal, *info, interrupted);
   }
   errno = saved;

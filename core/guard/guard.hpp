@@ -31,6 +31,8 @@ struct Core {
   // No foreign handler has recovered. The signal's default action follows.
   void (*on_crash)(const siginfo_t& info, const ucontext_t& context);
   void (*on_notice)(const Notice& notice);
+  // A count that changes while the program gets on.
+  std::uint64_t (*progress)();
   void (*in_forked_child)();
 };
 

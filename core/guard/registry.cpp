@@ -1,6 +1,7 @@
 #include "guard/registry.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -57,11 +58,27 @@ const char* file_name(const char* path) {
   return slash != nullptr ? slash + 1 : path;
 }
 
+const char* path_at(const void* address) {
+#if __GLIBC_PREREQ(2, 35)
+  // Unlike dladdr, it doesn't wait for a thread that is loading a library.
+  dl_find_object found{};
+  const char* path = ::_dl_find_object(const_cast<void*>(address), &found) == 0
+                         ? found.dlfo_link_map->l_name
+                         : nullptr;
+#else
+  Dl_info found{};
+  const char* path = ::dladdr(address, &found) != 0 ? found.dli_fname : nullptr;
+#endif
+  if (path == nullptr) {
+    return "code without a file";
+  }
+  return *path != '\0' ? path : "the program itself";
+}
+
 }  // namespace
 
 const char* library_at(const void* address) {
-  Dl_info found{};
-  const char* path = ::dladdr(address, &found) != 0 ? found.dli_fname : "code without a file";
+  const char* path = path_at(address);
   constexpr std::size_t longest = sizeof(Library::path) - 1;
   path += std::strlen(path) - std::min(std::strlen(path), longest);
 

@@ -81,6 +81,10 @@ struct Seat {
   Post relay;
   Post saver;
 
+  std::atomic<pid_t> relay_thread;
+  // Its error is the fault of the sample that it read last.
+  std::atomic<bool> blames_sample;
+
   std::atomic<bool> answers_traces;
   Trace asked;
 

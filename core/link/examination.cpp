@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "link/launch.hpp"
@@ -32,6 +34,7 @@ Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard
   for (const Subject& subject : subjects) {
     list.push(Value::table({{"label", subject.label},
                             {"pid", subject.pid},
+                            {"is_doomed", subject.is_doomed},
                             {"seat", subject.seat ? Value(*subject.seat) : Value()}}));
   }
   const os::Fd job = share_job(list);
@@ -74,7 +77,14 @@ std::string crash_stack_text(const Value& findings) {
   for (const Value& process : findings.items()) {
     for (const Value& thread : process["threads"].items()) {
       if (thread.has("crashed")) {
-        return frames_text(thread, 12);
+        const std::vector<Value>& frames = thread["frames"].items();
+        const auto boundary = std::ranges::find_if(frames, [](const Value& frame) {
+          return frame.text().find("stoker::detail::") != std::string::npos;
+        });
+        // With inlining, the plugin's own code may be in that frame.
+        return frames_text(
+            thread,
+            std::min<std::size_t>(static_cast<std::size_t>(boundary - frames.begin()) + 1, 12));
       }
     }
   }

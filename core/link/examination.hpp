@@ -21,6 +21,7 @@ struct Subject {
   std::string label;  // "loader 0"
   pid_t pid = 0;
   std::optional<std::size_t> seat{};
+  bool is_doomed = false;  // so it may be disturbed
 };
 
 class Examination {
@@ -40,7 +41,8 @@ class Examination {
 
 std::string stacks_text(const Value& findings);
 
-// The innermost frames of the thread that crashed, each on a line; "" if none did.
+// The innermost frames of the thread that crashed, down to the plugin's boundary, each on a line;
+// "" if none did.
 std::string crash_stack_text(const Value& findings);
 
 }  // namespace stoker::link

@@ -27,7 +27,7 @@ struct Guarded {
   std::array<Pending, 256> notices{};
   std::atomic<std::uint32_t> noticed = 0;
   os::FutexWord logged = 0;
-  std::atomic<pid_t> logging_thread = 0;
+
 } guarded;
 
 void pass_request_on(int signal) {
@@ -90,12 +90,14 @@ void post_notice(const guard::Notice& notice) {
   guarded.child->board().announce();
   // A library whose fork is denied may well end the process next.
   constexpr timespec moment{0, 50'000'000};
-  for (int waits = 0; waits < 20 && guarded.logging_thread != ::gettid(); ++waits) {
+  for (int waits = 0; waits < 20 && guarded.seat->relay_thread != ::gettid(); ++waits) {
     if (const std::uint32_t logged = guarded.logged; logged <= number) {
       os::futex_wait(guarded.logged, logged, &moment);
     }
   }
 }
+
+std::uint64_t main_progress() { return guarded.seat->main.progress(); }
 
 void leave_the_run() {
   guarded.forked = true;
@@ -131,7 +133,8 @@ void arm_guard(link::Child& child) {
   // Its first call loads the unwinder, which a signal handler could not.
   void* unused = nullptr;
   ::backtrace(&unused, 1);
-  guard::arm({pass_request_on, answer_trace, hold_for_examination, post_notice, leave_the_run},
+  guard::arm({pass_request_on, answer_trace, hold_for_examination, post_notice, main_progress,
+              leave_the_run},
              os::request_signals(), os::trace_signal());
   guarded.seat->answers_traces = true;
   sigset_t none;
@@ -148,7 +151,6 @@ void set_fork_policy(const std::string& word) {
 }
 
 void log_guard_notices() {
-  guarded.logging_thread = ::gettid();
   while (guarded.logged < guarded.notices.size() && guarded.notices[guarded.logged].filled) {
     Value record = notice_record(guarded.notices[guarded.logged].notice);
     record.set("once", true);

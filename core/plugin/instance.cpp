@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "guard/guard.hpp"
+#include "os/signals.hpp"
 #include "os/spawn.hpp"
 #include "plugin/guarding.hpp"
 #include "plugin/relay.hpp"
@@ -29,6 +30,9 @@ pid_t spawn_helper(const stoker_command& command) {
   os::Launch launch{.program = *command.arguments,
                     .fds = {command.input, command.output < 0 ? STDOUT_FILENO : command.output,
                             command.errors < 0 ? STDERR_FILENO : command.errors}};
+  if (command.takes_signals == 0) {
+    launch.blocked_signals = os::request_signals();
+  }
   for (const char* const* word = command.arguments; *word != nullptr; ++word) {
     launch.arguments.emplace_back(*word);
   }

@@ -1,6 +1,7 @@
 #include "plugin/relay.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -54,6 +55,7 @@ void Relay::remove(Instance& instance) {
 
 void Relay::serve() {
   on_relay_thread = true;
+  child_->seat().relay_thread = ::gettid();
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);

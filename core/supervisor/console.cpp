@@ -76,8 +76,9 @@ bool Console::show(const Value& record) {
     const std::string& level = record["level"].text();
     line = fmt::format("stoker: {}{}", level == "info" ? "" : level + ": ", record["text"].text());
   } else if (type == "incident") {
+    const std::string& stack = record["stack"].text();
     line = fmt::format("stoker: warning: {}; {}\n{}", record["verdict"].text(),
-                       record["consequence"].text(), record["stack"].text());
+                       record["consequence"].text(), shown_once_.insert(stack).second ? stack : "");
     line.pop_back();
   } else if (type == "skipped") {
     line = fmt::format("stoker: warning: {}; it is skipped from now on", record["reason"].text());

@@ -95,8 +95,12 @@ void Group::kill(const Member& member) {
 void Group::kill_helpers_of(const Member& member) { ::kill(-member.process.pid, SIGKILL); }
 
 std::string Group::activity(const link::Post& post) const {
+  return std::string(link::phase_name(post.phase())) + whereabouts(post);
+}
+
+std::string Group::whereabouts(const link::Post& post) const {
   const link::Phase phase = post.phase();
-  std::string text(link::phase_name(phase));
+  std::string text;
   const config::PluginUse* use = assignment_->settings.use(post.plugin());
   const link::SampleId sample = post.sample();
   if (phase == link::Phase::reading && use != nullptr && sample.set < assignment_->sources.size()) {

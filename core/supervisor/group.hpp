@@ -44,6 +44,9 @@ class Group {
   // "reading sample 7 of /data/x in data.train (plugin idx)"
   std::string activity(const link::Post& post) const;
 
+  // The same without the phase; it starts with a space.
+  std::string whereabouts(const link::Post& post) const;
+
  private:
   void start(Member& member, bool restarted, double now);
 

@@ -23,7 +23,7 @@ std::vector<link::Subject> Inquiries::subjects_of(const Inquiry& inquiry,
   for (const pid_t pid : inquiry.pids) {
     if (const auto found = std::ranges::find(subjects, pid, &link::Subject::pid);
         found != subjects.end()) {
-      chosen.push_back(*found);
+      chosen.emplace_back(*found).is_doomed = pid == inquiry.pids.front();
     }
   }
   return chosen;

@@ -13,7 +13,7 @@ namespace stoker::supervisor {
 class Inquiries {
  public:
   struct Inquiry {
-    // Empty for every process, the keeper and the supervisor too.
+    // The first is about to be ended. Empty for every process, the keeper and the supervisor too.
     std::vector<pid_t> pids;
     double most_seconds;
     // Gets what was found in time, which may be nothing.

@@ -74,8 +74,7 @@ Decision Lifecycle::on_trouble(const Trouble& trouble, double now) {
   condemned_.insert({trouble.sample->set, trouble.sample->index, 0});
   if (skips && condemned_.size() > limits_.max_skipped_samples) {
     return give_up(trouble,
-                   fmt::format("giving up, since more than data.max_skipped_samples = {} have "
-                               "crashed or hung",
+                   fmt::format("giving up, since more than data.max_skipped_samples = {} are bad",
                                limits_.max_skipped_samples),
                    now);
   }

@@ -29,7 +29,7 @@ std::string_view state_name(Outcome::State state);
 struct Trouble {
   Failure failure;
   std::optional<unsigned> loader{};  // nothing for the rank
-  // The one on which it crashed or hung. A kill or a freeze from outside is no sample's fault.
+  // The one on which it broke down. A kill or a freeze from outside is no sample's fault.
   std::optional<link::SampleId> sample{};
   bool reported = false;
   bool was_starting = false;

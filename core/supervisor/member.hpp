@@ -26,10 +26,10 @@ struct Assignment {
 
 // What is known of something that went wrong.
 struct Incident {
-  std::string kind;       // "crash", "hang", "kill", "memory", "exit" or "error"
-  Trouble trouble;        // whose text is the verdict
-  std::string summary{};  // of the verdict, without what differs from one time to the next
-  std::string scene{};    // what every process was doing
+  std::string kind;            // "crash", "hang", "kill", "memory", "exit" or "error"
+  Trouble trouble;             // whose text is the verdict
+  std::string sample_fault{};  // why its sample can't be read, if it has one
+  std::string scene{};         // what every process was doing
   Value stacks{};
 };
 

@@ -34,16 +34,21 @@ std::string report_text(const Incident& incident, const std::string& consequence
       output += member.who() + "\n" + last_lines(member.last_output);
     }
   }
-  const std::string stacks = link::stacks_text(incident.stacks);
+  std::string stacks = link::stacks_text(incident.stacks);
+  if (stacks.empty()) {
+    stacks = "None could be taken before the process ended.\n";
+    stacks += incident.kind == "crash" ? "That happens when a thread that a plugin has started "
+                                         "overflows its stack, or has blocked the signal.\n"
+                                       : "";
+  }
   return printable(fmt::format(
       "{}.\n\n"
       "Consequence: {}\nStep:        {}\nTime:        {}\nHost:        {}\nStoker:      {}\n\n"
       "== Processes\n{}\n== Stacks\n{}\n"
       "== Memory (resident, without mapped files) and open files\n{}\n== Last output\n{}",
       incident.trouble.failure.what(), consequence, group.board().step.load(),
-      os::local_time("%Y-%m-%d %H:%M:%S %z"), os::host_name(), version(), incident.scene,
-      stacks.empty() ? "None could be taken before the process ended.\n" : stacks, trends,
-      output.empty() ? "None.\n" : output));
+      os::local_time("%Y-%m-%d %H:%M:%S %z"), os::host_name(), version(), incident.scene, stacks,
+      trends, output.empty() ? "None.\n" : output));
 }
 
 }  // namespace stoker::supervisor

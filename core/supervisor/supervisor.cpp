@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdint>
 #include <limits>
 
@@ -192,7 +193,7 @@ void Supervisor::handle_incident(Member& member, const Incident& incident) {
   }
   const Decision decision = lifecycle_.on_trouble(incident.trouble, clock_.now());
   if (decision.condemns) {
-    link::append_verdict(verdicts_, *incident.trouble.sample, incident.summary);
+    link::append_verdict(verdicts_, *incident.trouble.sample, incident.sample_fault);
     ++group_->board().verdicts;
   }
   investigator_->report(member, incident, decision.consequence);
@@ -333,6 +334,11 @@ void Supervisor::publish_status() {
 void Supervisor::decide(const Decision& decision) {
   if (decision.action == Decision::Action::ask_to_stop) {
     group_->board().request_stop(lifecycle_.stop_signal());
+    // A frozen rank can still save.
+    if (const Member& rank = group_->rank();
+        rank.alive && rank.stopped_by != 0 && rank.seat->crash_signal == 0) {
+      ::kill(rank.process.pid, SIGCONT);
+    }
   } else {
     pending_ = std::max(pending_, decision.action);
   }

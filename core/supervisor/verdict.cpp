@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "base/units.hpp"
@@ -19,10 +21,11 @@ Incident incident_of(const Group& group, const Member& member, std::string kind,
            .batches = group.board().batches}};
 }
 
-void blame_sample(Incident& incident, const link::Post& post, std::string summary) {
+void blame_sample(Incident& incident, const Group& group, const link::Post& post,
+                  const std::string& why) {
   if (post.phase() == link::Phase::reading && post.plugin() != 0) {
     incident.trouble.sample = post.sample();
-    incident.summary = std::move(summary);
+    incident.sample_fault = fmt::format("cannot read{}: {}", group.whereabouts(post), why);
   }
 }
 
@@ -60,7 +63,7 @@ Incident hang_of(const Group& group, const Member& member, const link::Post& pos
                  const std::string& deadline) {
   Incident incident = incident_of(group, member, "hang", stall_text(group, member, post, deadline));
   if (member.stopped_by == 0) {
-    blame_sample(incident, post, "it hangs for " + deadline);
+    blame_sample(incident, group, post, "it hangs for " + deadline);
   }
   return incident;
 }
@@ -74,30 +77,34 @@ Incident deadlock_of(const Group& group, const std::string& deadline) {
 
 Incident crash_of(const Group& group, const Member& member, double now) {
   const std::string signal = os::signal_name(member.seat->crash_signal);
-  const bool in_main_thread = member.seat->crash.thread == member.process.pid;
+  const link::Seat& seat = *member.seat;
+  const bool in_relay = seat.crash.thread == seat.relay_thread;
+  const link::Post& post = in_relay ? seat.relay : seat.main;
   const std::string how =
-      fmt::format("crashed with {}{}", signal, in_main_thread ? "" : " in another thread");
+      fmt::format("crashed with {}{}", signal,
+                  in_relay || seat.crash.thread == member.process.pid ? "" : " in another thread");
   Incident incident =
-      incident_of(group, member, "crash", ending_text(group, member, member.seat->main, how, now));
-  blame_sample(incident, member.seat->main, "it crashes with " + signal);
+      incident_of(group, member, "crash", ending_text(group, member, post, how, now));
+  blame_sample(incident, group, post, "it crashes with " + signal);
   return incident;
 }
 
 Incident death_of(const Group& group, const Member& member, const os::Exit& exit, bool for_memory,
                   double now) {
-  const link::Post& post = member.seat->main;
+  const link::Post& post = busiest_post(member);
   if (for_memory) {
     const std::string how =
         fmt::format("ran out of memory, at a peak of {}, and was killed by the kernel",
                     rough_size(exit.peak_bytes));
     return incident_of(group, member, "memory", ending_text(group, member, post, how, now));
   }
-  if (exit.signal == SIGKILL) {
+  constexpr std::array own_doing{0, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+  if (std::ranges::count(own_doing, exit.signal) == 0) {
     return incident_of(group, member, "kill", ending_text(group, member, post, exit.text(), now));
   }
   Incident incident = incident_of(group, member, exit.signal != 0 ? "crash" : "exit",
                                   ending_text(group, member, post, exit.text(), now));
-  blame_sample(incident, post, "the process that read it " + exit.text());
+  blame_sample(incident, group, post, "the process that read it " + exit.text());
   return incident;
 }
 
@@ -108,6 +115,10 @@ Incident error_of(const Group& group, const Member& member, const Failure& failu
           ? Failure(failure.kind(), member.who() + " failed: " + failure.what())
           : failure;
   incident.trouble.reported = true;
+  if (member.seat->blames_sample) {
+    incident.trouble.sample = member.seat->main.sample();
+    incident.sample_fault = failure.what();
+  }
   return incident;
 }
 

@@ -27,6 +27,14 @@ void Watchdog::follow(Watched& watched, const Sighting& sighting, double now) {
     pace.usual_seconds = 0.9 * pace.usual_seconds.value_or(seconds) + 0.1 * seconds;
     pace.tolerated_seconds = std::max(pace.tolerated_seconds, watched.warned ? seconds : 0);
   }
+  // Work that fits between two looks at a waiting thread is never seen itself.
+  if (is_same && last.phase == sighting.phase &&
+      (last.phase == link::Phase::idle || last.phase == link::Phase::waiting_for_data)) {
+    auto& usual =
+        paces_[last.phase == link::Phase::idle ? link::Phase::reading : link::Phase::training]
+            .usual_seconds;
+    usual = usual.value_or(0);
+  }
   watched = {sighting, now};
   all_waiting_since_.reset();
 }

@@ -18,7 +18,9 @@ from harness import BUILD, LEARNING, Stoker, wait_until
 HANG_SECONDS = 1
 SETTINGS = [
     "train.epochs=3000",
-    "data.workers=2",
+    "data={workers=2, on_error='skip'}",
+    "data.train={plugin='scripted_data', samples=36, features=6, fault='crash', also_at=[20]}",
+    "model.outputs=3",
     "checkpoint={every_steps=200, best={metric='valid/loss'}}",
     f"runtime={{hang_timeout='{HANG_SECONDS}s', on_usr1='save', on_usr2='stacks'}}",
 ]
@@ -33,6 +35,26 @@ WEIGHTS = {
     "SIGINT": 4,
     "SIGHUP": 4,
 }
+
+
+def excusable_exits(struck):
+    """What one start may end with, after these faults."""
+    stops = {
+        signal.Signals[fault] for fault, _ in struck if fault in ("SIGTERM", "SIGINT", "SIGHUP")
+    }
+    losses = [name for fault, name in struck if fault in ("SIGKILL", "long freeze")]
+    exits = {0} | {128 + number for number in stops}
+    # Before the keeper is ready, a signal does what it does to any program.
+    keepers = [
+        fault for fault, name in struck if name in ("env", "stoker") and fault.startswith("SIG")
+    ]
+    exits |= {-signal.Signals[fault] for fault in keepers}
+    if {"stoker-probe", "exe"} & set(losses):
+        exits |= {1, 2}
+    gives_up = len(losses) > 3 or (stops and "stoker-rank" in losses)
+    if gives_up or ("SIGKILL", "stoker-super") in struck or keepers.count("SIGINT") > 1:
+        exits.add(1)
+    return exits
 
 
 class Soak:
@@ -74,7 +96,7 @@ class Soak:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        before = self.faults.total()
+        before = self.faults.copy()
         while self.faults.total() < most_faults:
             time.sleep(self.draw.expovariate(1 / 0.03))
             if process.poll() is not None:
@@ -84,7 +106,10 @@ class Soak:
             lambda: process.poll() is not None or process.send_signal(signal.SIGCONT), "it ends"
         )
         wait_until(lambda: not self.stoker.survivors(), "nothing is left")
-        assert process.returncode == 0 or self.faults.total() > before, "it failed by itself"
+        struck = list((self.faults - before).elements())
+        assert process.returncode in excusable_exits(struck), (
+            f"{name}: {process.returncode} after {struck}"
+        )
         self.exits[process.returncode] += 1
         return process.returncode
 

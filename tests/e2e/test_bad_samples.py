@@ -55,7 +55,7 @@ def test_a_bad_sample_that_was_only_prefetched_does_no_harm(stoker):
 
 
 @pytest.mark.parametrize("workers", [0, 3])
-@pytest.mark.parametrize("fault", ["error", "crash", "hang"])
+@pytest.mark.parametrize("fault", ["error", "crash", "hang", "break"])
 def test_skipping_leaves_holes_and_shifts_nothing(stoker, fault, workers):
     common = ["data.train.ragged=true", f"data.workers={workers}"]
     run = stoker.train(SCRIPTED, *SKIP, *bad(fault, 2, 7), *common, "hooks.spy.batches=holed")
@@ -69,11 +69,18 @@ def test_skipping_leaves_holes_and_shifts_nothing(stoker, fault, workers):
 
 
 def test_a_sample_is_tried_twice_and_then_never_again(stoker):
-    stoker.train(SCRIPTED, *SKIP, *bad("error", 4), "data.train.reads=reads", "data.workers=0")
+    stoker.train(
+        SCRIPTED,
+        *SKIP,
+        *bad("error", 4),
+        "data.train.reads=reads",
+        "data.workers=0",
+        "data.shuffle=false",
+    )
     assert [line for line in stoker.lines("reads") if line.endswith(" 4")] == ["data.train 0 4"] * 2
 
 
-@pytest.mark.parametrize("fault", ["error", "crash"])
+@pytest.mark.parametrize("fault", ["error", "crash", "break"])
 def test_a_sample_that_fails_once_is_not_skipped(stoker, fault):
     run = stoker.train(ON_MLP, *SKIP, *bad(fault, 4), "data.train.once=struck")
     assert run.events("skipped") == []
@@ -91,6 +98,20 @@ def test_the_weights_depend_neither_on_prefetching_nor_on_stops(stoker, fault):
         pass
     assert run.outcome() == wanted
     assert run.status()["result"]["skipped"] == {"train": [4]}
+
+
+def test_an_outage_quarantines_nothing(stoker):
+    overrides = [*SKIP, "data.train.outage=down", "data.prefetch=1", "runtime.max_restarts=1"]
+    process = stoker.start_training(
+        ON_MLP, *overrides, "hooks.spy.gate_steps=[2]", "runtime.hang_timeout=1m"
+    )
+    stoker.reach("gate-2")
+    stoker.write("down", "")
+    stoker.open("gate-2")
+    assert "the fault is not the data's" in stoker.finish(process, 1).stderr
+    (stoker.folder / "down").unlink()
+    stoker("resume", "run")
+    assert stoker.run().outcome() == stoker.undisturbed(ON_MLP)
 
 
 def test_an_evaluation_counts_only_what_it_read(stoker):

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import tomllib
 
-from harness import LEARNING, PATIENCE_SECONDS, SCRIPTED, wait_until
+import pytest
+
+from harness import BUILD, LEARNING, PATIENCE_SECONDS, SCRIPTED, process_state, wait_until
 
 
 def test_stop_waits_until_the_run_has_saved(stoker):
@@ -39,6 +41,18 @@ def test_stacks_shows_every_process_and_disturbs_none(stoker):
     assert "warning" not in stoker.finish(process).stderr
     assert run.leftovers() == []
     assert run.outcome() == stoker.undisturbed(LEARNING)
+
+
+@pytest.mark.parametrize("prefix", [[], [BUILD / "tests/without_ptrace"]])
+def test_stacks_do_not_interrupt_a_read_from_a_socket(stoker, prefix):
+    process = stoker.start_training(LEARNING, "hooks.rogue_a.tricks=['socket']", prefix=prefix)
+    stoker.reach("server")
+    (rank,) = wait_until(lambda: stoker.run().pids("rank"), "the rank is known")
+    wait_until(lambda: process_state(rank) == "S", "it waits")
+    stacks = stoker("stacks", "run").stdout
+    assert ("could make its system call fail" if prefix else "wait_on_a_socket") in stacks
+    stoker.open("server")
+    stoker.finish(process)
 
 
 def test_a_request_that_an_earlier_start_left_is_dropped(stoker):

@@ -90,6 +90,13 @@ def test_a_fault_handler_may_recover_beside_a_crash_reporter(stoker, how, call, 
     assert run.reports() == []
 
 
+def test_the_same_fault_may_be_mended_at_every_step(stoker):
+    run = stoker.train(
+        LEARNING, "hooks.rogue_a={faults='mend', tricks=['barrier']}", "train.epochs=300"
+    )
+    assert (len(stoker.lines("calls")), run.reports()) == (1500, [])
+
+
 def test_a_handler_that_passes_a_fault_on_stays_installed(stoker):
     run = stoker.train(
         LEARNING, *rogues("report", "mend", "faults"), "hooks.rogue_b.tricks=['touch_in_libc']"
@@ -173,11 +180,14 @@ def test_hundreds_of_workers_start_beside_locks_blas_and_a_blocking_at_fork_hand
         *overrides, config=ROGUE_DATA, stderr=(stoker.folder / "stderr").open("w")
     )
     killed = set()
-    while len(killed) < 200:
-        processes = run.status()["processes"]
-        for pid in {each["pid"] for each in processes if each["role"] == "loader"} - killed:
+
+    def has_killed_enough():
+        for pid in set(run.pids("loader")) - killed:
             os.kill(pid, signal.SIGKILL)
             killed.add(pid)
+        return len(killed) >= 200
+
+    wait_until(has_killed_enough, "200 loaders have started")
     stoker.open("gate-7")
     stoker.finish(process)
     assert "rank polite_a helper exited 0" in stoker.lines("calls")

@@ -95,11 +95,30 @@ def test_a_signal_hook_that_hangs_is_a_hang(stoker):
 
 
 def test_a_helper_gets_its_words_as_they_are_and_nothing_of_the_run(stoker):
-    script = 'echo "$1|$GREETING"; grep SigBlk /proc/$$/status; ls /proc/$$/fd; exit 7'
+    script = 'echo "$1|$GREETING";  ls /proc/$$/fd; exit 7'
     run = stoker.train(LEARNING, f"hooks.polite_a.helper=['sh', '-c', '{script}', 'sh', '; $x']")
     output = (run.path / "logs/rank-0.log").read_text().splitlines()
-    assert output == ["; $x|a b", "SigBlk:\t" + "0" * 16, "0", "1", "2"]
+    assert output == ["; $x|a b", "0", "1", "2"]
     assert "rank polite_a helper exited 7" in stoker.lines("calls")
+
+
+def test_a_helper_outlasts_a_stop_signal_to_every_process(stoker):
+    os.mkfifo(stoker.folder / "fifo")
+    process = stoker.start_training(LEARNING, "hooks.polite_a.helper=['cat', 'fifo']")
+    with (stoker.folder / "fifo").open("w"):
+        for pid in stoker.survivors():
+            os.kill(pid, signal.SIGTERM)
+        stoker.run().wait_until_stopping()
+    stoker.finish(process, 143)
+    assert "rank polite_a helper exited 0" in stoker.lines("calls")
+
+
+def test_a_crash_in_a_signal_hook_is_blamed_on_that_hook(stoker):
+    overrides = ["hooks.polite_a.crash_on_signal=true", "runtime={on_usr1='save', max_restarts=0}"]
+    process, _ = stoker.hold_at_step_7(*overrides)
+    process.send_signal(signal.SIGUSR1)
+    verdict = "crashed with SIGSEGV while running a signal hook in hooks.polite_a"
+    assert verdict in stoker.finish(process, 1).stderr
 
 
 def test_a_helper_that_does_not_exist_is_named(stoker):

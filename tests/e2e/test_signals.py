@@ -59,14 +59,23 @@ def test_a_stop_at_any_instant_gives_one_checkpoint_and_no_report(stoker):
             stoker.open("gate-2999")
             stoker.finish(process, None)
             break
-        before = len(run.events("checkpoint"))
         stoker.finish(process, 143)
-        assert len(run.events("checkpoint")) - before <= 1
+        assert sum(each["attempt"] == stops for each in run.events("checkpoint")) <= 1
         assert run.saved_steps()[-1] == run.status()["step"]
     stoker.open("gate-2999")
     stoker("resume", "run")
     assert run.reports() == []
     assert run.outcome() == stoker.undisturbed(LEARNING, *LONG)
+
+
+def test_a_frozen_rank_is_continued_so_that_it_can_save(stoker):
+    process, run = stoker.hold_at_step_7("runtime.hang_timeout=8s")
+    os.kill(run.pids("rank")[0], signal.SIGSTOP)
+    wait_until(lambda: "stopped by SIGSTOP" in run.messages(), "it is noticed")
+    stoker.open("gate-7")
+    process.terminate()
+    stoker.finish(process, 143)
+    assert run.saved_steps() == [4, 7]
 
 
 def test_a_hang_up_is_ignored_under_nohup(stoker):

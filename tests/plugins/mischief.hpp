@@ -41,7 +41,7 @@ inline stoker::OptionList with_fault_options(stoker::OptionList options) {
       options.end(),
       {Option::text("fault", "What goes wrong.")
            .words({"none", "error", "retry", "crash", "abort", "overflow", "exit", "hang", "spin",
-                   "freeze", "bad_alloc", "nan", "label"})
+                   "freeze", "bad_alloc", "break", "nan", "label"})
            .defaults_to("none")
            .resumable(),
        Option::integer("fault_at", "On which sample or step.").defaults_to("0").resumable(),
@@ -79,6 +79,9 @@ class Fault {
 
   // Returns the kinds that the caller has to act out, else "".
   std::string strike(std::uint64_t at) const {
+    if (is_broken_) {
+      throw std::runtime_error("the decoder is gone");
+    }
     if (kind_ == "none" || std::ranges::count(places_, at) == 0 ||
         (!once_.empty() && ::access(once_.c_str(), F_OK) == 0)) {
       return "";
@@ -91,6 +94,10 @@ class Fault {
     }
     if (kind_ == "retry") {
       throw stoker::Retry("a scripted hiccup");
+    }
+    if (kind_ == "break") {
+      is_broken_ = true;
+      throw std::runtime_error("the decoder has died");
     }
     if (kind_ == "bad_alloc") {
       throw std::bad_alloc();
@@ -126,6 +133,7 @@ class Fault {
   std::string kind_;
   std::vector<std::uint64_t> places_;
   std::string once_;
+  mutable bool is_broken_ = false;
 };
 
 }  // namespace mischief

@@ -23,6 +23,7 @@ class Polite {
                 .words({"", "signal", "shutdown"})
                 .defaults_to("\"\"")
                 .resumable(),
+            Option::boolean("crash_on_signal", "").defaults_to("false"),
             Option::boolean("fail_hooks", "").defaults_to("false"),
             Option::duration("slow_setup", "Starting and saving take this long, with progress.")
                 .defaults_to("0s"),
@@ -60,6 +61,9 @@ class Polite {
 
   void on_signal(int signal) {
     note("signal " + std::to_string(signal) + (::gettid() == ::getpid() ? "" : " on a thread"));
+    if (options_.get<bool>("crash_on_signal")) {
+      mischief::write_to_nowhere();
+    }
     misbehave("signal");
   }
 

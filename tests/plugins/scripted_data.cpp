@@ -20,6 +20,7 @@ class ScriptedData {
         Option::path("builds", "Gets a line for each build of a cache entry.").resumable(),
         Option::text("say", "Printed on each read."),
         Option::integer("fault_pass", "The only pass in which the fault happens.").resumable(),
+        Option::path("outage", "While this file exists, every read fails.").resumable(),
         Option::text("token", "").secret(),
         Option::any("anything", ""),
         Option::path("files", "").table(),
@@ -58,6 +59,10 @@ class ScriptedData {
       mischief::append_line(
           options_.get<std::string>("reads"),
           table_ + " " + std::to_string(out.pass()) + " " + std::to_string(index));
+    }
+    if (options_.has("outage") &&
+        ::access(options_.get<std::string>("outage").c_str(), F_OK) == 0) {
+      throw std::runtime_error("the server is down");
     }
     if (options_.has("say")) {
       std::puts(options_.get<std::string>("say").c_str());

@@ -68,6 +68,15 @@ TEST_CASE("a stall that has ended once is not warned of again, but a longer one 
   CHECK(run.stand(run.next_step(), 60));
 }
 
+TEST_CASE("work that is too fast to be seen sets the pace too") {
+  WatchedRun run;
+  run.stand({{link::Phase::training, 1}, {link::Phase::idle, 1}}, 1);
+  run.stand({{link::Phase::training, 2}, {link::Phase::idle, 40}}, 1);
+  CHECK(run.stand({{link::Phase::waiting_for_data, 3}, {link::Phase::reading, 50}}, 100)
+            .value()
+            .seconds == 6);
+}
+
 TEST_CASE("saving has a deadline of its own") {
   const Sightings saving{{link::Phase::waiting_for_save, 1}, {link::Phase::saving, 1}};
   WatchedRun run;

@@ -1,5 +1,8 @@
 // Does what plugins must not, and what the libraries that they use do all the same.
+#include <sys/socket.h>
+
 #include <cstdint>
+#include <system_error>
 
 #include "../both_kinds.hpp"
 #include "forks.hpp"
@@ -8,22 +11,35 @@
 namespace rogue {
 namespace {
 
+// With a time-out, it is one of the calls that fail if the thread is so much as stopped.
+void wait_on_a_socket() {
+  std::array<int, 2> ends{};
+  ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+  const timeval patience{1000, 0};
+  ::setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+  const std::jthread server([&] {
+    mischief::wait_at_gate("server");
+    ::send(ends[1], "x", 1, 0);
+  });
+  if (char letter = 0; ::recv(ends[0], &letter, 1, 0) != 1) {
+    throw std::system_error(errno, std::generic_category(), "recv");
+  }
+}
+
 class Rogue {
  public:
   static stoker::OptionList options() {
     using stoker::Option;
-    return {Option::text("requests", "What it does about TERM, INT and USR1.")
-                .defaults_to("none")
-                .resumable(),
-            Option::text("faults", "What its SIGSEGV handler does.").defaults_to("none"),
-            Option::text("fork", "What a child does that it forks at step or sample 3."),
-            Option::text("tricks",
-                         "lock, blas, at_fork, vfork, touch, touch_in_libc or crash_in_thread")
-                .list()
-                .defaults_to("[]"),
-            Option::integer("leak_fds", "For each step or sample, which then takes 10 ms.")
-                .defaults_to("0"),
-            Option::size("leak_memory", "Likewise.").defaults_to("0")};
+    return {
+        Option::text("requests", "What it does about TERM, INT and USR1.")
+            .defaults_to("none")
+            .resumable(),
+        Option::text("faults", "What its SIGSEGV handler does.").defaults_to("none"),
+        Option::text("fork", "What a child does that it forks at step or sample 3."),
+        Option::text("tricks", "The words that does() is asked about.").list().defaults_to("[]"),
+        Option::integer("leak_fds", "For each step or sample, which then takes 10 ms.")
+            .defaults_to("0"),
+        Option::size("leak_memory", "Likewise.").defaults_to("0")};
   }
 
   explicit Rogue(const stoker::Context& context)
@@ -55,6 +71,12 @@ class Rogue {
     }
     if ((at == 3 || at == 4) && (does("touch") || does("touch_in_libc"))) {
       touch_guard_page(does("touch_in_libc"));
+    }
+    if (does("barrier")) {
+      touch_guard_page(false);
+    }
+    if (at == 3 && does("socket")) {
+      wait_on_a_socket();
     }
     if (at == 3 && does("crash_in_thread")) {
       std::thread(mischief::write_to_nowhere).join();

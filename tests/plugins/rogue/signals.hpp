@@ -112,8 +112,9 @@ inline void take_faults(const std::string& how) {
 }
 
 inline void touch_guard_page(bool in_libc) {
-  guard_page =
-      static_cast<char*>(::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  static void* const page = ::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  guard_page = static_cast<char*>(page);
+  ::mprotect(page, 1, PROT_NONE);
   if (in_libc) {
     std::snprintf(guard_page, 9, "%d", ::getpid());
   } else if (sigsetjmp(way_out, 0) == 0) {

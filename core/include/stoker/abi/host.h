@@ -28,6 +28,9 @@ typedef struct stoker_command {
   const char* const* environment; /* NULL, or "NAME=value" to add, NULL-terminated */
   /* Its stdin, stdout and stderr. With -1, it reads nothing, and writes where the plugin does. */
   int32_t input, output, errors;
+  /* With 0, it starts with HUP, INT, TERM, USR1 and USR2 blocked, so that a scheduler's signal to
+   * every process doesn't end it before the run has saved. */
+  int32_t takes_signals;
 } stoker_command;
 
 /* Valid until the instance is destroyed. */
@@ -44,7 +47,8 @@ typedef struct stoker_host {
   /* To the terminal and the journal. Any thread. */
   void (*log)(const struct stoker_host* self, stoker_log_level level, const char* text);
 
-  /* Says that long work is getting on, which restarts its deadline. Any thread. */
+  /* Says that long work is getting on, which restarts its deadline. Any thread, but only when work
+   * has advanced: a timer that calls it hides a hang. */
   void (*progress)(const struct stoker_host* self);
 
   /* Bytes that are built once and mapped read-only, until the process ends. What a dataset asks for
@@ -57,7 +61,7 @@ typedef struct stoker_host {
    * The run evaluates, saves and counts as completed. */
   void (*finish_early)(const struct stoker_host* self, const char* reason);
 
-  /* Starts a helper program without a fork, with default signal handling. It is an ordinary child
+  /* Starts a helper program without a fork. It is an ordinary child
    * process, for the plugin to wait for. The host kills it if it outlives this process. Any
    * thread. */
   stoker_status (*spawn)(const struct stoker_host* self, const stoker_command* command,

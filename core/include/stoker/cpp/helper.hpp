@@ -23,6 +23,7 @@ struct Command {
   int input = -1;
   int output = -1;
   int errors = -1;
+  bool takes_signals = false;
 };
 
 // Owns the process: the destructor kills one that is still running.
@@ -31,8 +32,9 @@ class Helper {
   Helper(const stoker_host* host, const Command& command) {
     const std::vector<const char*> arguments = null_terminated(command.arguments);
     const std::vector<const char*> environment = null_terminated(command.environment);
-    const stoker_command raw{sizeof(stoker_command), arguments.data(), environment.data(),
-                             command.input,          command.output,   command.errors};
+    const stoker_command raw{
+        sizeof(stoker_command), arguments.data(), environment.data(),           command.input,
+        command.output,         command.errors,   command.takes_signals ? 1 : 0};
     detail::throwing(host->spawn, host, &raw, &pid_);
   }
   Helper(Helper&& other) noexcept : pid_(other.pid_), status_(std::exchange(other.status_, -1)) {}
@@ -57,14 +59,16 @@ class Helper {
   }
 
   // Its exit status, which is 128 + N after signal N, and -1 if something else has collected it.
-  // Nothing if it is still running after that long.
+  // Nothing if it is still running after that long; time spent suspended doesn't count.
   std::optional<int> wait(double timeout_seconds) {
     using Clock = std::chrono::steady_clock;
-    const auto deadline = Clock::now() + std::chrono::duration<double>(timeout_seconds);
-    constexpr std::chrono::microseconds longest_pause(10'000);
-    for (std::chrono::microseconds pause(50); !collect() && Clock::now() < deadline;
-         pause = std::min(2 * pause, longest_pause)) {
+    using Seconds = std::chrono::duration<double>;
+    Clock::time_point before = Clock::now();
+    for (Seconds pause(50e-6); !collect() && timeout_seconds > 0;
+         pause = std::min(2 * pause, Seconds(0.01))) {
       std::this_thread::sleep_for(pause);
+      const Clock::time_point now = Clock::now();
+      timeout_seconds -= std::min(Seconds(now - std::exchange(before, now)).count(), 0.1);
     }
     return status_;
   }
