@@ -14,6 +14,7 @@ add_custom_target(product)
 
 add_subdirectory(core)
 add_subdirectory(plugins)
+add_subdirectory(trackers)
 if(STOKER_TESTS)
   enable_testing()
   add_subdirectory(tests)

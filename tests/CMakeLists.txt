@@ -18,7 +18,7 @@ target_link_libraries(core_tests PUBLIC test_support stoker_cli)
 file(GLOB plugin_tests CONFIGURE_DEPENDS include/*.cpp shipped/*.cpp)
 add_library(plugin_tests OBJECT ${plugin_tests})
 target_include_directories(plugin_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
-target_link_libraries(plugin_tests PUBLIC test_support idx_parts mlp_parts)
+target_link_libraries(plugin_tests PUBLIC test_support idx_parts mlp_parts clearml_parts)
 
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC test_support)

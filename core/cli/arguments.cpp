@@ -71,7 +71,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
   add_config_command(app, arguments, "check",
                      "Check a config and its data without training, and print it resolved",
-                     "Exits with 2, listing every problem, if the config would not run.");
+                     "Exits with 2, listing every problem, if the config would not run.")
+      .add_flag("--online", arguments.online, "Try the trackers' servers and credentials too");
 
   add_folder_command(
       app, arguments, "status", "Show a run's state, progress and processes",
@@ -94,6 +95,14 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       app, arguments, "stacks", "Print the stack of every thread of a live run",
       "The run goes on. It works from any machine that shares the folder, for the run's\n"
       "owner alone, and needs no debugger.");
+
+  add_overrides(add_folder_command(
+                    app, arguments, "sync", "Deliver what a run's trackers have not yet received",
+                    "It needs only the folder, so it works on another machine too. Overrides may "
+                    "add a tracker.\n"
+                    "Exits with 1 if something is still missing.\n"
+                    "Example: stoker sync runs/longer trackers.mlflow.uri=http://127.0.0.1:5000"),
+                arguments);
 
   CLI::App& plugins = *app.add_subcommand("plugins", "List the plugins, or show one's options")
                            ->footer(

@@ -14,6 +14,7 @@ struct Arguments {
   bool resume = false;
   bool debug = false;
   std::string debugger;
+  bool online = false;
   bool json = false;
   std::string format = "csv";
   std::vector<std::string> plugin_path;

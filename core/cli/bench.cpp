@@ -14,8 +14,9 @@ int bench_command(const Arguments& arguments, supervisor::Surroundings& surround
                               config::Purpose::data_only, Value());
   // A figure from a second attempt would hide that the first one crashed.
   prepared.assignment.settings.runtime.max_restarts = 0;
+  supervisor::Log log{&surroundings.console, &surroundings.secrets, nullptr};
   const supervisor::Ending ending =
-      supervisor::Supervisor(surroundings, prepared.assignment, nullptr, {}).run();
+      supervisor::Supervisor(surroundings, prepared.assignment, log, nullptr, {}).run();
   surroundings.pulse.begin("printing", {});
   const Value& result = ending.result;
   if (ending.outcome.state == supervisor::Outcome::State::failed) {

@@ -17,6 +17,7 @@ int run_command(const Arguments& arguments, supervisor::Surroundings& surroundin
 int resume_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int check_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int plugins_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int sync_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int bench_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 
 }  // namespace stoker::cli

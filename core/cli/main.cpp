@@ -1,5 +1,5 @@
 // One program plays every role. The user starts it as the keeper; it starts the others as
-// `stoker --role ROLE NUMBER PARENT [ARGUMENT ...]`.
+// `stoker --role ROLE NUMBER  PARENT`.
 
 #include <unistd.h>
 
@@ -15,6 +15,7 @@
 #include "plugin/relay.hpp"
 #include "probe/probe.hpp"
 #include "supervisor/keeper.hpp"
+#include "track/follower.hpp"
 #include "train/rank.hpp"
 
 namespace stoker::cli {
@@ -36,14 +37,16 @@ int as_user_command(const std::vector<std::string>& words) {
   return command != commands.end() ? command->second(arguments) : supervisor::run_keeper(words);
 }
 
-int as_supervisor(const std::vector<std::string>& words, pid_t keeper) {
+int as_supervisor(pid_t keeper) {
   const std::map<std::string, int (*)(const Arguments&, supervisor::Surroundings&)> commands{
-      {"run", run_command},
-      {"resume", resume_command},
-      {"check", check_command},
-      {"plugins", plugins_command},
-      {"bench", bench_command}};
+      {"run", run_command},         {"resume", resume_command}, {"check", check_command},
+      {"plugins", plugins_command}, {"bench", bench_command},   {"sync", sync_command}};
   supervisor::Surroundings surroundings(keeper);
+  std::vector<std::string> words;
+  const Value given = link::read_job(os::Fd::inherited(supervisor::arguments_fd));
+  for (const Value& word : given.items()) {
+    words.push_back(word.text());
+  }
   const Arguments arguments = parse_arguments(words);
   int status = usage_status;
   try {
@@ -53,15 +56,19 @@ int as_supervisor(const std::vector<std::string>& words, pid_t keeper) {
         "info", os::signal_name(interrupted.signal) + ": stopped before anything was changed"));
     status = 128 + interrupted.signal;
   } catch (const std::exception& thrown) {
-    surroundings.console.show(link::log_record("error", as_failure(thrown).what()));
+    Value error = link::log_record("error", as_failure(thrown).what());
+    surroundings.secrets.hide_in(error);
+    surroundings.console.show(error);
   }
   surroundings.console.finish();
   return status;
 }
 
 int as_child(const std::string& role, unsigned number, pid_t supervisor) {
-  const std::map<std::string, void (*)(link::Child&)> roles{
-      {"probe", probe::run_probe}, {"rank", train::run_rank}, {"loader", data::run_loader}};
+  const std::map<std::string, void (*)(link::Child&)> roles{{"probe", probe::run_probe},
+                                                            {"rank", train::run_rank},
+                                                            {"loader", data::run_loader},
+                                                            {"tracker", track::run_tracker}};
   // Never destroyed: signal handlers and plugins' threads may use it until the very end.
   static auto& child = *new link::Child(role, number, supervisor);
   try {
@@ -80,7 +87,7 @@ int play_role(const std::vector<std::string>& words) {
   }
   const auto parent = static_cast<pid_t>(parse_count(words[3]).value_or(0));
   if (words[1] == "supervisor") {
-    return as_supervisor({words.begin() + role_words, words.end()}, parent);
+    return as_supervisor(parent);
   }
   return as_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
 }

@@ -150,7 +150,7 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
   Value tables;
   for (const config::Setting& setting : config.settings()) {
     tables.slot(config::dotted(setting.table))
-        .push(setting.option.secret ? Value() : setting.value);
+        .push(setting.option.secret || setting.is_tracker() ? Value() : setting.value);
   }
   for (const auto& [table, values] : tables.entries()) {
     job.slot("checksums").set(table, checksum(to_json(values)));
@@ -164,47 +164,74 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
                {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}}));
 }
 
-}  // namespace
+// A config that the probe has held against its plugins.
+struct Checked {
+  config::Config config;
+  Value job;
+  Value plugins;
+  os::Fd cache;
+  std::vector<Value> notes;
+};
 
-Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
-                 const std::vector<std::string>& overrides, config::Purpose purpose,
-                 const Value& conditions) {
+Checked check_config(supervisor::Surroundings& surroundings, const os::Path& file,
+                     const std::vector<std::string>& overrides, config::Purpose purpose,
+                     const Value& conditions, bool online) {
   surroundings.pulse.begin("reading " + file.string(), {unconfigured_setup_seconds});
   config::Node document = config::load_document(file, overrides);
   surroundings.pulse.begin("checking the plugins", {unconfigured_setup_seconds});
   Probing probing(surroundings);
-  probe::Client& probe = probing.client();
-  PluginFinder finder(probe);
+  PluginFinder finder(probing.client());
   config::Config config = config::resolve(
       std::move(document), purpose,
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
+  config.add_secrets_to(surroundings.secrets);
   finder.add_folders_to(config);
-  settle_automatic_values(config, purpose, conditions);
+  if (purpose != config::Purpose::trackers_only) {
+    settle_automatic_values(config, purpose, conditions);
+  }
 
   Value job = Value::table({{"config", job_config(config, purpose)}});
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }
+  if (online) {
+    job.set("online", true);
+  }
   const config::RuntimeSettings runtime(job["config"]["runtime"]);
   probing.set_runtime(runtime);
-  const Value inspection = probe.inspect(job, runtime.setup_seconds);
+  const Value inspection = probing.client().inspect(job, runtime.setup_seconds);
   throw_problems_in(inspection, config);
   job.set("sets", inspection["sets"]);
   job.set("cache", inspection["cache"]);
+  return {config, job, finder.found(), probing.client().take_cache(), probing.notes()};
+}
 
+}  // namespace
+
+Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
+                       const std::vector<std::string>& overrides) {
+  return check_config(surroundings, file, overrides, config::Purpose::trackers_only, Value(), false)
+      .job;
+}
+
+Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
+                 const std::vector<std::string>& overrides, config::Purpose purpose,
+                 const Value& conditions, bool online) {
+  auto [config, job, plugins, cache, notes] =
+      check_config(surroundings, file, overrides, purpose, conditions, online);
   const data::Plan plan(job);
   require_room_for(plan);
-  add_identity(job, config, plan, finder.found());
+  add_identity(job, config, plan, plugins);
   std::vector<std::string> sources;
   for (const plugin::SetInfo& set : plan.sets) {
     sources.push_back(join(set.sources(), " and "));
   }
   surroundings.pulse.begin("printing", {});
   return {config,
-          {job, plan.settings, sources, plan.ring.slots, probe.take_cache()},
+          {job, plan.settings, sources, plan.ring.slots, std::move(cache)},
           plan.schedule.total_steps(),
-          finder.found(),
-          probing.notes()};
+          plugins,
+          notes};
 }
 
 }  // namespace stoker::cli

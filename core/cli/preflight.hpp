@@ -26,6 +26,11 @@ struct Prepared {
 // what "auto" means. Throws if the config would not run.
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
                  const std::vector<std::string>& overrides, config::Purpose purpose,
-                 const Value& conditions);
+                 const Value& conditions, bool online = false);
+
+// Checks only [trackers], so it needs neither the run's data nor its other plugins. Returns a job
+// with "config" and "libraries".
+Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
+                       const std::vector<std::string>& overrides);
 
 }  // namespace stoker::cli

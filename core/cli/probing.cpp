@@ -8,7 +8,8 @@ Probing::Probing(supervisor::Surroundings& surroundings) : surroundings_(&surrou
   surroundings.outlive_keeper(true);
   client_.emplace(
       surroundings.signals.fd(), surroundings.reaper, [this] { attend(); },
-      [this](const Value& record) {
+      [this](Value record) {
+        surroundings_->secrets.hide_in(record);
         if (surroundings_->console.show(record)) {
           notes_.push_back(record);
         }

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <random>
 
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "checkpoint/store.hpp"
+#include "cli/delivery.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/resume_rules.hpp"
@@ -62,6 +64,11 @@ Value git_commit_of(const os::Path& config) {
   const auto commit =
       os::output_of({"git", "-C", folder, "rev-parse", "--verify", "--quiet", "HEAD"}, 2);
   return commit ? Value(trim(*commit)) : Value();
+}
+
+std::string new_run_id() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
 }
 
 // What an interrupted or damaged past has left, in words.
@@ -140,6 +147,7 @@ class FolderRun {
                  .replaced_loaders = status["replaced_loaders"].count_or(0)};
     summary_ = Value::table(
         {{"format", journal::run_format},
+         {"id", before.has("id") ? before["id"] : Value(new_run_id())},
          {"name", prepared_.assignment.settings.name},
          {"state", "running"},
          {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())},
@@ -156,10 +164,14 @@ class FolderRun {
       surroundings.console.show(prepared_.notes.emplace_back(link::log_record("warning", notice)));
     }
     recorder_->record(standing_.attempt + 1,
-                      Value::table({{"type", "config"}, {"toml", prepared_.config.toml()}}));
+                      Value::table({{"type", "config"},
+                                    {"toml", prepared_.config.toml()},
+                                    {"settings", prepared_.config.shown_values()}}));
+    first_seq_ = recorder_->last_seq();
     for (const Value& note : prepared_.notes) {
       recorder_->record(standing_.attempt + 1, note);
     }
+    prepared_.assignment.job.set("folder", std::filesystem::absolute(folder_.path()).string());
     prepared_.assignment.job.set("checkpoints", folder_.checkpoints().string());
   }
 
@@ -169,12 +181,27 @@ class FolderRun {
                             counted(prepared_.total_steps, "step"), folder_.path().string(),
                             counted(settings.runtime.threads, "thread"),
                             counted(settings.workers, "loader")));
-    supervisor::Ending ending =
-        supervisor::Supervisor(*surroundings_, prepared_.assignment, &*recorder_, standing_).run();
+    supervisor::Log log{&surroundings_->console, &surroundings_->secrets, &*recorder_,
+                        standing_.attempt};
+    std::optional<supervisor::Trackers> trackers;
+    if (const Value& job = prepared_.assignment.job; !job["config"]["trackers"].entries().empty()) {
+      trackers.emplace(trackers_job(job, folder_, summary_, first_seq_), *surroundings_, log);
+    }
+    const supervisor::Ending ending =
+        supervisor::Supervisor(*surroundings_, prepared_.assignment, log,
+                               trackers ? &*trackers : nullptr, standing_)
+            .run();
     surroundings_->pulse.settle_exit_status(ending.exit_status());
     store(ending);
     if (ending.outcome.state == supervisor::Outcome::State::failed) {
       say("error", ending.outcome.reason);
+    }
+    std::string delivery;
+    if (trackers) {
+      log.recorder = nullptr;  // the journal has had its last record
+      delivery =
+          report_delivery(recorder_->hurries() ? trackers->abandon() : trackers->finish(true),
+                          folder_, {}, surroundings_->console);
     }
     surroundings_->console.finish();
     surroundings_->outlive_keeper(false);
@@ -182,7 +209,7 @@ class FolderRun {
     constexpr double printing_seconds = 10;
     surroundings_->pulse.begin("printing the result", {printing_seconds});
     try {
-      print(printable(summary_text(summary_, folder_.path())));
+      print(printable(summary_text(summary_, folder_.path()) + delivery));
     } catch (const ReaderGone&) {
       // The exit status still says how the run ended.
     } catch (const Failure& failure) {
@@ -211,10 +238,12 @@ class FolderRun {
     summary_.set("restarts", standing.restarts);
     summary_.set("replaced_loaders", standing.replaced_loaders);
     summary_.set("result", ending.result);
-    recorder_->record(
-        standing.attempt,
-        Value::table(
-            {{"type", "end"}, {"state", state}, {"reason", reason}, {"step", standing.step}}));
+    recorder_->record(standing.attempt,
+                      Value::table({{"type", "end"},
+                                    {"state", state},
+                                    {"reason", reason},
+                                    {"step", standing.step},
+                                    {"checkpoint", ending.result["checkpoint"]}}));
 
     const double patience_seconds =
         std::clamp(prepared_.assignment.settings.runtime.stop_grace_seconds, 10.0, 30.0);
@@ -235,6 +264,7 @@ class FolderRun {
   checkpoint::Store store_;
   supervisor::Standing standing_;
   Value summary_;
+  std::uint64_t first_seq_ = 0;
   std::optional<supervisor::Recorder> recorder_;
 };
 

@@ -8,6 +8,24 @@
 
 namespace stoker::config {
 
+namespace {
+
+void add_texts(const Value& value, Secrets& secrets) {
+  secrets.add(value.text_or(""));
+  for (const Value& item : value.items()) {
+    add_texts(item, secrets);
+  }
+  for (const auto& entry : value.entries()) {
+    add_texts(entry.value, secrets);
+  }
+}
+
+}  // namespace
+
+std::string Setting::credentials() const {
+  return is_tracker() ? std::string(credentials_in_url(value.text_or(""))) : "";
+}
+
 const Setting* Config::find(std::string_view key) const {
   const auto found = std::find_if(settings_.begin(), settings_.end(),
                                   [&](const Setting& setting) { return setting.key() == key; });
@@ -59,10 +77,16 @@ std::string Config::toml() const {
       text += fmt::format("\n[{}]\n", toml_key(table));
     }
     const std::string key = toml_key({setting.option.name});
-    if (!setting.option.secret) {
+    const std::string credentials = setting.credentials();
+    if (!setting.option.secret && credentials.empty()) {
       text += fmt::format("{} = {}\n", key, toml_value(setting.option.written(setting.value)));
     } else if (!setting.variable.empty()) {
       text += fmt::format("{} = \"{}\"\n", key, setting.variable);
+    } else if (!setting.option.secret) {
+      std::string url = setting.value.text();
+      url.erase(url.find("://") + 3, credentials.size() + 1);
+      text += fmt::format("{} = {}  # without its user and password\n", key,
+                          toml_value(setting.option.written(url)));
     } else {
       text += fmt::format("# {} is a secret, and is left out: give it again as an override\n", key);
     }
@@ -70,10 +94,33 @@ std::string Config::toml() const {
   return text;
 }
 
+Value Config::shown_values() const {
+  Value shown = Value::table();
+  for (const Setting& setting : settings_) {
+    if (!setting.value.is_null() && !setting.option.secret && !setting.is_tracker() &&
+        setting.key() != "plugin_path") {
+      const Value& value = setting.value;
+      const bool is_compound = value.is(Value::Type::list) || value.is(Value::Type::table);
+      shown.set(setting.key(), is_compound ? Value(toml_value(value)) : value);
+    }
+  }
+  return shown;
+}
+
+void Config::add_secrets_to(Secrets& secrets) const {
+  for (const Setting& setting : settings_) {
+    const std::string credentials = setting.credentials();
+    secrets.add(credentials.substr(credentials.find(':') + 1));
+    if (setting.option.secret) {
+      add_texts(setting.value, secrets);
+    }
+  }
+}
+
 Value Config::fixed_values() const {
   Value fixed = Value::table();
   for (const Setting& setting : settings_) {
-    if (!setting.option.resumable && !setting.option.secret) {
+    if (!setting.option.resumable && !setting.option.secret && !setting.is_tracker()) {
       fixed.set(setting.key(), toml_value(setting.option.written(setting.value)));
     }
   }

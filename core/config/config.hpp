@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "config/node.hpp"
 #include "config/option.hpp"
 
@@ -14,7 +15,11 @@ struct Setting {
   Option option;
   Value value;  // null if unset
   Origin origin;
-  std::string variable{};  // for a secret: the "${NAME}" that it was written as, if it was
+  std::string variable{};  // the "${NAME}" that it was written as, if it was
+
+  // The user and password in a tracker's URL, which count as a secret; else "".
+  std::string credentials() const;
+  bool is_tracker() const { return !table.empty() && table.front() == "trackers"; }
 
   std::string key() const { return dotted(appended(table, option.name)); }
 };
@@ -37,6 +42,9 @@ class Config {
   Value values() const;
   // Without secrets. Read again, it gives the same config.
   std::string toml() const;
+  // What trackers show as the run's hyperparameters, by dotted key.
+  Value shown_values() const;
+  void add_secrets_to(Secrets& secrets) const;
   // The values that a resume may not change, as TOML, by key.
   Value fixed_values() const;
 

@@ -260,12 +260,33 @@ Options runtime_options() {
   });
 }
 
+Options tracker_options() {
+  return resumable({
+      plugin_option(false),
+      {.name = "flush_timeout",
+       .type = duration,
+       .help = "How long the run's exit waits for it, and how long `stoker sync` keeps retrying.",
+       .fallback = "30s"},
+      {.name = "timeout",
+       .type = duration,
+       .help = "How long a server may stay silent before a request is tried again.",
+       .fallback = "30s",
+       .minimum = 1},
+      {.name = "ca_bundle",
+       .type = path,
+       .help = "The certificates to trust, in place of the system's."},
+      {.name = "proxy",
+       .type = text,
+       .help = "A proxy's URL; by default as https_proxy and http_proxy say."},
+  });
+}
+
 }  // namespace
 
 Section section_at(const KeyPath& path) {
   if (path.empty()) {
     return {.options = top_options(),
-            .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks"}};
+            .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers"}};
   }
   if (path == KeyPath{"data"}) {
     return {.options = data_options(), .tables = {"train"}, .has_named_tables = true};
@@ -291,7 +312,10 @@ Section section_at(const KeyPath& path) {
   if (path == KeyPath{"runtime"}) {
     return {.options = runtime_options()};
   }
-  if (path == KeyPath{"hooks"}) {
+  if (path.size() == 2 && path.front() == "trackers") {
+    return {.options = tracker_options(), .plugin_kind = "tracker", .removable = true};
+  }
+  if (path == KeyPath{"hooks"} || path == KeyPath{"trackers"}) {
     return {.has_named_tables = true};
   }
   if (path.size() == 2 && path.front() == "hooks") {

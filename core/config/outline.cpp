@@ -45,7 +45,8 @@ class Outliner {
     }
     const Section section = section_at(path);
     outline_.tables.push_back({path, section});
-    if (section.plugin_kind == "hook" && node.find("plugin") == nullptr) {
+    if ((section.plugin_kind == "hook" || section.plugin_kind == "tracker") &&
+        node.find("plugin") == nullptr) {
       set_text(node, "plugin", path.back());
     }
     for (const std::string& name : section.tables) {
@@ -97,9 +98,10 @@ Outline outline(Node& root, Purpose purpose, Problems& problems) {
     set_text(root, "name", escape_invalid_utf8(os::Path(root.origin.place).stem().string()));
   }
   Outline found = Outliner(root, problems).run();
-  if (purpose == Purpose::data_only) {
-    std::erase_if(found.tables, [](const Table& table) {
-      return !table.path.empty() && table.path.front() != "data" && table.path.front() != "runtime";
+  if (purpose != Purpose::training) {
+    const std::string kept = purpose == Purpose::data_only ? "data" : "trackers";
+    std::erase_if(found.tables, [&](const Table& table) {
+      return !table.path.empty() && table.path.front() != kept && table.path.front() != "runtime";
     });
   }
   return found;

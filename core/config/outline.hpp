@@ -12,7 +12,8 @@ namespace stoker::config {
 
 enum class Purpose {
   training,
-  data_only,  // everything but the top level, [data] and [runtime] is ignored
+  data_only,      // everything but the top level, [data] and [runtime] is ignored
+  trackers_only,  // likewise, with [trackers] for [data]
 };
 
 struct Table {

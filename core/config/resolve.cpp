@@ -64,7 +64,7 @@ void fill_in(Node& table, const Options& options) {
   }
 }
 
-// "${NAME}", if that is all that a secret's text is.
+// "${NAME}", if that is all that a value's text is.
 std::string variable_of(const Node& node, const Node& root) {
   const std::string text = node.scalar.text_or("");
   const std::string name =
@@ -96,7 +96,7 @@ Setting check_setting(const Node& root, const KeyPath& path, const Option& optio
   Setting setting{path, option, Value(), table.origin};
   if (const Node* node = table.find(option.name)) {
     setting.origin = node->origin;
-    setting.variable = option.secret ? variable_of(*node, root) : "";
+    setting.variable = variable_of(*node, root);
     if (const std::optional<Node> expanded = references.expand(*node)) {
       setting.value = check_value(*expanded, option, setting.key(), problems).value_or(Value());
     }

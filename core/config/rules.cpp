@@ -94,6 +94,9 @@ void check_metric(const Setting& setting, const std::string& metric,
 }  // namespace
 
 void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& problems) {
+  if (purpose == Purpose::trackers_only) {
+    return;
+  }
   require_table(root, {"data", "train"}, "synthetic", problems);
   for (const Setting& setting : config.settings()) {
     if (is_cadence(setting) && !setting.value.is_null() && !parse_cadence(setting.value.text())) {

@@ -69,8 +69,18 @@ std::optional<Cadence> parse_cadence(std::string_view text) {
   return Cadence{steps ? Cadence::Unit::steps : Cadence::Unit::epochs, count};
 }
 
+std::vector<TrackerSettings> trackers_of(const Value& values) {
+  std::vector<TrackerSettings> trackers;
+  for (const auto& [name, table] : values["trackers"].entries()) {
+    trackers.push_back({name, use_of(table, {"trackers", name}), table["flush_timeout"].real()});
+    trackers.back().use.http = {table["proxy"].text_or(""), table["ca_bundle"].text_or(""),
+                                table["timeout"].real()};
+  }
+  return trackers;
+}
+
 RuntimeSettings::RuntimeSettings(const Value& table)
-    : threads(static_cast<unsigned>(table["threads"].count())),
+    : threads(static_cast<unsigned>(table["threads"].count_or(1))),
       max_restarts(table["max_restarts"].count()),
       hang_seconds(table["hang_timeout"].real()),
       setup_seconds(table["setup_timeout"].real()),

@@ -19,13 +19,20 @@ struct Cadence {
 // "1 epoch", "2000 steps" or "end"
 std::optional<Cadence> parse_cadence(std::string_view text);
 
+struct HttpSettings {
+  std::string proxy;
+  std::string ca_bundle;
+  double timeout_seconds = 30;
+};
+
 // One table that names a plugin.
 struct PluginUse {
   std::string kind;
   std::string plugin;
   std::string table;         // "data.train"
   Value options;             // without the core's keys
-  std::uint32_t number = 0;  // from 1, among all of the config's
+  std::uint32_t number = 0;  // from 1, among the config's datasets, model and hooks
+  HttpSettings http{};
 };
 
 struct SetSettings {
@@ -35,6 +42,15 @@ struct SetSettings {
   std::optional<std::uint64_t> limit;
   Cadence every;
 };
+
+struct TrackerSettings {
+  std::string name;
+  PluginUse use;
+  double flush_seconds = 0;
+};
+
+// From Config::values().
+std::vector<TrackerSettings> trackers_of(const Value& values);
 
 struct CheckpointSettings {
   std::uint64_t every_steps = 0;

@@ -73,12 +73,6 @@ void report_unknown_keys(const Node& root, const std::vector<Table>& tables, Pro
                         dotted(appended(table.path, node.key))));
         continue;
       }
-      if (table.path.empty() && node.key == "trackers") {
-        problems.add(
-            node.origin.place,
-            "this version of Stoker has no trackers; remove [trackers], and use `stoker metrics`");
-        continue;
-      }
       problems.add(node.origin.place,
                    fmt::format("unknown key {}; {}", dotted(appended(table.path, node.key)),
                                suggestion(node.key, table, tables)));

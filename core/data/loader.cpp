@@ -15,9 +15,13 @@ void run_loader(link::Child& child) {
   post.enter(link::Phase::idle);
   try {
     while (const auto slot = ring.claim(child.number())) {
+      services.logbook.set_step(child.board().step);
       maker.fill(ring.slot(*slot));
       post.enter(link::Phase::idle);
       ring.deliver(*slot);
+      if (services.logbook.flush()) {
+        child.channel().flush();
+      }
     }
   } catch (const std::exception& thrown) {
     // Before the plugins are destroyed, which may take long, or crash.

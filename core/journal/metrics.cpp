@@ -41,7 +41,7 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
     gathered = Value();
   };
 
-  reader.start_over();
+  reader.seek(0);
   while (const auto record = reader.next()) {
     if ((*record)["type"].text() != "metrics") {
       continue;

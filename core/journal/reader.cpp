@@ -20,7 +20,7 @@ void Reader::seek(std::uint64_t offset) {
   damaged_lines_ = 0;
 }
 
-void Reader::start_over() { seek(0); }
+void Reader::read_up_to(std::uint64_t bytes) { file_bytes_ = std::min(bytes, file_.size()); }
 
 void Reader::skip_to_last(std::uint64_t bytes) {
   if (bytes >= file_bytes_) {
@@ -37,13 +37,15 @@ std::optional<std::string_view> Reader::next_line() {
   while (end == std::string::npos) {
     buffer_.erase(0, std::exchange(consumed_, 0));
     const std::size_t searched = buffer_.size();
-    if (!file_.read_more(buffer_, std::min(piece, file_bytes_ - whole_bytes_ - searched))) {
+    const std::uint64_t left = file_bytes_ - std::min(file_bytes_, whole_bytes_ + searched);
+    if (!file_.read_more(buffer_, std::min(piece, left))) {
       return std::nullopt;
     }
     end = buffer_.find('\n', searched);
   }
   const std::string_view line = std::string_view(buffer_).substr(consumed_, end - consumed_);
   consumed_ = end + 1;
+  record_offset_ = whole_bytes_;
   whole_bytes_ += line.size() + 1;
   return line;
 }

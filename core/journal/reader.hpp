@@ -20,7 +20,13 @@ class Reader {
   // of that type, without the cost of parsing the rest.
   std::optional<Value> next(std::string_view type = "");
 
-  void start_over();
+  // To the start of a line.
+  void seek(std::uint64_t offset);
+  // From now on it reads this much of the file, or all that it holds if that is less.
+  void read_up_to(std::uint64_t bytes);
+
+  // Where the record that next() has returned starts.
+  std::uint64_t record_offset() const { return record_offset_; }
 
   std::uint64_t damaged_lines() const { return damaged_lines_; }
   // The bytes up to the last newline that has been read.
@@ -32,13 +38,13 @@ class Reader {
 
  private:
   std::optional<std::string_view> next_line();
-  void seek(std::uint64_t offset);
 
   os::File file_;
   std::uint64_t file_bytes_;
   std::string buffer_;
   std::size_t consumed_ = 0;
   std::uint64_t whole_bytes_ = 0;
+  std::uint64_t record_offset_ = 0;
   std::uint64_t damaged_lines_ = 0;
 };
 

@@ -4,22 +4,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "base/json.hpp"
 #include "os/clock.hpp"
 
 namespace stoker::journal {
-namespace {
-
-struct flock whole_file_lock() {
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  lock.l_whence = SEEK_SET;
-  return lock;
-}
-
-}  // namespace
 
 RunFolder RunFolder::existing(const os::Path& path) {
   RunFolder folder(path);
@@ -68,14 +56,7 @@ void RunFolder::write_summary(const Value& summary) const {
 RunLock::RunLock(const RunFolder& folder) : file_(folder.lock(), O_RDWR | O_CREAT) {
   // The processes of a run that has just been killed take a moment to go.
   const double deadline = os::steady_seconds() + 1;
-  for (struct flock lock = whole_file_lock(); ::fcntl(fd().get(), F_OFD_SETLK, &lock) != 0;) {
-    if (errno != EAGAIN && errno != EACCES) {
-      const int code = errno;
-      throw os::system_failure(
-          fmt::format("lock {} (a run's folder needs a file system with locks)",
-                      folder.lock().string()),
-          code);
-    }
+  while (!file_.try_lock()) {
     if (os::steady_seconds() > deadline) {
       throw bad_input(in_use_text(folder));
     }
@@ -96,9 +77,7 @@ Published read_published(const RunFolder& folder) {
   if (!os::exists(folder.lock())) {
     return published;
   }
-  struct flock lock = whole_file_lock();
-  published.held = ::fcntl(os::File(folder.lock(), O_RDONLY).fd().get(), F_OFD_GETLK, &lock) == 0 &&
-                   lock.l_type != F_UNLCK;
+  published.held = os::File(folder.lock(), O_RDONLY).is_locked();
   // A read that overlaps a write fails the seal, and is simply repeated.
   for (int tries = published.held ? 50 : 1; tries > 0; --tries) {
     const std::string text = os::read_file(folder.lock());

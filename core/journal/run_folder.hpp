@@ -26,6 +26,7 @@ class RunFolder {
   os::Path checkpoints() const { return path_ / "checkpoints"; }
   os::Path logs() const { return path_ / "logs"; }
   os::Path incidents() const { return path_ / "incidents"; }
+  os::Path trackers() const { return path_ / "trackers"; }
   os::Path lock() const { return path_ / ".lock"; }
 
   bool holds_run() const;

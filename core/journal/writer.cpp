@@ -24,6 +24,7 @@ Writer::Writer(const os::Path& path) : file_(path, O_WRONLY | O_CREAT | O_APPEND
     while (const auto record = reader.next()) {
       tail_.seq = (*record)["seq"].count();
       tail_.attempt = (*record)["attempt"].count();
+      tail_.is_end = (*record)["type"] == Value("end");
     }
     if (window >= reader.file_bytes()) {
       break;

@@ -20,6 +20,7 @@ class Writer {
     std::uint64_t seq = 0;  // of the last record; 0 if there is none
     std::uint64_t attempt = 0;
     std::uint64_t dropped_bytes = 0;
+    bool is_end = false;
   };
 
   // Drops a torn last line, after which nothing appended could be read.
@@ -29,6 +30,7 @@ class Writer {
 
   void append(std::string_view lines);
   void sync() const { file_.sync(); }
+  std::uint64_t whole_bytes() const { return whole_bytes_; }
   // Whether a failed append() has lost records.
   bool incomplete() const { return incomplete_; }
 

@@ -23,6 +23,7 @@ std::string_view phase_name(Phase phase) {
     case Phase::evaluating: return "evaluating";
     case Phase::reading: return "reading";
     case Phase::saving: return "saving";
+    case Phase::delivering: return "delivering";
     case Phase::in_signal_hook: return "running a signal hook";
     case Phase::in_foreign_handler: return "running a library's signal handler";
     case Phase::in_shutdown_hook: return "running the shutdown hook";

@@ -19,6 +19,7 @@ enum class Phase : std::uint32_t {
   evaluating,
   reading,
   saving,
+  delivering,
   in_signal_hook,
   in_foreign_handler,
   in_shutdown_hook,
@@ -84,6 +85,7 @@ struct Seat {
   std::atomic<pid_t> relay_thread;
   // Its error is the fault of the sample that it read last.
   std::atomic<bool> blames_sample;
+  std::atomic<bool> has_delivered;  // as a tracker
 
   std::atomic<bool> answers_traces;
   Trace asked;
@@ -94,16 +96,18 @@ struct Seat {
   std::atomic<bool> crash_examined;
 };
 
-// Followed by the seats: the rank's or the probe's, then the loaders'.
+// Followed by the seats: the rank's or the probe's, then the loaders'; or the trackers'.
 struct alignas(128) Board {
   using BySignal = std::array<std::atomic<std::uint32_t>, 32>;
 
-  // Changes, and wakes every relay, when any of the next four does.
+  // Changes, and wakes every relay, when any of the next six does.
   os::FutexWord news;
   std::atomic<int> stop_signal;
   BySignal signals_heard;
   BySignal handlers_due;  // for signals that don't stop the run
   std::atomic<std::uint32_t> saves_requested;
+  std::atomic<std::uint64_t> journal_bytes;  // that trackers may read
+  std::atomic<bool> journal_closed;
 
   std::atomic<std::uint32_t> stopping_signals;  // a bit for each
   std::atomic<std::uint32_t> verdicts;          // changes when one has been added

@@ -10,7 +10,7 @@
 
 namespace stoker::link {
 
-// A probe's, rank's or loader's end of what launch_child() set up. There is one in a process, and
+// A child's end of what launch_child() set up. There is one in a process, and
 // it lives until the exit.
 class Child {
  public:
@@ -21,7 +21,7 @@ class Child {
   pid_t supervisor() const { return supervisor_; }
   const Value& job() const { return job_; }
   Board& board() const { return *board_; }
-  Seat& seat() const { return board_.seat(role_ == "loader" ? 1 + number_ : 0); }
+  Seat& seat() const { return board_.seat(role_ == "loader" ? 1 + number_ : number_); }
   const os::Fd& verdicts() const { return verdicts_; }
   Channel& channel() { return channel_; }
 

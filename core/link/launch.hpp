@@ -29,7 +29,7 @@ enum ChildFd : int {
 };
 
 struct ChildLaunch {
-  std::string role;
+  std::string role{};
   unsigned number = 0;
   unsigned threads = 1;  // for BLAS and OpenMP pools, which read their size at load time
   int output = -1;       // its stdout and stderr

@@ -57,6 +57,26 @@ void File::sync() const {
   }
 }
 
+bool File::try_lock() const {
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  if (::fcntl(fd_.get(), F_OFD_SETLK, &lock) == 0) {
+    return true;
+  }
+  if (const int code = errno; code != EAGAIN && code != EACCES) {
+    throw system_failure(
+        fmt::format("lock {} (a run's folder needs a file system with locks)", path_.string()),
+        code);
+  }
+  return false;
+}
+
+bool File::is_locked() const {
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  return ::fcntl(fd_.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 std::string read_file(const Path& path) {
   constexpr std::size_t piece = 16384;
   const File file(path, O_RDONLY);

@@ -28,6 +28,9 @@ class File {
   bool read_more(std::string& into, std::size_t most) const;
   void truncate(std::uint64_t size) const;
   void sync() const;
+  // Exclusive, until the last copy of the descriptor is closed. False if another has it.
+  bool try_lock() const;
+  bool is_locked() const;
 
  private:
   Path path_;

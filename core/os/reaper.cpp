@@ -121,12 +121,11 @@ void Reaper::signal_descendants(int signal) const {
   }
 }
 
-std::vector<pid_t> Reaper::end_descendants(double deadline_seconds) const {
-  const double deadline = steady_seconds() + deadline_seconds;
+std::vector<pid_t> Reaper::end_descendants(const std::vector<pid_t>& kept) const {
+  const double deadline = steady_seconds() + 2;
   while (true) {
-    while (collect()) {
-    }
     std::vector<pid_t> alive = unspared_children();
+    std::erase_if(alive, [&](pid_t pid) { return std::ranges::count(kept, pid) > 0; });
     if (alive.empty() || steady_seconds() > deadline) {
       return alive;
     }
@@ -134,6 +133,9 @@ std::vector<pid_t> Reaper::end_descendants(double deadline_seconds) const {
       ::kill(pid, SIGKILL);
     }
     sleep_seconds(0.001);
+    for (const pid_t pid : alive) {
+      ::waitpid(pid, nullptr, WNOHANG);
+    }
   }
 }
 

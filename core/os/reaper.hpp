@@ -41,8 +41,9 @@ class Reaper {
   // Collects one child. False if it is still there after that long.
   static bool await(pid_t pid, double timeout_seconds);
 
-  // Returns those that outlast the deadline: stuck in the kernel, they are reported, not awaited.
-  std::vector<pid_t> end_descendants(double deadline_seconds = 2) const;
+  // All but the children in `kept`, whose exits are left for collect(). Returns those that outlast
+  // two seconds: stuck in the kernel, they are reported, not awaited.
+  std::vector<pid_t> end_descendants(const std::vector<pid_t>& kept = {}) const;
 
   // For SIGSTOP and SIGCONT. Parents are stopped first, and continued last.
   void signal_descendants(int signal) const;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <csignal>
+#include <ctime>
 
 #include "base/text.hpp"
 
@@ -31,6 +32,15 @@ std::uint64_t count_open_files(const Path& folder) {
   }
 }
 
+double cpu_seconds_of(pid_t pid) {
+  clockid_t clock{};
+  timespec used{};
+  if (::clock_getcpuclockid(pid, &clock) == 0) {
+    ::clock_gettime(clock, &used);
+  }
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
 std::uint64_t room_below(pid_t pid, decltype(RLIMIT_AS) resource, std::uint64_t used) {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   ::prlimit(pid, resource, nullptr, &limit);
@@ -47,7 +57,7 @@ std::optional<Usage> usage_of(pid_t pid) {
     return std::nullopt;
   }
   return Usage{*memory * 1024, number_after(status, "VmSize:").value_or(0) * 1024,
-               count_open_files(folder / "fd")};
+               count_open_files(folder / "fd"), cpu_seconds_of(pid)};
 }
 
 std::uint64_t room_for_files(pid_t pid, const Usage& usage) {

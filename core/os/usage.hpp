@@ -14,6 +14,7 @@ struct Usage {
   std::uint64_t memory_bytes = 0;  // resident, without mapped files and shared memory
   std::uint64_t address_bytes = 0;
   std::uint64_t open_files = 0;
+  double cpu_seconds = 0;
 };
 
 // Nothing if the process is dead or dying.

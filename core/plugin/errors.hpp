@@ -12,8 +12,14 @@ namespace stoker::plugin {
 // What a plugin reported, with the part of the config that it concerns.
 class PluginFailure : public Failure {
  public:
-  PluginFailure(Kind kind, const std::string& text, std::string table, std::string option)
-      : Failure(kind, text), table_(std::move(table)), option_(std::move(option)) {}
+  PluginFailure(Kind kind, const std::string& text, std::string table, std::string option,
+                bool is_refusal = false)
+      : Failure(kind, text),
+        table_(std::move(table)),
+        option_(std::move(option)),
+        is_refusal_(is_refusal) {}
+
+  bool is_refusal() const { return is_refusal_; }
 
   const std::string& table() const { return table_; }
   const std::string& option() const { return option_; }
@@ -21,6 +27,7 @@ class PluginFailure : public Failure {
  private:
   std::string table_;
   std::string option_;
+  bool is_refusal_;
 };
 
 // For calls into a plugin.

@@ -65,7 +65,13 @@ class Instance {
   static void leave(link::Post& post);
   template <class Function, class... Arguments>
   void call_hook(link::Post& post, link::Phase phase, Function hook, Arguments... arguments);
+  // These are in host.cpp.
   void offer_services(unsigned threads);
+  void offer_logging();
+  static const void* extension(const stoker_host* self, const char* name);
+  template <class Body>
+  static stoker_status with_logbook(const stoker_host* self, stoker_error* error, Body body);
+
   [[noreturn]] void throw_reported(stoker_status status);
 
   config::PluginUse use_;

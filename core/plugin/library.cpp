@@ -21,11 +21,12 @@ struct Kind {
   config::KeyPath example_table;  // one with every key that the core may define beside the plugin's
 };
 
-const std::array<Kind, 3>& known_kinds() {
-  static const std::array<Kind, 3> kinds{{
+const std::array<Kind, 4>& known_kinds() {
+  static const std::array<Kind, 4> kinds{{
       {STOKER_KIND_DATASET, "dataset", {"data", "valid"}},
       {STOKER_KIND_MODEL, "model", {"model"}},
       {STOKER_KIND_HOOK, "hook", {"hooks", "any"}},
+      {STOKER_KIND_TRACKER, "tracker", {"trackers", "any"}},
   }};
   return kinds;
 }
@@ -75,7 +76,7 @@ Entry* entry_of(const os::Path& path) {
   if (!loaded.back().has("stoker_plugin_entry")) {
     throw bad_input(
         fmt::format("{} is not a Stoker plugin: it does not export stoker_plugin_entry; "
-                    "use STOKER_DATASET, STOKER_MODEL or STOKER_HOOK in it",
+                    "use STOKER_DATASET, STOKER_MODEL, STOKER_HOOK or STOKER_TRACKER in it",
                     path.string()));
   }
   refuse_if_it_patches(loaded.back(), path);

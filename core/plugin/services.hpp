@@ -8,6 +8,7 @@
 
 #include "link/child.hpp"
 #include "plugin/cache.hpp"
+#include "plugin/logbook.hpp"
 
 namespace stoker::plugin {
 
@@ -30,8 +31,10 @@ struct Services {
   Value libraries;  // paths, by plugin
   std::uint64_t seed;
   Cache cache;
-  std::set<std::string> started;    // plugins that have had their process_start
-  std::atomic<bool> muted = false;  // while repeating what the probe has said already
+  Logbook logbook;
+  std::atomic<double> retry_after_seconds = 0;  // as the last HTTP answer said
+  std::set<std::string> started;                // plugins that have had their process_start
+  std::atomic<bool> muted = false;              // while repeating what the probe has said already
   std::optional<EarlyFinish> early_finish;
 };
 

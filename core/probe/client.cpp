@@ -56,7 +56,7 @@ std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
 
 Value Client::inspect(Value job, double timeout_seconds) {
   job.set("type", "inspect");
-  return ask(job, "opening the data", timeout_seconds);
+  return ask(job, "checking the plugins", timeout_seconds);
 }
 
 void Client::wait_a_moment() const {

@@ -2,6 +2,7 @@
 
 #include "data/plan.hpp"
 #include "plugin/dataset.hpp"
+#include "track/tracker.hpp"
 
 namespace stoker::probe {
 namespace {
@@ -20,15 +21,20 @@ class Inspection {
   Inspection(link::Child& child, const Value& request)
       : child_(&child),
         job_(request),
-        settings_(request["config"]),
+
         services_(child, request, plugin::Cache::Role::builder) {}
 
   Value run() {
-    for (const config::SetSettings& set : settings_.sets) {
-      noting_problems(set.use.table, [&] { open_set(set); });
+    if (job_["config"].has("data")) {
+      for (const config::SetSettings& set : settings_.emplace(job_["config"]).sets) {
+        noting_problems(set.use.table, [&] { open_set(set); });
+      }
+      if (problems_.items().empty()) {
+        noting_problems("data", [&] { check_against_run(); });
+      }
     }
-    if (problems_.items().empty()) {
-      noting_problems("data", [&] { check_against_run(); });
+    for (const config::TrackerSettings& tracker : config::trackers_of(job_["config"])) {
+      noting_problems(tracker.use.table, [&] { check_tracker(tracker.use); });
     }
     return Value::table({{"type", "answer"},
                          {"sets", job_["sets"]},
@@ -60,31 +66,40 @@ class Inspection {
     const data::Plan plan(job_);
     const plugin::RunView run(plan.sets, plan.schedule.total_steps(),
                               plan.schedule.steps_per_epoch());
-    if (settings_.model) {
-      noting_problems("model", [&] { check_model(*settings_.model, run); });
+    if (settings_->model) {
+      noting_problems("model", [&] { check_model(*settings_->model, run); });
     }
-    for (const config::PluginUse& use : settings_.hooks) {
+    for (const config::PluginUse& use : settings_->hooks) {
       noting_problems(use.table, [&] { check_hook(use, run); });
     }
   }
 
+  void check_tracker(const config::PluginUse& use) {
+    track::Tracker tracker(use, services_);
+    if (job_.has("online")) {
+      const std::string found = tracker.check();
+      child_->channel().send(link::log_record(
+          "info", use.table + ": " + (found.empty() ? "it has nothing to check" : found)));
+    }
+  }
+
   void check_hook(const config::PluginUse& use, const plugin::RunView& run) {
-    plugin::Instance hook(use, services_, settings_.runtime.threads, run.raw());
+    plugin::Instance hook(use, services_, settings_->runtime.threads, run.raw());
     if (const auto api = hook.api<stoker_hook_api>(); api.check != nullptr) {
       hook.call(api.check, hook.context());
     }
   }
 
   void check_model(const config::PluginUse& use, const plugin::RunView& run) {
-    plugin::Instance model(use, services_, settings_.runtime.threads, run.raw());
+    plugin::Instance model(use, services_, settings_->runtime.threads, run.raw());
     const auto api = model.api<stoker_model_api>();
     if (api.train == nullptr || api.save == nullptr || api.load == nullptr) {
       throw model.failure(Failure::Kind::input,
                           "it lacks `train`, `save` or `load`, which every model needs");
     }
-    if (api.evaluate == nullptr && settings_.sets.size() > 1) {
+    if (api.evaluate == nullptr && settings_->sets.size() > 1) {
       throw model.failure(Failure::Kind::input, "it has no `evaluate`; add one, or remove [data." +
-                                                    settings_.sets.back().name + "]");
+                                                    settings_->sets.back().name + "]");
     }
     const char* const* names = nullptr;
     if (api.check != nullptr) {
@@ -97,7 +112,7 @@ class Inspection {
 
   link::Child* child_;
   Value job_;
-  config::Settings settings_;
+  std::optional<config::Settings> settings_;  // unless there are only trackers
   plugin::Services services_;
   Value metrics_ = Value::list();
   Value problems_ = Value::list();

@@ -82,7 +82,7 @@ bool Console::show(const Value& record) {
     line.pop_back();
   } else if (type == "skipped") {
     line = fmt::format("stoker: warning: {}; it is skipped from now on", record["reason"].text());
-  } else if (type == "metrics" && record["set"].text() != "train") {
+  } else if (type == "metrics" && record.has("set") && record["set"].text() != "train") {
     line = fmt::format("step {}  epoch {}  {}", record["step"].count(), record["epoch"].count(),
                        metrics_text(record["values"]));
   }

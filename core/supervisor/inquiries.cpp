@@ -7,15 +7,19 @@
 
 namespace stoker::supervisor {
 
-std::vector<link::Subject> Inquiries::subjects_of(const Inquiry& inquiry,
-                                                  const Group& group) const {
+std::vector<link::Subject> Inquiries::subjects_of(const Inquiry& inquiry, const Crew& crew) const {
   std::vector<link::Subject> subjects;
-  for (const Member& member : group.members()) {
+  for (const Member& member : crew.members()) {
     if (member.alive) {
       subjects.push_back({member.label(), member.process.pid, member.seat_number});
     }
   }
   if (inquiry.pids.empty()) {
+    for (std::size_t at = 0; bystanders_ != nullptr && at < bystanders_->members().size(); ++at) {
+      if (const Member& member = bystanders_->members()[at]; member.alive) {
+        subjects.push_back({member.label(), member.process.pid});
+      }
+    }
     subjects.insert(subjects.end(), {{"supervisor", ::getpid()}, {"keeper", keeper_}});
     return subjects;
   }
@@ -29,14 +33,14 @@ std::vector<link::Subject> Inquiries::subjects_of(const Inquiry& inquiry,
   return chosen;
 }
 
-void Inquiries::advance(const Group& group, double now) {
+void Inquiries::advance(const Crew& crew, double now) {
   if (examination_ && now > deadline_) {
     ::kill(examination_->pid(), SIGKILL);
     close_first();
   }
   while (!examination_ && !waiting_.empty()) {
     try {
-      examination_.emplace(subjects_of(waiting_.front(), group), group.shared_board());
+      examination_.emplace(subjects_of(waiting_.front(), crew), crew.shared_board());
       deadline_ = now + waiting_.front().most_seconds;
     } catch (const Failure&) {
       close_first();  // out of memory or processes, most likely: recovery matters more

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "link/examination.hpp"
-#include "supervisor/group.hpp"
+#include "supervisor/crew.hpp"
 
 namespace stoker::supervisor {
 
@@ -22,19 +22,26 @@ class Inquiries {
 
   explicit Inquiries(pid_t keeper) : keeper_(keeper) {}
 
+  // Those of another crew, for when every process is examined.
+  void set_bystanders(const Crew* crew) { bystanders_ = crew; }
+
   void open(Inquiry inquiry) { waiting_.push_back(std::move(inquiry)); }
 
   // Starts the next, or gives up on one that takes too long.
-  void advance(const Group& group, double now);
+  void advance(const Crew& crew, double now);
   void on_exit(pid_t pid);
-  // When the group's end has killed the examiner.
+  std::optional<pid_t> examiner() const {
+    return examination_ ? std::optional(examination_->pid()) : std::nullopt;
+  }
+  // When the crew's end has killed the examiner.
   void close_all();
 
  private:
-  std::vector<link::Subject> subjects_of(const Inquiry& inquiry, const Group& group) const;
+  std::vector<link::Subject> subjects_of(const Inquiry& inquiry, const Crew& crew) const;
   void close_first();
 
   pid_t keeper_;
+  const Crew* bystanders_ = nullptr;
   std::deque<Inquiry> waiting_;  // the first is under way if there is an examination
   std::optional<link::Examination> examination_;
   double deadline_ = 0;

@@ -33,18 +33,18 @@ Watchdog::Sighting sighting_of(const Member& member, const link::Post& post) {
 
 }  // namespace
 
-Investigator::Investigator(Group& group, const Assignment& assignment, const Log& log,
+Investigator::Investigator(Crew& crew, const config::RuntimeSettings& runtime, const Log& log,
                            const os::RunningClock& clock, pid_t keeper)
-    : group_(&group),
-      assignment_(&assignment),
+    : crew_(&crew),
+      runtime_(&runtime),
       log_(&log),
       clock_(&clock),
-      watchdog_(assignment.settings.runtime.hang_seconds,
-                assignment.settings.runtime.setup_seconds),
+      watchdog_(runtime.hang_seconds, runtime.setup_seconds),
+      vitals_(clock.now()),
       inquiries_(keeper) {}
 
 void Investigator::advance() {
-  inquiries_.advance(*group_, clock_->now());
+  inquiries_.advance(*crew_, clock_->now());
   if (!vitals_.is_due(clock_->now())) {
     return;
   }
@@ -52,7 +52,7 @@ void Investigator::advance() {
     log_->warn(warning);
   }
   std::vector<Vitals::Patient> patients;
-  for (const Member& member : group_->members()) {
+  for (const Member& member : crew_->members()) {
     if (member.alive) {
       patients.push_back(
           {member.process.pid, member.who(), member.seat->main.phase() == link::Phase::starting});
@@ -67,7 +67,7 @@ std::vector<Watchdog::Sighting> Investigator::sightings() {
   const bool held_up = recorder != nullptr && recorder->is_full();
   ++excuses_;
   std::vector<Watchdog::Sighting> seen;
-  for (const Member& member : group_->members()) {
+  for (const Member& member : crew_->members()) {
     const bool excused = held_up || !member.alive || member.incident;
     for (const auto which : watched_posts) {
       // An excuse counts as progress, so that the others aren't taken to wait for each other.
@@ -75,8 +75,8 @@ std::vector<Watchdog::Sighting> Investigator::sightings() {
                              : sighting_of(member, member.seat->*which));
     }
   }
-  if (recorder != nullptr) {
-    // Its routine jobs are no sign that the run gets on.
+  if (recorder != nullptr &&
+      crew_->trains()) {  // Its routine jobs are no sign that the run gets on.
     const std::optional<std::uint64_t> job = recorder->job_under_way();
     const bool is_long = std::exchange(recorder_job_, job) == job && job;
     seen.push_back(is_long ? Watchdog::Sighting{link::Phase::saving, *job + 1}
@@ -87,22 +87,22 @@ std::vector<Watchdog::Sighting> Investigator::sightings() {
 
 std::optional<std::string> Investigator::look_for_stalls() {
   const std::optional<Watchdog::Stall> stall = watchdog_.observe(sightings(), clock_->now());
-  if (!stall) {
+  if (!stall || (!stall->culprit && !crew_->trains())) {
     return std::nullopt;
   }
-  const config::RuntimeSettings& runtime = assignment_->settings.runtime;
+  const config::RuntimeSettings& runtime = *runtime_;
   const std::string deadline =
       stall->in_setup ? exact_duration(runtime.setup_seconds) + " (runtime.setup_timeout)"
                       : exact_duration(runtime.hang_seconds) + " (runtime.hang_timeout)";
   if (!stall->culprit) {
-    accuse(group_->rank(), deadlock_of(*group_, deadline));
-    end_after_examination(group_->rank(), everyone_from(group_->rank()));
+    accuse(crew_->members().front(), deadlock_of(*crew_, deadline));
+    end_after_examination(crew_->members().front(), everyone_from(crew_->members().front()));
     return std::nullopt;
   }
 
   const std::string how_long = stall->is_hang ? deadline : rough_duration(stall->seconds);
   const std::size_t place = *stall->culprit / watched_posts.size();
-  if (place == group_->members().size()) {
+  if (place == crew_->members().size()) {
     const std::string verdict = fmt::format("the run's folder, {}, has not responded for {}",
                                             log_->recorder->folder().path().string(), how_long);
     if (stall->is_hang) {
@@ -111,14 +111,19 @@ std::optional<std::string> Investigator::look_for_stalls() {
     log_->warn(fmt::format("{}; the run will fail after {}", verdict, deadline));
     return std::nullopt;
   }
-  Member& member = group_->members()[place];
+  Member& member = crew_->members()[place];
   const link::Post& post = member.seat->*watched_posts[*stall->culprit % watched_posts.size()];
   if (stall->is_hang) {
-    accuse(member, hang_of(*group_, member, post, deadline));
+    accuse(member, hang_of(*crew_, member, post, deadline));
     end_after_examination(member, everyone_from(member));
   } else {
-    const std::string text = stall_text(*group_, member, post, how_long);
-    log_->warn(fmt::format("{}; it will be ended after {}", text, deadline));
+    const std::string text = stall_text(*crew_, member, post, how_long);
+    Value warning =
+        link::log_record("warning", fmt::format("{}; it will be ended after {}", text, deadline));
+    if (crew_->trains()) {
+      warning.set("alert", "slow");
+    }
+    log_->record(warning);
     log_stacks(text);
   }
   return std::nullopt;
@@ -126,13 +131,13 @@ std::optional<std::string> Investigator::look_for_stalls() {
 
 std::string Investigator::scene() const {
   std::string text;
-  for (const Member& member : group_->members()) {
+  for (const Member& member : crew_->members()) {
     const link::Post& post = busiest_post(member);
     const double seconds =
         watchdog_.still_seconds(member.seat_number * watched_posts.size(), clock_->now());
     text += fmt::format(
         "{}: {}\n", member.who(),
-        member.alive ? fmt::format("{}, for {}", group_->activity(post), rough_duration(seconds))
+        member.alive ? fmt::format("{}, for {}", crew_->activity(post), rough_duration(seconds))
                      : "gone");
   }
   return text;
@@ -140,7 +145,7 @@ std::string Investigator::scene() const {
 
 std::vector<pid_t> Investigator::everyone_from(const Member& first) const {
   std::vector<pid_t> pids{first.process.pid};
-  for (const Member& member : group_->members()) {
+  for (const Member& member : crew_->members()) {
     if (&member != &first) {
       pids.push_back(member.process.pid);
     }
@@ -155,7 +160,7 @@ void Investigator::accuse(Member& member, Incident incident) {
 
 void Investigator::end_after_examination(Member& member, std::vector<pid_t> examined) {
   const auto then = [this, pid = member.process.pid](const Value& stacks) {
-    Member* accused = group_->find(pid);
+    Member* accused = crew_->find(pid);
     if (accused == nullptr) {
       return;
     }
@@ -164,15 +169,31 @@ void Investigator::end_after_examination(Member& member, std::vector<pid_t> exam
     // A crash goes on to its default action, which may be to dump core.
     if (accused->incident->kind == "crash") {
       accused->seat->crash_examined = !link::crash_stack_text(stacks).empty();
-      accused->kill_time = clock_->now() + assignment_->settings.runtime.setup_seconds;
+      accused->kill_time = clock_->now() + runtime_->setup_seconds;
       ::kill(pid, SIGCONT);
     }
   };
   inquiries_.open({std::move(examined), examination_seconds, then});
 }
 
+void Investigator::end_the_accused(const std::function<void(Member&)>& on_lingering) {
+  // Freeing much memory takes a while too.
+  constexpr double dying_seconds = 10;
+  for (Member& member : crew_->members()) {
+    if (!member.alive || !member.kill_time || clock_->now() < *member.kill_time) {
+      continue;
+    }
+    Crew::kill(member);
+    if (clock_->now() > *member.kill_time + dying_seconds) {
+      member.alive = false;
+      member.incident->trouble.lingers = true;
+      on_lingering(member);
+    }
+  }
+}
+
 void Investigator::on_pause(const os::Pause& pause) {
-  Member* member = group_->find(pause.pid);
+  Member* member = crew_->find(pause.pid);
   if (member == nullptr) {
     return;
   }
@@ -183,14 +204,14 @@ void Investigator::on_pause(const os::Pause& pause) {
   if (member->incident && member->incident->kind == "crash" && member->kill_time) {
     ::kill(pause.pid, SIGCONT);  // it had been stopped from outside, before it stopped itself
   } else if (!member->incident) {
-    accuse(*member, crash_of(*group_, *member, clock_->now()));
+    accuse(*member, crash_of(*crew_, *member, clock_->now()));
     end_after_examination(*member, {pause.pid});
   }
 }
 
 void Investigator::on_error(Member& member, const Failure& failure) {
   if (!member.incident) {
-    accuse(member, error_of(*group_, member, failure));
+    accuse(member, error_of(*crew_, member, failure));
     member.kill_time = clock_->now() + exit_seconds;
   }
 }
@@ -198,7 +219,7 @@ void Investigator::on_error(Member& member, const Failure& failure) {
 Incident Investigator::explain_death(Member& member, const os::Exit& exit) {
   if (!member.incident) {
     const bool for_memory = exit.signal == SIGKILL && vitals_.was_killed_for_memory(exit.pid);
-    accuse(member, death_of(*group_, member, exit, for_memory, clock_->now()));
+    accuse(member, death_of(*crew_, member, exit, for_memory, clock_->now()));
   }
   return *std::exchange(member.incident, std::nullopt);
 }
@@ -206,9 +227,9 @@ Incident Investigator::explain_death(Member& member, const os::Exit& exit) {
 void Investigator::report_lateness(const std::string& what,
                                    std::function<void(const std::string&)> then) {
   constexpr double brief_seconds = 2;
-  std::vector<Member>& members = group_->members();
+  std::vector<Member>& members = crew_->members();
   const Member& member = *std::ranges::find_if(members, &Member::alive);
-  Incident incident = lateness_of(*group_, member, what);
+  Incident incident = lateness_of(*crew_, member, what);
   incident.scene = scene();
   inquiries_.open({everyone_from(member), brief_seconds,
                    [this, &member, incident, then = std::move(then)](const Value& stacks) mutable {
@@ -224,7 +245,7 @@ void Investigator::report(const Member& member, const Incident& incident,
                                {"kind", incident.kind},
                                {"role", member.role},
                                {"number", member.number},
-                               {"step", group_->board().step.load()},
+                               {"step", crew_->board().step.load()},
                                {"verdict", incident.trouble.failure.what()},
                                {"consequence", consequence},
                                {"stack", link::crash_stack_text(incident.stacks)}});
@@ -235,11 +256,12 @@ void Investigator::report(const Member& member, const Incident& incident,
   const std::string name = fmt::format("{:03}-{:03}-{}-{}.txt", log_->attempt, ++reports_,
                                        member.log_name(), incident.kind);
   record.set("report", name);
+  // Before its record, which sends trackers to look for it.
+  log_->recorder->write_incident(
+      name, report_text(incident, consequence, *crew_, vitals_, clock_->now()));
   log_->record(record);
   log_->console->show(link::log_record(
       "info", "the report is " + (log_->recorder->folder().incidents() / name).string()));
-  log_->recorder->write_incident(
-      name, report_text(incident, consequence, *group_, vitals_, clock_->now()));
 }
 
 void Investigator::take_stacks(std::function<void(const std::string& text)> then) {

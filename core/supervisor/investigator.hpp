@@ -13,17 +13,20 @@
 
 namespace stoker::supervisor {
 
-// Finds out what is wrong with one group, and reports it. A member that is at fault gets its
+// Finds out what is wrong with one crew, and reports it. A member that is at fault gets its
 // incident, is examined while it lives, and is then ended; what follows is for the lifecycle.
 class Investigator {
  public:
-  Investigator(Group& group, const Assignment& assignment, const Log& log,
+  Investigator(Crew& crew, const config::RuntimeSettings& runtime, const Log& log,
                const os::RunningClock& clock, pid_t keeper);
 
   void advance();
 
   // Returns a verdict if it is the run's folder that hangs.
   std::optional<std::string> look_for_stalls();
+
+  // Kills those whose time has come. One that survives that is given up for dead.
+  void end_the_accused(const std::function<void(Member&)>& on_lingering);
 
   void on_pause(const os::Pause& pause);
   void on_error(Member& member, const Failure& failure);
@@ -38,6 +41,11 @@ class Investigator {
   // To logs/stacks.log, under this heading.
   void log_stacks(const std::string& heading);
 
+  void set_bystanders(const Crew* crew) { inquiries_.set_bystanders(crew); }
+  // The crew's CPU, memory and open files, by metric name.
+  Value readings() { return vitals_.readings(); }
+
+  std::optional<pid_t> examiner() const { return inquiries_.examiner(); }
   void close() { inquiries_.close_all(); }
 
  private:
@@ -47,8 +55,8 @@ class Investigator {
   void accuse(Member& member, Incident incident);
   void end_after_examination(Member& member, std::vector<pid_t> examined);
 
-  Group* group_;
-  const Assignment* assignment_;
+  Crew* crew_;
+  const config::RuntimeSettings* runtime_;
   const Log* log_;
   const os::RunningClock* clock_;
   Watchdog watchdog_;

@@ -32,13 +32,15 @@ void say_if_possible(const std::string& text) {
 class Keeper {
  public:
   explicit Keeper(const std::vector<std::string>& arguments) : signals_(keeper_signals()) {
-    os::Launch launch{.program = os::own_program,
-                      .arguments = {"stoker", std::string(link::role_flag), "supervisor", "0",
-                                    std::to_string(::getpid())},
-                      .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, pulse_.fd().get()},
-                      .blocked_signals = supervisor_signals(),
-                      .process_group = 0};
-    launch.arguments.insert(launch.arguments.end(), arguments.begin(), arguments.end());
+    const os::Fd words = link::share_job(Value::list_of(arguments));
+    const os::Launch launch{
+        .program = os::own_program,
+        .arguments = {"stoker", std::string(link::role_flag), "supervisor", "0",
+                      std::to_string(::getpid())},
+        .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, pulse_.fd().get(), words.get()},
+        .blocked_signals = supervisor_signals(),
+        .process_group = 0};
+
     pulse_.begin("starting", {});
     supervisor_ = os::spawn(launch);
     ::prctl(PR_SET_PTRACER, supervisor_);  // for its examiner

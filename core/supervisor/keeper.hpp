@@ -9,6 +9,9 @@
 
 namespace stoker::supervisor {
 
+// What the supervisor finds. The arguments may hold secrets, and so stay off its command line.
+enum SupervisorFd : int { pulse_fd = 3, arguments_fd };
+
 // Tells the supervisor to end everything at once.
 inline constexpr int abort_signal = SIGQUIT;
 

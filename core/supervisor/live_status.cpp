@@ -20,13 +20,16 @@ void LiveStatus::update(const Standing& standing, const Group* group, bool stopp
   }
   next_time_ = now + interval_seconds;
   Value processes = Value::list();
-  if (group != nullptr) {
+  if (group != nullptr || trackers_ != nullptr) {
     processes.push(process_entry("keeper", Value(), keeper_, "watching"));
-    processes.push(
-        process_entry("supervisor", Value(), ::getpid(), stopping ? "stopping" : "watching"));
-    for (const Member& member : group->members()) {
-      if (member.alive) {
-        processes.push(process_entry(member.role, 0, member.process.pid,
+    processes.push(process_entry("supervisor", Value(), ::getpid(),
+                                 stopping || group == nullptr ? "stopping" : "watching"));
+  }
+  for (const Crew* crew : {static_cast<const Crew*>(group), trackers_}) {
+    for (std::size_t at = 0; crew != nullptr && at < crew->members().size(); ++at) {
+      if (const Member& member = crew->members()[at]; member.alive) {
+        processes.push(process_entry(member.role, crew->trains() ? Value(0) : Value(),
+                                     member.process.pid,
                                      link::phase_name(member.seat->main.phase())));
       }
     }

@@ -23,7 +23,8 @@ struct Standing {
 class LiveStatus {
  public:
   // Without a recorder it does nothing.
-  LiveStatus(Recorder* recorder, pid_t keeper) : recorder_(recorder), keeper_(keeper) {}
+  LiveStatus(Recorder* recorder, pid_t keeper, const Crew* trackers)
+      : recorder_(recorder), keeper_(keeper), trackers_(trackers) {}
 
   // Makes the next update count, however soon it comes.
   void expire() { next_time_ = 0; }
@@ -34,6 +35,7 @@ class LiveStatus {
  private:
   Recorder* recorder_;
   pid_t keeper_;
+  const Crew* trackers_;  // may be null
   double next_time_ = 0;
   Value published_;
 };

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/secrets.hpp"
 #include "link/channel.hpp"
 #include "supervisor/console.hpp"
 #include "supervisor/recorder.hpp"
@@ -12,6 +13,7 @@ namespace stoker::supervisor {
 // Where records go: to the console and, if there is a recorder, to the journal.
 struct Log {
   Console* console;
+  const Secrets* secrets;
   Recorder* recorder;
   std::uint64_t attempt = 0;
 

@@ -33,7 +33,7 @@ struct Incident {
   Value stacks{};
 };
 
-// A rank or a loader.
+// A rank, a loader or a tracker.
 struct Member {
   std::string role;
   unsigned number = 0;
@@ -42,6 +42,7 @@ struct Member {
   link::Launched process{};
   os::Fd output{};  // its stdout and stderr
   std::string last_output{};
+  std::string withheld_output{};  // it may be the start of a secret
   double start_time = 0;
 
   bool alive = true;

@@ -11,8 +11,6 @@
 
 namespace stoker::supervisor {
 
-inline constexpr int pulse_fd = 3;
-
 // How long the supervisor may go without a beat.
 struct Patience {
   double seconds = 0;  // 0 for ever, as when a pager holds up the output

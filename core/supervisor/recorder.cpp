@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -30,6 +31,9 @@ struct Recorder::Files {
   journal::Writer writer;
   journal::Mailbox mailbox{folder};
   std::map<std::string, os::File> logs{};
+
+  std::atomic<std::uint64_t> synced_bytes = 0;
+  std::atomic<bool> is_syncing = false;
 
   std::mutex mutex{};  // for these two
   std::vector<journal::Request> requests{};
@@ -64,6 +68,22 @@ void Recorder::sync_for(std::shared_ptr<link::Channel> asker) {
       asker->send(Value::table({{"type", "synced"}, {"seq", seq}}));
     }
   });
+}
+
+std::uint64_t Recorder::keep_synced(double now) {
+  constexpr double interval_seconds = 1;
+  if (now >= next_sync_time_ && last_synced_seq_ != last_seq_ &&
+      !files_->is_syncing.exchange(true)) {
+    next_sync_time_ = now + interval_seconds;
+    last_synced_seq_ = last_seq_;
+    commit();
+    queue_.post([files = files_] {
+      files->writer.sync();
+      files->synced_bytes = files->writer.whole_bytes();
+      files->is_syncing = false;
+    });
+  }
+  return files_->synced_bytes;
 }
 
 void Recorder::append_output(const std::string& process, std::string output) {

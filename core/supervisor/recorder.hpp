@@ -29,6 +29,10 @@ class Recorder {
 
   // Answers {"type": "synced", "seq"} once all so far is on disk.
   void sync_for(std::shared_ptr<link::Channel> asker);
+  // Syncs the journal about once a second, and returns how much of it is on disk.
+  std::uint64_t keep_synced(double now);
+  std::uint64_t last_seq() const { return last_seq_; }
+
   void append_output(const std::string& process, std::string output);
   void write_incident(std::string name, std::string text);
   void publish(Value status);
@@ -41,6 +45,7 @@ class Recorder {
   std::optional<std::uint64_t> job_under_way() const;
   // Makes finish() wait only a moment.
   void hurry() { hurries_ = true; }
+  bool hurries() const { return hurries_; }
 
   // While this holds, the caller takes nothing more from the children, which holds them up in turn.
   bool is_full() const;
@@ -57,6 +62,8 @@ class Recorder {
   std::shared_ptr<Files> files_;
   std::string gathered_;
   double next_look_time_ = 0;
+  double next_sync_time_ = 0;
+  std::uint64_t last_synced_seq_ = 0;
   bool hurries_ = false;
   os::WorkQueue queue_{"stoker-journal"};
 };

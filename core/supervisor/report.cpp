@@ -24,11 +24,11 @@ std::string last_lines(const std::string& output) {
 
 }  // namespace
 
-std::string report_text(const Incident& incident, const std::string& consequence,
-                        const Group& group, const Vitals& vitals, double now) {
+std::string report_text(const Incident& incident, const std::string& consequence, const Crew& crew,
+                        const Vitals& vitals, double now) {
   std::string trends;
   std::string output;
-  for (const Member& member : group.members()) {
+  for (const Member& member : crew.members()) {
     trends += member.who() + "\n" + vitals.trends_text(member.process.pid, now);
     if (!trim(member.last_output).empty()) {
       output += member.who() + "\n" + last_lines(member.last_output);
@@ -46,7 +46,7 @@ std::string report_text(const Incident& incident, const std::string& consequence
       "Consequence: {}\nStep:        {}\nTime:        {}\nHost:        {}\nStoker:      {}\n\n"
       "== Processes\n{}\n== Stacks\n{}\n"
       "== Memory (resident, without mapped files) and open files\n{}\n== Last output\n{}",
-      incident.trouble.failure.what(), consequence, group.board().step.load(),
+      incident.trouble.failure.what(), consequence, crew.board().step.load(),
       os::local_time("%Y-%m-%d %H:%M:%S %z"), os::host_name(), version(), incident.scene, stacks,
       trends, output.empty() ? "None.\n" : output));
 }

@@ -3,12 +3,12 @@
 
 #include <string>
 
-#include "supervisor/group.hpp"
+#include "supervisor/crew.hpp"
 #include "supervisor/vitals.hpp"
 
 namespace stoker::supervisor {
 
-std::string report_text(const Incident& incident, const std::string& consequence,
-                        const Group& group, const Vitals& vitals, double now);
+std::string report_text(const Incident& incident, const std::string& consequence, const Crew& crew,
+                        const Vitals& vitals, double now);
 
 }  // namespace stoker::supervisor

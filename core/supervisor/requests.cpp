@@ -18,6 +18,9 @@ void Supervisor::handle_requests() {
       handle_command(request);
     }
   }
+  if (const auto reason = trackers_ != nullptr ? trackers_->take_stop_request() : std::nullopt) {
+    request_stop(SIGTERM, *reason);
+  }
   if (time_limit_.is_due(os::steady_seconds() - surroundings_->launch_time)) {
     request_stop(SIGTERM, "train.max_time = " + exact_duration(assignment_->settings.max_seconds));
   }
@@ -51,7 +54,7 @@ void Supervisor::handle_signal(int signal) {
   if (action == config::SignalAction::save) {
     awaited_saves_[signal] = board.step;
     ++board.saves_requested;
-    log_.inform(name + ": saving");
+    log_->inform(name + ": saving");
   } else {
     investigator_->log_stacks(name);
     ++board.handlers_due.at(static_cast<std::size_t>(signal));
@@ -74,7 +77,7 @@ void Supervisor::release_handlers(std::uint64_t saved_step) {
 
 void Supervisor::handle_command(const journal::Request& request) {
   if (!request.from_owner) {
-    log_.warn("a request from another user was ignored; only the run's owner can control it");
+    log_->warn("a request from another user was ignored; only the run's owner can control it");
   } else if (request.command == "stop") {
     request_stop(SIGTERM, "stoker stop");
     recorder_->answer(
@@ -93,8 +96,8 @@ void Supervisor::request_stop(int signal, const std::string& cause) {
   }
   const Decision decision = lifecycle_.on_stop_request(signal, cause, clock_.now());
   if (decision.action == Decision::Action::ask_to_stop) {
-    log_.inform(fmt::format("{}: saving and stopping{}", cause,
-                            signal == SIGINT ? "; Ctrl-C again ends the run at once" : ""));
+    log_->inform(fmt::format("{}: saving and stopping{}", cause,
+                             signal == SIGINT ? "; Ctrl-C again ends the run at once" : ""));
   }
   decide(decision);
 }

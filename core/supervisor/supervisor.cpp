@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstdint>
 #include <limits>
 
 #include "base/units.hpp"
+#include "link/scalars.hpp"
 #include "link/verdicts.hpp"
 #include "os/spawn.hpp"
 #include "supervisor/verdict.hpp"
@@ -47,18 +47,19 @@ int Ending::exit_status() const {
   broken_invariant("an outcome has a known state");
 }
 
-Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment, Recorder* recorder,
-                       Standing standing)
+Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment, Log& log,
+                       Trackers* trackers, Standing standing)
     : surroundings_(&surroundings),
       assignment_(&assignment),
-      recorder_(recorder),
-      log_{&surroundings.console, recorder, standing.attempt},
+      recorder_(log.recorder),
+      log_(&log),
+      trackers_(trackers),
       clock_(tick_seconds),
       lifecycle_(limits_of(assignment)),
       time_limit_(assignment.debug ? 0 : assignment.settings.max_seconds,
                   assignment.settings.runtime.stop_grace_seconds),
       verdicts_(os::make_shared_memory("stoker-verdicts")),
-      status_(recorder, surroundings.keeper) {
+      status_(log.recorder, surroundings.keeper, trackers) {
   ending_.standing = standing;
 }
 
@@ -81,6 +82,9 @@ Ending Supervisor::run() {
       }
       while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
         investigator_->on_pause(*pause);
+        if (trackers_ != nullptr) {
+          trackers_->on_pause(*pause);
+        }
       }
       while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
         handle_exit(*exit);
@@ -103,19 +107,21 @@ Ending Supervisor::run() {
 }
 
 void Supervisor::start_group(bool restarted) {
-  log_.attempt = ++ending_.standing.attempt;
+  log_->attempt = ++ending_.standing.attempt;
   group_.emplace(
       *assignment_,
-      Group::Setting{log_.attempt, restarted, recorder_ != nullptr ? recorder_->lock_fd() : -1,
+      Group::Setting{log_->attempt, restarted, recorder_ != nullptr ? recorder_->lock_fd() : -1,
                      verdicts_.get(), surroundings_->keeper},
       clock_.now());
-  investigator_.emplace(*group_, *assignment_, log_, clock_, surroundings_->keeper);
+  investigator_.emplace(*group_, assignment_->settings.runtime, *log_, clock_,
+                        surroundings_->keeper);
+  investigator_->set_bystanders(trackers_);
   group_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
 
-  log_.record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
+  log_->record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
   if (assignment_->debug && assignment_->debugger.empty()) {
-    log_.inform(fmt::format("debugging: the rank has the terminal, and `gdb -p {}` attaches to it",
-                            group_->rank().process.pid));
+    log_->inform(fmt::format("debugging: the rank has the terminal, and `gdb -p {}` attaches to it",
+                             group_->rank().process.pid));
   }
   for (const Member& member : group_->members()) {
     if (recorder_ != nullptr) {
@@ -127,8 +133,9 @@ void Supervisor::start_group(bool restarted) {
 }
 
 void Supervisor::end_group() {
-  for (const pid_t stuck : surroundings_->reaper.end_descendants()) {
-    log_.warn(
+  for (const pid_t stuck : surroundings_->reaper.end_descendants(
+           trackers_ != nullptr ? trackers_->pids() : std::vector<pid_t>())) {
+    log_->warn(
         fmt::format("process {} is stuck in the kernel, and will end when that lets it go", stuck));
   }
   if (!investigator_) {
@@ -140,7 +147,7 @@ void Supervisor::end_group() {
     try {
       read_from(member, true);
     } catch (const Failure& garbled) {
-      log_.warn(garbled.what());
+      log_->warn(garbled.what());
     }
   }
   investigator_->close();
@@ -153,12 +160,9 @@ void Supervisor::end_group() {
 void Supervisor::wait_for_events() {
   std::vector<pollfd> wanted{{surroundings_->signals.fd().get(), POLLIN, 0}};
   const bool held_up = recorder_ != nullptr && recorder_->is_full();
-  bool has_unread = false;
-  for (const Member& member : group_->members()) {
-    const link::Channel& channel = *member.process.channel;
-    has_unread = has_unread || (member.alive && channel.has_buffered());
-    wanted.push_back({held_up || channel.closed() ? -1 : channel.fd().get(), POLLIN, 0});
-    wanted.push_back({held_up ? -1 : member.output.get(), POLLIN, 0});
+  bool has_unread = !held_up && group_->add_descriptors(wanted);
+  if (!held_up && trackers_ != nullptr) {
+    has_unread = trackers_->add_descriptors(wanted) || has_unread;
   }
   ::poll(wanted.data(), wanted.size(),
          held_up || has_unread ? 1 : static_cast<int>(tick_seconds * 1000));
@@ -170,6 +174,9 @@ void Supervisor::handle_exit(const os::Exit& exit) {
   Member* member = group_->find(exit.pid);
   if (member == nullptr) {
     investigator_->on_other_exit(exit.pid);
+    if (trackers_ != nullptr) {
+      trackers_->on_exit(exit);
+    }
     return;
   }
   Group::kill_helpers_of(*member);
@@ -201,36 +208,8 @@ void Supervisor::handle_incident(Member& member, const Incident& incident) {
 }
 
 void Supervisor::read_from(Member& member, bool to_the_end) {
-  constexpr std::size_t remembered_bytes = 4096;
-  // Bounded, so that a child that never pauses can't keep the loop from the rest.
-  const auto may_read = [&](int reads, int most) {
-    return to_the_end ? reads < 100 * most
-                      : reads < most && (recorder_ == nullptr || !recorder_->is_full());
-  };
-  for (int reads = 0; member.output && may_read(reads, 4); ++reads) {
-    std::array<char, 16384> piece{};
-    const ssize_t count = ::read(member.output.get(), piece.data(), piece.size());
-    if (count <= 0) {
-      if (count == 0) {
-        member.output = os::Fd();
-      }
-      break;
-    }
-    const std::string output(piece.data(), static_cast<std::size_t>(count));
-    std::string& last = member.last_output.append(output);
-    last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
-    surroundings_->console.pass_through(output);
-    if (recorder_ != nullptr) {
-      recorder_->append_output(member.log_name(), output);
-    }
-  }
-  for (int reads = 0; may_read(reads, 256); ++reads) {
-    std::optional<Value> message = member.process.channel->poll();
-    if (!message) {
-      break;
-    }
-    handle_message(member, *message);
-  }
+  Crew::read_from(member, *log_, to_the_end,
+                  [&](const Value& message) { handle_message(member, message); });
 }
 
 void Supervisor::handle_message(Member& member, const Value& message) {
@@ -245,6 +224,8 @@ void Supervisor::handle_message(Member& member, const Value& message) {
     } else if (is_undecided()) {
       decide(lifecycle_.on_trouble(error_of(*group_, member, failure).trouble, clock_.now()));
     }
+  } else if (type == "scalars") {
+    record_scalars(member, message);
   } else if (type == "finished") {
     member.has_reported = true;
     if (is_undecided()) {
@@ -259,8 +240,32 @@ void Supervisor::handle_message(Member& member, const Value& message) {
       release_handlers(message["step"].count());
     } else if (type == "progress") {
       time_limit_.note_step(message["step_seconds"].real());
+      record_readings(message);
     }
-    log_.record(message);
+    log_->record(message);
+  }
+}
+
+void Supervisor::record_scalars(const Member& member, const Value& message) {
+  for (const Value& step : link::unpack_scalars(message["packed"].text())) {
+    log_->record(Value::table({{"type", member.is_loader() ? "readings" : "metrics"},
+                               {"time", message["time"]},
+                               {"step", step["step"]},
+                               {"values", step["values"]}}));
+  }
+}
+
+void Supervisor::record_readings(const Value& progress) {
+  constexpr double interval_seconds = 5;
+  // The first step's figures are those of starting up.
+  if (progress.has("seconds_left") &&
+      (clock_.now() >= next_readings_time_ || progress["step"] == progress["total_steps"])) {
+    next_readings_time_ = clock_.now() + interval_seconds;
+    Value values = investigator_->readings();
+    values.set("speed/samples_per_s", progress["samples_per_s"]);
+    values.set("speed/data_wait", progress["data_wait"]);
+    log_->record(
+        Value::table({{"type", "readings"}, {"step", progress["step"]}, {"values", values}}));
   }
 }
 
@@ -276,26 +281,15 @@ void Supervisor::watch() {
       decide(lifecycle_.on_abort(*verdict));
     }
   }
-  end_the_accused();
+  investigator_->end_the_accused(
+      [this](Member& member) { handle_incident(member, *member.incident); });
+  if (trackers_ != nullptr) {
+    trackers_->release_journal(recorder_->keep_synced(clock_.now()));
+    trackers_->advance();
+  }
   if (is_undecided()) {
     enforce_deadlines();
     investigator_->advance();
-  }
-}
-
-void Supervisor::end_the_accused() {
-  // Freeing much memory takes a while too.
-  constexpr double dying_seconds = 10;
-  for (Member& member : group_->members()) {
-    if (!member.alive || !member.kill_time || clock_.now() < *member.kill_time) {
-      continue;
-    }
-    Group::kill(member);
-    if (clock_.now() > *member.kill_time + dying_seconds) {
-      member.alive = false;
-      member.incident->trouble.lingers = true;
-      handle_incident(member, *member.incident);
-    }
   }
 }
 

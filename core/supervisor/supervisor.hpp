@@ -11,6 +11,7 @@
 #include "supervisor/log.hpp"
 #include "supervisor/surroundings.hpp"
 #include "supervisor/time_limit.hpp"
+#include "supervisor/trackers.hpp"
 
 namespace stoker::supervisor {
 
@@ -27,8 +28,8 @@ struct Ending {
 // requests.cpp has what it does about signals and commands.
 class Supervisor {
  public:
-  // Without a recorder, nothing is stored.
-  Supervisor(Surroundings& surroundings, const Assignment& assignment, Recorder* recorder,
+  // Without a recorder in `log`, nothing is stored. `trackers` may be null.
+  Supervisor(Surroundings& surroundings, const Assignment& assignment, Log& log, Trackers* trackers,
              Standing standing);
 
   Ending run();
@@ -49,7 +50,8 @@ class Supervisor {
   void read_from(Member& member, bool to_the_end);
   void handle_message(Member& member, const Value& message);
   void watch();
-  void end_the_accused();
+  void record_scalars(const Member& member, const Value& message);
+  void record_readings(const Value& progress);
   void enforce_deadlines();
   void publish_status();
   void decide(const Decision& decision);
@@ -60,7 +62,8 @@ class Supervisor {
   Surroundings* surroundings_;
   const Assignment* assignment_;
   Recorder* recorder_;
-  Log log_;
+  Log* log_;
+  Trackers* trackers_;
   os::RunningClock clock_;
   Lifecycle lifecycle_;
   TimeLimit time_limit_;
@@ -71,6 +74,7 @@ class Supervisor {
   Ending ending_;
   Decision::Action pending_ = Decision::Action::carry_on;
   bool is_late_ = false;
+  double next_readings_time_ = 0;
   std::map<int, double> signal_times_;          // when each was last acted on
   std::map<int, std::uint64_t> awaited_saves_;  // by signal, the step at which it asked
 };

@@ -16,6 +16,7 @@ Surroundings::Surroundings(pid_t keeper)
       signals(supervisor_signals()),
       pulse(os::Fd::inherited(pulse_fd)) {
   outlive_keeper(false);
+  secrets.add_from_environment();
   ::prctl(PR_SET_NAME, "stoker-super");
   ::prctl(PR_SET_PTRACER, ::getpid());  // for the examiner, which is a child
   // Outside the terminal's foreground group, using it would otherwise suspend us for good.

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/secrets.hpp"
 #include "os/reaper.hpp"
 #include "os/signals.hpp"
 #include "supervisor/console.hpp"
@@ -27,6 +28,7 @@ struct Surroundings {
   os::Reaper reaper;
   Pulse pulse;
   Console console;
+  Secrets secrets;
 };
 
 }  // namespace stoker::supervisor

@@ -12,26 +12,26 @@
 namespace stoker::supervisor {
 namespace {
 
-Incident incident_of(const Group& group, const Member& member, std::string kind,
+Incident incident_of(const Crew& crew, const Member& member, std::string kind,
                      const std::string& verdict) {
   return {std::move(kind),
           {.failure = {Failure::Kind::transient, verdict},
            .loader = member.is_loader() ? std::optional(member.number) : std::nullopt,
            .was_starting = member.seat->main.phase() == link::Phase::starting,
-           .batches = group.board().batches}};
+           .batches = crew.board().batches}};
 }
 
-void blame_sample(Incident& incident, const Group& group, const link::Post& post,
+void blame_sample(Incident& incident, const Crew& crew, const link::Post& post,
                   const std::string& why) {
   if (post.phase() == link::Phase::reading && post.plugin() != 0) {
     incident.trouble.sample = post.sample();
-    incident.sample_fault = fmt::format("cannot read{}: {}", group.whereabouts(post), why);
+    incident.sample_fault = fmt::format("cannot read{}: {}", crew.whereabouts(post), why);
   }
 }
 
-std::string ending_text(const Group& group, const Member& member, const link::Post& post,
+std::string ending_text(const Crew& crew, const Member& member, const link::Post& post,
                         const std::string& how, double now) {
-  return fmt::format("{} {} while {}, {} after it started", member.who(), how, group.activity(post),
+  return fmt::format("{} {} while {}, {} after it started", member.who(), how, crew.activity(post),
                      rough_duration(now - member.start_time));
 }
 
@@ -50,32 +50,32 @@ const link::Post& busiest_post(const Member& member) {
                                                                                       : seat.main;
 }
 
-std::string stall_text(const Group& group, const Member& member, const link::Post& post,
+std::string stall_text(const Crew& crew, const Member& member, const link::Post& post,
                        const std::string& how_long) {
   return fmt::format("{} has {} for {} while {}", member.who(),
                      member.stopped_by != 0
                          ? "been stopped by " + os::signal_name(member.stopped_by)
                          : "made no progress",
-                     how_long, group.activity(post));
+                     how_long, crew.activity(post));
 }
 
-Incident hang_of(const Group& group, const Member& member, const link::Post& post,
+Incident hang_of(const Crew& crew, const Member& member, const link::Post& post,
                  const std::string& deadline) {
-  Incident incident = incident_of(group, member, "hang", stall_text(group, member, post, deadline));
+  Incident incident = incident_of(crew, member, "hang", stall_text(crew, member, post, deadline));
   if (member.stopped_by == 0) {
-    blame_sample(incident, group, post, "it hangs for " + deadline);
+    blame_sample(incident, crew, post, "it hangs for " + deadline);
   }
   return incident;
 }
 
-Incident deadlock_of(const Group& group, const std::string& deadline) {
-  return incident_of(group, group.members().front(), "hang",
+Incident deadlock_of(const Crew& crew, const std::string& deadline) {
+  return incident_of(crew, crew.members().front(), "hang",
                      fmt::format("every process has waited for another for {}, after step {}, so "
                                  "the culprit is undetermined",
-                                 deadline, group.board().step.load()));
+                                 deadline, crew.board().step.load()));
 }
 
-Incident crash_of(const Group& group, const Member& member, double now) {
+Incident crash_of(const Crew& crew, const Member& member, double now) {
   const std::string signal = os::signal_name(member.seat->crash_signal);
   const link::Seat& seat = *member.seat;
   const bool in_relay = seat.crash.thread == seat.relay_thread;
@@ -83,33 +83,32 @@ Incident crash_of(const Group& group, const Member& member, double now) {
   const std::string how =
       fmt::format("crashed with {}{}", signal,
                   in_relay || seat.crash.thread == member.process.pid ? "" : " in another thread");
-  Incident incident =
-      incident_of(group, member, "crash", ending_text(group, member, post, how, now));
-  blame_sample(incident, group, post, "it crashes with " + signal);
+  Incident incident = incident_of(crew, member, "crash", ending_text(crew, member, post, how, now));
+  blame_sample(incident, crew, post, "it crashes with " + signal);
   return incident;
 }
 
-Incident death_of(const Group& group, const Member& member, const os::Exit& exit, bool for_memory,
+Incident death_of(const Crew& crew, const Member& member, const os::Exit& exit, bool for_memory,
                   double now) {
   const link::Post& post = busiest_post(member);
   if (for_memory) {
     const std::string how =
         fmt::format("ran out of memory, at a peak of {}, and was killed by the kernel",
                     rough_size(exit.peak_bytes));
-    return incident_of(group, member, "memory", ending_text(group, member, post, how, now));
+    return incident_of(crew, member, "memory", ending_text(crew, member, post, how, now));
   }
   constexpr std::array own_doing{0, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
   if (std::ranges::count(own_doing, exit.signal) == 0) {
-    return incident_of(group, member, "kill", ending_text(group, member, post, exit.text(), now));
+    return incident_of(crew, member, "kill", ending_text(crew, member, post, exit.text(), now));
   }
-  Incident incident = incident_of(group, member, exit.signal != 0 ? "crash" : "exit",
-                                  ending_text(group, member, post, exit.text(), now));
-  blame_sample(incident, group, post, "the process that read it " + exit.text());
+  Incident incident = incident_of(crew, member, exit.signal != 0 ? "crash" : "exit",
+                                  ending_text(crew, member, post, exit.text(), now));
+  blame_sample(incident, crew, post, "the process that read it " + exit.text());
   return incident;
 }
 
-Incident error_of(const Group& group, const Member& member, const Failure& failure) {
-  Incident incident = incident_of(group, member, "error", "");
+Incident error_of(const Crew& crew, const Member& member, const Failure& failure) {
+  Incident incident = incident_of(crew, member, "error", "");
   incident.trouble.failure =
       failure.kind() == Failure::Kind::transient
           ? Failure(failure.kind(), member.who() + " failed: " + failure.what())
@@ -122,11 +121,11 @@ Incident error_of(const Group& group, const Member& member, const Failure& failu
   return incident;
 }
 
-Incident lateness_of(const Group& group, const Member& member, const std::string& what) {
-  return incident_of(group, member, "hang",
+Incident lateness_of(const Crew& crew, const Member& member, const std::string& what) {
+  return incident_of(crew, member, "hang",
                      fmt::format("{} {}, and is {}{}", member.who(), what,
                                  member.stopped_by != 0 ? "stopped while " : "still ",
-                                 group.activity(busiest_post(member))));
+                                 crew.activity(busiest_post(member))));
 }
 
 }  // namespace stoker::supervisor

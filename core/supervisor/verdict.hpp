@@ -2,26 +2,26 @@
 #pragma once
 
 #include "os/reaper.hpp"
-#include "supervisor/group.hpp"
+#include "supervisor/crew.hpp"
 #include "supervisor/watchdog.hpp"
 
 namespace stoker::supervisor {
 
 // "rank 0 (pid 12) has made no progress for 5.0s while ..."
-std::string stall_text(const Group& group, const Member& member, const link::Post& post,
+std::string stall_text(const Crew& crew, const Member& member, const link::Post& post,
                        const std::string& how_long);
 
 // `deadline` is as "10m (runtime.hang_timeout)".
-Incident hang_of(const Group& group, const Member& member, const link::Post& post,
+Incident hang_of(const Crew& crew, const Member& member, const link::Post& post,
                  const std::string& deadline);
-Incident deadlock_of(const Group& group, const std::string& deadline);
+Incident deadlock_of(const Crew& crew, const std::string& deadline);
 // Of a process that has stopped itself to be examined.
-Incident crash_of(const Group& group, const Member& member, double now);
-Incident death_of(const Group& group, const Member& member, const os::Exit& exit, bool for_memory,
+Incident crash_of(const Crew& crew, const Member& member, double now);
+Incident death_of(const Crew& crew, const Member& member, const os::Exit& exit, bool for_memory,
                   double now);
-Incident error_of(const Group& group, const Member& member, const Failure& failure);
+Incident error_of(const Crew& crew, const Member& member, const Failure& failure);
 // The run has missed a deadline for stopping or exiting; `what` is as "did not exit".
-Incident lateness_of(const Group& group, const Member& member, const std::string& what);
+Incident lateness_of(const Crew& crew, const Member& member, const std::string& what);
 
 // The thread that has the most to answer for.
 const link::Post& busiest_post(const Member& member);

@@ -32,6 +32,7 @@ struct Chart {
   Gauge memory;
   Gauge files;
   bool is_starting = true;
+  os::Usage latest{};
   // The kernel's count at a time before the process was last seen well.
   std::uint64_t oom_kills_survived = 0;
   bool killed_for_memory = false;
@@ -55,6 +56,9 @@ struct Vitals::Charts {
   std::mutex mutex;
   std::map<pid_t, Chart> by_pid;
   std::vector<std::string> warnings;
+  double cpu_seconds = 0;  // since the last reading
+  double read_time = 0;
+  double sample_time = 0;
 
   void sample_all(const std::vector<Patient>& patients, double now) {
     // The kernel counts a kill just before it sends it, so only the previous count is certain.
@@ -76,6 +80,8 @@ struct Vitals::Charts {
         if (std::exchange(chart.is_starting, patient.is_starting) && !patient.is_starting) {
           chart.memory = chart.files = {};
         }
+        cpu_seconds += usage->cpu_seconds - std::exchange(chart.latest, *usage).cpu_seconds;
+        sample_time = now;
         chart.memory.trend.add({now, usage->memory_bytes});
         chart.files.trend.add({now, usage->open_files});
         lock.unlock();
@@ -119,7 +125,7 @@ struct Vitals::Charts {
   void judge_kill(pid_t pid) {
     const std::uint64_t before = std::exchange(oom_kills, oom_counter->read());
     const std::scoped_lock lock(mutex);
-    Chart& victim = by_pid.try_emplace(pid, Chart{{}, {}, true, before}).first->second;
+    Chart& victim = by_pid.try_emplace(pid, Chart{{}, {}, true, {}, before}).first->second;
     victim.killed_for_memory = oom_kills > victim.oom_kills_survived;
     // That kill is now accounted for.
     const std::uint64_t accounted = victim.oom_kills_survived + (victim.killed_for_memory ? 1 : 0);
@@ -129,7 +135,8 @@ struct Vitals::Charts {
   }
 };
 
-Vitals::Vitals() : charts_(std::make_shared<Charts>()) {
+Vitals::Vitals(double now) : charts_(std::make_shared<Charts>()) {
+  charts_->read_time = charts_->sample_time = now;
   queue_.post([charts = charts_] { charts->oom_kills = charts->oom_counter.emplace().read(); }, 0);
 }
 
@@ -155,6 +162,23 @@ bool Vitals::was_killed_for_memory(pid_t pid) {
   const std::scoped_lock lock(charts_->mutex);
   const auto entry = charts_->by_pid.find(pid);
   return entry != charts_->by_pid.end() && entry->second.killed_for_memory;
+}
+
+Value Vitals::readings() {
+  const std::scoped_lock lock(charts_->mutex);
+  const double seconds =
+      charts_->sample_time - std::exchange(charts_->read_time, charts_->sample_time);
+  if (seconds <= 0) {
+    return Value::table();
+  }
+  os::Usage sum;
+  for (const auto& [pid, chart] : charts_->by_pid) {
+    sum.memory_bytes += chart.latest.memory_bytes;
+    sum.open_files += chart.latest.open_files;
+  }
+  return Value::table({{"system/cpu_cores", std::exchange(charts_->cpu_seconds, 0) / seconds},
+                       {"system/memory_bytes", sum.memory_bytes},
+                       {"system/open_files", sum.open_files}});
 }
 
 std::string Vitals::trends_text(pid_t pid, double now) const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/value.hpp"
 #include "os/work_queue.hpp"
 
 namespace stoker::supervisor {
@@ -19,7 +20,7 @@ class Vitals {
     bool is_starting;  // when growth is no leak
   };
 
-  Vitals();
+  explicit Vitals(double now);
 
   bool is_due(double now) const;
   // Those that are left out are forgotten.
@@ -31,6 +32,9 @@ class Vitals {
   // Of one that SIGKILL has just ended: whether the kernel ran out of memory meanwhile. Waits for
   // the thread, but only a moment.
   bool was_killed_for_memory(pid_t pid);
+
+  // Sums over the processes; the CPU's is since the last call. Empty before the first sample.
+  Value readings();
 
   // A table of its history.
   std::string trends_text(pid_t pid, double now) const;

@@ -1,6 +1,5 @@
 #include "train/rank.hpp"
 
-#include "plugin/relay.hpp"
 #include "train/data_bench.hpp"
 #include "train/trainer.hpp"
 
@@ -18,8 +17,7 @@ void run_rank(link::Child& child) {
   } catch (const std::exception& thrown) {
     child.channel().send(link::failure_message(as_failure(thrown)));
   }
-  trainer.dismiss_loaders();
-  plugin::Relay::of_this_process().shut_down();
+  trainer.shut_down();
 }
 
 }  // namespace stoker::train

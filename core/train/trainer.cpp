@@ -5,6 +5,7 @@
 #include "base/json.hpp"
 #include "base/version.hpp"
 #include "os/clock.hpp"
+#include "plugin/relay.hpp"
 
 namespace stoker::train {
 namespace {
@@ -66,6 +67,7 @@ std::optional<checkpoint::Opened> Trainer::open_checkpoint() {
     feed_.quarantine().restore(opened->manifest["skipped"]);
   }
   board_->step = state_.cursor.step;
+  services_.logbook.set_step(state_.cursor.step);
   board_->epoch = plan_.schedule.epoch_of(state_.cursor.step);
   return opened;
 }
@@ -90,6 +92,7 @@ Value Trainer::run() {
       saver_->remove_unwanted();
     }
   } catch (const std::exception&) {
+    services_.logbook.flush();
     // A snapshot from before the failure is a good one, and worth waiting for.
     child_->channel().flush();
     saver_->wait_until_written();
@@ -97,6 +100,13 @@ Value Trainer::run() {
   }
   saver_->wait_until_written();
   return outcome();
+}
+
+void Trainer::shut_down() {
+  feed_.close();
+  plugin::Relay::of_this_process().shut_down();
+  services_.logbook.flush();
+  child_->channel().flush();
 }
 
 void Trainer::loop() {
@@ -112,6 +122,7 @@ void Trainer::loop() {
     if (!plan_.schedule.evaluation_pending(state_.cursor)) {
       close_step();
     }
+    services_.logbook.flush();
     save_if_requested();
     const double now = os::steady_seconds();
     if (meter_.is_due(now)) {
@@ -161,6 +172,7 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view) {
                            .columns = view.columns().data(),
                            .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
                            .stream = nullptr};
+  services_.logbook.set_step(work.step);
   report_.clear();
   unsaved_ = true;
   if (work.set == data::training_set) {
@@ -312,6 +324,7 @@ void Trainer::save() {
   checkpoint::Snapshot snapshot;
   snapshot.step = state_.cursor.step;
   learner_->save(snapshot);
+  services_.logbook.flush();
   snapshot.manifest = Value::table({{"stoker", version()},
                                     {"metrics", state_.step_metrics},
                                     {"fixed", child_->job()["fixed"]},

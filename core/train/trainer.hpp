@@ -19,7 +19,8 @@ class Trainer {
 
   // Returns the "finished" message, for a run that has completed or has been stopped.
   Value run();
-  void dismiss_loaders() { feed_.close(); }
+  // Dismisses the loaders, and calls the plugins' last hooks.
+  void shut_down();
 
  private:
   std::optional<checkpoint::Opened> open_checkpoint();

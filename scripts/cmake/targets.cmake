@@ -1,9 +1,9 @@
-# stoker_add_layer(NAME [SHARED] [USES layer...] [LIBRARIES target...])
+# stoker_add_layer(NAME [SHARED | MODULE] [USES layer...] [LIBRARIES target...])
 #
 # The folder core/NAME as a library. Its headers are reached, as "NAME/file.hpp", through a
 # link in a folder of its own, so that including a layer which isn't in USES fails to compile.
 function(stoker_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;MODULE" "" "USES;LIBRARIES")
   set(folder ${PROJECT_SOURCE_DIR}/core/${name})
   set(window ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${window})
@@ -14,6 +14,8 @@ function(stoker_add_layer name)
   list(TRANSFORM arg_USES PREPEND stoker_)
   if(arg_SHARED)
     add_library(stoker_${name} SHARED ${sources})
+  elseif(arg_MODULE)
+    add_library(stoker_${name} MODULE ${sources})
   else()
     add_library(stoker_${name} STATIC ${sources})
   endif()

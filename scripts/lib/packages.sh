@@ -18,6 +18,8 @@ build libfmt-dev             fmt 8 or later
 build libdlpack-dev          DLPack's header
 build libxxhash-dev          xxHash 0.8 or later
 build libdeflate-dev         libdeflate
+build libcurl4-openssl-dev   libcurl 7.66 or later
+build libssl-dev             OpenSSL's libcrypto
 build libdw-dev              elfutils' libdw
 build libopenblas-dev        OpenBLAS
 data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that FASHION_MNIST names
@@ -26,6 +28,7 @@ test  librapidcheck-dev      RapidCheck
 test  python3-venv           Python 3.11 or later, with venv
 test  git                    git
 test  util-linux             unshare, prlimit, setpriv, setsid and taskset
+test  openssl                the openssl program
 test  gdb                    gdb
 test  mount                  mount
 lint  clang-format           clang-format (CI's is version 14)

@@ -10,32 +10,11 @@ import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-STOKER = ROOT / "build/bin/stoker"
-FASHION = ROOT / "configs/fashion_mlp.toml"
-
-
-def scratch():
-    # Under build/, since /tmp may be in memory, where syncing is free.
-    return tempfile.TemporaryDirectory(dir=ROOT / "build", prefix="bench-")
-
-
-def timed(command):
-    start = time.perf_counter()
-    finished = subprocess.run(command, check=True, capture_output=True, text=True)
-    return time.perf_counter() - start, finished.stdout
-
-
-def spread(values, unit):
-    return f"{statistics.median(values):.2f} {unit} ({min(values):.2f} to {max(values):.2f})"
-
-
-def verdict(met, target):
-    return f"target {target}: {'met' if met else 'MISSED'}"
+from measuring import FASHION, ROOT, STOKER, pss_bytes, records_of, scratch, spread, timed, verdict
+from tracking import backlog, outage, scalar
 
 
 def training(rounds):
@@ -71,11 +50,6 @@ def launch(rounds):
             milliseconds.append(1000 * (first["time"] - start))
     print(f"launch to step 1: {spread(milliseconds, 'ms')}")
     print(verdict(statistics.median(milliseconds) < 100, "under 100 ms"))
-
-
-def records_of(folder):
-    lines = Path(folder, "events.jsonl").read_text().split("\n")[:-1]
-    return [json.loads(line) for line in lines]
 
 
 def pids_of(folder, role):
@@ -150,16 +124,6 @@ def watching(rounds):
     print(verdict(statistics.median(shares) < 1, "under 1%"))
 
 
-def pss_bytes(pid):
-    """Of a process and all below it."""
-    try:
-        own = int(re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
-    except (OSError, TypeError):
-        return 0
-    children = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True)
-    return 1024 * own + sum(pss_bytes(int(child)) for child in children.stdout.split())
-
-
 def memory(_rounds):
     """The peak of the summed proportional set sizes, sampled throughout a run."""
     with scratch() as folder:
@@ -185,7 +149,8 @@ def build(_rounds):
 
 def main():
     benchmarks = {
-        each.__name__: each for each in (training, launch, recovery, watching, memory, build)
+        each.__name__: each
+        for each in (training, launch, recovery, watching, memory, build, scalar, outage, backlog)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(benchmarks)}; by default all")

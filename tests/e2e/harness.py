@@ -72,6 +72,22 @@ def with_training_data(plugin):
     return f'{LEARNING[:start]}[data.train]\nplugin = "{plugin}"\n{LEARNING[end:]}'
 
 
+def isolated_environment():
+    """Ours, without what would lead a tracker, or a tracker's own package, to a real server."""
+    foreign = ("MLFLOW_", "CLEARML_", "TRAINS_", "STOKER_WEBHOOK")
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(foreign) and not name.lower().endswith("_proxy")
+    }
+    quiet = {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "DO_NOT_TRACK": "true",
+        "CLEARML_SUPPRESS_UPDATE_MESSAGE": "1",
+    }
+    return kept | quiet
+
+
 def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (found := condition()):
@@ -176,7 +192,8 @@ class Stoker:
 
     def start(self, *words, env=None, prefix=(), **streams):
         environment = {
-            **os.environ,
+            **isolated_environment(),
+            "HOME": str(self.folder),
             "STOKER_PLUGIN_PATH": str(BUILD / "tests/working_plugins"),
             **dict([self.mark.split("=")]),
             **(env or {}),

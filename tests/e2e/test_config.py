@@ -74,7 +74,8 @@ def test_all_problems_come_at_once_with_file_line_and_suggestion(stoker):
         (["vars.typo=1"], "changes nothing"),
         (["checkpoint.keep_every=2"], "every_steps"),
         (["runtime.device=cuda"], '"auto" or "cpu"'),
-        (["trackers.mlflow.uri=x"], "no trackers"),
+        (["trackers.mlflow.uri=file:./mlruns"], "the address of an `mlflow server`"),
+        (["trackers.mlfow.uri=x"], "mlflow"),
     ],
 )
 def test_a_config_that_cannot_work_is_refused(stoker, overrides, message):

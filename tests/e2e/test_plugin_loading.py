@@ -16,6 +16,7 @@ def test_plugins_lists_and_describes(stoker):
         ["dataset", "synthetic"],
         ["hook", "early_stopping"],
         ["model", "mlp"],
+        *(["tracker", name] for name in ("clearml", "mlflow", "tensorboard", "webhook")),
     ]
     assert "lr = 0.001" in stoker("plugins", "mlp").stdout
 

@@ -4,6 +4,8 @@ set(working ${PROJECT_BINARY_DIR}/tests/working_plugins)
 stoker_add_plugin(scripted_data SOURCES scripted_data.cpp OUTPUT ${working})
 stoker_add_plugin(scripted_model SOURCES scripted_model.cpp OUTPUT ${working})
 stoker_add_plugin(spy SOURCES spy.cpp OUTPUT ${working})
+stoker_add_plugin(logger SOURCES logger.cpp OUTPUT ${working})
+stoker_add_plugin(file_tracker SOURCES file_tracker.cpp OUTPUT ${working})
 stoker_add_plugin(c_counter SOURCES c_counter.c OUTPUT ${working})
 
 # Two libraries from each source, to be loaded in either order.

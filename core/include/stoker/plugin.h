@@ -23,11 +23,13 @@
 #include <stoker/abi/error.h>
 #include <stoker/abi/hook.h>
 #include <stoker/abi/host.h>
+#include <stoker/abi/http.h>
 #include <stoker/abi/lifecycle.h>
 #include <stoker/abi/model.h>
 #include <stoker/abi/options.h>
 #include <stoker/abi/random.h>
 #include <stoker/abi/run.h>
 #include <stoker/abi/state.h>
+#include <stoker/abi/tracker.h>
 
 #endif

@@ -1,8 +1,11 @@
 // The C++ face of the plugin ABI. It is header-only, so no C++ object crosses the boundary, and a
 // plugin may use any compiler and standard library. Write a struct, and export it with
-// STOKER_DATASET, STOKER_MODEL or STOKER_HOOK; optional methods are found by concepts.
+// STOKER_DATASET, STOKER_MODEL, STOKER_HOOK or STOKER_TRACKER; optional methods are found by
+// concepts.
 #pragma once
 
 #include <stoker/cpp/dataset.hpp>
 #include <stoker/cpp/hook.hpp>
+#include <stoker/cpp/http.hpp>
 #include <stoker/cpp/model.hpp>
+#include <stoker/cpp/tracker.hpp>

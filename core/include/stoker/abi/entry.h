@@ -13,7 +13,12 @@ extern "C" {
 enum { STOKER_ABI_VERSION = 1 };
 
 typedef int32_t stoker_kind;
-enum { STOKER_KIND_DATASET = 1, STOKER_KIND_MODEL = 2, STOKER_KIND_HOOK = 3 };
+enum {
+  STOKER_KIND_DATASET = 1,
+  STOKER_KIND_MODEL = 2,
+  STOKER_KIND_HOOK = 3,
+  STOKER_KIND_TRACKER = 4
+};
 
 /* It and all that it points to are static. */
 typedef struct stoker_plugin {

@@ -14,7 +14,8 @@ enum {
   STOKER_OK = 0,
   STOKER_BAD_INPUT = 1, /* permanent: the user must mend the config or the data */
   STOKER_FAILED = 2,    /* permanent: anything else */
-  STOKER_RETRY = 3      /* the same work may succeed in a fresh process */
+  STOKER_RETRY = 3,     /* the same work may succeed in a fresh process */
+  STOKER_REFUSED = 4    /* permanent: a tracker's server will never take these events */
 };
 
 /* Owned by the caller of the function that takes it. */

@@ -66,6 +66,19 @@ typedef struct stoker_host {
    * thread. */
   stoker_status (*spawn)(const struct stoker_host* self, const stoker_command* command,
                          int32_t* pid, stoker_error* error);
+
+  /* For the journal and the trackers, at the step in hand. Any thread. A model's or hook's scalars
+   * are metrics; a dataset's come at no certain step, and so only reach the trackers. */
+  void (*log_scalar)(const struct stoker_host* self, const char* name, double value);
+  stoker_status (*log_text)(const struct stoker_host* self, const char* name, const char* text,
+                            stoker_error* error);
+  /* These two write a copy into the run's folder before they return. An image is rows of pixels,
+   * with 1 (grey), 3 (RGB) or 4 (RGBA) channels. */
+  stoker_status (*log_image)(const struct stoker_host* self, const char* name,
+                             const uint8_t* pixels, uint32_t height, uint32_t width,
+                             uint32_t channels, stoker_error* error);
+  stoker_status (*log_file)(const struct stoker_host* self, const char* name, const char* path,
+                            stoker_error* error);
 } stoker_host;
 
 /* What an instance is made from. All of it is valid until the instance is destroyed. */
@@ -73,7 +86,7 @@ typedef struct stoker_context {
   size_t size;
   const stoker_host* host;
   const stoker_value* options; /* a table: checked, with defaults filled in */
-  const stoker_run* run;       /* NULL for datasets, from which it is derived */
+  const stoker_run* run;       /* for models and hooks; else NULL */
 } stoker_context;
 
 #ifdef __cplusplus

@@ -12,7 +12,7 @@ extern "C" {
 
 typedef struct stoker_process {
   size_t size;
-  const char* role; /* "probe", "rank" or "loader" */
+  const char* role; /* "probe", "rank", "loader" or "tracker" */
   uint32_t number;  /* among those of its role */
 } stoker_process;
 

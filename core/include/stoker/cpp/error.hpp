@@ -35,6 +35,11 @@ struct Retry : Error {
   explicit Retry(const std::string& text) : Error(STOKER_RETRY, text) {}
 };
 
+// A tracker's server will never take these events.
+struct Refused : Error {
+  explicit Refused(const std::string& text) : Error(STOKER_REFUSED, text) {}
+};
+
 namespace detail {
 
 template <class Body>

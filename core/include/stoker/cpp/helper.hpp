@@ -16,6 +16,17 @@
 
 namespace stoker {
 
+namespace detail {
+
+inline std::vector<const char*> null_terminated(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers(texts.size() + 1);
+  std::transform(texts.begin(), texts.end(), pointers.begin(),
+                 [](const std::string& text) { return text.c_str(); });
+  return pointers;
+}
+
+}  // namespace detail
+
 // abi/host.h explains the members.
 struct Command {
   std::vector<std::string> arguments;
@@ -30,8 +41,8 @@ struct Command {
 class Helper {
  public:
   Helper(const stoker_host* host, const Command& command) {
-    const std::vector<const char*> arguments = null_terminated(command.arguments);
-    const std::vector<const char*> environment = null_terminated(command.environment);
+    const std::vector<const char*> arguments = detail::null_terminated(command.arguments);
+    const std::vector<const char*> environment = detail::null_terminated(command.environment);
     const stoker_command raw{
         sizeof(stoker_command), arguments.data(), environment.data(),           command.input,
         command.output,         command.errors,   command.takes_signals ? 1 : 0};
@@ -74,13 +85,6 @@ class Helper {
   }
 
  private:
-  static std::vector<const char*> null_terminated(const std::vector<std::string>& texts) {
-    std::vector<const char*> pointers(texts.size() + 1);
-    std::transform(texts.begin(), texts.end(), pointers.begin(),
-                   [](const std::string& text) { return text.c_str(); });
-    return pointers;
-  }
-
   bool collect() {
     int raw = 0;
     if (const pid_t found = status_ ? 0 : ::waitpid(pid_, &raw, WNOHANG); found < 0) {

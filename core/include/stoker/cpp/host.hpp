@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <stoker/cpp/helper.hpp>
 #include <stoker/cpp/options.hpp>
@@ -40,6 +41,21 @@ class Host {
   void progress() const { raw_->progress(raw_); }
   void finish_early(const std::string& reason) const { raw_->finish_early(raw_, reason.c_str()); }
 
+  void log_scalar(const char* name, double value) const { raw_->log_scalar(raw_, name, value); }
+  void log_text(const std::string& name, const std::string& text) const {
+    detail::throwing(raw_->log_text, raw_, name.c_str(), text.c_str());
+  }
+  void log_image(const std::string& name, std::span<const std::uint8_t> pixels,
+                 std::uint32_t height, std::uint32_t width) const {
+    const std::size_t area = std::size_t{height} * width;
+    const std::size_t channels = area > 0 && pixels.size() % area == 0 ? pixels.size() / area : 0;
+    detail::throwing(raw_->log_image, raw_, name.c_str(), pixels.data(), height, width,
+                     static_cast<std::uint32_t>(channels));
+  }
+  void log_file(const std::string& name, const std::string& path) const {
+    detail::throwing(raw_->log_file, raw_, name.c_str(), path.c_str());
+  }
+
   Helper spawn(const Command& command) const { return {raw_, command}; }
 
   template <std::invocable<Buffer> Build>
@@ -62,7 +78,7 @@ class Host {
 struct Context {
   Options options;
   Host host;
-  const stoker_run* run;  // null for datasets
+  const stoker_run* run;  // for models and hooks
 
   explicit Context(const stoker_context* raw)
       : options(raw->options), host(raw->host), run(raw->run) {}

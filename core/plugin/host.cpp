@@ -1,0 +1,149 @@
+// What an instance's stoker_host does.
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdint>
+
+#include "http/module.hpp"
+#include "os/signals.hpp"
+#include "os/spawn.hpp"
+#include "plugin/guarding.hpp"
+#include "plugin/instance.hpp"
+#include "plugin/relay.hpp"
+
+namespace stoker::plugin {
+namespace {
+
+pid_t spawn_helper(const stoker_command& command) {
+  if (command.arguments == nullptr || *command.arguments == nullptr) {
+    throw failed("`spawn` needs the name of a program");
+  }
+  os::Launch launch{.program = *command.arguments,
+                    .fds = {command.input, command.output < 0 ? STDOUT_FILENO : command.output,
+                            command.errors < 0 ? STDERR_FILENO : command.errors}};
+  if (command.takes_signals == 0) {
+    launch.blocked_signals = os::request_signals();
+  }
+  for (const char* const* word = command.arguments; *word != nullptr; ++word) {
+    launch.arguments.emplace_back(*word);
+  }
+  for (const char* const* entry = command.environment; entry != nullptr && *entry != nullptr;
+       ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals == std::string_view::npos) {
+      throw failed(fmt::format("`spawn` takes variables as NAME=value, not as '{}'", text));
+    }
+    launch.environment.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return os::spawn(launch);
+}
+
+http::Send* http_module() {
+  static auto* const send = []() -> http::Send* {
+    void* library = ::dlopen(os::installed_path("http.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+    return library != nullptr ? reinterpret_cast<http::Send*>(::dlsym(library, http::send_symbol))
+                              : nullptr;
+  }();
+  return send;
+}
+
+}  // namespace
+
+void Instance::offer_services(unsigned threads) {
+  host_.owner = this;
+  host_.size = sizeof(stoker_host);
+  host_.table = use_.table.c_str();
+  host_.rank = 0;
+  host_.ranks = 1;
+  host_.threads = threads;
+  host_.random_key = stream_key(services_->seed, "plugin " + use_.table);
+  host_.extension = extension;
+  offer_logging();
+  host_.log = [](const stoker_host* self, stoker_log_level level, const char* text) noexcept {
+    const Services& services = *owner_of(self).services_;
+    if (!services.muted && !is_forked_child()) {
+      services.child->record(link::log_record(level == STOKER_LOG_INFO ? "info" : "warning",
+                                              fmt::format("{}: {}", self->table, text)));
+      services.child->channel().flush();
+    }
+  };
+  host_.progress = [](const stoker_host* self) {
+    if (!is_forked_child()) {
+      link::Seat& seat = owner_of(self).services_->child->seat();
+      (Relay::is_this_thread() ? seat.relay : seat.main).advance();
+    }
+  };
+  host_.spawn = [](const stoker_host* /*self*/, const stoker_command* command, std::int32_t* pid,
+                   stoker_error* error) {
+    return answering(error, [&] { *pid = spawn_helper(at_our_size(command)); });
+  };
+  host_.cache = [](const stoker_host* self, const char* key, stoker_build_fn build, void* context,
+                   const void** data, std::size_t* bytes, stoker_error* error) {
+    Instance& owner = owner_of(self);
+    stoker_status built = STOKER_OK;
+    const stoker_status mapped = answering(error, [&] {
+      std::string_view entry;
+      built =
+          owner.services_->cache.get(owner.use_.plugin + " " + key, build, context, entry, error);
+      *data = entry.data();
+      *bytes = entry.size();
+    });
+    return mapped != STOKER_OK ? mapped : built;
+  };
+  host_.finish_early = [](const stoker_host* self, const char* reason) noexcept {
+    owner_of(self).services_->early_finish = {self->table, reason};
+  };
+}
+
+const void* Instance::extension(const stoker_host* /*self*/, const char* name) {
+  static const stoker_http client{
+      sizeof(stoker_http), [](const stoker_host* self, const stoker_http_request* request,
+                              const stoker_http_response** response, stoker_error* error) {
+        Instance& owner = owner_of(self);
+        const config::HttpSettings& settings = owner.use_.http;
+        const stoker_status status = http_module()(
+            {settings.proxy.c_str(), settings.ca_bundle.c_str(), settings.timeout_seconds}, self,
+            at_our_size(request), response, error);
+        owner.services_->retry_after_seconds =
+            status == STOKER_OK ? (*response)->retry_after_seconds : 0;
+        return status;
+      }};
+  return std::string_view(name) == STOKER_HTTP_EXTENSION && http_module() != nullptr ? &client
+                                                                                     : nullptr;
+}
+
+template <class Body>
+stoker_status Instance::with_logbook(const stoker_host* self, stoker_error* error, Body body) {
+  return answering(error, [&] {
+    if (!is_forked_child()) {
+      body(owner_of(self).services_->logbook);
+    }
+  });
+}
+
+void Instance::offer_logging() {
+  host_.log_scalar = [](const stoker_host* self, const char* name, double value) noexcept {
+    if (!is_forked_child()) {
+      owner_of(self).services_->logbook.scalar(name, value);
+    }
+  };
+  host_.log_text = [](const stoker_host* self, const char* name, const char* text,
+                      stoker_error* error) {
+    return with_logbook(self, error, [&](Logbook& logbook) { logbook.text(name, text); });
+  };
+  host_.log_image = [](const stoker_host* self, const char* name, const std::uint8_t* pixels,
+                       std::uint32_t height, std::uint32_t width, std::uint32_t channels,
+                       stoker_error* error) {
+    return with_logbook(self, error, [&](Logbook& logbook) {
+      logbook.image(name, pixels, height, width, channels);
+    });
+  };
+  host_.log_file = [](const stoker_host* self, const char* name, const char* path,
+                      stoker_error* error) {
+    return with_logbook(self, error, [&](Logbook& logbook) { logbook.file(name, path); });
+  };
+}
+
+}  // namespace stoker::plugin

@@ -1,0 +1,96 @@
+#include "plugin/logbook.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "link/scalars.hpp"
+#include "plugin/png.hpp"
+
+namespace stoker::plugin {
+
+Logbook::Logbook(link::Child& child)
+    : child_(&child), folder_(child.role() == "tracker" ? "" : child.job()["folder"].text_or("")) {}
+
+void Logbook::scalar(std::string_view name, double value) {
+  constexpr std::size_t most_waiting_bytes = 65536;
+  if (folder_.empty()) {
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  link::append_scalar(scalars_, step_.load(std::memory_order_relaxed), name, value);
+  if (scalars_.size() > most_waiting_bytes) {
+    lock.unlock();
+    flush();
+  }
+}
+
+bool Logbook::flush() {
+  const std::scoped_lock lock(mutex_);
+  if (scalars_.empty()) {
+    return false;
+  }
+  child_->record(Value::table({{"type", "scalars"}, {"packed", scalars_}}));
+  scalars_.clear();
+  return true;
+}
+
+void Logbook::record(const char* type, const std::string& name, Value details) {
+  Value body = Value::table({{"type", type}, {"step", step_.load()}, {"name", name}});
+  for (const auto& [key, value] : details.entries()) {
+    body.set(key, value);
+  }
+  child_->record(std::move(body));
+  child_->channel().flush();
+}
+
+os::Path Logbook::new_path(const std::string& name, const std::string& extension) {
+  constexpr std::size_t longest = 80;
+  std::string stem = name.substr(0, longest);
+  std::ranges::replace_if(
+      stem,
+      [](char letter) {
+        return !is_plain_name({&letter, 1});
+      },
+      '_');
+  os::make_folders(folder_ / "artifacts");
+  return fmt::format("artifacts/{}-step-{}-{}-{}-{}{}", stem, step_.load(),
+                     child_->job()["attempt"].count(), ::getpid(), ++files_, extension);
+}
+
+void Logbook::text(const std::string& name, const std::string& text) {
+  if (!folder_.empty()) {
+    record("text", name, Value::table({{"text", text}}));
+  }
+}
+
+void Logbook::image(const std::string& name, const std::uint8_t* pixels, std::uint32_t height,
+                    std::uint32_t width, std::uint32_t channels) {
+  const std::string png = encode_png(pixels, height, width, channels);
+  if (!folder_.empty()) {
+    const os::Path path = new_path(name, ".png");
+    os::File(folder_ / path, O_WRONLY | O_CREAT | O_TRUNC).write(png);
+    record("image", name,
+           Value::table({{"file", path.string()}, {"width", width}, {"height", height}}));
+  }
+}
+
+void Logbook::file(const std::string& name, const os::Path& source) {
+  constexpr std::size_t piece_bytes = 1U << 20U;
+  if (folder_.empty()) {
+    return;
+  }
+  const os::File original(source, O_RDONLY);
+  const os::Path path = new_path(name, source.extension());
+  const os::File copy(folder_ / path, O_WRONLY | O_CREAT | O_TRUNC);
+  for (std::string piece; original.read_more(piece, piece_bytes); piece.clear()) {
+    copy.write(piece);
+    child_->seat().main.advance();
+  }
+  record("file", name, Value::table({{"file", path.string()}}));
+}
+
+}  // namespace stoker::plugin

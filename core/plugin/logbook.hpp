@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include "link/child.hpp"
+#include "os/files.hpp"
+
+namespace stoker::plugin {
+
+// What plugins log. Where no run is being stored, as in the probe, it is dropped. Any thread.
+class Logbook {
+ public:
+  explicit Logbook(link::Child& child);
+
+  // What is logged from now on belongs to it.
+  void set_step(std::uint64_t step) { step_.store(step, std::memory_order_relaxed); }
+
+  void scalar(std::string_view name, double value);
+  // Passes the scalars so far to the channel's queue. False if there were none.
+  bool flush();
+
+  void text(const std::string& name, const std::string& text);
+  void image(const std::string& name, const std::uint8_t* pixels, std::uint32_t height,
+             std::uint32_t width, std::uint32_t channels);
+  void file(const std::string& name, const os::Path& source);
+
+ private:
+  // Relative to the run's folder, and never used before.
+  os::Path new_path(const std::string& name, const std::string& extension);
+  void record(const char* type, const std::string& name, Value details);
+
+  link::Child* child_;
+  os::Path folder_;
+  std::atomic<std::uint64_t> step_ = 0;
+  std::atomic<std::uint64_t> files_ = 0;
+  std::mutex mutex_;
+  std::string scalars_;
+};
+
+}  // namespace stoker::plugin

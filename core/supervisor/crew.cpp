@@ -1,0 +1,116 @@
+#include "supervisor/crew.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+namespace stoker::supervisor {
+namespace {
+
+void pass_on_output(Member& member, const Log& log, std::string_view fresh, bool is_last) {
+  constexpr std::size_t remembered_bytes = 4096;
+  std::string output = std::exchange(member.withheld_output, {}).append(fresh);
+  log.secrets->hide_in(output);
+  const std::size_t whole = output.size() - (is_last ? 0 : log.secrets->unfinished_length(output));
+  member.withheld_output = output.substr(whole);
+  output.resize(whole);
+  if (output.empty()) {
+    return;
+  }
+  std::string& last = member.last_output.append(output);
+  last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
+  log.console->pass_through(output);
+  if (log.recorder == nullptr) {
+    return;
+  }
+  // A tracker that prints what it gets would feed itself for ever.
+  if (member.role != "tracker") {
+    log.record(
+        Value::table({{"type", "output"}, {"process", member.log_name()}, {"text", output}}));
+  }
+  log.recorder->append_output(member.log_name(), std::move(output));
+}
+
+}  // namespace
+
+Member* Crew::find(pid_t pid) {
+  const auto found = std::ranges::find_if(
+      members_, [&](const Member& each) { return each.alive && each.process.pid == pid; });
+  return found != members_.end() ? &*found : nullptr;
+}
+
+void Crew::start(Member& member, link::ChildLaunch launch, const Value& job, double now) {
+  const os::Fd shared_job = link::share_job(job);
+  os::FdPair output = os::make_pipe();
+  os::set_non_blocking(output.near);
+  launch.role = member.role;
+  launch.number = member.number;
+  launch.output = output.far.get();
+  launch.job = shared_job.get();
+  launch.board = board_.fd().get();
+  board_.clear_seat(member.seat_number);
+  member = {.role = member.role,
+            .number = member.number,
+            .seat_number = member.seat_number,
+            .seat = &board_.seat(member.seat_number),
+            .process = link::launch_child(launch),
+            .output = std::move(output.near),
+            .start_time = now};
+}
+
+bool Crew::add_descriptors(std::vector<pollfd>& wanted) const {
+  bool has_unread = false;
+  for (const Member& member : members_) {
+    const link::Channel& channel = *member.process.channel;
+    has_unread = has_unread || (member.alive && channel.has_buffered());
+    wanted.push_back({channel.closed() ? -1 : channel.fd().get(), POLLIN, 0});
+    wanted.push_back({member.output.get(), POLLIN, 0});
+  }
+  return has_unread;
+}
+
+void Crew::read_from(Member& member, const Log& log, bool to_the_end,
+                     const std::function<void(const Value&)>& handle) {
+  // Bounded, so that a child that never pauses can't keep the loop from the rest.
+  const auto may_read = [&](int reads, int most) {
+    return to_the_end ? reads < 100 * most
+                      : reads < most && (log.recorder == nullptr || !log.recorder->is_full());
+  };
+  for (int reads = 0; member.output && may_read(reads, 4); ++reads) {
+    std::array<char, 16384> piece{};
+    const ssize_t count = ::read(member.output.get(), piece.data(), piece.size());
+    if (count <= 0) {
+      if (count == 0) {
+        member.output = os::Fd();
+      }
+      break;
+    }
+    pass_on_output(member, log, {piece.data(), static_cast<std::size_t>(count)}, false);
+  }
+  if (to_the_end) {
+    pass_on_output(member, log, "", true);
+  }
+  for (int reads = 0; may_read(reads, 256); ++reads) {
+    std::optional<Value> message = member.process.channel->poll();
+    if (!message) {
+      break;
+    }
+    log.secrets->hide_in(*message);
+    handle(*message);
+  }
+}
+
+void Crew::kill(const Member& member) {
+  ::kill(member.process.pid, SIGKILL);
+  kill_helpers_of(member);
+}
+
+void Crew::kill_helpers_of(const Member& member) { ::kill(-member.process.pid, SIGKILL); }
+
+std::string Crew::activity(const link::Post& post) const {
+  return std::string(link::phase_name(post.phase())) + whereabouts(post);
+}
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,69 @@
+#include "track/cursor.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/checksum.hpp"
+#include "base/json.hpp"
+
+namespace stoker::track {
+namespace {
+
+constexpr int cursor_format = 1;
+
+constexpr std::array<std::pair<const char*, std::uint64_t Position::*>, 6> position_keys{{
+    {"offset", &Position::offset},
+    {"seq", &Position::seq},
+    {"events", &Position::events},
+    {"step", &Position::step},
+    {"rewind_offset", &Position::rewind_offset},
+    {"rewind_step", &Position::rewind_step},
+}};
+
+os::Path cursor_path(const journal::RunFolder& folder, const std::string& name,
+                     const std::string& destination) {
+  os::make_folders(folder.trackers());
+  return folder.trackers() / fmt::format("{}-{}.json", name, checksum(destination).substr(0, 8));
+}
+
+}  // namespace
+
+Cursor::Cursor(const journal::RunFolder& folder, const std::string& name,
+               const std::string& destination)
+    : path_(cursor_path(folder, name, destination)),
+      lock_(os::Path(path_).replace_extension(".lock"), O_RDWR | O_CREAT) {
+  if (!lock_.try_lock()) {
+    throw Failure(Failure::Kind::transient,
+                  fmt::format("trackers.{}: another process is delivering this run", name));
+  }
+  if (!os::exists(path_)) {
+    return;
+  }
+  const std::optional<Value> stored = parse_sealed_json(os::read_file(path_));
+  was_damaged_ = !stored;
+  if (!stored) {
+    return;
+  }
+  if ((*stored)["format"].count() > cursor_format) {
+    throw bad_input(fmt::format("{} has a newer format; use a newer Stoker", path_.string()));
+  }
+  for (const auto& [key, member] : position_keys) {
+    position_.*member = (*stored)[key].count();
+  }
+  notes_ = (*stored)["notes"];
+}
+
+void Cursor::store(const Position& position, const Value& notes) {
+  Value stored = Value::table({{"format", cursor_format}});
+  for (const auto& [key, member] : position_keys) {
+    stored.set(key, position.*member);
+  }
+  stored.set("notes", notes);
+  os::replace_file(path_, to_sealed_json(stored));
+  position_ = position;
+  notes_ = notes;
+}
+
+}  // namespace stoker::track

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "plugin/instance.hpp"
+#include "track/events.hpp"
+
+namespace stoker::track {
+
+// One instance of a tracker plugin.
+class Tracker {
+ public:
+  Tracker(const config::PluginUse& use, plugin::Services& services);
+
+  std::string destination();
+  std::string check();
+
+  // `run` is what run.json holds, with "folder".
+  void open(const Value& run, Value notes);
+  void deliver(std::span<const Event* const> events);
+  void poll();
+
+  const Value& notes() const { return notes_; }
+
+ private:
+  struct RunView : stoker_tracked_run {
+    Tracker* owner;
+  };
+
+  std::string ask(decltype(stoker_tracker_api::check) question);
+
+  link::Child* child_;
+  Value run_;
+  Value notes_;
+  RunView view_{};
+  plugin::Instance instance_;  // after what it points to
+  stoker_tracker_api api_;
+};
+
+}  // namespace stoker::track

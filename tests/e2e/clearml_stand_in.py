@@ -1,0 +1,226 @@
+"""A strict stand-in for ClearML's API and file servers, with the real one's known quirks.
+
+Each request is held against the schemas in the official clearml package. What a real server would
+tolerate, but a client shouldn't do, goes to `complaints`.
+"""
+
+import base64
+import email.parser
+import functools
+import importlib
+import json
+import re
+import threading
+import urllib.parse
+import uuid
+
+import jsonschema
+
+from servers import Server
+
+ACCESS_KEY, SECRET_KEY = "ACCESS0KEY", "very-secret-key"
+DATE_OR_TIME = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?|\d\d:\d\d:\d\d)\Z")
+FLOAT32_MAX = 3.4028235e38
+
+
+class ApiError(Exception):
+    pass
+
+
+@functools.cache
+def schema_of(call):
+    service, action = call.split(".")
+    module = importlib.import_module(f"clearml.backend_api.services.v2_23.{service}")
+    name = "".join(word.title() for word in action.split("_")) + "Request"
+    return getattr(module, name)._schema
+
+
+@functools.cache
+def event_validator(kind):
+    names = {
+        "training_stats_scalar": "metrics_scalar_event",
+        "training_debug_image": "metrics_image_event",
+        "log": "task_log_event",
+    }
+    definitions = schema_of("events.add")["definitions"]
+    return jsonschema.Draft4Validator({**definitions[names[kind]], "definitions": definitions})
+
+
+class ClearMl(Server):
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()
+        self.tokens, self.complaints = set(), []
+        self.projects, self.tasks, self.models, self.events, self.files = {}, {}, {}, {}, {}
+        self.pings = 0
+        self.poisoned_metric = None
+        self.environment = {
+            "CLEARML_API_HOST": self.url,
+            "CLEARML_FILES_HOST": f"{self.url}/files",
+            "CLEARML_WEB_HOST": self.url,
+            "CLEARML_API_ACCESS_KEY": ACCESS_KEY,
+            "CLEARML_API_SECRET_KEY": SECRET_KEY,
+        }
+
+    def respond(self, request):
+        with self.lock:
+            try:
+                if request.path.startswith("/files"):
+                    return self.serve_file(request)
+                status, subcode, data = 200, 0, self.serve_call(request)
+            except ApiError as error:
+                (status, subcode), data = error.args, {}
+            except (jsonschema.ValidationError, AssertionError) as error:
+                self.complaints.append(f"{request.path}: {error}")
+                status, subcode, data = 400, 12, {}
+        meta = {"result_code": status, "result_subcode": subcode, "result_msg": "as scripted"}
+        return status, {}, json.dumps({"meta": meta, "data": data}).encode()
+
+    def authorise(self, request):
+        if request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
+            raise ApiError(401, 30)
+
+    def serve_file(self, request):
+        self.authorise(request)
+        if request.method == "GET":
+            return 200, {}, self.files[urllib.parse.unquote(request.path.removeprefix("/files/"))]
+        head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
+        stored = []
+        for part in email.parser.BytesParser().parsebytes(head + request.body).get_payload():
+            path = part.get_param("name", header="content-disposition")
+            assert ".." not in path.split("/"), path
+            if part.get_filename():
+                self.files[path] = part.get_payload(decode=True)
+                stored.append(path)
+        return 200, {}, json.dumps(stored).encode()
+
+    def serve_call(self, request):
+        call = request.path.removeprefix("/v2.23/")
+        if call == "auth.login":
+            wanted = base64.b64encode(f"{ACCESS_KEY}:{SECRET_KEY}".encode()).decode()
+            if request.headers.get("Authorization") != f"Basic {wanted}":
+                raise ApiError(401, 22)
+            self.tokens.add(token := uuid.uuid4().hex)
+            return {"token": token}
+        self.authorise(request)
+        if call == "events.add_batch":
+            assert request.headers["Content-Type"] == "application/json-lines"
+            return self.add_events(request.body.decode().removesuffix("\n").split("\n"))
+        fields, schema = json.loads(request.body), schema_of(call)
+        jsonschema.Draft4Validator(schema).validate(fields)
+        assert not set(fields) - set(schema["properties"]), f"unknown fields in {fields}"
+        if call in ("tasks.completed", "tasks.failed", "tasks.stopped", "tasks.started"):
+            return self.change_status(call.removeprefix("tasks."), **fields)
+        return getattr(self, call.replace(".", "_"))(**fields) or {}
+
+    def task(self, task):
+        if task not in self.tasks:
+            raise ApiError(400, 101)
+        return self.tasks[task]
+
+    def editable(self, task, force=True):
+        found = self.task(task)
+        if found["status"] != "created" and not (force and found["status"] == "in_progress"):
+            raise ApiError(400, 110)
+        return found
+
+    def projects_get_all(self, name, **_):
+        return {
+            "projects": [{"id": id} for id, each in self.projects.items() if re.search(name, each)]
+        }
+
+    def projects_create(self, name, **_):
+        assert all(len(segment) >= 3 for segment in name.split("/")), name
+        if name in self.projects.values():
+            raise ApiError(400, 801)
+        self.projects[id := uuid.uuid4().hex] = name
+        return {"id": id}
+
+    def tasks_create(self, **fields):
+        assert len(fields["name"]) >= 3
+        id = uuid.uuid4().hex
+        fresh = {"status": "created", "hyperparams": {}, "configuration": {}}
+        self.tasks[id] = {
+            **fields,
+            **fresh,
+            "id": id,
+            "execution": {"artifacts": []},
+            "models": {"output": []},
+        }
+        return {"id": id}
+
+    def tasks_get_all(self, id=None, tags=None, project=None, only_fields=None, **_):
+        found = [
+            {key: value for key, value in task.items() if key in [*(only_fields or task), "id"]}
+            for task in self.tasks.values()
+            if task["id"] in (id or self.tasks)
+            and task["project"] in (project or self.projects)
+            and set(tags or task["tags"]) & set(task["tags"])
+        ]
+        return {"tasks": found}
+
+    def change_status(self, to, task, force=False, status_message="", **_):
+        found, to = self.task(task), "in_progress" if to == "started" else to
+        forbidden = found["status"] in ("failed", "published") or (
+            found["status"] == "created" and to != "in_progress"
+        )
+        if forbidden and not force:
+            raise ApiError(400, 110)
+        found.update(status=to, status_message=status_message)
+        return {"updated": 1}
+
+    def tasks_ping(self, **_):
+        self.pings += 1
+
+    def tasks_edit_hyper_params(self, task, hyperparams, force=False):
+        found = self.editable(task, force)
+        for each in hyperparams:
+            assert isinstance(each["value"], str)
+            found["hyperparams"].setdefault(each["section"], {})[each["name"]] = each
+
+    def tasks_edit_configuration(self, task, configuration, force=False):
+        self.editable(task, force)["configuration"].update(
+            {each["name"]: each for each in configuration}
+        )
+
+    def tasks_add_or_update_artifacts(self, task, artifacts, **_):
+        execution = self.editable(task)["execution"]
+        by_key = {each["key"]: each for each in execution["artifacts"] + artifacts}
+        execution["artifacts"] = list(by_key.values())
+
+    def tasks_add_or_update_model(self, task, name, model, **_):
+        self.editable(task)["models"]["output"] = [{"name": name, "model": model}]
+
+    def models_create(self, **fields):
+        id = uuid.uuid4().hex
+        self.models[id] = {**fields, "id": id}
+        return {"id": id}
+
+    def models_get_all(self, task, **_):
+        return {"models": [each for each in self.models.values() if each["task"] in task]}
+
+    def events_get_task_events(self, task, event_type, **_):
+        return {
+            "events": [
+                each
+                for each in self.events.values()
+                if (each["task"], each["type"]) == (task, event_type)
+            ]
+        }
+
+    def add_events(self, lines):
+        for line in lines:
+            event = json.loads(line)
+            event_validator(event["type"]).validate(event)
+            if self.tasks.get(event["task"], {}).get("status", "published") == "published":
+                raise ApiError(400, 131)
+            texts = [event.get(key, "") for key in ("metric", "variant", "msg")]
+            assert not any(DATE_OR_TIME.match(text) for text in texts), texts
+            assert abs(event.get("value", 0)) <= FLOAT32_MAX, event
+            if self.poisoned_metric == (event.get("metric"), event.get("iter")):
+                raise ApiError(500, 100)
+            parts = [
+                str(event[key]) for key in ("task", "iter", "metric", "variant") if key in event
+            ]
+            self.events[uuid.uuid4() if event["type"] == "log" else "-".join(parts)] = event
+        return {"added": len(lines), "errors": 0, "errors_info": {}}

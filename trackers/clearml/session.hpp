@@ -1,0 +1,50 @@
+#pragma once
+
+#include <stoker/plugin.hpp>
+#include <string>
+
+#include "account.hpp"
+#include "common/json.hpp"
+
+namespace clearml {
+
+using trackers::Json;
+
+// The API and file servers. It logs in when first needed, and again when the token has expired.
+class Session {
+ public:
+  Session(stoker::Host host, Account account) : host_(host), account_(std::move(account)) {}
+
+  const Account& account() const { return account_; }
+
+  struct Answer {
+    stoker::http::Response response;
+    std::string call;
+    Json body;
+
+    bool is(int status, int subcode) const;
+    // Throws unless the call has succeeded.
+    Json data() const;
+  };
+
+  Answer call(const std::string& name, const Json& request);
+  // One JSON object a line.
+  Answer add_events(std::string lines);
+
+  // Returns the file's URL.
+  std::string upload(const std::string& file, const std::string& path);
+
+ private:
+  Answer send(stoker::http::Request request, const std::string& name) const;
+  Answer send_with_token(const stoker::http::Request& request, const std::string& name);
+  void log_in();
+
+  stoker::Host host_;
+  Account account_;
+  std::string token_;
+};
+
+// In hex.
+std::string sha256_of(const std::string& file, const stoker::Host& host);
+
+}  // namespace clearml

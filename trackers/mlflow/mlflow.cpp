@@ -1,0 +1,301 @@
+#include <fmt/ranges.h>
+
+#include <bit>
+#include <clocale>
+#include <cmath>
+#include <cstdint>
+#include <cwchar>
+#include <cwctype>
+#include <map>
+#include <span>
+#include <stoker/plugin.hpp>
+
+#include "common/text.hpp"
+#include "server.hpp"
+
+namespace mlflow {
+namespace {
+
+constexpr std::size_t most_metrics = 1000;  // in one request
+constexpr std::size_t most_params = 100;
+
+bool is_letter(std::string_view character) {
+  static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  wint_t code = static_cast<unsigned char>(character.front()) & (0xFFU >> (character.size() + 1));
+  for (const char byte : character.substr(1)) {
+    code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
+  }
+  return unicode != nullptr && ::iswalpha_l(code, unicode) != 0;
+}
+
+// One bad key would fail its whole request.
+std::string valid_key(std::string_view name) {
+  constexpr std::size_t longest = 240;
+  std::string key;
+  for (std::string_view rest = name; !rest.empty() && key.size() < longest;) {
+    const auto first = static_cast<unsigned char>(rest.front());
+    const std::string_view character =
+        rest.substr(0, static_cast<std::size_t>(std::max(std::countl_one(first), 1)));
+    rest.remove_prefix(character.size());
+    const bool opens_segment = key.empty() || key.ends_with('/');
+    const bool is_valid =
+        first > 127 ? is_letter(character)
+                    : std::isalnum(first) != 0 ||
+                          std::string_view(" _-:").find(character) != std::string_view::npos ||
+                          (first == '.' && !opens_segment) ||
+                          (first == '/' && !opens_segment && !rest.empty());
+    key += is_valid ? character : "_";
+  }
+  return key == name && !key.empty() ? key : key + "-" + trackers::short_hash(name);
+}
+
+Json pair_of(std::string_view key, const std::string& value) {
+  return {{"key", valid_key(key)}, {"value", value}};
+}
+
+std::string tracking_uri(const stoker::Options& options) {
+  std::string uri = trackers::server_address(
+      options.get<std::string>("uri", trackers::variable("MLFLOW_TRACKING_URI")));
+  const std::string written =
+      options.get<std::string>("uri", trackers::variable("MLFLOW_TRACKING_URI"));
+  if (uri.empty() || (!uri.starts_with("http://") && !uri.starts_with("https://")) ||
+      written.starts_with("file:") || written.starts_with('/') || written.starts_with('.') ||
+      written == "databricks") {
+    throw stoker::BadInput(
+        R"(it must be the address of an `mlflow server`, as "http://127.0.0.1:5000"; set it, or MLFLOW_TRACKING_URI)",
+        "uri");
+  }
+  return uri;
+}
+
+class Mlflow {
+ public:
+  static constexpr const char* help =
+      "Logs the run to an MLflow server, with MLflow's usual variables for credentials and TLS.";
+
+  static stoker::OptionList options() {
+    using stoker::Option;
+    return {Option::text("uri", "The server; by default MLFLOW_TRACKING_URI.").resumable(),
+            Option::text("experiment",
+                         "Created if need be. By default MLFLOW_EXPERIMENT_NAME, "
+                         "MLFLOW_EXPERIMENT_ID or MLflow's own.")
+                .resumable(),
+            Option::text("tags", "Of the run.").table().resumable()};
+  }
+
+  explicit Mlflow(const stoker::Context& context)
+      : options_(context.options),
+        server_(context.host, tracking_uri(options_)),
+        experiment_(options_.get<std::string>("experiment",
+                                              trackers::variable("MLFLOW_EXPERIMENT_NAME"))) {}
+
+  std::string destination() const { return server_.address() + " " + experiment_; }
+
+  std::string check() const {
+    server_.post("experiments/search", {{"max_results", 1}}).checked();
+    return server_.address() + " accepts the credentials";
+  }
+
+  void open(stoker::TrackedRun run) {
+    run_ = run;
+    id_ = run.recall("run_id");
+    id_ = id_.empty() ? trackers::variable("MLFLOW_RUN_ID") : id_;
+    id_ = id_.empty() ? find_or_create_run() : id_;
+    const Server::Answer answer = server_.get("runs/get", "run_id=" + stoker::http::escaped(id_));
+    const Json info = answer.error_code() == "RESOURCE_DOES_NOT_EXIST"
+                          ? Json::object()
+                          : answer.checked().at("run").at("info");
+    if (info.value("lifecycle_stage", "") != "active") {
+      throw stoker::BadInput(
+          fmt::format("the run {} has been deleted on the server; restore it, or remove this "
+                      "tracker's files from trackers/ to deliver to a new one",
+                      id_));
+    }
+    artifact_uri_ = info.value("artifact_uri", "");
+    run.remember("run_id", id_);
+    run.show_url(fmt::format("{}/#/experiments/{}/runs/{}", server_.address(),
+                             info.value("experiment_id", ""), id_));
+  }
+
+  void on_start(const stoker::Event& event) const {
+    server_.post("runs/update", {{"run_id", id_}, {"status", "RUNNING"}}).checked();
+    std::vector<Json> tags{pair_of("stoker.folder", run_.host() + ":" + run_.folder())};
+    if (!run_.git_commit().empty()) {
+      tags.push_back(pair_of("mlflow.source.git.commit", run_.git_commit()));
+    }
+    if (options_.has("tags")) {
+      const auto given = options_.get<stoker::Options>("tags");
+      for (const std::string& key : given.keys()) {
+        tags.push_back(pair_of(key, given.get<std::string>(key.c_str())));
+      }
+    }
+    log_in_pieces("params", new_params(event, tags));
+    log_in_pieces("tags", tags);
+    server_.put_artifact(artifact_uri_, "config.toml", "", std::string(event.text));
+  }
+
+  // A point can't be replaced, so a replayed step is sent only if its value has changed.
+  void on_metric(const stoker::Event& event) {
+    if (event.is_repeat) {
+      return;
+    }
+    const auto [key, is_new] = keys_.try_emplace(std::string(event.name));
+    if (is_new) {
+      key->second = trackers::dumped(valid_key(event.name));
+    }
+    std::string value = fmt::format("{}", event.value);
+    if (!std::isfinite(event.value)) {
+      value = std::isnan(event.value) ? R"("NaN")"
+                                      : fmt::format(R"("{}Infinity")", event.value < 0 ? "-" : "");
+    }
+    (std::isnan(event.value) ? nans_ : points_)
+        .push_back(fmt::format(R"({{"key":{},"value":{},"timestamp":{},"step":{}}})", key->second,
+                               value, event.milliseconds(), event.step));
+  }
+
+  void flush() {
+    for (std::span<const std::string> left = points_; !left.empty();) {
+      const std::size_t count = std::min(left.size(), most_metrics);
+      log_points(left.first(count)).checked();
+      left = left.subspan(count);
+    }
+    // Alone, since one that is there already fails its request.
+    for (const std::string& nan : nans_) {
+      if (const Server::Answer answer = log_points({&nan, 1});
+          answer.error_code() != "BAD_REQUEST") {
+        answer.checked();
+      }
+    }
+    points_.clear();
+    nans_.clear();
+  }
+
+  void on_text(const stoker::Event& event) const {
+    server_.put_artifact(artifact_uri_, trackers::artifact_path(event, "text", ".txt"), "",
+                         std::string(event.text));
+  }
+  void on_image(const stoker::Event& event) const {
+    upload(event, trackers::artifact_path(event, "images", ".png"));
+  }
+  void on_file(const stoker::Event& event) const {
+    upload(event, trackers::artifact_path(event, "files", trackers::extension_of(event)));
+  }
+  void on_model(const stoker::Event& event) const { upload(event, "model/model.safetensors"); }
+
+  void on_end(const stoker::Event& event) const {
+    const std::map<std::string_view, const char*> statuses{
+        {"completed", "FINISHED"}, {"stopped", "KILLED"}, {"failed", "FAILED"}};
+    log_in_pieces("tags", {pair_of("stoker.reason", std::string(event.text.substr(0, 5000)))});
+    server_
+        .post("runs/update", {{"run_id", id_},
+                              {"status", statuses.at(event.name)},
+                              {"end_time", event.milliseconds()}})
+        .checked();
+  }
+
+ private:
+  std::string find_or_create_experiment() const {
+    if (experiment_.empty()) {
+      const std::string given = trackers::variable("MLFLOW_EXPERIMENT_ID");
+      return given.empty() ? "0" : given;
+    }
+    const auto look_up = [&] {
+      return server_.get("experiments/get-by-name",
+                         "experiment_name=" + stoker::http::escaped(experiment_));
+    };
+    if (look_up().error_code() == "RESOURCE_DOES_NOT_EXIST") {
+      // Another run may be doing the same.
+      if (const auto made = server_.post("experiments/create", {{"name", experiment_}});
+          made.error_code() != "RESOURCE_ALREADY_EXISTS") {
+        made.checked();
+      }
+    }
+    const Json found = look_up().checked().at("experiment");
+    if (found.value("lifecycle_stage", "") != "active") {
+      throw stoker::BadInput(
+          fmt::format(R"("{}" has been deleted on the server; restore it, or name another)",
+                      experiment_),
+          "experiment");
+    }
+    return found.at("experiment_id");
+  }
+
+  // The tag finds a run whose creation was answered too late.
+  std::string find_or_create_run() const {
+    const std::string experiment = find_or_create_experiment();
+    const Json runs = server_
+                          .post("runs/search", {{"experiment_ids", {experiment}},
+                                                {"filter", "tags.stoker_id = '" + run_.id() + "'"}})
+                          .checked()
+                          .value("runs", Json::array());
+    if (!runs.empty()) {
+      return runs.back().at("info").at("run_id");
+    }
+    return server_
+        .post("runs/create", {{"experiment_id", experiment},
+                              {"run_name", run_.name()},
+                              {"start_time", static_cast<std::int64_t>(run_.started() * 1000)},
+                              {"tags", Json::array({pair_of("stoker_id", run_.id())})}})
+        .checked()
+        .at("run")
+        .at("info")
+        .at("run_id");
+  }
+
+  // A param can't change, so what a resume has changed goes into a tag.
+  std::vector<Json> new_params(const stoker::Event& start, std::vector<Json>& tags) const {
+    constexpr std::size_t longest = 6000;
+    std::map<std::string, std::string> present;
+    const Json run =
+        server_.get("runs/get", "run_id=" + stoker::http::escaped(id_)).checked().at("run");
+    for (const Json& param : run.value("data", Json::object()).value("params", Json::array())) {
+      present[param.at("key")] = param.value("value", "");
+    }
+    std::vector<Json> params;
+    for (const stoker_value* setting : start.settings) {
+      const std::string value = trackers::setting_text(*setting).substr(0, longest);
+      if (const auto before = present.find(valid_key(setting->key)); before == present.end()) {
+        params.push_back(pair_of(setting->key, value));
+      } else if (before->second != value) {
+        tags.push_back(pair_of(fmt::format("resumed_with.{}", setting->key), value));
+      }
+    }
+    return params;
+  }
+
+  void log_in_pieces(const char* kind, const std::vector<Json>& pairs) const {
+    for (std::span<const Json> left = pairs; !left.empty();) {
+      const std::span<const Json> piece = left.first(std::min(left.size(), most_params));
+      server_
+          .post("runs/log-batch",
+                {{"run_id", id_}, {kind, std::vector(piece.begin(), piece.end())}})
+          .checked();
+      left = left.subspan(piece.size());
+    }
+  }
+
+  Server::Answer log_points(std::span<const std::string> points) const {
+    return server_.post_text("runs/log-batch",
+                             fmt::format(R"({{"run_id":{},"metrics":[{}]}})", trackers::dumped(id_),
+                                         fmt::join(points, ",")));
+  }
+
+  void upload(const stoker::Event& event, const std::string& path) const {
+    server_.put_artifact(artifact_uri_, path, std::string(event.path), "");
+  }
+
+  stoker::Options options_;
+  Server server_;
+  std::string experiment_;
+  stoker::TrackedRun run_;
+  std::string id_;
+  std::string artifact_uri_;
+  std::map<std::string, std::string> keys_;  // as JSON, by name
+  std::vector<std::string> points_;          // as JSON
+  std::vector<std::string> nans_;
+};
+
+}  // namespace
+}  // namespace mlflow
+
+STOKER_TRACKER("mlflow", mlflow::Mlflow)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <stoker/plugin.hpp>
+#include <string>
+
+#include "common/json.hpp"
+
+namespace mlflow {
+
+using trackers::Json;
+
+// The REST API, with the credentials and TLS settings that MLflow's own client would use.
+class Server {
+ public:
+  Server(stoker::Host host, std::string uri);
+
+  // Without any password.
+  std::string address() const;
+
+  struct Answer {
+    stoker::http::Response response;
+    std::string call;
+    Json body;
+
+    std::string error_code() const { return body.value("error_code", ""); }
+    // Throws unless the call has succeeded.
+    const Json& checked() const;
+  };
+
+  Answer get(const std::string& call, const std::string& query) const;
+  Answer post(const std::string& call, const Json& body) const;
+  Answer post_text(const std::string& call, std::string body) const;
+
+  // Sends `file`, or `text` if that is "", to `path` below a run's artifact URI.
+  void put_artifact(const std::string& artifact_uri, const std::string& path, std::string file,
+                    std::string text) const;
+
+ private:
+  Answer send(stoker::http::Request request, const std::string& call) const;
+
+  stoker::Host host_;
+  std::string uri_;
+  std::string user_;
+  std::string password_;
+};
+
+}  // namespace mlflow
