@@ -5,26 +5,26 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
+
 namespace stoker {
+namespace {
+
+constexpr std::size_t shortest_secret = 6;
+
+}  // namespace
 
 void Secrets::add(std::string secret) {
-  constexpr std::size_t shortest = 6;
-  if (secret.size() >= shortest && std::ranges::count(secrets_, secret) == 0) {
+  if (secret.size() >= shortest_secret && std::ranges::count(secrets_, secret) == 0) {
     secrets_.push_back(std::move(secret));
     std::ranges::sort(secrets_, std::greater(), &std::string::size);
   }
 }
 
 void Secrets::add_from_environment() {
-  constexpr std::array endings{"_TOKEN",      "_PASSWORD", "_SECRET",     "_SECRET_KEY",
-                               "_ACCESS_KEY", "_API_KEY",  "_WEBHOOK_URL"};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string_view name = text.substr(0, text.find('='));
-    const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
-    const bool is_secret =
-        std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
-    add(std::string(is_secret ? value : credentials_in_url(value)));
+  for (const SecretVariable& variable : secret_variables()) {
+    const std::string_view credentials = credentials_in_url(variable.value);
+    add(credentials.empty() ? variable.value : std::string(credentials));
   }
 }
 
@@ -60,15 +60,35 @@ std::size_t Secrets::unfinished_length(std::string_view text) const {
   return longest;
 }
 
-std::string_view credentials_in_url(std::string_view url) {
-  const std::size_t start = url.find("://");
-  if (start == std::string_view::npos) {
-    return {};
+std::vector<SecretVariable> secret_variables() {
+  constexpr std::array endings{"_TOKEN",      "_PASSWORD", "_SECRET",     "_SECRET_KEY",
+                               "_ACCESS_KEY", "_API_KEY",  "_WEBHOOK_URL"};
+  std::vector<SecretVariable> found;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::string_view name = text.substr(0, text.find('='));
+    const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
+    const bool says_so =
+        std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
+    if (value.size() >= shortest_secret && (says_so || !credentials_in_url(value).empty())) {
+      found.push_back({std::string(name), std::string(value)});
+    }
   }
-  std::string_view authority = url.substr(start + 3);
-  authority = authority.substr(0, authority.find_first_of("/?#"));
-  const std::size_t end = authority.rfind('@');
-  return end == std::string_view::npos ? std::string_view() : authority.substr(0, end);
+  return found;
+}
+
+std::string_view credentials_in_url(std::string_view url, bool may_lack_scheme) {
+  constexpr std::size_t none = std::string_view::npos;
+  const std::size_t scheme = url.find("://");
+  const std::string_view rest = url.substr(scheme == none ? 0 : scheme + 3);
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
+  // What follows the colon is no port, so it is a password with a slash that should be escaped.
+  const std::size_t colon = authority.find(':');
+  const bool is_cut = colon != none && authority.find_first_of("@[") == none &&
+                      !parse_count(authority.substr(colon + 1));
+  const std::size_t end = (is_cut ? rest : authority).rfind('@');
+  return end == none || (scheme == none && !may_lack_scheme) ? std::string_view()
+                                                             : rest.substr(0, end);
 }
 
 }  // namespace stoker

@@ -14,7 +14,7 @@ class Secrets {
  public:
   // Those too short to be told from ordinary text are left out.
   void add(std::string secret);
-  // The values of variables whose names say that they are secret, and passwords in any URL.
+
   void add_from_environment();
 
   void hide_in(std::string& text) const;
@@ -27,7 +27,15 @@ class Secrets {
   std::vector<std::string> secrets_;  // longest first
 };
 
+struct SecretVariable {
+  std::string name;
+  std::string value;
+};
+
+// Those whose names say so, and those that hold a URL with a password.
+std::vector<SecretVariable> secret_variables();
+
 // What stands before the '@' of "https://user:password@host"; "" if there is nothing.
-std::string_view credentials_in_url(std::string_view url);
+std::string_view credentials_in_url(std::string_view url, bool may_lack_scheme = false);
 
 }  // namespace stoker

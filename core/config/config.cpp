@@ -23,7 +23,21 @@ void add_texts(const Value& value, Secrets& secrets) {
 }  // namespace
 
 std::string Setting::credentials() const {
-  return is_tracker() ? std::string(credentials_in_url(value.text_or(""))) : "";
+  const std::string& name = option.name;
+  const bool is_address =
+      name == "uri" || name == "proxy" || name.ends_with("url") || name.ends_with("server");
+  return is_tracker() ? std::string(credentials_in_url(value.text_or(""), is_address)) : "";
+}
+
+std::string Config::without_secret_variables(std::string text) const {
+  for (const auto& [name, value] : secret_variables_) {
+    const std::string reference = "${" + name + "}";
+    for (std::size_t at = text.find(value); at != std::string::npos;
+         at = text.find(value, at + reference.size())) {
+      text.replace(at, value.size(), reference);
+    }
+  }
+  return text;
 }
 
 const Setting* Config::find(std::string_view key) const {
@@ -79,12 +93,14 @@ std::string Config::toml() const {
     const std::string key = toml_key({setting.option.name});
     const std::string credentials = setting.credentials();
     if (!setting.option.secret && credentials.empty()) {
-      text += fmt::format("{} = {}\n", key, toml_value(setting.option.written(setting.value)));
+      text +=
+          fmt::format("{} = {}\n", key,
+                      without_secret_variables(toml_value(setting.option.written(setting.value))));
     } else if (!setting.variable.empty()) {
       text += fmt::format("{} = \"{}\"\n", key, setting.variable);
     } else if (!setting.option.secret) {
       std::string url = setting.value.text();
-      url.erase(url.find("://") + 3, credentials.size() + 1);
+      url.erase(url.find(credentials + "@"), credentials.size() + 1);
       text += fmt::format("{} = {}  # without its user and password\n", key,
                           toml_value(setting.option.written(url)));
     } else {
@@ -101,7 +117,10 @@ Value Config::shown_values() const {
         setting.key() != "plugin_path") {
       const Value& value = setting.value;
       const bool is_compound = value.is(Value::Type::list) || value.is(Value::Type::table);
-      shown.set(setting.key(), is_compound ? Value(toml_value(value)) : value);
+      const bool is_text = is_compound || value.is(Value::Type::text);
+      shown.set(setting.key(),
+                is_text ? without_secret_variables(is_compound ? toml_value(value) : value.text())
+                        : value);
     }
   }
   return shown;
@@ -121,7 +140,8 @@ Value Config::fixed_values() const {
   Value fixed = Value::table();
   for (const Setting& setting : settings_) {
     if (!setting.option.resumable && !setting.option.secret && !setting.is_tracker()) {
-      fixed.set(setting.key(), toml_value(setting.option.written(setting.value)));
+      fixed.set(setting.key(),
+                without_secret_variables(toml_value(setting.option.written(setting.value))));
     }
   }
   return fixed;

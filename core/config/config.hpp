@@ -28,6 +28,11 @@ class Config {
  public:
   void add(Setting setting) { settings_.push_back(std::move(setting)); }
 
+  // Wherever its value would be stored or shown, a reference to it is.
+  void add_secret_variable(SecretVariable variable) {
+    secret_variables_.push_back(std::move(variable));
+  }
+
   const std::vector<Setting>& settings() const { return settings_; }
   // Null if its table isn't in the config.
   const Setting* find(std::string_view key) const;
@@ -49,6 +54,9 @@ class Config {
   Value fixed_values() const;
 
  private:
+  std::string without_secret_variables(std::string text) const;
+
+  std::vector<SecretVariable> secret_variables_;
   std::vector<Setting> settings_;  // grouped by table
 };
 

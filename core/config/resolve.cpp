@@ -9,6 +9,7 @@
 #include "config/references.hpp"
 #include "config/rules.hpp"
 #include "config/toml_reader.hpp"
+#include "config/toml_writer.hpp"
 #include "config/unknown_keys.hpp"
 
 namespace stoker::config {
@@ -135,6 +136,12 @@ Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) 
   }
 
   Config config;
+  const std::string written = toml_value(document.value());
+  for (SecretVariable& variable : secret_variables()) {
+    if (written.find("${" + variable.name + "}") != std::string::npos) {
+      config.add_secret_variable(std::move(variable));
+    }
+  }
   References references(document, problems);
   References secret_references(document, problems);
   for (const Table& table : found.tables) {

@@ -22,6 +22,22 @@ constexpr std::array<std::pair<const char*, std::uint64_t Position::*>, 6> posit
     {"rewind_step", &Position::rewind_step},
 }};
 
+Value value_of(const Position& position) {
+  Value stored = Value::table();
+  for (const auto& [key, member] : position_keys) {
+    stored.set(key, position.*member);
+  }
+  return stored;
+}
+
+Position position_in(const Value& stored) {
+  Position position;
+  for (const auto& [key, member] : position_keys) {
+    position.*member = stored[key].count();
+  }
+  return position;
+}
+
 os::Path cursor_path(const journal::RunFolder& folder, const std::string& name,
                      const std::string& destination) {
   os::make_folders(folder.trackers());
@@ -49,18 +65,22 @@ Cursor::Cursor(const journal::RunFolder& folder, const std::string& name,
   if ((*stored)["format"].count() > cursor_format) {
     throw bad_input(fmt::format("{} has a newer format; use a newer Stoker", path_.string()));
   }
-  for (const auto& [key, member] : position_keys) {
-    position_.*member = (*stored)[key].count();
+  position_ = position_in((*stored)["position"]);
+  for (const Value& entry : (*stored)["set_aside"].items()) {
+    set_aside_.push_back({position_in(entry["position"]), entry["kind"].integer()});
   }
   notes_ = (*stored)["notes"];
 }
 
 void Cursor::store(const Position& position, const Value& notes) {
-  Value stored = Value::table({{"format", cursor_format}});
-  for (const auto& [key, member] : position_keys) {
-    stored.set(key, position.*member);
+  Value stored = Value::table({{"format", cursor_format},
+                               {"position", value_of(position)},
+                               {"notes", notes},
+                               {"set_aside", Value::list()}});
+  for (const SetAside& entry : set_aside_) {
+    stored.slot("set_aside")
+        .push(Value::table({{"position", value_of(entry.after)}, {"kind", entry.kind}}));
   }
-  stored.set("notes", notes);
   os::replace_file(path_, to_sealed_json(stored));
   position_ = position;
   notes_ = notes;

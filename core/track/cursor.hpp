@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 
 #include "base/value.hpp"
@@ -20,6 +21,12 @@ struct Position {
   std::uint64_t rewind_step = 0;
 };
 
+// An event that the server has not taken, and that has been passed over for now.
+struct SetAside {
+  Position after;
+  std::int64_t kind = 0;
+};
+
 class Cursor {
  public:
   // Throws a transient failure if another process is delivering to that destination.
@@ -30,6 +37,9 @@ class Cursor {
   bool was_damaged() const { return was_damaged_; }
   const os::Path& path() const { return path_; }
 
+  // Stored by the next store().
+  std::deque<SetAside>& set_aside() { return set_aside_; }
+
   void store(const Position& position, const Value& notes);
 
  private:
@@ -37,6 +47,7 @@ class Cursor {
   os::File lock_;
   Position position_;
   Value notes_ = Value::table();
+  std::deque<SetAside> set_aside_;
   bool was_damaged_ = false;
 };
 

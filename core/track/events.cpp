@@ -9,10 +9,6 @@
 namespace stoker::track {
 namespace {
 
-bool goes_in_bulk(const Event& event) {
-  return event.kind == STOKER_EVENT_METRIC || event.kind == STOKER_EVENT_LOG;
-}
-
 std::uint64_t point_key(const std::string& name, std::uint64_t step) {
   return stoker_random_derive(hash_bytes(name), step);
 }

@@ -28,6 +28,10 @@ struct Event {
   Position after{};
 };
 
+inline bool goes_in_bulk(const Event& event) {
+  return event.kind == STOKER_EVENT_METRIC || event.kind == STOKER_EVENT_LOG;
+}
+
 // Turns the journal's records into what trackers get, in flat memory.
 class EventSource {
  public:

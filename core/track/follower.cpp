@@ -4,8 +4,11 @@
 #include <sys/resource.h>
 
 #include <cmath>
+#include <cstdint>
+#include <map>
 #include <random>
 
+#include "base/text.hpp"
 #include "os/clock.hpp"
 #include "plugin/relay.hpp"
 #include "track/tracker.hpp"
@@ -15,8 +18,15 @@ namespace {
 
 constexpr std::size_t largest_batch = 5000;
 constexpr double poll_seconds = 2;
-// So many in a row are the server's fault, not the events'.
-constexpr std::size_t most_refusals_in_a_row = 50;
+// So many points or lines in a row are more likely the server's fault than theirs.
+constexpr int most_refusals_in_a_row = 50;
+constexpr int most_tries_of_an_upload = 6;
+constexpr std::size_t most_set_aside = 2000;
+
+bool is_upload(const Event& event) { return !event.path.empty(); }
+bool sets_status(std::int64_t kind) {
+  return kind == STOKER_EVENT_START || kind == STOKER_EVENT_END;
+}
 
 class Follower {
  public:
@@ -33,7 +43,8 @@ class Follower {
       const bool is_closing = board_->journal_closed;
       try {
         if (work(is_closing)) {
-          return "";
+          const std::size_t left = cursor_->set_aside().size();
+          return left == 0 ? "" : "its server has not taken " + counted(left, "record");
         }
       } catch (const Failure& failure) {
         if (!recover_from(failure, is_closing)) {
@@ -51,24 +62,18 @@ class Follower {
     if (!tracker_) {
       open();
     }
+    // First, so that a batch which keeps failing doesn't hide an abort.
+    if (!is_closing && cursor_->position().seq >= child_->job()["first_seq"].count()) {
+      poll();
+    }
     const std::vector<const Event*> batch =
         source_->next_batch(batch_limit_, board_->journal_bytes);
     if (!batch.empty()) {
       deliver(batch);
     } else if (is_closing) {
-      commit(delivered_);
+      retry_set_aside();
       return true;
-    }
-    const double now = os::steady_seconds();
-    if (!is_closing && now >= next_poll_time_ &&
-        delivered_.seq >= child_->job()["first_seq"].count()) {
-      next_poll_time_ = now + poll_seconds;
-      tracker_->poll();
-      if (refusals_.empty() && tracker_->notes() != cursor_->notes()) {
-        commit(delivered_);
-      }
-    }
-    if (batch.empty() && !board_->journal_closed) {
+    } else if (!board_->journal_closed) {
       note_success();
       rest(news, poll_seconds);
     }
@@ -86,64 +91,119 @@ class Follower {
       }
     }
     if (!source_) {
-      delivered_ = cursor_->position();
-      source_.emplace(folder_, delivered_);
+      source_.emplace(folder_, cursor_->position());
     }
     tracker_->open(child_->job()["run"], cursor_->notes());
+    store_notes();
+  }
+
+  void store_notes() {
     if (tracker_->notes() != cursor_->notes()) {
       cursor_->store(cursor_->position(), tracker_->notes());
     }
   }
 
+  void poll() {
+    tracker_->allow_stop_requests();
+    if (const double now = os::steady_seconds(); now >= next_poll_time_) {
+      next_poll_time_ = now + poll_seconds;
+      tracker_->poll();
+      store_notes();
+    }
+  }
+
   void deliver(const std::vector<const Event*>& batch) {
-    const Position after = batch.back()->after;
+    const Event& last = *batch.back();
     try {
       tracker_->deliver(batch);
     } catch (const plugin::PluginFailure& failure) {
-      if (!failure.is_refusal()) {
+      // A file server that is down must not hold up the points behind it.
+      const bool is_hopeless = is_upload(last) && failure.kind() == Failure::Kind::transient &&
+                               ++upload_tries_ >= most_tries_of_an_upload;
+      if (!failure.is_refusal() && !is_hopeless) {
         throw;
       }
-      narrow_down(batch, failure);
+      tracker_.reset();
+      batch_limit_ = (batch.size() + 1) / 2;
+      if (batch.size() == 1) {
+        set_aside(last, failure);
+      }
       return;
     }
-    commit(after);
-    child_->seat().has_delivered = true;
+    if (sets_status(last.kind)) {
+      std::erase_if(cursor_->set_aside(),
+                    [](const SetAside& each) { return sets_status(each.kind); });
+    }
+    cursor_->store(last.after, tracker_->notes());
+    upload_tries_ = is_upload(last) ? 0 : upload_tries_;
     source_->drop(batch.size());
     batch_limit_ = std::min(2 * batch_limit_, largest_batch);
+    refusals_in_a_row_ = 0;
+    child_->seat().has_delivered = true;
     note_success();
   }
 
-  void narrow_down(const std::vector<const Event*>& batch, const Failure& refusal) {
-    tracker_.reset();
-    batch_limit_ = (batch.size() + 1) / 2;
-    if (batch.size() == 1) {
-      const Event& event = *batch.front();
-      refusals_.push_back(fmt::format("{}; '{}' of step {} (record {} of the journal) is left out",
-                                      refusal.what(), event.name, event.step, event.after.seq));
-      delivered_ = event.after;
-      source_->drop(1);
+  void set_aside(const Event& event, const Failure& why) {
+    constexpr std::uint64_t most_reported = 10;
+    if (++refusals_ <= most_reported) {
+      say("warning",
+          fmt::format("{}; '{}' of step {} (record {} of the journal) is set aside{}", why.what(),
+                      event.name, event.step, event.after.seq,
+                      refusals_ == most_reported ? ", and further ones will be in silence" : ""));
     }
-    if (refusals_.size() == most_refusals_in_a_row) {
-      refusals_.clear();
-      source_.reset();
-      throw failed(fmt::format("{}, and so with everything else", refusal.what()));
+    std::deque<SetAside>& list = cursor_->set_aside();
+    list.push_back({event.after, event.kind});
+    if (list.size() > most_set_aside) {
+      list.pop_front();
     }
-    open();
+    cursor_->store(event.after, cursor_->notes());
+    const bool is_suspect = goes_in_bulk(event) && ++refusals_in_a_row_ == most_refusals_in_a_row;
+    source_->drop(1);
+    if (is_suspect) {
+      refusals_in_a_row_ = 0;
+      throw failed(fmt::format("{}, and so with everything else", why.what()));
+    }
   }
 
-  // Refused events are given up only now that the server has shown that it takes others.
-  void commit(const Position& position) {
-    constexpr std::uint64_t most_reported = 10;
-    if (!refusals_.empty() || position.seq != cursor_->position().seq ||
-        position.events != cursor_->position().events || tracker_->notes() != cursor_->notes()) {
-      cursor_->store(position, tracker_->notes());
-    }
-    delivered_ = position;
-    for (const std::string& text : std::exchange(refusals_, {})) {
-      if (++refused_ <= most_reported) {
-        say("warning",
-            text + (refused_ == most_reported ? "; further ones will not be reported" : ""));
+  // Those that fail again go to the back, so that each gets its turn in time.
+  void retry_set_aside() {
+    constexpr int most_failures_of_a_kind = 10;
+    std::map<std::int64_t, int> failures;
+    std::deque<SetAside> untried;
+    std::deque<SetAside> failed_again;
+    for (const SetAside& entry : cursor_->set_aside()) {
+      if (failures[entry.kind] == most_failures_of_a_kind) {
+        untried.push_back(entry);
+      } else if (!try_again(entry)) {
+        ++failures[entry.kind];
+        failed_again.push_back(entry);
       }
+    }
+    if (!cursor_->set_aside().empty()) {
+      untried.insert(untried.end(), failed_again.begin(), failed_again.end());
+      cursor_->set_aside() = untried;
+      cursor_->store(cursor_->position(), tracker_ ? tracker_->notes() : cursor_->notes());
+    }
+  }
+
+  bool try_again(const SetAside& entry) {
+    services_.post->advance();
+    if (!tracker_) {
+      open();
+    }
+    const Position& after = entry.after;
+    EventSource source(folder_, {after.offset, after.seq, after.events - 1, after.step});
+    const std::vector<const Event*> batch = source.next_batch(1, board_->journal_bytes);
+    try {
+      // Its record may give other events by now, as when a checkpoint has been removed.
+      if (!batch.empty() && batch.front()->after.seq == after.seq &&
+          batch.front()->kind == entry.kind) {
+        tracker_->deliver(batch);
+      }
+      return true;
+    } catch (const plugin::PluginFailure&) {
+      tracker_.reset();
+      return false;
     }
   }
 
@@ -178,7 +238,8 @@ class Follower {
                                       : longest_pause_seconds;
     // With jitter, so that the runs of a sweep don't come back together.
     const double retry_time = now + pause * std::uniform_real_distribution(0.5, 1.0)(random_);
-    const double earliest = now + services_.retry_after_seconds.exchange(0);
+    const double earliest =
+        now + std::min(services_.retry_after_seconds.exchange(0), 20 * longest_pause_seconds);
     if (is_closing && earliest - *failing_since_ > settings_.flush_seconds) {
       return false;
     }
@@ -214,9 +275,9 @@ class Follower {
   std::optional<Cursor> cursor_;
   std::optional<EventSource> source_;
   std::optional<Tracker> tracker_;
-  Position delivered_;  // ahead of the cursor by the refusals
-  std::vector<std::string> refusals_;
-  std::uint64_t refused_ = 0;
+  std::uint64_t refusals_ = 0;
+  int refusals_in_a_row_ = 0;
+  int upload_tries_ = 0;  // since one has succeeded
   std::size_t batch_limit_ = largest_batch;
   double next_poll_time_ = 0;
   int failures_ = 0;

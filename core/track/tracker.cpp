@@ -48,7 +48,9 @@ void Tracker::open(const Value& run, Value notes) {
     owner_of(self).child_->channel().send(Value::table({{"type", "url"}, {"text", url}}));
   };
   view_.request_stop = [](const stoker_tracked_run* self, const char* reason) noexcept {
-    owner_of(self).child_->channel().send(Value::table({{"type", "stop"}, {"text", reason}}));
+    if (owner_of(self).may_stop_) {
+      owner_of(self).child_->channel().send(Value::table({{"type", "stop"}, {"text", reason}}));
+    }
   };
   if (api_.open != nullptr) {
     instance_.call(api_.open, instance_.object(), &view_);

@@ -20,6 +20,8 @@ class Tracker {
   void open(const Value& run, Value notes);
   void deliver(std::span<const Event* const> events);
   void poll();
+  // Until then, what a backlog meets on the server concerns an earlier start.
+  void allow_stop_requests() { may_stop_ = true; }
 
   const Value& notes() const { return notes_; }
 
@@ -33,6 +35,7 @@ class Tracker {
   link::Child* child_;
   Value run_;
   Value notes_;
+  bool may_stop_ = false;
   RunView view_{};
   plugin::Instance instance_;  // after what it points to
   stoker_tracker_api api_;

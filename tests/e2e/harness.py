@@ -190,6 +190,13 @@ class Stoker:
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return name
 
+    def commit_folder(self):
+        """Makes the folder a git repository, and returns its one commit."""
+        git = ["git", "-C", self.folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for words in (["init"], ["commit", "--allow-empty", "--no-gpg-sign", "-m", "Start"]):
+            subprocess.run([*git, *words], check=True, capture_output=True)
+        return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+
     def start(self, *words, env=None, prefix=(), **streams):
         environment = {
             **isolated_environment(),

@@ -88,10 +88,12 @@ def test_everything_arrives(stoker, remote):
         "data.valid={plugin='scripted_data', features=6, say='12:30:00'}",
         "trackers.clearml.tags=['t']",
     ]
+    commit = stoker.commit_folder()
     run = stoker.train(LEARNING, TRACKED, EVERYTHING, *talk, env=remote.environment)
     task = remote.task(run)
     assert f"/projects/{task['project']}/experiments/{task['id']}" in run.stdout
     assert (task["status"], task["name"], "t" in task["tags"]) == ("completed", "c__", True)
+    assert task["script"]["version_num"] == commit
     assert task["hyperparams"]["model"]["lr"]["value"] == "0.05"
     assert task["configuration"]["config.toml"]["value"] == (run.path / "config.toml").read_text()
     remote.assert_has_all_points(run)
@@ -193,10 +195,50 @@ def test_a_point_that_always_gives_a_500_is_left_out(stoker, stand_in):
     assert set(Remote(stand_in.environment).series(run, "loss", "train")) == set(range(1, 21)) - {7}
 
 
+def test_a_short_burst_of_500s_loses_nothing(stoker, stand_in):
+    burst = iter([(500, {}, b'{"meta": {"result_subcode": 0}}')] * 20)
+    stand_in.fault = lambda request: next(burst, None) if "add_batch" in request.path else None
+    run = stoker.train(LEARNING, TRACKED, env=stand_in.environment)
+    assert "stoker sync" not in run.stdout
+    Remote(stand_in.environment).assert_has_all_points(run)
+
+
+def test_a_file_server_that_is_down_holds_up_nothing_else(stoker, stand_in):
+    stand_in.fault = lambda request: request.path.startswith("/files") and (503, {}, b"")
+    run = stoker.train(LEARNING, TRACKED, "hooks.logger.media=true", env=stand_in.environment)
+    remote = Remote(stand_in.environment)
+    remote.assert_has_all_points(run)
+    assert (remote.task(run)["status"], "stoker sync" in run.stdout) == ("completed", True)
+    stand_in.fault = lambda _request: None
+    stoker("sync", "run", env=stand_in.environment)
+    task = remote.task(run)
+    assert (task["status"], len(task["models"]["output"]), len(stand_in.files)) == (
+        "completed",
+        1,
+        3,
+    )
+
+
+def test_an_abort_from_before_a_resume_does_not_stop_it(stoker, stand_in):
+    # The task is running on the server, and the first start's file is still to be delivered.
+    stand_in.fault = lambda request: request.path.startswith("/files") and (401, {}, b"")
+    first = [TRACKED, "hooks.logger.media=true", "hooks.spy.stop_after=4"]
+    stoker.train(LEARNING, *first, env=stand_in.environment, status=143)
+    (task,) = stand_in.tasks.values()
+    task.update(status="stopped", status_message="Stopped by me")
+    stand_in.fault, stand_in.pings = lambda _request: None, 0
+    process = stoker.start(
+        "resume", "run", "hooks.spy={stop_after=99, gate_steps=[9]}", env=stand_in.environment
+    )
+    running_task(stand_in)
+    stoker.open("gate-9")
+    stoker.finish(process, 0)
+
+
 def test_credentials_come_from_clearml_conf_unless_a_variable_is_set(stoker, stand_in):
     config = stoker.write("c.toml", LEARNING)
     assert "no server is named" in stoker("check", config, TRACKED, status=2).stderr
-    keys = f'credentials {{"access_key": "{ACCESS_KEY}", "secret_key": "{SECRET_KEY}"}}'
+    keys = f'files_server = "{stand_in.url}/files", credentials {{"access_key": "{ACCESS_KEY}", "secret_key": "{SECRET_KEY}"}}'
     stoker.write(
         "clearml.conf", f"\ufeffapi {{\r\n  api_server: {stand_in.url} # ours\r\n  {keys}\r\n}}"
     )

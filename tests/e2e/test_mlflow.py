@@ -70,6 +70,7 @@ def remote(port, monkeypatch):
 
 
 def test_everything_arrives(stoker, remote, tmp_path_factory):
+    commit = stoker.commit_folder()
     run = stoker.train(LEARNING, *remote.overrides, EVERYTHING, "trackers.mlflow.tags={team='a'}")
     found = remote.run()
     assert f"/#/experiments/{found.info.experiment_id}/runs/{found.info.run_id}\n" in run.stdout
@@ -78,6 +79,7 @@ def test_everything_arrives(stoker, remote, tmp_path_factory):
         "c",
         "a",
     )
+    assert found.data.tags["mlflow.source.git.commit"] == commit
     assert (found.data.params["model.lr"], found.data.params["model.hidden"]) == ("0.05", "[12]")
     remote.assert_has_each_point_once(run)
     assert len(remote.history("größe")) == 20
@@ -154,6 +156,15 @@ def test_a_crash_and_a_resume_give_one_run_with_one_value_a_step(stoker, remote,
     remote.assert_has_each_point_once(run)
     assert dict(remote.history("x")) == run.series("x")
     assert remote.run().data.tags["resumed_with.hooks.logger.scale"] == "2"
+
+
+def test_artifacts_that_cannot_be_delivered_block_nothing(stoker, remote):
+    remote.client.create_experiment(remote.experiment, str(stoker.folder / "elsewhere"))
+    many = [f"hooks.l{number}={{plugin='logger', media=true}}" for number in range(20)]
+    run = stoker.train(LEARNING, *remote.overrides, *many)
+    assert "--serve-artifacts" in run.stderr
+    assert remote.run().info.status == "FINISHED"
+    remote.assert_has_each_point_once(run)
 
 
 def test_a_stop_is_shown_as_killed(stoker, remote):

@@ -120,7 +120,9 @@ def test_a_refused_record_is_reported_and_blocks_nothing_else(stoker):
         set(wanted_points(run)) - {(7, "train/loss"), (8, "train/loss")}
     )
     assert "no thanks; 'train/loss' of step 7" in run.stderr
-    assert "stoker sync" not in run.stdout
+    assert "has not taken 2 records" in stoker("sync", "run", status=1).stderr
+    stoker("sync", "run", "trackers.file_tracker.refuse_to=0")
+    assert points(stoker) == wanted_points(run)
 
 
 def test_a_server_that_refuses_everything_costs_nothing(stoker):
@@ -234,12 +236,22 @@ def test_a_proxy_is_used(stoker, receiver):
     assert [request.path for request in receiver.requests] == [target]
 
 
+@pytest.mark.parametrize("address", ["me:hunter2@127.0.0.1:1", "http://me:hun/ter2@127.0.0.1:1"])
+def test_a_password_in_any_address_is_left_out_of_the_config(stoker, address):
+    given = [f"trackers.mlflow.{key}={address}" for key in ("uri", "proxy")]
+    shown = stoker(
+        "check", stoker.write("c.toml", LEARNING), *given, "trackers.mlflow.experiment=a:b@c"
+    ).stdout
+    assert ("ter2" in shown, shown.count("127.0.0.1:1"), "a:b@c" in shown) == (False, 2, True)
+
+
 def test_secrets_reach_no_file_message_or_command_line(stoker, receiver):
     receiver.fault = lambda _request: (403, {}, b"")
     uri = f"trackers.mlflow.uri={receiver.url.replace('://', '://me:hunter2-password@')}"
-    leak = "hooks.logger.print_variable=SOME_TOKEN"
+    leak = "hooks.logger={print_variable='SOME_TOKEN'}"
+    ordinary = "data.valid={plugin='scripted_data', features=6, anything=['?t=${SOME_TOKEN}']}"
     process, run = stoker.hold_at_step_7(
-        *webhook(receiver), uri, leak, env={"SOME_TOKEN": "hunter2-token"}
+        *webhook(receiver), uri, leak, ordinary, env={"SOME_TOKEN": "hunter2-token"}
     )
     for pid in set(stoker.survivors()) - {process.pid}:
         assert b"hunter2" not in Path(f"/proc/{pid}/cmdline").read_bytes()
@@ -248,4 +260,5 @@ def test_secrets_reach_no_file_message_or_command_line(stoker, receiver):
     stored = b"".join(each.read_bytes() for each in run.path.rglob("*") if each.is_file())
     assert b"hunter2" not in stored + ended.stdout.encode() + ended.stderr.encode()
     assert ended.stderr.count("[secret]") == 2
+    assert "?t=${SOME_TOKEN}" in (run.path / "config.toml").read_text()
     assert any(request.headers["Authorization"] for request in receiver.requests)

@@ -58,6 +58,7 @@ class ClearMl {
 
   std::string check() {
     find_project();
+    session_.require_files_server();
     return trackers::without_credentials(session_.account().api_server) +
            " accepts the credentials";
   }
@@ -76,6 +77,7 @@ class ClearMl {
 
   void on_start(const stoker::Event& event) {
     reopen();
+    run_.remember("state", "running");
     const Json configuration{{"name", "config.toml"}, {"value", event.text}, {"type", "toml"}};
     edit("tasks.edit_hyper_params", {{"hyperparams", hyperparameters(event)}, {"force", true}});
     edit("tasks.edit_configuration",
@@ -160,16 +162,15 @@ class ClearMl {
   }
 
   void on_end(const stoker::Event& event) {
-    edit(fmt::format("tasks.{}", event.name),
-         {{"force", true},
-          {"status_reason", event.name},
-          {"status_message", undated(std::string(event.text))}});
-    run_.remember("is_running", "");
+    look_at_task();  // force would change a published one too
+    run_.remember("state", std::string(event.name));
+    run_.remember("reason", std::string(event.text));
+    close_task();
   }
 
   void poll() {
     constexpr std::chrono::seconds ping_interval(30);
-    if (run_.recall("is_running").empty()) {
+    if (run_.recall("state") != "running") {
       return;
     }
     notice_abort();
@@ -251,7 +252,16 @@ class ClearMl {
     if (look_at_task().value("status", "") != "in_progress") {
       session_.call("tasks.started", {{"task", task_}, {"force", true}}).data();
     }
-    run_.remember("is_running", "yes");
+  }
+
+  void close_task() {
+    const std::string state = run_.recall("state");
+    session_
+        .call("tasks." + state, {{"task", task_},
+                                 {"force", true},
+                                 {"status_reason", state},
+                                 {"status_message", undated(run_.recall("reason"))}})
+        .data();
   }
 
   // The server's own time-out is undone, and anyone else's stop is obeyed.
@@ -266,7 +276,7 @@ class ClearMl {
     }
   }
 
-  // A task that has ended takes no changes, so it is opened for them; the run's end follows.
+  // A task that has ended takes no changes, so it is opened for them.
   Json edit(const std::string& call, Json request) {
     request["task"] = task_;
     Session::Answer answer = session_.call(call, request);
@@ -274,6 +284,9 @@ class ClearMl {
       notice_abort();
       reopen();
       answer = session_.call(call, request);
+      if (const std::string state = run_.recall("state"); !state.empty() && state != "running") {
+        close_task();
+      }
     } else if (answer.response.status == 400) {
       look_at_task();
     }

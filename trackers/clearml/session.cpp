@@ -101,11 +101,15 @@ Session::Answer Session::add_events(std::string lines) {
                          name);
 }
 
-std::string Session::upload(const std::string& file, const std::string& path) {
+void Session::require_files_server() const {
   if (account_.files_server.empty()) {
     throw stoker::BadInput("it can't be derived from api_server; set it, or CLEARML_FILES_HOST",
                            "files_server");
   }
+}
+
+std::string Session::upload(const std::string& file, const std::string& path) {
+  require_files_server();
   const Answer answer = send_with_token(
       {.method = "POST", .url = account_.files_server + "/", .upload = file, .form_field = path},
       "an upload");

@@ -31,6 +31,7 @@ class Session {
   // One JSON object a line.
   Answer add_events(std::string lines);
 
+  void require_files_server() const;
   // Returns the file's URL.
   std::string upload(const std::string& file, const std::string& path);
 

@@ -131,7 +131,9 @@ class Mlflow {
     }
     log_in_pieces("params", new_params(event, tags));
     log_in_pieces("tags", tags);
-    server_.put_artifact(artifact_uri_, "config.toml", "", std::string(event.text));
+    if (server_.artifact_root(artifact_uri_)) {
+      server_.put_artifact(artifact_uri_, "config.toml", "", std::string(event.text));
+    }
   }
 
   // A point can't be replaced, so a replayed step is sent only if its value has changed.

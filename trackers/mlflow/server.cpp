@@ -7,6 +7,8 @@ namespace {
 
 using trackers::variable;
 
+constexpr const char* artifact_api = "/api/2.0/mlflow-artifacts/artifacts/";
+
 // From the section [mlflow] of ~/.mlflow/credentials, unless the variable of that name is set.
 std::string credential(const std::string& name) {
   std::string found = variable(name);
@@ -53,6 +55,9 @@ const Json& Server::Answer::checked() const {
                            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN");
   }
   const std::string message = body.value("message", "");
+  if (call == "runs/create" && error_code() == "RESOURCE_DOES_NOT_EXIST") {
+    throw stoker::BadInput(message + "; check MLFLOW_EXPERIMENT_ID");
+  }
   if (message.find("must be in the 'active' state") != std::string::npos) {
     throw stoker::BadInput("the run or its experiment has been deleted on the server; restore it");
   }
@@ -92,25 +97,27 @@ Server::Answer Server::post_text(const std::string& call, std::string body) cons
               call);
 }
 
+// The credentials are for no other server.
+std::optional<std::string> Server::artifact_root(const std::string& artifact_uri) const {
+  for (const std::string& prefix : {std::string("mlflow-artifacts:/"), address() + artifact_api}) {
+    if (artifact_uri.starts_with(prefix) && !artifact_uri.starts_with(prefix + "/")) {
+      return artifact_uri.substr(prefix.size());
+    }
+  }
+  return std::nullopt;
+}
+
 void Server::put_artifact(const std::string& artifact_uri, const std::string& path,
                           std::string file, std::string text) const {
-  constexpr std::string_view scheme = "mlflow-artifacts:";
-  const std::string proxy = "/api/2.0/mlflow-artifacts/artifacts/";
-  // Only to this server, since the credentials are for no other.
-  std::string root;
-  if (artifact_uri.starts_with(fmt::format("{}/", scheme)) &&
-      !artifact_uri.starts_with(fmt::format("{}//", scheme))) {
-    root = artifact_uri.substr(scheme.size() + 1);
-  } else if (artifact_uri.starts_with(address() + proxy)) {
-    root = artifact_uri.substr(address().size() + proxy.size());
-  } else {
+  const std::optional<std::string> root = artifact_root(artifact_uri);
+  if (!root) {
     throw stoker::Refused(
         fmt::format("the run's artifacts go to {}, and only those that the server takes itself can "
                     "be delivered (mlflow server --serve-artifacts)",
                     trackers::without_credentials(artifact_uri)));
   }
   send({.method = "PUT",
-        .url = uri_ + proxy + stoker::http::escaped(root + "/" + path),
+        .url = uri_ + artifact_api + stoker::http::escaped(*root + "/" + path),
         .headers = {"Content-Type: application/octet-stream"},
         .body = std::move(text),
         .upload = std::move(file)},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stoker/plugin.hpp>
 #include <string>
 
@@ -31,6 +32,8 @@ class Server {
   Answer post(const std::string& call, const Json& body) const;
   Answer post_text(const std::string& call, std::string body) const;
 
+  // Where they are on this server; nothing if they go elsewhere.
+  std::optional<std::string> artifact_root(const std::string& artifact_uri) const;
   // Sends `file`, or `text` if that is "", to `path` below a run's artifact URI.
   void put_artifact(const std::string& artifact_uri, const std::string& path, std::string file,
                     std::string text) const;

@@ -3,10 +3,10 @@
  *
  *   STOKER_RETRY     the same events come again, after a pause
  *   STOKER_REFUSED   they come again in smaller batches, until the one at fault is found; that one
- *                    is reported and left out
- *   anything else    the user is told, and nothing is left out
+ *                    is reported, set aside, and tried again at the run's end and by `stoker sync`
+ *   anything else    the user is told, and nothing is passed over
  *
- * So an event may come twice; `seq` and `name` identify it. */
+ * So an event may come twice, or late; `seq` and `name` identify it. */
 #ifndef STOKER_ABI_TRACKER_H
 #define STOKER_ABI_TRACKER_H
 
