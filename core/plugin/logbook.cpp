@@ -38,7 +38,7 @@ bool Logbook::flush() {
   return true;
 }
 
-void Logbook::record(const char* type, const std::string& name, Value details) {
+void Logbook::record(const char* type, const std::string& name, const Value& details) {
   Value body = Value::table({{"type", type}, {"step", step_.load()}, {"name", name}});
   for (const auto& [key, value] : details.entries()) {
     body.set(key, value);

@@ -30,7 +30,7 @@ class Logbook {
  private:
   // Relative to the run's folder, and never used before.
   os::Path new_path(const std::string& name, const std::string& extension);
-  void record(const char* type, const std::string& name, Value details);
+  void record(const char* type, const std::string& name, const Value& details);
 
   link::Child* child_;
   os::Path folder_;

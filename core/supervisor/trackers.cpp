@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/units.hpp"
+#include "supervisor/keeper.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -143,43 +144,54 @@ void Trackers::give_up_on(Member& member, const std::string& why) {
   }
 }
 
+std::optional<int> Trackers::attend_for_a_moment() {
+  std::vector<pollfd> wanted{{surroundings_->signals.fd().get(), POLLIN, 0}};
+  const bool has_unread = add_descriptors(wanted);
+  ::poll(wanted.data(), wanted.size(),
+         has_unread ? 1 : static_cast<int>(trackers_tick_seconds * 1000));
+  surroundings_->pulse.beat();
+  const std::optional<int> signal = surroundings_->next_signal();
+  while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
+    on_pause(*pause);
+  }
+  while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
+    on_exit(*exit);
+  }
+  advance();
+  return signal && runtime_.action_of(*signal) == config::SignalAction::stop ? signal
+                                                                             : std::nullopt;
+}
+
+void Trackers::end_wait_for(Member& member, const std::string& why) {
+  const std::string& problem = states_[member.number].last_warning;
+  give_up_on(member, problem.empty() ? why : problem + ", and " + why);
+  member.alive = false;
+}
+
 std::vector<Trackers::Result> Trackers::finish(bool bounded) {
   constexpr double speak_up_seconds = 2;
+  // The signal may be an echo of the one that stopped the run, which the trackers have yet to tell.
+  constexpr double seconds_after_signal = 2;
   release_journal(std::numeric_limits<std::uint64_t>::max());
   board().journal_closed = true;
   board().announce();
   surroundings_->pulse.begin("waiting for the trackers", {runtime_.hang_seconds + 5, 5});
   const double start_time = clock_.tick();
+  double cut_time = std::numeric_limits<double>::infinity();
   const auto is_awaited = [&](const Member& member) {
     return member.alive || !states_[member.number].is_done;
   };
   for (bool has_spoken = !bounded; std::ranges::any_of(members(), is_awaited);) {
-    std::vector<pollfd> wanted{{surroundings_->signals.fd().get(), POLLIN, 0}};
-    const bool has_unread = add_descriptors(wanted);
-    ::poll(wanted.data(), wanted.size(),
-           has_unread ? 1 : static_cast<int>(trackers_tick_seconds * 1000));
-    surroundings_->pulse.beat();
-    if (const std::optional<int> signal = surroundings_->next_signal()) {
-      for (Member& member : members()) {
-        give_up_on(member, "the wait was cut short by " + os::signal_name(*signal));
-      }
-      break;
+    if (const std::optional<int> signal = attend_for_a_moment()) {
+      cut_time =
+          std::min(cut_time, clock_.now() + (*signal == abort_signal ? 0 : seconds_after_signal));
     }
-    while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
-      on_pause(*pause);
-    }
-    while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
-      on_exit(*exit);
-    }
-    advance();
     const double waited = clock_.now() - start_time;
     for (Member& member : members()) {
-      const double most = settings_[member.number].flush_seconds;
-      const std::string& why = states_[member.number].last_warning;
-      if (bounded && waited > most) {
-        give_up_on(member, fmt::format("{}{}flush_timeout = {} has passed", why,
-                                       why.empty() ? "" : ", and ", exact_duration(most)));
-        member.alive = false;
+      if (const double most = settings_[member.number].flush_seconds; bounded && waited > most) {
+        end_wait_for(member, "flush_timeout = " + exact_duration(most) + " has passed");
+      } else if (clock_.now() >= cut_time) {
+        end_wait_for(member, "a signal has ended the wait");
       }
     }
     if (waited > speak_up_seconds && !std::exchange(has_spoken, true)) {

@@ -38,7 +38,7 @@ class Trackers : public Crew {
   };
 
   // Waits until they have delivered the whole journal, or have given up; if `bounded`, no longer
-  // than their flush_timeout. A signal ends the wait.
+  // than their flush_timeout. A stop signal leaves them two seconds more.
   std::vector<Result> finish(bool bounded);
 
   // Ends them at once.
@@ -56,6 +56,9 @@ class Trackers : public Crew {
     std::string last_warning{};
   };
 
+  // Returns a signal that asks for the end, if one has come.
+  std::optional<int> attend_for_a_moment();
+  void end_wait_for(Member& member, const std::string& why);
   void read(Member& member, bool to_the_end);
   void handle_loss(Member& member, const Incident& incident);
   void give_up_on(Member& member, const std::string& why);

@@ -32,7 +32,7 @@ def scalar(rounds):
 
 
 def outage(rounds):
-    """Each run's median step on Fashion-MNIST, against that of a run beside it without a tracker."""
+    """Each run's median step on Fashion-MNIST, against those of untracked runs around it."""
 
     def step_seconds(uri):
         tracker = [f"trackers.mlflow={{uri='{uri}', flush_timeout='0s'}}"] if uri else []
@@ -103,8 +103,7 @@ def backlog(_rounds):
         if len(mlflow.MlflowClient().get_metric_history(run_id, "train/loss")) != 100_000:
             sys.exit("points are missing")
     early, late = max(sizes[: len(sizes) // 10]), max(sizes)
-    print(
-        f"{points} points: {1e6 * ours:.0f} us each; mlflow.log_metric: {1e6 * peer:.0f} us; {peer / ours:.1f}x"
-    )
+    print(f"{points} points: {1e6 * ours:.0f} us each")
+    print(f"mlflow.log_metric: {1e6 * peer:.0f} us, {peer / ours:.1f}x ours")
     print(f"PSS of stoker sync: {early:.1f} MB in its first tenth, {late:.1f} MB at most")
     print(verdict(peer >= 20 * ours and late < 1.2 * early, "20x, in flat memory"))

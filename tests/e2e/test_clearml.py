@@ -1,5 +1,5 @@
-"""Against the stand-in. With STOKER_TEST_CLEARML=1, those that need no faults run against the server
-that the CLEARML_ variables name."""
+"""Against the stand-in. With STOKER_TEST_CLEARML=1, those that need no faults run against the
+server that the CLEARML_ variables name."""
 
 import base64
 import hashlib
@@ -238,7 +238,8 @@ def test_an_abort_from_before_a_resume_does_not_stop_it(stoker, stand_in):
 def test_credentials_come_from_clearml_conf_unless_a_variable_is_set(stoker, stand_in):
     config = stoker.write("c.toml", LEARNING)
     assert "no server is named" in stoker("check", config, TRACKED, status=2).stderr
-    keys = f'files_server = "{stand_in.url}/files", credentials {{"access_key": "{ACCESS_KEY}", "secret_key": "{SECRET_KEY}"}}'
+    keys = f'files_server = "{stand_in.url}/files", '
+    keys += f'credentials {{"access_key": "{ACCESS_KEY}", "secret_key": "{SECRET_KEY}"}}'
     stoker.write(
         "clearml.conf", f"\ufeffapi {{\r\n  api_server: {stand_in.url} # ours\r\n  {keys}\r\n}}"
     )

@@ -1,4 +1,4 @@
-"""Against a real server, behind a proxy that injects faults, and read back by the official client."""
+"""Against a real server, behind a proxy that injects faults, read by the official client."""
 
 import itertools
 import math

@@ -54,10 +54,9 @@ Json pair_of(std::string_view key, const std::string& value) {
 }
 
 std::string tracking_uri(const stoker::Options& options) {
-  std::string uri = trackers::server_address(
-      options.get<std::string>("uri", trackers::variable("MLFLOW_TRACKING_URI")));
-  const std::string written =
-      options.get<std::string>("uri", trackers::variable("MLFLOW_TRACKING_URI"));
+  const auto written = options.get<std::string>("uri", trackers::variable("MLFLOW_TRACKING_URI"));
+  std::string uri = trackers::server_address(written);
+
   if (uri.empty() || (!uri.starts_with("http://") && !uri.starts_with("https://")) ||
       written.starts_with("file:") || written.starts_with('/') || written.starts_with('.') ||
       written == "databricks") {

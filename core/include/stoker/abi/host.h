@@ -67,8 +67,8 @@ typedef struct stoker_host {
   stoker_status (*spawn)(const struct stoker_host* self, const stoker_command* command,
                          int32_t* pid, stoker_error* error);
 
-  /* For the journal and the trackers, at the step in hand. Any thread. A model's or hook's scalars
-   * are metrics; a dataset's come at no certain step, and so only reach the trackers. */
+  /* For the journal and the trackers, at the step in hand. Any thread. A rank's scalars are
+   * metrics; a loader's come at no certain step, and so only reach the trackers. */
   void (*log_scalar)(const struct stoker_host* self, const char* name, double value);
   stoker_status (*log_text)(const struct stoker_host* self, const char* name, const char* text,
                             stoker_error* error);
