@@ -2,7 +2,6 @@
 
 import argparse
 import collections
-import contextlib
 import json
 import os
 import re
@@ -13,7 +12,18 @@ import sys
 import time
 from pathlib import Path
 
-from measuring import FASHION, ROOT, STOKER, pss_bytes, records_of, scratch, spread, timed, verdict
+from measuring import (
+    FASHION,
+    ROOT,
+    STOKER,
+    endless_run,
+    pss_bytes,
+    records_of,
+    scratch,
+    spread,
+    timed,
+    verdict,
+)
 from tracking import backlog, outage, scalar
 
 
@@ -56,17 +66,6 @@ def pids_of(folder, role):
     status = subprocess.run([STOKER, "status", folder, "--json"], capture_output=True)
     processes = json.loads(status.stdout)["processes"] if status.returncode == 0 else []
     return [each["pid"] for each in processes if each["role"] == role]
-
-
-@contextlib.contextmanager
-def endless_run(folder, *overrides):
-    command = [STOKER, "run", FASHION, "train.epochs=1000", *overrides, "--out", folder]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
-        try:
-            time.sleep(1)
-            yield run
-        finally:
-            run.terminate()
 
 
 def recovery(rounds):

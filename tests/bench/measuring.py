@@ -1,7 +1,9 @@
 """What the benchmarks share."""
 
+import contextlib
 import json
 import re
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -45,3 +47,15 @@ def pss_bytes(pid):
         return 0
     children = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True)
     return 1024 * own + sum(pss_bytes(int(child)) for child in children.stdout.split())
+
+
+@contextlib.contextmanager
+def endless_run(folder, *overrides):
+    command = [STOKER, "run", FASHION, "train.epochs=1000", *overrides, "--out", folder]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        try:
+            time.sleep(1)
+            yield run
+        finally:
+            run.terminate()
+            run.send_signal(signal.SIGCONT)

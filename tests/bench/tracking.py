@@ -1,15 +1,30 @@
 """The trackers' speed targets. compare.py runs them."""
 
+import bisect
+import contextlib
 import json
 import os
+import random
 import re
+import signal
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from measuring import FASHION, ROOT, STOKER, pss_bytes, records_of, scratch, spread, timed, verdict
+from measuring import (
+    FASHION,
+    ROOT,
+    STOKER,
+    endless_run,
+    pss_bytes,
+    records_of,
+    scratch,
+    spread,
+    timed,
+    verdict,
+)
 
 sys.path.append(str(ROOT / "tests/e2e"))
 from harness import isolated_environment
@@ -32,33 +47,48 @@ def scalar(rounds):
 
 
 def outage(rounds):
-    """Each run's median step on Fashion-MNIST, against those of untracked runs around it."""
-
-    def step_seconds(uri):
-        tracker = [f"trackers.mlflow={{uri='{uri}', flush_timeout='0s'}}"] if uri else []
-        with scratch() as folder:
-            timed([STOKER, "run", FASHION, *tracker, "--out", folder])
-            times = [each["time"] for each in records_of(folder) if each.get("set") == "train"]
-        # Over ten steps at a time, so that an occasional stall counts too.
-        return statistics.median(b - a for a, b in zip(times[::10], times[10::10], strict=False))
-
-    with Server() as silent:
+    """Runs on Fashion-MNIST take short turns, by Ctrl-Z, since a machine's speed drifts."""
+    with Server() as silent, contextlib.ExitStack() as stack:
         silent.fault = lambda _request: "stall"
         uris = {
+            "the baseline": "",
             "no tracker": "",
             "a dead server": f"http://127.0.0.1:{unused_port()}",
             "a silent server": silent.url,
         }
-        ratios = {name: [] for name in uris}
-        for _ in range(2 * rounds):
-            before = step_seconds("")
-            for name, uri in uris.items():
-                seconds, after = step_seconds(uri), step_seconds("")
-                ratios[name].append(100 * (2 * seconds / (before + after) - 1))
-                before = after
-    for name, values in ratios.items():
-        print(f"change in step time with {name}: {spread(values, '%')}")
-    print(verdict(all(statistics.median(values) < 2 for values in ratios.values()), "under 2%"))
+        runs, turns = {}, {name: [] for name in uris}
+        for name, uri in uris.items():
+            tracker = [f"trackers.mlflow={{uri='{uri}', flush_timeout='0s'}}"] if uri else []
+            folder = stack.enter_context(scratch())
+            runs[name] = folder, stack.enter_context(endless_run(folder, *tracker))
+            runs[name][1].send_signal(signal.SIGTSTP)
+        order = random.Random(1)
+        for _ in range(20 * rounds):
+            for name in order.sample(list(uris), len(uris)):
+                runs[name][1].send_signal(signal.SIGCONT)
+                time.sleep(0.03)
+                start = time.time()
+                time.sleep(0.2)
+                turns[name].append((start, time.time()))
+                runs[name][1].send_signal(signal.SIGTSTP)
+        step_seconds = {name: mean_steps(runs[name][0], turns[name][:-2]) for name in uris}
+    baseline = step_seconds.pop("the baseline")
+    changes = {}
+    for name, seconds in step_seconds.items():
+        percents = [100 * (a / b - 1) for a, b in zip(seconds, baseline, strict=True)]
+        changes[name] = statistics.median(percents)
+        low, _, high = statistics.quantiles(percents)
+        error = 0.93 * (high - low) / len(percents) ** 0.5
+        print(
+            f"change in step time with {name}: {changes[name]:+.1f}% (standard error {error:.1f})"
+        )
+    print(verdict(max(changes["a dead server"], changes["a silent server"]) < 2, "under 2%"))
+
+
+def mean_steps(folder, turns):
+    times = [each["time"] for each in records_of(folder) if each.get("set") == "train"]
+    spans = [(bisect.bisect(times, start), bisect.bisect(times, end) - 1) for start, end in turns]
+    return [(times[last] - times[first]) / (last - first) for first, last in spans]
 
 
 def backlog(_rounds):
