@@ -2,11 +2,13 @@ cmake_minimum_required(VERSION 3.22)
 project(stoker VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STOKER_TESTS "Build the tests" OFF)
+option(STOKER_CUDA "Build the GPU path, if the CUDA Toolkit is found" ON)
 option(STOKER_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 set(STOKER_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, as address,undefined")
 
 include(scripts/cmake/compiler.cmake)
 include(scripts/cmake/libraries.cmake)
+include(scripts/cmake/cuda.cmake)
 include(scripts/cmake/targets.cmake)
 
 # The program and its plugins, without the tests.

@@ -8,16 +8,26 @@ stoker_add_plugin(synthetic SOURCES datasets/synthetic/synthetic.cpp)
 
 add_library(mlp_parts STATIC
   models/mlp/blas_limits.cpp
+  models/mlp/device_engine.cpp
   models/mlp/fit.cpp
+  models/mlp/host_engine.cpp
   models/mlp/inputs.cpp
   models/mlp/kernels.cpp
+  models/mlp/launchers.cpp
+  models/mlp/layout.cpp
   models/mlp/network.cpp
-  models/mlp/optimizer.cpp
+  models/mlp/recipe.cpp
   models/mlp/team.cpp)
-target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas Threads::Threads)
+target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas Threads::Threads ${CMAKE_DL_LIBS})
 # Without these two, square roots and comparisons keep the loops scalar. Neither changes a result.
 set_source_files_properties(models/mlp/kernels.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 stoker_add_plugin(mlp SOURCES models/mlp/mlp.cpp LIBRARIES mlp_parts)
+if(STOKER_HAS_CUDA)
+  stoker_compile_cuda(mlp_launch.o models/mlp/cuda/launch.cu --compile -Xcompiler=-fPIC,-fvisibility=hidden)
+  stoker_add_module(mlp_cuda plugins/mlp/cuda
+    SOURCES models/mlp/cuda/launcher.cpp ${CMAKE_CURRENT_BINARY_DIR}/mlp_launch.o
+    LIBRARIES stoker_abi CUDA::cublas CUDA::cudart_static)
+endif()
 
 stoker_add_plugin(early_stopping SOURCES hooks/early_stopping/early_stopping.cpp LIBRARIES fmt::fmt)

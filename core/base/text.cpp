@@ -153,6 +153,18 @@ bool is_plain_name(std::string_view text) {
   return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
 }
 
+std::string as_plain_name(std::string_view text) {
+  constexpr std::size_t longest = 60;
+  std::string name(text.substr(0, longest));
+  std::ranges::replace_if(
+      name,
+      [](char letter) {
+        return !is_plain_name({&letter, 1});
+      },
+      '_');
+  return name;
+}
+
 std::optional<std::string> closest(std::string_view word,
                                    const std::vector<std::string>& candidates) {
   constexpr std::size_t longest_word = 200;

@@ -25,6 +25,8 @@ std::string counted(std::uint64_t count, std::string_view noun);
 
 // Letters, digits, '_' and '-': safe as a file's name, and a bare key in TOML.
 bool is_plain_name(std::string_view text);
+// With '_' for any other letter, and not too long.
+std::string as_plain_name(std::string_view text);
 
 // The candidate that `word` is most likely a misspelling of, if any is near enough.
 std::optional<std::string> closest(std::string_view word,

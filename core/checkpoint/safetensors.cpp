@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <stoker/cpp/tensor.hpp>
 
 #include "base/failure.hpp"
 #include "base/json.hpp"
@@ -57,17 +58,6 @@ std::uint64_t byte_count(DLDataType dtype, const std::vector<std::int64_t>& shap
     }
   }
   return bytes;
-}
-
-bool is_contiguous(const DLTensor& tensor) {
-  std::int64_t expected = 1;
-  for (int axis = tensor.ndim - 1; tensor.strides != nullptr && axis >= 0; --axis) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] != expected) {
-      return false;
-    }
-    expected *= tensor.shape[axis];
-  }
-  return true;
 }
 
 template <class Word>

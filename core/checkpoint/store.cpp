@@ -122,6 +122,12 @@ std::string Store::open_into(Opened& opened, const Progress& progress) const {
   return "";
 }
 
+std::optional<Opened> Store::read(std::uint64_t step, const Progress& progress) const {
+  Opened opened;
+  opened.step = step;
+  return open_into(opened, progress).empty() ? std::optional(std::move(opened)) : std::nullopt;
+}
+
 std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
                                   const Progress& progress) const {
   Opened opened;

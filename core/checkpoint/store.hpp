@@ -49,6 +49,9 @@ class Store {
   std::optional<Value> manifest(std::uint64_t step) const;
   std::optional<Value> newest_manifest() const;
 
+  // One that the holder of the lock has just opened. Nothing if it looks damaged from here.
+  std::optional<Opened> read(std::uint64_t step, const Progress& progress) const;
+
   // The rest is for the holder of the run's lock.
 
   // A damaged one gets a notice, and is set aside under another name.

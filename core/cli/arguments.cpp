@@ -39,11 +39,42 @@ CLI::App& add_folder_command(CLI::App& app, Arguments& arguments, const char* na
 
 void add_debugging(CLI::App& command, Arguments& arguments) {
   command.add_flag("--debug", arguments.debug,
-                   "No watchdog, loaders or restarts; the rank gets the terminal");
+                   "No watchdog, loaders or restarts; rank 0 gets the terminal");
   command
       .add_option("--debugger", arguments.debugger,
-                  "Implies --debug, and starts the rank under this, as 'gdb --args' or valgrind")
+                  "Implies --debug, and starts rank 0 under this, as 'gdb --args' or valgrind")
       ->type_name("COMMAND");
+}
+
+void add_destination(CLI::App& command, Arguments& arguments) {
+  CLI::Option* out =
+      command
+          .add_option("--out", arguments.out, "The run's folder; by default a new one under runs/")
+          ->type_name("DIR");
+  command
+      .add_flag("--resume", arguments.resume,
+                "Continue the run in --out, or start it if there is none")
+      ->needs(out);
+}
+
+void add_machine_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& submit = add_config_command(
+      app, arguments, "submit", "Check a config, and run it as a Slurm job",
+      "Its [slurm] table says what to ask for. Before the time limit the run saves, and the job "
+      "is\n"
+      "queued again; a run that fails is not.\n"
+      "Example: stoker submit configs/fashion_mlp.toml slurm.nodes=2 slurm.time=4h");
+  add_destination(submit, arguments);
+  submit.add_flag("--dry-run", arguments.dry_run, "Print the batch script, and change nothing");
+
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Show what this machine has, and test its GPUs and collectives")
+           ->footer("Exits with 1 if a test fails.");
+  doctor
+      .add_option("--device", arguments.device,
+                  "What to test beside the CPU; by default the GPUs, if there are any")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda", "simulated"}));
+  doctor.add_flag("--json", arguments.json, "Print one JSON object");
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -53,12 +84,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
           "Ctrl-C saves and stops; a second one ends the run at once.\n"
           "Example: stoker run configs/fashion_mlp.toml train.epochs=10 --out runs/longer\n\n") +
           exit_statuses);
-  CLI::Option* out =
-      run.add_option("--out", arguments.out, "The run's folder; by default a new one under runs/")
-          ->type_name("DIR");
-  run.add_flag("--resume", arguments.resume,
-               "Continue the run in --out, or start it if there is none")
-      ->needs(out);
+  add_destination(run, arguments);
   add_debugging(run, arguments);
 
   CLI::App& resume = add_folder_command(
@@ -145,6 +171,7 @@ Arguments parse_arguments(std::vector<std::string> words) {
   app.set_version_flag("--version", std::string("stoker ") + version());
   app.require_subcommand(1);
   add_commands(app, arguments);
+  add_machine_commands(app, arguments);
   app.footer("`stoker COMMAND --help` says more about each.");
 
   const auto refuse = [&](const std::string& text) {

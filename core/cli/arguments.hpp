@@ -19,6 +19,8 @@ struct Arguments {
   std::string format = "csv";
   std::vector<std::string> plugin_path;
   bool markdown = false;
+  bool dry_run = false;
+  std::string device = "auto";
 
   // Set if there is nothing left to do: help was printed, or the words were wrong.
   std::optional<int> exit_status;

@@ -11,7 +11,7 @@ namespace stoker::cli {
 
 int bench_command(const Arguments& arguments, supervisor::Surroundings& surroundings) {
   Prepared prepared = prepare(surroundings, arguments.target, arguments.overrides,
-                              config::Purpose::data_only, Value());
+                              {.purpose = config::Purpose::data_only});
   // A figure from a second attempt would hide that the first one crashed.
   prepared.assignment.settings.runtime.max_restarts = 0;
   supervisor::Log log{&surroundings.console, &surroundings.secrets, nullptr};
@@ -25,12 +25,15 @@ int bench_command(const Arguments& arguments, supervisor::Surroundings& surround
     print(arguments.json
               ? to_json(result) + "\n"
               : fmt::format("samples_per_s  {:.0f}\nbytes_per_s    {:.0f} ({}/s)\nover {} in {}, "
-                            "in batches of {}, with {}\n",
+                            "in batches of {}, with {}, to the {}\n",
                             result["samples_per_s"].real(), result["bytes_per_s"].real(),
                             rough_size(static_cast<std::uint64_t>(result["bytes_per_s"].real())),
                             counted(result["epochs"].count(), "epoch"),
                             rough_duration(result["seconds"].real()), result["batch_size"].count(),
-                            counted(result["workers"].count(), "loader")));
+                            counted(result["workers"].count(), "loader"),
+                            result["device"] == Value("cpu")
+                                ? "CPU"
+                                : result["device"].text() + " device"));
   }
   return ending.exit_status();
 }

@@ -9,8 +9,8 @@
 namespace stoker::cli {
 
 int check_command(const Arguments& arguments, supervisor::Surroundings& surroundings) {
-  const Prepared prepared = prepare(surroundings, arguments.target, arguments.overrides,
-                                    config::Purpose::training, Value(), arguments.online);
+  const Prepared prepared =
+      prepare(surroundings, arguments.target, arguments.overrides, {.online = arguments.online});
   print(prepared.config.toml());
   for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job["sets"])) {
     surroundings.console.show(

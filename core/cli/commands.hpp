@@ -19,5 +19,7 @@ int check_command(const Arguments& arguments, supervisor::Surroundings& surround
 int plugins_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int sync_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int bench_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int submit_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int doctor_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 
 }  // namespace stoker::cli

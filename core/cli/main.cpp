@@ -1,5 +1,5 @@
 // One program plays every role. The user starts it as the keeper; it starts the others as
-// `stoker --role ROLE NUMBER  PARENT`.
+// `stoker --role ROLE NUMBER PARENT`.
 
 #include <unistd.h>
 
@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/probing.hpp"
+#include "conformance/suite.hpp"
 #include "data/loader.hpp"
 #include "link/child.hpp"
 #include "link/launch.hpp"
@@ -40,7 +41,8 @@ int as_user_command(const std::vector<std::string>& words) {
 int as_supervisor(pid_t keeper) {
   const std::map<std::string, int (*)(const Arguments&, supervisor::Surroundings&)> commands{
       {"run", run_command},         {"resume", resume_command}, {"check", check_command},
-      {"plugins", plugins_command}, {"bench", bench_command},   {"sync", sync_command}};
+      {"plugins", plugins_command}, {"bench", bench_command},   {"sync", sync_command},
+      {"submit", submit_command},   {"doctor", doctor_command}};
   supervisor::Surroundings surroundings(keeper);
   std::vector<std::string> words;
   const Value given = link::read_job(os::Fd::inherited(supervisor::arguments_fd));
@@ -73,7 +75,7 @@ int as_child(const std::string& role, unsigned number, pid_t supervisor) {
   static auto& child = *new link::Child(role, number, supervisor);
   try {
     plugin::Relay::start(child);
-    roles.at(role)(child);
+    child.job().has("conformance") ? conformance::run_suite(child) : roles.at(role)(child);
   } catch (const std::exception& thrown) {
     child.channel().send(link::failure_message(as_failure(thrown)));
   }

@@ -7,6 +7,7 @@
 #include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "cli/hardware.hpp"
 #include "cli/probing.hpp"
 #include "config/document.hpp"
 #include "config/resolve.hpp"
@@ -70,24 +71,6 @@ class PluginFinder {
   Value folders_from_environment_;
 };
 
-// Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
-void settle_automatic_values(config::Config& config, config::Purpose purpose,
-                             const Value& conditions) {
-  const std::uint64_t cpus = os::cpu_budget();
-  const auto settle = [&](const char* key, const char* condition, const Value& fitting) {
-    if (config.value(key) == Value("auto")) {
-      config.set(key, conditions.has(condition) ? conditions[condition] : fitting);
-    }
-  };
-  settle("data.workers", "workers",
-         std::clamp<std::uint64_t>(purpose == config::Purpose::training ? cpus / 2 : cpus, 1, 8));
-  const std::uint64_t workers = config.value("data.workers").count();
-  settle("runtime.threads", "threads",
-         cpus <= 2 ? cpus : std::min<std::uint64_t>(cpus - std::min(workers, cpus / 2), 1024));
-  settle("runtime.ranks", "ranks", 1);
-  settle("runtime.device", "device", "cpu");
-}
-
 Value job_config(const config::Config& config, config::Purpose purpose) {
   Value values = config.values();
   if (purpose == config::Purpose::data_only) {
@@ -119,21 +102,25 @@ void throw_problems_in(const Value& inspection, const config::Config& config) {
   problems.throw_if_any();
 }
 
-void require_room_for(const data::Plan& plan) {
+void require_room_for(const data::Plan& plan, const cluster::Launcher& launcher) {
+  const std::uint64_t ranks =
+      share_of(plan.settings.runtime.ranks, launcher.node, launcher.nodes).count;
   const data::RingSize& ring = plan.ring;
   constexpr std::uint64_t other_files = 32;
-  // The supervisor holds each slot, and a socket, a pipe and a log for each loader.
-  const std::uint64_t files = ring.slots + 3 * std::uint64_t{plan.settings.workers} + other_files;
+  // The supervisor holds each slot, and a socket, a pipe and a log for each child.
+  const std::uint64_t files = ranks * (ring.slots + 3 * std::uint64_t{plan.settings.workers}) +
+                              4 * (ranks - 1) + (launcher.nodes - 1) + other_files;
   if (files > os::open_file_limit()) {
     throw bad_input(
         fmt::format("{} and {} in the ring need {} open files, but the limit is {}; lower "
                     "data.workers or data.prefetch, or raise it (ulimit -n)",
-                    counted(plan.settings.workers, "loader"), counted(ring.slots, "slot"), files,
-                    os::open_file_limit()));
+                    counted(ranks * plan.settings.workers, "loader"),
+                    counted(ranks * ring.slots, "slot"), files, os::open_file_limit()));
   }
   try {
-    os::require_memory(ring.slots * ring.slot_bytes,
-                       fmt::format("the ring, with {} for batches,", counted(ring.slots, "slot")));
+    os::require_memory(
+        ranks * ring.slots * ring.slot_bytes,
+        fmt::format("the ring, with {} for batches,", counted(ranks * ring.slots, "slot")));
   } catch (const Failure& failure) {
     throw bad_input(fmt::format("{}; lower data.batch_size or data.prefetch", failure.what()));
   }
@@ -171,13 +158,18 @@ struct Checked {
   Value plugins;
   os::Fd cache;
   std::vector<Value> notes;
+  Value survey;
+  std::string unsettled_toml;
 };
 
 Checked check_config(supervisor::Surroundings& surroundings, const os::Path& file,
-                     const std::vector<std::string>& overrides, config::Purpose purpose,
-                     const Value& conditions, bool online) {
+                     const std::vector<std::string>& overrides, const Situation& situation) {
+  const config::Purpose purpose = situation.purpose;
   surroundings.pulse.begin("reading " + file.string(), {unconfigured_setup_seconds});
   config::Node document = config::load_document(file, overrides);
+  if (situation.runs_elsewhere) {
+    document.child("slurm", document.origin);
+  }
   surroundings.pulse.begin("checking the plugins", {unconfigured_setup_seconds});
   Probing probing(surroundings);
   PluginFinder finder(probing.client());
@@ -186,41 +178,47 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
   config.add_secrets_to(surroundings.secrets);
   finder.add_folders_to(config);
+  const std::string unsettled_toml = config.toml();
+  Value survey;
   if (purpose != config::Purpose::trackers_only) {
-    settle_automatic_values(config, purpose, conditions);
+    survey =
+        fit_to_hardware(config, finder.found()[config.value("model.plugin").text_or("")]["library"],
+                        situation, probing);
   }
 
   Value job = Value::table({{"config", job_config(config, purpose)}});
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }
-  if (online) {
+  if (situation.online) {
     job.set("online", true);
   }
   const config::RuntimeSettings runtime(job["config"]["runtime"]);
-  probing.set_runtime(runtime);
+  probing.signals().set_runtime(runtime);
   const Value inspection = probing.client().inspect(job, runtime.setup_seconds);
   throw_problems_in(inspection, config);
   job.set("sets", inspection["sets"]);
   job.set("cache", inspection["cache"]);
-  return {config, job, finder.found(), probing.client().take_cache(), probing.notes()};
+  return {config,          job,    finder.found(), probing.client().take_cache(),
+          probing.notes(), survey, unsettled_toml};
 }
 
 }  // namespace
 
 Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
                        const std::vector<std::string>& overrides) {
-  return check_config(surroundings, file, overrides, config::Purpose::trackers_only, Value(), false)
+  return check_config(surroundings, file, overrides, {.purpose = config::Purpose::trackers_only})
       .job;
 }
 
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
-                 const std::vector<std::string>& overrides, config::Purpose purpose,
-                 const Value& conditions, bool online) {
-  auto [config, job, plugins, cache, notes] =
-      check_config(surroundings, file, overrides, purpose, conditions, online);
+                 const std::vector<std::string>& overrides, const Situation& situation) {
+  auto [config, job, plugins, cache, notes, survey, unsettled_toml] =
+      check_config(surroundings, file, overrides, situation);
   const data::Plan plan(job);
-  require_room_for(plan);
+  if (!situation.runs_elsewhere) {
+    require_room_for(plan, situation.launcher);
+  }
   add_identity(job, config, plan, plugins);
   std::vector<std::string> sources;
   for (const plugin::SetInfo& set : plan.sets) {
@@ -231,7 +229,18 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
           {job, plan.settings, sources, plan.ring.slots, std::move(cache)},
           plan.schedule.total_steps(),
           plugins,
-          notes};
+          notes,
+          survey,
+          unsettled_toml};
+}
+
+void set_crew_size(supervisor::Assignment& assignment, std::uint64_t workers,
+                   std::uint64_t threads) {
+  assignment.job.slot("config").slot("data").set("workers", workers);
+  assignment.job.slot("config").slot("runtime").set("threads", threads);
+  const data::Plan plan(assignment.job);
+  assignment.settings = plan.settings;
+  assignment.ring_slots = plan.ring.slots;
 }
 
 }  // namespace stoker::cli

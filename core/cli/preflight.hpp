@@ -18,15 +18,30 @@ struct Prepared {
   config::Config config;
   supervisor::Assignment assignment;
   std::uint64_t total_steps = 0;
-  Value plugins;             // library and version, by name
-  std::vector<Value> notes;  // log records that have been shown, and belong in the journal
+  Value plugins;               // library and version, by name
+  std::vector<Value> notes;    // log records that have been shown, and belong in the journal
+  Value survey;                // as in probe/survey.hpp
+  std::string unsettled_toml;  // with every "auto" left as it is
 };
 
-// `conditions` are those of the checkpoint that the run will continue from, or null. They decide
-// what "auto" means. Throws if the config would not run.
+struct Situation {
+  config::Purpose purpose = config::Purpose::training;
+  // Those of the checkpoint that the run will continue from, or null. They decide what "auto"
+  // means.
+  Value conditions{};
+  cluster::Launcher launcher{};
+  bool online = false;
+  bool runs_elsewhere = false;  // as a Slurm job, so this machine's hardware doesn't matter
+  bool is_checkup = false;      // for `stoker doctor`
+};
+
+// Throws if the config would not run.
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
-                 const std::vector<std::string>& overrides, config::Purpose purpose,
-                 const Value& conditions, bool online = false);
+                 const std::vector<std::string>& overrides, const Situation& situation);
+
+// For each rank, in place of what the config says.
+void set_crew_size(supervisor::Assignment& assignment, std::uint64_t workers,
+                   std::uint64_t threads);
 
 // Checks only [trackers], so it needs neither the run's data nor its other plugins. Returns a job
 // with "config" and "libraries".

@@ -4,16 +4,19 @@
 
 namespace stoker::cli {
 
-Probing::Probing(supervisor::Surroundings& surroundings) : surroundings_(&surroundings) {
+Probing::Probing(supervisor::Surroundings& surroundings)
+    : surroundings_(&surroundings), signals_(surroundings) {
   surroundings.outlive_keeper(true);
   client_.emplace(
-      surroundings.signals.fd(), surroundings.reaper, [this] { attend(); },
-      [this](Value record) {
-        surroundings_->secrets.hide_in(record);
-        if (surroundings_->console.show(record)) {
-          notes_.push_back(record);
-        }
-      });
+      surroundings.signals.fd(), surroundings.reaper, [this] { signals_.attend(); },
+      [this](const Value& record) { note(record); });
+}
+
+void Probing::note(Value record) {
+  surroundings_->secrets.hide_in(record);
+  if (surroundings_->console.show(record)) {
+    notes_.push_back(record);
+  }
 }
 
 Probing::~Probing() {
@@ -21,12 +24,12 @@ Probing::~Probing() {
   surroundings_->outlive_keeper(false);
 }
 
-void Probing::set_runtime(const config::RuntimeSettings& runtime) {
+void EarlySignals::set_runtime(const config::RuntimeSettings& runtime) {
   runtime_ = runtime;
   attend();
 }
 
-void Probing::attend() {
+void EarlySignals::attend() {
   surroundings_->pulse.beat();
   while (const std::optional<int> signal = surroundings_->next_signal()) {
     if (*signal != SIGUSR1 && *signal != SIGUSR2) {

@@ -10,9 +10,25 @@
 
 namespace stoker::cli {
 
-// Thrown when a signal ends the wait for the probe.
+// Thrown when a signal ends a wait before the run's start.
 struct Interrupted {
   int signal;
+};
+
+// The supervisor's duties before there is anything to save.
+class EarlySignals {
+ public:
+  explicit EarlySignals(supervisor::Surroundings& surroundings) : surroundings_(&surroundings) {}
+
+  // Until this is known, SIGUSR1 and SIGUSR2 have to wait.
+  void set_runtime(const config::RuntimeSettings& runtime);
+  // Throws Interrupted.
+  void attend();
+
+ private:
+  supervisor::Surroundings* surroundings_;
+  std::optional<config::RuntimeSettings> runtime_;
+  std::set<int> waiting_signals_;
 };
 
 // The probe, with the supervisor's duties while it waits for it.
@@ -24,19 +40,16 @@ class Probing {
   ~Probing();
 
   probe::Client& client() { return *client_; }
-
-  // Until this is known, SIGUSR1 and SIGUSR2 have to wait.
-  void set_runtime(const config::RuntimeSettings& runtime);
+  EarlySignals& signals() { return signals_; }
+  // Shows a log record.
+  void note(Value record);
 
   // The log records that have been shown.
   const std::vector<Value>& notes() const { return notes_; }
 
  private:
-  void attend();
-
   supervisor::Surroundings* surroundings_;
-  std::optional<config::RuntimeSettings> runtime_;
-  std::set<int> waiting_signals_;
+  EarlySignals signals_;
   std::vector<Value> notes_;
   std::optional<probe::Client> client_;
 };

@@ -57,9 +57,9 @@ std::string reference_markdown(const std::vector<config::PluginInfo>& plugins) {
       "checkpoint's.\n\n"
       "## The core\n";
   const std::vector<config::KeyPath> tables{
-      {},          {"data"},          {"data", "train"},   {"data", "NAME"},
-      {"model"},   {"train"},         {"checkpoint"},      {"checkpoint", "best"},
-      {"runtime"}, {"hooks", "NAME"}, {"trackers", "NAME"}};
+      {},          {"data"},          {"data", "train"},    {"data", "NAME"},
+      {"model"},   {"train"},         {"checkpoint"},       {"checkpoint", "best"},
+      {"runtime"}, {"hooks", "NAME"}, {"trackers", "NAME"}, {"slurm"}};
   for (const config::KeyPath& path : tables) {
     text += fmt::format("\n### {}\n\n{}",
                         path.empty() ? "Top level" : "`[" + config::dotted(path) + "]`",

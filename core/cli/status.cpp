@@ -18,8 +18,14 @@ int status_command(const Arguments& arguments) {
   }
   std::string text = summary_text(status, folder.path());
   for (const Value& process : status["processes"].items()) {
-    text += fmt::format("  {:<11} pid {:<8} {}\n", process["role"].text(), process["pid"].count(),
-                        process["phase"].text());
+    const std::string rank =
+        process["rank"].is_null()
+            ? ""
+            : fmt::format("{}{}", process["role"] == Value("rank") ? " " : " of ",
+                          process["rank"].count());
+    text += fmt::format("  {:<13} pid {:<8} {}{}\n", process["role"].text() + rank,
+                        process["pid"].count(), process["phase"].text(),
+                        process["host"] == status["host"] ? "" : ", on " + process["host"].text());
   }
   print(printable(text));
   return 0;

@@ -3,72 +3,32 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <random>
 
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "checkpoint/store.hpp"
 #include "cli/delivery.hpp"
+#include "cli/folders.hpp"
+#include "cli/gathering.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/resume_rules.hpp"
 #include "cli/summary.hpp"
-#include "data/ring.hpp"
 #include "os/clock.hpp"
+#include "os/random.hpp"
 #include "os/spawn.hpp"
+#include "supervisor/follower.hpp"
 
 namespace stoker::cli {
 namespace {
 
 using journal::RunFolder;
 
-os::Path make_default_folder(const std::string& name) {
-  constexpr std::size_t longest_stem = 60;
-  std::string stem = name.substr(0, longest_stem);
-  std::replace_if(
-      stem.begin(), stem.end(),
-      [](char letter) {
-        return !is_plain_name({&letter, 1});
-      },
-      '_');
-  const std::string first =
-      fmt::format("runs/{}-{}", stem.empty() ? "run" : stem, os::local_time("%Y%m%d-%H%M%S"));
-  os::make_folders("runs");
-  std::string path = first;
-  for (int copy = 2; !os::make_new_folder(path); ++copy) {
-    path = fmt::format("{}-{}", first, copy);
-  }
-  return path;
-}
-
-void refuse_if_taken(const RunFolder& folder, bool may_continue) {
-  if (const auto file = folder.file_in_the_way()) {
-    throw bad_input(
-        fmt::format("{} is not part of a run, and a run there would overwrite it; choose another "
-                    "folder with --out",
-                    file->string()));
-  }
-  if (folder.holds_run() && !may_continue) {
-    const journal::Published published = journal::read_published(folder);
-    throw bad_input(
-        published.held
-            ? journal::in_use_text(folder)
-            : fmt::format(
-                  "{} holds a run already; add --resume to continue it, or choose another folder",
-                  folder.path().string()));
-  }
-}
-
 Value git_commit_of(const os::Path& config) {
   const std::string folder = std::filesystem::absolute(config).parent_path();
   const auto commit =
       os::output_of({"git", "-C", folder, "rev-parse", "--verify", "--quiet", "HEAD"}, 2);
   return commit ? Value(trim(*commit)) : Value();
-}
-
-std::string new_run_id() {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
 }
 
 // What an interrupted or damaged past has left, in words.
@@ -98,14 +58,30 @@ void set_up_debugging(supervisor::Assignment& assignment, const std::string& deb
                       supervisor::Surroundings& surroundings) {
   assignment.debug = true;
   assignment.job.set("debug", true);
-  assignment.job.slot("config").slot("data").set("workers", 0);
-  assignment.settings.workers = 0;
-  assignment.ring_slots = data::RingSize().slots;
+  set_crew_size(assignment, 0, assignment.settings.runtime.threads);
   surroundings.console.use_plain_lines();
   if (!debugger.empty()) {
     assignment.debugger = {"sh", "-c", "exec " + debugger + R"( "$@")", "stoker"};
     surroundings.pulse.leave_interrupts();
   }
+}
+
+void set_folder(supervisor::Assignment& assignment, const RunFolder& folder) {
+  assignment.job.set("folder", std::filesystem::absolute(folder.path()).string());
+  assignment.job.set("checkpoints", folder.checkpoints().string());
+}
+
+std::string crew_text(const supervisor::Assignment& assignment) {
+  const config::RuntimeSettings& runtime = assignment.settings.runtime;
+  const std::string each = fmt::format("with {} and {}", counted(runtime.threads, "thread"),
+                                       counted(assignment.settings.workers, "loader"));
+  const std::string device = runtime.device == "cpu" ? "" : runtime.device + " ";
+  if (runtime.ranks == 1) {
+    return device.empty() ? each : fmt::format("on the {}device, {}", device, each);
+  }
+  const unsigned nodes = assignment.placement.nodes;
+  return fmt::format("on {} {}ranks{}, each {}", runtime.ranks, device,
+                     nodes > 1 ? fmt::format(" across {} nodes", nodes) : "", each);
 }
 
 // One invocation's hold on a run's folder.
@@ -147,7 +123,7 @@ class FolderRun {
                  .replaced_loaders = status["replaced_loaders"].count_or(0)};
     summary_ = Value::table(
         {{"format", journal::run_format},
-         {"id", before.has("id") ? before["id"] : Value(new_run_id())},
+         {"id", before.has("id") ? before["id"] : Value(os::random_token())},
          {"name", prepared_.assignment.settings.name},
          {"state", "running"},
          {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())},
@@ -171,16 +147,14 @@ class FolderRun {
     for (const Value& note : prepared_.notes) {
       recorder_->record(standing_.attempt + 1, note);
     }
-    prepared_.assignment.job.set("folder", std::filesystem::absolute(folder_.path()).string());
-    prepared_.assignment.job.set("checkpoints", folder_.checkpoints().string());
+    set_folder(prepared_.assignment, folder_);
   }
 
   int run() {
     const config::Settings& settings = prepared_.assignment.settings;
-    say("info", fmt::format("training {} for {} in {}, with {} and {}", settings.name,
+    say("info", fmt::format("training {} for {} in {}, {}", settings.name,
                             counted(prepared_.total_steps, "step"), folder_.path().string(),
-                            counted(settings.runtime.threads, "thread"),
-                            counted(settings.workers, "loader")));
+                            crew_text(prepared_.assignment)));
     supervisor::Log log{&surroundings_->console, &surroundings_->secrets, &*recorder_,
                         standing_.attempt};
     std::optional<supervisor::Trackers> trackers;
@@ -270,21 +244,40 @@ class FolderRun {
 
 }  // namespace
 
-int train(const TrainingRequest& request, supervisor::Surroundings& surroundings) {
-  Value conditions;
+int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
+  Situation situation{.launcher = cluster::Launcher::from_environment()};
+  const cluster::Launcher& launcher = situation.launcher;
+  if (launcher.nodes > 1 && !request.folder && launcher.id.empty()) {
+    throw bad_input(
+        fmt::format("the {} nodes need a folder to meet in; give one with --out", launcher.nodes));
+  }
   if (request.folder) {
     surroundings.pulse.begin("opening " + request.folder->string(), {unconfigured_setup_seconds});
     const RunFolder folder(*request.folder);
-    refuse_if_taken(folder, request.may_continue);
+    if (launcher.nodes == 1) {
+      refuse_if_taken(folder, request.may_continue);
+    }
     if (folder.holds_run()) {
-      conditions =
+      situation.conditions =
           checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
     }
   }
-  Prepared prepared = prepare(surroundings, request.config, request.overrides,
-                              config::Purpose::training, conditions);
+  Prepared prepared = prepare(surroundings, request.config, request.overrides, situation);
+  if (launcher.nodes > 1) {
+    request.folder =
+        request.folder.value_or(default_folder(prepared.assignment.settings.name, launcher.id));
+    gather_nodes(prepared, launcher, *request.folder, surroundings);
+  }
   if (request.debug || !request.debugger.empty()) {
     set_up_debugging(prepared.assignment, request.debugger, surroundings);
+  }
+  if (launcher.node > 0) {
+    set_folder(prepared.assignment, RunFolder(*request.folder));
+    return supervisor::follow(surroundings, prepared.assignment);
+  }
+  // Only now, so that the other nodes end with us, instead of waiting for us.
+  if (launcher.nodes > 1) {
+    refuse_if_taken(RunFolder(*request.folder), request.may_continue);
   }
   // Looking for the lock and for git takes up to three seconds.
   surroundings.pulse.begin("opening the run's folder",

@@ -20,6 +20,6 @@ struct TrainingRequest {
   std::string debugger{};  // the start of a shell command
 };
 
-int train(const TrainingRequest& request, supervisor::Surroundings& surroundings);
+int train(TrainingRequest request, supervisor::Surroundings& surroundings);
 
 }  // namespace stoker::cli

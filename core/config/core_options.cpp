@@ -47,7 +47,7 @@ Options data_options() {
   return {
       {.name = "batch_size",
        .type = integer,
-       .help = "Samples in one step.",
+       .help = "Samples in one step, on all ranks together.",
        .fallback = "32",
        .minimum = 1,
        .maximum = most_rows},
@@ -61,7 +61,7 @@ Options data_options() {
        .fallback = "false"},
       {.name = "workers",
        .type = integer,
-       .help = "Loader processes; with 0 the rank loads its own batches.",
+       .help = "Loader processes for each rank; with 0 the rank loads its own batches.",
        .fallback = "auto",
        .minimum = 0,
        .maximum = 256,
@@ -69,7 +69,8 @@ Options data_options() {
        .resumable = true},
       {.name = "prefetch",
        .type = integer,
-       .help = "Batches in the ring, the one in use included.",
+       .help =
+           "Batches in a rank's ring, the one in use included; a device or several ranks add one.",
        .fallback = "auto",
        .minimum = 1,
        .maximum = 512,
@@ -213,19 +214,25 @@ Options runtime_options() {
   return resumable({
       {.name = "device",
        .type = text,
-       .help = "Where the model runs.",
+       .help =
+           R"(Where the model runs. "auto" is a GPU if there is one that the model can use; "simulated" tests a plugin's device code without one.)",
        .fallback = "auto",
-       .words = {"auto", "cpu"}},
+       .words = {"auto", "cpu", "cuda", "simulated"}},
       {.name = "ranks",
        .type = integer,
-       .help = "Training processes.",
+       .help =
+           R"(Training processes, on all nodes together. "auto" is one for each visible GPU, or else for each node.)",
        .fallback = "1",
        .minimum = 1,
-       .maximum = 1,
+       .maximum = 4096,
        .words = {"auto"}},
+      {.name = "network",
+       .type = text,
+       .help =
+           R"(The interface by which several nodes talk, as "ib0"; by default any that reaches the first node.)"},
       {.name = "threads",
        .type = integer,
-       .help = "Threads for the model, and for its BLAS and OpenMP pools.",
+       .help = "Threads for each rank's model, and for its BLAS and OpenMP pools.",
        .fallback = "auto",
        .minimum = 1,
        .maximum = 1024,
@@ -238,7 +245,7 @@ Options runtime_options() {
        .minimum = 0},
       {.name = "hang_timeout",
        .type = duration,
-       .help = "How long one step or one sample may take.",
+       .help = "How long one step or one sample may take, and a node may be silent.",
        .fallback = "10m",
        .minimum = 0.001},
       {.name = "setup_timeout",
@@ -257,6 +264,48 @@ Options runtime_options() {
        .help = "What happens when a plugin, or a library of its, calls fork().",
        .fallback = "auto",
        .words = {"auto", "deny", "warn", "allow"}},
+  });
+}
+
+Options slurm_options() {
+  return resumable({
+      {.name = "nodes",
+       .type = integer,
+       .help = "Machines, with one supervisor each.",
+       .fallback = "1",
+       .minimum = 1,
+       .maximum = 4096},
+      {.name = "gpus_per_node", .type = integer, .help = "GPUs on each.", .minimum = 1},
+      {.name = "cpus_per_node",
+       .type = integer,
+       .help = "CPUs on each; Slurm's default is often one.",
+       .minimum = 1},
+      {.name = "memory", .type = size, .help = "Memory on each."},
+      {.name = "time",
+       .type = duration,
+       .help = "The job's time limit; by default the partition's."},
+      {.name = "partition", .type = text, .help = "The partition to run in."},
+      {.name = "account", .type = text, .help = "The account to charge."},
+      {.name = "options",
+       .type = text,
+       .help = R"(Further options for sbatch, as "--qos=long".)",
+       .fallback = "[]",
+       .list = true},
+      {.name = "setup",
+       .type = text,
+       .help = R"(Shell commands to run first, as "module load cuda".)",
+       .fallback = "[]",
+       .list = true},
+      {.name = "warning",
+       .type = duration,
+       .help = "How long before the time limit the run saves and stops; by default "
+               "runtime.stop_grace, the trackers' flush_timeout and 30s.",
+       .minimum = 1},
+      {.name = "max_requeues",
+       .type = integer,
+       .help = "How often the job may go back into the queue at its time limit.",
+       .fallback = "100",
+       .minimum = 0},
   });
 }
 
@@ -286,7 +335,8 @@ Options tracker_options() {
 Section section_at(const KeyPath& path) {
   if (path.empty()) {
     return {.options = top_options(),
-            .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers"}};
+            .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers",
+                       "slurm"}};
   }
   if (path == KeyPath{"data"}) {
     return {.options = data_options(), .tables = {"train"}, .has_named_tables = true};
@@ -308,6 +358,9 @@ Section section_at(const KeyPath& path) {
   }
   if (path == KeyPath{"checkpoint", "best"}) {
     return {.options = best_options(), .removable = true};
+  }
+  if (path == KeyPath{"slurm"}) {
+    return {.options = slurm_options(), .removable = true};
   }
   if (path == KeyPath{"runtime"}) {
     return {.options = runtime_options()};

@@ -80,7 +80,9 @@ std::vector<TrackerSettings> trackers_of(const Value& values) {
 }
 
 RuntimeSettings::RuntimeSettings(const Value& table)
-    : threads(static_cast<unsigned>(table["threads"].count_or(1))),
+    : device(table["device"].text()),
+      ranks(static_cast<unsigned>(table["ranks"].count_or(1))),
+      threads(static_cast<unsigned>(table["threads"].count_or(1))),
       max_restarts(table["max_restarts"].count()),
       hang_seconds(table["hang_timeout"].real()),
       setup_seconds(table["setup_timeout"].real()),

@@ -65,6 +65,8 @@ struct CheckpointSettings {
 enum class SignalAction { stop, save, stacks };
 
 struct RuntimeSettings {
+  std::string device;
+  unsigned ranks = 1;
   unsigned threads = 1;
   std::uint64_t max_restarts = 0;
   double hang_seconds = 0;
@@ -79,8 +81,8 @@ struct RuntimeSettings {
 };
 
 struct Settings {
-  // From Config::values(), once threads and workers are no longer "auto". Keys of tables that the
-  // config's purpose leaves out keep the values below.
+  // From Config::values(), once ranks, device, threads and workers are no longer "auto". Keys of
+  // tables that the config's purpose leaves out keep the values below.
   explicit Settings(const Value& values);
 
   // Null if there is none of that number.

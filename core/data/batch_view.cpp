@@ -57,6 +57,25 @@ void BatchView::find_rows(const Slot& slot, const Work& work) {
   }
 }
 
+// Neighbours are joined, since each copy costs as much as many kilobytes do.
+void BatchView::add_piece(std::uint64_t offset, std::uint64_t bytes) {
+  if (!pieces_.empty() &&
+      offset == os::round_up(pieces_.back().offset + pieces_.back().bytes, column_alignment)) {
+    pieces_.back().bytes = offset + bytes - pieces_.back().offset;
+  } else if (bytes > 0) {
+    pieces_.push_back({offset, bytes});
+  }
+}
+
+void BatchView::move_to(DLDevice device, std::byte* buffer) {
+  for (Column& each : std::span(columns_).first(column_count_)) {
+    if (each.column.layout != STOKER_OPAQUE) {
+      each.tensor.device = device;
+      each.tensor.data = buffer + each.offset;
+    }
+  }
+}
+
 void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& set) {
   expect_intact(slot.follow(slot.header().used_bytes));
   const SlotHeader& header = slot.header();
@@ -67,6 +86,7 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
   const std::uint64_t rows = indices_.size();
   column_count_ = set.fields.size();
   bytes_ = 0;
+  pieces_.clear();
   for (std::size_t number = 0; number < column_count_; ++number) {
     const plugin::FieldInfo& field = set.fields[number];
     ColumnPlace place = header.columns[number];
@@ -74,7 +94,8 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
       place.elements = rows * field.sample_bytes() / field.element_bytes();
     }
     const auto sample_axes = static_cast<std::int32_t>(field.shape.size());
-    auto& [shape, tensor, column] = columns_[number];
+    auto& [shape, tensor, column, offset] = columns_[number];
+    offset = place.values;
     tensor = {checked_array<void>(slot, place.values, place.elements, field.element_bytes()),
               {kDLCPU, 0},
               1,
@@ -88,7 +109,11 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
               sample_axes,
               &tensor,
               nullptr,
-              nullptr};
+              nullptr,
+              tensor.data};
+    if (field.layout != STOKER_OPAQUE) {
+      add_piece(offset, place.elements * field.element_bytes());
+    }
     bytes_ += place.elements * field.element_bytes();
     if (field.layout == STOKER_DENSE) {
       tensor.ndim += sample_axes;

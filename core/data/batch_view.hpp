@@ -10,6 +10,7 @@
 
 #include "data/schedule.hpp"
 #include "data/slot.hpp"
+#include "device/conveyor.hpp"
 
 namespace stoker::data {
 
@@ -24,6 +25,11 @@ class BatchView {
   // Throws the failure that the loader left in the slot, if it did. What another process wrote is
   // checked before it is followed.
   void point_at(Slot& slot, const Work& work, const plugin::SetInfo& set);
+
+  // The parts of the slot that a device needs.
+  std::span<const device::Conveyor::Piece> pieces() const { return pieces_; }
+  // For a buffer that holds them as the slot does.
+  void move_to(DLDevice device, std::byte* buffer);
 
   // Of the rows that were read.
   std::span<const std::uint64_t> indices() const { return indices_; }
@@ -47,9 +53,11 @@ class BatchView {
     std::array<std::int64_t, STOKER_MAX_AXES + 1> shape{};
     DLTensor tensor{};
     stoker_column column{};
+    std::uint64_t offset = 0;
   };
 
   void find_rows(const Slot& slot, const Work& work);
+  void add_piece(std::uint64_t offset, std::uint64_t bytes);
 
   std::vector<Column> columns_;
   std::vector<const stoker_column*> pointers_;
@@ -57,6 +65,7 @@ class BatchView {
   std::vector<std::uint64_t> indices_;
   std::vector<std::uint64_t> positions_;
   std::vector<Skipped> skipped_;
+  std::vector<device::Conveyor::Piece> pieces_;
   std::uint64_t bytes_ = 0;
 };
 

@@ -22,6 +22,7 @@ void Feed::start_from(const Cursor& cursor) {
       return;
     }
   }
+  taken_ = released_;
   ahead_ = cursor;
   order_ahead();
   announce();
@@ -34,7 +35,7 @@ void Feed::order_ahead() {
       announce();
       return;
     }
-    place_order(*work, ordered_);
+    place_order(plan_->own_part(*work), ordered_);
     Schedule::advance(ahead_, *work);
   }
   // A loader that wakes takes a core from the model for a moment, so it is woken for several
@@ -76,12 +77,13 @@ bool Feed::wait_for(std::size_t slot) {
   return true;
 }
 
-const BatchView* Feed::take(const Work& work) {
-  const BatchView* view = fetch(work);
+BatchView* Feed::take(const Work& whole) {
+  const Work work = plan_->own_part(whole);
+  BatchView* view = fetch(work);
   // It was ordered before one of its samples was quarantined. Taking it would let the depth of
   // prefetching decide the weights.
   if (view != nullptr && quarantine_.holds_any(work.set, view->indices())) {
-    place_order(work, released_);
+    place_order(work, taken_);
     ++unannounced_;
     view = fetch(work);
   }
@@ -89,16 +91,16 @@ const BatchView* Feed::take(const Work& work) {
   if (view == nullptr || (board_->stop_signal != 0 && !view->skipped().empty())) {
     return nullptr;
   }
-  quarantine_.admit(work, view->skipped());
+  ++taken_;
   if (!view->indices().empty()) {
     known_good_[work.set] = {work.set, view->indices().back(), work.pass};
   }
   return view;
 }
 
-const BatchView* Feed::fetch(const Work& work) {
-  invariant(released_ < ordered_, "a batch is ordered before it is taken");
-  const std::size_t slot = released_ % ring_.size();
+BatchView* Feed::fetch(const Work& work) {
+  invariant(taken_ < ordered_, "a batch is ordered before it is taken");
+  const std::size_t slot = taken_ % ring_.size();
   if (own_maker_) {
     invariant(ring_.try_claim(0) == slot, "without loaders, orders wait for the rank");
     own_maker_->fill(ring_.slot(slot));
@@ -107,12 +109,13 @@ const BatchView* Feed::fetch(const Work& work) {
   if (!wait_for(slot)) {
     return nullptr;
   }
-  view_.point_at(ring_.slot(slot), work, plan_->sets[work.set]);
-  return &view_;
+  BatchView& view = views_[taken_ % views_.size()];
+  view.point_at(ring_.slot(slot), work, plan_->sets[work.set]);
+  return &view;
 }
 
 void Feed::release() {
-  board_->batches.store(++released_, std::memory_order_relaxed);
+  ++released_;
   order_ahead();
 }
 

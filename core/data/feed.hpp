@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -23,22 +24,28 @@ class Feed {
   // Tells the loaders to exit.
   void close() { ring_.close(); }
 
-  // As of the last batch that was taken. Set it before start_from().
+  // Set it before start_from().
   Quarantine& quarantine() { return quarantine_; }
   const Quarantine& quarantine() const { return quarantine_; }
 
   // Drops what was prefetched, and goes on from `cursor`.
   void start_from(const Cursor& cursor);
 
-  // The batch for `work`, which must be the schedule's next, until release(). Null if a stop is
-  // requested while it waits.
-  const BatchView* take(const Work& work);
+  // The rank's part of `work`, which must be the schedule's next. Null if a stop is requested while
+  // it waits. The last two stay valid; what they say was skipped is for the caller to quarantine.
+  BatchView* take(const Work& work);
+  // Whether a slot must be released before the next can be taken.
+  bool is_exhausted() const { return taken_ == released_ + ring_.size(); }
+  // Of the oldest that was taken.
   void release();
+
+  std::size_t last_slot() const { return (taken_ - 1) % ring_.size(); }
+  const Slot& slot(std::size_t number) { return ring_.slot(number); }
 
  private:
   void order_ahead();
   void place_order(const Work& work, std::uint64_t ticket);
-  const BatchView* fetch(const Work& work);
+  BatchView* fetch(const Work& work);
   void announce();
   bool wait_for(std::size_t slot);
 
@@ -48,10 +55,11 @@ class Feed {
   Ring ring_;
   Quarantine quarantine_;
   std::optional<BatchMaker> own_maker_;
-  BatchView view_;
+  std::array<BatchView, 2> views_;
   std::vector<std::optional<link::SampleId>> known_good_;  // by set
   Cursor ahead_;
   std::uint64_t ordered_ = 0;
+  std::uint64_t taken_ = 0;
   std::uint64_t released_ = 0;
   std::uint32_t unannounced_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/share.hpp"
 #include "config/settings.hpp"
 #include "data/ring.hpp"
 #include "data/schedule.hpp"
@@ -15,12 +16,23 @@ struct Plan {
       : settings(job["config"]),
         sets(plugin::sets_from(job["sets"])),
         schedule(settings, sets),
-        ring(plan_ring(settings, sets)) {}
+        ring(plan_ring(settings, sets)),
+        rank(static_cast<unsigned>(job["rank"].count_or(0))) {}
+
+  // A rank's rows of a batch.
+  Work part_of(Work work, unsigned owner) const {
+    const Share share = share_of(work.rows, owner, settings.runtime.ranks);
+    work.position += share.first;
+    work.rows = share.count;
+    return work;
+  }
+  Work own_part(const Work& work) const { return part_of(work, rank); }
 
   config::Settings settings;
   std::vector<plugin::SetInfo> sets;
   Schedule schedule;
   RingSize ring;
+  unsigned rank;
 };
 
 }  // namespace stoker::data

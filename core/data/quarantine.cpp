@@ -46,11 +46,11 @@ void Quarantine::admit(const Work& work, const std::vector<BatchView::Skipped>& 
   }
   for (const auto& [index, reason] : fresh) {
     held.insert(index);
-    child_->record(Value::table({{"type", "skipped"},
-                                 {"step", work.step},
-                                 {"set", set.name},
-                                 {"sample", index},
-                                 {"reason", reason}}));
+    child_->record_for_all(Value::table({{"type", "skipped"},
+                                         {"step", work.step},
+                                         {"set", set.name},
+                                         {"sample", index},
+                                         {"reason", reason}}));
   }
 }
 

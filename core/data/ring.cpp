@@ -2,15 +2,21 @@
 
 #include <algorithm>
 
+#include "base/share.hpp"
 #include "link/launch.hpp"
 
 namespace stoker::data {
+
+bool looks_ahead(const config::RuntimeSettings& runtime) {
+  return runtime.ranks > 1 || runtime.device != "cpu";
+}
 
 RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets) {
   RingSize size;
   for (const plugin::SetInfo& set : sets) {
     std::array<ColumnPlace, STOKER_MAX_FIELDS> places{};
-    size.slot_bytes = std::max(size.slot_bytes, place_dense_fields(set, set.batch_size, places));
+    const std::uint64_t rows = share_of(set.batch_size, 0, settings.runtime.ranks).count;
+    size.slot_bytes = std::max(size.slot_bytes, place_dense_fields(set, rows, places));
   }
   size.slot_bytes = os::round_up(size.slot_bytes, os::page_size());
   if (settings.workers > 0) {
@@ -22,6 +28,7 @@ RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::S
     size.slots = settings.prefetch.value_or(
         std::clamp<std::uint64_t>(settings.prefetch_bytes / size.slot_bytes, 2, wanted));
   }
+  size.slots += looks_ahead(settings.runtime) ? 1U : 0U;
   return size;
 }
 

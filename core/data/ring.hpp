@@ -15,6 +15,10 @@ struct RingSize {
   std::uint64_t slot_bytes = 0;  // at first; batches with varying fields may need more
 };
 
+// Whether a rank takes each batch before it runs the one before, so that the batch's copy to the
+// device, and the ranks' agreement on it, cost no wait.
+bool looks_ahead(const config::RuntimeSettings& runtime);
+
 RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets);
 
 class Ring : public link::Handover {

@@ -27,18 +27,18 @@ void Slot::reserve(std::uint64_t bytes) {
   if (!follow(bytes)) {
     // By half at least, so that batches of varying size soon stop growing it.
     const std::uint64_t wanted =
-        std::max<std::uint64_t>(bytes, mapping_.size() + mapping_.size() / 2);
+        std::max<std::uint64_t>(bytes, mapping_->size() + mapping_->size() / 2);
     os::grow_shared_memory(memory_, os::round_up(wanted, os::page_size()), slot_purpose);
     follow(bytes);
   }
 }
 
 bool Slot::follow(std::uint64_t bytes) {
-  if (bytes > mapping_.size()) {
-    mapping_ = os::Mapping(memory_, 0, os::shared_memory_size(memory_), os::Access::read_write,
-                           slot_purpose);
+  if (bytes > mapping_->size()) {
+    mapping_ = std::make_shared<os::Mapping>(memory_, 0, os::shared_memory_size(memory_),
+                                             os::Access::read_write, slot_purpose);
   }
-  return bytes <= mapping_.size();
+  return bytes <= mapping_->size();
 }
 
 }  // namespace stoker::data

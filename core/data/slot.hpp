@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "link/sample_id.hpp"
@@ -61,7 +62,9 @@ class Slot {
   // Likewise, after another process has grown it. False if the slot is smaller than it claims.
   bool follow(std::uint64_t bytes);
 
-  std::uint64_t capacity() const { return mapping_.size(); }
+  // Whoever has pinned it keeps it mapped until it is unpinned.
+  const std::shared_ptr<os::Mapping>& mapping() const { return mapping_; }
+  std::uint64_t capacity() const { return mapping_->size(); }
   SlotHeader& header() const { return *at<SlotHeader>(0); }
   std::span<std::uint64_t> indices() const {
     return {at<std::uint64_t>(sizeof(SlotHeader)), header().rows};
@@ -69,12 +72,12 @@ class Slot {
 
   template <class T>
   T* at(std::uint64_t offset) const {
-    return reinterpret_cast<T*>(mapping_.data() + offset);
+    return reinterpret_cast<T*>(mapping_->data() + offset);
   }
 
  private:
   os::Fd memory_;
-  os::Mapping mapping_;
+  std::shared_ptr<os::Mapping> mapping_ = std::make_shared<os::Mapping>();
 };
 
 }  // namespace stoker::data

@@ -28,6 +28,8 @@ class RunFolder {
   os::Path incidents() const { return path_ / "incidents"; }
   os::Path trackers() const { return path_ / "trackers"; }
   os::Path lock() const { return path_ / ".lock"; }
+  // Only while the nodes meet.
+  os::Path invitation() const { return path_ / ".invitation"; }
 
   bool holds_run() const;
   // A file of the user's that a new run would overwrite.

@@ -24,6 +24,7 @@ std::string_view phase_name(Phase phase) {
     case Phase::reading: return "reading";
     case Phase::saving: return "saving";
     case Phase::delivering: return "delivering";
+    case Phase::waiting_for_device: return "waiting for its device";
     case Phase::in_signal_hook: return "running a signal hook";
     case Phase::in_foreign_handler: return "running a library's signal handler";
     case Phase::in_shutdown_hook: return "running the shutdown hook";
@@ -32,6 +33,7 @@ std::string_view phase_name(Phase phase) {
     case Phase::idle: return "idle";
     case Phase::waiting_for_data: return "waiting for data";
     case Phase::waiting_for_save: return "waiting for a save";
+    case Phase::waiting_for_ranks: return "waiting for other ranks";
     case Phase::waiting_for_journal: return "waiting for the journal";
   }
   return "unknown";  // a plugin may have scribbled on the board

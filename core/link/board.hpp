@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "link/collectives.hpp"
 #include "link/sample_id.hpp"
 #include "os/futex.hpp"
 #include "os/memory.hpp"
@@ -20,6 +21,7 @@ enum class Phase : std::uint32_t {
   reading,
   saving,
   delivering,
+  waiting_for_device,
   in_signal_hook,
   in_foreign_handler,
   in_shutdown_hook,
@@ -30,6 +32,7 @@ enum class Phase : std::uint32_t {
   waiting_for_data,
   waiting_for_save,
   waiting_for_journal,
+  waiting_for_ranks,
 };
 
 std::string_view phase_name(Phase phase);
@@ -87,6 +90,8 @@ struct Seat {
   std::atomic<bool> blames_sample;
   std::atomic<bool> has_delivered;  // as a tracker
 
+  CollectiveLog collectives;
+
   std::atomic<bool> answers_traces;
   Trace asked;
 
@@ -96,7 +101,7 @@ struct Seat {
   std::atomic<bool> crash_examined;
 };
 
-// Followed by the seats: the rank's or the probe's, then the loaders'; or the trackers'.
+// Followed by the seats: a node's ranks' and then their loaders'; or the probe's; or the trackers'.
 struct alignas(128) Board {
   using BySignal = std::array<std::atomic<std::uint32_t>, 32>;
 
@@ -111,8 +116,9 @@ struct alignas(128) Board {
 
   std::atomic<std::uint32_t> stopping_signals;  // a bit for each
   std::atomic<std::uint32_t> verdicts;          // changes when one has been added
+  std::atomic<bool> has_failed;                 // so that no rank waits for another any more
 
-  // Of the latest update, be it this attempt's or its checkpoint's.
+  // From the node's first rank, of its latest update, be it this attempt's or its checkpoint's.
   alignas(128) std::atomic<std::uint64_t> step;
   std::atomic<std::uint64_t> epoch;
   std::atomic<std::uint64_t> batches;  // taken in this attempt

@@ -1,5 +1,6 @@
 #include "link/channel.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -32,12 +33,21 @@ void Channel::queue(const Value& message) {
 
 void Channel::flush() {
   const std::scoped_lock lock(sending_);
-  for (std::string_view left = outgoing_; !left.empty();) {
-    const ssize_t sent =
-        TEMP_FAILURE_RETRY(::send(socket_.get(), left.data(), left.size(), MSG_NOSIGNAL));
+  std::string_view left = outgoing_;
+  while (!left.empty()) {
+    const ssize_t sent = TEMP_FAILURE_RETRY(
+        ::send(socket_.get(), left.data(), left.size(), MSG_NOSIGNAL | sending_flags_));
+    if (sent < 0 && errno == EAGAIN) {
+      break;
+    }
     left.remove_prefix(sent < 0 ? left.size() : static_cast<std::size_t>(sent));
   }
-  outgoing_.clear();
+  outgoing_.erase(0, outgoing_.size() - left.size());
+}
+
+std::size_t Channel::unsent_bytes() {
+  const std::scoped_lock lock(sending_);
+  return outgoing_.size();
 }
 
 void Channel::send(const Value& message) {
@@ -47,6 +57,12 @@ void Channel::send(const Value& message) {
 
 std::optional<Value> Channel::poll() { return receive(MSG_DONTWAIT); }
 std::optional<Value> Channel::wait() { return receive(0); }
+
+std::optional<Value> Channel::wait_a_moment() {
+  pollfd wanted{socket_.get(), POLLIN, 0};
+  ::poll(&wanted, 1, has_buffered() ? 1 : 50);
+  return poll();
+}
 
 std::optional<Value> Channel::take_buffered() {
   const std::string_view buffered = std::string_view(incoming_).substr(consumed_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <mutex>
 #include <optional>
 #include <string>
@@ -9,8 +11,8 @@
 
 namespace stoker::link {
 
-// Messages between the supervisor and one child: tables with a "type". Any thread may send, and
-// one at a time may receive.
+// Messages between a supervisor and a child, or two supervisors: tables with a "type". Any thread
+// may send, and one at a time may receive.
 class Channel {
  public:
   explicit Channel(os::Fd socket) : socket_(std::move(socket)) {}
@@ -22,10 +24,15 @@ class Channel {
   void flush();
   void send(const Value& message);
 
+  // From now on, what the socket has no room for is left for a later flush().
+  void never_block() { sending_flags_ = MSG_DONTWAIT; }
+  std::size_t unsent_bytes();
+
   // Nothing if no whole message has come.
   std::optional<Value> poll();
   // Nothing once the peer has closed its end.
   std::optional<Value> wait();
+  std::optional<Value> wait_a_moment();
   // Bytes that have been read from the socket, and so won't wake a poll on it.
   bool has_buffered() const { return consumed_ < incoming_.size(); }
   bool closed() const { return closed_; }
@@ -40,6 +47,7 @@ class Channel {
   std::string incoming_;
   std::size_t consumed_ = 0;
   bool closed_ = false;
+  int sending_flags_ = 0;
 };
 
 Value failure_message(const Failure& failure);

@@ -20,7 +20,10 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
       board_(os::Fd::inherited(board_fd)),
       verdicts_(os::Fd::inherited(verdicts_fd)),
       lock_(os::Fd::inherited(lock_fd)),
-      job_(read_job(os::Fd::inherited(job_fd))) {
+      job_(read_job(os::Fd::inherited(job_fd))),
+      seat_(&board_.seat(job_["seat"].count_or(number))),
+      rank_(static_cast<unsigned>(job_["rank"].count_or(0))),
+      local_rank_(static_cast<unsigned>(job_["local_rank"].count_or(0))) {
   // In a debugged run, the parent may be the debugger.
   const bool debugged = job_.has("debug");
   if (!os::follow_parent(supervisor, SIGKILL) && !debugged) {
@@ -36,6 +39,12 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
 void Child::record(Value body) {
   body.set("time", os::unix_seconds());
   channel_.queue(body);
+}
+
+void Child::record_for_all(Value body) {
+  if (rank_ == 0) {
+    record(std::move(body));
+  }
 }
 
 }  // namespace stoker::link

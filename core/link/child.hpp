@@ -21,12 +21,18 @@ class Child {
   pid_t supervisor() const { return supervisor_; }
   const Value& job() const { return job_; }
   Board& board() const { return *board_; }
-  Seat& seat() const { return board_.seat(role_ == "loader" ? 1 + number_ : number_); }
+  Seat& seat() const { return *seat_; }
+  // A loader's is the one that it serves; 0 outside the ranks and loaders.
+  unsigned rank() const { return rank_; }
+  // Its place among the ranks of its node.
+  unsigned local_rank() const { return local_rank_; }
   const os::Fd& verdicts() const { return verdicts_; }
   Channel& channel() { return channel_; }
 
   // Adds the time, and queues it for the journal; channel().flush() sends it.
   void record(Value body);
+  // For what every rank would record alike.
+  void record_for_all(Value body);
 
  private:
   std::string role_;
@@ -37,6 +43,9 @@ class Child {
   os::Fd verdicts_;
   os::Fd lock_;
   Value job_;
+  Seat* seat_;
+  unsigned rank_;
+  unsigned local_rank_;
 };
 
 }  // namespace stoker::link

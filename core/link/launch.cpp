@@ -18,6 +18,7 @@ Launched launch_child(const ChildLaunch& launch) {
   os::Launch process{.program = os::own_program,
                      .arguments = {"stoker", std::string(role_flag), launch.role,
                                    std::to_string(launch.number), std::to_string(::getpid())},
+                     .environment = launch.environment,
                      .fds = {-1, launch.output, launch.output, sockets.far.get(), launch.job,
                              launch.board, launch.cache, launch.verdicts, launch.lock},
                      .blocked_signals = os::request_signals(),

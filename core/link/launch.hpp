@@ -43,6 +43,7 @@ struct ChildLaunch {
   // a group of its own, by which its helpers can be ended with it.
   std::optional<pid_t> terminal_group{};
   std::vector<std::string> wrapper{};  // a command that runs it, as {"gdb", "--args"}
+  std::vector<std::pair<std::string, std::string>> environment{};
 };
 
 struct Launched {

@@ -32,6 +32,16 @@ void sleep_seconds(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
 }
 
+void pause_in_poll(double waited_seconds) {
+  constexpr double shortest_sleep_seconds = 60e-6;  // the kernel's timer slack
+  constexpr double longest_sleep_seconds = 2e-3;
+  if (const double pause = waited_seconds / 10; pause < shortest_sleep_seconds) {
+    std::this_thread::yield();
+  } else {
+    sleep_seconds(std::min(pause, longest_sleep_seconds));
+  }
+}
+
 double RunningClock::tick() {
   const double time = steady_seconds();
   now_ += std::min(time - std::exchange(last_wake_, time), longest_gap_);

@@ -15,6 +15,9 @@ std::string local_time(const char* format);
 
 void sleep_seconds(double seconds);
 
+// Between two looks at something that has been awaited so long: the pause adds a tenth at most.
+void pause_in_poll(double waited_seconds);
+
 // Counts only the time for which this process has been running, in a loop that wakes at least every
 // `tick_seconds`. A far longer gap means that the job was suspended.
 class RunningClock {

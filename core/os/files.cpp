@@ -10,8 +10,9 @@
 
 namespace stoker::os {
 
-File::File(Path path, int flags)
-    : path_(std::move(path)), fd_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(Path path, int flags, Readers readers)
+    : path_(std::move(path)),
+      fd_(::open(path_.c_str(), flags | O_CLOEXEC, readers == Readers::owner ? 0600 : 0666)) {
   if (!fd_) {
     const int code = errno;
     throw system_failure(((flags & O_ACCMODE) == O_RDONLY ? "read " : "write ") + path_.string(),
@@ -97,11 +98,11 @@ std::optional<std::string> try_read_file(const Path& path) {
   }
 }
 
-void replace_file(const Path& path, std::string_view text) {
+void replace_file(const Path& path, std::string_view text, Readers readers) {
   // One name for every attempt, so that the next write clears what a kill left.
   const Path draft = path.parent_path() / ("." + path.filename().string() + ".tmp");
   try {
-    const File file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    const File file(draft, O_WRONLY | O_CREAT | O_TRUNC, readers);
     file.write(text);
     file.sync();
     os::rename(draft, path);

@@ -14,10 +14,12 @@ namespace stoker::os {
 
 using Path = std::filesystem::path;
 
+enum class Readers { any, owner };
+
 // An open file that remembers its path for messages.
 class File {
  public:
-  File(Path path, int flags);
+  File(Path path, int flags, Readers readers = Readers::any);
 
   const Fd& fd() const { return fd_; }
   const Path& path() const { return path_; }
@@ -42,7 +44,7 @@ std::string read_file(const Path& path);
 std::optional<std::string> try_read_file(const Path& path);
 
 // Readers see the old text or the new, also after a crash or a power cut.
-void replace_file(const Path& path, std::string_view text);
+void replace_file(const Path& path, std::string_view text, Readers readers = Readers::any);
 
 bool exists(const Path& path);
 void make_folders(const Path& path);

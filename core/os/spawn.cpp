@@ -106,12 +106,12 @@ pid_t spawn(const Launch& launch) {
 }
 
 std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                     double timeout_seconds) {
+                                     double timeout_seconds, int errors_fd) {
   FdPair pipe = make_pipe();
   pid_t pid = 0;
   try {
-    pid =
-        spawn({.program = command.front(), .arguments = command, .fds = {-1, pipe.far.get(), -1}});
+    pid = spawn(
+        {.program = command.front(), .arguments = command, .fds = {-1, pipe.far.get(), errors_fd}});
   } catch (const Failure&) {
     return std::nullopt;
   }

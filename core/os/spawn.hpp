@@ -26,7 +26,7 @@ pid_t spawn(const Launch& launch);
 
 // What a program prints, if it succeeds in time.
 std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                     double timeout_seconds);
+                                     double timeout_seconds, int errors_fd = -1);
 
 // Runs this same binary again, even if its file has been replaced since.
 inline constexpr const char* own_program = "/proc/self/exe";

@@ -55,17 +55,19 @@ void Instance::offer_services(unsigned threads) {
   host_.owner = this;
   host_.size = sizeof(stoker_host);
   host_.table = use_.table.c_str();
-  host_.rank = 0;
-  host_.ranks = 1;
+  host_.rank = services_->child->rank();
+  host_.ranks = services_->ranks;
   host_.threads = threads;
   host_.random_key = stream_key(services_->seed, "plugin " + use_.table);
   host_.extension = extension;
   offer_logging();
   host_.log = [](const stoker_host* self, stoker_log_level level, const char* text) noexcept {
     const Services& services = *owner_of(self).services_;
-    if (!services.muted && !is_forked_child()) {
-      services.child->record(link::log_record(level == STOKER_LOG_INFO ? "info" : "warning",
-                                              fmt::format("{}: {}", self->table, text)));
+    const bool is_info = level == STOKER_LOG_INFO;
+    if (!services.muted && !is_forked_child() && (self->rank == 0 || !is_info)) {
+      const std::string where = self->rank == 0 ? "" : fmt::format(" on rank {}", self->rank);
+      services.child->record(link::log_record(is_info ? "info" : "warning",
+                                              fmt::format("{}{}: {}", self->table, where, text)));
       services.child->channel().flush();
     }
   };
@@ -97,7 +99,12 @@ void Instance::offer_services(unsigned threads) {
   };
 }
 
-const void* Instance::extension(const stoker_host* /*self*/, const char* name) {
+const void* Instance::extension(const stoker_host* host, const char* name) {
+  const Instance& asker = owner_of(host);
+  if (const auto found = asker.services_->rank_extensions.find(name);
+      found != asker.services_->rank_extensions.end() && asker.context_.run != nullptr) {
+    return found->second;
+  }
   static const stoker_http client{
       sizeof(stoker_http), [](const stoker_host* self, const stoker_http_request* request,
                               const stoker_http_response** response, stoker_error* error) {

@@ -13,7 +13,9 @@
 namespace stoker::plugin {
 
 Logbook::Logbook(link::Child& child)
-    : child_(&child), folder_(child.role() == "tracker" ? "" : child.job()["folder"].text_or("")) {}
+    : child_(&child),
+      folder_(child.role() == "tracker" || child.rank() != 0 ? ""
+                                                             : child.job()["folder"].text_or("")) {}
 
 void Logbook::scalar(std::string_view name, double value) {
   constexpr std::size_t most_waiting_bytes = 65536;

@@ -10,7 +10,8 @@
 
 namespace stoker::plugin {
 
-// What plugins log. Where no run is being stored, as in the probe, it is dropped. Any thread.
+// What plugins log. Where no run is being stored, as in the probe, and for other ranks than the
+// first, it is dropped. Any thread.
 class Logbook {
  public:
   explicit Logbook(link::Child& child);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,6 +20,7 @@ std::uint64_t stream_key(std::uint64_t seed, const std::string& label);
 struct EarlyFinish {
   std::string table;  // of the plugin that asked
   std::string reason;
+  std::uint64_t step = 0;  // the last
 };
 
 // What one process offers to all of its plugins.
@@ -30,12 +32,14 @@ struct Services {
   link::Post* post;
   Value libraries;  // paths, by plugin
   std::uint64_t seed;
+  unsigned ranks;
   Cache cache;
   Logbook logbook;
   std::atomic<double> retry_after_seconds = 0;  // as the last HTTP answer said
   std::set<std::string> started;                // plugins that have had their process_start
   std::atomic<bool> muted = false;              // while repeating what the probe has said already
   std::optional<EarlyFinish> early_finish;
+  std::map<std::string, const void*, std::less<>> rank_extensions;  // for models and hooks
 };
 
 }  // namespace stoker::plugin

@@ -106,7 +106,7 @@ std::vector<SetInfo> sets_from(const Value& list) {
 }
 
 RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
-                 std::uint64_t steps_per_epoch)
+                 std::uint64_t steps_per_epoch, DLDevice device)
     : infos_(std::move(sets)) {
   for (const SetInfo& set : infos_) {
     std::vector<const stoker_field*>& pointers = field_pointers_.emplace_back();
@@ -121,7 +121,7 @@ RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
     set_pointers_.push_back(&sets_.back());
   }
   run_ = {sizeof(stoker_run),   total_steps,          steps_per_epoch,
-          set_pointers_.size(), set_pointers_.data(), {kDLCPU, 0}};
+          set_pointers_.size(), set_pointers_.data(), device};
 }
 
 }  // namespace stoker::plugin

@@ -47,7 +47,8 @@ std::vector<SetInfo> sets_from(const Value& list);
 
 class RunView {
  public:
-  RunView(std::vector<SetInfo> sets, std::uint64_t total_steps, std::uint64_t steps_per_epoch);
+  RunView(std::vector<SetInfo> sets, std::uint64_t total_steps, std::uint64_t steps_per_epoch,
+          DLDevice device);
   RunView(const RunView&) = delete;
   RunView& operator=(const RunView&) = delete;
   ~RunView() = default;

@@ -54,6 +54,11 @@ std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
   return plugins;
 }
 
+Value Client::survey(Value request, double timeout_seconds) {
+  request.set("type", "survey");
+  return ask(request, "looking for GPUs", timeout_seconds);
+}
+
 Value Client::inspect(Value job, double timeout_seconds) {
   job.set("type", "inspect");
   return ask(job, "checking the plugins", timeout_seconds);

@@ -26,6 +26,7 @@ class Client {
 
   std::vector<config::PluginInfo> describe(const os::Path& library);
 
+  Value survey(Value request, double timeout_seconds);
   // Only once. `job` has "config" and "libraries". What the datasets cache is then in take_cache().
   Value inspect(Value job, double timeout_seconds);
 

@@ -1,7 +1,9 @@
 #include "probe/probe.hpp"
 
 #include "data/plan.hpp"
+#include "device/kinds.hpp"
 #include "plugin/dataset.hpp"
+#include "probe/survey.hpp"
 #include "track/tracker.hpp"
 
 namespace stoker::probe {
@@ -65,7 +67,8 @@ class Inspection {
   void check_against_run() {
     const data::Plan plan(job_);
     const plugin::RunView run(plan.sets, plan.schedule.total_steps(),
-                              plan.schedule.steps_per_epoch());
+                              plan.schedule.steps_per_epoch(),
+                              {device::type_of(plan.settings.runtime.device), 0});
     if (settings_->model) {
       noting_problems("model", [&] { check_model(*settings_->model, run); });
     }
@@ -118,14 +121,19 @@ class Inspection {
   Value problems_ = Value::list();
 };
 
+Value answer(link::Child& child, const Value& request) {
+  if (request["type"] == Value("describe")) {
+    return describe_plugins(request);
+  }
+  return request["type"] == Value("survey") ? survey(request) : Inspection(child, request).run();
+}
+
 }  // namespace
 
 void run_probe(link::Child& child) {
   while (const std::optional<Value> request = child.channel().wait()) {
     try {
-      child.channel().send((*request)["type"] == Value("describe")
-                               ? describe_plugins(*request)
-                               : Inspection(child, *request).run());
+      child.channel().send(answer(child, *request));
     } catch (const std::exception& thrown) {
       child.channel().send(link::failure_message(as_failure(thrown)));
     }

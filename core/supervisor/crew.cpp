@@ -21,16 +21,7 @@ void pass_on_output(Member& member, const Log& log, std::string_view fresh, bool
   }
   std::string& last = member.last_output.append(output);
   last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
-  log.console->pass_through(output);
-  if (log.recorder == nullptr) {
-    return;
-  }
-  // A tracker that prints what it gets would feed itself for ever.
-  if (member.role != "tracker") {
-    log.record(
-        Value::table({{"type", "output"}, {"process", member.log_name()}, {"text", output}}));
-  }
-  log.recorder->append_output(member.log_name(), std::move(output));
+  log.add_output(member.log_name(), std::move(output));
 }
 
 }  // namespace
@@ -54,6 +45,9 @@ void Crew::start(Member& member, link::ChildLaunch launch, const Value& job, dou
   member = {.role = member.role,
             .number = member.number,
             .seat_number = member.seat_number,
+            .rank = member.rank,
+            .of_rank = member.of_rank,
+            .on_host = member.on_host,
             .seat = &board_.seat(member.seat_number),
             .process = link::launch_child(launch),
             .output = std::move(output.near),
@@ -75,8 +69,7 @@ void Crew::read_from(Member& member, const Log& log, bool to_the_end,
                      const std::function<void(const Value&)>& handle) {
   // Bounded, so that a child that never pauses can't keep the loop from the rest.
   const auto may_read = [&](int reads, int most) {
-    return to_the_end ? reads < 100 * most
-                      : reads < most && (log.recorder == nullptr || !log.recorder->is_full());
+    return to_the_end ? reads < 100 * most : reads < most && !log.is_full();
   };
   for (int reads = 0; member.output && may_read(reads, 4); ++reads) {
     std::array<char, 16384> piece{};

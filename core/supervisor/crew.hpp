@@ -6,12 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "config/settings.hpp"
 #include "supervisor/log.hpp"
 #include "supervisor/member.hpp"
 
 namespace stoker::supervisor {
 
-// Processes that share a board: a rank with its loaders, or the trackers.
+// Processes that share a board: a node's ranks with their loaders, or the trackers.
 class Crew {
  public:
   Crew(const Crew&) = delete;

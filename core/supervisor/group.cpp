@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "os/signals.hpp"
+#include "os/spawn.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -18,53 +19,84 @@ std::vector<os::Fd> make_ring_memory(std::uint64_t slots) {
 
 }  // namespace
 
+Group::Ring::Ring(std::uint64_t slots)
+    : memory(make_ring_memory(slots)), handover(memory.front(), slots) {}
+
 Group::Group(const Assignment& assignment, Setting setting, double now)
-    : Crew(std::size_t{1} + assignment.settings.workers),
+    : Crew(assignment.own_ranks().count * (1 + assignment.settings.workers)),
       assignment_(&assignment),
       setting_(setting),
-
-      ring_(make_ring_memory(assignment.ring_slots)),
-      handover_(ring_.front(), assignment.ring_slots) {
+      own_(assignment.own_ranks()) {
   for (const int signal : os::request_signals()) {
     if (assignment.settings.runtime.action_of(signal) == config::SignalAction::stop) {
       board().stopping_signals |= 1U << static_cast<unsigned>(signal);
     }
   }
-  members().push_back({"rank", 0, 0});
-  for (unsigned number = 0; number < assignment.settings.workers; ++number) {
-    members().push_back({"loader", number, std::size_t{1} + number});
+  for (std::uint64_t rank = own_.first; own_.holds(rank); ++rank) {
+    rings_.emplace_back(assignment.ring_slots);
+    enrol("rank", rank, rank);
+  }
+  const std::uint64_t workers = assignment.settings.workers;
+  for (std::uint64_t number = own_.first * workers; number < (own_.first + own_.count) * workers;
+       ++number) {
+    enrol("loader", number, number / workers);
   }
   for (Member& member : members()) {
     launch(member, setting.restarted, now);
   }
 }
 
+void Group::enrol(const std::string& role, std::uint64_t number, std::uint64_t rank) {
+  const bool names_rank = role == "loader" && assignment_->settings.runtime.ranks > 1;
+  members().push_back({role, static_cast<unsigned>(number), members().size(),
+                       static_cast<unsigned>(rank),
+                       names_rank ? fmt::format(" of rank {}", rank) : "",
+                       assignment_->placement.nodes > 1 ? " on " + os::host_name() : ""});
+}
+
+Member* Group::rank(std::uint64_t number) {
+  return own_.holds(number) ? &ranks()[number - own_.first] : nullptr;
+}
+
 void Group::launch(Member& member, bool restarted, double now) {
   Value job = assignment_->job;
   job.set("attempt", setting_.attempt);
   job.set("restarted", restarted);
+  job.set("seat", member.seat_number);
+  job.set("rank", member.rank);
+  job.set("local_rank", member.rank - own_.first);
+  job.set("address", assignment_->placement.address);
+  const bool is_first = !member.is_loader() && member.rank == 0;
   link::ChildLaunch child{
       .threads = member.is_loader() ? 1 : assignment_->settings.runtime.threads,
       .cache = assignment_->cache.get(),
       .verdicts = setting_.verdicts_fd,
-      // Only the rank writes to the run's folder, so only it must keep the next run out.
-      .lock = member.is_loader() ? -1 : setting_.lock_fd,
-      .wrapper = assignment_->debugger};
-  for (const os::Fd& piece : ring_) {
+      // Only rank 0 writes to the run's folder, so only it must keep the next run out.
+      .lock = is_first ? setting_.lock_fd : -1};
+  if (const std::string& interface = assignment_->placement.interface;
+      !interface.empty() && std::getenv("NCCL_SOCKET_IFNAME") == nullptr) {
+    child.environment.emplace_back("NCCL_SOCKET_IFNAME", "=" + interface);
+  }
+  for (const os::Fd& piece : ring_of(member).memory) {
     child.ring.push_back(piece.get());
   }
-  if (assignment_->debug) {
+  if (assignment_->debug && is_first) {
+    child.wrapper = assignment_->debugger;
     child.terminal_group = ::getpgid(setting_.keeper);
   }
   start(member, child, job, now);
 }
 
-void Group::replace_loader(unsigned number, double now) {
-  Member& member = members().at(std::size_t{1} + number);
+bool Group::replace_loader(std::uint64_t number, double now) {
+  const std::uint64_t workers = assignment_->settings.workers;
+  if (!own_.holds(number / workers)) {
+    return false;
+  }
+  Member& member = members().at(own_.count + number - own_.first * workers);
   invariant(!member.alive, "only a dead loader is replaced");
-  handover_.take_back_from(number);
-
+  ring_of(member).handover.take_back_from(member.number);
   launch(member, true, now);
+  return true;
 }
 
 std::string Group::whereabouts(const link::Post& post) const {

@@ -1,15 +1,17 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <deque>
+#include <span>
 #include <vector>
 
 #include "link/handover.hpp"
+#include "supervisor/assignment.hpp"
 #include "supervisor/crew.hpp"
 
 namespace stoker::supervisor {
 
-// One attempt's processes, with their board and ring: the rank first, then its loaders.
+// One attempt's processes on one node, with their board and rings: the ranks first, then their
+// loaders. Both are numbered over all nodes.
 class Group : public Crew {
  public:
   struct Setting {
@@ -22,25 +24,34 @@ class Group : public Crew {
 
   Group(const Assignment& assignment, Setting setting, double now);
 
-  Member& rank() { return members().front(); }
+  std::span<Member> ranks() { return std::span(members()).first(own_.count); }
+  // Null if it is another node's.
+  Member* rank(std::uint64_t number);
+  // Whether its rank has told it to exit.
+  bool is_dismissed(const Member& loader) { return ring_of(loader).handover.is_closed(); }
 
-  // Whether the rank has told its loaders to exit.
-  bool is_dismissed() const { return handover_.is_closed(); }
-
-  // In place of one that has exited, whose batch is then made again.
-  void replace_loader(unsigned number, double now);
+  // In place of one that has exited, whose batch is then made again. False if it is another node's.
+  bool replace_loader(std::uint64_t number, double now);
 
   std::string whereabouts(const link::Post& post) const override;
   bool trains() const override { return true; }
 
  private:
+  struct Ring {
+    explicit Ring(std::uint64_t slots);
+
+    std::vector<os::Fd> memory;
+    link::Handover handover;
+  };
+
+  Ring& ring_of(const Member& member) { return rings_.at(member.rank - own_.first); }
+  void enrol(const std::string& role, std::uint64_t number, std::uint64_t rank);
   void launch(Member& member, bool restarted, double now);
 
   const Assignment* assignment_;
   Setting setting_;
-
-  std::vector<os::Fd> ring_;
-  link::Handover handover_;
+  Share own_;
+  std::deque<Ring> rings_;
 };
 
 }  // namespace stoker::supervisor

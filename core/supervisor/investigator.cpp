@@ -61,10 +61,18 @@ void Investigator::advance() {
   vitals_.sample(std::move(patients), clock_->now());
 }
 
+// A plugin that waits in the driver itself shows no wait, but its collectives tell of it.
+bool Investigator::waits_in_collective(const Member& member) const {
+  const link::Phase phase = member.seat->main.phase();
+  const link::CollectiveLog& log = member.seat->collectives;
+  return (phase == link::Phase::training || phase == link::Phase::evaluating) &&
+         member.stopped_by == 0 && log.has_unfinished() && log.issued() > fewest_collectives_;
+}
+
 std::vector<Watchdog::Sighting> Investigator::sightings() {
   const Recorder* recorder = log_->recorder;
-  // A full recorder holds up whoever prints or reports, in any phase.
-  const bool held_up = recorder != nullptr && recorder->is_full();
+  // A full log holds up whoever prints or reports, in any phase.
+  const bool held_up = log_->is_full();
   ++excuses_;
   std::vector<Watchdog::Sighting> seen;
   for (const Member& member : crew_->members()) {
@@ -73,6 +81,11 @@ std::vector<Watchdog::Sighting> Investigator::sightings() {
       // An excuse counts as progress, so that the others aren't taken to wait for each other.
       seen.push_back(excused ? Watchdog::Sighting{link::Phase::idle, 0, false, ~excuses_}
                              : sighting_of(member, member.seat->*which));
+    }
+    if (Watchdog::Sighting& main = *(seen.end() - watched_posts.size());
+        !excused && waits_in_collective(member)) {
+      main.phase = link::Phase::waiting_for_ranks;
+      main.generation = ~main.generation;
     }
   }
   if (recorder != nullptr &&
@@ -87,21 +100,16 @@ std::vector<Watchdog::Sighting> Investigator::sightings() {
 
 std::optional<std::string> Investigator::look_for_stalls() {
   const std::optional<Watchdog::Stall> stall = watchdog_.observe(sightings(), clock_->now());
-  if (!stall || (!stall->culprit && !crew_->trains())) {
+  if (!stall) {
     return std::nullopt;
   }
   const config::RuntimeSettings& runtime = *runtime_;
   const std::string deadline =
       stall->in_setup ? exact_duration(runtime.setup_seconds) + " (runtime.setup_timeout)"
                       : exact_duration(runtime.hang_seconds) + " (runtime.hang_timeout)";
-  if (!stall->culprit) {
-    accuse(crew_->members().front(), deadlock_of(*crew_, deadline));
-    end_after_examination(crew_->members().front(), everyone_from(crew_->members().front()));
-    return std::nullopt;
-  }
 
   const std::string how_long = stall->is_hang ? deadline : rough_duration(stall->seconds);
-  const std::size_t place = *stall->culprit / watched_posts.size();
+  const std::size_t place = stall->culprit / watched_posts.size();
   if (place == crew_->members().size()) {
     const std::string verdict = fmt::format("the run's folder, {}, has not responded for {}",
                                             log_->recorder->folder().path().string(), how_long);
@@ -112,10 +120,9 @@ std::optional<std::string> Investigator::look_for_stalls() {
     return std::nullopt;
   }
   Member& member = crew_->members()[place];
-  const link::Post& post = member.seat->*watched_posts[*stall->culprit % watched_posts.size()];
+  const link::Post& post = member.seat->*watched_posts[stall->culprit % watched_posts.size()];
   if (stall->is_hang) {
-    accuse(member, hang_of(*crew_, member, post, deadline));
-    end_after_examination(member, everyone_from(member));
+    accuse_and_end(member, hang_of(*crew_, member, post, deadline));
   } else {
     const std::string text = stall_text(*crew_, member, post, how_long);
     Value warning =
@@ -156,6 +163,13 @@ std::vector<pid_t> Investigator::everyone_from(const Member& first) const {
 void Investigator::accuse(Member& member, Incident incident) {
   incident.scene = scene();
   member.incident = std::move(incident);
+}
+
+void Investigator::accuse_and_end(Member& member, Incident incident) {
+  if (member.alive && !member.incident) {
+    accuse(member, std::move(incident));
+    end_after_examination(member, everyone_from(member));
+  }
 }
 
 void Investigator::end_after_examination(Member& member, std::vector<pid_t> examined) {
@@ -224,44 +238,24 @@ Incident Investigator::explain_death(Member& member, const os::Exit& exit) {
   return *std::exchange(member.incident, std::nullopt);
 }
 
-void Investigator::report_lateness(const std::string& what,
-                                   std::function<void(const std::string&)> then) {
+void Investigator::explain_lateness(const std::string& what,
+                                    std::function<void(const Value&)> then) {
   constexpr double brief_seconds = 2;
-  std::vector<Member>& members = crew_->members();
-  const Member& member = *std::ranges::find_if(members, &Member::alive);
-  Incident incident = lateness_of(*crew_, member, what);
+  const Member* member = likeliest_suspect(*crew_);
+  if (member == nullptr) {
+    return;
+  }
+  Incident incident = lateness_of(*crew_, *member, what);
   incident.scene = scene();
-  inquiries_.open({everyone_from(member), brief_seconds,
-                   [this, &member, incident, then = std::move(then)](const Value& stacks) mutable {
+  inquiries_.open({everyone_from(*member), brief_seconds,
+                   [this, member, incident, then = std::move(then)](const Value& stacks) mutable {
                      incident.stacks = stacks;
-                     report(member, incident, "ending what is left");
-                     then(incident.trouble.failure.what());
+                     then(dossier_on(*member, incident));
                    }});
 }
 
-void Investigator::report(const Member& member, const Incident& incident,
-                          const std::string& consequence) {
-  Value record = Value::table({{"type", "incident"},
-                               {"kind", incident.kind},
-                               {"role", member.role},
-                               {"number", member.number},
-                               {"step", crew_->board().step.load()},
-                               {"verdict", incident.trouble.failure.what()},
-                               {"consequence", consequence},
-                               {"stack", link::crash_stack_text(incident.stacks)}});
-  if (log_->recorder == nullptr) {
-    log_->record(record);
-    return;
-  }
-  const std::string name = fmt::format("{:03}-{:03}-{}-{}.txt", log_->attempt, ++reports_,
-                                       member.log_name(), incident.kind);
-  record.set("report", name);
-  // Before its record, which sends trackers to look for it.
-  log_->recorder->write_incident(
-      name, report_text(incident, consequence, *crew_, vitals_, clock_->now()));
-  log_->record(record);
-  log_->console->show(link::log_record(
-      "info", "the report is " + (log_->recorder->folder().incidents() / name).string()));
+Value Investigator::dossier_on(const Member& member, const Incident& incident) const {
+  return supervisor::dossier_on(member, incident, *crew_, vitals_, clock_->now());
 }
 
 void Investigator::take_stacks(std::function<void(const std::string& text)> then) {
@@ -271,16 +265,7 @@ void Investigator::take_stacks(std::function<void(const std::string& text)> then
 }
 
 void Investigator::log_stacks(const std::string& heading) {
-  take_stacks([this, heading](const std::string& text) {
-    const std::string entry =
-        fmt::format("== {}: {}\n{}\n", os::local_time("%Y-%m-%d %H:%M:%S"), heading, text);
-    if (log_->recorder == nullptr) {
-      log_->console->pass_through(entry);
-      return;
-    }
-    log_->recorder->append_output("stacks", entry);
-    log_->inform("the stacks are in " + (log_->recorder->folder().logs() / "stacks.log").string());
-  });
+  take_stacks([this, heading](const std::string& text) { log_->add_stacks(heading, text); });
 }
 
 }  // namespace stoker::supervisor

@@ -25,6 +25,11 @@ class Investigator {
   // Returns a verdict if it is the run's folder that hangs.
   std::optional<std::string> look_for_stalls();
 
+  double quiet_seconds() const { return watchdog_.quiet_seconds(clock_->now()); }
+  // That any rank of the run has issued.
+  void set_fewest_collectives(std::uint64_t count) { fewest_collectives_ = count; }
+  // Unless it is accused already.
+  void accuse_and_end(Member& member, Incident incident);
   // Kills those whose time has come. One that survives that is given up for dead.
   void end_the_accused(const std::function<void(Member&)>& on_lingering);
 
@@ -33,16 +38,18 @@ class Investigator {
   void on_other_exit(pid_t pid) { inquiries_.on_exit(pid); }
   Incident explain_death(Member& member, const os::Exit& exit);
 
-  // Takes the stacks of a run that has missed a deadline, reports it, and passes on the verdict.
-  void report_lateness(const std::string& what, std::function<void(const std::string&)> then);
-  void report(const Member& member, const Incident& incident, const std::string& consequence);
+  // Takes the stacks of a crew that has missed a deadline, and passes on the dossier.
+  void explain_lateness(const std::string& what, std::function<void(const Value&)> then);
+  Value dossier_on(const Member& member, const Incident& incident) const;
+  // What each member is doing.
+  std::string scene() const;
 
   void take_stacks(std::function<void(const std::string& text)> then);
   // To logs/stacks.log, under this heading.
   void log_stacks(const std::string& heading);
 
   void set_bystanders(const Crew* crew) { inquiries_.set_bystanders(crew); }
-  // The crew's CPU, memory and open files, by metric name.
+  // The crew's CPU, memory and open files, by name.
   Value readings() { return vitals_.readings(); }
 
   std::optional<pid_t> examiner() const { return inquiries_.examiner(); }
@@ -50,7 +57,7 @@ class Investigator {
 
  private:
   std::vector<Watchdog::Sighting> sightings();
-  std::string scene() const;
+  bool waits_in_collective(const Member& member) const;
   std::vector<pid_t> everyone_from(const Member& first) const;
   void accuse(Member& member, Incident incident);
   void end_after_examination(Member& member, std::vector<pid_t> examined);
@@ -62,7 +69,7 @@ class Investigator {
   Watchdog watchdog_;
   Vitals vitals_;
   Inquiries inquiries_;
-  std::uint64_t reports_ = 0;
+  std::uint64_t fewest_collectives_ = 0;
   std::uint64_t excuses_ = 0;
   std::optional<std::uint64_t> recorder_job_;
 };

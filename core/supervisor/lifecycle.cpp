@@ -161,7 +161,7 @@ Decision Lifecycle::give_up(const Trouble& trouble, const std::string& why, doub
   return {is_orderly ? Action::carry_on : Action::finish, "the run fails"};
 }
 
-void Lifecycle::on_rank_exited(double now) { rank_exit_time_ = now; }
+void Lifecycle::on_rank_exited(double now) { rank_exit_time_ = rank_exit_time_.value_or(now); }
 
 void Lifecycle::shorten_deadline(double to) { deadline_ = std::min(deadline_.value_or(to), to); }
 

@@ -28,7 +28,7 @@ std::string_view state_name(Outcome::State state);
 // A process has reported an error, or has been lost. Crashes and hangs are transient.
 struct Trouble {
   Failure failure;
-  std::optional<unsigned> loader{};  // nothing for the rank
+  std::optional<unsigned> loader{};  // nothing for a rank
   // The one on which it broke down. A kill or a freeze from outside is no sample's fault.
   std::optional<link::SampleId> sample{};
   bool reported = false;
@@ -41,7 +41,7 @@ struct Decision {
   enum class Action {
     carry_on,
     ask_to_stop,
-    restart,  // end the rank and its loaders, and start them again
+    restart,  // end the ranks and their loaders, and start them again
     finish,   // end whatever is left; outcome() is then known
   };
 
@@ -66,6 +66,7 @@ class Lifecycle {
   // `signal` is 0 if the run has completed.
   void on_rank_finished(int signal, const std::string& reason, double now);
   Decision on_trouble(const Trouble& trouble, double now);
+  // The last of them; it may be told again.
   void on_rank_exited(double now);
   Decision on_all_exited();
   // Nothing is worth waiting for any more.

@@ -8,30 +8,40 @@ namespace stoker::supervisor {
 namespace {
 
 Value process_entry(std::string_view role, const Value& rank, pid_t pid, std::string_view phase) {
-  return Value::table({{"role", role}, {"rank", rank}, {"pid", pid}, {"phase", phase}});
+  return Value::table(
+      {{"role", role}, {"rank", rank}, {"pid", pid}, {"phase", phase}, {"host", os::host_name()}});
+}
+
+Value watchers(pid_t keeper, bool stopping) {
+  return Value::list_of(std::array{
+      process_entry("keeper", Value(), keeper, "watching"),
+      process_entry("supervisor", Value(), ::getpid(), stopping ? "stopping" : "watching")});
 }
 
 }  // namespace
 
-void LiveStatus::update(const Standing& standing, const Group* group, bool stopping, double now) {
+Value processes_of(const Crew& crew, pid_t keeper) {
+  Value processes = keeper != 0 ? watchers(keeper, crew.board().stop_signal != 0) : Value::list();
+  for (const Member& member : crew.members()) {
+    if (member.alive) {
+      processes.push(process_entry(member.role, crew.trains() ? Value(member.rank) : Value(),
+                                   member.process.pid,
+                                   link::phase_name(member.seat->main.phase())));
+    }
+  }
+  return processes;
+}
+
+void LiveStatus::update(const Standing& standing, const Value& training_processes, bool stopping,
+                        double now) {
   constexpr double interval_seconds = 0.2;
-  if (recorder_ == nullptr || now < next_time_) {
-    return;
-  }
   next_time_ = now + interval_seconds;
-  Value processes = Value::list();
-  if (group != nullptr || trackers_ != nullptr) {
-    processes.push(process_entry("keeper", Value(), keeper_, "watching"));
-    processes.push(process_entry("supervisor", Value(), ::getpid(),
-                                 stopping || group == nullptr ? "stopping" : "watching"));
-  }
-  for (const Crew* crew : {static_cast<const Crew*>(group), trackers_}) {
-    for (std::size_t at = 0; crew != nullptr && at < crew->members().size(); ++at) {
-      if (const Member& member = crew->members()[at]; member.alive) {
-        processes.push(process_entry(member.role, crew->trains() ? Value(0) : Value(),
-                                     member.process.pid,
-                                     link::phase_name(member.seat->main.phase())));
-      }
+  Value processes = !is_closed_ || trackers_ != nullptr ? watchers(keeper_, stopping || is_closed_)
+                                                        : Value::list();
+  for (const Value& list : {is_closed_ ? Value() : training_processes,
+                            trackers_ != nullptr ? processes_of(*trackers_) : Value()}) {
+    for (const Value& process : list.items()) {
+      processes.push(process);
     }
   }
   const Value status = Value::table({{"pid", keeper_},

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "supervisor/group.hpp"
+#include "supervisor/crew.hpp"
 #include "supervisor/recorder.hpp"
 
 namespace stoker::supervisor {
@@ -19,6 +19,9 @@ struct Standing {
   std::uint64_t replaced_loaders = 0;
 };
 
+// Its living members. With a `keeper`, that and the supervisor come first.
+Value processes_of(const Crew& crew, pid_t keeper = 0);
+
 // Keeps what `stoker status` reads up to date, a few times a second.
 class LiveStatus {
  public:
@@ -29,13 +32,19 @@ class LiveStatus {
   // Makes the next update count, however soon it comes.
   void expire() { next_time_ = 0; }
 
-  // `group` is null at the run's end.
-  void update(const Standing& standing, const Group* group, bool stopping, double now);
+  // The ranks are gone for good.
+  void close() {
+    is_closed_ = true;
+    expire();
+  }
+  bool is_due(double now) const { return recorder_ != nullptr && now >= next_time_; }
+  void update(const Standing& standing, const Value& training_processes, bool stopping, double now);
 
  private:
   Recorder* recorder_;
   pid_t keeper_;
   const Crew* trackers_;  // may be null
+  bool is_closed_ = false;
   double next_time_ = 0;
   Value published_;
 };

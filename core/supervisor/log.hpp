@@ -10,20 +10,28 @@
 
 namespace stoker::supervisor {
 
-// Where records go: to the console and, if there is a recorder, to the journal.
+// Where records go: to the console and, if there is a recorder, to the journal. Other nodes than
+// the first pass everything on to that one.
 struct Log {
   Console* console;
   const Secrets* secrets;
   Recorder* recorder;
   std::uint64_t attempt = 0;
+  link::Channel* leader = nullptr;
+  std::uint64_t reports = 0;  // of this attempt
 
-  void record(const Value& body) const {
-    if (console->show(body) && recorder != nullptr) {
-      recorder->record(attempt, body);
-    }
-  }
+  void record(const Value& body) const;
   void inform(const std::string& text) const { record(link::log_record("info", text)); }
   void warn(const std::string& text) const { record(link::log_record("warning", text)); }
+  // What a child has printed.
+  void add_output(const std::string& process, std::string text) const;
+  // To logs/stacks.log.
+  void add_stacks(const std::string& heading, const std::string& text) const;
+  // False unless it is what another node's log has passed on.
+  bool adopt(const Value& message) const;
+
+  // While this holds, nothing more is taken from the children, which holds them up in turn.
+  bool is_full() const;
 };
 
 }  // namespace stoker::supervisor

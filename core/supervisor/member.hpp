@@ -5,28 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "config/settings.hpp"
 #include "link/board.hpp"
 #include "link/launch.hpp"
 #include "supervisor/lifecycle.hpp"
 
 namespace stoker::supervisor {
 
-// What the supervisor is given to run.
-struct Assignment {
-  Value job;  // what each child gets
-  config::Settings settings;
-  std::vector<std::string> sources;  // each set's files, for messages
-  std::uint64_t ring_slots = 1;
-  os::Fd cache;
-
-  bool debug = false;
-  std::vector<std::string> debugger{};
-};
-
 // What is known of something that went wrong.
 struct Incident {
-  std::string kind;            // "crash", "hang", "kill", "memory", "exit" or "error"
+  std::string kind;            // "crash", "hang", "kill", "memory", "exit", "error", "mismatch"
   Trouble trouble;             // whose text is the verdict
   std::string sample_fault{};  // why its sample can't be read, if it has one
   std::string scene{};         // what every process was doing
@@ -38,6 +25,9 @@ struct Member {
   std::string role;
   unsigned number = 0;
   std::size_t seat_number = 0;
+  unsigned rank = 0;      // a loader's is the one that it serves
+  std::string of_rank{};  // " of rank 1", where that needs saying
+  std::string on_host{};  // likewise
   link::Seat* seat = nullptr;
   link::Launched process{};
   os::Fd output{};  // its stdout and stderr
@@ -57,9 +47,11 @@ struct Member {
   // "loader-0"
   std::string log_name() const { return role + "-" + std::to_string(number); }
   // "loader 0"
-  std::string label() const { return role + " " + std::to_string(number); }
+  std::string label() const { return role + " " + std::to_string(number) + of_rank; }
   // "loader 0 (pid 12)"
-  std::string who() const { return label() + " (pid " + std::to_string(process.pid) + ")"; }
+  std::string who() const {
+    return label() + " (pid " + std::to_string(process.pid) + on_host + ")";
+  }
 };
 
 }  // namespace stoker::supervisor

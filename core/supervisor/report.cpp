@@ -22,10 +22,24 @@ std::string last_lines(const std::string& output) {
   return text;
 }
 
+std::string report_text(const Value& dossier, const std::string& consequence,
+                        const Background& background) {
+  return printable(fmt::format(
+      "{}.\n\n"
+      "Consequence: {}\nStep:        {}\nTime:        {}\nHost:        {}\nStoker:      {}\n\n"
+      "== Processes\n{}{}\n{}== Stacks\n{}\n"
+      "== Memory (resident, without mapped files) and open files\n{}\n== Last output\n{}",
+      dossier["verdict"].text(), consequence, dossier["step"].count(),
+      os::local_time("%Y-%m-%d %H:%M:%S %z"), dossier["host"].text(), version(),
+      dossier["scene"].text(), background.scene,
+      background.collectives.empty() ? "" : "== Collectives\n" + background.collectives + "\n",
+      dossier["stacks"].text(), dossier["trends"].text(), dossier["output"].text()));
+}
+
 }  // namespace
 
-std::string report_text(const Incident& incident, const std::string& consequence, const Crew& crew,
-                        const Vitals& vitals, double now) {
+Value dossier_on(const Member& culprit, const Incident& incident, const Crew& crew,
+                 const Vitals& vitals, double now) {
   std::string trends;
   std::string output;
   for (const Member& member : crew.members()) {
@@ -41,14 +55,39 @@ std::string report_text(const Incident& incident, const std::string& consequence
                                          "overflows its stack, or has blocked the signal.\n"
                                        : "";
   }
-  return printable(fmt::format(
-      "{}.\n\n"
-      "Consequence: {}\nStep:        {}\nTime:        {}\nHost:        {}\nStoker:      {}\n\n"
-      "== Processes\n{}\n== Stacks\n{}\n"
-      "== Memory (resident, without mapped files) and open files\n{}\n== Last output\n{}",
-      incident.trouble.failure.what(), consequence, crew.board().step.load(),
-      os::local_time("%Y-%m-%d %H:%M:%S %z"), os::host_name(), version(), incident.scene, stacks,
-      trends, output.empty() ? "None.\n" : output));
+  return Value::table({{"kind", incident.kind},
+                       {"role", culprit.role},
+                       {"number", culprit.number},
+                       {"process", culprit.log_name()},
+                       {"step", crew.board().step.load()},
+                       {"verdict", incident.trouble.failure.what()},
+                       {"stack", link::crash_stack_text(incident.stacks)},
+                       {"host", os::host_name()},
+                       {"scene", incident.scene},
+                       {"stacks", stacks},
+                       {"trends", trends},
+                       {"output", output.empty() ? "None.\n" : output}});
+}
+
+void file_report(Log& log, const Value& dossier, const std::string& consequence,
+                 const Background& background) {
+  Value record = Value::table({{"type", "incident"}});
+  for (const char* key : {"kind", "role", "number", "step", "verdict", "stack"}) {
+    record.set(key, dossier[key]);
+  }
+  record.set("consequence", consequence);
+  if (log.recorder == nullptr) {
+    log.record(record);
+    return;
+  }
+  const std::string name = fmt::format("{:03}-{:03}-{}-{}.txt", log.attempt, ++log.reports,
+                                       dossier["process"].text(), dossier["kind"].text());
+  record.set("report", name);
+  // Before its record, which sends trackers to look for it.
+  log.recorder->write_incident(name, report_text(dossier, consequence, background));
+  log.record(record);
+  log.console->show(link::log_record(
+      "info", "the report is " + (log.recorder->folder().incidents() / name).string()));
 }
 
 }  // namespace stoker::supervisor

@@ -14,9 +14,10 @@ void Supervisor::handle_requests() {
     handle_signal(*signal);
   }
   if (recorder_ != nullptr) {
-    for (const journal::Request& request : recorder_->take_requests(clock_.now())) {
+    for (const journal::Request& request : recorder_->take_requests(now())) {
       handle_command(request);
     }
+    answer_with_stacks(false);
   }
   if (const auto reason = trackers_ != nullptr ? trackers_->take_stop_request() : std::nullopt) {
     request_stop(SIGTERM, *reason);
@@ -31,9 +32,7 @@ void Supervisor::handle_signal(int signal) {
     if (recorder_ != nullptr) {
       recorder_->hurry();
     }
-    decide(lifecycle_.on_abort(surroundings_->keeper_lives()
-                                   ? "the run was told to end at once, without saving"
-                                   : "the `stoker` process was killed"));
+    decide(lifecycle_.on_abort(surroundings_->abort_reason()));
     return;
   }
   const std::string name = os::signal_name(signal);
@@ -44,35 +43,16 @@ void Supervisor::handle_signal(int signal) {
   }
   // Sent to every process, one signal comes here many times.
   constexpr double echo_seconds = 1;
-  const auto [last, is_first] = signal_times_.try_emplace(signal, clock_.now());
-  if (lifecycle_.is_decided() || (!is_first && clock_.now() - last->second < echo_seconds)) {
+  const auto [last, is_first] = signal_times_.try_emplace(signal, now());
+  if (lifecycle_.is_decided() || (!is_first && now() - last->second < echo_seconds)) {
     return;
   }
-  last->second = clock_.now();
-  link::Board& board = group_->board();
-  board.hear(signal);
-  if (action == config::SignalAction::save) {
-    awaited_saves_[signal] = board.step;
-    ++board.saves_requested;
+  last->second = now();
+  const bool saves = action == config::SignalAction::save;
+  nodes_.order_all(Value::table({{"type", saves ? "save" : "log_stacks"}, {"signal", signal}}));
+  if (saves) {
     log_->inform(name + ": saving");
-  } else {
-    investigator_->log_stacks(name);
-    ++board.handlers_due.at(static_cast<std::size_t>(signal));
-    board.announce();
   }
-}
-
-void Supervisor::release_handlers(std::uint64_t saved_step) {
-  link::Board& board = group_->board();
-  std::erase_if(awaited_saves_, [&](const auto& awaited) {
-    if (saved_step < awaited.second) {
-      return false;
-    }
-    const auto signal = static_cast<std::size_t>(awaited.first);
-    board.handlers_due.at(signal) = board.signals_heard.at(signal).load();
-    board.announce();
-    return true;
-  });
 }
 
 void Supervisor::handle_command(const journal::Request& request) {
@@ -83,18 +63,35 @@ void Supervisor::handle_command(const journal::Request& request) {
     recorder_->answer(
         request, Value::table({{"seconds", assignment_->settings.runtime.stop_grace_seconds}}));
   } else if (request.command == "stacks") {
-    investigator_->take_stacks([recorder = recorder_, request](const std::string& text) {
-      recorder->answer(request, Value::table({{"text", text}}));
-    });
+    constexpr double most_seconds = 25;
+    stacks_wanted_.emplace(request.id, StacksWanted{request, now() + most_seconds});
+    nodes_.order_all(Value::table({{"type", "stacks"}, {"id", request.id}}));
   }
 }
 
+void Supervisor::answer_with_stacks(bool is_last_chance) {
+  std::erase_if(stacks_wanted_, [&](const auto& entry) {
+    const StacksWanted& wanted = entry.second;
+    if (!is_last_chance && wanted.texts.size() < nodes_.count() && now() < wanted.deadline) {
+      return false;
+    }
+    std::string text;
+    for (unsigned node = 0; node < nodes_.count(); ++node) {
+      text += nodes_.count() > 1
+                  ? fmt::format("{}== {}\n", node > 0 ? "\n" : "", nodes_.name_of(node))
+                  : "";
+      text += wanted.texts.contains(node) ? wanted.texts.at(node) : "It has not answered.\n";
+    }
+    recorder_->answer(wanted.request, Value::table({{"text", text}}));
+    return true;
+  });
+}
+
 void Supervisor::request_stop(int signal, const std::string& cause) {
-  if (!lifecycle_.is_decided() &&
-      group_->board().signals_heard.at(static_cast<std::size_t>(signal)) == 0) {
-    group_->board().hear(signal);
+  if (!lifecycle_.is_decided()) {
+    nodes_.order_all(Value::table({{"type", "hear"}, {"signal", signal}}));
   }
-  const Decision decision = lifecycle_.on_stop_request(signal, cause, clock_.now());
+  const Decision decision = lifecycle_.on_stop_request(signal, cause, now());
   if (decision.action == Decision::Action::ask_to_stop) {
     log_->inform(fmt::format("{}: saving and stopping{}", cause,
                              signal == SIGINT ? "; Ctrl-C again ends the run at once" : ""));

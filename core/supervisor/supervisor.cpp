@@ -1,24 +1,15 @@
 #include "supervisor/supervisor.hpp"
 
 #include <fmt/core.h>
-#include <poll.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstdint>
 #include <limits>
 
 #include "base/units.hpp"
-#include "link/scalars.hpp"
-#include "link/verdicts.hpp"
-#include "os/spawn.hpp"
 #include "supervisor/verdict.hpp"
 
 namespace stoker::supervisor {
 namespace {
-
-constexpr double tick_seconds = 0.1;
 
 // A debugged run may stand at a breakpoint for any time, and its crash must stay a crash.
 Lifecycle::Limits limits_of(const Assignment& assignment) {
@@ -27,13 +18,7 @@ Lifecycle::Limits limits_of(const Assignment& assignment) {
     return {.stop_grace_seconds = std::numeric_limits<double>::infinity()};
   }
   return {settings.runtime.max_restarts, settings.runtime.stop_grace_seconds,
-          settings.max_skipped_samples, settings.workers};
-}
-
-bool is_shutting_down(const Member& member) {
-  const link::Phase phase = member.seat->main.phase();
-  return member.alive && member.stopped_by == 0 && phase != link::Phase::starting &&
-         phase != link::Phase::reading;
+          settings.max_skipped_samples, settings.workers * settings.runtime.ranks};
 }
 
 }  // namespace
@@ -54,41 +39,22 @@ Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment,
       recorder_(log.recorder),
       log_(&log),
       trackers_(trackers),
-      clock_(tick_seconds),
       lifecycle_(limits_of(assignment)),
       time_limit_(assignment.debug ? 0 : assignment.settings.max_seconds,
                   assignment.settings.runtime.stop_grace_seconds),
-      verdicts_(os::make_shared_memory("stoker-verdicts")),
+      nodes_(surroundings, assignment, log, trackers,
+             [this](unsigned node, const Value& event) { handle_event(node, event); }),
       status_(log.recorder, surroundings.keeper, trackers) {
   ending_.standing = standing;
 }
 
 Ending Supervisor::run() {
-  // Ending a group may take two seconds, and a busy machine must not be taken for a hang.
-  constexpr double least_patience_seconds = 5;
-  const config::RuntimeSettings& runtime = assignment_->settings.runtime;
-  surroundings_->outlive_keeper(true);
-  surroundings_->pulse.begin(
-      "watching the run",
-      {assignment_->debug ? 0 : std::max(runtime.hang_seconds, least_patience_seconds),
-       std::max(runtime.stop_grace_seconds, least_patience_seconds)});
   try {
-    start_group(false);
+    start(false);
     while (pending_ != Decision::Action::finish) {
-      wait_for_events();
+      nodes_.wait_for_events();
       handle_requests();
-      for (Member& member : group_->members()) {
-        read_from(member, false);
-      }
-      while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
-        investigator_->on_pause(*pause);
-        if (trackers_ != nullptr) {
-          trackers_->on_pause(*pause);
-        }
-      }
-      while (const std::optional<os::Exit> exit = os::Reaper::collect()) {
-        handle_exit(*exit);
-      }
+      nodes_.attend();
       watch();
       act();
       publish_status();
@@ -96,176 +62,97 @@ Ending Supervisor::run() {
   } catch (const std::exception& thrown) {
     decide(lifecycle_.on_abort(as_failure(thrown).what()));
   }
-  end_group();
-  status_.expire();
+  nodes_.end();
+  answer_with_stacks(true);
+  status_.close();
   publish_status();
   ending_.outcome = lifecycle_.outcome();
   if (ending_.outcome.state == Outcome::State::failed) {
     ending_.result = Value();
   }
+  dismiss_nodes();
   return ending_;
 }
 
-void Supervisor::start_group(bool restarted) {
-  log_->attempt = ++ending_.standing.attempt;
-  group_.emplace(
-      *assignment_,
-      Group::Setting{log_->attempt, restarted, recorder_ != nullptr ? recorder_->lock_fd() : -1,
-                     verdicts_.get(), surroundings_->keeper},
-      clock_.now());
-  investigator_.emplace(*group_, assignment_->settings.runtime, *log_, clock_,
-                        surroundings_->keeper);
-  investigator_->set_bystanders(trackers_);
-  group_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
-
-  log_->record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
-  if (assignment_->debug && assignment_->debugger.empty()) {
-    log_->inform(fmt::format("debugging: the rank has the terminal, and `gdb -p {}` attaches to it",
-                             group_->rank().process.pid));
-  }
-  for (const Member& member : group_->members()) {
-    if (recorder_ != nullptr) {
-      recorder_->append_output(member.log_name(), "");
-    }
-  }
+void Supervisor::start(bool restarted) {
+  introductions_ = {};
+  has_accused_ = false;
+  nodes_.start(++ending_.standing.attempt, restarted);
   status_.expire();
   publish_status();
 }
 
-void Supervisor::end_group() {
-  for (const pid_t stuck : surroundings_->reaper.end_descendants(
-           trackers_ != nullptr ? trackers_->pids() : std::vector<pid_t>())) {
-    log_->warn(
-        fmt::format("process {} is stuck in the kernel, and will end when that lets it go", stuck));
+void Supervisor::dismiss_nodes() {
+  double seconds = 60;  // for recording the end
+  for (const config::TrackerSettings& tracker : config::trackers_of(assignment_->job["config"])) {
+    seconds += tracker.flush_seconds;
   }
-  if (!investigator_) {
-    return;
-  }
-  // What they sent before their end belongs to their attempt.
-  for (Member& member : group_->members()) {
-    member.alive = false;
-    try {
-      read_from(member, true);
-    } catch (const Failure& garbled) {
-      log_->warn(garbled.what());
+  nodes_.order_all(
+      Value::table({{"type", "leave"}, {"status", ending_.exit_status()}, {"seconds", seconds}}));
+}
+
+void Supervisor::handle_event(unsigned node, const Value& event) {
+  const std::string& type = event["type"].text();
+  if (type == "trouble") {
+    handle_trouble(node, event);
+  } else if (type == "meet") {
+    for (const Value& met : introductions_.add(event, assignment_->settings.runtime.ranks)) {
+      nodes_.order_node_of(met["rank"].count(), met);
     }
-  }
-  investigator_->close();
-  status_.expire();
-  publish_status();
-  investigator_.reset();
-  group_.reset();
-}
-
-void Supervisor::wait_for_events() {
-  std::vector<pollfd> wanted{{surroundings_->signals.fd().get(), POLLIN, 0}};
-  const bool held_up = recorder_ != nullptr && recorder_->is_full();
-  bool has_unread = !held_up && group_->add_descriptors(wanted);
-  if (!held_up && trackers_ != nullptr) {
-    has_unread = trackers_->add_descriptors(wanted) || has_unread;
-  }
-  ::poll(wanted.data(), wanted.size(),
-         held_up || has_unread ? 1 : static_cast<int>(tick_seconds * 1000));
-  clock_.tick();
-  surroundings_->pulse.beat();
-}
-
-void Supervisor::handle_exit(const os::Exit& exit) {
-  Member* member = group_->find(exit.pid);
-  if (member == nullptr) {
-    investigator_->on_other_exit(exit.pid);
-    if (trackers_ != nullptr) {
-      trackers_->on_exit(exit);
-    }
-    return;
-  }
-  Group::kill_helpers_of(*member);
-  member->alive = false;
-  status_.expire();
-  read_from(*member, true);
-  if (!member->is_loader()) {
-    lifecycle_.on_rank_exited(clock_.now());
-  }
-  // Its status doesn't matter then: many a signal handler ends with exit(1).
-  const bool was_done = member->has_reported || (member->is_loader() && group_->is_dismissed());
-  if (member->incident || !was_done || exit.signal != 0) {
-    handle_incident(*member, investigator_->explain_death(*member, exit));
+  } else if (type == "progress") {
+    time_limit_.note_step(event["step_seconds"].real());
+    record_readings(event);
+    log_->record(event);
+  } else if (type == "checkpoint") {
+    lifecycle_.on_checkpoint(event["step"].count());
+    time_limit_.note_save(event["seconds"].real());
+    nodes_.order_all(Value::table({{"type", "saved"}, {"step", event["step"]}}));
+    log_->record(event);
+  } else if (type == "finished" && is_undecided()) {
+    ending_.result = event["result"];
+    lifecycle_.on_rank_finished(static_cast<int>(event["signal"].integer()), event["reason"].text(),
+                                now());
+  } else if (type == "late") {
+    file_report(*log_, event["dossier"], "ending what is left", nodes_.background_for(node));
+    decide(lifecycle_.on_abort(event["dossier"]["verdict"].text() +
+                               "; earlier checkpoints are untouched"));
+  } else if (type == "folder_hangs") {
+    recorder_->hurry();
+    decide(lifecycle_.on_abort(event["verdict"].text()));
+  } else if (type == "gone") {
+    decide(lifecycle_.on_abort(nodes_.name_of(node) + ": " + event["reason"].text()));
+  } else if (type == "signal") {
+    handle_signal(static_cast<int>(event["signal"].integer()));
+  } else if (type == "stacks" && stacks_wanted_.contains(event["id"].text())) {
+    stacks_wanted_.at(event["id"].text()).texts[node] = event["text"].text();
   }
 }
 
-void Supervisor::handle_incident(Member& member, const Incident& incident) {
-  if (!is_undecided()) {
-    investigator_->report(member, incident, "the run is being ended already");
-    return;
+void Supervisor::handle_trouble(unsigned node, const Value& event) {
+  Decision decision{Decision::Action::carry_on, "the run is being ended already"};
+  if (is_undecided()) {
+    decision = lifecycle_.on_trouble(trouble_from(event["trouble"]), now());
   }
-  const Decision decision = lifecycle_.on_trouble(incident.trouble, clock_.now());
   if (decision.condemns) {
-    link::append_verdict(verdicts_, *incident.trouble.sample, incident.sample_fault);
-    ++group_->board().verdicts;
+    nodes_.order_all(Value::table(
+        {{"type", "condemn"}, {"trouble", event["trouble"]}, {"reason", event["sample_fault"]}}));
   }
-  investigator_->report(member, incident, decision.consequence);
+  if (!event["dossier"].is_null()) {
+    file_report(*log_, event["dossier"], decision.consequence, nodes_.background_for(node));
+  }
   decide(decision);
-}
-
-void Supervisor::read_from(Member& member, bool to_the_end) {
-  Crew::read_from(member, *log_, to_the_end,
-                  [&](const Value& message) { handle_message(member, message); });
-}
-
-void Supervisor::handle_message(Member& member, const Value& message) {
-  const std::string type = message["type"].text();
-  if (type == "sync") {
-    recorder_->sync_for(member.process.channel);
-  } else if (type == "failure") {
-    member.has_reported = true;
-    const Failure failure = link::failure_in(message);
-    if (failure.kind() == Failure::Kind::transient) {
-      investigator_->on_error(member, failure);
-    } else if (is_undecided()) {
-      decide(lifecycle_.on_trouble(error_of(*group_, member, failure).trouble, clock_.now()));
-    }
-  } else if (type == "scalars") {
-    record_scalars(member, message);
-  } else if (type == "finished") {
-    member.has_reported = true;
-    if (is_undecided()) {
-      ending_.result = message["result"];
-      lifecycle_.on_rank_finished(static_cast<int>(message["signal"].integer()),
-                                  message["reason"].text(), clock_.now());
-    }
-  } else {
-    if (type == "checkpoint") {
-      lifecycle_.on_checkpoint(message["step"].count());
-      time_limit_.note_save(message["seconds"].real());
-      release_handlers(message["step"].count());
-    } else if (type == "progress") {
-      time_limit_.note_step(message["step_seconds"].real());
-      record_readings(message);
-    }
-    log_->record(message);
-  }
-}
-
-void Supervisor::record_scalars(const Member& member, const Value& message) {
-  for (const Value& step : link::unpack_scalars(message["packed"].text())) {
-    log_->record(Value::table({{"type", member.is_loader() ? "readings" : "metrics"},
-                               {"time", message["time"]},
-                               {"step", step["step"]},
-                               {"values", step["values"]}}));
-  }
 }
 
 void Supervisor::record_readings(const Value& progress) {
   constexpr double interval_seconds = 5;
   // The first step's figures are those of starting up.
   if (progress.has("seconds_left") &&
-      (clock_.now() >= next_readings_time_ || progress["step"] == progress["total_steps"])) {
-    next_readings_time_ = clock_.now() + interval_seconds;
-    Value values = investigator_->readings();
-    values.set("speed/samples_per_s", progress["samples_per_s"]);
-    values.set("speed/data_wait", progress["data_wait"]);
-    log_->record(
-        Value::table({{"type", "readings"}, {"step", progress["step"]}, {"values", values}}));
+      (now() >= next_readings_time_ || progress["step"] == progress["total_steps"])) {
+    next_readings_time_ = now() + interval_seconds;
+    const Value speeds = Value::table({{"speed/samples_per_s", progress["samples_per_s"]},
+                                       {"speed/data_wait", progress["data_wait"]}});
+    nodes_.order_all(
+        Value::table({{"type", "readings"}, {"step", progress["step"]}, {"values", speeds}}));
   }
 }
 
@@ -274,65 +161,85 @@ void Supervisor::watch() {
           recorder_ != nullptr ? recorder_->failure() : std::nullopt) {
     decide(lifecycle_.on_abort(failure->what()));
   }
-  // Once the outcome is known, the lifecycle's deadlines take over.
-  if (is_undecided() && !lifecycle_.is_decided() && !assignment_->debug) {
-    if (const std::optional<std::string> verdict = investigator_->look_for_stalls()) {
-      recorder_->hurry();
-      decide(lifecycle_.on_abort(*verdict));
-    }
+  if (const std::optional<std::string> loss = nodes_.take_loss()) {
+    decide(lifecycle_.on_abort(*loss + "; the same command resumes the run"));
   }
-  investigator_->end_the_accused(
-      [this](Member& member) { handle_incident(member, *member.incident); });
   if (trackers_ != nullptr) {
-    trackers_->release_journal(recorder_->keep_synced(clock_.now()));
+    trackers_->release_journal(recorder_->keep_synced(now()));
     trackers_->advance();
+  }
+  // Once the outcome is known, the lifecycle's deadlines take over.
+  if (is_undecided() && !lifecycle_.is_decided() && !has_accused_) {
+    watch_collectives();
   }
   if (is_undecided()) {
     enforce_deadlines();
-    investigator_->advance();
+  }
+}
+
+void Supervisor::watch_collectives() {
+  constexpr double interval_seconds = 0.2;
+  if (now() < next_comparison_time_) {
+    return;
+  }
+  next_comparison_time_ = now() + interval_seconds;
+  const auto accuse = [this](unsigned rank, const char* kind, const std::string& verdict) {
+    has_accused_ = true;
+    nodes_.order_node_of(
+        rank,
+        Value::table({{"type", "accuse"}, {"rank", rank}, {"kind", kind}, {"verdict", verdict}}));
+  };
+  const double hang_seconds = assignment_->settings.runtime.hang_seconds;
+  if (const std::optional<link::Mismatch> mismatch = link::find_mismatch(nodes_.histories())) {
+    accuse(mismatch->rank, "mismatch", mismatch->text);
+  } else if (nodes_.quiet_seconds() > hang_seconds) {
+    accuse(0, "hang",
+           fmt::format("every process has waited for another for {} (runtime.hang_timeout), after "
+                       "step {}, so the culprit is undetermined",
+                       exact_duration(hang_seconds), nodes_.own_view().step));
   }
 }
 
 void Supervisor::enforce_deadlines() {
-  const std::vector<Member>& members = group_->members();
-  if (std::ranges::none_of(members, &Member::alive)) {
+  constexpr double explaining_seconds = 10;
+  if (nodes_.suspect() < View::Suspect::waiting_rank) {
+    lifecycle_.on_rank_exited(now());
+  }
+  using Deadline = Lifecycle::Deadline;
+  const Deadline passed = lifecycle_.passed_deadline(now(), nodes_.any_is_shutting_down());
+  if (nodes_.suspect() == View::Suspect::nobody || passed == Deadline::unneeded_loaders) {
     decide(lifecycle_.on_all_exited());
     return;
   }
-  using Deadline = Lifecycle::Deadline;
-  const Deadline passed =
-      lifecycle_.passed_deadline(clock_.now(), std::ranges::any_of(members, is_shutting_down));
-  if (passed == Deadline::unneeded_loaders) {
-    decide(lifecycle_.on_all_exited());
-  } else if (passed != Deadline::none && !std::exchange(is_late_, true)) {
-    investigator_->report_lateness(
-        fmt::format("did not {} within runtime.stop_grace = {}",
-                    passed == Deadline::save ? "save" : "exit",
-                    exact_duration(assignment_->settings.runtime.stop_grace_seconds)),
-        [this](const std::string& verdict) {
-          decide(lifecycle_.on_abort(verdict + "; earlier checkpoints are untouched"));
-        });
+  if (passed == Deadline::none) {
+    return;
+  }
+  const std::string what = fmt::format(
+      "did not {} within runtime.stop_grace = {}", passed == Deadline::save ? "save" : "exit",
+      exact_duration(assignment_->settings.runtime.stop_grace_seconds));
+  if (!late_time_) {
+    late_time_ = now();
+    nodes_.order(nodes_.most_suspect(),
+                 Value::table({{"type", "explain_lateness"}, {"what", what}}));
+  } else if (now() > *late_time_ + explaining_seconds) {
+    decide(lifecycle_.on_abort(nodes_.name_of(nodes_.most_suspect()) + " " + what));
   }
 }
 
 void Supervisor::publish_status() {
-  if (group_ && group_->rank().seat->main.phase() != link::Phase::starting) {
-    ending_.standing.step = group_->board().step;
-    ending_.standing.epoch = group_->board().epoch;
-    ending_.has_stepped = ending_.has_stepped || group_->board().has_stepped;
+  if (const View& view = nodes_.own_view(); view.knows_step) {
+    ending_.standing.step = view.step;
+    ending_.standing.epoch = view.epoch;
+    ending_.has_stepped = ending_.has_stepped || view.has_stepped;
   }
-  status_.update(ending_.standing, group_ ? &*group_ : nullptr, lifecycle_.stop_signal() != 0,
-                 clock_.now());
+  if (status_.is_due(now())) {
+    status_.update(ending_.standing, nodes_.processes(), lifecycle_.stop_signal() != 0, now());
+  }
 }
 
 void Supervisor::decide(const Decision& decision) {
   if (decision.action == Decision::Action::ask_to_stop) {
-    group_->board().request_stop(lifecycle_.stop_signal());
-    // A frozen rank can still save.
-    if (const Member& rank = group_->rank();
-        rank.alive && rank.stopped_by != 0 && rank.seat->crash_signal == 0) {
-      ::kill(rank.process.pid, SIGCONT);
-    }
+    nodes_.order_all(Value::table({{"type", "stop"}, {"signal", lifecycle_.stop_signal()}}));
   } else {
     pending_ = std::max(pending_, decision.action);
   }
@@ -340,15 +247,26 @@ void Supervisor::decide(const Decision& decision) {
 
 void Supervisor::act() {
   if (pending_ == Decision::Action::restart) {
-    end_group();
-    pending_ = Decision::Action::carry_on;
-    ++ending_.standing.restarts;
-    start_group(true);
+    nodes_.end();
+    publish_status();
+    // A node may have been lost meanwhile.
+    if (pending_ == Decision::Action::restart) {
+      pending_ = Decision::Action::carry_on;
+      ++ending_.standing.restarts;
+      start(true);
+      if (lifecycle_.stop_signal() != 0) {
+        decide({Decision::Action::ask_to_stop});
+      }
+    }
   }
-  for (const unsigned number : lifecycle_.take_due_loaders(clock_.now())) {
-    group_->replace_loader(number, clock_.now());
+  if (lifecycle_.is_decided() && !std::exchange(has_told_outcome_, true)) {
+    nodes_.order_all(
+        Value::table({{"type", "decided"},
+                      {"has_failed", lifecycle_.outcome().state == Outcome::State::failed}}));
+  }
+  for (const unsigned number : lifecycle_.take_due_loaders(now())) {
+    nodes_.order_all(Value::table({{"type", "replace"}, {"loader", number}}));
     ++ending_.standing.replaced_loaders;
-    status_.expire();
   }
   if (recorder_ != nullptr) {
     recorder_->commit();

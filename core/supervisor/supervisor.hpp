@@ -2,30 +2,27 @@
 
 #include <map>
 #include <optional>
+#include <string>
 
-#include "os/clock.hpp"
-#include "supervisor/group.hpp"
-#include "supervisor/investigator.hpp"
+#include "supervisor/introductions.hpp"
 #include "supervisor/lifecycle.hpp"
 #include "supervisor/live_status.hpp"
-#include "supervisor/log.hpp"
-#include "supervisor/surroundings.hpp"
+#include "supervisor/nodes.hpp"
 #include "supervisor/time_limit.hpp"
-#include "supervisor/trackers.hpp"
 
 namespace stoker::supervisor {
 
 struct Ending {
   Outcome outcome;
   Standing standing;
-  Value result;              // the rank's, unless the run failed
+  Value result;              // rank 0's, unless the run failed
   bool has_stepped = false;  // since this supervisor began
 
   int exit_status() const;
 };
 
-// The event loop: signals, messages, exits and deadlines. It never blocks on anything but its poll.
-// requests.cpp has what it does about signals and commands.
+// The first node's event loop, which decides for the whole run. It never blocks on anything but
+// its poll. requests.cpp has what it does about signals and commands.
 class Supervisor {
  public:
   // Without a recorder in `log`, nothing is stored. `trackers` may be null.
@@ -35,28 +32,31 @@ class Supervisor {
   Ending run();
 
  private:
-  void start_group(bool restarted);
-  void end_group();
-  void wait_for_events();
+  // A `stoker stacks` that some node has yet to answer.
+  struct StacksWanted {
+    journal::Request request;
+    double deadline;
+    std::map<unsigned, std::string> texts{};
+  };
 
   void handle_requests();
   void handle_signal(int signal);
   void handle_command(const journal::Request& request);
   void request_stop(int signal, const std::string& cause);
-  void release_handlers(std::uint64_t saved_step);
+  void answer_with_stacks(bool is_last_chance);
 
-  void handle_exit(const os::Exit& exit);
-  void handle_incident(Member& member, const Incident& incident);
-  void read_from(Member& member, bool to_the_end);
-  void handle_message(Member& member, const Value& message);
-  void watch();
-  void record_scalars(const Member& member, const Value& message);
+  void start(bool restarted);
+  void dismiss_nodes();
+  void handle_event(unsigned node, const Value& event);
+  void handle_trouble(unsigned node, const Value& event);
   void record_readings(const Value& progress);
+  void watch();
+  void watch_collectives();
   void enforce_deadlines();
   void publish_status();
   void decide(const Decision& decision);
   void act();
-
+  double now() const { return nodes_.now(); }
   bool is_undecided() const { return pending_ == Decision::Action::carry_on; }
 
   Surroundings* surroundings_;
@@ -64,19 +64,20 @@ class Supervisor {
   Recorder* recorder_;
   Log* log_;
   Trackers* trackers_;
-  os::RunningClock clock_;
   Lifecycle lifecycle_;
   TimeLimit time_limit_;
-  os::Fd verdicts_;
-  std::optional<Group> group_;
-  std::optional<Investigator> investigator_;
+  Nodes nodes_;
+  Introductions introductions_;
   LiveStatus status_;
   Ending ending_;
   Decision::Action pending_ = Decision::Action::carry_on;
-  bool is_late_ = false;
+  bool has_accused_ = false;  // in this attempt
+  bool has_told_outcome_ = false;
+  std::optional<double> late_time_;
+  double next_comparison_time_ = 0;
   double next_readings_time_ = 0;
-  std::map<int, double> signal_times_;          // when each was last acted on
-  std::map<int, std::uint64_t> awaited_saves_;  // by signal, the step at which it asked
+  std::map<int, double> signal_times_;  // when each was last acted on
+  std::map<std::string, StacksWanted> stacks_wanted_;
 };
 
 }  // namespace stoker::supervisor

@@ -38,6 +38,11 @@ std::optional<int> Surroundings::next_signal() const {
 
 bool Surroundings::keeper_lives() const { return ::getppid() == keeper; }
 
+std::string Surroundings::abort_reason() const {
+  return keeper_lives() ? "the run was told to end at once, without saving"
+                        : "the `stoker` process was killed";
+}
+
 void Surroundings::outlive_keeper(bool outlives) const {
   // SIGCONT, since any other signal would have to wait while the run is suspended.
   if (!os::follow_parent(keeper, outlives ? SIGCONT : SIGKILL)) {

@@ -17,6 +17,7 @@ struct Surroundings {
   // A request, or abort_signal, as which the keeper's death counts too.
   std::optional<int> next_signal() const;
   bool keeper_lives() const;
+  std::string abort_reason() const;
 
   // By default the process dies with the keeper, even if it is blocked. While it has children, or a
   // run's end to record, it must not.

@@ -8,6 +8,7 @@
 
 #include "base/units.hpp"
 #include "supervisor/keeper.hpp"
+#include "supervisor/report.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -126,12 +127,14 @@ void Trackers::handle_loss(Member& member, const Incident& incident) {
   state.losses_in_a_row = member.seat->has_delivered ? 1 : state.losses_in_a_row + 1;
   if (static_cast<std::uint64_t>(state.losses_in_a_row) >
       std::max<std::uint64_t>(runtime_.max_restarts, 1)) {
-    investigator_.report(member, incident, "giving up on it, and the run goes on");
+    file_report(*log_, investigator_.dossier_on(member, incident),
+                "giving up on it, and the run goes on");
     give_up_on(member, incident.trouble.failure.what());
     return;
   }
   state.restart_time = clock_.now() + (state.losses_in_a_row > 1 ? 1 : 0);
-  investigator_.report(member, incident, "starting it again from its place in the journal");
+  file_report(*log_, investigator_.dossier_on(member, incident),
+              "starting it again from its place in the journal");
 }
 
 void Trackers::give_up_on(Member& member, const std::string& why) {

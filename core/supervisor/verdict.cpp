@@ -50,6 +50,51 @@ const link::Post& busiest_post(const Member& member) {
                                                                                       : seat.main;
 }
 
+View::Suspect suspicion_of(const Member* member) {
+  if (member == nullptr || !member->alive) {
+    return View::Suspect::nobody;
+  }
+  if (member->is_loader()) {
+    return View::Suspect::loader;
+  }
+  const bool waits = link::is_waiting(busiest_post(*member).phase()) && member->stopped_by == 0;
+  return waits ? View::Suspect::waiting_rank : View::Suspect::working_rank;
+}
+
+const Member* likeliest_suspect(const Crew& crew) {
+  const Member& member = *std::ranges::max_element(
+      crew.members(), {}, [](const Member& each) { return suspicion_of(&each); });
+  return member.alive ? &member : nullptr;
+}
+
+Value trouble_value(const Trouble& trouble) {
+  Value value = link::failure_message(trouble.failure);
+  value.set("loader", trouble.loader ? Value(*trouble.loader) : Value());
+  if (const std::optional<link::SampleId>& sample = trouble.sample) {
+    value.set("sample", Value::list_of(std::array{sample->set, sample->index, sample->pass}));
+  }
+  value.set("reported", trouble.reported);
+  value.set("was_starting", trouble.was_starting);
+  value.set("lingers", trouble.lingers);
+  value.set("batches", trouble.batches);
+  return value;
+}
+
+Trouble trouble_from(const Value& value) {
+  Trouble trouble{.failure = link::failure_in(value),
+                  .reported = value["reported"].boolean(),
+                  .was_starting = value["was_starting"].boolean(),
+                  .lingers = value["lingers"].boolean(),
+                  .batches = value["batches"].count()};
+  if (!value["loader"].is_null()) {
+    trouble.loader = static_cast<unsigned>(value["loader"].count());
+  }
+  if (const std::vector<Value>& sample = value["sample"].items(); !sample.empty()) {
+    trouble.sample = {sample.at(0).count(), sample.at(1).count(), sample.at(2).count()};
+  }
+  return trouble;
+}
+
 std::string stall_text(const Crew& crew, const Member& member, const link::Post& post,
                        const std::string& how_long) {
   return fmt::format("{} has {} for {} while {}", member.who(),
@@ -68,11 +113,14 @@ Incident hang_of(const Crew& crew, const Member& member, const link::Post& post,
   return incident;
 }
 
-Incident deadlock_of(const Crew& crew, const std::string& deadline) {
-  return incident_of(crew, crew.members().front(), "hang",
-                     fmt::format("every process has waited for another for {}, after step {}, so "
-                                 "the culprit is undetermined",
-                                 deadline, crew.board().step.load()));
+Incident deadlock_of(const Crew& crew, const Member& rank, const std::string& verdict) {
+  return incident_of(crew, rank, "hang", verdict);
+}
+
+Incident mismatch_of(const Crew& crew, const Member& rank, const std::string& verdict) {
+  Incident incident = incident_of(crew, rank, "mismatch", "");
+  incident.trouble.failure = failed(verdict);
+  return incident;
 }
 
 Incident crash_of(const Crew& crew, const Member& member, double now) {

@@ -3,7 +3,7 @@
 
 #include "os/reaper.hpp"
 #include "supervisor/crew.hpp"
-#include "supervisor/watchdog.hpp"
+#include "supervisor/view.hpp"
 
 namespace stoker::supervisor {
 
@@ -14,7 +14,9 @@ std::string stall_text(const Crew& crew, const Member& member, const link::Post&
 // `deadline` is as "10m (runtime.hang_timeout)".
 Incident hang_of(const Crew& crew, const Member& member, const link::Post& post,
                  const std::string& deadline);
-Incident deadlock_of(const Crew& crew, const std::string& deadline);
+// These two are the first node's findings, for which a rank has to stand.
+Incident deadlock_of(const Crew& crew, const Member& rank, const std::string& verdict);
+Incident mismatch_of(const Crew& crew, const Member& rank, const std::string& verdict);
 // Of a process that has stopped itself to be examined.
 Incident crash_of(const Crew& crew, const Member& member, double now);
 Incident death_of(const Crew& crew, const Member& member, const os::Exit& exit, bool for_memory,
@@ -25,5 +27,11 @@ Incident lateness_of(const Crew& crew, const Member& member, const std::string& 
 
 // The thread that has the most to answer for.
 const link::Post& busiest_post(const Member& member);
+// Of a crew that is late; null if all are gone.
+const Member* likeliest_suspect(const Crew& crew);
+View::Suspect suspicion_of(const Member* member);
+
+Value trouble_value(const Trouble& trouble);
+Trouble trouble_from(const Value& value);
 
 }  // namespace stoker::supervisor

@@ -176,9 +176,9 @@ Value Vitals::readings() {
     sum.memory_bytes += chart.latest.memory_bytes;
     sum.open_files += chart.latest.open_files;
   }
-  return Value::table({{"system/cpu_cores", std::exchange(charts_->cpu_seconds, 0) / seconds},
-                       {"system/memory_bytes", sum.memory_bytes},
-                       {"system/open_files", sum.open_files}});
+  return Value::table({{"cpu_cores", std::exchange(charts_->cpu_seconds, 0) / seconds},
+                       {"memory_bytes", sum.memory_bytes},
+                       {"open_files", sum.open_files}});
 }
 
 std::string Vitals::trends_text(pid_t pid, double now) const {

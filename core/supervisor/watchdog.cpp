@@ -77,10 +77,7 @@ std::optional<Watchdog::Stall> Watchdog::observe(const std::vector<Sighting>& si
     }
   }
   all_waiting_since_ = all_wait ? all_waiting_since_.value_or(now) : std::optional<double>();
-  if (const double seconds = now - all_waiting_since_.value_or(now); seconds > hang_seconds_) {
-    all_waiting_since_.reset();
-    return Stall{std::nullopt, true, false, seconds};
-  }
+
   return std::nullopt;
 }
 

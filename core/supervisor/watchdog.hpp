@@ -21,9 +21,9 @@ class Watchdog {
   };
 
   struct Stall {
-    std::optional<std::size_t> culprit;  // nothing if all wait for each other
-    bool is_hang = false;                // else it is only slow, so far
-    bool in_setup = false;               // which deadline applies
+    std::size_t culprit = 0;
+    bool is_hang = false;   // else it is only slow, so far
+    bool in_setup = false;  // which deadline applies
     double seconds = 0;
   };
 
@@ -35,6 +35,8 @@ class Watchdog {
   std::optional<Stall> observe(const std::vector<Sighting>& sightings, double now);
 
   double still_seconds(std::size_t thread, double now) const;
+  // For which all have waited, without any progress.
+  double quiet_seconds(double now) const { return now - all_waiting_since_.value_or(now); }
 
  private:
   struct Watched {

@@ -1,8 +1,8 @@
 #include "train/data_bench.hpp"
 
-#include "data/feed.hpp"
 #include "os/clock.hpp"
 #include "plugin/relay.hpp"
+#include "train/supply.hpp"
 
 namespace stoker::train {
 
@@ -12,29 +12,32 @@ void bench_data(link::Child& child) {
 
   const data::Plan plan(child.job());
   plugin::Services services(child, child.job(), plugin::Cache::Role::reader);
-  data::Feed feed(plan, services);
+  Supply supply(plan, services);
   data::Cursor cursor = plan.schedule.start();
-  feed.start_from(cursor);
+  supply.start_from(cursor);
 
   std::uint64_t samples = 0;
   std::uint64_t bytes = 0;
   const auto take_epoch = [&] {
     for (const std::uint64_t pass = cursor.pass; cursor.pass == pass;) {
       const data::Work work = plan.schedule.next(cursor).value();
-      const data::BatchView* view = board.stop_signal == 0 ? feed.take(work) : nullptr;
+      const data::BatchView* view = board.stop_signal == 0 ? supply.take(work) : nullptr;
       if (view == nullptr) {
         return false;
       }
+      supply.quarantine().admit(work, view->skipped());
       services.post->enter(link::Phase::training);
+      supply.begin_use();
       samples += view->indices().size();
       bytes += view->bytes();
-      feed.release();
+      supply.end_use();
       data::Schedule::advance(cursor, work);
     }
     return true;
   };
 
   bool going = take_epoch();
+  supply.finish();
   samples = bytes = 0;
   const double start = os::steady_seconds();
   double seconds = 0;
@@ -42,6 +45,8 @@ void bench_data(link::Child& child) {
     going = take_epoch();
     seconds = os::steady_seconds() - start;
   }
+  supply.finish();
+  seconds = os::steady_seconds() - start;
   Value result = Value::table();
   if (going) {
     result = Value::table({{"samples_per_s", static_cast<double>(samples) / seconds},
@@ -51,13 +56,14 @@ void bench_data(link::Child& child) {
                            {"epochs", cursor.pass - 1},
                            {"batch_size", plan.settings.sets.front().batch_size},
                            {"workers", plan.settings.workers},
+                           {"device", plan.settings.runtime.device},
                            {"prefetch", plan.ring.slots}});
   }
   child.channel().send(Value::table({{"type", "finished"},
                                      {"signal", going ? 0 : board.stop_signal.load()},
                                      {"reason", ""},
                                      {"result", result}}));
-  feed.close();
+  supply.close();
   plugin::Relay::of_this_process().shut_down();
 }
 

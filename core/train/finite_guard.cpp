@@ -24,29 +24,46 @@ std::string first_samples(std::span<const std::uint64_t> indices) {
 
 }  // namespace
 
-std::string FiniteGuard::record(std::size_t set, const stoker_batch& batch, double loss) {
-  const std::span<const std::uint64_t> samples(batch.indices, batch.rows);
-  const plugin::SetInfo& info = plan_->sets[set];
-  child_->record(Value::table({{"type", "nonfinite"},
-                               {"step", batch.clock->step},
-                               {"set", info.name},
-                               {"samples", Value::list_of(samples)}}));
+std::vector<std::uint64_t> FiniteGuard::samples_of(const data::Work& work) const {
+  std::vector<std::uint64_t> samples(work.rows);
+  plan_->schedule.fill_indices(work, samples);
+  quarantine_->mark(work.set, samples);
+  std::erase_if(samples, [](std::uint64_t index) { return (index & data::quarantined_bit) != 0; });
+  return samples;
+}
+
+std::string FiniteGuard::record(const data::Work& work, const Account& account) {
+  const plugin::SetInfo& info = plan_->sets[work.set];
+  const unsigned ranks = plan_->settings.runtime.ranks;
+  child_->record_for_all(Value::table({{"type", "nonfinite"},
+                                       {"step", work.step},
+                                       {"set", info.name},
+                                       {"ranks", Value::list_of(account.spoilt_ranks)},
+                                       {"samples", Value::list_of(samples_of(work))}}));
+  const bool is_one_ranks = ranks > 1 && account.spoilt_ranks.size() == 1;
+  const unsigned rank = is_one_ranks ? account.spoilt_ranks.front() : 0;
+  const double loss = loss_in(account.tally);
   return fmt::format(
-      "the {} at step {}, on the samples {} of {}",
-      std::isfinite(loss) ? "gradient is not finite" : "loss is " + number_text(loss),
-      batch.clock->step, first_samples(samples),
+      "the {} at step {}{}, on the samples {} of {}",
+      std::isfinite(loss) ? "gradient is not finite" : "loss is " + number_text(loss), work.step,
+      is_one_ranks ? fmt::format(" on rank {}", rank) : "",
+      first_samples(samples_of(is_one_ranks ? plan_->part_of(work, rank) : work)),
       info.sources().empty() ? "data." + info.name : join(info.sources(), " and "));
 }
 
-bool FiniteGuard::accept_step(const stoker_batch& batch, const BatchReport& report) {
-  if (report.gradient_finite && std::isfinite(loss_in(report.tally))) {
+bool FiniteGuard::accept_step(const data::Work& work, const Account& account) {
+  if (account.skipping_ranks == 0) {
     state_->skipped_in_a_row = 0;
     return true;
   }
-  const std::string what = record(data::training_set, batch, loss_in(report.tally));
+  const std::string what = record(work, account);
   const std::uint64_t allowed = plan_->settings.max_skipped_steps;
+  if (allowed > 0 && account.skipping_ranks != plan_->settings.runtime.ranks) {
+    throw failed(
+        what + "; the update can't be skipped, since the model has not left it out on every rank");
+  }
   if (++state_->skipped_in_a_row <= allowed) {
-    child_->record(link::log_record("warning", what + "; the update is skipped"));
+    child_->record_for_all(link::log_record("warning", what + "; the update is skipped"));
     return false;
   }
   throw failed(
@@ -57,19 +74,18 @@ bool FiniteGuard::accept_step(const stoker_batch& batch, const BatchReport& repo
                   allowed == 0 ? ""
                                : fmt::format(", after {} in a row (train.max_skipped_steps)",
                                              counted(allowed, "skipped update")),
-                  batch.clock->step - state_->skipped_in_a_row,
+                  work.step - state_->skipped_in_a_row,
                   allowed == 0 ? R"(, or set train.on_nonfinite = "skip")" : ""));
 }
 
-void FiniteGuard::note_evaluation(const data::Work& work, const stoker_batch& batch,
-                                  const BatchReport& report) {
+void FiniteGuard::note_evaluation(const data::Work& work, const Account& account) {
   LoopState::Set& set = state_->sets[work.set];
-  const bool finite = std::isfinite(loss_in(report.tally));
+  const bool finite = std::isfinite(loss_in(account.tally));
   set.all_losses_bad = !finite && (set.samples == 0 || set.all_losses_bad);
   if (!finite && std::isfinite(loss_in(set.tally))) {
-    child_->record(link::log_record(
-        "warning", fmt::format("{}, so {}/loss is not finite either",
-                               record(work.set, batch, loss_in(report.tally)), batch.set->name)));
+    child_->record_for_all(link::log_record(
+        "warning", fmt::format("{}, so {}/loss is not finite either", record(work, account),
+                               plan_->sets[work.set].name)));
   }
 }
 

@@ -10,8 +10,10 @@ Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, un
   instance.create();
 }
 
-Learner::Learner(const data::Plan& plan, plugin::Services& services)
-    : run_(plan.sets, plan.schedule.total_steps(), plan.schedule.steps_per_epoch()),
+Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device)
+    : device_(device),
+      run_(plan.sets, plan.schedule.total_steps(), plan.schedule.steps_per_epoch(),
+           device != nullptr ? device->driver().where() : DLDevice{kDLCPU, 0}),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {
   model_.create();
@@ -22,7 +24,7 @@ Learner::Learner(const data::Plan& plan, plugin::Services& services)
 
 void Learner::train(const stoker_batch& batch, BatchReport& report) {
   model_.call(model_api_.train, model_.object(), &batch, &report);
-  if (report.gradient_finite && !report.tally.sum_of("loss")) {
+  if (batch.rows > 0 && report.gradient_finite && !report.has("loss")) {
     throw model_.failure(Failure::Kind::permanent,
                          R"(its `train` must report a metric named "loss")");
   }
@@ -57,21 +59,23 @@ void Learner::after_evaluation(const stoker_set* set, const stoker_clock& clock,
   }
 }
 
-void Learner::after_epoch(const stoker_clock& clock) {
+bool Learner::after_epoch(const stoker_clock& clock) {
+  bool is_heard = false;
   for (Hook& hook : hooks_) {
     if (hook.api.after_epoch != nullptr) {
       hook.instance.call(hook.api.after_epoch, hook.instance.object(), &clock);
+      is_heard = true;
     }
   }
+  return is_heard;
 }
 
-void Learner::save(checkpoint::Snapshot& snapshot) {
-  snapshot.files.try_emplace("model");
-  SnapshotWriter model_writer(snapshot, "");
+void Learner::save(checkpoint::Snapshot* snapshot) {
+  SnapshotWriter model_writer(snapshot, "", device_);
   model_.call(model_api_.save, model_.object(), &model_writer);
   for (Hook& hook : hooks_) {
     if (hook.api.save != nullptr) {
-      SnapshotWriter writer(snapshot, hook.instance.table() + ".");
+      SnapshotWriter writer(snapshot, hook.instance.table() + ".", device_);
       hook.instance.call(hook.api.save, hook.instance.object(), &writer);
     }
   }

@@ -7,14 +7,14 @@
 #include "data/plan.hpp"
 #include "plugin/instance.hpp"
 #include "plugin/shapes.hpp"
-#include "train/tally.hpp"
+#include "train/reports.hpp"
 
 namespace stoker::train {
 
 // A rank's plugins, the model and the hooks, addressed as one.
 class Learner {
  public:
-  Learner(const data::Plan& plan, plugin::Services& services);
+  Learner(const data::Plan& plan, plugin::Services& services, device::Device* device);
 
   const stoker_set* set(std::size_t number) const { return run_.set(number); }
 
@@ -23,9 +23,11 @@ class Learner {
 
   void after_batch(const stoker_batch& batch);
   void after_evaluation(const stoker_set* set, const stoker_clock& clock, const Value& metrics);
-  void after_epoch(const stoker_clock& clock);
+  // False if no hook wants to know.
+  bool after_epoch(const stoker_clock& clock);
 
-  void save(checkpoint::Snapshot& snapshot);
+  // Only rank 0 has a snapshot.
+  void save(checkpoint::Snapshot* snapshot);
   void load(const checkpoint::Opened& opened);
 
   // What the bits of an update depend on, as far as the model is concerned.
@@ -40,6 +42,7 @@ class Learner {
     stoker_hook_api api;
   };
 
+  device::Device* device_;
   plugin::RunView run_;
   plugin::Instance model_;
   stoker_model_api model_api_;

@@ -18,10 +18,11 @@ Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const 
                                           {"samples", set.samples},
                                           {"latest", set.latest}}));
   }
-  if (cursor.finishing) {
-    stored.set("finished_early", Value::table({{"table", early_finish.table},
-                                               {"reason", early_finish.reason},
-                                               {"settings", checksums[early_finish.table]}}));
+  if (early_finish) {
+    stored.set("finished_early", Value::table({{"table", early_finish->table},
+                                               {"reason", early_finish->reason},
+                                               {"step", early_finish->step},
+                                               {"settings", checksums[early_finish->table]}}));
   }
   return stored;
 }
@@ -39,8 +40,9 @@ LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
   }
   const Value& finished = stored["finished_early"];
   if (!finished.is_null() && finished["settings"] == checksums[finished["table"].text()]) {
-    state.cursor.finishing = true;
-    state.early_finish = {finished["table"].text(), finished["reason"].text()};
+    state.early_finish = {finished["table"].text(), finished["reason"].text(),
+                          finished["step"].count()};
+    state.cursor.finishing = state.cursor.step >= state.early_finish->step;
   }
   return state;
 }

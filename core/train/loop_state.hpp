@@ -32,7 +32,7 @@ struct LoopState {
   Value step_metrics = Value::table();  // of this step's evaluations; stored beside the rest
   std::uint64_t closed_epochs = 0;
   std::uint64_t skipped_in_a_row = 0;
-  plugin::EarlyFinish early_finish;  // if the cursor is finishing
+  std::optional<plugin::EarlyFinish> early_finish;
 };
 
 }  // namespace stoker::train

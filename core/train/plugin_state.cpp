@@ -3,16 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <stoker/cpp/tensor.hpp>
 
 #include "base/text.hpp"
 #include "plugin/errors.hpp"
 
 namespace stoker::train {
 
-SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix)
+SnapshotWriter::SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix,
+                               device::Device* device)
     : stoker_state_writer{sizeof(stoker_state_writer), nullptr},
-      snapshot(&snapshot),
-      prefix(std::move(prefix)) {
+      snapshot(snapshot),
+      prefix(std::move(prefix)),
+      device(device) {
   put = [](stoker_state_writer* self, const char* group, const char* name, const DLTensor* tensor,
            stoker_error* error) {
     return plugin::answering(error, [&] {
@@ -20,10 +23,24 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefi
         throw failed(
             fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
       }
-      const auto& writer = *static_cast<SnapshotWriter*>(self);
-      writer.snapshot->files[writer.prefix + group].add(name, *tensor);
+      static_cast<SnapshotWriter*>(self)->keep(group, name, *tensor);
     });
   };
+}
+
+void SnapshotWriter::keep(const std::string& group, const char* name, DLTensor tensor) const {
+  if (snapshot == nullptr) {
+    return;
+  }
+  std::vector<std::byte> fetched;
+  if (device != nullptr && tensor.device.device_type == device->driver().where().device_type) {
+    fetched.resize(element_count(tensor) * (tensor.dtype.bits / 8U));
+    device->transfer(device::Direction::download, fetched.data(), data_of(tensor), fetched.size());
+    tensor.data = fetched.data();
+    tensor.byte_offset = 0;
+    tensor.device = {kDLCPU, 0};
+  }
+  snapshot->files[prefix + group].add(name, tensor);
 }
 
 CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string prefix)

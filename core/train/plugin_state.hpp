@@ -7,14 +7,19 @@
 #include <string>
 
 #include "checkpoint/store.hpp"
+#include "device/device.hpp"
 
 namespace stoker::train {
 
 struct SnapshotWriter : stoker_state_writer {
-  SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix);
+  // Without a snapshot, tensors are dropped. `device` may be null too.
+  SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix, device::Device* device);
+
+  void keep(const std::string& group, const char* name, DLTensor tensor) const;
 
   checkpoint::Snapshot* snapshot;
   std::string prefix;
+  device::Device* device;
 };
 
 struct CheckpointReader : stoker_state_reader {

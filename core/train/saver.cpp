@@ -59,13 +59,15 @@ Saver::Saver(link::Child& child, const checkpoint::Store& store,
       retention_(read_retention(child, store, settings)),
       last_save_time_(os::steady_seconds()) {}
 
-bool Saver::is_due(std::uint64_t step, const Value& metrics, double now) const {
-  const std::optional<double> score = score_in(metrics, settings_);
+bool Saver::is_overdue(double now) const {
   // A disk slower than the interval must not hold up the steps.
-  const bool by_time = settings_.every_seconds > 0 &&
-                       now - last_save_time_ >= settings_.every_seconds && queue_.backlog() == 0;
-  return by_time || is_multiple(step, settings_.every_steps) ||
-         (score && retention_.would_be_best(step, *score));
+  return settings_.every_seconds > 0 && now - last_save_time_ >= settings_.every_seconds &&
+         queue_.backlog() == 0;
+}
+
+bool Saver::would_be_best(std::uint64_t step, const Value& metrics) const {
+  const std::optional<double> score = score_in(metrics, settings_);
+  return score && retention_.would_be_best(step, *score);
 }
 
 void Saver::save(checkpoint::Snapshot snapshot, double start) {

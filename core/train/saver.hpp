@@ -19,8 +19,9 @@ class Saver {
   Saver(link::Child& child, const checkpoint::Store& store,
         const config::CheckpointSettings& settings);
 
-  // Whether the settings ask for a checkpoint at this step, which had these evaluation metrics.
-  bool is_due(std::uint64_t step, const Value& metrics, double now) const;
+  // Two of the reasons for a checkpoint, which other ranks can't know of.
+  bool is_overdue(double now) const;
+  bool would_be_best(std::uint64_t step, const Value& metrics) const;
 
   // Returns once a new snapshot may be taken: one may wait while another is written, but no more,
   // since each is a whole copy of the model.

@@ -16,11 +16,8 @@ void Tally::add(std::string_view name, double sum, double weight) {
 }
 
 void Tally::add(const Tally& other) {
-  for (const Total& total : other.totals_) {
-    if (total.reported) {
-      add(total.name, total.sum, total.weight);
-    }
-  }
+  other.for_each(
+      [this](std::string_view name, double sum, double weight) { add(name, sum, weight); });
 }
 
 void Tally::clear() {
@@ -62,20 +59,6 @@ Tally Tally::from_value(const Value& stored) {
     tally.add(name, total["sum"].real(), total["weight"].real());
   }
   return tally;
-}
-
-BatchReport::BatchReport() : stoker_report{sizeof(stoker_report), nullptr, nullptr} {
-  add = [](stoker_report* self, const char* name, double sum, double weight) noexcept {
-    static_cast<BatchReport*>(self)->tally.add(name, sum, weight);
-  };
-  not_finite = [](stoker_report* self) {
-    static_cast<BatchReport*>(self)->gradient_finite = false;
-  };
-}
-
-void BatchReport::clear() {
-  tally.clear();
-  gradient_finite = true;
 }
 
 }  // namespace stoker::train

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stoker/plugin.h>
-
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +22,15 @@ class Tally {
   // By "PREFIX/name". A metric without weight has no mean, and is left out.
   Value means(const std::string& prefix) const;
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const Total& total : totals_) {
+      if (total.reported) {
+        visit(total.name, total.sum, total.weight);
+      }
+    }
+  }
+
   Value to_value() const;
   static Tally from_value(const Value& stored);
 
@@ -36,15 +43,6 @@ class Tally {
   };
 
   std::vector<Total> totals_;
-};
-
-// What a model says about one batch.
-struct BatchReport : stoker_report {
-  BatchReport();
-  void clear();
-
-  Tally tally;
-  bool gradient_finite = true;
 };
 
 }  // namespace stoker::train

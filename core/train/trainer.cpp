@@ -2,28 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "base/json.hpp"
-#include "base/version.hpp"
 #include "os/clock.hpp"
 #include "plugin/relay.hpp"
 
 namespace stoker::train {
 namespace {
 
-// Sending each step's record by itself would wake two threads of the supervisor a step.
-constexpr double flush_interval_seconds = 0.05;
-
-// Workers are recorded only so that a resume can reuse their number.
-void warn_if_inexact(link::Child& child, const Value& before, const Value& now) {
-  for (const auto& [name, value] : now.entries()) {
-    if (name != "workers" && before[name] != value) {
-      child.record(link::log_record(
-          "warning",
-          fmt::format("the checkpoint was made with {0} = {1}, and this run has {2}: "
-                      "it continues, but no longer bit for bit as an undisturbed run would",
-                      name, to_json(before[name]), to_json(value))));
-    }
+Account account_of(const BatchReport& report, unsigned rank) {
+  Account account{report.tally, {}, 0};
+  if (!std::isfinite(report.tally.sum_of("loss").value_or(0))) {
+    account.spoilt_ranks.push_back(rank);
   }
+  account.skipping_ranks = !report.gradient_finite || !account.spoilt_ranks.empty() ? 1 : 0;
+  return account;
 }
 
 }  // namespace
@@ -33,50 +27,29 @@ Trainer::Trainer(link::Child& child)
       board_(&child.board()),
       plan_(child.job()),
       services_(child, child.job(), plugin::Cache::Role::reader),
-      store_(child.job()["checkpoints"].text()),
-      feed_(plan_, services_),
+      supply_(plan_, services_),
+      world_(child, plan_.settings.runtime.ranks, supply_.device()),
+      extensions_(services_, world_, supply_.device()),
+      council_(child, world_),
+      reports_(supply_.device()),
       state_(plan_),
-      guard_(child, plan_, state_),
-      conditions_(child.job()["conditions"]) {
+      bookkeeper_(child, plan_, supply_.quarantine(), state_),
+      archive_(child, plan_, supply_.quarantine(), state_) {
   for (const plugin::SetInfo& set : plan_.sets) {
     random_keys_.push_back(plugin::stream_key(plan_.settings.seed, "batches " + set.name));
   }
-  const std::optional<checkpoint::Opened> opened = open_checkpoint();
-  // The loaders get going while the model is being made.
-  feed_.start_from(state_.cursor);
-  learner_.emplace(plan_, services_);
-  conditions_.set("numerics", learner_->numerics());
-  if (opened) {
-    restore(*opened);
-  }
-  if (child.job()["attempt"].count() > 1) {
-    child.record(Value::table({{"type", "rewind"}, {"step", state_.cursor.step}}));
-  }
-  saver_.emplace(child, store_, plan_.settings.checkpoint);
-  child.channel().flush();
-}
-
-std::optional<checkpoint::Opened> Trainer::open_checkpoint() {
-  store_.sweep();
-  auto opened = store_.open_newest(
-      [&](const std::string& text) { child_->record(link::log_record("warning", text)); },
-      [&] { services_.post->advance(); });
-  if (opened) {
-    state_ = LoopState::from_value(opened->manifest["loop"], plan_, child_->job()["checksums"]);
-    state_.step_metrics = opened->manifest["metrics"];
-    feed_.quarantine().restore(opened->manifest["skipped"]);
-  }
-  board_->step = state_.cursor.step;
+  archive_.open(world_);
+  publish_step();
   services_.logbook.set_step(state_.cursor.step);
-  board_->epoch = plan_.schedule.epoch_of(state_.cursor.step);
-  return opened;
-}
-
-void Trainer::restore(const checkpoint::Opened& opened) {
-  learner_->load(opened);
-  child_->record(link::log_record("info", "resuming from " + store_.path_of(opened.step).string()));
-  warn_if_inexact(*child_, opened.manifest["conditions"], conditions_);
-  unsaved_ = false;
+  world_.set_step(state_.cursor.step);
+  // The loaders get going while the model is being made.
+  supply_.start_from(state_.cursor);
+  learner_.emplace(plan_, services_, supply_.device());
+  unsaved_ = !archive_.restore(*learner_);
+  if (supply_.device() != nullptr) {
+    readings_.emplace(child, *supply_.device());
+  }
+  child.channel().flush();
 }
 
 Value Trainer::run() {
@@ -86,167 +59,232 @@ Value Trainer::run() {
       save();
     }
     if (!plan_.schedule.next(state_.cursor)) {
-      guard_.throw_if_useless();
+      bookkeeper_.throw_if_useless();
     }
-    if (state_.skipped_in_a_row == 0) {
-      saver_->remove_unwanted();
+    if (state_.skipped_in_a_row == 0 && archive_.saver() != nullptr) {
+      archive_.saver()->remove_unwanted();
     }
   } catch (const std::exception&) {
     services_.logbook.flush();
     // A snapshot from before the failure is a good one, and worth waiting for.
     child_->channel().flush();
-    saver_->wait_until_written();
+    archive_.wait_until_written();
     throw;
   }
-  saver_->wait_until_written();
+  archive_.wait_until_written();
+  // No rank shuts down, or runs a library's stop handler, before the checkpoint is there.
+  world_.part();
   return outcome();
 }
 
 void Trainer::shut_down() {
-  feed_.close();
+  supply_.close();
   plugin::Relay::of_this_process().shut_down();
   services_.logbook.flush();
   child_->channel().flush();
 }
 
 void Trainer::loop() {
-  meter_ = Meter(os::steady_seconds());
+  const bool looks_ahead = data::looks_ahead(plan_.settings.runtime);
+  bookkeeper_.start_timing(os::steady_seconds());
   while (const std::optional<data::Work> work = plan_.schedule.next(state_.cursor)) {
-    const data::BatchView* view = board_->stop_signal == 0 ? take_batch(*work) : nullptr;
-    if (view == nullptr) {
+    if (!next_) {
+      propose(work);
+      next_ = count();
+    }
+    Offer offer = *std::exchange(next_, std::nullopt);
+    if (!accept(*work, offer)) {
       return;
     }
-    consume(*work, *view);
-    feed_.release();
-    finish_if_asked();
+    const data::BatchView& view = *proposed_;
+    data::Schedule::advance(state_.cursor, *work);
+    if (looks_ahead) {
+      propose(plan_.schedule.next(state_.cursor));
+    }
+    consume(*work, view, offer.rows);
+    hear_finish(work->step + (world_.ranks() > 1 ? 1 : 0));
+    if (looks_ahead) {
+      next_ = count();
+    } else {
+      settle();
+    }
+    if (work->set != data::training_set && work->ends_pass) {
+      close_evaluation(*work);
+    }
+    finish_if_due();
     if (!plan_.schedule.evaluation_pending(state_.cursor)) {
       close_step();
     }
     services_.logbook.flush();
-    save_if_requested();
-    const double now = os::steady_seconds();
-    if (meter_.is_due(now)) {
-      report_progress(now);
+    if (std::exchange(save_is_due_, false) && unsaved_) {
+      save();
     }
-    if (now - last_flush_time_ >= flush_interval_seconds) {
-      child_->channel().flush();
-      last_flush_time_ = now;
-      saver_->throw_if_failed();
-    }
+    attend_to_time();
   }
 }
 
-const data::BatchView* Trainer::take_batch(const data::Work& work) {
-  const double before = os::steady_seconds();
+void Trainer::propose(const std::optional<data::Work>& work) {
+  Offer offer;
+  proposed_ = nullptr;
   try {
-    const data::BatchView* view = feed_.take(work);
-    meter_.count_wait(os::steady_seconds() - before);
-    return view;
-  } catch (const Failure&) {
-    // A signal to every process also ends the helpers that a dataset reads from.
-    if (board_->stop_signal != 0) {
-      return nullptr;
-    }
-    // The model hasn't seen the bad batch, so everything up to it can be kept.
-    if (unsaved_ && state_.cursor.step > 0) {
-      save();
-    }
-    throw;
+    proposed_ = work && board_->stop_signal == 0 ? supply_.take(*work) : nullptr;
+  } catch (const Failure& failure) {
+    offer.failure = failure;
+    offer.failed_rank = world_.rank();
   }
+  if (proposed_ != nullptr) {
+    offer.rows = proposed_->indices().size();
+    offer.skipped = proposed_->skipped();
+  }
+  offer.stop_signal = board_->stop_signal;
+  cast(std::move(offer), reports_.lag());
+}
+
+void Trainer::cast(Offer offer, std::size_t reports_left_unread) {
+  Ballot ballot;
+  ballot.offer = std::move(offer);
+  while (reports_.unread() > reports_left_unread) {
+    ballot.accounts.push_back(account_of(reports_.read(), world_.rank()));
+  }
+  const std::uint32_t requested = board_->saves_requested;
+  const Saver* saver = archive_.saver();
+  ballot.wants_save = std::exchange(saves_granted_, requested) != requested ||
+                      (saver != nullptr && saver->is_overdue(os::steady_seconds()));
+  ballot.wants_save = std::exchange(has_best_weights_, false) || ballot.wants_save;
+  ballot.finish = std::exchange(untold_finish_, std::nullopt);
+  const double waited_seconds = supply_.take_waited_seconds();
+  bookkeeper_.count_wait(waited_seconds);
+  council_.cast(std::move(ballot), waited_seconds);
+}
+
+Offer Trainer::count() {
+  Ballot agreed = council_.count();
+  for (const Account& account : agreed.accounts) {
+    // The weights of every checkpoint so far have then proved good.
+    if (bookkeeper_.enter(account) && archive_.saver() != nullptr) {
+      archive_.saver()->remove_unwanted();
+    }
+  }
+  save_is_due_ = save_is_due_ || agreed.wants_save;
+  adopt_finish(agreed.finish);
+  return std::move(agreed.offer);
+}
+
+void Trainer::settle() {
+  cast({}, 0);
+  count();
+}
+
+bool Trainer::accept(const data::Work& work, Offer& offer) {
+  // First, since a signal to every process also ends the helpers that a dataset reads from.
+  stop_signal_ = world_.ranks() == 1 ? board_->stop_signal.load() : offer.stop_signal;
+  if (stop_signal_ != 0) {
+    return false;
+  }
+  try {
+    if (!offer.failure) {
+      supply_.quarantine().admit(work, offer.skipped);
+      return true;
+    }
+  } catch (const Failure& too_many) {
+    offer.failure = too_many;
+  }
+  // The model hasn't seen the bad batch, so everything up to it can be kept.
+  if (unsaved_ && state_.cursor.step > 0) {
+    save();
+  }
+  archive_.wait_until_written();
+  world_.part();
+  if (offer.failed_rank != world_.rank()) {
+    world_.contact().lose(offer.failure->what());
+  }
+  throw Failure(*offer.failure);
 }
 
 stoker_clock Trainer::clock_at(std::uint64_t step) const {
   return {sizeof(stoker_clock), step, plan_.schedule.epoch_of(step)};
 }
 
-void Trainer::consume(const data::Work& work, const data::BatchView& view) {
+void Trainer::publish_step() {
+  if (child_->local_rank() == 0) {
+    board_->step = state_.cursor.step;
+    board_->epoch = plan_.schedule.epoch_of(state_.cursor.step);
+  }
+}
+
+void Trainer::consume(const data::Work& work, const data::BatchView& view,
+                      std::uint64_t global_rows) {
+  const bool trains = work.set == data::training_set;
+  const device::Device* device = supply_.device();
+  const device::Range range(device, trains ? "stoker: train" : "stoker: evaluate");
   const stoker_clock clock = clock_at(work.step);
   const stoker_batch batch{.size = sizeof(stoker_batch),
                            .set = learner_->set(work.set),
                            .clock = &clock,
                            .rows = view.indices().size(),
-                           .global_rows = view.indices().size(),
+                           .global_rows = global_rows,
                            .indices = view.indices().data(),
                            .positions = view.positions().data(),
                            .column_count = view.columns().size(),
                            .columns = view.columns().data(),
                            .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
-                           .stream = nullptr};
+                           .stream = device != nullptr ? device->stream() : nullptr};
   services_.logbook.set_step(work.step);
-  report_.clear();
+  world_.set_step(work.step);
+  services_.post->enter(trains ? link::Phase::training : link::Phase::evaluating);
   unsaved_ = true;
-  if (work.set == data::training_set) {
-    train_on(batch);
-  } else {
-    evaluate_on(work, batch);
+  bookkeeper_.expect(work, global_rows);
+  BatchReport& report = reports_.begin();
+  supply_.begin_use();
+  if (global_rows > 0) {
+    trains ? learner_->train(batch, report) : learner_->evaluate(batch, report);
   }
-  data::Schedule::advance(state_.cursor, work);
-  if (work.set == data::training_set && work.step % plan_.settings.log_every == 0) {
-    log_window();
+  if (trains) {
+    board_->has_stepped = true;
+    publish_step();
+    state_.step_metrics = Value::table();
   }
-}
-
-void Trainer::train_on(const stoker_batch& batch) {
-  services_.post->enter(link::Phase::training);
-  // If all of its samples are skipped, the step passes without an update.
-  if (batch.rows > 0) {
-    learner_->train(batch, report_);
-  }
-  board_->has_stepped = true;
-  if (batch.rows > 0 && guard_.accept_step(batch, report_)) {
-    state_.sets[data::training_set].tally.add(report_.tally);
-    // The weights of every checkpoint so far have now proved good.
-    saver_->remove_unwanted();
-  } else {
-    report_.clear();
-  }
-  board_->step = batch.clock->step;
-  board_->epoch = batch.clock->epoch;
-  state_.step_metrics = Value::table();
-  meter_.count_step(batch.rows, report_.tally);
-  if (batch.rows > 0) {
+  if (global_rows > 0) {
     learner_->after_batch(batch);
   }
+  report.end();
+  supply_.end_use();
 }
 
-void Trainer::evaluate_on(const data::Work& work, const stoker_batch& batch) {
-  services_.post->enter(link::Phase::evaluating);
-  LoopState::Set& so_far = state_.sets[work.set];
-  if (work.position == 0) {
-    so_far.tally.clear();
-    so_far.samples = 0;
-  }
-  if (batch.rows > 0) {
-    learner_->evaluate(batch, report_);
-    guard_.note_evaluation(work, batch, report_);
-    so_far.tally.add(report_.tally);
-    so_far.samples += batch.rows;
-    learner_->after_batch(batch);
-  }
-  if (!work.ends_pass) {
-    return;
-  }
-
-  const std::string& set = plan_.sets[work.set].name;
-  Value metrics = so_far.tally.means(set);
-  metrics.set(set + "/samples", so_far.samples);
-  log_metrics(work.set, work.step, metrics);
-  for (const auto& [name, value] : metrics.entries()) {
-    state_.step_metrics.set(name, value);
-  }
-
-  learner_->after_evaluation(batch.set, *batch.clock, metrics);
+void Trainer::close_evaluation(const data::Work& work) {
+  settle();
+  const Value metrics = bookkeeper_.close_evaluation(work);
+  learner_->after_evaluation(learner_->set(work.set), clock_at(work.step), metrics);
+  hear_finish(work.step);
+  settle();
 }
 
-void Trainer::finish_if_asked() {
-  if (!services_.early_finish || state_.cursor.finishing) {
+void Trainer::hear_finish(std::uint64_t last_step) {
+  if (services_.early_finish) {
+    untold_finish_ = std::exchange(services_.early_finish, std::nullopt);
+    untold_finish_->step = last_step;
+    adopt_finish(untold_finish_);
+  }
+}
+
+void Trainer::adopt_finish(const std::optional<plugin::EarlyFinish>& finish) {
+  if (finish && (!state_.early_finish || finish->step < state_.early_finish->step)) {
+    state_.early_finish = finish;
+  }
+}
+
+void Trainer::finish_if_due() {
+  if (!state_.early_finish || state_.cursor.finishing ||
+      state_.cursor.step < state_.early_finish->step) {
     return;
   }
-  state_.early_finish = *services_.early_finish;
   state_.cursor.finishing = true;
-  // Sets that weren't due now are.
-  if (plan_.schedule.evaluation_pending(state_.cursor)) {
-    feed_.start_from(state_.cursor);
+  // Sets that weren't due now are. A process that needs a fresh start can't read them either.
+  const bool is_spoilt =
+      next_ && next_->failure && next_->failure->kind() == Failure::Kind::transient;
+  if (plan_.schedule.evaluation_pending(state_.cursor) && !is_spoilt) {
+    next_.reset();
+    supply_.start_from(state_.cursor);
   }
 }
 
@@ -254,20 +292,26 @@ void Trainer::close_step() {
   const stoker_clock clock = clock_at(state_.cursor.step);
   if (clock.step % plan_.schedule.steps_per_epoch() == 0 && clock.epoch > state_.closed_epochs) {
     state_.closed_epochs = clock.epoch;
-    learner_->after_epoch(clock);
-    finish_if_asked();
+    if (learner_->after_epoch(clock)) {
+      hear_finish(clock.step);
+      settle();
+      finish_if_due();
+    }
     if (plan_.schedule.evaluation_pending(state_.cursor)) {
       return;
     }
   }
-  const double now = os::steady_seconds();
   if (plan_.schedule.at_last_step(state_.cursor)) {
-    log_window();
-    report_progress(now);
+    settle();
+    bookkeeper_.close_run(os::steady_seconds());
   }
-  if (saver_->is_due(clock.step, state_.step_metrics, now)) {
-    save();
+  const config::CheckpointSettings& wanted = plan_.settings.checkpoint;
+  if (state_.step_metrics.has(wanted.best_metric)) {
+    const Saver* saver = archive_.saver();
+    has_best_weights_ = saver != nullptr && saver->would_be_best(clock.step, state_.step_metrics);
+    settle();
   }
+  save_is_due_ = save_is_due_ || (wanted.every_steps > 0 && clock.step % wanted.every_steps == 0);
   check_best_metric();
 }
 
@@ -285,83 +329,52 @@ void Trainer::check_best_metric() {
       wanted, to_json(reported)));
 }
 
-void Trainer::log_window() {
-  Tally& window = state_.sets[data::training_set].tally;
-  const Value metrics = window.means("train");
-  window.clear();
-  if (!metrics.entries().empty()) {
-    log_metrics(data::training_set, state_.cursor.step, metrics);
+void Trainer::attend_to_time() {
+  // Sending each step's record by itself would wake two threads of the supervisor a step.
+  constexpr double flush_interval_seconds = 0.05;
+  const double now = os::steady_seconds();
+  bookkeeper_.report_progress_if_due(now);
+  if (now - last_flush_time_ < flush_interval_seconds) {
+    return;
   }
-}
-
-void Trainer::log_metrics(std::size_t set, std::uint64_t step, const Value& metrics) {
-  child_->record(Value::table({{"type", "metrics"},
-                               {"step", step},
-                               {"epoch", plan_.schedule.epoch_of(step)},
-                               {"set", plan_.sets[set].name},
-                               {"values", metrics}}));
-  state_.sets[set].latest = metrics;
-}
-
-void Trainer::report_progress(double now) {
-  if (meter_.has_steps()) {
-    const stoker_clock clock = clock_at(state_.cursor.step);
-    child_->record(meter_.report(now, clock.step, clock.epoch, plan_.schedule.total_steps()));
+  last_flush_time_ = now;
+  if (readings_) {
+    readings_->take_if_due(state_.cursor.step, now);
   }
-}
-
-void Trainer::save_if_requested() {
-  const std::uint32_t requested = board_->saves_requested;
-  if (std::exchange(saves_granted_, requested) != requested && unsaved_) {
-    save();
+  child_->channel().flush();
+  if (archive_.saver() != nullptr) {
+    archive_.saver()->throw_if_failed();
   }
 }
 
 void Trainer::save() {
-  saver_->wait_for_room();
-  const double start = os::steady_seconds();
-  services_.post->enter(link::Phase::saving);
-  checkpoint::Snapshot snapshot;
-  snapshot.step = state_.cursor.step;
-  learner_->save(snapshot);
-  services_.logbook.flush();
-  snapshot.manifest = Value::table({{"stoker", version()},
-                                    {"metrics", state_.step_metrics},
-                                    {"fixed", child_->job()["fixed"]},
-                                    {"data", child_->job()["data"]},
-                                    {"conditions", conditions_},
-                                    {"skipped", feed_.quarantine().to_value()},
-                                    {"loop", state_.to_value(plan_, child_->job()["checksums"])}});
-  saver_->save(std::move(snapshot), start);
-  unsaved_ = false;
+  const device::Range range(supply_.device(), "stoker: save");
+  // A loss that isn't finite must be known first.
+  settle();
+  archive_.save(*learner_, services_.logbook);
+  unsaved_ = save_is_due_ = false;
 }
 
 Value Trainer::outcome() const {
-  const plugin::EarlyFinish& early = state_.early_finish;
   const bool completed = !plan_.schedule.next(state_.cursor);
-  Value result =
-      Value::table({{"metrics", Value::table()},
-                    {"checkpoint", store_.path_of(state_.cursor.step).filename().string()}});
+  Value result = Value::table({{"metrics", Value::table()}});
+  archive_.describe_in(result);
   // Training metrics stand in only where nothing is evaluated.
   for (std::size_t set = state_.sets.size() > 1 ? 1 : 0; set < state_.sets.size(); ++set) {
     for (const auto& [name, value] : state_.sets[set].latest.entries()) {
       result.slot("metrics").set(name, value);
     }
   }
-  if (Value skipped = feed_.quarantine().to_value(); !skipped.entries().empty()) {
+  if (Value skipped = supply_.quarantine().to_value(); !skipped.entries().empty()) {
     result.set("skipped", std::move(skipped));
   }
-  if (const std::optional<checkpoint::Kept> best = saver_->best()) {
-    result.set("best", Value::table({{"checkpoint", store_.path_of(best->step).filename().string()},
-                                     {"step", best->step},
-                                     {"metric", plan_.settings.checkpoint.best_metric},
-                                     {"value", best->score.value_or(0)}}));
-  }
-  return Value::table(
-      {{"type", "finished"},
-       {"signal", completed ? 0 : board_->stop_signal.load()},
-       {"reason", completed && state_.cursor.finishing ? early.table + ": " + early.reason : ""},
-       {"result", result}});
+  const std::string reason = completed && state_.cursor.finishing
+                                 ? state_.early_finish->table + ": " + state_.early_finish->reason
+                                 : "";
+  return Value::table({{"type", "finished"},
+                       {"signal", completed ? 0 : stop_signal_},
+                       {"reason", reason},
+                       {"result", result}});
 }
 
 }  // namespace stoker::train

@@ -3,16 +3,17 @@
 #include <cstdint>
 #include <optional>
 
-#include "data/feed.hpp"
-#include "train/finite_guard.hpp"
-#include "train/learner.hpp"
-#include "train/loop_state.hpp"
-#include "train/meter.hpp"
-#include "train/saver.hpp"
+#include "train/archive.hpp"
+#include "train/bookkeeper.hpp"
+#include "train/council.hpp"
+#include "train/device_readings.hpp"
+#include "train/extensions.hpp"
+#include "train/supply.hpp"
 
 namespace stoker::train {
 
-// The rank's loop. It can save and stop between any two batches, inside an evaluation too.
+// The rank's loop. It can save and stop between any two batches, inside an evaluation too. Whatever
+// decides its course comes from the council, so all ranks take the same one.
 class Trainer {
  public:
   explicit Trainer(link::Child& child);
@@ -23,22 +24,29 @@ class Trainer {
   void shut_down();
 
  private:
-  std::optional<checkpoint::Opened> open_checkpoint();
-  void restore(const checkpoint::Opened& opened);
   void loop();
-  const data::BatchView* take_batch(const data::Work& work);
-  void consume(const data::Work& work, const data::BatchView& view);
-  void train_on(const stoker_batch& batch);
 
-  void evaluate_on(const data::Work& work, const stoker_batch& batch);
+  // Takes the batch, and casts a ballot on it.
+  void propose(const std::optional<data::Work>& work);
+  void cast(Offer offer, std::size_t reports_left_unread);
+  // Returns what has been agreed on the next batch.
+  Offer count();
+  // Waits for the device and all ranks, so that everything which has run is accounted for.
+  void settle();
+
+  // False if the run stops before this batch. Throws if it can't be had.
+  bool accept(const data::Work& work, Offer& offer);
+  void consume(const data::Work& work, const data::BatchView& view, std::uint64_t global_rows);
+  void close_evaluation(const data::Work& work);
   void close_step();
   void check_best_metric();
-  void finish_if_asked();
-  void log_window();
-  void log_metrics(std::size_t set, std::uint64_t step, const Value& metrics);
-  void report_progress(double now);
-  void save_if_requested();
+  // Adopts a plugin's request, if there is one, with this as the last step.
+  void hear_finish(std::uint64_t last_step);
+  void adopt_finish(const std::optional<plugin::EarlyFinish>& finish);
+  void finish_if_due();
   void save();
+  void attend_to_time();
+  void publish_step();
   stoker_clock clock_at(std::uint64_t step) const;
   Value outcome() const;
 
@@ -46,17 +54,25 @@ class Trainer {
   link::Board* board_;
   data::Plan plan_;
   plugin::Services services_;
-  checkpoint::Store store_;
-  data::Feed feed_;
+  Supply supply_;
+  collective::World world_;
+  Extensions extensions_;
+  Council council_;
+  Reports reports_;
   LoopState state_;
-  FiniteGuard guard_;
+  Bookkeeper bookkeeper_;
+  Archive archive_;
   std::optional<Learner> learner_;
-  std::optional<Saver> saver_;
-  Meter meter_{0};
-  BatchReport report_;
+  std::optional<DeviceReadings> readings_;
   std::vector<std::uint64_t> random_keys_;  // by set
-  Value conditions_;
+
+  const data::BatchView* proposed_ = nullptr;
+  std::optional<Offer> next_;
+  std::optional<plugin::EarlyFinish> untold_finish_;
+  bool has_best_weights_ = false;  // untold as well
+  bool save_is_due_ = false;
   bool unsaved_ = true;
+  int stop_signal_ = 0;
   std::uint32_t saves_granted_ = 0;
   double last_flush_time_ = 0;
 };

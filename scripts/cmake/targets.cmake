@@ -1,26 +1,41 @@
-# stoker_add_layer(NAME [SHARED | MODULE] [USES layer...] [LIBRARIES target...])
-#
-# The folder core/NAME as a library. Its headers are reached, as "NAME/file.hpp", through a
-# link in a folder of its own, so that including a layer which isn't in USES fails to compile.
-function(stoker_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;MODULE" "" "USES;LIBRARIES")
-  set(folder ${PROJECT_SOURCE_DIR}/core/${name})
-  set(window ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${window})
-  file(CREATE_LINK ${folder} ${window}/${name} SYMBOLIC)
+# The headers of core/NAME are reached, as "NAME/file.hpp", through a link in layers/NAME.
+function(stoker_show_headers name)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/layers/${name})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core/${name} ${PROJECT_BINARY_DIR}/layers/${name}/${name} SYMBOLIC)
+endfunction()
 
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+# stoker_add_layer(NAME [SHARED] [USES layer...] [LIBRARIES target...])
+#
+# The folder core/NAME as a library. Including a layer which isn't in USES fails to compile.
+function(stoker_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "" "USES;LIBRARIES")
+  stoker_show_headers(${name})
+
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM arg_USES PREPEND stoker_)
   if(arg_SHARED)
     add_library(stoker_${name} SHARED ${sources})
-  elseif(arg_MODULE)
-    add_library(stoker_${name} MODULE ${sources})
   else()
     add_library(stoker_${name} STATIC ${sources})
   endif()
-  target_include_directories(stoker_${name} PUBLIC ${window})
+  target_include_directories(stoker_${name} PUBLIC ${PROJECT_BINARY_DIR}/layers/${name})
   target_link_libraries(stoker_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+endfunction()
+
+# stoker_add_module(NAME PATH SOURCES file... [LIBRARIES target...])
+#
+# lib/stoker/PATH.so, which is loaded only when it is needed, so that the rest runs without its
+# libraries.
+function(stoker_add_module name path)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  cmake_path(GET path PARENT_PATH folder)
+  cmake_path(GET path FILENAME file)
+  add_library(module_${name} MODULE ${arg_SOURCES})
+  set_target_properties(module_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${file} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stoker/${folder})
+  target_link_libraries(module_${name} PRIVATE ${arg_LIBRARIES})
+  add_dependencies(product module_${name})
 endfunction()
 
 # stoker_add_plugin(NAME SOURCES file... [LIBRARIES target...] [OUTPUT folder])

@@ -22,6 +22,7 @@ build libcurl4-openssl-dev   libcurl 7.66 or later
 build libssl-dev             OpenSSL's libcrypto
 build libdw-dev              elfutils' libdw
 build libopenblas-dev        OpenBLAS
+build libgloo-dev            Gloo
 data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that FASHION_MNIST names
 test  catch2                 Catch2, version 2 or 3
 test  librapidcheck-dev      RapidCheck
@@ -31,6 +32,8 @@ test  util-linux             unshare, prlimit, setpriv, setsid and taskset
 test  openssl                the openssl program
 test  gdb                    gdb
 test  mount                  mount
+test  openmpi-bin            Open MPI's mpirun
+test  iproute2               ss
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy             clang-tidy (CI's is version 14)
 lint  shellcheck             ShellCheck

@@ -73,7 +73,6 @@ def test_all_problems_come_at_once_with_file_line_and_suggestion(stoker):
         (["name=${NO_SUCH_VARIABLE}"], "neither a key"),
         (["vars.typo=1"], "changes nothing"),
         (["checkpoint.keep_every=2"], "every_steps"),
-        (["runtime.device=cuda"], '"auto" or "cpu"'),
         (["trackers.mlflow.uri=file:./mlruns"], "the address of an `mlflow server`"),
         (["trackers.mlfow.uri=x"], "mlflow"),
     ],

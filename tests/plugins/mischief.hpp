@@ -46,6 +46,7 @@ inline stoker::OptionList with_fault_options(stoker::OptionList options) {
            .resumable(),
        Option::integer("fault_at", "On which sample or step.").defaults_to("0").resumable(),
        Option::integer("also_at", "And on which others.").list().defaults_to("[]").resumable(),
+       Option::integer("fault_rank", "The only rank on which it happens.").resumable(),
        Option::path("once",
                     "If set, the fault happens only while this file doesn't exist, and creates it.")
            .resumable()});
@@ -70,8 +71,10 @@ inline stoker::OptionList with_fault_options(stoker::OptionList options) {
 
 class Fault {
  public:
-  explicit Fault(const stoker::Options& options)
-      : kind_(options.get<std::string>("fault")),
+  explicit Fault(const stoker::Options& options, std::uint64_t rank = 0)
+      : kind_(options.get<std::uint64_t>("fault_rank", rank) == rank
+                  ? options.get<std::string>("fault")
+                  : "none"),
         places_(options.get<std::vector<std::uint64_t>>("also_at")),
         once_(options.get<std::string>("once", "")) {
     places_.push_back(options.get<std::uint64_t>("fault_at"));

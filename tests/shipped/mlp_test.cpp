@@ -12,11 +12,11 @@ namespace {
 constexpr std::size_t batch_rows = 5;
 
 // Returns the rows' streams, which fix the dropout.
-std::vector<stoker::Rng> fill_at_random(mlp::Network& network, stoker::Rng rng) {
+std::vector<std::uint64_t> fill_at_random(mlp::Network& network, stoker::Rng rng) {
   const mlp::Architecture& architecture = network.architecture();
   std::ranges::generate(network.parameters(), [&] { return 0.6F * rng.normal(); });
-  network.begin_batch(batch_rows);
-  std::vector<stoker::Rng> rngs;
+  network.begin_batch(batch_rows, batch_rows);
+  std::vector<std::uint64_t> rngs;
   for (std::size_t row = 0; row < batch_rows; ++row) {
     std::generate_n(network.inputs(row), architecture.widths.front(), [&] { return rng.normal(); });
     if (architecture.loss == mlp::Loss::mse) {
@@ -24,7 +24,7 @@ std::vector<stoker::Rng> fill_at_random(mlp::Network& network, stoker::Rng rng) 
                       [&] { return rng.normal(); });
     }
     network.labels()[row] = static_cast<std::int64_t>(rng.below(architecture.widths.back()));
-    rngs.push_back(rng.derive(row));
+    rngs.push_back(rng.bits());
   }
   return rngs;
 }
@@ -34,14 +34,17 @@ std::vector<stoker::Rng> fill_at_random(mlp::Network& network, stoker::Rng rng) 
 double gradient_error(const mlp::Architecture& architecture, float dropout, std::size_t parts) {
   constexpr float nudge = 1e-3F;
   mlp::Network network(architecture, dropout, stoker::Rng(0));
-  const std::vector<stoker::Rng> rngs = fill_at_random(network, stoker::Rng(2));
+  const std::vector<std::uint64_t> rngs = fill_at_random(network, stoker::Rng(2));
   for (std::size_t part = 0; part < parts; ++part) {
     network.forward(mlp::share_of(batch_rows, part, parts), rngs);
     network.backward(mlp::share_of(batch_rows, part, parts));
   }
   double squares = 0;
   for (std::size_t part = 0; part < parts; ++part) {
-    squares += network.compute_gradient(part, parts);
+    for (std::size_t layer = 0; layer < network.layers().size(); ++layer) {
+      network.compute_gradient(layer, part, parts);
+      squares += network.squares_of_gradient(layer, part, parts);
+    }
   }
 
   double worst = 0;
@@ -76,8 +79,8 @@ TEST_CASE("dropout keeps the mean") {
   constexpr std::size_t width = 20'000;
   mlp::Network network({{1, width, 1}, mlp::Loss::mse}, 0.25F, stoker::Rng(0));
   std::ranges::fill(network.parameters(), 1.0F);
-  network.begin_batch(1);
-  const std::vector<stoker::Rng> rngs{stoker::Rng(1)};
+  network.begin_batch(1, 1);
+  const std::vector<std::uint64_t> rngs{1};
   const double dropped = std::sqrt(network.forward({0, 1}, rngs).loss);
   const double whole = std::sqrt(network.forward({0, 1}, {}).loss);
   CHECK(dropped != whole);

@@ -94,9 +94,14 @@ TEST_CASE("a stopped process is to blame even if it was waiting, from when it wa
   CHECK(run.stand(stopped, 1000).value().culprit == 1U);
 }
 
-TEST_CASE("all waiting is a hang without a culprit") {
-  const auto stall = WatchedRun()
-                         .stand({{link::Phase::waiting_for_data, 1}, {link::Phase::idle, 1}}, 1000)
-                         .value();
-  CHECK((stall.is_hang && !stall.culprit));
+TEST_CASE("when all wait, nobody is blamed, and the time is counted") {
+  supervisor::Watchdog watchdog(10, 10);
+  std::vector<supervisor::Watchdog::Sighting> seen{{link::Phase::waiting_for_data, 1},
+                                                   {link::Phase::idle, 1}};
+  CHECK_FALSE(watchdog.observe(seen, 1));
+  CHECK_FALSE(watchdog.observe(seen, 100));
+  CHECK(watchdog.quiet_seconds(100) == 99);
+  ++seen.back().progress;
+  watchdog.observe(seen, 101);
+  CHECK(watchdog.quiet_seconds(101) == 0);
 }

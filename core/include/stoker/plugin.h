@@ -18,7 +18,9 @@
 #define STOKER_PLUGIN_H
 
 #include <stoker/abi/batch.h>
+#include <stoker/abi/collective.h>
 #include <stoker/abi/dataset.h>
+#include <stoker/abi/device.h>
 #include <stoker/abi/entry.h>
 #include <stoker/abi/error.h>
 #include <stoker/abi/hook.h>

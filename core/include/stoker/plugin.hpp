@@ -4,7 +4,9 @@
 // concepts.
 #pragma once
 
+#include <stoker/cpp/collective.hpp>
 #include <stoker/cpp/dataset.hpp>
+#include <stoker/cpp/device.hpp>
 #include <stoker/cpp/hook.hpp>
 #include <stoker/cpp/http.hpp>
 #include <stoker/cpp/model.hpp>

@@ -2,7 +2,7 @@
 
 #include <stoker/plugin.hpp>
 
-#include "network.hpp"
+#include "layout.hpp"
 
 namespace mlp {
 

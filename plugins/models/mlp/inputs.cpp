@@ -45,7 +45,9 @@ void convert_rows(const DLTensor& tensor, Range rows, bool scale, float* out) {
 }
 
 void read_labels(const stoker::Batch& batch, std::size_t classes, std::span<std::int64_t> labels) {
-  visit_numbers(batch.column("y").tensor(), [&](const auto* values) {
+  DLTensor y = batch.column("y").tensor();
+  y.data = const_cast<void*>(batch.column("y").host_data());
+  visit_numbers(y, [&](const auto* values) {
     for (std::size_t row = 0; row < batch.rows(); ++row) {
       const auto label = static_cast<double>(values[row]);
       if (label < 0 || label >= static_cast<double>(classes)) {

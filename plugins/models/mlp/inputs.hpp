@@ -5,7 +5,7 @@
 #include <stoker/plugin.hpp>
 #include <string>
 
-#include "network.hpp"
+#include "layout.hpp"
 
 namespace mlp {
 

@@ -45,7 +45,7 @@ FlushDenormals::~FlushDenormals() { set_float_mode(mode_before_); }
 MLP_VECTORISED void scale_bytes(const std::uint8_t* __restrict bytes, float* __restrict out,
                                 std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
-    out[at] = static_cast<float>(bytes[at]) * (1.0F / 255);
+    out[at] = static_cast<float>(bytes[at]) * byte_scale;
   }
 }
 
@@ -59,16 +59,14 @@ MLP_VECTORISED void add_to(float* __restrict sums, const float* __restrict value
 MLP_VECTORISED void add_bias_and_rectify(float* __restrict values, const float* __restrict bias,
                                          std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
-    const float value = values[at] + bias[at];
-    values[at] = value < 0 ? 0 : value;
+    values[at] = rectified(values[at] + bias[at]);
   }
 }
 
 MLP_VECTORISED void mask_gradient(float* __restrict gradient, const float* __restrict outputs,
                                   float scale, std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
-    const float scaled = gradient[at] * scale;
-    gradient[at] = outputs[at] > 0 ? scaled : 0;
+    gradient[at] = masked(gradient[at], outputs[at], scale);
   }
 }
 
@@ -90,28 +88,21 @@ MLP_VECTORISED double sum_of_squares(const float* values, std::size_t count) {
   return sum;
 }
 
-MLP_VECTORISED void adam_update(const AdamStep& step, float* __restrict weights,
+MLP_VECTORISED void adam_update(const Update& step, float* __restrict weights,
                                 const float* __restrict gradient, float* __restrict mean,
                                 float* __restrict variance, std::size_t count) {
-  const AdamStep local = step;
+  const Update local = step;
   for (std::size_t at = 0; at < count; ++at) {
-    const float slope = gradient[at] * local.gradient_scale;
-    mean[at] = local.beta1 * mean[at] + local.rest1 * slope;
-    variance[at] = local.beta2 * variance[at] + local.rest2 * slope * slope;
-    weights[at] = weights[at] * local.decay -
-                  local.step_size * mean[at] /
-                      (std::sqrt(variance[at]) * local.variance_scale + local.epsilon);
+    local.adam(weights[at], gradient[at], mean[at], variance[at]);
   }
 }
 
-MLP_VECTORISED void sgd_update(const SgdStep& step, float* __restrict weights,
+MLP_VECTORISED void sgd_update(const Update& step, float* __restrict weights,
                                const float* __restrict gradient, float* __restrict velocity,
                                std::size_t count) {
-  const SgdStep local = step;
+  const Update local = step;
   for (std::size_t at = 0; at < count; ++at) {
-    velocity[at] = local.momentum * velocity[at] +
-                   (gradient[at] * local.gradient_scale + local.weight_decay * weights[at]);
-    weights[at] -= local.learning_rate * velocity[at];
+    local.sgd(weights[at], gradient[at], velocity[at]);
   }
 }
 

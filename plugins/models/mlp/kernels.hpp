@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "arithmetic.hpp"
+
 namespace mlp {
 
 // 0..255 to 0..1.
@@ -12,37 +14,16 @@ void scale_bytes(const std::uint8_t* bytes, float* out, std::size_t count);
 
 void add_to(float* sums, const float* values, std::size_t count);
 
-// A NaN stays a NaN.
 void add_bias_and_rectify(float* values, const float* bias, std::size_t count);
 
-// The gradient through a rectifier and dropout, both of which show as zeros in `outputs`.
 void mask_gradient(float* gradient, const float* outputs, float scale, std::size_t count);
 
 double sum_of_squares(const float* values, std::size_t count);
 
-struct AdamStep {
-  float gradient_scale;
-  float decay;  // what the weights are multiplied by
-  float beta1;
-  float beta2;
-  float rest1;  // 1 - beta, rounded after the subtraction
-  float rest2;
-  float step_size;
-  float variance_scale;  // 1 / sqrt(bias correction)
-  float epsilon;
-};
-
-void adam_update(const AdamStep& step, float* weights, const float* gradient, float* mean,
+void adam_update(const Update& step, float* weights, const float* gradient, float* mean,
                  float* variance, std::size_t count);
 
-struct SgdStep {
-  float gradient_scale;
-  float weight_decay;
-  float momentum;
-  float learning_rate;
-};
-
-void sgd_update(const SgdStep& step, float* weights, const float* gradient, float* velocity,
+void sgd_update(const Update& step, float* weights, const float* gradient, float* velocity,
                 std::size_t count);
 
 // Treats denormal numbers as zero on this thread, while it lives. Adam's moments of dead units

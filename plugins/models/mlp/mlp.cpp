@@ -1,17 +1,11 @@
-#include <cblas.h>
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <stoker/plugin.hpp>
 
 #include "blas_limits.hpp"
+#include "engine.hpp"
 #include "fit.hpp"
-#include "inputs.hpp"
-#include "network.hpp"
-#include "optimizer.hpp"
-#include "team.hpp"
+#include "launchers.hpp"
 
 namespace mlp {
 namespace {
@@ -22,6 +16,7 @@ class Mlp {
       "A multilayer perceptron with ReLU that predicts the field y from x. Bytes in x are divided "
       "by 255.";
   static constexpr const char* version = "1";
+  static constexpr bool spans_ranks = true;
 
   static stoker::OptionList options() {
     using stoker::Option;
@@ -87,120 +82,65 @@ class Mlp {
                                                        : stoker::MetricNames{"loss", "accuracy"};
   }
 
+  static void check_device(DLDeviceType type) { require_launcher(type); }
+
   explicit Mlp(const stoker::Context& context)
-      : network_(fit_architecture(context), context.options.get<float>("dropout"),
-                 context.host.rng()),
-        optimizer_(context.options, context.run->total_steps, network_.parameters().size()),
-        scores_(context.host.threads()),
-        squares_(context.host.threads()) {
-    openblas_set_num_threads(1);
-  }
+      : recipe_(context),
+        engine_(context.run->device.device_type == kDLCPU ? host_engine(context, recipe_)
+                                                          : device_engine(context, recipe_)),
+        is_first_rank_(context.host.rank() == 0) {}
 
   void train(stoker::Batch batch, stoker::Report report) {
-    const double loss = pass_rows(batch, report, true);
-    const std::size_t parts = parts_for(batch.rows());
-    team_.run(parts,
-              [&](std::size_t part) { squares_[part] = network_.compute_gradient(part, parts); });
-    const double norm = std::sqrt(std::accumulate(squares_.data(), squares_.data() + parts, 0.0));
-    if (!std::isfinite(loss) || !std::isfinite(norm)) {
-      report.not_finite();
-      return;
+    engine_->train(batch, report);
+    if (is_first_rank_) {
+      report.add("lr", recipe_.learning_rate(batch.step()), 1);
     }
-    optimizer_.begin_update(batch.step(), norm);
-    // Each thread updates the part whose gradient is still in its cache.
-    team_.run(parts, [&](std::size_t part) {
-      for (const Layer& layer : network_.layers()) {
-        for (const Range range : Network::ranges_of(layer, part, parts)) {
-          optimizer_.update(range, network_.parameters(), network_.gradient());
-        }
-      }
-    });
-    report.add("lr", optimizer_.learning_rate(batch.step()), 1);
   }
 
-  void evaluate(stoker::Batch batch, stoker::Report report) { pass_rows(batch, report, false); }
+  void evaluate(stoker::Batch batch, stoker::Report report) { engine_->evaluate(batch, report); }
 
   void save(stoker::StateWriter writer) {
-    for_each_tensor([&](const std::string& name, const float* values, const stoker::Shape& shape) {
-      writer.put("model", name, values, shape);
+    for_each_tensor([&](const char* group, const std::string& name, const auto* values,
+                        const stoker::Shape& shape) {
+      writer.put(group, name, values, shape, engine_->state().memory);
     });
-    optimizer_.save(writer);
   }
 
   void load(stoker::StateReader reader) {
-    for_each_tensor([&](const std::string& name, float* values, const stoker::Shape& shape) {
-      reader.get("model", name, values, shape);
+    for_each_tensor([&]<class T>(const char* group, const std::string& name, T* values,
+                                 const stoker::Shape& shape) {
+      std::vector<T> stored(stoker::element_count(shape));
+      reader.get(group, name, stored.data(), shape);
+      if (!stored.empty()) {
+        engine_->write(values, stored.data(), stored.size() * sizeof(T));
+      }
     });
-    optimizer_.load(reader);
   }
 
-  static std::string numerics() { return openblas_get_config(); }
+  std::string numerics() { return engine_->numerics(); }
 
  private:
-  // A function of the sizes and runtime.threads alone, since the split decides the rounding.
-  std::size_t parts_for(std::size_t rows) {
-    constexpr std::size_t products_worth_a_thread = 1U << 20U;
-    return std::clamp<std::size_t>(rows * network_.parameters().size() / products_worth_a_thread, 1,
-                                   scores_.size());
-  }
-
-  // Returns the summed loss.
-  double pass_rows(const stoker::Batch& batch, const stoker::Report& report, bool training) {
-    const std::size_t rows = batch.rows();
-    const bool classifies = network_.architecture().loss == Loss::cross_entropy;
-    const DLTensor& x = batch.column("x").tensor();
-    const DLTensor& y = batch.column("y").tensor();
-    network_.begin_batch(rows);
-    if (classifies) {
-      read_labels(batch, network_.architecture().widths.back(), network_.labels());
-    }
-    row_rngs_.clear();
-    for (std::size_t row = 0; training && row < rows; ++row) {
-      row_rngs_.push_back(batch.rng(row));
-    }
-
-    const std::size_t parts = std::min(parts_for(rows), rows);
-    team_.run(parts, [&](std::size_t part) {
-      const Range share = share_of(rows, part, parts);
-      convert_rows(x, share, true, network_.inputs(share.first));
-      if (!classifies) {
-        convert_rows(y, share, false, network_.targets(share.first));
-      }
-      scores_[part] = network_.forward(share, row_rngs_);
-      if (training) {
-        network_.backward(share);
-      }
-    });
-
-    Score total;
-    for (std::size_t part = 0; part < parts; ++part) {
-      total = {total.loss + scores_[part].loss, total.correct + scores_[part].correct};
-    }
-    report.add("loss", total.loss, static_cast<double>(rows));
-    if (classifies) {
-      report.add("accuracy", total.correct, static_cast<double>(rows));
-    }
-    return total.loss;
-  }
-
   template <class Visit>
   void for_each_tensor(Visit visit) {
-    for (std::size_t number = 0; number < network_.layers().size(); ++number) {
-      const Layer& layer = network_.layers()[number];
+    const Engine::State state = engine_->state();
+    const std::vector<Layer> layers = recipe_.architecture.layers();
+    for (std::size_t number = 0; number < layers.size(); ++number) {
+      const Layer& layer = layers[number];
       const auto outputs = static_cast<std::int64_t>(layer.outputs);
-      visit(fmt::format("layers.{}.weight", number), network_.parameters().data() + layer.weights,
+      visit("model", fmt::format("layers.{}.weight", number), state.parameters + layer.weights,
             {outputs, static_cast<std::int64_t>(layer.inputs)});
-      visit(fmt::format("layers.{}.bias", number), network_.parameters().data() + layer.bias,
+      visit("model", fmt::format("layers.{}.bias", number), state.parameters + layer.bias,
             {outputs});
     }
+    const auto count = static_cast<std::int64_t>(recipe_.architecture.parameters());
+    visit("optimizer", "updates", state.updates, {});
+    visit("optimizer", "mean", state.mean, {count});
+    visit("optimizer", "variance", state.variance, {recipe_.rule.is_adam ? count : 0});
   }
 
-  Network network_;
-  Optimizer optimizer_;
-  std::vector<stoker::Rng> row_rngs_;
-  std::vector<Score> scores_;  // by part, as is the next
-  std::vector<double> squares_;
-  Team team_;
+  Recipe recipe_;
+  std::unique_ptr<Engine> engine_;
+  bool is_first_rank_;
 };
 
 }  // namespace

@@ -21,34 +21,17 @@ void multiply(CBLAS_TRANSPOSE a_form, CBLAS_TRANSPOSE b_form, std::size_t m, std
 
 }  // namespace
 
-Range share_of(std::size_t total, std::size_t part, std::size_t parts) {
-  const std::size_t first = total * part / parts;
-  return {first, total * (part + 1) / parts - first};
-}
-
 Network::Network(Architecture architecture, float dropout, stoker::Rng rng)
     : architecture_(std::move(architecture)),
       dropout_(dropout),
+      layers_(architecture_.layers()),
+      parameters_(architecture_.initial_parameters(rng)),
+      gradient_(parameters_.size() + 1),
       activations_(architecture_.widths.size()),
-      deltas_(architecture_.widths.size() - 1) {
-  std::size_t end = 0;
-  for (std::size_t number = 0; number < deltas_.size(); ++number) {
-    const std::size_t inputs = architecture_.widths[number];
-    const std::size_t outputs = architecture_.widths[number + 1];
-    layers_.push_back({inputs, outputs, end, end + inputs * outputs});
-    end += inputs * outputs + outputs;
-  }
-  parameters_.resize(end);
-  gradient_.resize(end);
-  for (const Layer& layer : layers_) {
-    // Glorot's uniform weights; biases start at zero.
-    const float bound = std::sqrt(6.0F / static_cast<float>(layer.inputs + layer.outputs));
-    std::generate_n(parameters_.data() + layer.weights, layer.inputs * layer.outputs,
-                    [&] { return (2 * rng.uniform() - 1) * bound; });
-  }
-}
+      deltas_(layers_.size()) {}
 
-void Network::begin_batch(std::size_t rows) {
+void Network::begin_batch(std::size_t rows, std::size_t global_rows) {
+  row_weight_ = 1 / static_cast<float>(global_rows);
   rows_ = rows;
   if (rows <= labels_.size()) {
     return;
@@ -63,14 +46,13 @@ void Network::begin_batch(std::size_t rows) {
   labels_.resize(rows);
 }
 
-void Network::drop_out(float* values, std::size_t count, stoker::Rng rng) const {
-  const float scale = 1 / (1 - dropout_);
+void Network::drop_out(float* values, std::size_t count, std::uint64_t key) const {
   for (std::size_t at = 0; at < count; ++at) {
-    values[at] *= rng.uniform() < dropout_ ? 0 : scale;
+    values[at] *= dropout_factor(key, at, dropout_);
   }
 }
 
-Score Network::forward(Range rows, std::span<const stoker::Rng> rngs) {
+Score Network::forward(Range rows, std::span<const std::uint64_t> keys) {
   for (std::size_t number = 0; number < layers_.size(); ++number) {
     const Layer& layer = layers_[number];
     const float* bias = parameters_.data() + layer.bias;
@@ -85,8 +67,9 @@ Score Network::forward(Range rows, std::span<const stoker::Rng> rngs) {
         continue;
       }
       add_bias_and_rectify(outputs + row * layer.outputs, bias, layer.outputs);
-      if (dropout_ > 0 && !rngs.empty()) {
-        drop_out(outputs + row * layer.outputs, layer.outputs, rngs[row].derive(number));
+      if (dropout_ > 0 && !keys.empty()) {
+        drop_out(outputs + row * layer.outputs, layer.outputs,
+                 stoker_random_derive(keys[row], number));
       }
     }
   }
@@ -103,28 +86,10 @@ Score Network::score_row(std::size_t row) {
   const std::size_t width = architecture_.widths.back();
   const float* outputs = activations_.back().data() + row * width;
   float* delta = deltas_.back().data() + row * width;
-  const float row_weight = 1 / static_cast<float>(rows_);
-  double sum = 0;
-  if (architecture_.loss == Loss::mse) {
-    for (std::size_t at = 0; at < width; ++at) {
-      const float error = outputs[at] - targets(row)[at];
-      sum += static_cast<double>(error) * static_cast<double>(error);
-      delta[at] = 2 * error * row_weight / static_cast<float>(width);
-    }
-    return {sum / static_cast<double>(width), 0};
-  }
-
-  const auto label = static_cast<std::size_t>(labels_[row]);
-  const float* highest = std::max_element(outputs, outputs + width);
-  for (std::size_t at = 0; at < width; ++at) {
-    delta[at] = std::exp(outputs[at] - *highest);
-    sum += static_cast<double>(delta[at]);
-  }
-  for (std::size_t at = 0; at < width; ++at) {
-    delta[at] = (delta[at] / static_cast<float>(sum) - (at == label ? 1.0F : 0.0F)) * row_weight;
-  }
-  const double loss = std::log(sum) + static_cast<double>(*highest - outputs[label]);
-  return {loss, highest == outputs + label && !std::isnan(loss) ? 1.0 : 0.0};
+  return architecture_.loss == Loss::mse
+             ? squared_error(outputs, targets(row), width, row_weight_, delta)
+             : cross_entropy(outputs, static_cast<std::size_t>(labels_[row]), width, row_weight_,
+                             delta);
 }
 
 void Network::backward(Range rows) {
@@ -145,22 +110,26 @@ std::array<Range, 2> Network::ranges_of(const Layer& layer, std::size_t part, st
            {layer.bias + units.first, units.count}}};
 }
 
-double Network::compute_gradient(std::size_t part, std::size_t parts) {
-  double squares = 0;
-  for (std::size_t number = 0; number < layers_.size(); ++number) {
-    const Layer& layer = layers_[number];
-    const auto [weights, bias] = ranges_of(layer, part, parts);
-    const float* deltas = deltas_[number].data() + (bias.first - layer.bias);
-    multiply(CblasTrans, CblasNoTrans, bias.count, layer.inputs, rows_, deltas, layer.outputs,
-             activations_[number].data(), layer.inputs, gradient_.data() + weights.first);
-    std::fill_n(gradient_.data() + bias.first, bias.count, 0.0F);
-    for (std::size_t row = 0; row < rows_; ++row) {
-      add_to(gradient_.data() + bias.first, deltas + row * layer.outputs, bias.count);
-    }
-    squares += sum_of_squares(gradient_.data() + weights.first, weights.count) +
-               sum_of_squares(gradient_.data() + bias.first, bias.count);
+void Network::compute_gradient(std::size_t layer, std::size_t part, std::size_t parts) {
+  const Layer& shape = layers_[layer];
+  const auto [weights, bias] = ranges_of(shape, part, parts);
+  std::fill_n(gradient_.data() + bias.first, bias.count, 0.0F);
+  if (rows_ == 0) {
+    std::fill_n(gradient_.data() + weights.first, weights.count, 0.0F);
+    return;
   }
-  return squares;
+  const float* deltas = deltas_[layer].data() + (bias.first - shape.bias);
+  multiply(CblasTrans, CblasNoTrans, bias.count, shape.inputs, rows_, deltas, shape.outputs,
+           activations_[layer].data(), shape.inputs, gradient_.data() + weights.first);
+  for (std::size_t row = 0; row < rows_; ++row) {
+    add_to(gradient_.data() + bias.first, deltas + row * shape.outputs, bias.count);
+  }
+}
+
+double Network::squares_of_gradient(std::size_t layer, std::size_t part, std::size_t parts) const {
+  const auto [weights, bias] = ranges_of(layers_[layer], part, parts);
+  return sum_of_squares(gradient_.data() + weights.first, weights.count) +
+         sum_of_squares(gradient_.data() + bias.first, bias.count);
 }
 
 }  // namespace mlp

@@ -14,19 +14,21 @@ typedef struct stoker_column {
   stoker_layout layout;
   int32_t sample_ndim;
   /* Contiguous and aligned to 256 bytes. Dense: {rows, ...}. Otherwise one axis, which holds the
-   * samples end to end. */
+   * samples end to end. On the run's device, in the stored type, unless it is opaque. */
   const DLTensor* values;
   /* NULL when dense; always in host memory. Row r is the elements [offsets[r], offsets[r + 1]),
    * and its shape starts at shapes[r * sample_ndim]. */
   const int64_t* offsets;
   const int64_t* shapes;
+  const void* host_values; /* the same bytes in host memory, on any device */
 } stoker_column;
 
 typedef struct stoker_batch {
   size_t size;
   const stoker_set* set;
   const stoker_clock* clock;
-  /* This rank holds `rows` of a batch of `global_rows`. Skipped samples count in neither. */
+  /* This rank holds `rows`, perhaps none, of a batch of `global_rows`. Skipped samples count in
+   * neither. */
   uint64_t rows;
   uint64_t global_rows;
   const uint64_t* indices;   /* each row's sample */

@@ -37,14 +37,14 @@ typedef struct stoker_command {
 typedef struct stoker_host {
   size_t size;
   const char* table; /* the instance's table in the config, as "data.train" */
-  uint32_t rank;
+  uint32_t rank;     /* in a loader, the one that it serves */
   uint32_t ranks;
   uint32_t threads;    /* how many the instance may keep busy */
   uint64_t random_key; /* a function of the seed and `table`, the same in every process */
 
   const void* (*extension)(const struct stoker_host* self, const char* name);
 
-  /* To the terminal and the journal. Any thread. */
+  /* To the terminal and the journal; of other ranks than the first, only warnings. Any thread. */
   void (*log)(const struct stoker_host* self, stoker_log_level level, const char* text);
 
   /* Says that long work is getting on, which restarts its deadline. Any thread, but only when work
@@ -58,7 +58,8 @@ typedef struct stoker_host {
                          void* context, const void** data, size_t* bytes, stoker_error* error);
 
   /* Models and hooks, during a call from the host's main thread: makes the present step the last.
-   * The run evaluates, saves and counts as completed. */
+   * The run evaluates, saves and counts as completed. One rank's call is enough. On several ranks,
+   * a call during a batch takes a step to reach them all, and makes the next one the last. */
   void (*finish_early)(const struct stoker_host* self, const char* reason);
 
   /* Starts a helper program without a fork. It is an ordinary child
@@ -68,7 +69,8 @@ typedef struct stoker_host {
                          int32_t* pid, stoker_error* error);
 
   /* For the journal and the trackers, at the step in hand. Any thread. A rank's scalars are
-   * metrics; a loader's come at no certain step, and so only reach the trackers. */
+   * metrics; a loader's come at no certain step, and so only reach the trackers. These four log
+   * only for rank 0 and its loaders. */
   void (*log_scalar)(const struct stoker_host* self, const char* name, double value);
   stoker_status (*log_text)(const struct stoker_host* self, const char* name, const char* text,
                             stoker_error* error);

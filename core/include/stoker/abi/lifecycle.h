@@ -27,8 +27,9 @@ typedef struct stoker_lifecycle {
 
   /* The run, in whichever process, has received SIGHUP, SIGINT, SIGTERM, SIGUSR1 or SIGUSR2. */
   stoker_status (*on_signal)(void* instance, int32_t signal, stoker_error* error);
-  /* Once: the run will save and stop after the present batch, so optional work can be cut short.
-   * What that batch computes must not change. `signal` is SIGTERM if the cause is no signal. */
+  /* Once: the run will save and stop after the present batch, or on several ranks the next, so
+   * optional work can be cut short. What a batch computes must not change. `signal` is SIGTERM if
+   * the cause is no signal. */
   stoker_status (*on_stop_request)(void* instance, int32_t signal, stoker_error* error);
 
   /* Before `destroy`, and after the last checkpoint. All of a process's ending must fit into

@@ -17,6 +17,11 @@ typedef struct stoker_report {
   void (*add)(struct stoker_report* self, const char* name, double sum, double weight);
   /* Says that the gradient was not finite, and that no update was made. */
   void (*not_finite)(struct stoker_report* self);
+
+  /* The same two, for numbers on the rank's device: a sum and its weight; a flag that isn't 0. They
+   * are copied in the stream's order and read a few steps later, so that nothing waits for them. */
+  void (*add_from_device)(struct stoker_report* self, const char* name, const double* pair);
+  void (*not_finite_if)(struct stoker_report* self, const int32_t* flag);
 } stoker_report;
 
 typedef struct stoker_model_api {
@@ -29,7 +34,7 @@ typedef struct stoker_model_api {
                          stoker_error* error);
 
   /* Required. One update. If the loss or the gradient is not finite, it must leave the weights and
-   * the optimizer as they were. */
+   * the optimizer as they were, and say so, on all ranks alike. */
   stoker_status (*train)(void* instance, const stoker_batch* batch, stoker_report* report,
                          stoker_error* error);
 
@@ -45,6 +50,14 @@ typedef struct stoker_model_api {
   /* Optional. The libraries and kernels on which the bits of an update depend; a resume says when
    * this differs from its checkpoint's. Valid until the next call on the instance. */
   stoker_status (*numerics)(void* instance, const char** text, stoker_error* error);
+
+  /* Optional; called in the probe, without an instance, for any device but the CPU. An error says
+   * why it can't run there. Without it, the model runs only on the CPU. */
+  stoker_status (*check_device)(DLDeviceType type, stoker_error* error);
+
+  /* Says that it keeps several ranks' weights equal, as by an all-reduce of the gradient. Each rank
+   * then reports on its own rows, and gets every batch, even if its share is empty. */
+  int32_t spans_ranks;
 } stoker_model_api;
 
 #ifdef __cplusplus

@@ -4,9 +4,10 @@
 #define STOKER_ABI_RANDOM_H
 
 #include <stdint.h>
+#include <stoker/abi/anywhere.h>
 
 /* Draw number `position` of the stream that `key` names. */
-static inline uint64_t stoker_random_at(uint64_t key, uint64_t position) {
+STOKER_ANYWHERE static inline uint64_t stoker_random_at(uint64_t key, uint64_t position) {
   uint64_t bits = key + (position + 1) * UINT64_C(0x9E3779B97F4A7C15);
   bits = (bits ^ (bits >> 30U)) * UINT64_C(0xBF58476D1CE4E5B9);
   bits = (bits ^ (bits >> 27U)) * UINT64_C(0x94D049BB133111EB);
@@ -14,7 +15,7 @@ static inline uint64_t stoker_random_at(uint64_t key, uint64_t position) {
 }
 
 /* The key of a stream unrelated to that of `key`, and to those of other labels. */
-static inline uint64_t stoker_random_derive(uint64_t key, uint64_t label) {
+STOKER_ANYWHERE static inline uint64_t stoker_random_derive(uint64_t key, uint64_t label) {
   return stoker_random_at(stoker_random_at(~key, 0), label);
 }
 

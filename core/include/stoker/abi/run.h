@@ -38,7 +38,7 @@ typedef struct stoker_set {
   size_t size;
   const char* name;
   uint64_t samples;    /* after `limit` */
-  uint64_t batch_size; /* no batch of this set has more rows */
+  uint64_t batch_size; /* over all ranks; none gets more than batch_size / ranks, rounded up */
   size_t field_count;
   const stoker_field* const* fields;
 } stoker_set;
@@ -49,7 +49,7 @@ typedef struct stoker_run {
   uint64_t steps_per_epoch;
   size_t set_count;
   const stoker_set* const* sets; /* "train" first, then the evaluation sets */
-  DLDevice device;               /* where batches arrive */
+  DLDevice device; /* where batches arrive: kDLCPU, kDLCUDA, or kDLExtDev if simulated */
 } stoker_run;
 
 /* Steps and epochs count from 1. During an evaluation they are those of the latest update. */

@@ -13,12 +13,14 @@ extern "C" {
 typedef struct stoker_state_writer {
   size_t size;
   /* Copies a contiguous tensor before it returns; the file is written later, on another thread.
-   * `group` consists of letters, digits, '_' and '-'. Keep other bytes as a uint8 tensor. */
+   * `group` consists of letters, digits, '_' and '-'. Keep other bytes as a uint8 tensor. It
+   * may be on the rank's device. Every rank saves, and rank 0's tensors are kept, for all. */
   stoker_status (*put)(struct stoker_state_writer* self, const char* group, const char* name,
                        const DLTensor* tensor, stoker_error* error);
 } stoker_state_writer;
 
-/* What these return stays valid until `load` returns, and may be unaligned. */
+/* What these return stays valid until `load` returns. It is in host memory, and may be
+ * unaligned. */
 typedef struct stoker_state_reader {
   size_t size;
   /* NULL if there is no such tensor. */

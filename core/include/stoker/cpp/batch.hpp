@@ -15,16 +15,19 @@ class Column {
  public:
   explicit Column(const stoker_column* raw) : raw_(raw) {}
 
+  // On the run's device.
   const DLTensor& tensor() const { return *raw_->values; }
 
-  // All rows, end to end.
+  const void* host_data() const { return raw_->host_values; }
+
+  // All rows, end to end, in host memory.
   template <class T>
   std::span<const T> values() const {
     if (!same_dtype(tensor().dtype, dtype_of<T>)) {
       throw BadInput(std::string("the field '") + raw_->name +
                      "' has another element type than the plugin reads");
     }
-    return {static_cast<const T*>(tensor().data), element_count(shape_of(tensor()))};
+    return {static_cast<const T*>(host_data()), element_count(shape_of(tensor()))};
   }
 
   ShapeView row_shape(std::size_t row) const {
@@ -54,6 +57,7 @@ class Batch {
   std::uint64_t step() const { return raw_->clock->step; }
   std::uint64_t epoch() const { return raw_->clock->epoch; }
   std::size_t rows() const { return raw_->rows; }
+  std::size_t global_rows() const { return raw_->global_rows; }
   std::span<const std::uint64_t> indices() const { return {raw_->indices, rows()}; }
 
   // A row's own stream, however the samples are batched, or split among ranks and threads.

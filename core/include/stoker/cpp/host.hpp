@@ -33,6 +33,8 @@ class Host {
   explicit Host(const stoker_host* raw) : raw_(raw) {}
 
   std::string_view table() const { return raw_->table; }
+  unsigned rank() const { return raw_->rank; }
+  unsigned ranks() const { return raw_->ranks; }
   unsigned threads() const { return raw_->threads; }
   Rng rng() const { return Rng(raw_->random_key); }
 
@@ -55,6 +57,8 @@ class Host {
   void log_file(const std::string& name, const std::string& path) const {
     detail::throwing(raw_->log_file, raw_, name.c_str(), path.c_str());
   }
+
+  const void* extension(const char* name) const { return raw_->extension(raw_, name); }
 
   Helper spawn(const Command& command) const { return {raw_, command}; }
 

@@ -6,6 +6,8 @@
 //   void evaluate(Batch batch, Report report);              optional
 //   static MetricNames check(const Context& context);       optional
 //   std::string numerics();                                 optional
+//   static void check_device(DLDeviceType type);            optional
+//   static constexpr bool spans_ranks = true;               optional
 #pragma once
 
 #include <stoker/cpp/batch.hpp>
@@ -26,6 +28,12 @@ class Report {
     raw_->add(raw_, name, sum, weight);
   }
   void not_finite() const { raw_->not_finite(raw_); }
+  void add_from_device(const char* name, const double* sum_and_weight) const {
+    raw_->add_from_device(raw_, name, sum_and_weight);
+  }
+  void not_finite_if(const std::int32_t* flag_on_device) const {
+    raw_->not_finite_if(raw_, flag_on_device);
+  }
 
  private:
   stoker_report* raw_;
@@ -75,6 +83,14 @@ const stoker_plugin* model_plugin(const char* name) {
           *text = held.lent_text.c_str();
         });
       };
+    }
+    if constexpr (requires { &T::check_device; }) {
+      api.check_device = [](DLDeviceType type, stoker_error* error) {
+        return catching(error, [&] { T::check_device(type); });
+      };
+    }
+    if constexpr (requires { T::spans_ranks; }) {
+      api.spans_ranks = T::spans_ranks;
     }
     return api;
   }();

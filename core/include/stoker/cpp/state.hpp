@@ -14,13 +14,9 @@ class StateWriter {
   explicit StateWriter(stoker_state_writer* raw) : raw_(raw) {}
 
   template <class T>
-  void put(const char* group, const std::string& name, const T* values, Shape shape) const {
-    DLTensor tensor{};
-    tensor.data = const_cast<T*>(values);
-    tensor.device = {kDLCPU, 0};
-    tensor.ndim = static_cast<int>(shape.size());
-    tensor.dtype = dtype_of<T>;
-    tensor.shape = shape.data();
+  void put(const char* group, const std::string& name, const T* values, const Shape& shape,
+           DLDevice memory = {kDLCPU, 0}) const {
+    const DLTensor tensor = tensor_of(values, shape, memory);
     detail::throwing(raw_->put, raw_, group, name.c_str(), &tensor);
   }
 

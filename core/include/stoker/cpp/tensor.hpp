@@ -47,6 +47,35 @@ inline std::size_t element_count(ShapeView shape) {
   return count;
 }
 
+inline std::size_t element_count(const DLTensor& tensor) { return element_count(shape_of(tensor)); }
+
+inline std::byte* data_of(const DLTensor& tensor) {
+  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+inline bool is_contiguous(const DLTensor& tensor) {
+  std::int64_t expected = 1;
+  for (int axis = tensor.ndim - 1; tensor.strides != nullptr && axis >= 0; --axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] != expected) {
+      return false;
+    }
+    expected *= tensor.shape[axis];
+  }
+  return true;
+}
+
+// A view of both arguments.
+template <class T>
+DLTensor tensor_of(const T* values, ShapeView shape, DLDevice memory = {kDLCPU, 0}) {
+  return {const_cast<T*>(values),
+          memory,
+          static_cast<int>(shape.size()),
+          dtype_of<T>,
+          const_cast<std::int64_t*>(shape.data()),
+          nullptr,
+          0};
+}
+
 // "[28, 28]"
 inline std::string shape_text(ShapeView shape) {
   std::string text = "[";

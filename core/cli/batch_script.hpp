@@ -1,0 +1,18 @@
+// The script that `stoker submit` gives to Slurm.
+#pragma once
+
+#include <string>
+
+#include "config/config.hpp"
+#include "os/files.hpp"
+
+namespace stoker::cli {
+
+// Inside the run's folder.
+inline constexpr const char* slurm_folder = "slurm";
+
+// All paths are absolute. Throws if the config can't be put into a script.
+std::string batch_script(const config::Config& config, const os::Path& program,
+                         const os::Path& working_folder, const os::Path& run_folder);
+
+}  // namespace stoker::cli

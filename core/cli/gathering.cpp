@@ -1,0 +1,135 @@
+#include "cli/gathering.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "cli/probing.hpp"
+#include "cluster/meeting.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::cli {
+namespace {
+
+// Paths may differ from node to node, as long as the data doesn't.
+Value identity_of(const Prepared& prepared) {
+  Value identity = Value::table({{"Stoker's version", version()}});
+  const Value shown = prepared.config.shown_values();
+  for (const auto& [key, value] : shown.entries()) {
+    if (prepared.config.find(key)->option.type != config::OptionType::path &&
+        key != "data.workers" && key != "runtime.threads") {
+      identity.set(key, value);
+    }
+  }
+  for (const auto& [set, facts] : prepared.assignment.job["data"].entries()) {
+    identity.set("the data of data." + set, facts);
+  }
+  identity.set("the model's version", prepared.assignment.job["conditions"]["model_version"]);
+  return identity;
+}
+
+Value greeting_of(const Prepared& prepared) {
+  const supervisor::Assignment& assignment = prepared.assignment;
+  Value gpus = Value::list();
+  for (const Value& card : prepared.survey["cards"].items()) {
+    if (assignment.settings.runtime.device == "cuda" &&
+        gpus.items().size() < assignment.own_ranks().count) {
+      gpus.push(card["uuid"]);
+    }
+  }
+  return Value::table({{"host", os::host_name()},
+                       {"identity", identity_of(prepared)},
+                       {"gpus", gpus},
+                       {"workers", assignment.settings.workers},
+                       {"threads", assignment.settings.runtime.threads}});
+}
+
+void require_alike(const Value& own, const Value& theirs, std::size_t node) {
+  std::vector<std::string> differences;
+  Value keys = own["identity"];
+  for (const auto& entry : theirs["identity"].entries()) {
+    keys.set(entry.key, entry.value);
+  }
+  for (const auto& entry : keys.entries()) {
+    const Value& here = own["identity"][entry.key];
+    if (const Value& there = theirs["identity"][entry.key]; to_json(here) != to_json(there)) {
+      differences.push_back(
+          fmt::format("{} is {} there, and {} here", entry.key, to_json(there), to_json(here)));
+    }
+  }
+  if (!differences.empty()) {
+    throw bad_input(fmt::format(
+        "node {} ({}) would not run the same as node 0:\n  {}\nGive all nodes the same Stoker, "
+        "command and data, and spell out any \"auto\" that they settle differently.",
+        node, theirs["host"].text(), join(differences, "\n  ")));
+  }
+}
+
+void require_agreement(const Value& own, const std::vector<cluster::Peer>& peers) {
+  std::map<std::string, std::size_t> users;
+  for (std::size_t node = 0; node <= peers.size(); ++node) {
+    const Value& greeting = node == 0 ? own : peers[node - 1].greeting;
+    require_alike(own, greeting, node);
+    for (const Value& gpu : greeting["gpus"].items()) {
+      if (const std::size_t user = users.try_emplace(gpu.text(), node).first->second;
+          user != node) {
+        throw bad_input(fmt::format(
+            "nodes {} and {} would use the same GPU of {}; start one `stoker` on each machine "
+            "(srun --ntasks-per-node=1, mpirun --map-by ppr:1:node), and it starts a rank for each "
+            "GPU",
+            user, node, greeting["host"].text()));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void gather_nodes(Prepared& prepared, const cluster::Launcher& launcher, const os::Path& folder,
+                  supervisor::Surroundings& surroundings) {
+  supervisor::Assignment& assignment = prepared.assignment;
+  supervisor::Placement& placement = assignment.placement;
+  const config::RuntimeSettings& runtime = assignment.settings.runtime;
+  placement.node = launcher.node;
+  placement.nodes = launcher.nodes;
+  placement.interface =
+      prepared.config.value("runtime.network").text_or(launcher.is_on_one_host ? "lo" : "");
+
+  constexpr double slowest_try_seconds = 15;
+  surroundings.pulse.begin("meeting the other nodes",
+                           {runtime.setup_seconds + slowest_try_seconds, slowest_try_seconds});
+  EarlySignals signals(surroundings);
+  signals.set_runtime(runtime);
+  const cluster::Meeting meeting{
+      launcher,
+      folder,
+      placement.interface,
+      runtime.setup_seconds,
+      [&] { signals.attend(); },
+      [&](const std::string& text) { surroundings.console.show(link::log_record("info", text)); }};
+  const Value own = greeting_of(prepared);
+
+  if (launcher.node > 0) {
+    const Value& first = placement.peers.emplace_back(cluster::join(meeting, own)).greeting;
+    set_crew_size(assignment, first["workers"].count(), first["threads"].count());
+  } else {
+    const bool is_new = !os::exists(folder);
+    os::make_folders(folder);
+    try {
+      placement.peers = cluster::host(meeting, own);
+      require_agreement(own, placement.peers);
+    } catch (...) {
+      if (is_new) {
+        ::rmdir(folder.c_str());
+      }
+      throw;
+    }
+  }
+  placement.address = os::near_end_of(placement.peers.front().channel->fd()).address;
+}
+
+}  // namespace stoker::cli

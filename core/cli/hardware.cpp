@@ -1,0 +1,155 @@
+#include "cli/hardware.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "os/limits.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::cli {
+namespace {
+
+class Fitter {
+ public:
+  Fitter(config::Config& config, const Situation& situation, Probing& probing)
+      : config_(&config),
+        situation_(&situation),
+        probing_(&probing),
+        nodes_(situation.launcher.nodes) {}
+
+  Value run(const Value& model_library) {
+    settle_device(model_library);
+    settle_ranks();
+    settle_cpus();
+    return survey_;
+  }
+
+ private:
+  bool is_auto(const char* key) const { return config_->value(key) == Value("auto"); }
+  bool trains() const { return situation_->purpose == config::Purpose::training; }
+  std::uint64_t gpus() const {
+    return config_->value("runtime.device") == Value("cuda") ? survey_["cards"].items().size() : 0;
+  }
+  std::uint64_t most_on_a_node(std::uint64_t ranks) const {
+    return share_of(ranks, 0, nodes_).count;
+  }
+
+  void say(const std::string& text) const {
+    if (situation_->launcher.node == 0 && !situation_->runs_elsewhere && !situation_->is_checkup) {
+      probing_->note(link::log_record("info", text));
+    }
+  }
+
+  [[noreturn]] void refuse(const char* option, const std::string& text) const {
+    const std::string where = nodes_ > 1 ? " on " + os::host_name() : "";
+    throw bad_input(fmt::format("{}{}: {}", config_->place_of("runtime", option), where, text));
+  }
+
+  void settle_device(const Value& model_library) {
+    const std::string asked = config_->value("runtime.device").text();
+    // That of the checkpoint, if it can be had, since another gives other bits.
+    const std::string wanted =
+        asked == "auto" ? situation_->conditions["device"].text_or("cuda") : asked;
+    survey_ = probing_->client().survey(
+        Value::table({{"device", situation_->runs_elsewhere ? "cpu" : wanted},
+                      {"library", model_library},
+                      {"with_nccl", situation_->is_checkup}}),
+        config_->value("runtime.setup_timeout").real());
+    const std::string problem = survey_["problem"].text_or("");
+    if (asked != "auto" && !problem.empty()) {
+      refuse(
+          "device",
+          fmt::format(R"(runtime.device is "{}", but {}; mend that, or set runtime.device = "cpu")",
+                      asked, problem));
+    }
+    if (asked != "auto") {
+      return;
+    }
+    const std::string chosen = problem.empty() ? wanted : "cpu";
+    config_->set("runtime.device", chosen);
+    std::string reason = problem.empty() ? "the checkpoint was made there" : problem;
+    if (gpus() > 0) {
+      reason =
+          fmt::format("{} visible ({})", counted(gpus(), "GPU") + (gpus() == 1 ? " is" : " are"),
+                      survey_["cards"].items().front()["name"].text());
+    }
+    say(fmt::format(R"(runtime.device = "auto" is "{}", since {})", chosen, reason));
+  }
+
+  std::uint64_t fitting_ranks() const {
+    if (!survey_["spans_ranks"].boolean()) {
+      return nodes_;
+    }
+    const std::uint64_t before = situation_->conditions["ranks"].count_or(0);
+    const bool fits = before >= nodes_ && (gpus() == 0 || most_on_a_node(before) <= gpus());
+    return fits ? before : nodes_ * std::max<std::uint64_t>(gpus(), 1);
+  }
+
+  void settle_ranks() {
+    if (!trains()) {
+      config_->set("runtime.ranks", 1);
+    } else if (is_auto("runtime.ranks") ||
+               (nodes_ > 1 && config_->value("runtime.ranks") == Value(1))) {
+      config_->set("runtime.ranks", fitting_ranks());
+      say(fmt::format(
+          "runtime.ranks comes to {}, for {}{}", fitting_ranks(), counted(nodes_, "node"),
+          gpus() > 0 ? " with " + counted(gpus(), "GPU") + (nodes_ > 1 ? " each" : "") : ""));
+    }
+    const std::uint64_t ranks = config_->value("runtime.ranks").count();
+    if (ranks > 1 && !survey_["spans_ranks"].boolean()) {
+      refuse("ranks",
+             fmt::format("the run would have {} ranks, but the model '{}' can't keep their weights "
+                         "equal (it lacks `spans_ranks`); run one rank, on one node",
+                         ranks, config_->value("model.plugin").text()));
+    }
+    if (ranks < nodes_) {
+      refuse(
+          "ranks",
+          fmt::format(
+              R"(runtime.ranks is {}, on all nodes together, but there are {} nodes; raise it, or set it to "auto")",
+              ranks, nodes_));
+    }
+    if (const std::uint64_t own = share_of(ranks, situation_->launcher.node, nodes_).count;
+        gpus() > 0 && own > gpus()) {
+      refuse(
+          "ranks",
+          fmt::format(
+              R"({} here need a GPU each, but only {} visible; lower runtime.ranks, set it to "auto", or check CUDA_VISIBLE_DEVICES)",
+              counted(own, "rank"), std::to_string(gpus()) + (gpus() == 1 ? " is" : " are")));
+    }
+  }
+
+  // Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
+  void settle_cpus() {
+    const std::uint64_t cpus = std::max<std::uint64_t>(
+        os::cpu_budget() / most_on_a_node(config_->value("runtime.ranks").count()), 1);
+    // The checkpoint's figures are for its own number of ranks.
+    const bool is_alike = situation_->conditions["ranks"] == config_->value("runtime.ranks");
+    const auto settle = [&](const char* key, const char* condition, std::uint64_t fitting) {
+      if (is_auto(key)) {
+        config_->set(key, is_alike ? situation_->conditions[condition].count_or(fitting) : fitting);
+      }
+    };
+    settle("data.workers", "workers", std::clamp<std::uint64_t>(trains() ? cpus / 2 : cpus, 1, 8));
+    const std::uint64_t workers = config_->value("data.workers").count();
+    settle("runtime.threads", "threads",
+           cpus <= 2 ? cpus : std::min<std::uint64_t>(cpus - std::min(workers, cpus / 2), 1024));
+  }
+
+  config::Config* config_;
+  const Situation* situation_;
+  Probing* probing_;
+  std::uint64_t nodes_;
+  Value survey_;
+};
+
+}  // namespace
+
+Value fit_to_hardware(config::Config& config, const Value& model_library,
+                      const Situation& situation, Probing& probing) {
+  return Fitter(config, situation, probing).run(model_library);
+}
+
+}  // namespace stoker::cli

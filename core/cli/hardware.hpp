@@ -1,0 +1,13 @@
+// What the "auto" of runtime.device, runtime.ranks, runtime.threads and data.workers comes to.
+#pragma once
+
+#include "cli/preflight.hpp"
+#include "cli/probing.hpp"
+
+namespace stoker::cli {
+
+// Throws if the config asks for what isn't there. Returns the probe's survey.
+Value fit_to_hardware(config::Config& config, const Value& model_library,
+                      const Situation& situation, Probing& probing);
+
+}  // namespace stoker::cli

@@ -1,0 +1,257 @@
+#include "cluster/meeting.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "journal/run_folder.hpp"
+#include "os/clock.hpp"
+#include "os/network.hpp"
+#include "os/random.hpp"
+
+namespace stoker::cluster {
+namespace {
+
+constexpr std::size_t token_bytes = 32;
+constexpr double moment_seconds = 0.02;
+constexpr double answer_seconds = 3;
+
+// Gives up at the meeting's deadline, and says meanwhile what it waits for.
+class Vigil {
+ public:
+  explicit Vigil(const Meeting& meeting) : meeting_(&meeting) {}
+
+  double keep(const std::string& awaited, const std::string& detail) {
+    meeting_->attend();
+    const double waited = clock_.tick();
+    if (waited > meeting_->timeout_seconds) {
+      throw bad_input(fmt::format(
+          "node {} has waited for {} for {} (runtime.setup_timeout){}. Each node must run the same "
+          "command, and see the same {}",
+          meeting_->launcher.node, awaited, exact_duration(meeting_->timeout_seconds), detail,
+          meeting_->folder.string()));
+    }
+    if (waited > next_notice_) {
+      next_notice_ *= 3;
+      meeting_->inform(fmt::format("node {} is still waiting for {}, after {}{}",
+                                   meeting_->launcher.node, awaited, rough_duration(waited),
+                                   detail));
+    }
+    return waited;
+  }
+
+ private:
+  const Meeting* meeting_;
+  os::RunningClock clock_{answer_seconds};
+  double next_notice_ = 10;
+};
+
+// False once it is clear that no whole token will come.
+bool read_token(const os::Fd& socket, std::string& token) {
+  std::array<char, token_bytes> piece{};
+  const ssize_t count = ::recv(socket.get(), piece.data(), token_bytes - token.size(), 0);
+  token.append(piece.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  return count > 0 || (count < 0 && errno == EAGAIN);
+}
+
+// Its time tells nothing of where the two differ.
+bool is_token(const std::string& given, const std::string& real) {
+  unsigned differences = given.size() == real.size() ? 0 : 1;
+  for (std::size_t at = 0; at < std::min(given.size(), real.size()); ++at) {
+    differences |= static_cast<unsigned char>(given[at] ^ real[at]);
+  }
+  return differences == 0;
+}
+
+Peer greet(os::Fd socket, Value greeting) {
+  Peer peer{std::make_shared<link::Channel>(std::move(socket)), Value()};
+  greeting.set("type", "greeting");
+  peer.channel->never_block();
+  peer.channel->send(greeting);
+  return peer;
+}
+
+bool has_greeted(Peer& peer) {
+  if (peer.channel) {
+    peer.channel->flush();
+    peer.greeting =
+        peer.greeting.is_null() ? peer.channel->poll().value_or(Value()) : peer.greeting;
+  }
+  return !peer.greeting.is_null();
+}
+
+class Reception {
+ public:
+  Reception(const Meeting& meeting, Value greeting)
+      : meeting_(&meeting),
+        path_(journal::RunFolder(meeting.folder).invitation()),
+        greeting_(std::move(greeting)),
+        peers_(meeting.launcher.nodes - 1) {
+    invitation_ =
+        Value::table({{"launch", meeting.launcher.id}, {"nodes", meeting.launcher.nodes}});
+    listen();
+    for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
+      invitation_.slot("knocks").push(os::random_token());
+      invitation_.slot("answers").push(os::random_token());
+    }
+  }
+  Reception(const Reception&) = delete;
+  Reception& operator=(const Reception&) = delete;
+  ~Reception() { ::unlink(path_.c_str()); }
+
+  std::vector<Peer> run() {
+    Vigil vigil(*meeting_);
+    double next_writing = 0;
+    for (std::string missing; !(missing = missing_text()).empty();) {
+      // Again and again, since another launch may have replaced it.
+      if (const double now = vigil.keep(missing, ""); now >= next_writing) {
+        os::replace_file(path_, to_json(invitation_), os::Readers::owner);
+        next_writing = now + 1;
+      }
+      os::sleep_seconds(moment_seconds / 10);
+      let_in();
+      std::erase_if(visitors_, [this](Visitor& visitor) { return is_dealt_with(visitor); });
+    }
+    return std::move(peers_);
+  }
+
+ private:
+  struct Visitor {
+    os::Fd socket;
+    std::string knock;
+  };
+
+  void listen() {
+    std::string problem = "it has no address that another machine could reach";
+    for (const std::string& address : os::own_addresses(meeting_->interface)) {
+      try {
+        const os::Fd& listener = listeners_.emplace_back(os::listen_at(address));
+        invitation_.slot("endpoints")
+            .push(Value::table({{"address", address}, {"port", os::near_end_of(listener).port}}));
+      } catch (const Failure& failure) {
+        problem = failure.what();
+      }
+    }
+    if (listeners_.empty()) {
+      throw bad_input(fmt::format(
+          "node 0 cannot listen{}: {}; set runtime.network to an interface that `ip address` lists",
+          meeting_->interface.empty() ? "" : " on " + meeting_->interface, problem));
+    }
+  }
+
+  std::string missing_text() {
+    constexpr std::size_t most_named = 8;
+    std::vector<std::string> missing;
+    for (std::size_t at = 0; at < peers_.size(); ++at) {
+      if (!has_greeted(peers_[at]) && missing.size() < most_named) {
+        missing.push_back(std::to_string(at + 1));
+      }
+    }
+    return missing.empty()
+               ? ""
+               : (missing.size() == 1 ? "node " : "nodes ") + stoker::join(missing, ", ");
+  }
+
+  // Silent strangers make room for newcomers.
+  void let_in() {
+    constexpr std::size_t most_visitors = 64;
+    for (const os::Fd& listener : listeners_) {
+      if (os::Fd socket = os::accept_from(listener)) {
+        visitors_.push_back({std::move(socket), ""});
+      }
+      if (visitors_.size() > most_visitors) {
+        visitors_.pop_front();
+      }
+    }
+  }
+
+  bool is_dealt_with(Visitor& visitor) {
+    if (const bool is_open = read_token(visitor.socket, visitor.knock);
+        visitor.knock.size() < token_bytes) {
+      return !is_open;
+    }
+    for (std::size_t at = 0; at < peers_.size(); ++at) {
+      // A node that has given up on our answer may knock again.
+      const bool is_vacant = !peers_[at].channel || peers_[at].channel->closed();
+      if (is_token(visitor.knock, invitation_["knocks"].items()[at].text()) && is_vacant) {
+        os::write_fully(visitor.socket.get(), invitation_["answers"].items()[at].text());
+        peers_[at] = greet(std::move(visitor.socket), greeting_);
+      }
+    }
+    return true;
+  }
+
+  const Meeting* meeting_;
+  os::Path path_;
+  Value greeting_;
+  Value invitation_;
+  std::vector<os::Fd> listeners_;
+  std::deque<Visitor> visitors_;
+  std::vector<Peer> peers_;
+};
+
+os::Fd knock_at(const Value& endpoint, const Value& invitation, unsigned node) {
+  const std::string& address = endpoint["address"].text();
+  os::Fd socket = os::connect_to({address, static_cast<std::uint16_t>(endpoint["port"].count())},
+                                 answer_seconds);
+  os::write_fully(socket.get(), invitation["knocks"].items().at(node - 1).text());
+  std::string answer;
+  pollfd wanted{socket.get(), POLLIN, 0};
+  while (answer.size() < token_bytes &&
+         ::poll(&wanted, 1, static_cast<int>(answer_seconds * 1000)) > 0 &&
+         read_token(socket, answer)) {
+  }
+  if (!is_token(answer, invitation["answers"].items().at(node - 1).text())) {
+    throw failed(fmt::format("what listens at {} has not proved to be node 0", address));
+  }
+  return socket;
+}
+
+Value read_invitation(const Meeting& meeting) {
+  const os::Path path = journal::RunFolder(meeting.folder).invitation();
+  // Listing the folder makes NFS forget that the file was missing.
+  os::names_in(meeting.folder);
+  const Value read = parse_json(os::try_read_file(path).value_or("")).value_or(Value());
+  const bool is_ours = read["launch"] == Value(meeting.launcher.id) &&
+                       read["nodes"] == Value(meeting.launcher.nodes);
+  return is_ours ? read : Value();
+}
+
+}  // namespace
+
+std::vector<Peer> host(const Meeting& meeting, const Value& greeting) {
+  return Reception(meeting, greeting).run();
+}
+
+Peer join(const Meeting& meeting, const Value& greeting) {
+  Vigil vigil(meeting);
+  Peer leader;
+  std::string problem = ": it has left no invitation";
+  for (std::size_t tries = 0; !has_greeted(leader); os::sleep_seconds(moment_seconds)) {
+    vigil.keep("node 0", problem);
+    if (leader.channel && !leader.channel->closed()) {
+      continue;
+    }
+    const Value invitation = read_invitation(meeting);
+    try {
+      if (const std::vector<Value>& endpoints = invitation["endpoints"].items();
+          !endpoints.empty()) {
+        leader = greet(
+            knock_at(endpoints[tries++ % endpoints.size()], invitation, meeting.launcher.node),
+            greeting);
+      }
+    } catch (const Failure& failure) {
+      problem = std::string(": ") + failure.what();
+    }
+  }
+  return leader;
+}
+
+}  // namespace stoker::cluster

@@ -1,0 +1,37 @@
+// How the supervisors of a run find each other. Node 0 listens, and leaves an invitation in the
+// run's folder, which only the run's owner can read. It has two tokens for each other node: one to
+// knock with, and the answer that proves node 0. Nothing else of a stranger's is ever parsed.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cluster/launcher.hpp"
+#include "link/channel.hpp"
+#include "os/files.hpp"
+
+namespace stoker::cluster {
+
+struct Meeting {
+  Launcher launcher;
+  os::Path folder;
+  std::string interface;  // "" for any
+  double timeout_seconds = 0;
+  // Called often. It may throw.
+  std::function<void()> attend;
+  std::function<void(const std::string& text)> inform;
+};
+
+struct Peer {
+  std::shared_ptr<link::Channel> channel;
+  Value greeting;
+};
+
+// On node 0: the others, in order. Every node gets the other's `greeting`.
+std::vector<Peer> host(const Meeting& meeting, const Value& greeting);
+// Elsewhere: node 0.
+Peer join(const Meeting& meeting, const Value& greeting);
+
+}  // namespace stoker::cluster

@@ -1,0 +1,58 @@
+#include "conformance/suite.hpp"
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "conformance/collectives.hpp"
+#include "conformance/copies.hpp"
+#include "device/kinds.hpp"
+
+namespace stoker::conformance {
+
+void run_suite(link::Child& child) {
+  const Value& runtime = child.job()["config"]["runtime"];
+  link::Post& post = child.seat().main;
+  std::optional<device::Device> device;
+  if (runtime["device"] != Value("cpu")) {
+    device.emplace(device::open_driver(runtime["device"].text(), child.local_rank()), post);
+  }
+  collective::World world(child, static_cast<unsigned>(runtime["ranks"].count()),
+                          device ? &*device : nullptr);
+
+  Value result;
+  const auto note = [&](const std::string& name, const std::string& own_problem) {
+    std::string problem;
+    unsigned rank = 0;
+    for (const std::string& each : world.finish(world.begin_exchange(own_problem))) {
+      problem =
+          problem.empty() && !each.empty() ? fmt::format("on rank {}, {}", rank, each) : problem;
+      ++rank;
+    }
+    result.slot("checks").set(name, problem);
+    post.enter(link::Phase::training);
+  };
+  if (device) {
+    note("memory starts as zeros, and returns what was uploaded", check_transfers(*device));
+    note("conversion and normalisation", check_normalisation(*device));
+    note("no buffer is reused too soon", check_reuse(*device));
+    // Only the first, so that the others don't share its bus.
+    if (world.rank() == 0) {
+      result.set("bare_bytes_per_s", bare_copy_speed(*device));
+      result.set("ring_bytes_per_s", ring_copy_speed(*device));
+    }
+    if (runtime["device"] != Value("cuda") || child.job()["conformance"]["has_nccl"].boolean()) {
+      world.link_devices();
+    }
+  }
+  Collectives collectives(world, device ? &*device : nullptr);
+  note("all-reduce", collectives.check_all_reduce());
+  note("broadcast", collectives.check_broadcast());
+  note("all-gather", collectives.check_all_gather());
+  note("several collectives at once, and a barrier", collectives.check_overlap());
+  world.part();
+  child.channel().send(
+      Value::table({{"type", "finished"}, {"signal", 0}, {"reason", ""}, {"result", result}}));
+}
+
+}  // namespace stoker::conformance

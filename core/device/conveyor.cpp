@@ -1,0 +1,100 @@
+#include "device/conveyor.hpp"
+
+#include <cstring>
+
+namespace stoker::device {
+
+Conveyor::Conveyor(Device& device, std::size_t slots)
+    : device_(&device),
+      driver_(&device.driver()),
+      copy_stream_(driver_->new_stream()),
+      pinned_(slots) {
+  for (Lane& lane : lanes_) {
+    lane.copied = driver_->new_event();
+    lane.used = driver_->new_event();
+  }
+}
+
+void Conveyor::pin(std::size_t slot, const std::shared_ptr<os::Mapping>& memory) {
+  std::shared_ptr<os::Mapping>& pinned = pinned_[slot];
+  if (pinned == memory) {
+    return;
+  }
+  // The slot has grown. Its last copy is over, or it would not have been filled again.
+  if (pinned) {
+    driver_->unpin(std::exchange(pinned, nullptr)->data());
+  }
+  stages_ = stages_ || !driver_->pin(memory->data(), memory->size());
+  pinned = stages_ ? nullptr : memory;
+}
+
+void Conveyor::unpin_all() {
+  for (std::shared_ptr<os::Mapping>& pinned : pinned_) {
+    if (pinned) {
+      driver_->unpin(std::exchange(pinned, nullptr)->data());
+    }
+  }
+}
+
+void Conveyor::make_room(Lane& lane, std::size_t bytes) {
+  if (bytes <= lane.capacity) {
+    return;
+  }
+  if (lane.buffer != nullptr) {
+    // Freeing waits for the whole device, and would do so in the driver.
+    device_->await(lane.copied);
+    device_->finish();
+    driver_->release(lane.buffer);
+  }
+  if (lane.staging != nullptr) {
+    driver_->release_pinned(std::exchange(lane.staging, nullptr));
+  }
+  lane.buffer = static_cast<std::byte*>(driver_->allocate(bytes));
+  lane.capacity = bytes;
+}
+
+std::byte* Conveyor::load(std::size_t slot, const std::shared_ptr<os::Mapping>& memory,
+                          std::span<const Piece> pieces) {
+  Lane& lane = lane_of(loads_);
+  // So that has_copied() can answer for a load whose lane has been reused.
+  device_->await(lane.copied);
+  pin(slot, memory);
+  make_room(lane, memory->size());
+  const std::byte* source = memory->data();
+  if (!pinned_[slot]) {
+    if (lane.staging == nullptr) {
+      lane.staging = static_cast<std::byte*>(driver_->allocate_pinned(lane.capacity));
+    }
+    for (const auto& [offset, bytes] : pieces) {
+      std::memcpy(lane.staging + offset, source + offset, bytes);
+    }
+    source = lane.staging;
+  }
+  driver_->make_wait(copy_stream_, lane.used);
+  for (const auto& [offset, bytes] : pieces) {
+    driver_->copy(Direction::upload, lane.buffer + offset, source + offset, bytes, copy_stream_);
+  }
+  driver_->record(lane.copied, copy_stream_);
+  ++loads_;
+  return lane.buffer;
+}
+
+void Conveyor::begin_use(std::uint64_t load) {
+  driver_->make_wait(device_->stream(), lane_of(load).copied);
+}
+
+void Conveyor::end_use(std::uint64_t load) {
+  driver_->record(lane_of(load).used, device_->stream());
+}
+
+bool Conveyor::has_copied(std::uint64_t load) {
+  return load + lanes < loads_ || driver_->is_done(lane_of(load).copied);
+}
+
+void Conveyor::await_copy(std::uint64_t load) {
+  if (!has_copied(load)) {
+    device_->await(lane_of(load).copied);
+  }
+}
+
+}  // namespace stoker::device

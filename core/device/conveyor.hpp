@@ -1,0 +1,73 @@
+// Carries batches from the ring to the device:
+//
+//   slot (pinned) -> copy stream -> `copied` -> compute stream -> `used`
+//
+// `copied` frees the slot, and `used` frees the device's buffer. The streams wait for these events
+// themselves, so the host only ever waits when it has run too far ahead.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "device/device.hpp"
+#include "os/memory.hpp"
+
+namespace stoker::device {
+
+class Conveyor {
+ public:
+  // Bytes of a slot, which get the same offset in the device's buffer.
+  struct Piece {
+    std::uint64_t offset;
+    std::uint64_t bytes;
+  };
+
+  // So many loads may be unfinished or in use at once.
+  static constexpr std::size_t lanes = 4;
+
+  Conveyor(Device& device, std::size_t slots);
+
+  // Starts the copy, and returns the buffer. Loads count from 0.
+  std::byte* load(std::size_t slot, const std::shared_ptr<os::Mapping>& memory,
+                  std::span<const Piece> pieces);
+  std::uint64_t loads() const { return loads_; }
+
+  // The compute stream's work between these two may use the buffer.
+  void begin_use(std::uint64_t load);
+  void end_use(std::uint64_t load);
+
+  // Whether its slot may be written to again.
+  bool has_copied(std::uint64_t load);
+  void await_copy(std::uint64_t load);
+
+  // After the last copy, if the process goes on to map other memory.
+  void unpin_all();
+
+  // Whether the driver has refused to pin a slot, so that batches take a detour.
+  bool stages() const { return stages_; }
+
+ private:
+  struct Lane {
+    Event copied = nullptr;
+    Event used = nullptr;
+    std::byte* buffer = nullptr;
+    std::byte* staging = nullptr;
+    std::size_t capacity = 0;
+  };
+
+  Lane& lane_of(std::uint64_t load) { return lanes_[load % lanes]; }
+  void make_room(Lane& lane, std::size_t bytes);
+  void pin(std::size_t slot, const std::shared_ptr<os::Mapping>& memory);
+
+  Device* device_;
+  Driver* driver_;
+  Stream copy_stream_;
+  std::array<Lane, lanes> lanes_;
+  std::vector<std::shared_ptr<os::Mapping>> pinned_;  // by slot; kept mapped until it is unpinned
+  std::uint64_t loads_ = 0;
+  bool stages_ = false;
+};
+
+}  // namespace stoker::device

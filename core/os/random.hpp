@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace stoker::os {
+
+// 32 hex digits that can't be guessed.
+std::string random_token();
+
+}  // namespace stoker::os

@@ -1,0 +1,65 @@
+#include "probe/survey.hpp"
+
+#include <optional>
+
+#include "base/checksum.hpp"
+#include "collective/device_link.hpp"
+#include "device/kinds.hpp"
+#include "plugin/errors.hpp"
+#include "plugin/library.hpp"
+
+namespace stoker::probe {
+namespace {
+
+void list_cards(Value& answer) {
+  const device::CudaModule& cuda = device::cuda();
+  for (const device::Card& card : cuda.cards()) {
+    answer.slot("cards").push(Value::table(
+        {{"name", card.name}, {"uuid", checksum(card.uuid)}, {"memory_bytes", card.memory_bytes}}));
+  }
+  answer.set("driver", cuda.driver_version());
+}
+
+// The cheapest questions first: CUDA takes a second to start, and a model's libraries to load.
+void require_device(const std::string& kind, const std::optional<stoker_model_api>& model,
+                    Value& answer) {
+  if (model && model->check_device == nullptr) {
+    throw bad_input("the model runs only on the CPU");
+  }
+  if (kind == "cuda") {
+    list_cards(answer);
+  }
+  if (plugin::ErrorSink error;
+      model && model->check_device(device::type_of(kind), &error) != STOKER_OK) {
+    throw bad_input("the model cannot run there: " + error.text);
+  }
+}
+
+}  // namespace
+
+Value survey(const Value& request) {
+  std::optional<stoker_model_api> model;
+  if (const std::string library = request["library"].text_or(""); !library.empty()) {
+    model = plugin::at_our_size(
+        static_cast<const stoker_model_api*>(plugin::load(library, "model").api));
+  }
+  Value answer =
+      Value::table({{"type", "answer"}, {"spans_ranks", !model || model->spans_ranks != 0}});
+  try {
+    if (const std::string& kind = request["device"].text(); kind != "cpu") {
+      require_device(kind, model, answer);
+    }
+  } catch (const std::exception& thrown) {
+    answer.set("problem", thrown.what());
+  }
+  try {
+    if (request["with_nccl"].boolean()) {
+      answer.set("nccl", collective::nccl().version());
+    }
+  } catch (const Failure& failure) {
+    answer.set("nccl_problem", failure.what());
+  }
+  return answer;
+}
+
+}  // namespace stoker::probe

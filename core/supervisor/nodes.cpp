@@ -1,0 +1,199 @@
+#include "supervisor/nodes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "base/units.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::supervisor {
+
+Nodes::Nodes(Surroundings& surroundings, const Assignment& assignment, Log& log, Trackers* trackers,
+             Handle handle)
+    : assignment_(&assignment),
+      log_(&log),
+      handle_(std::move(handle)),
+      sites_{{nullptr, os::host_name()}},
+      own_(surroundings, assignment, log, trackers,
+           [this](const Value& event) { take(0, event); }) {
+  for (const cluster::Peer& peer : assignment.placement.peers) {
+    sites_.push_back({peer.channel, peer.greeting["host"].text()});
+  }
+}
+
+std::string Nodes::name_of(unsigned node) const {
+  return fmt::format("node {} ({})", node, sites_[node].host);
+}
+
+void Nodes::wait_for_events() {
+  std::vector<pollfd> wanted;
+  bool has_unread = false;
+  for (const Site& site : std::span(sites_).subspan(1)) {
+    site.channel->flush();
+    if (!log_->is_full() && !site.is_lost && !site.channel->closed()) {
+      wanted.push_back({site.channel->fd().get(), POLLIN, 0});
+      has_unread = has_unread || site.channel->has_buffered();
+    }
+  }
+  own_.wait_for_events(std::move(wanted), has_unread);
+}
+
+void Nodes::attend() {
+  own_.attend();
+  for (unsigned node = 1; node < count(); ++node) {
+    listen_to(node);
+  }
+  set_pace();
+}
+
+void Nodes::listen_to(unsigned node) {
+  constexpr int most_at_once = 256;
+  Site& site = sites_[node];
+  for (int reads = 0; reads < most_at_once && !site.is_lost; ++reads) {
+    const std::optional<Value> event = log_->is_full() ? Value() : site.channel->poll();
+    // Our own backlog is no fault of the node's.
+    site.heard_time = event ? now() : site.heard_time;
+    if (!event || event->is_null()) {
+      return;
+    }
+    take(node, *event);
+  }
+}
+
+void Nodes::take(unsigned node, const Value& event) {
+  const std::string& type = event["type"].text();
+  const bool is_current = event["attempt"].count_or(log_->attempt) == log_->attempt;
+  if (log_->adopt(event) || (!is_current && type != "stacks")) {
+    return;
+  }
+  if (type == "view") {
+    sites_[node].view = View::from_value(event);
+  } else if (type == "ended") {
+    sites_[node].has_ended = true;
+  } else {
+    handle_(node, event);
+  }
+}
+
+// It is also how the other nodes know that we are alive.
+void Nodes::set_pace() {
+  constexpr double interval_seconds = 0.2;
+  if (assignment_->settings.runtime.ranks == 1 || now() < next_pace_time_) {
+    return;
+  }
+  next_pace_time_ = now() + interval_seconds;
+  const std::vector<link::History> all = histories();
+  std::uint64_t fewest = all.empty() ? 0 : std::numeric_limits<std::uint64_t>::max();
+  for (const link::History& history : all) {
+    fewest = std::min(fewest, history.latest.empty() ? 0 : history.latest.back().number);
+  }
+  order_all(Value::table({{"type", "pace"}, {"fewest_collectives", fewest}}));
+}
+
+std::optional<std::string> Nodes::take_loss() {
+  for (unsigned node = 1; node < count(); ++node) {
+    Site& site = sites_[node];
+    const std::optional<std::string> how =
+        assignment_->loss_of(*site.channel, now() - site.heard_time);
+    if (how && !std::exchange(site.is_lost, true)) {
+      return name_of(node) + " " + *how;
+    }
+  }
+  return std::nullopt;
+}
+
+void Nodes::order(unsigned node, const Value& order) {
+  if (node == 0) {
+    own_.obey(order);
+  } else {
+    sites_[node].channel->send(order);
+  }
+}
+
+void Nodes::order_all(const Value& order) {
+  // Our own last, since it may take a while.
+  for (unsigned node = count(); node-- > 0;) {
+    this->order(node, order);
+  }
+}
+
+void Nodes::order_node_of(std::uint64_t rank, const Value& order) {
+  for (unsigned node = 0; node < count(); ++node) {
+    if (share_of(assignment_->settings.runtime.ranks, node, count()).holds(rank)) {
+      this->order(node, order);
+    }
+  }
+}
+
+void Nodes::start(std::uint64_t attempt, bool restarted) {
+  for (Site& site : sites_) {
+    site.view = {};
+    site.has_ended = false;
+  }
+  order_all(Value::table({{"type", "start"}, {"attempt", attempt}, {"restarted", restarted}}));
+}
+
+void Nodes::end() {
+  constexpr double most_seconds = 3;
+  order_all(Value::table({{"type", "end"}}));
+  const double deadline = os::steady_seconds() + most_seconds;
+  for (unsigned node = 1; node < count(); ++node) {
+    const Site& site = sites_[node];
+    while (!site.has_ended && !site.is_lost && !site.channel->closed() &&
+           os::steady_seconds() < deadline) {
+      site.channel->flush();
+      os::sleep_seconds(0.001);
+      listen_to(node);
+    }
+  }
+}
+
+unsigned Nodes::most_suspect() const {
+  const auto suspicion = [](const Site& site) { return site.view.suspect; };
+  return static_cast<unsigned>(std::ranges::max_element(sites_, {}, suspicion) - sites_.begin());
+}
+
+bool Nodes::any_is_shutting_down() const {
+  return std::ranges::any_of(sites_, [](const Site& site) { return site.view.is_shutting_down; });
+}
+
+double Nodes::quiet_seconds() const {
+  double seconds = own_view().quiet_seconds;
+  for (const Site& site : sites_) {
+    seconds = std::min(seconds, site.view.quiet_seconds);
+  }
+  return seconds;
+}
+
+std::vector<link::History> Nodes::histories() const {
+  std::vector<link::History> all;
+  for (const Site& site : sites_) {
+    all.insert(all.end(), site.view.histories.begin(), site.view.histories.end());
+  }
+  return all;
+}
+
+Value Nodes::processes() const {
+  Value all = Value::list();
+  for (const Site& site : sites_) {
+    for (const Value& process : site.view.processes.items()) {
+      all.push(process);
+    }
+  }
+  return all;
+}
+
+Background Nodes::background_for(unsigned node) const {
+  Background background;
+  for (unsigned other = 0; other < count(); ++other) {
+    background.scene += other != node ? sites_[other].view.scene : "";
+  }
+  if (assignment_->settings.runtime.ranks > 1) {
+    background.collectives = link::histories_text(histories());
+  }
+  return background;
+}
+
+}  // namespace stoker::supervisor

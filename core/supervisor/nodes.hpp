@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cluster/meeting.hpp"
+#include "supervisor/node.hpp"
+#include "supervisor/report.hpp"
+#include "supervisor/view.hpp"
+
+namespace stoker::supervisor {
+
+// All of a run's nodes, as the first one's supervisor sees them.
+class Nodes {
+ public:
+  using Handle = std::function<void(unsigned node, const Value& event)>;
+
+  Nodes(Surroundings& surroundings, const Assignment& assignment, Log& log, Trackers* trackers,
+        Handle handle);
+
+  double now() const { return own_.now(); }
+  unsigned count() const { return static_cast<unsigned>(sites_.size()); }
+  // "node 1 (gpu7)"
+  std::string name_of(unsigned node) const;
+
+  void wait_for_events();
+  // Views and logs are dealt with here, and what belongs to an earlier attempt is dropped.
+  void attend();
+  // Says which node has been lost, once.
+  std::optional<std::string> take_loss();
+
+  void order(unsigned node, const Value& order);
+  void order_all(const Value& order);
+  void order_node_of(std::uint64_t rank, const Value& order);
+  void start(std::uint64_t attempt, bool restarted);
+  // Waits a moment for the other nodes to have ended their processes too.
+  void end();
+
+  const View& own_view() const { return sites_.front().view; }
+  // The node with the likeliest suspect. Nothing is left alive if that is nobody.
+  unsigned most_suspect() const;
+  View::Suspect suspect() const { return sites_[most_suspect()].view.suspect; }
+  bool any_is_shutting_down() const;
+  double quiet_seconds() const;
+  std::vector<link::History> histories() const;
+  Value processes() const;
+  Background background_for(unsigned node) const;
+
+ private:
+  struct Site {
+    std::shared_ptr<link::Channel> channel;  // null for our own
+    std::string host;
+    View view{};
+    double heard_time = 0;
+    bool has_ended = false;
+    bool is_lost = false;
+  };
+
+  void take(unsigned node, const Value& event);
+  void listen_to(unsigned node);
+  void set_pace();
+
+  const Assignment* assignment_;
+  Log* log_;
+  Handle handle_;
+  std::vector<Site> sites_;
+  Node own_;
+  double next_pace_time_ = 0;
+};
+
+}  // namespace stoker::supervisor

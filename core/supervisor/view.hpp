@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/value.hpp"
+#include "link/collectives.hpp"
+
+namespace stoker::supervisor {
+
+// How a node's processes stand. The default is that of a node which has yet to start them.
+struct View {
+  // Who has the most to answer for, if the run is late.
+  enum class Suspect { nobody, loader, waiting_rank, working_rank };
+
+  Suspect suspect = Suspect::waiting_rank;
+  bool is_shutting_down = false;
+  double quiet_seconds = 0;  // for which all have waited
+
+  bool knows_step = false;
+  std::uint64_t step = 0;
+  std::uint64_t epoch = 0;
+  bool has_stepped = false;
+
+  Value processes{};  // as `stoker status` shows them
+  std::string scene{};
+  std::vector<link::History> histories{};
+
+  Value to_value() const;
+  static View from_value(const Value& value);
+};
+
+}  // namespace stoker::supervisor

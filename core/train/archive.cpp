@@ -1,0 +1,118 @@
+#include "train/archive.hpp"
+
+#include <fmt/core.h>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "os/clock.hpp"
+
+namespace stoker::train {
+namespace {
+
+// Workers are recorded only so that a resume can reuse their number.
+void warn_if_inexact(link::Child& child, const Value& before, const Value& now) {
+  for (const auto& [name, value] : now.entries()) {
+    if (name != "workers" && before[name] != value) {
+      child.record_for_all(link::log_record(
+          "warning",
+          fmt::format("the checkpoint was made with {0} = {1}, and this run has {2}: "
+                      "it continues, but no longer bit for bit as an undisturbed run would",
+                      name, to_json(before[name]), to_json(value))));
+    }
+  }
+}
+
+}  // namespace
+
+Archive::Archive(link::Child& child, const data::Plan& plan, data::Quarantine& quarantine,
+                 LoopState& state)
+    : child_(&child),
+      plan_(&plan),
+      quarantine_(&quarantine),
+      state_(&state),
+      store_(child.job()["checkpoints"].text()),
+      conditions_(child.job()["conditions"]) {}
+
+void Archive::open(collective::World& world) {
+  const auto progress = [this] { child_->seat().main.advance(); };
+  if (world.rank() == 0) {
+    store_.sweep();
+    opened_ = store_.open_newest(
+        [&](const std::string& text) { child_->record(link::log_record("warning", text)); },
+        progress);
+  }
+  const auto step = parse_count(world.share(opened_ ? std::to_string(opened_->step) : ""));
+  if (step && !opened_ && !(opened_ = store_.read(*step, progress))) {
+    throw Failure(
+        Failure::Kind::transient,
+        fmt::format("it cannot read {}, which rank 0 can; all nodes must share the run's folder",
+                    store_.path_of(*step).string()));
+  }
+  if (opened_) {
+    *state_ = LoopState::from_value(opened_->manifest["loop"], *plan_, child_->job()["checksums"]);
+    state_->step_metrics = opened_->manifest["metrics"];
+    quarantine_->restore(opened_->manifest["skipped"]);
+  }
+}
+
+bool Archive::restore(Learner& learner) {
+  conditions_.set("numerics", learner.numerics());
+  const std::optional<checkpoint::Opened> opened = std::exchange(opened_, std::nullopt);
+  if (opened) {
+    learner.load(*opened);
+    child_->record_for_all(
+        link::log_record("info", "resuming from " + store_.path_of(opened->step).string()));
+    warn_if_inexact(*child_, opened->manifest["conditions"], conditions_);
+  }
+  if (child_->job()["attempt"].count() > 1) {
+    child_->record_for_all(Value::table({{"type", "rewind"}, {"step", state_->cursor.step}}));
+  }
+  if (child_->rank() == 0) {
+    saver_.emplace(*child_, store_, plan_->settings.checkpoint);
+  }
+  return opened.has_value();
+}
+
+void Archive::save(Learner& learner, plugin::Logbook& logbook) {
+  if (saver_) {
+    saver_->wait_for_room();
+  }
+  const double start = os::steady_seconds();
+  child_->seat().main.enter(link::Phase::saving);
+  checkpoint::Snapshot snapshot;
+  snapshot.step = state_->cursor.step;
+  snapshot.files.try_emplace("model");
+  learner.save(saver_ ? &snapshot : nullptr);
+  logbook.flush();
+  if (!saver_) {
+    return;
+  }
+  const Value& job = child_->job();
+  snapshot.manifest = Value::table({{"stoker", version()},
+                                    {"metrics", state_->step_metrics},
+                                    {"fixed", job["fixed"]},
+                                    {"data", job["data"]},
+                                    {"conditions", conditions_},
+                                    {"skipped", quarantine_->to_value()},
+                                    {"loop", state_->to_value(*plan_, job["checksums"])}});
+  saver_->save(std::move(snapshot), start);
+}
+
+void Archive::wait_until_written() {
+  if (saver_) {
+    saver_->wait_until_written();
+  }
+}
+
+void Archive::describe_in(Value& result) const {
+  result.set("checkpoint", store_.path_of(state_->cursor.step).filename().string());
+  if (const std::optional<checkpoint::Kept> best = saver_ ? saver_->best() : std::nullopt) {
+    result.set("best", Value::table({{"checkpoint", store_.path_of(best->step).filename().string()},
+                                     {"step", best->step},
+                                     {"metric", plan_->settings.checkpoint.best_metric},
+                                     {"value", best->score.value_or(0)}}));
+  }
+}
+
+}  // namespace stoker::train

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "collective/world.hpp"
+#include "data/quarantine.hpp"
+#include "train/learner.hpp"
+#include "train/loop_state.hpp"
+#include "train/saver.hpp"
+
+namespace stoker::train {
+
+// A rank's part in checkpoints. All ranks load and take snapshots; rank 0 alone chooses and writes.
+class Archive {
+ public:
+  Archive(link::Child& child, const data::Plan& plan, data::Quarantine& quarantine,
+          LoopState& state);
+
+  // Sets the loop's state and the quarantine from the newest checkpoint, if there is one.
+  void open(collective::World& world);
+  // And then the plugins'. False if the run starts afresh.
+  bool restore(Learner& learner);
+
+  // Null on other ranks than the first.
+  Saver* saver() { return saver_ ? &*saver_ : nullptr; }
+
+  void save(Learner& learner, plugin::Logbook& logbook);
+  void wait_until_written();
+
+  // The last checkpoint and the best, for the run's result.
+  void describe_in(Value& result) const;
+
+ private:
+  link::Child* child_;
+  const data::Plan* plan_;
+  data::Quarantine* quarantine_;
+  LoopState* state_;
+  checkpoint::Store store_;
+  Value conditions_;
+  std::optional<checkpoint::Opened> opened_;
+  std::optional<Saver> saver_;
+};
+
+}  // namespace stoker::train

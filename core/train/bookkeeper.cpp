@@ -1,0 +1,97 @@
+#include "train/bookkeeper.hpp"
+
+namespace stoker::train {
+
+Bookkeeper::Bookkeeper(link::Child& child, const data::Plan& plan,
+                       const data::Quarantine& quarantine, LoopState& state)
+    : child_(&child), plan_(&plan), state_(&state), guard_(child, plan, quarantine, state) {}
+
+bool Bookkeeper::enter(const Account& account) {
+  const Awaited batch = awaited_.front();
+  awaited_.pop_front();
+  if (batch.work.set == data::training_set) {
+    return enter_step(batch, account);
+  }
+  enter_evaluation(batch, account);
+  return false;
+}
+
+bool Bookkeeper::enter_step(const Awaited& batch, const Account& account) {
+  // If all of its samples are skipped, the step passes without an update.
+  const bool is_good = batch.rows > 0 && guard_.accept_step(batch.work, account);
+  if (is_good) {
+    state_->sets[data::training_set].tally.add(account.tally);
+    meter_.count_step(batch.rows, account.tally);
+  } else {
+    meter_.count_step(batch.rows, {});
+  }
+  entered_step_ = batch.work.step;
+  if (entered_step_ % plan_->settings.log_every == 0) {
+    log_window(entered_step_);
+  }
+  return is_good;
+}
+
+void Bookkeeper::enter_evaluation(const Awaited& batch, const Account& account) {
+  LoopState::Set& so_far = state_->sets[batch.work.set];
+  if (batch.work.position == 0) {
+    so_far.tally.clear();
+    so_far.samples = 0;
+  }
+  if (batch.rows > 0) {
+    guard_.note_evaluation(batch.work, account);
+    so_far.tally.add(account.tally);
+    so_far.samples += batch.rows;
+  }
+}
+
+Value Bookkeeper::close_evaluation(const data::Work& work) {
+  const LoopState::Set& whole = state_->sets[work.set];
+  const std::string& set = plan_->sets[work.set].name;
+  Value metrics = whole.tally.means(set);
+  metrics.set(set + "/samples", whole.samples);
+  log_metrics(work.set, work.step, metrics);
+  for (const auto& [name, value] : metrics.entries()) {
+    state_->step_metrics.set(name, value);
+  }
+  return metrics;
+}
+
+void Bookkeeper::close_run(double now) {
+  log_window(state_->cursor.step);
+  report_progress(now);
+}
+
+void Bookkeeper::log_window(std::uint64_t step) {
+  Tally& window = state_->sets[data::training_set].tally;
+  const Value metrics = window.means("train");
+  window.clear();
+  if (!metrics.entries().empty()) {
+    log_metrics(data::training_set, step, metrics);
+  }
+}
+
+void Bookkeeper::log_metrics(std::size_t set, std::uint64_t step, const Value& metrics) {
+  child_->record_for_all(Value::table({{"type", "metrics"},
+                                       {"step", step},
+                                       {"epoch", plan_->schedule.epoch_of(step)},
+                                       {"set", plan_->sets[set].name},
+                                       {"values", metrics}}));
+  state_->sets[set].latest = metrics;
+}
+
+void Bookkeeper::report_progress_if_due(double now) {
+  if (meter_.is_due(now)) {
+    report_progress(now);
+  }
+}
+
+void Bookkeeper::report_progress(double now) {
+  if (meter_.has_steps()) {
+    child_->record_for_all(meter_.report(now, entered_step_,
+                                         plan_->schedule.epoch_of(entered_step_),
+                                         plan_->schedule.total_steps()));
+  }
+}
+
+}  // namespace stoker::train

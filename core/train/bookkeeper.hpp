@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+
+#include "train/finite_guard.hpp"
+#include "train/meter.hpp"
+
+namespace stoker::train {
+
+// Turns the ranks' accounts of batches into metrics and progress. An account comes up to a few
+// batches after its own has run.
+class Bookkeeper {
+ public:
+  Bookkeeper(link::Child& child, const data::Plan& plan, const data::Quarantine& quarantine,
+             LoopState& state);
+
+  void start_timing(double now) { meter_ = Meter(now); }
+  void count_wait(double seconds) { meter_.count_wait(seconds); }
+
+  // `rows` are all ranks'.
+  void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }
+  // For the oldest that is awaited. Returns whether that was an update, and a good one.
+  bool enter(const Account& account);
+
+  // These three need all accounts entered. The first returns the set's metrics.
+  Value close_evaluation(const data::Work& work);
+  void close_run(double now);
+  void throw_if_useless() const { guard_.throw_if_useless(); }
+
+  void report_progress_if_due(double now);
+
+ private:
+  struct Awaited {
+    data::Work work;
+    std::uint64_t rows;
+  };
+
+  bool enter_step(const Awaited& batch, const Account& account);
+  void enter_evaluation(const Awaited& batch, const Account& account);
+  void log_window(std::uint64_t step);
+  void log_metrics(std::size_t set, std::uint64_t step, const Value& metrics);
+  void report_progress(double now);
+
+  link::Child* child_;
+  const data::Plan* plan_;
+  LoopState* state_;
+  FiniteGuard guard_;
+  Meter meter_{0};
+  std::deque<Awaited> awaited_;
+  std::uint64_t entered_step_ = 0;
+};
+
+}  // namespace stoker::train

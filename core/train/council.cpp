@@ -1,0 +1,36 @@
+#include "train/council.hpp"
+
+#include "os/clock.hpp"
+
+namespace stoker::train {
+
+Council::Council(link::Child& child, collective::World& world)
+    : child_(&child), world_(&world), cast_time_(os::steady_seconds()) {}
+
+void Council::cast(Ballot ballot, double data_seconds) {
+  own_ = std::move(ballot);
+  if (world_->ranks() > 1) {
+    const double now = os::steady_seconds();
+    const double waited = world_->waited_seconds();
+    own_.paces = {{now - std::exchange(cast_time_, now),
+                   waited - std::exchange(waited_seconds_, waited), data_seconds}};
+    exchange_ = world_->begin_exchange(own_.pack());
+  }
+}
+
+Ballot Council::count() {
+  if (world_->ranks() == 1) {
+    return std::move(own_);
+  }
+  const std::vector<std::string> ballots = world_->finish(exchange_);
+  Ballot agreed = Ballot::unpack(ballots.front());
+  for (std::size_t rank = 1; rank < ballots.size(); ++rank) {
+    agreed.merge(Ballot::unpack(ballots[rank]));
+  }
+  if (const std::optional<std::string> warning = stragglers_.note(agreed.paces)) {
+    child_->record_for_all(link::log_record("warning", *warning));
+  }
+  return agreed;
+}
+
+}  // namespace stoker::train

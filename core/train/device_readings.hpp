@@ -1,0 +1,25 @@
+#pragma once
+
+#include "device/device.hpp"
+#include "link/child.hpp"
+#include "os/work_queue.hpp"
+
+namespace stoker::train {
+
+// Records the device's use and memory now and then, from a thread, since the driver may take long
+// to tell.
+class DeviceReadings {
+ public:
+  DeviceReadings(link::Child& child, const device::Device& device)
+      : child_(&child), driver_(device.shared_driver()) {}
+
+  void take_if_due(std::uint64_t step, double now);
+
+ private:
+  link::Child* child_;
+  std::shared_ptr<device::Driver> driver_;
+  double next_time_ = 0;
+  os::WorkQueue queue_{"stoker-readings"};
+};
+
+}  // namespace stoker::train

@@ -1,0 +1,32 @@
+// A rank's world and device, as the ABI shows them to its model and hooks.
+#pragma once
+
+#include "collective/world.hpp"
+#include "plugin/services.hpp"
+
+namespace stoker::train {
+
+class Extensions {
+ public:
+  // `device` may be null.
+  Extensions(plugin::Services& services, collective::World& world, device::Device* device);
+  Extensions(const Extensions&) = delete;
+  Extensions& operator=(const Extensions&) = delete;
+  ~Extensions() = default;
+
+ private:
+  struct CollectiveTable : stoker_collective {
+    collective::World* world;
+  };
+  struct DeviceTable : stoker_device {
+    device::Device* device;
+  };
+
+  void offer_collectives(collective::World& world);
+  void offer_device(device::Device& device);
+
+  CollectiveTable collective_{};
+  DeviceTable device_{};
+};
+
+}  // namespace stoker::train

@@ -1,0 +1,80 @@
+#include "train/supply.hpp"
+
+#include "device/kinds.hpp"
+#include "os/clock.hpp"
+
+namespace stoker::train {
+
+Supply::Supply(const data::Plan& plan, plugin::Services& services)
+    : child_(services.child), feed_(plan, services) {
+  if (const std::string& kind = plan.settings.runtime.device; kind != "cpu") {
+    device_.emplace(device::open_driver(kind, child_->local_rank()), *services.post);
+    conveyor_.emplace(*device_, plan.ring.slots);
+  }
+}
+
+void Supply::start_from(const data::Cursor& cursor) {
+  for (; conveyor_ && released_loads_ < conveyor_->loads(); used_loads_ = ++released_loads_) {
+    conveyor_->await_copy(released_loads_);
+  }
+  feed_.start_from(cursor);
+}
+
+void Supply::release_copied() {
+  for (; released_loads_ < used_loads_ && conveyor_->has_copied(released_loads_);
+       ++released_loads_) {
+    feed_.release();
+  }
+}
+
+const data::BatchView* Supply::take(const data::Work& work) {
+  if (conveyor_) {
+    if (feed_.is_exhausted()) {
+      conveyor_->await_copy(released_loads_);
+    }
+    release_copied();
+  }
+  const device::Range range(device(), "stoker: take a batch");
+  const double before = os::steady_seconds();
+  data::BatchView* view = feed_.take(work);
+  waited_seconds_ += os::steady_seconds() - before;
+  if (view == nullptr || !conveyor_) {
+    return view;
+  }
+  const bool staged = conveyor_->stages();
+  const std::size_t slot = feed_.last_slot();
+  view->move_to(device_->driver().where(),
+                conveyor_->load(slot, feed_.slot(slot).mapping(), view->pieces()));
+  if (conveyor_->stages() && !staged) {
+    child_->record_for_all(link::log_record("warning",
+                                            "the driver refuses to pin the ring, so each batch is "
+                                            "copied once more, through a pinned buffer"));
+  }
+  return view;
+}
+
+void Supply::begin_use() {
+  if (conveyor_) {
+    conveyor_->begin_use(used_loads_);
+  }
+}
+
+void Supply::end_use() {
+  if (conveyor_) {
+    conveyor_->end_use(used_loads_++);
+    release_copied();
+  } else {
+    feed_.release();
+  }
+  if (child_->local_rank() == 0) {
+    child_->board().batches.fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
+void Supply::finish() {
+  if (device_) {
+    device_->finish();
+  }
+}
+
+}  // namespace stoker::train

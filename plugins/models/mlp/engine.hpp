@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <stoker/plugin.hpp>
+
+#include "recipe.hpp"
+
+namespace mlp {
+
+// Computes the recipe, on the CPU or on a device. Both keep the same state, so checkpoints move
+// between them.
+class Engine {
+ public:
+  struct State {
+    DLDevice memory;
+    float* parameters;
+    float* mean;      // for SGD, the velocity
+    float* variance;  // only for AdamW
+    std::int64_t* updates;
+  };
+
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
+
+  virtual void train(const stoker::Batch& batch, const stoker::Report& report) = 0;
+  virtual void evaluate(const stoker::Batch& batch, const stoker::Report& report) = 0;
+
+  virtual State state() = 0;
+  // Into the state, from host memory.
+  virtual void write(void* to, const void* from, std::size_t bytes) = 0;
+  virtual std::string numerics() = 0;
+};
+
+// `recipe` must outlive it.
+std::unique_ptr<Engine> host_engine(const stoker::Context& context, const Recipe& recipe);
+std::unique_ptr<Engine> device_engine(const stoker::Context& context, const Recipe& recipe);
+
+}  // namespace mlp
