@@ -11,7 +11,7 @@ target_include_directories(test_support SYSTEM INTERFACE ${RAPIDCHECK_INCLUDE_DI
 target_link_libraries(test_support INTERFACE Catch2::Catch2 ${RAPIDCHECK_LIBRARY})
 
 file(GLOB core_tests CONFIGURE_DEPENDS
-  base/*.cpp checkpoint/*.cpp config/*.cpp data/*.cpp journal/*.cpp os/*.cpp supervisor/*.cpp)
+  base/*.cpp checkpoint/*.cpp config/*.cpp data/*.cpp journal/*.cpp link/*.cpp os/*.cpp supervisor/*.cpp train/*.cpp)
 add_library(core_tests OBJECT ${core_tests})
 target_link_libraries(core_tests PUBLIC test_support stoker_cli)
 
@@ -38,4 +38,5 @@ else()
 endif()
 set_tests_properties(unit_tests race_tests PROPERTIES TIMEOUT 600)
 
+add_subdirectory(doubles)
 add_subdirectory(plugins)

@@ -112,7 +112,7 @@ std::string batch_script(const config::Config& config, const os::Path& program,
       directive(fmt::format("--signal=USR1@{}", warning_seconds(config))) +
       resource_directives(config) + users_directives(config);
   return fmt::format(
-      R"(#!/bin/bash -l
+      R"(#!/bin/bash
 {directives}
 set -e
 cd {working_folder}

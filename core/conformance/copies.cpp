@@ -45,7 +45,10 @@ class SmallRing {
     conveyor_.end_use(load);
   }
 
-  void unpin() { conveyor_.unpin_all(); }
+  void unpin() {
+    conveyor_.await_copy(conveyor_.loads() - 1);
+    conveyor_.unpin_all();
+  }
 
  private:
   std::array<std::shared_ptr<os::Mapping>, 2> slots_;

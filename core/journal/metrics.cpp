@@ -1,6 +1,7 @@
 #include "journal/metrics.hpp"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "journal/reader.hpp"
@@ -31,14 +32,16 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
   const std::vector<Rewind> rewinds = read_rewinds(reader);
   auto next_rewind = rewinds.begin();
 
-  // A step's values are gathered first: an evaluation that was cut short and redone comes twice.
-  std::uint64_t step = 0;
-  Value gathered;
-  const auto deliver = [&] {
-    for (const auto& [name, value] : gathered.entries()) {
-      visit(step, name, value);
+  // A step's values are gathered first: an evaluation that was cut short and redone comes twice,
+  // and a device's numbers come a few steps after a plugin's own.
+  constexpr std::size_t most_open_steps = 16;
+  std::map<std::uint64_t, std::map<std::string, Value>> gathered;
+  const auto deliver_down_to = [&](std::size_t steps) {
+    for (; gathered.size() > steps; gathered.erase(gathered.begin())) {
+      for (const auto& [name, value] : gathered.begin()->second) {
+        visit(gathered.begin()->first, name, value);
+      }
     }
-    gathered = Value();
   };
 
   reader.seek(0);
@@ -53,15 +56,13 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
     if (next_rewind != rewinds.end() && record_step > next_rewind->step) {
       continue;
     }
-    if (record_step != step) {
-      deliver();
-      step = record_step;
-    }
+
     for (const auto& [name, value] : (*record)["values"].entries()) {
-      gathered.set(name, value);
+      gathered[record_step][name] = value;
     }
+    deliver_down_to(most_open_steps);
   }
-  deliver();
+  deliver_down_to(0);
   return reader.damaged_lines();
 }
 

@@ -12,8 +12,8 @@ namespace stoker::journal {
 using MetricVisitor =
     std::function<void(std::uint64_t step, const std::string& name, const Value& value)>;
 
-// Visits one value per step and name, in order of steps, leaving out what a later rewind undid.
-// Returns the number of damaged lines that it skipped.
+// Visits one value per step and name, in order of steps and names, leaving out what a later rewind
+// undid. Returns the number of damaged lines that it skipped.
 std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisitor& visit);
 
 }  // namespace stoker::journal

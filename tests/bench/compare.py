@@ -27,14 +27,14 @@ from measuring import (
 from tracking import backlog, outage, scalar
 
 
-def training(rounds):
+def race(rounds, launcher, *overrides):
     """Whole processes on Fashion-MNIST, in turns; the first round only warms the caches."""
-    peer = [sys.executable, Path(__file__).with_name("torch_fashion.py")]
+    peer = [*launcher, Path(__file__).with_name("torch_fashion.py")]
     seconds, accuracy = {}, {}
     for turn in range(rounds + 1):
         with scratch() as folder:
             contenders = {
-                "stoker run": [STOKER, "run", FASHION, "--out", folder],
+                "stoker run": [STOKER, "run", FASHION, *overrides, "--out", folder],
                 "PyTorch, tuned": [*peer, "tuned"],
                 "PyTorch, DataLoader": [*peer, "usual"],
             }
@@ -47,6 +47,19 @@ def training(rounds):
         ratio = statistics.median(values) / ours
         print(f"{name}: {spread(values, 's')}, {ratio:.2f}x ours, accuracy {accuracy[name]}")
     print(verdict(statistics.median(seconds["PyTorch, tuned"]) >= 2 * ours, "2x tuned PyTorch"))
+
+
+def training(rounds):
+    race(rounds, [sys.executable])
+
+
+def ranks(rounds):
+    """Two, against torchrun with DDP on Gloo."""
+    # torchrun's store listens on every address, so it gets a network of its own.
+    isolated = ["unshare", "--user", "--map-root-user", "--net", "sh", "-ec"]
+    isolated += ['ip link set lo up; GLOO_SOCKET_IFNAME=lo exec "$@"', "sh"]
+    torchrun = [*isolated, sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    race(rounds, [*torchrun, "--master-addr=127.0.0.1"], "runtime.ranks=2")
 
 
 def launch(rounds):
@@ -149,7 +162,18 @@ def build(_rounds):
 def main():
     benchmarks = {
         each.__name__: each
-        for each in (training, launch, recovery, watching, memory, build, scalar, outage, backlog)
+        for each in (
+            training,
+            ranks,
+            launch,
+            recovery,
+            watching,
+            memory,
+            build,
+            scalar,
+            outage,
+            backlog,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(benchmarks)}; by default all")

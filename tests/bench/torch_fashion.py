@@ -1,6 +1,6 @@
 """The work of configs/fashion_mlp.toml in PyTorch, as usually written and as tuned.
 
-Neither saves checkpoints or logs each step, which favours them.
+Under torchrun it uses DDP on Gloo, with the same global batch. Neither saves checkpoints or logs each step, which favours them.
 """
 
 import argparse
@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 FOLDER = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 BATCH_SIZE, EPOCHS = 128, 5
+RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def load(prefix):
@@ -26,7 +27,7 @@ def load(prefix):
 
 
 def batches_in_memory(x, y):
-    for indices in torch.randperm(len(x)).split(BATCH_SIZE):
+    for indices in torch.randperm(len(x))[RANK::RANKS].split(BATCH_SIZE // RANKS):
         yield x.index_select(0, indices), y.index_select(0, indices)
 
 
@@ -40,21 +41,31 @@ def main():
     net = nn.Sequential(
         nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10)
     )
+    model, dataset = net, TensorDataset(*train)
+    if RANKS > 1:
+        torch.distributed.init_process_group("gloo")
+        model = nn.parallel.DistributedDataParallel(
+            net, gradient_as_bucket_view=tuned, static_graph=tuned
+        )
     optimizer = torch.optim.AdamW(net.parameters(), lr=1e-3, fused=tuned or None)
     steps = EPOCHS * -(-len(train[0]) // BATCH_SIZE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    sampler = DistributedSampler(dataset, RANKS, RANK)
     loader = DataLoader(
-        TensorDataset(*train), BATCH_SIZE, shuffle=True, num_workers=1, persistent_workers=True
+        dataset, BATCH_SIZE // RANKS, sampler=sampler, num_workers=1, persistent_workers=True
     )
-    for _ in range(EPOCHS):
+    for epoch in range(EPOCHS):
+        sampler.set_epoch(epoch)
         for x, y in batches_in_memory(*train) if tuned else loader:
             optimizer.zero_grad()
-            nn.functional.cross_entropy(net(x), y).backward()
+            nn.functional.cross_entropy(model(x), y).backward()
             optimizer.step()
             schedule.step()
         with torch.inference_mode():
             accuracy = (net(valid_x).argmax(1) == valid_y).float().mean().item()
     print(f"valid/accuracy {accuracy:.4f}")
+    if RANKS > 1:
+        torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":

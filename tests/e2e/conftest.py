@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "soak")
+pytest.register_assert_rewrite("devices", "harness", "soak")
 
 from harness import Stoker  # noqa: E402
 
@@ -12,6 +12,14 @@ def stoker(tmp_path):
     driver = Stoker(tmp_path)
     yield driver
     assert driver.end_survivors() == [], "processes were left behind"
+
+
+@pytest.fixture
+def crew(request, stoker):
+    """For devices.on."""
+    stoker.environment |= request.param.environment()
+    stoker.overrides = request.param.overrides()
+    return request.param
 
 
 @pytest.fixture

@@ -73,8 +73,18 @@ def with_training_data(plugin):
 
 
 def isolated_environment():
-    """Ours, without what would lead a tracker, or a tracker's own package, to a real server."""
-    foreign = ("MLFLOW_", "CLEARML_", "TRAINS_", "STOKER_WEBHOOK")
+    """Ours, without what would lead a tracker, or its own package, to a real server; or a run to
+    look for other nodes."""
+    foreign = (
+        "MLFLOW_",
+        "CLEARML_",
+        "TRAINS_",
+        "STOKER_WEBHOOK",
+        "STOKER_NODE",
+        "SLURM_",
+        "OMPI_",
+        "PMI_",
+    )
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -94,6 +104,10 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.002)
     return found
+
+
+def section(report, name):
+    return report.partition(f"== {name}")[2].partition("\n== ")[0]
 
 
 def process_state(pid):
@@ -183,6 +197,9 @@ class Stoker:
         self.mark = f"STOKER_TEST={uuid.uuid4()}"
         self.started = []
         self.training = None
+        # What every command, and every training run, gets first. A value of None unsets.
+        self.environment = {"CUDA_VISIBLE_DEVICES": ""}
+        self.overrides = []
 
     def write(self, name, text):
         path = self.folder / name
@@ -203,13 +220,14 @@ class Stoker:
             "HOME": str(self.folder),
             "STOKER_PLUGIN_PATH": str(BUILD / "tests/working_plugins"),
             **dict([self.mark.split("=")]),
+            **self.environment,
             **(env or {}),
         }
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
             [*prefix, PROGRAM, *map(str, words)],
             cwd=self.folder,
-            env=environment,
+            env={name: value for name, value in environment.items() if value is not None},
             text=True,
             **{"process_group": 0, **pipes, **streams},
         )
@@ -226,7 +244,7 @@ class Stoker:
         return self.finish(self.start(*words, **options), status)
 
     def start_training(self, config, *overrides, out="run", **options):
-        words = ["run", self.write("c.toml", config), *overrides, "--out", out]
+        words = ["run", self.write("c.toml", config), *self.overrides, *overrides, "--out", out]
         self.training = self.start(*words, **options)
         return self.training
 

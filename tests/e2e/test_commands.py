@@ -108,7 +108,7 @@ def test_metrics_are_the_journals_at_full_precision(stoker):
         for record in run.events("metrics")
         for name, value in record["values"].items()
     ]
-    assert from_csv == run.metrics() == recorded
+    assert from_csv == run.metrics() == sorted(recorded)
     assert [record["seq"] for record in run.events()] == list(range(1, len(run.events()) + 1))
     assert all(record["time"] > 0 for record in run.events())
 

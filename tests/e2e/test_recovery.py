@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import BUILD, LEARNING, SCRIPTED, wait_until
+from harness import BUILD, LEARNING, SCRIPTED, section, wait_until
 
 SAMPLE = "sample 5 of /scripted/inputs and /scripted/labels in data.train (plugin scripted_data)"
 
@@ -16,10 +16,6 @@ def once(table, fault):
         f"{table}.once=struck",
         "runtime.hang_timeout=2s",
     ]
-
-
-def section(report, name):
-    return report.partition(f"== {name}")[2].partition("\n== ")[0]
 
 
 @pytest.mark.parametrize(

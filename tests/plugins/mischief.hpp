@@ -35,6 +35,12 @@ inline void wait_at_gate(const std::string& path) {
   }
 }
 
+// Always, without a path; else only for the caller that creates the file.
+inline bool is_first_time(const std::string& path) {
+  return path.empty() ||
+         ::close(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) == 0;
+}
+
 inline stoker::OptionList with_fault_options(stoker::OptionList options) {
   using stoker::Option;
   options.insert(
@@ -85,12 +91,8 @@ class Fault {
     if (is_broken_) {
       throw std::runtime_error("the decoder is gone");
     }
-    if (kind_ == "none" || std::ranges::count(places_, at) == 0 ||
-        (!once_.empty() && ::access(once_.c_str(), F_OK) == 0)) {
+    if (kind_ == "none" || std::ranges::count(places_, at) == 0 || !is_first_time(once_)) {
       return "";
-    }
-    if (!once_.empty()) {
-      append_line(once_, "struck");
     }
     if (kind_ == "error") {
       throw stoker::BadInput("a scripted error");

@@ -14,6 +14,11 @@ class ScriptedModel {
          Option::text("extra", "The name of a further metric.").defaults_to("mean_index")});
   }
 
+#ifndef LONE
+  static constexpr bool spans_ranks = true;
+  static void check_device(DLDeviceType /*type*/) {}
+#endif
+
   explicit ScriptedModel(stoker::Options options)
       : losses_(options.get<std::vector<double>>("losses")),
         extra_(options.get<std::string>("extra")),
@@ -45,4 +50,8 @@ class ScriptedModel {
 
 }  // namespace
 
+#ifdef LONE
+STOKER_MODEL("lone_model", ScriptedModel)
+#else
 STOKER_MODEL("scripted_model", ScriptedModel)
+#endif

@@ -29,7 +29,7 @@ class Spy {
       : options_(context.options),
         host_(context.host),
         gate_steps_(options_.get<std::vector<std::uint64_t>>("gate_steps")),
-        fault_(options_),
+        fault_(options_, host_.rank()),
         hangs_at_exit_(options_.get<bool>("hang_at_exit")) {
     if (options_.get<bool>("daemon") &&
         std::system("setsid sleep 1000 </dev/null >/dev/null 2>&1 &") != 0) {
@@ -67,11 +67,15 @@ class Spy {
   }
 
  private:
-  static std::string describe(const stoker::Batch& batch) {
+  std::string describe(const stoker::Batch& batch) const {
     std::ostringstream line;
     line.precision(9);
     line << R"({"set": ")" << batch.set().name << R"(", "step": )" << batch.step()
-         << R"(, "epoch": )" << batch.epoch() << R"(, "rows": [)";
+         << R"(, "epoch": )" << batch.epoch();
+    if (host_.ranks() > 1) {
+      line << R"(, "rank": )" << host_.rank();
+    }
+    line << R"(, "rows": [)";
     for (std::size_t row = 0; row < batch.rows(); ++row) {
       const std::span<const float> x = batch.column("x").row<float>(row);
       line << (row > 0 ? ", " : "") << R"({"index": )" << batch.indices()[row] << R"(, "x": [)"

@@ -5,10 +5,12 @@
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/types.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <future>
 
 #include "collective/backend.hpp"
 
@@ -17,13 +19,26 @@ namespace {
 
 using Kind = link::Collective::Kind;
 
+// Gloo's thread spins while another holds a connection's lock. If it took the CPU from that one on
+// waking, it would do so for a whole time slice; as a batch thread, it waits its turn.
+std::shared_ptr<gloo::transport::Device> open_device(const std::string& host) {
+  return std::async(std::launch::async,
+                    [&] {
+                      const sched_param unused{};
+
+                      ::sched_setscheduler(0, SCHED_BATCH, &unused);
+                      return gloo::transport::tcp::CreateDevice(host.c_str());
+                    })
+      .get();
+}
+
 // Gloo's own rendezvous wants a key-value store, where one exchange of addresses will do.
 class Pairs : public gloo::Context {
  public:
   Pairs(int rank, int ranks, const std::string& host) : gloo::Context(rank, ranks) {
     // The supervisor has the deadlines, and knows when the job was suspended.
     setTimeout(std::chrono::hours(24 * 365));
-    device_ = gloo::transport::tcp::CreateDevice(host.c_str());
+    device_ = open_device(host);
     transportContext_ = device_->createContext(rank, ranks);
     transportContext_->setTimeout(getTimeout());
     for (int peer = 0; peer < ranks; ++peer) {

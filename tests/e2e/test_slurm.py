@@ -1,0 +1,129 @@
+"""A real Slurm, with one node, in a network namespace of its own. STOKER_TEST_SLURM=1 opts in."""
+
+import os
+import re
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import LEARNING, wait_until
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("STOKER_TEST_SLURM"),
+    reason="set STOKER_TEST_SLURM=1, as root, with slurm-wlm and munge installed",
+)
+
+CONFIG = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket,cred_expire=5
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+MailProg=/bin/true
+NodeName={host} NodeAddr=127.0.0.1 CPUs=4 State=UNKNOWN
+PartitionName=all Nodes={host} Default=YES State=UP
+"""
+ENDLESS = ["train.epochs=1000000", "train.log_every=1000", "data.valid.every=end"]
+
+
+class Slurm:
+    def __init__(self, prefix):
+        self.prefix = prefix
+
+    def __call__(self, *words):
+        return subprocess.run([*self.prefix, *words], capture_output=True, text=True).stdout
+
+    def submit(self, stoker, *overrides, out="run"):
+        words = ["submit", stoker.write("c.toml", LEARNING), *overrides, "--out", out]
+        return re.search(r"as job (\d+)", stoker(*words, prefix=self.prefix).stdout)[1]
+
+    def job(self, number):
+        return dict(re.findall(r"(\w+)=(\S*)", self("scontrol", "show", "job", number)))
+
+    def end_of(self, number):
+        going = ("PENDING", "RUNNING", "COMPLETING", "REQUEUED")
+        wait_until(lambda: self.job(number)["JobState"] not in going, f"job {number} has ended")
+        return self.job(number)
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    # Not pytest's own folder: munged wants every folder above its socket open to all.
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "slurm.conf").write_text(
+            CONFIG.format(host=socket.gethostname().partition(".")[0], folder=folder)
+        )
+        subprocess.run(["mungekey", "--create", f"--keyfile={folder}/munge.key"], check=True)
+        files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed", "log")]
+        munged = ["munged", "--foreground", f"--socket={folder}/munge.socket", *files]
+        # Slurm's lookups fail where 127.0.0.1 is the only address.
+        network = 'ip link set lo up; ip address add 127.0.0.2/8 dev lo; exec "$@"'
+        isolated = ["unshare", "--net", "sh", "-ec", network, "sh"]
+        daemons = [subprocess.Popen([*isolated, *munged])]
+        try:
+            wait_until((folder / "munge.socket").exists, "munged listens")
+            inside = ["nsenter", "--net", "--target", str(daemons[0].pid)]
+            cluster = Slurm([*inside, "env", f"SLURM_CONF={folder}/slurm.conf"])
+            daemons += [
+                subprocess.Popen([*cluster.prefix, d, "-D"]) for d in ("slurmctld", "slurmd")
+            ]
+            wait_until(lambda: "idle" in cluster("sinfo", "--noheader"), "the node is idle")
+            yield cluster
+            cluster("scancel", "--user=root", "--signal=KILL", "--full")
+        finally:
+            for daemon in reversed(daemons):
+                daemon.terminate()
+                daemon.wait()
+
+
+def wait_until_training(run):
+    wait_until(lambda: (run.path / "run.json").exists() and run.status()["step"] > 0, "it trains")
+
+
+def test_srun_makes_one_run_of_two_tasks(stoker, slurm):
+    run = stoker.train(LEARNING, prefix=[*slurm.prefix, "srun", "--ntasks=2"])
+    assert "on 2 ranks across 2 nodes" in run.stderr
+    assert run.outcome() == stoker.undisturbed(LEARNING, "runtime.ranks=2")
+
+
+def test_the_time_limits_warning_saves_requeues_and_resumes(stoker, slurm):
+    # The warning is due 61 s in, and Slurm sends it up to a minute early.
+    limited = ["slurm={time='3m', warning='119s'}", "hooks.spy.gate_steps=[7]"]
+    two_tasks = "slurm.options=['--ntasks-per-node=2']"
+    out = 'it\'s a "run" #1'
+    number, run = slurm.submit(stoker, *limited, two_tasks, out=out), stoker.run(out)
+    wait_until((stoker.folder / "gate-7.reached").exists, "the job is at step 7")
+    wait_until(lambda: "SIGUSR1: saving and stopping" in run.messages(), "the warning has come")
+    stoker.open("gate-7")
+    job = slurm.end_of(number)
+    assert (job["JobState"], job["Restarts"]) == ("COMPLETED", "1")
+    assert [each["state"] for each in run.events("end")] == ["stopped", "completed"]
+    assert "resuming from" in (run.path / f"slurm/{number}.log").read_text()
+    assert run.outcome() == stoker.undisturbed(LEARNING, "runtime.ranks=2")
+
+
+def test_a_permanent_failure_is_not_requeued(stoker, slurm):
+    job = slurm.end_of(slurm.submit(stoker, "hooks.spy={fault='error', fault_at=3}"))
+    assert (job["JobState"], job["Restarts"], job["ExitCode"]) == ("FAILED", "0", "1:0")
+
+
+def test_a_cancelled_job_saves(stoker, slurm):
+    number, run = slurm.submit(stoker, *ENDLESS), stoker.run()
+    wait_until_training(run)
+    slurm("scancel", number)
+    assert slurm.end_of(number)["JobState"] == "CANCELLED"
+    assert (run.status()["state"], run.saved_steps()) == ("stopped", [run.status()["step"]])

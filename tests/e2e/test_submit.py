@@ -1,0 +1,133 @@
+"""The batch script, run for real by bash, with stand-ins for Slurm's three commands."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tomllib
+
+import pytest
+
+from harness import LEARNING, PROGRAM, wait_until
+
+STAND_INS = {
+    "sbatch": 'echo "$@" >>"$HOME/sbatch-calls"; echo "77;cluster"',
+    "srun": 'while [ "${1#--}" != "$1" ]; do shift; done; exec "$@"',
+    "scontrol": 'echo "$@" >>"$HOME/scontrol-calls"',
+}
+AWKWARD = 'it\'s a "run" #1 $HOME 100%'
+
+
+def with_commands(stoker, **replaced):
+    for name, body in (STAND_INS | replaced).items():
+        (stoker.folder / stoker.write(f"bin/{name}", f"#!/bin/sh\n{body}\n")).chmod(0o755)
+    return {"PATH": f"{stoker.folder}/bin:{os.environ['PATH']}", "SLURM_JOB_ID": "77"}
+
+
+def submit(stoker, *words, config=LEARNING, status=0, **commands):
+    path = stoker.write("c.toml", config)
+    return stoker("submit", path, *words, env=with_commands(stoker, **commands), status=status)
+
+
+def start_job(stoker, out="run", **variables):
+    script = stoker.folder / out / "slurm/job.sh"
+    # The harness appends the program, which the script ignores.
+    stoker.training = stoker.start(prefix=["bash", script], env=with_commands(stoker) | variables)
+    return stoker.training
+
+
+def directives(script):
+    return [shlex.split(line)[1] for line in script.splitlines() if line.startswith("#SBATCH")]
+
+
+def test_a_dry_run_prints_the_script_and_needs_no_gpu(stoker):
+    wanted = (
+        "{nodes=2, gpus_per_node=8, cpus_per_node=32, memory='64GiB', time='36h', account='a b'}"
+    )
+    more = ["slurm.options=['--qos=long', '--exclusive']", "slurm.setup=['module load cuda']"]
+    gpus = ["runtime={device='cuda', ranks=16}", "trackers.file_tracker={}"]
+    script = submit(stoker, f"slurm={wanted}", *more, *gpus, "--dry-run").stdout
+    assert set(directives(script)) >= {
+        *("--nodes=2", "--ntasks-per-node=1", "--gpus-per-node=8", "--cpus-per-task=32"),
+        *("--mem=65536M", "--time=36:00:00", "--account=a b", "--qos=long", "--exclusive"),
+        *("--requeue", "--signal=USR1@180"),
+    }
+    assert "\nmodule load cuda\n" in script
+    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    assert sorted(each.name for each in stoker.folder.iterdir()) == ["bin", "c.toml"]
+
+
+def test_a_warned_job_is_requeued_and_ends_as_an_undisturbed_run(stoker):
+    held = ["hooks.spy.gate_steps=[7]", "runtime.on_usr1=save"]
+    assert "submitted as job 77" in submit(stoker, *held, "--out", AWKWARD).stdout
+    run = stoker.run(AWKWARD)
+    assert f"--chdir={run.path}/slurm" in directives((run.path / "slurm/job.sh").read_text())
+    stoker.write("c.toml", "edited while the job waits")
+    job = start_job(stoker, AWKWARD)
+    stoker.reach("gate-7")
+    wait_until(lambda: run.pids("keeper"), "it shows its processes")
+    os.kill(run.pids("keeper")[0], signal.SIGUSR1)
+    run.wait_until_stopping()
+    stoker.open("gate-7")
+    stoker.finish(job, 138)
+    assert stoker.lines("scontrol-calls") == ["requeue 77"]
+    stoker.finish(start_job(stoker, AWKWARD, SLURM_RESTART_COUNT="1"))
+    assert stoker.lines("scontrol-calls") == ["requeue 77"]
+    assert run.outcome() == stoker.undisturbed(LEARNING)
+
+
+@pytest.mark.parametrize(
+    ("override", "status"),
+    [("hooks.spy={fault='error', fault_at=3}", 1), ("hooks.spy.stop_after=3", 143)],
+)
+def test_a_failed_or_stopped_run_is_not_requeued(stoker, override, status):
+    submit(stoker, override, "--out", "run")
+    stoker.finish(start_job(stoker), status)
+    assert stoker.lines("scontrol-calls") == []
+
+
+@pytest.mark.parametrize(("restarts", "calls"), [(1, 1), (2, 0)])
+def test_requeueing_has_a_limit(stoker, restarts, calls):
+    submit(stoker, "slurm.max_requeues=2", "--out", "run")
+    variables = with_commands(stoker, srun="exit 138") | {"SLURM_RESTART_COUNT": str(restarts)}
+    stoker(prefix=["bash", "run/slurm/job.sh"], env=variables, status=138)
+    assert len(stoker.lines("scontrol-calls")) == calls
+
+
+def test_auto_is_left_for_the_jobs_own_machine(stoker):
+    submit(stoker, "runtime={threads='auto', ranks='auto'}")
+    (path,) = stoker.folder.glob("runs/*/slurm/config.toml")
+    runtime = tomllib.loads(path.read_text())["runtime"]
+    assert [runtime[key] for key in ("device", "ranks", "threads")] == ["auto"] * 3
+    assert str(PROGRAM) in path.with_name("job.sh").read_text()
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("slurm.time=3m", "may leave no time to train"),
+        ("slurm.partiton=gpu", "did you mean .*partition"),
+        ('slurm.account="a\\ntouch planted"', "can't hold the line break"),
+        ("slurm.options=['qos=long']", "is one of sbatch's"),
+        ("model.hidden=[0]", "model.hidden"),
+        ("data.valid={plugin='scripted_data', features=6, token='hunter2hunter2'}", "a secret"),
+    ],
+)
+def test_what_would_not_run_is_not_submitted(stoker, override, message):
+    assert re.search(message, submit(stoker, override, "--out", "run", status=2).stderr)
+    assert not (stoker.folder / "run").exists()
+    assert stoker.lines("sbatch-calls") == []
+
+
+def test_a_job_that_sbatch_refuses_leaves_nothing(stoker):
+    refusal = submit(stoker, "--out", "run", sbatch="echo no such partition >&2; exit 1", status=2)
+    assert re.search(r"no such partition\n.*sbatch has refused the job", refusal.stderr)
+    assert not (stoker.folder / "run").exists()
+
+
+def test_a_second_job_for_one_folder_needs_resume(stoker):
+    submit(stoker, "--out", "run")
+    assert "add --resume" in submit(stoker, "--out", "run", status=2).stderr
+    submit(stoker, "--out", "run", "--resume")
+    assert len(stoker.lines("sbatch-calls")) == 2

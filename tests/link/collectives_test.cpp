@@ -1,0 +1,46 @@
+#include "link/collectives.hpp"
+
+#include <memory>
+
+#include "support/catch.hpp"
+
+using namespace stoker;
+
+namespace {
+
+using CollectiveKind = link::Collective::Kind;
+
+link::History history_of(unsigned rank, const std::vector<std::uint64_t>& counts) {
+  const auto log = std::make_unique<link::CollectiveLog>();
+  for (const std::uint64_t count : counts) {
+    log->complete(log->issue({count, 1, CollectiveKind::all_reduce, 2, 32}, 9));
+  }
+  return link::History::from_value(link::History{rank, log->latest()}.to_value());
+}
+
+}  // namespace
+
+TEST_CASE("ranks that are only ahead of each other don't differ") {
+  CHECK_FALSE(
+      link::find_mismatch({history_of(0, {1, 2, 3}), history_of(1, {1}), history_of(2, {})}));
+}
+
+TEST_CASE("the first difference is put down to the odd rank out") {
+  const link::Mismatch found =
+      link::find_mismatch(
+          {history_of(0, {1, 5, 7}), history_of(1, {1, 2, 3}), history_of(2, {1, 2})})
+          .value();
+  CHECK(found.rank == 0);
+  CHECK(found.text.find("as number 2, at step 9, rank 0 issued an all-reduce (sum) of 5 float32") !=
+        std::string::npos);
+}
+
+TEST_CASE("a long history keeps its end, in order") {
+  std::vector<std::uint64_t> counts(1000, 4);
+  const link::History usual = history_of(0, counts);
+  CHECK(usual.latest.back().number == 1000);
+  CHECK(usual.latest.front().number == 1001 - usual.latest.size());
+  counts[990] = 5;
+  CHECK(link::find_mismatch({usual, history_of(1, counts)}).value().text.find("number 991") !=
+        std::string::npos);
+}
