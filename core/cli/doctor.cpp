@@ -134,8 +134,7 @@ int doctor_command(const Arguments& arguments, supervisor::Surroundings& surroun
       prepare(surroundings, "/dev/null",
               {"name=doctor", "data.train.plugin=synthetic", "data.workers=0", "runtime.threads=1",
                "runtime.max_restarts=0", "runtime.hang_timeout=30s", "runtime.setup_timeout=2m",
-               "runtime.stop_grace=10s",
-               arguments.device == "cuda" ? "runtime.device=cuda" : "runtime.device=auto"},
+               "runtime.stop_grace=10s"},
               {.purpose = config::Purpose::data_only, .is_checkup = true});
   Value facts = facts_about_machine(prepared.survey);
   if (!arguments.json) {
@@ -148,7 +147,11 @@ int doctor_command(const Arguments& arguments, supervisor::Surroundings& surroun
   } else if (gpus > 0 && arguments.device != "cpu") {
     suites.emplace_back("cuda", prepared.survey.has("nccl") ? gpus : 1);
   }
-  bool is_fit = true;
+  bool is_fit = arguments.device != "cuda" || suites.size() > 1;
+  if (!is_fit) {
+    surroundings.console.show(
+        link::log_record("error", "there is no GPU to test: " + facts["gpu_problem"].text()));
+  }
   for (const auto& [device, ranks] : suites) {
     const Value suite = run_suite(surroundings, prepared, device, ranks);
     surroundings.pulse.begin("printing", {});

@@ -24,5 +24,5 @@ fi
 build/bin/stoker doctor --device "$device"
 status=0
 timeout 100 python3 tests/bench/gpu.py "$device" "$scratch" || status=1
-timeout 330 python3 -m pytest -p no:cacheprovider --basetemp "$scratch/tests" --maxfail 5 "${selection[@]}" || status=1
+timeout 330 python3 -m pytest -o cache_dir="$scratch/cache" --basetemp "$scratch/tests" --maxfail 5 "${selection[@]}" || status=1
 exit "$status"

@@ -28,12 +28,12 @@ test  catch2                 Catch2, version 2 or 3
 test  librapidcheck-dev      RapidCheck
 test  python3-venv           Python 3.11 or later, with venv
 test  git                    git
-test  util-linux             unshare, prlimit, setpriv, setsid and taskset
+test  util-linux             unshare, nsenter, prlimit, setpriv, setsid and taskset
 test  openssl                the openssl program
 test  gdb                    gdb
 test  mount                  mount
 test  openmpi-bin            Open MPI's mpirun
-test  iproute2               ss
+test  iproute2               ip and ss
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy             clang-tidy (CI's is version 14)
 lint  shellcheck             ShellCheck

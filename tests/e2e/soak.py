@@ -133,9 +133,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("overrides", nargs="*", help="as runtime.ranks=2")
     arguments = parser.parse_args()
     stoker = Stoker(Path(tempfile.mkdtemp(dir=BUILD, prefix="soak-")))
     print(f"working in {stoker.folder}", flush=True)
+    stoker.overrides = arguments.overrides
     soak = Soak(stoker, arguments.seed)
     try:
         runs = soak.run(arguments.faults)

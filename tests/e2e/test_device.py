@@ -171,7 +171,8 @@ def test_doctor_reports_the_machine(stoker):
     assert re.search(r"ptrace: +refused", refused)
 
 
-def test_doctor_fails_on_a_broken_gpu(stoker):
+def test_doctor_fails_on_a_missing_or_broken_gpu(stoker):
+    assert "no GPU to test" in stoker("doctor", "--device", "cuda", status=1).stderr
     broken = doubles(DOUBLE_GPUS=1, DOUBLE_FAULT="cuLaunchKernel 1 700")
     text = stoker("doctor", env=broken, status=1).stdout
     assert re.search(

@@ -6,11 +6,13 @@ import re
 import signal
 import socket
 import stat
+import subprocess
+
 
 import pytest
 
 from devices import doubles
-from harness import LEARNING, SCRIPTED, section, wait_until
+from harness import LEARNING, SCRIPTED, in_own_mounts, section, wait_until
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--host", "localhost:9", "-n"]
@@ -143,6 +145,59 @@ def test_stacks_cover_all_nodes_and_a_signal_to_one_stops_all(stoker):
     stoker.open("gate-7")
     first, second = finish_all(stoker, processes, 143)
     assert ("stopped at step" in first.stdout, second.stdout, second.stderr) == (True, "", "")
+
+
+@pytest.fixture
+def two_machines():
+    """Prefixes for two network namespaces, with a cable between them and none to the outside."""
+    hold = ["sh", "-c", "echo ready; exec cat"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+
+    def inside(holder):
+        holder.stdout.readline()
+        return ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+
+    with subprocess.Popen([*in_own_mounts("true", "--net"), *hold], **pipes) as first:
+        prefixes = [inside(first)]
+        with subprocess.Popen([*prefixes[0], "unshare", "--net", *hold], **pipes) as second:
+            prefixes.append(inside(second))
+            # The first address leads nowhere, as that of a container bridge does.
+            scripts = [
+                "link add name stray type veth peer name end\naddress add 10.9.9.1/24 dev stray\n"
+                f"link set stray up\nlink add name cable type veth peer name cable netns {second.pid}\n",
+                "",
+            ]
+            for node, prefix in enumerate(prefixes):
+                rest = (
+                    f"address add 10.1.1.{node + 1}/24 dev cable\nlink set cable up\nlink set lo up"
+                )
+                batch = [*prefix, "ip", "-batch", "-"]
+                subprocess.run(batch, input=scripts[node] + rest, text=True, check=True)
+            yield prefixes
+
+
+def test_two_machines_find_each_other_and_resume_after_their_cable_is_cut(stoker, two_machines):
+    def start(*overrides):
+        words = [
+            "run",
+            "c.toml",
+            "runtime={ranks=3, hang_timeout='5s'}",
+            *overrides,
+            "--out",
+            "run",
+        ]
+        places = [{"STOKER_NODES": "2", "STOKER_NODE": str(node)} for node in (0, 1)]
+        return [stoker.start(*words, env=places[n], prefix=two_machines[n]) for n in (0, 1)]
+
+    stoker.write("c.toml", LEARNING)
+    processes, run = start(*HELD), stoker.run()
+    wait_until(lambda: run.saved_steps() == [4], "step 4 is saved")
+    subprocess.run([*two_machines[1], "ip", "link", "set", "cable", "down"], check=True)
+    stoker.open("gate-7")
+    assert all("was lost" in each.stderr for each in finish_all(stoker, processes, 1))
+    subprocess.run([*two_machines[1], "ip", "link", "set", "cable", "up"], check=True)
+    finish_all(stoker, start("--resume"))
+    assert run.outcome() == stoker.undisturbed(LEARNING, "runtime.ranks=3")
 
 
 def test_strangers_get_nothing_and_hold_nothing_up(stoker):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from devices import on
 from harness import LEARNING, SCRIPTED, fake_cgroup, in_own_mounts, process_state, wait_until
 
 AUTO = ["runtime.threads=auto", "data.workers=auto"]
@@ -24,7 +25,8 @@ def usage(pid):
     return counts, 1024 * int(re.search(r"RssAnon:\s+(\d+)", proc(pid, "status").read_text())[1])
 
 
-def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
+@on("cpu-1", "cpu-3", "simulated-2")
+def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker, crew):
     early, late = 12, 20_000  # steps, of two an epoch
     process = stoker.start_training(
         LEARNING,
@@ -43,7 +45,7 @@ def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
         stoker.reach(f"gate-{step}")
         wait_until(lambda: run.status()["step"] == step, "the status has caught up")
         wait_until(lambda: not run.leftovers() and run.saved_steps(), "no save is under way")
-        idle = ["watching", "watching", "training", "idle", "idle"]
+        idle = ["watching"] * 2 + ["training"] * crew.ranks + ["idle"] * 2 * crew.ranks
         wait_until(lambda: [p["phase"] for p in run.status()["processes"]] == idle, "all is idle")
         return [each["pid"] for each in run.status()["processes"]]
 
