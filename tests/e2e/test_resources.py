@@ -27,10 +27,10 @@ def usage(pid):
 
 @on("cpu-1", "cpu-3", "simulated-2")
 def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker, crew):
-    early, late = 12, 20_000  # steps, of two an epoch
+    early, late = 12, 10_000  # steps, of one an epoch
     process = stoker.start_training(
         LEARNING,
-        "data.train.samples=16",
+        "data={train={samples=8}, valid={samples=8}}",
         "data.workers=2",
         "train.epochs=10000",
         "checkpoint={every_steps=1000, every_time='0.001ms'}",
