@@ -30,7 +30,7 @@ std::string variable(const char* name) {
 }
 
 std::string launch_id() {
-  if (const std::string given = variable("STOKER_LAUNCH"); !given.empty()) {
+  if (std::string given = variable("STOKER_LAUNCH"); !given.empty()) {
     return given;
   }
   // Under mpirun, the first node has no step of Slurm's, and the others have.

@@ -220,7 +220,8 @@ void World::wait(stoker_ticket ticket) {
 }
 
 World::Exchange World::begin_exchange(std::string own) {
-  Exchange exchange{0, std::make_shared<std::vector<std::string>>(1, std::move(own))};
+  Exchange exchange{0, std::make_shared<std::vector<std::string>>()};
+  exchange.texts->push_back(std::move(own));
   if (ranks_ > 1) {
     Operation operation{{.kind = Kind::agreement}};
     exchange.ticket = enter_in_log(operation);

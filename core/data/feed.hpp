@@ -31,9 +31,10 @@ class Feed {
   // Drops what was prefetched, and goes on from `cursor`.
   void start_from(const Cursor& cursor);
 
-  // The rank's part of `work`, which must be the schedule's next. Null if a stop is requested while
-  // it waits. The last two stay valid; what they say was skipped is for the caller to quarantine.
-  BatchView* take(const Work& work);
+  // The rank's part of `whole`, which must be the schedule's next. Null if a stop is requested
+  // while it waits. The last two stay valid; what they say was skipped is for the caller to
+  // quarantine.
+  BatchView* take(const Work& whole);
   // Whether a slot must be released before the next can be taken.
   bool is_exhausted() const { return taken_ == released_ + ring_.size(); }
   // Of the oldest that was taken.

@@ -66,7 +66,8 @@ void Device::normalise(const DLTensor& values, const stoker_normalisation& how, 
     throw failed(
         "`normalise` takes a contiguous tensor on the device, of integers, float32 or float64");
   }
-  Normalise work{data_of(values), out, element_count(values), 1, 1, dtype, {}, {}};
+  Normalise work{data_of(values), nullptr, element_count(values), 1, 1, dtype, {}, {}};
+  work.out = out;
   if (how.channels != 1) {
     if (how.channels > STOKER_MAX_CHANNELS || how.channel_axis < 0 ||
         how.channel_axis >= values.ndim ||

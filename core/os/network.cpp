@@ -23,8 +23,8 @@ Lookup look_up(const std::string& host, std::uint16_t port, int flags) {
   hints.ai_flags = flags;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
-  ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
-  return {found, ::freeaddrinfo};
+  const int code = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
+  return {code == 0 ? found : nullptr, ::freeaddrinfo};
 }
 
 Endpoint endpoint_of(const sockaddr* address) {

@@ -68,7 +68,7 @@ class Instance {
   // These are in host.cpp.
   void offer_services(unsigned threads);
   void offer_logging();
-  static const void* extension(const stoker_host* self, const char* name);
+  static const void* extension(const stoker_host* host, const char* name);
   template <class Body>
   static stoker_status with_logbook(const stoker_host* self, stoker_error* error, Body body);
 

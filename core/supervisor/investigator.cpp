@@ -160,7 +160,7 @@ std::vector<pid_t> Investigator::everyone_from(const Member& first) const {
   return pids;
 }
 
-void Investigator::accuse(Member& member, Incident incident) {
+void Investigator::accuse(Member& member, Incident incident) const {
   incident.scene = scene();
   member.incident = std::move(incident);
 }

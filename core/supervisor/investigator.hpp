@@ -59,7 +59,7 @@ class Investigator {
   std::vector<Watchdog::Sighting> sightings();
   bool waits_in_collective(const Member& member) const;
   std::vector<pid_t> everyone_from(const Member& first) const;
-  void accuse(Member& member, Incident incident);
+  void accuse(Member& member, Incident incident) const;
   void end_after_examination(Member& member, std::vector<pid_t> examined);
 
   Crew* crew_;

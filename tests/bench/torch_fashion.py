@@ -1,6 +1,7 @@
 """The work of configs/fashion_mlp.toml in PyTorch, as usually written and as tuned.
 
-Under torchrun it uses DDP on Gloo, with the same global batch. Neither saves checkpoints or logs each step, which favours them.
+Under torchrun it uses DDP on Gloo, with the same global batch. Neither saves checkpoints
+or logs each step, which favours them.
 """
 
 import argparse

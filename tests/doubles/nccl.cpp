@@ -35,7 +35,7 @@ struct ncclComm {
   }
 
   ncclResult_t queue(const char* function, const void* own, std::size_t bytes, cudaStream_t stream,
-                     std::function<void()> read_parts) {
+                     const std::function<void()>& read_parts) {
     if (const int result = doubles::scripted_result(function); result != 0 || pending) {
       return pending ? ncclInvalidUsage : static_cast<ncclResult_t>(result);
     }

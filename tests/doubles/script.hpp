@@ -53,10 +53,12 @@ inline int scripted_result(const std::string& function) {
   std::string name;
   for (int first = 0, result = 0; faults >> name >> first >> result;) {
     if (name == function && call >= first && is_chosen_process()) {
-      while (result < 0) {
+      if (result > 0) {
+        return result;
+      }
+      while (true) {
         ::pause();
       }
-      return result;
     }
   }
   return 0;

@@ -8,7 +8,6 @@ import socket
 import stat
 import subprocess
 
-
 import pytest
 
 from devices import doubles
@@ -162,17 +161,16 @@ def two_machines():
         with subprocess.Popen([*prefixes[0], "unshare", "--net", *hold], **pipes) as second:
             prefixes.append(inside(second))
             # The first address leads nowhere, as that of a container bridge does.
-            scripts = [
-                "link add name stray type veth peer name end\naddress add 10.9.9.1/24 dev stray\n"
-                f"link set stray up\nlink add name cable type veth peer name cable netns {second.pid}\n",
-                "",
+            first_only = [
+                "link add name stray type veth peer name end",
+                "address add 10.9.9.1/24 dev stray",
+                "link set stray up",
+                f"link add name cable type veth peer name cable netns {second.pid}",
             ]
             for node, prefix in enumerate(prefixes):
-                rest = (
-                    f"address add 10.1.1.{node + 1}/24 dev cable\nlink set cable up\nlink set lo up"
-                )
-                batch = [*prefix, "ip", "-batch", "-"]
-                subprocess.run(batch, input=scripts[node] + rest, text=True, check=True)
+                lines = [*first_only * (node == 0), f"address add 10.1.1.{node + 1}/24 dev cable"]
+                script = "\n".join([*lines, "link set cable up", "link set lo up"])
+                subprocess.run([*prefix, "ip", "-batch", "-"], input=script, text=True, check=True)
             yield prefixes
 
 

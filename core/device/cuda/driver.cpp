@@ -124,12 +124,12 @@ class Cuda : public Driver {
   }
 
   void normalise(const Normalise& work, Stream stream) override {
-    constexpr unsigned threads = 256;
-    const auto blocks =
-        static_cast<unsigned>(std::min<std::uint64_t>(work.count / threads + 1, 1U << 16U));
+    constexpr unsigned block_size = 256;
+    const auto grid_size =
+        static_cast<unsigned>(std::min<std::uint64_t>(work.count / block_size + 1, 1U << 16U));
     std::array<void*, 1> arguments{const_cast<Normalise*>(&work)};
-    check(cuLaunchKernel(normalise_, blocks, 1, 1, threads, 1, 1, 0, of(stream), arguments.data(),
-                         nullptr),
+    check(cuLaunchKernel(normalise_, grid_size, 1, 1, block_size, 1, 1, 0, of(stream),
+                         arguments.data(), nullptr),
           "convert a batch on the GPU");
   }
 
