@@ -5,6 +5,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "base/checksum.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/output.hpp"
@@ -97,8 +98,13 @@ std::string users_directives(const config::Config& config) {
 
 }  // namespace
 
+std::string config_copy_name(const std::string& toml) {
+  return "config-" + checksum(toml) + ".toml";
+}
+
 std::string batch_script(const config::Config& config, const os::Path& program,
-                         const os::Path& working_folder, const os::Path& run_folder) {
+                         const os::Path& working_folder, const os::Path& run_folder,
+                         const std::string& copy_name) {
   const os::Path own_folder = run_folder / slurm_folder;
   std::string setup;
   for (const Value& line : config.value("slurm.setup").items()) {
@@ -133,7 +139,7 @@ exit "$status"
 )",
       fmt::arg("directives", directives), fmt::arg("working_folder", shell_word(working_folder)),
       fmt::arg("setup", setup), fmt::arg("program", shell_word(program)),
-      fmt::arg("config", shell_word(own_folder / "config.toml")),
+      fmt::arg("config", shell_word(own_folder / copy_name)),
       fmt::arg("run_folder", shell_word(run_folder)), fmt::arg("warned", 128 + SIGUSR1),
       fmt::arg("max_requeues", config.value("slurm.max_requeues").count()));
 }

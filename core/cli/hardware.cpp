@@ -17,12 +17,16 @@ class Fitter {
       : config_(&config),
         situation_(&situation),
         probing_(&probing),
-        nodes_(situation.launcher.nodes) {}
+        nodes_(situation.runs_elsewhere ? config.value("slurm.nodes").count()
+                                        : situation.launcher.nodes) {}
 
   Value run(const Value& model_library) {
     settle_device(model_library);
     settle_ranks();
     settle_cpus();
+    if (is_auto("runtime.device")) {
+      config_->set("runtime.device", "cpu");  // only for checking a job
+    }
     return survey_;
   }
 
@@ -30,6 +34,11 @@ class Fitter {
   bool is_auto(const char* key) const { return config_->value(key) == Value("auto"); }
   bool trains() const { return situation_->purpose == config::Purpose::training; }
   std::uint64_t gpus() const {
+    if (situation_->runs_elsewhere) {
+      const bool uses_them =
+          is_auto("runtime.device") || config_->value("runtime.device") == Value("cuda");
+      return uses_them ? config_->value("slurm.gpus_per_node").count_or(0) : 0;
+    }
     return config_->value("runtime.device") == Value("cuda") ? survey_["cards"].items().size() : 0;
   }
   std::uint64_t most_on_a_node(std::uint64_t ranks) const {
@@ -37,13 +46,13 @@ class Fitter {
   }
 
   void say(const std::string& text) const {
-    if (situation_->launcher.node == 0 && !situation_->runs_elsewhere && !situation_->is_checkup) {
+    if (situation_->launcher.node == 0 && !situation_->is_checkup) {
       probing_->note(link::log_record("info", text));
     }
   }
 
   [[noreturn]] void refuse(const char* option, const std::string& text) const {
-    const std::string where = nodes_ > 1 ? " on " + os::host_name() : "";
+    const std::string where = situation_->launcher.nodes > 1 ? " on " + os::host_name() : "";
     throw bad_input(fmt::format("{}{}: {}", config_->place_of("runtime", option), where, text));
   }
 
@@ -64,7 +73,7 @@ class Fitter {
           fmt::format(R"(runtime.device is "{}", but {}; mend that, or set runtime.device = "cpu")",
                       asked, problem));
     }
-    if (asked != "auto") {
+    if (asked != "auto" || situation_->runs_elsewhere) {
       return;
     }
     const std::string chosen = problem.empty() ? wanted : "cpu";
@@ -93,9 +102,17 @@ class Fitter {
     } else if (is_auto("runtime.ranks") ||
                (nodes_ > 1 && config_->value("runtime.ranks") == Value(1))) {
       config_->set("runtime.ranks", fitting_ranks());
-      say(fmt::format(
-          "runtime.ranks comes to {}, for {}{}", fitting_ranks(), counted(nodes_, "node"),
-          gpus() > 0 ? " with " + counted(gpus(), "GPU") + (nodes_ > 1 ? " each" : "") : ""));
+      const std::string hardware =
+          counted(nodes_, "node") +
+          (gpus() > 0 ? " with " + counted(gpus(), "GPU") + (nodes_ > 1 ? " each" : "") : "");
+      say(fmt::format("runtime.ranks comes to {}, {}", fitting_ranks(),
+                      situation_->conditions["ranks"] == Value(fitting_ranks())
+                          ? "as in the checkpoint"
+                          : "for " + hardware));
+    } else if (const std::uint64_t asked = config_->value("runtime.ranks").count();
+               asked < nodes_ * gpus() && survey_["spans_ranks"].boolean()) {
+      say(fmt::format(R"(runtime.ranks = {} leaves {} idle, which "auto" would use)", asked,
+                      counted(nodes_ * gpus() - asked, "GPU")));
     }
     const std::uint64_t ranks = config_->value("runtime.ranks").count();
     if (ranks > 1 && !survey_["spans_ranks"].boolean()) {
@@ -116,8 +133,9 @@ class Fitter {
       refuse(
           "ranks",
           fmt::format(
-              R"({} here need a GPU each, but only {} visible; lower runtime.ranks, set it to "auto", or check CUDA_VISIBLE_DEVICES)",
-              counted(own, "rank"), std::to_string(gpus()) + (gpus() == 1 ? " is" : " are")));
+              R"({} on a node need a GPU each, but it has only {} ({}); lower runtime.ranks, or set runtime.device = "cpu")",
+              counted(own, "rank"), gpus(),
+              situation_->runs_elsewhere ? "slurm.gpus_per_node" : "within CUDA_VISIBLE_DEVICES"));
     }
   }
 

@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include "base/text.hpp"
+#include "checkpoint/store.hpp"
 #include "cli/batch_script.hpp"
 #include "cli/commands.hpp"
 #include "cli/folders.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
+#include "cli/resume_rules.hpp"
 #include "os/spawn.hpp"
 
 namespace stoker::cli {
@@ -43,20 +45,25 @@ std::string hand_to_slurm(const os::Path& folder, const std::string& script,
                           const std::string& toml) {
   constexpr double patience_seconds = 300;
   const os::Path own = folder / slurm_folder;
-  const bool is_new = !os::exists(own);
+  const os::Path copy = own / config_copy_name(toml);
+  const os::Path draft = own / "next-job.sh";
+  const bool is_new = !os::exists(copy);
   os::make_folders(own);
-  os::replace_file(own / "config.toml", toml);
-  os::replace_file(own / "job.sh", script);
+  os::replace_file(copy, toml);
+  os::replace_file(draft, script);
   const std::optional<std::string> answer =
-      os::output_of({"sbatch", "--parsable", own / "job.sh"}, patience_seconds, STDERR_FILENO);
+      os::output_of({"sbatch", "--parsable", draft}, patience_seconds, STDERR_FILENO);
   if (!answer) {
+    os::remove_tree(draft);
     if (is_new) {
-      os::remove_tree(own);
+      os::remove_tree(copy);
+      ::rmdir(own.c_str());
       ::rmdir(folder.c_str());
     }
     throw bad_input(
         "sbatch has refused the job, or is not installed here; --dry-run shows the script");
   }
+  os::rename(draft, own / "job.sh");
   return std::string(trim(answer->substr(0, answer->find(';'))));
 }
 
@@ -71,12 +78,17 @@ int submit_command(const Arguments& arguments, supervisor::Surroundings& surroun
   const auto script = [&] {
     return batch_script(prepared.config, std::filesystem::read_symlink(os::own_program),
                         std::filesystem::current_path(),
-                        std::filesystem::absolute(folder).lexically_normal());
+                        std::filesystem::absolute(folder).lexically_normal(),
+                        config_copy_name(prepared.unsettled_toml));
   };
   // Before anything is made, since it may be refused.
   const std::string first_script = script();
   if (!arguments.out.empty()) {
     refuse_if_submitted(folder, arguments.resume);
+    if (const std::optional<Value> manifest =
+            checkpoint::Store(journal::RunFolder(folder).checkpoints()).newest_manifest()) {
+      refuse_unless_continuable(prepared, *manifest, folder);
+    }
   }
   if (arguments.dry_run) {
     print(first_script);

@@ -107,6 +107,8 @@ class FolderRun {
       refuse_unless_continuable(prepared_, manifest, folder_.path());
     }
 
+    // A kill may have left it. A launch that is still meeting writes it again.
+    os::remove_tree(folder_.invitation());
     const Value before = folder_.read_summary();
     const Value status = journal::read_published(folder_).status;
     // First, since it and the lock mark the folder as a run's.

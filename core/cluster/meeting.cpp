@@ -70,29 +70,33 @@ bool is_token(const std::string& given, const std::string& real) {
   return differences == 0;
 }
 
-Peer greet(os::Fd socket, Value greeting) {
+Peer peer_at(os::Fd socket) {
   Peer peer{std::make_shared<link::Channel>(std::move(socket)), Value()};
-  greeting.set("type", "greeting");
   peer.channel->never_block();
-  peer.channel->send(greeting);
   return peer;
 }
 
+void greet(const Peer& peer, Value greeting) {
+  greeting.set("type", "greeting");
+  peer.channel->send(greeting);
+}
+
+// Nothing follows a greeting until the meeting is over, so reading on only notices a departure.
 bool has_greeted(Peer& peer) {
   if (peer.channel) {
     peer.channel->flush();
-    peer.greeting =
-        peer.greeting.is_null() ? peer.channel->poll().value_or(Value()) : peer.greeting;
+    peer.greeting = peer.channel->poll().value_or(peer.greeting);
+    peer = peer.channel->closed() ? Peer() : peer;
   }
   return !peer.greeting.is_null();
 }
 
 class Reception {
  public:
-  Reception(const Meeting& meeting, Value greeting)
+  explicit Reception(const Meeting& meeting)
       : meeting_(&meeting),
         path_(journal::RunFolder(meeting.folder).invitation()),
-        greeting_(std::move(greeting)),
+
         peers_(meeting.launcher.nodes - 1) {
     invitation_ =
         Value::table({{"launch", meeting.launcher.id}, {"nodes", meeting.launcher.nodes}});
@@ -104,7 +108,14 @@ class Reception {
   }
   Reception(const Reception&) = delete;
   Reception& operator=(const Reception&) = delete;
-  ~Reception() { ::unlink(path_.c_str()); }
+  ~Reception() {
+    ::unlink(path_.c_str());
+    for (const Peer& peer : peers_) {
+      if (peer.channel) {
+        greet(peer, Value::table({{"is_off", true}}));
+      }
+    }
+  }
 
   std::vector<Peer> run() {
     Vigil vigil(*meeting_);
@@ -119,7 +130,7 @@ class Reception {
       let_in();
       std::erase_if(visitors_, [this](Visitor& visitor) { return is_dealt_with(visitor); });
     }
-    return std::move(peers_);
+    return std::exchange(peers_, {});
   }
 
  private:
@@ -178,11 +189,10 @@ class Reception {
       return !is_open;
     }
     for (std::size_t at = 0; at < peers_.size(); ++at) {
-      // A node that has given up on our answer may knock again.
-      const bool is_vacant = !peers_[at].channel || peers_[at].channel->closed();
-      if (is_token(visitor.knock, invitation_["knocks"].items()[at].text()) && is_vacant) {
+      if (is_token(visitor.knock, invitation_["knocks"].items()[at].text()) &&
+          !peers_[at].channel) {
         os::write_fully(visitor.socket.get(), invitation_["answers"].items()[at].text());
-        peers_[at] = greet(std::move(visitor.socket), greeting_);
+        peers_[at] = peer_at(std::move(visitor.socket));
       }
     }
     return true;
@@ -190,7 +200,7 @@ class Reception {
 
   const Meeting* meeting_;
   os::Path path_;
-  Value greeting_;
+
   Value invitation_;
   std::vector<os::Fd> listeners_;
   std::deque<Visitor> visitors_;
@@ -209,7 +219,8 @@ os::Fd knock_at(const Value& endpoint, const Value& invitation, unsigned node) {
          read_token(socket, answer)) {
   }
   if (!is_token(answer, invitation["answers"].items().at(node - 1).text())) {
-    throw failed(fmt::format("what listens at {} has not proved to be node 0", address));
+    throw failed(
+        fmt::format("what listens at {} is not node 0, or has a node {} already", address, node));
   }
   return socket;
 }
@@ -227,7 +238,11 @@ Value read_invitation(const Meeting& meeting) {
 }  // namespace
 
 std::vector<Peer> host(const Meeting& meeting, const Value& greeting) {
-  return Reception(meeting, greeting).run();
+  std::vector<Peer> peers = Reception(meeting).run();
+  for (const Peer& peer : peers) {
+    greet(peer, greeting);
+  }
+  return peers;
 }
 
 Peer join(const Meeting& meeting, const Value& greeting) {
@@ -235,21 +250,25 @@ Peer join(const Meeting& meeting, const Value& greeting) {
   Peer leader;
   std::string problem = ": it has left no invitation";
   for (std::size_t tries = 0; !has_greeted(leader); os::sleep_seconds(moment_seconds)) {
-    vigil.keep("node 0", problem);
-    if (leader.channel && !leader.channel->closed()) {
+    vigil.keep(leader.channel ? "the nodes that node 0 awaits" : "node 0",
+               leader.channel ? "" : problem);
+    if (leader.channel) {
       continue;
     }
     const Value invitation = read_invitation(meeting);
     try {
       if (const std::vector<Value>& endpoints = invitation["endpoints"].items();
           !endpoints.empty()) {
-        leader = greet(
-            knock_at(endpoints[tries++ % endpoints.size()], invitation, meeting.launcher.node),
-            greeting);
+        leader = peer_at(
+            knock_at(endpoints[tries++ % endpoints.size()], invitation, meeting.launcher.node));
+        greet(leader, greeting);
       }
     } catch (const Failure& failure) {
       problem = std::string(": ") + failure.what();
     }
+  }
+  if (leader.greeting.has("is_off")) {
+    throw bad_input("node 0 has not begun the run; see its own message");
   }
   return leader;
 }

@@ -29,7 +29,8 @@ struct Peer {
   Value greeting;
 };
 
-// On node 0: the others, in order. Every node gets the other's `greeting`.
+// On node 0: the others, in order. Each gets our `greeting` once all have come; until then, one
+// that leaves may be replaced.
 std::vector<Peer> host(const Meeting& meeting, const Value& greeting);
 // Elsewhere: node 0.
 Peer join(const Meeting& meeting, const Value& greeting);

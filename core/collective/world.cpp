@@ -7,7 +7,6 @@
 #include <cstring>
 #include <stoker/cpp/tensor.hpp>
 
-#include "base/checksum.hpp"
 #include "os/module.hpp"
 #include "os/random.hpp"
 
@@ -133,16 +132,20 @@ stoker_ticket World::all_gather(const DLTensor& own, const DLTensor& all) {
 stoker_ticket World::barrier() { return issue({}); }
 
 stoker_ticket World::enter_in_log(Operation& operation) {
-  digest_ = stoker_random_derive(
-      digest_, hash_bytes({reinterpret_cast<const char*>(&operation.form), sizeof(Form)}));
-  operation.tag = static_cast<std::uint32_t>(digest_);
-  return log_->issue(operation.form, step_);
+  const stoker_ticket ticket = log_->issue(operation.form, step_);
+  operation.tag = static_cast<std::uint32_t>(log_->digest());
+  return ticket;
 }
 
 stoker_ticket World::issue(Operation operation) {
   const bool on_device = operation.form.on_device;
   if (on_device && ranks_ > 1) {
     link_devices();
+  }
+  // So that one which the others never join is still in the log, and can be named.
+  constexpr std::uint64_t most_unfinished = link::CollectiveLog::capacity / 2;
+  if (queue_ && posted_jobs_ > most_unfinished && !await_jobs(posted_jobs_ - most_unfinished)) {
+    contact_.lose(queue_->failure()->what());
   }
   const stoker_ticket ticket = enter_in_log(operation);
   if (on_device && device_link_) {

@@ -71,7 +71,7 @@ class World {
   link::CollectiveLog* log_;
   Contact contact_;
   std::uint64_t step_ = 0;
-  std::uint64_t digest_ = 0;
+
   std::shared_ptr<Mesh> mesh_;
   std::optional<os::WorkQueue> queue_;
   std::uint64_t posted_jobs_ = 0;

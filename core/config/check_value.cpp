@@ -79,7 +79,9 @@ std::string advice_for(const Node& node, const Option& option) {
   if (option.secret) {
     return "";
   }
-  if (const auto word = closest(node.scalar.text_or(""), option.words)) {
+  // The nearest word to this one would be "cpu".
+  const std::string written = node.scalar == Value("gpu") ? "cuda" : node.scalar.text_or("");
+  if (const auto word = closest(written, option.words)) {
     return fmt::format(R"(; did you mean "{}"?)", *word);
   }
   if (option.type == OptionType::duration) {

@@ -8,6 +8,7 @@
 #include <map>
 #include <span>
 
+#include "base/checksum.hpp"
 #include "base/text.hpp"
 
 namespace stoker::link {
@@ -21,6 +22,13 @@ std::string elements_text(const Collective::Form& form) {
   return fmt::format("{} {}{}{}", form.count,
                      form.type_code < families.size() ? families[form.type_code] : "bits",
                      form.type_bits, form.on_device ? " on the device" : "");
+}
+
+bool are_whole(const std::vector<History>& histories) {
+  return std::ranges::all_of(histories, [](const History& history) {
+    return history.latest.size() == CollectiveLog::capacity ||
+           (!history.latest.empty() && history.latest.front().number == 1);
+  });
 }
 
 }  // namespace
@@ -58,8 +66,10 @@ History History::from_value(const Value& value) {
 std::uint64_t CollectiveLog::issue(const Collective::Form& form, std::uint64_t step) {
   const std::uint64_t number = issued_ + 1;
   const auto words = std::bit_cast<FormWords>(form);
+  const std::array chained{digest(), words[0], words[1]};
   Entry& entry = entries_[number % entries_.size()];
   entry.number = 0;
+  entry.digest = hash_bytes({reinterpret_cast<const char*>(chained.data()), sizeof(chained)});
   entry.step = step;
   entry.form[0] = words[0];
   entry.form[1] = words[1];
@@ -81,7 +91,7 @@ std::vector<Collective> CollectiveLog::latest() const {
     const Entry& entry = entries_[number % entries_.size()];
     const Collective copy{number, entry.step,
                           std::bit_cast<Collective::Form>(FormWords{entry.form[0], entry.form[1]}),
-                          entry.completed_number == number};
+                          entry.digest, entry.completed_number == number};
     if (entry.number == number) {
       found.push_back(copy);
     }
@@ -104,6 +114,18 @@ std::optional<Mismatch> find_mismatch(const std::vector<History>& histories) {
                                 [](const Issue& other) { return other.second->form; });
     };
     if (alike(issues.front()) == std::ssize(issues)) {
+      const auto strayed = std::ranges::find_if(issues, [&](const Issue& one) {
+        return one.second->digest != issues.front().second->digest;
+      });
+      // What is left of a mismatch that has left the log. Only a full log can't do better.
+      if (strayed != issues.end() && are_whole(histories)) {
+        return Mismatch{
+            strayed->first,
+            fmt::format(
+                "the ranks' collectives differ: those of ranks {} and {} did so before number {}, "
+                "at step {}; every rank must issue the same, in the same order",
+                issues.front().first, strayed->first, entry.first, strayed->second->step)};
+      }
       continue;
     }
     // Of two, the plugin's is odder than the core's own.

@@ -33,6 +33,7 @@ struct Collective {
   std::uint64_t number = 0;  // from 1
   std::uint64_t step = 0;
   Form form;
+  std::uint64_t digest = 0;  // of all forms up to this one
   bool is_done = false;
 };
 
@@ -47,12 +48,15 @@ struct History {
 // In shared memory; all zeros is an empty one.
 class CollectiveLog {
  public:
+  static constexpr std::size_t capacity = 128;
+
   // From one thread. Returns its number.
   std::uint64_t issue(const Collective::Form& form, std::uint64_t step);
   // From any thread.
   void complete(std::uint64_t number);
 
   std::uint64_t issued() const { return issued_; }
+  std::uint64_t digest() const { return entries_[issued_ % capacity].digest; }
   bool has_unfinished() const { return completed_ < issued_; }
   std::vector<Collective> latest() const;
 
@@ -61,12 +65,13 @@ class CollectiveLog {
     std::atomic<std::uint64_t> number;  // 0 while the rest is being written
     std::atomic<std::uint64_t> completed_number;
     std::atomic<std::uint64_t> step;
+    std::atomic<std::uint64_t> digest;
     std::array<std::atomic<std::uint64_t>, 2> form;
   };
 
   std::atomic<std::uint64_t> issued_;
   std::atomic<std::uint64_t> completed_;
-  std::array<Entry, 128> entries_;
+  std::array<Entry, capacity> entries_;
 };
 
 struct Mismatch {

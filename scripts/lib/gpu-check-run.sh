@@ -2,6 +2,7 @@
 # run [--rehearse]
 # The hardware tests and benchmarks, in the folder that scripts/gpu-check has built. A rehearsal
 # does the same on the simulated device, and so shows only that the folder is complete.
+# A missed target fails it too. The folders of tests that fail stay in failed-tests/.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -24,5 +25,5 @@ fi
 build/bin/stoker doctor --device "$device"
 status=0
 timeout 100 python3 tests/bench/gpu.py "$device" "$scratch" || status=1
-timeout 330 python3 -m pytest -o cache_dir="$scratch/cache" --basetemp "$scratch/tests" --maxfail 5 "${selection[@]}" || status=1
+timeout 330 python3 -m pytest -o cache_dir="$scratch/cache" --basetemp failed-tests --maxfail 5 "${selection[@]}" || status=1
 exit "$status"

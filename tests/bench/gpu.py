@@ -53,6 +53,7 @@ def arrival(device, folder):
     for name, speeds in (("from a full ring", ring), (f"with {workers}", loaded)):
         share = statistics.median(speeds) / statistics.median(bare)
         print(f"{name}: {spread(speeds, 'GB/s')}, {share:.0%};", verdict(share >= 0.9, "90%"))
+    return min(statistics.median(ring), statistics.median(loaded)) >= 0.9 * statistics.median(bare)
 
 
 def waiting(device, folder):
@@ -64,9 +65,13 @@ def waiting(device, folder):
     waits = [100 * each["data_wait"] for each in steady]
     print(f"a step: {spread([1000 * each['step_seconds'] for each in steady], 'ms')}")
     print(f"data wait: {spread(waits, '%')};", verdict(statistics.mean(waits) < 1, "under 1%"))
+    return statistics.mean(waits) < 1
 
 
 if __name__ == "__main__":
+    met = []
     for benchmark in (arrival, waiting):
         print(f"\n== {benchmark.__name__}, on the {sys.argv[1]} device", flush=True)
-        benchmark(sys.argv[1], Path(sys.argv[2], benchmark.__name__))
+        met.append(benchmark(sys.argv[1], Path(sys.argv[2], benchmark.__name__)))
+    # The targets are a GPU's.
+    sys.exit(0 if all(met) or sys.argv[1] != "cuda" else 1)

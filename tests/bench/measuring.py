@@ -6,6 +6,7 @@ import re
 import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -22,7 +23,9 @@ def scratch():
 
 def timed(command):
     start = time.perf_counter()
-    finished = subprocess.run(command, check=True, capture_output=True, text=True)
+    finished = subprocess.run(command, capture_output=True, text=True)
+    if finished.returncode != 0:
+        sys.exit(f"{command} has failed:\n{finished.stdout}{finished.stderr}")
     return time.perf_counter() - start, finished.stdout
 
 

@@ -115,6 +115,12 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice /*card*/) {
 CUresult cuDeviceGetPCIBusId(char* id, int size, CUdevice card) {
   return cuDeviceGetName(id, size, card);
 }
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*card*/) {
+  const int capability = std::stoi(doubles::variable("DOUBLE_CAPABILITY", "75"));
+  *value =
+      attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? capability / 10 : capability % 10;
+  return CUDA_SUCCESS;
+}
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice card) {
   std::memset(uuid, card, sizeof(*uuid));
   return CUDA_SUCCESS;

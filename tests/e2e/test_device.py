@@ -29,6 +29,13 @@ def test_nor_on_the_smallest_ring_with_loaders(stoker, crew):
     assert audited_batches(stoker) == 2000 * crew.ranks
 
 
+@on("double-1")
+def test_the_audit_notices_a_missing_wait(stoker, crew):
+    careless = {"DOUBLE_IGNORES_WAITS": "1"}
+    run = stoker.train(SCRIPTED, *AUDITED, "train.steps=2000", env=careless, status=None)
+    assert "the device has seen other data than the host" in run.stderr
+
+
 @on("simulated-1", "double-1", "gpu-1")
 def test_slots_that_grow_arrive_whole(stoker, crew):
     growing = ["data.train={ragged=true, samples=30}", "data={shuffle=false, prefetch=1}"]
@@ -103,6 +110,14 @@ def test_an_error_in_nccl_restarts_the_group(stoker, crew, fault):
     assert set(run.series("sum_of_ranks").values()) == {3}
 
 
+@on("double-2")
+def test_when_nccl_never_gets_ready_no_rank_is_blamed(stoker, crew):
+    for_ever_in_progress = {"DOUBLE_FAULT": "ncclCommGetAsyncError 1 7"}
+    watched = ["hooks.teammate={}", "runtime={hang_timeout='1s', max_restarts=0}"]
+    run = stoker.train(SCRIPTED, *watched, env=for_ever_in_progress, status=1)
+    assert "so the culprit is undetermined" in run.status()["reason"]
+
+
 def test_auto_takes_every_visible_gpu_and_says_so(stoker):
     machine = doubles(DOUBLE_GPUS=4, CUDA_VISIBLE_DEVICES="3,1")
     run = stoker.train(SCRIPTED, "runtime.ranks=auto", "hooks.teammate={}", env=machine)
@@ -110,7 +125,7 @@ def test_auto_takes_every_visible_gpu_and_says_so(stoker):
     used = sorted(line for line in stoker.lines("calls") if line.startswith(("GPU", "NCCL")))
     assert used == ["GPU 1", "GPU 3", "NCCL on =lo", "NCCL on =lo"]
     message = stoker.refused(SCRIPTED, "runtime.ranks=3", env=machine)
-    assert "3 ranks here need a GPU each, but only 2 are visible" in message
+    assert "3 ranks on a node need a GPU each, but it has only 2" in message
 
 
 @pytest.mark.parametrize(
@@ -118,6 +133,7 @@ def test_auto_takes_every_visible_gpu_and_says_so(stoker):
     [
         ({"DOUBLE_GPUS": 0}, "the driver finds no GPU"),
         ({"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES='' leaves no GPU"),
+        ({"DOUBLE_CAPABILITY": 70}, "GPU 0 (Test Double) has compute capability 7.0"),
         ({"DOUBLE_DRIVER": 11040}, "the driver supports CUDA 11.4"),
         ({"DOUBLE_FAULT": "cuInit 1 803"}, "cannot start CUDA: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"),
     ],
@@ -128,8 +144,15 @@ def test_without_a_usable_gpu_auto_says_why_and_cuda_is_refused(stoker, machine,
     assert f'runtime.device is "cuda", but {reason}' in message
 
 
+def test_a_gpu_that_the_build_has_no_code_for_is_not_retried(stoker):
+    run = stoker.train(SCRIPTED, env=doubles(DOUBLE_FAULT="cuModuleLoadData 1 209"), status=2)
+    assert 'runtime.ranks = 1 leaves 1 GPU idle, which "auto" would use' in run.stderr
+    assert ("STOKER_CUDA_ARCHITECTURES" in run.stderr, run.reports()) == (True, [])
+
+
 def test_cuda_is_refused_on_this_machine_without_its_gpus(stoker):
     assert 'or set runtime.device = "cpu"' in stoker.refused(SCRIPTED, "runtime.device=cuda")
+    assert 'did you mean "cuda"?' in stoker.refused(SCRIPTED, "runtime.device=gpu")
 
 
 def test_a_driver_that_hangs_while_gpus_are_counted_is_named(stoker):

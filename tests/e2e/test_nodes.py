@@ -236,6 +236,40 @@ def test_a_node_that_never_comes_is_named(stoker, node, awaited):
     assert not (stoker.folder / "run").exists()
 
 
+def wait_until_connected(stoker, count):
+    path = stoker.folder / "run/.invitation"
+    wait_until(path.exists, "node 0 invites")
+    port = json.loads(path.read_text())["endpoints"][0]["port"]
+    listing = ["ss", "--tcp", "-nHi", "state", "established", f"dport = :{port}"]
+    wait_until(
+        lambda: subprocess.check_output(listing, text=True).count("bytes_received:32 ") == count,
+        f"{count} have been let in",
+    )
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_node_that_leaves_the_meeting_can_be_replaced(stoker, number, status):
+    first, second = (start_node(stoker, node, nodes=3) for node in (0, 1))
+    wait_until_connected(stoker, 1)
+    second.send_signal(number)
+    stoker.finish(second, status)
+    wait_until_connected(stoker, 0)
+    finish_all(stoker, [*(start_node(stoker, node, nodes=3) for node in (1, 2)), first])
+
+
+def test_stopping_node_0_calls_the_meeting_off(stoker):
+    first, second = (start_node(stoker, node, nodes=3) for node in (0, 1))
+    wait_until_connected(stoker, 1)
+    first.terminate()
+    stoker.finish(first, 143)
+    assert "node 0 has not begun the run" in stoker.finish(second, 2).stderr
+
+
+def test_the_next_run_clears_a_killed_meetings_invitation(stoker):
+    stoker.write("run/.invitation", "{}")
+    assert stoker.train(LEARNING).leftovers() == []
+
+
 def test_nodes_that_would_run_different_things_are_refused(stoker):
     differing = ["model.lr=0.1", "data.train.noise=2", "data.workers=2"]
     first, _ = finish_all(stoker, [start_node(stoker, 0), start_node(stoker, 1, *differing)], 2)

@@ -100,6 +100,12 @@ def test_a_different_collective_is_named_and_not_retried(stoker, crew, kind, odd
     assert run.status()["restarts"] == 0
 
 
+@on("cpu-3")
+def test_it_is_named_though_hundreds_follow_it_at_once(stoker, crew):
+    run = stoker.train(SCRIPTED, lapse("stray", 1), "hooks.teammate.barriers=300", status=1)
+    assert "at step 5, rank 1 issued a broadcast" in run.status()["reason"]
+
+
 @on("cpu-3", "simulated-2")
 def test_a_permanent_error_on_one_rank_ends_all_in_good_order(stoker, crew):
     failing = "hooks.spy={fault='error', fault_at=5, fault_rank=1}"

@@ -97,7 +97,7 @@ def test_requeueing_has_a_limit(stoker, restarts, calls):
 
 def test_auto_is_left_for_the_jobs_own_machine(stoker):
     submit(stoker, "runtime={threads='auto', ranks='auto'}")
-    (path,) = stoker.folder.glob("runs/*/slurm/config.toml")
+    (path,) = stoker.folder.glob("runs/*/slurm/config-*.toml")
     runtime = tomllib.loads(path.read_text())["runtime"]
     assert [runtime[key] for key in ("device", "ranks", "threads")] == ["auto"] * 3
     assert str(PROGRAM) in path.with_name("job.sh").read_text()
@@ -111,11 +111,13 @@ def test_auto_is_left_for_the_jobs_own_machine(stoker):
         ('slurm.account="a\\ntouch planted"', "can't hold the line break"),
         ("slurm.options=['qos=long']", "is one of sbatch's"),
         ("model.hidden=[0]", "model.hidden"),
+        ("slurm.nodes=4;runtime.ranks=2", "but there are 4 nodes"),
+        ("slurm.gpus_per_node=8;runtime.ranks=16", "it has only 8 .slurm.gpus_per_node"),
         ("data.valid={plugin='scripted_data', features=6, token='hunter2hunter2'}", "a secret"),
     ],
 )
 def test_what_would_not_run_is_not_submitted(stoker, override, message):
-    assert re.search(message, submit(stoker, override, "--out", "run", status=2).stderr)
+    assert re.search(message, submit(stoker, *override.split(";"), "--out", "run", status=2).stderr)
     assert not (stoker.folder / "run").exists()
     assert stoker.lines("sbatch-calls") == []
 
@@ -124,6 +126,22 @@ def test_a_job_that_sbatch_refuses_leaves_nothing(stoker):
     refusal = submit(stoker, "--out", "run", sbatch="echo no such partition >&2; exit 1", status=2)
     assert re.search(r"no such partition\n.*sbatch has refused the job", refusal.stderr)
     assert not (stoker.folder / "run").exists()
+
+
+def test_a_later_submission_leaves_a_queued_jobs_config_alone(stoker):
+    submit(stoker, "--out", "run")
+    before = {path: path.read_text() for path in stoker.folder.glob("run/slurm/*")}
+    changed = ["model.lr=0.9", "--out", "run", "--resume"]
+    submit(stoker, *changed, sbatch="exit 1", status=2)
+    assert {path: path.read_text() for path in stoker.folder.glob("run/slurm/*")} == before
+    submit(stoker, *changed)
+    assert [path.name for path, text in before.items() if path.read_text() != text] == ["job.sh"]
+
+
+def test_a_job_that_could_not_continue_its_run_is_not_submitted(stoker):
+    stoker.train(LEARNING)
+    refusal = submit(stoker, "model.hidden=[5]", "--out", "run", "--resume", status=2)
+    assert "model.hidden was [12]" in refusal.stderr
 
 
 def test_a_second_job_for_one_folder_needs_resume(stoker):

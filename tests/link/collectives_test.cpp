@@ -35,6 +35,15 @@ TEST_CASE("the first difference is put down to the odd rank out") {
         std::string::npos);
 }
 
+TEST_CASE("a difference that has left the log is still noticed") {
+  std::vector<std::uint64_t> counts(1000, 4);
+  const link::History usual = history_of(0, counts);
+  counts[3] = 5;
+  CHECK(
+      link::find_mismatch({usual, history_of(1, counts)}).value().text.find("before number 873") !=
+      std::string::npos);
+}
+
 TEST_CASE("a long history keeps its end, in order") {
   std::vector<std::uint64_t> counts(1000, 4);
   const link::History usual = history_of(0, counts);

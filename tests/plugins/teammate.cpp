@@ -18,6 +18,8 @@ class Teammate {
         Option::integer("lapse_rank", "").defaults_to("0").resumable(),
         Option::integer("lapse_at", "The step; dawdling goes on from there.").defaults_to("5"),
         Option::path("once", "If set, it lapses only while this file doesn't exist.").resumable(),
+        Option::integer("barriers", "Issued after its sum, before any is awaited.")
+            .defaults_to("0"),
         Option::boolean("waits_unseen", "Waits for the device in its own code, as in a driver.")
             .defaults_to("false")};
   }
@@ -52,6 +54,11 @@ class Teammate {
     if (lapse == "die_inside") {
       std::raise(SIGKILL);
     }
+    stoker_ticket last = ticket;
+    for (auto left = options_.get<std::uint64_t>("barriers"); left > 0; --left) {
+      last = world_.barrier();
+    }
+    world_.wait(last);
     world_.wait(ticket);
     if (device_) {
       fetch();

@@ -26,6 +26,11 @@ Failure cuda_failure(CUresult result, const std::string& action) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     return failed(text + "; lower data.batch_size, or see with nvidia-smi what else uses the GPU");
   }
+  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    return bad_input(
+        text +
+        R"(; build with this GPU in STOKER_CUDA_ARCHITECTURES, update the driver, or set runtime.device = "cpu")");
+  }
   // Most others spoil the context for good, and a kernel's fault shows at any later call.
   return {Failure::Kind::transient, text};
 }
@@ -170,6 +175,17 @@ Card describe_card(int number) {
   check(cuDeviceGetName(name.data(), name.size(), card), "name a GPU");
   check(cuDeviceGetUuid_v2(&uuid, card), "identify a GPU");
   check(cuDeviceTotalMem(&bytes, card), "measure a GPU's memory");
+  int major = 0;
+  int minor = 0;
+  check(cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, card),
+        "date a GPU");
+  check(cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, card),
+        "date a GPU");
+  if (std::pair(major, minor) < std::pair(7, 5)) {
+    throw failed("GPU " + std::to_string(number) + " (" + name.data() +
+                 ") has compute capability " + std::to_string(major) + "." + std::to_string(minor) +
+                 ", and Stoker needs 7.5 of each that CUDA_VISIBLE_DEVICES leaves");
+  }
   return {name.data(), {uuid.bytes, sizeof(uuid.bytes)}, bytes};
 }
 

@@ -3,7 +3,8 @@
  *
  * All ranks must issue the same collectives, in the same order and in the same call from the host;
  * otherwise the run fails, and names the first that differs. Each only starts its work, and gives a
- * ticket. Until the ticket has been waited for, its tensors' memory must be left alone.
+ * ticket. Until the ticket has been waited for, its tensors' memory must be left alone. With 64
+ * unfinished in host memory, issuing waits for the oldest.
  *
  * Tensors are contiguous. Those in host memory go through Gloo. Those on the rank's device go
  * through NCCL, on a stream of their own, after what has been queued on the device's stream. */
