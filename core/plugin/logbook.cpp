@@ -50,16 +50,8 @@ void Logbook::record(const char* type, const std::string& name, const Value& det
 }
 
 os::Path Logbook::new_path(const std::string& name, const std::string& extension) {
-  constexpr std::size_t longest = 80;
-  std::string stem = name.substr(0, longest);
-  std::ranges::replace_if(
-      stem,
-      [](char letter) {
-        return !is_plain_name({&letter, 1});
-      },
-      '_');
   os::make_folders(folder_ / "artifacts");
-  return fmt::format("artifacts/{}-step-{}-{}-{}-{}{}", stem, step_.load(),
+  return fmt::format("artifacts/{}-step-{}-{}-{}-{}{}", as_plain_name(name), step_.load(),
                      child_->job()["attempt"].count(), ::getpid(), ++files_, extension);
 }
 

@@ -22,7 +22,7 @@ if [[ ${1:-} == --rehearse ]]; then
 fi
 
 # First, so that a machine without a GPU fails here, instead of skipping every test.
-build/bin/stoker doctor --device "$device"
+timeout 45 build/bin/stoker doctor --device "$device"
 status=0
 timeout 100 python3 tests/bench/gpu.py "$device" "$scratch" || status=1
 timeout 330 python3 -m pytest -o cache_dir="$scratch/cache" --basetemp failed-tests --maxfail 5 "${selection[@]}" || status=1

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, PATIENCE_SECONDS
 
 
 @functools.cache
 def gpu_count():
     """As the driver itself says, in a process apart, so that a fault of Stoker's skips nothing."""
-    asked = subprocess.run([sys.executable, __file__], capture_output=True, text=True)
+    asked = subprocess.run(
+        [sys.executable, __file__], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
     return int(asked.stdout or 0)
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import re
 
 import pytest
@@ -186,7 +187,13 @@ def test_doctor_runs_its_suite_on_what_it_finds(stoker, crew):
 
 
 def test_doctor_reports_the_machine(stoker):
-    limited = ["prlimit", "--nofile=300", "taskset", "--cpu-list", "0"]
+    limited = [
+        "prlimit",
+        "--nofile=300",
+        "taskset",
+        "--cpu-list",
+        str(min(os.sched_getaffinity(0))),
+    ]
     text = stoker("doctor", prefix=limited).stdout
     assert re.match(r"CPUs: +a budget of 1,.*\nmemory: .*\nlimits: +open files 300,", text)
     assert re.search(r"ptrace: +allowed\nGPUs: +none: \w.*\nNCCL: ", text)

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from devices import doubles
-from harness import LEARNING, SCRIPTED, in_own_mounts, section, wait_until
+from harness import LEARNING, PATIENCE_SECONDS, SCRIPTED, in_own_mounts, section, wait_until
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--host", "localhost:9", "-n"]
@@ -206,8 +206,8 @@ def test_strangers_get_nothing_and_hold_nothing_up(stoker):
     endpoint = json.loads(path.read_text())["endpoints"][0]
     address = (endpoint["address"], endpoint["port"])
     assert address[0] == "127.0.0.1"
-    silent = [socket.create_connection(address) for _ in range(80)]
-    with socket.create_connection(address) as guessing:
+    silent = [socket.create_connection(address, PATIENCE_SECONDS) for _ in range(80)]
+    with socket.create_connection(address, PATIENCE_SECONDS) as guessing:
         guessing.sendall(b"0" * 32)
         assert guessing.recv(1) == b""
     finish_all(stoker, [start_node(stoker, 1), first])
@@ -222,7 +222,9 @@ def test_a_listener_that_cannot_prove_itself_is_not_obeyed(stoker):
         stale = {"launch": "", "nodes": 2, "knocks": ["1" * 32], "answers": ["2" * 32]}
         stoker.write("run/.invitation", json.dumps({**stale, "endpoints": [endpoint]}))
         second = start_node(stoker, 1)
+        impostor.settimeout(PATIENCE_SECONDS)
         with impostor.accept()[0] as visit:
+            visit.settimeout(PATIENCE_SECONDS)
             assert visit.recv(32) == b"1" * 32
             visit.sendall(b"3" * 32)
             assert visit.recv(1) == b""

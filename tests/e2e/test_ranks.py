@@ -111,6 +111,7 @@ def test_a_nan_on_one_rank_is_skipped_by_all(stoker, crew):
 @SOME
 def test_a_nan_in_the_very_last_step_is_no_success(stoker, crew):
     run = stoker.train(ON_MLP, *POISONED[:2], "train.steps=2", "data.valid=false", status=1)
+    assert "the loss is NaN at step 2" in run.status()["reason"]
     assert run.saved_steps() == []
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LEARNING, wait_until
+from harness import LEARNING, PATIENCE_SECONDS, wait_until
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("STOKER_TEST_SLURM"),
@@ -43,7 +43,10 @@ class Slurm:
         self.prefix = prefix
 
     def __call__(self, *words):
-        return subprocess.run([*self.prefix, *words], capture_output=True, text=True).stdout
+        command = [*self.prefix, *words]
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        ).stdout
 
     def submit(self, stoker, *overrides, out="run"):
         words = ["submit", stoker.write("c.toml", LEARNING), *overrides, "--out", out]
@@ -87,7 +90,7 @@ def slurm():
         finally:
             for daemon in reversed(daemons):
                 daemon.terminate()
-                daemon.wait()
+                daemon.wait(PATIENCE_SECONDS)
 
 
 def wait_until_training(run):
