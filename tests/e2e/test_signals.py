@@ -1,6 +1,7 @@
 import os
 import random
 import signal
+import subprocess
 
 import pytest
 
@@ -47,7 +48,7 @@ def test_a_stop_at_any_instant_gives_one_checkpoint_and_no_report(stoker):
     # The gate only keeps a fast machine from finishing first.
     steps = [*LONG, "checkpoint.keep_last=100", "hooks.spy.gate_steps=[2999]", "--resume"]
     for stops in range(1, 13):
-        process = stoker.start_training(LEARNING, *steps)
+        process = stoker.start_training(LEARNING, *steps, stderr=subprocess.DEVNULL)
         wait_until(
             lambda n=stops: (run.path / "run.json").exists() and len(run.events("start")) == n,
             "it starts",
@@ -55,7 +56,10 @@ def test_a_stop_at_any_instant_gives_one_checkpoint_and_no_report(stoker):
         for _ in range(draw.randrange(8)):
             stoker.survivors()  # takes an uneven moment
         send([[process.pid], [-process.pid], stoker.survivors()][stops % 3], signal.SIGTERM)
-        if (stoker.folder / "gate-2999.reached").exists():
+        # It may get there while the signal is still on its way.
+        gate = stoker.folder / "gate-2999.reached"
+        wait_until(lambda p=process, g=gate: p.poll() is not None or g.exists(), "it stops")
+        if gate.exists():
             stoker.open("gate-2999")
             stoker.finish(process, None)
             break
