@@ -34,7 +34,8 @@ stoker_add_layer(cluster USES journal link)
 stoker_add_layer(supervisor USES config cluster)
 stoker_add_layer(examiner USES link LIBRARIES PkgConfig::dw)
 stoker_add_layer(conformance USES collective)
-stoker_add_layer(cli USES conformance probe train supervisor LIBRARIES CLI11::CLI11)
+stoker_add_layer(roles USES conformance probe train)
+stoker_add_layer(cli USES roles supervisor LIBRARIES CLI11::CLI11)
 
 # Modules take only headers from the layers.
 set(headers ${PROJECT_BINARY_DIR}/layers/base ${PROJECT_BINARY_DIR}/layers/link ${PROJECT_BINARY_DIR}/layers/device
@@ -65,6 +66,10 @@ set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUS
 add_executable(stoker cli/main.cpp)
 target_link_libraries(stoker PRIVATE stoker_cli)
 set_target_properties(stoker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The same roles as a library, for an interpreter to load.
+stoker_add_module(host host SOURCES roles/main.cpp LIBRARIES stoker_roles)
+target_link_options(module_host PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/roles/exports.map")
 
 add_executable(examiner examiner/main.cpp)
 target_link_libraries(examiner PRIVATE stoker_examiner)

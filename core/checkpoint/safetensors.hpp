@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,7 @@ class TensorFile {
 
   // The name of a tensor that holds a NaN or an infinity.
   std::optional<std::string> find_non_finite() const;
+  void allow_non_finite(const std::string& name) { allowed_.insert(name); }
 
   // The file, in pieces that stay valid while this object lives unchanged.
   std::vector<std::string_view> pieces();
@@ -40,6 +42,7 @@ class TensorFile {
   };
 
   std::vector<Copy> copies_;
+  std::set<std::string> allowed_;
   std::string header_;
 };
 

@@ -16,9 +16,8 @@ int check_command(const Arguments& arguments, supervisor::Surroundings& surround
     surroundings.console.show(
         link::log_record("info", fmt::format("data.{} has {}", set.name, set.text())));
   }
-  surroundings.console.show(
-      link::log_record("info", fmt::format("no problems found; the run would take {}",
-                                           counted(prepared.total_steps, "step"))));
+  surroundings.console.show(link::log_record(
+      "info", fmt::format("no problems found; the run would take {}", prepared.length_text())));
   return 0;
 }
 

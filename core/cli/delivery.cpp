@@ -10,11 +10,12 @@ Value trackers_job(const Value& job, const journal::RunFolder& folder, Value sum
                    std::uint64_t first_seq) {
   summary.set("folder", std::filesystem::absolute(folder.path()).lexically_normal().string());
   Value config = Value::table();
-  for (const char* key : {"seed", "runtime", "trackers"}) {
+  for (const char* key : {"seed", "runtime", "trackers", "python"}) {
     config.set(key, job["config"][key]);
   }
   return Value::table({{"config", config},
                        {"libraries", job["libraries"]},
+                       {"in_python", job["in_python"]},
                        {"run", summary},
                        {"first_seq", first_seq}});
 }

@@ -9,15 +9,9 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/probing.hpp"
-#include "conformance/suite.hpp"
-#include "data/loader.hpp"
-#include "link/child.hpp"
 #include "link/launch.hpp"
-#include "plugin/relay.hpp"
-#include "probe/probe.hpp"
+#include "roles/child.hpp"
 #include "supervisor/keeper.hpp"
-#include "track/follower.hpp"
-#include "train/rank.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -66,23 +60,6 @@ int as_supervisor(pid_t keeper) {
   return status;
 }
 
-int as_child(const std::string& role, unsigned number, pid_t supervisor) {
-  const std::map<std::string, void (*)(link::Child&)> roles{{"probe", probe::run_probe},
-                                                            {"rank", train::run_rank},
-                                                            {"loader", data::run_loader},
-                                                            {"tracker", track::run_tracker}};
-  // Never destroyed: signal handlers and plugins' threads may use it until the very end.
-  static auto& child = *new link::Child(role, number, supervisor);
-  try {
-    plugin::Relay::start(child);
-    child.job().has("conformance") ? conformance::run_suite(child) : roles.at(role)(child);
-  } catch (const std::exception& thrown) {
-    child.channel().send(link::failure_message(as_failure(thrown)));
-  }
-  child.seat().main.enter(link::Phase::exiting);
-  return 0;
-}
-
 int play_role(const std::vector<std::string>& words) {
   if (words.size() < role_words || words[0] != link::role_flag) {
     return as_user_command(words);
@@ -91,7 +68,8 @@ int play_role(const std::vector<std::string>& words) {
   if (words[1] == "supervisor") {
     return as_supervisor(parent);
   }
-  return as_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
+  roles::play_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
+  return 0;
 }
 
 }  // namespace

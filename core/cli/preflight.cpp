@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "cli/hardware.hpp"
 #include "cli/probing.hpp"
+#include "cli/python.hpp"
 #include "config/document.hpp"
 #include "config/resolve.hpp"
 #include "config/rules.hpp"
@@ -33,6 +34,9 @@ class PluginFinder {
         wanted = pick(probe_->describe(library), wanted);
         found_.set(wanted.name,
                    Value::table({{"library", wanted.library}, {"version", wanted.version}}));
+        if (wanted.needs_python) {
+          in_python_.set(wanted.name, true);
+        }
         if (search.is_from_environment(library.parent_path())) {
           folders_from_environment_.set(library.parent_path().string(), true);
         }
@@ -43,6 +47,8 @@ class PluginFinder {
   }
 
   const Value& found() const { return found_; }
+  // Null if there are none.
+  const Value& in_python() const { return in_python_; }
 
   // So that the run's config.toml works without the variable.
   void add_folders_to(config::Config& config) const {
@@ -68,6 +74,7 @@ class PluginFinder {
 
   probe::Client* probe_;
   Value found_ = Value::table();
+  Value in_python_;
   Value folders_from_environment_;
 };
 
@@ -178,6 +185,10 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
   config.add_secrets_to(surroundings.secrets);
   finder.add_folders_to(config);
+  if (!finder.in_python().is_null()) {
+    settle_interpreter(config);
+    probing.client().use_python(config.values()["python"]);
+  }
   const std::string unsettled_toml = config.toml();
   Value survey;
   if (purpose != config::Purpose::trackers_only) {
@@ -186,7 +197,9 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
                         situation, probing);
   }
 
-  Value job = Value::table({{"config", job_config(config, purpose)}});
+  Value job = Value::table({{"config", job_config(config, purpose)},
+                            {"in_python", finder.in_python()},
+                            {"may_pack", survey["takes_packed"]}});
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }
@@ -204,6 +217,11 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
 }
 
 }  // namespace
+
+std::string Prepared::length_text() const {
+  return total_steps > 0 ? counted(total_steps, "step")
+                         : counted(assignment.settings.epochs, "epoch");
+}
 
 Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
                        const std::vector<std::string>& overrides) {

@@ -17,11 +17,13 @@ inline constexpr double unconfigured_setup_seconds = 1800;
 struct Prepared {
   config::Config config;
   supervisor::Assignment assignment;
-  std::uint64_t total_steps = 0;
-  Value plugins;               // library and version, by name
-  std::vector<Value> notes;    // log records that have been shown, and belong in the journal
-  Value survey;                // as in probe/survey.hpp
-  std::string unsettled_toml;  // with every "auto" left as it is
+  std::uint64_t total_steps = 0;  // 0 if a stream decides
+  Value plugins;                  // library and version, by name
+  std::vector<Value> notes;       // log records that have been shown, and belong in the journal
+  Value survey;                   // as in probe/survey.hpp
+  std::string unsettled_toml;     // with every "auto" left as it is
+
+  std::string length_text() const;
 };
 
 struct Situation {

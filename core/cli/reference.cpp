@@ -59,7 +59,8 @@ std::string reference_markdown(const std::vector<config::PluginInfo>& plugins) {
   const std::vector<config::KeyPath> tables{
       {},          {"data"},          {"data", "train"},    {"data", "NAME"},
       {"model"},   {"train"},         {"checkpoint"},       {"checkpoint", "best"},
-      {"runtime"}, {"hooks", "NAME"}, {"trackers", "NAME"}, {"slurm"}};
+      {"runtime"}, {"hooks", "NAME"}, {"trackers", "NAME"}, {"python"},
+      {"slurm"}};
   for (const config::KeyPath& path : tables) {
     text += fmt::format("\n### {}\n\n{}",
                         path.empty() ? "Top level" : "`[" + config::dotted(path) + "]`",

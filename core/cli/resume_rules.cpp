@@ -33,7 +33,7 @@ void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
           files, before["fingerprint"].text(), set.fingerprint));
     }
   }
-  if (prepared.total_steps < manifest["step"].count()) {
+  if (prepared.total_steps > 0 && prepared.total_steps < manifest["step"].count()) {
     differences.push_back(
         fmt::format("it has made {}, but train.epochs or train.steps now allows only {}",
                     counted(manifest["step"].count(), "step"), prepared.total_steps));

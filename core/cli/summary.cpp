@@ -74,9 +74,11 @@ std::string skipped_text(const Value& skipped) {
 
 std::string summary_text(const Value& summary, const os::Path& folder) {
   const std::string& state = summary["state"].text();
-  std::string text = fmt::format("{}: {} at step {} of {}, epoch {}",
-                                 summary["name"].text_or("run"), state, summary["step"].count(),
-                                 summary["total_steps"].count(), summary["epoch"].count());
+  const std::uint64_t total = summary["total_steps"].count();
+  std::string text =
+      fmt::format("{}: {} at step {}{}, epoch {}", summary["name"].text_or("run"), state,
+                  summary["step"].count(), total > 0 ? fmt::format(" of {}", total) : "",
+                  summary["epoch"].count());
   text += recoveries_text(summary) + "\n";
   const auto add = [&](std::string_view label, const std::string& value) {
     if (!value.empty()) {

@@ -68,7 +68,11 @@ void set_up_debugging(supervisor::Assignment& assignment, const std::string& deb
 
 void set_folder(supervisor::Assignment& assignment, const RunFolder& folder) {
   assignment.job.set("folder", std::filesystem::absolute(folder.path()).string());
-  assignment.job.set("checkpoints", folder.checkpoints().string());
+  // Python code may change its directory.
+  const bool may_move = !assignment.job["in_python"].is_null();
+  assignment.job.set(
+      "checkpoints",
+      (may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints()).string());
 }
 
 std::string crew_text(const supervisor::Assignment& assignment) {
@@ -154,9 +158,8 @@ class FolderRun {
 
   int run() {
     const config::Settings& settings = prepared_.assignment.settings;
-    say("info", fmt::format("training {} for {} in {}, {}", settings.name,
-                            counted(prepared_.total_steps, "step"), folder_.path().string(),
-                            crew_text(prepared_.assignment)));
+    say("info", fmt::format("training {} for {} in {}, {}", settings.name, prepared_.length_text(),
+                            folder_.path().string(), crew_text(prepared_.assignment)));
     supervisor::Log log{&surroundings_->console, &surroundings_->secrets, &*recorder_,
                         standing_.attempt};
     std::optional<supervisor::Trackers> trackers;

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "config/paths.hpp"
+#include "config/targets.hpp"
 #include "config/toml_reader.hpp"
 #include "config/toml_writer.hpp"
 
@@ -63,6 +64,7 @@ std::optional<Value> converted(const Node& node, const Option& option) {
     case OptionType::duration: return as_duration(value);
     case OptionType::size: return as_size(value);
     case OptionType::any: return node.value();
+    case OptionType::code: return with_resolved_targets(node);
   }
   broken_invariant("an option has a known type");
 }

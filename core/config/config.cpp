@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/targets.hpp"
 #include "config/toml_writer.hpp"
 
 namespace stoker::config {
@@ -140,8 +141,10 @@ Value Config::fixed_values() const {
   Value fixed = Value::table();
   for (const Setting& setting : settings_) {
     if (!setting.option.resumable && !setting.option.secret && !setting.is_tracker()) {
-      fixed.set(setting.key(),
-                without_secret_variables(toml_value(setting.option.written(setting.value))));
+      const Value written = setting.option.type == OptionType::code
+                                ? without_target_folders(setting.value)
+                                : setting.option.written(setting.value);
+      fixed.set(setting.key(), without_secret_variables(toml_value(written)));
     }
   }
   return fixed;

@@ -134,6 +134,13 @@ Options train_options() {
        .type = duration,
        .help = "Saves and stops in time to have ended this long after the launch; 0 for no limit.",
        .fallback = "0s"},
+      {.name = "micro_batches",
+       .type = integer,
+       .help =
+           "Parts in which a rank runs its rows of a batch, one after the other, to save memory.",
+       .fallback = "1",
+       .minimum = 1,
+       .maximum = 65536},
       {.name = "log_every",
        .type = integer,
        .help = "Steps over which each logged training metric is averaged.",
@@ -261,9 +268,27 @@ Options runtime_options() {
       signal_option("on_usr2", "Likewise for SIGUSR2."),
       {.name = "fork",
        .type = text,
-       .help = "What happens when a plugin, or a library of its, calls fork().",
+       .help =
+           R"(What happens when a plugin, or a library of its, calls fork(). "auto" warns in Python's processes, and denies in others.)",
        .fallback = "auto",
        .words = {"auto", "deny", "warn", "allow"}},
+  });
+}
+
+Options python_options() {
+  return resumable({
+      {.name = "executable",
+       .type = path,
+       .help = "CPython 3.10 or later; by default the active venv's or conda's, else python3."},
+      {.name = "path",
+       .type = path,
+       .help = "Folders to import from; by default the config's.",
+       .list = true},
+      {.name = "directory",
+       .type = path,
+       .help =
+           "Where Python code runs, and so finds relative paths; by default where the run began.",
+       .fallback = "."},
   });
 }
 
@@ -336,7 +361,7 @@ Section section_at(const KeyPath& path) {
   if (path.empty()) {
     return {.options = top_options(),
             .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers",
-                       "slurm"}};
+                       "python", "slurm"}};
   }
   if (path == KeyPath{"data"}) {
     return {.options = data_options(), .tables = {"train"}, .has_named_tables = true};
@@ -358,6 +383,9 @@ Section section_at(const KeyPath& path) {
   }
   if (path == KeyPath{"checkpoint", "best"}) {
     return {.options = best_options(), .removable = true};
+  }
+  if (path == KeyPath{"python"}) {
+    return {.options = python_options(), .removable = true};
   }
   if (path == KeyPath{"slurm"}) {
     return {.options = slurm_options(), .removable = true};

@@ -7,6 +7,7 @@
 #include "config/core_options.hpp"
 #include "config/paths.hpp"
 #include "config/references.hpp"
+#include "config/targets.hpp"
 #include "config/toml_reader.hpp"
 
 namespace stoker::config {
@@ -36,7 +37,16 @@ void drop_mode_if_metric_changes(Node& lower, const Node& upper, const KeyPath& 
   }
 }
 
+// Nor do Adam's arguments to SGD.
+void drop_arguments_if_target_changes(Node& lower, const Node& upper) {
+  if (changes(lower, upper, "target") &&
+      name_different_things(lower.find("target")->scalar, upper.find("target")->scalar)) {
+    lower.remove("args");
+  }
+}
+
 void merge(Node& lower, Node upper, const KeyPath& path) {
+  drop_arguments_if_target_changes(lower, upper);
   drop_mode_if_metric_changes(lower, upper, path);
   drop_options_if_plugin_changes(lower, upper, path);
   for (Node& node : upper.children) {

@@ -22,6 +22,7 @@ std::string_view type_description(OptionType type) {
     case OptionType::size: return "a size";
     case OptionType::metric: return "a metric's name";
     case OptionType::any: return "any value";
+    case OptionType::code: return "Python's code or data";
   }
   broken_invariant("an option has a known type");
 }
@@ -144,7 +145,8 @@ Value PluginInfo::to_value() const {
                        {"library", library},
                        {"version", version},
                        {"help", help},
-                       {"options", declared}});
+                       {"options", declared},
+                       {"needs_python", needs_python}});
 }
 
 PluginInfo PluginInfo::from_value(const Value& value) {
@@ -153,6 +155,7 @@ PluginInfo PluginInfo::from_value(const Value& value) {
   for (const Value& option : value["options"].items()) {
     info.options.push_back(Option::from_value(option));
   }
+  info.needs_python = value["needs_python"].boolean();
   return info;
 }
 

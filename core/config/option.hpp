@@ -21,7 +21,8 @@ enum class OptionType : std::uint8_t {
   duration,
   size,
   metric,
-  any
+  any,
+  code
 };
 
 struct Option {
@@ -65,6 +66,7 @@ struct PluginInfo {
   std::string version{};
   std::string help{};
   Options options{};
+  bool needs_python = false;
 
   Value to_value() const;
   static PluginInfo from_value(const Value& value);

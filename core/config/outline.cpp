@@ -101,7 +101,8 @@ Outline outline(Node& root, Purpose purpose, Problems& problems) {
   if (purpose != Purpose::training) {
     const std::string kept = purpose == Purpose::data_only ? "data" : "trackers";
     std::erase_if(found.tables, [&](const Table& table) {
-      return !table.path.empty() && table.path.front() != kept && table.path.front() != "runtime";
+      return !table.path.empty() && table.path.front() != kept && table.path.front() != "runtime" &&
+             table.path.front() != "python";
     });
   }
   return found;

@@ -19,7 +19,19 @@ Node& node_at(Node& root, const KeyPath& path) {
   return *const_cast<Node*>(std::as_const(root).find(path));
 }
 
-void add_plugin_options(Outline& outline, const Node& root, const DescribePlugins& describe,
+void add_python_table(Outline& outline, Node& root) {
+  const KeyPath path{"python"};
+  if (root.find(path) == nullptr) {
+    outline.tables.push_back({path, section_at(path)});
+  }
+  if (Node& table = root.child("python", root.origin);
+      table.is_table() && table.find("path") == nullptr) {
+    table.children.push_back(Node::of(".", root.origin));
+    table.children.back().key = "path";
+  }
+}
+
+void add_plugin_options(Outline& outline, Node& root, const DescribePlugins& describe,
                         Problems& problems) {
   std::vector<PluginInfo> plugins;
   for (const Table& table : outline.tables) {
@@ -48,6 +60,9 @@ void add_plugin_options(Outline& outline, const Node& root, const DescribePlugin
     }
     table.section.options.insert(table.section.options.end(), plugin.options.begin(),
                                  plugin.options.end());
+  }
+  if (std::ranges::any_of(plugins, &PluginInfo::needs_python)) {
+    add_python_table(outline, root);
   }
 }
 

@@ -139,6 +139,7 @@ Settings::Settings(const Value& values)
   steps_per_epoch = train["steps_per_epoch"].count_or(0);
   max_seconds = train["max_time"].real();
   log_every = train["log_every"].count();
+  micro_batches = static_cast<std::uint32_t>(train["micro_batches"].count());
   max_skipped_steps =
       train["on_nonfinite"] == Value("skip") ? train["max_skipped_steps"].count() : 0;
   checkpoint = checkpoint_of(values["checkpoint"]);

@@ -108,6 +108,7 @@ struct Settings {
   std::uint64_t steps_per_epoch = 0;
   double max_seconds = 0;
   std::uint64_t log_every = 1;
+  std::uint32_t micro_batches = 1;
   std::uint64_t max_skipped_steps = 0;  // 0 unless non-finite updates are skipped
 
   CheckpointSettings checkpoint;

@@ -9,17 +9,32 @@
 
 namespace stoker::data {
 
-struct BatchMaker::SampleTarget : stoker_sample {
-  BatchMaker* maker;
-  const plugin::SetInfo* set;
+namespace {
 
-  static stoker_status allocate_field(stoker_sample* self, std::size_t field,
-                                      const std::int64_t* shape, void** data, stoker_error* error) {
-    const auto& target = *static_cast<SampleTarget*>(self);
-    return plugin::answering(error,
-                             [&] { *data = target.maker->allocate(*target.set, field, shape); });
-  }
-};
+Failure with_advice_to_skip(const Failure& failure) {
+  const std::string text = failure.what();
+  // After a traceback, it needs a line of its own.
+  return {
+      failure.kind(),
+      fmt::format(R"({}{}(if only a few samples are bad, data.on_error = "skip" leaves them out))",
+                  text, text.find('\n') != std::string::npos ? '\n' : ' ')};
+}
+
+Failure naming_sample(const Failure& failure, std::uint64_t index, const plugin::SetInfo& set) {
+  const std::string files = join(set.sources(), " and ");
+  return {failure.kind(), fmt::format("cannot read sample {}{} in {}", index,
+                                      files.empty() ? "" : " of " + files, failure.what())};
+}
+
+}  // namespace
+
+stoker_status BatchMaker::SampleTarget::allocate_field(stoker_sample* self, std::size_t field,
+                                                       const std::int64_t* shape, void** data,
+                                                       stoker_error* error) {
+  const auto& target = *static_cast<SampleTarget*>(self);
+  return plugin::answering(error,
+                           [&] { *data = target.maker->allocate(*target.set, field, shape); });
+}
 
 BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link::Handover& handover)
     : post_(services.post),
@@ -29,7 +44,9 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
       skips_(plan.settings.max_skipped_samples > 0),
       verdicts_(services.child->verdicts()),
       known_good_(plan.sets.size()),
-      gathered_(STOKER_MAX_FIELDS) {
+      gathered_(STOKER_MAX_FIELDS),
+      micro_batches_(plan.settings.micro_batches),
+      whole_(*post_, verdicts_) {
   // The probe took them moments ago, unless this is a restart.
   const bool checks_fingerprints = services.child->job()["restarted"].boolean();
   services.muted = true;
@@ -62,6 +79,8 @@ void BatchMaker::fill(Slot& slot) {
   }
   Value note;
   try {
+    // The rank may have grown it for a stream's state.
+    slot.follow(end_of_indices(slot.header().rows) + slot.header().given_state_bytes);
     if (Value skipped = read_batch(slot); !skipped.is_null()) {
       note.set("skipped", std::move(skipped));
     }
@@ -71,16 +90,12 @@ void BatchMaker::fill(Slot& slot) {
       throw;
     }
     note = link::failure_message(failure);
-    slot.header().used_bytes = end_of_indices(slot.header().rows);
+    slot.header().used_bytes = end_of_indices(slot.header().rows) + slot.header().given_state_bytes;
   }
   slot.header().note = 0;
   if (!note.is_null()) {
-    const std::string packed = pack(note);
-    const std::uint64_t start = slot.header().used_bytes;
-    slot.reserve(start + packed.size());
-    std::copy(packed.begin(), packed.end(), slot.at<char>(start));
+    const std::uint64_t start = slot.append(pack(note)).offset;
     slot.header().note = start;
-    slot.header().used_bytes = start + packed.size();
   }
 }
 
@@ -96,13 +111,10 @@ std::optional<Failure> BatchMaker::try_read(const link::SampleId& id, SampleTarg
     return std::nullopt;
   } catch (const Failure& thrown) {
     drop_sample(dataset.info());
-    const std::string files = join(dataset.info().sources(), " and ");
-    const std::string text = fmt::format("cannot read sample {}{} in {}", id.index,
-                                         files.empty() ? "" : " of " + files, thrown.what());
     if (thrown.kind() == Failure::Kind::transient) {
-      throw Failure(thrown.kind(), text);
+      throw naming_sample(thrown, id.index, dataset.info());
     }
-    return Failure(thrown.kind(), text);
+    return naming_sample(thrown, id.index, dataset.info());
   }
 }
 
@@ -132,38 +144,27 @@ std::optional<std::string> BatchMaker::read_sample(const link::SampleId& id, Sam
     }
   }
   if (failure && !skips_) {
-    throw Failure(
-        failure->kind(),
-        fmt::format(R"({} (if only a few samples are bad, data.on_error = "skip" leaves them out))",
-                    failure->what()));
+    throw with_advice_to_skip(*failure);
   }
   return failure ? std::optional<std::string>(failure->what()) : std::nullopt;
 }
 
 Value BatchMaker::read_batch(Slot& slot) {
-  SlotHeader& header = slot.header();
-  const plugin::SetInfo& set = datasets_.at(header.set).info();
-  const std::size_t field_count = set.fields.size();
-  header.used_bytes = place_dense_fields(set, header.rows, header.columns);
-  invariant(header.used_bytes <= slot.capacity(),
-            "a slot holds the dense fields of the largest batch");
-
+  const plugin::Dataset& dataset = datasets_.at(slot.header().set);
+  const plugin::SetInfo& set = dataset.info();
+  slot.clear_answer(set);
+  const SlotHeader& header = slot.header();
   std::array<void*, STOKER_MAX_FIELDS> dense{};
-  std::array<std::uint64_t, STOKER_MAX_FIELDS> strides{};
-  bool all_dense = true;
-  for (std::size_t field = 0; field < field_count; ++field) {
+  for (std::size_t field = 0; field < set.fields.size() && !dataset.makes_batches(); ++field) {
     if (set.fields[field].layout == STOKER_DENSE) {
       dense[field] = slot.at<std::byte>(header.columns[field].values);
-      strides[field] = set.fields[field].sample_bytes();
     } else {
-      all_dense = false;
       gathered_[field].values.clear();
       gathered_[field].offsets.assign(1, 0);
       gathered_[field].shapes.clear();
       gathered_[field].allocated = false;
     }
   }
-
   SampleTarget sample{
       {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), SampleTarget::allocate_field},
       this,
@@ -176,6 +177,77 @@ Value BatchMaker::read_batch(Slot& slot) {
                                 failure->what()));
     }
   }
+  return dataset.makes_batches() ? make_whole(slot, sample) : read_rows(slot, sample, dense);
+}
+
+bool BatchMaker::try_whole(Slot& slot, std::span<const std::uint64_t> indices, bool is_last_try) {
+  const link::SampleId first{slot.header().set, indices.empty() ? 0 : indices.front(),
+                             slot.header().pass};
+  plugin::Dataset& dataset = datasets_[first.set];
+  const std::optional<Failure> failure = whole_.try_to_make(
+      dataset, slot,
+      {indices, random_keys_[first.set], first.set == training_set ? micro_batches_ : 1});
+  if (!failure) {
+    known_good_[first.set] = indices.empty() ? known_good_[first.set] : first;
+    return true;
+  }
+  const bool is_final = is_last_try || failure->kind() == Failure::Kind::transient;
+  if (whole_.sample_in_hand() == link::no_sample) {
+    if (is_final) {
+      throw Failure(failure->kind(),
+                    fmt::format("cannot make the batch that begins with sample {} in {}",
+                                first.index, failure->what()));
+    }
+  } else if (is_final || !skips_) {
+    const Failure named = naming_sample(*failure, whole_.sample_in_hand(), dataset.info());
+    throw is_final ? named : with_advice_to_skip(named);
+  }
+  return false;
+}
+
+Value BatchMaker::make_whole(Slot& slot, SampleTarget& sample) {
+  const std::uint64_t set = slot.header().set;
+  const std::uint64_t pass = slot.header().pass;
+  const bool is_stream = sample.set->is_stream;
+  const std::vector<std::uint64_t> ordered(slot.indices().begin(), slot.indices().end());
+  const auto is_quarantined = [](std::uint64_t index) { return (index & quarantined_bit) != 0; };
+  std::vector<std::uint64_t> wanted = ordered;
+  std::erase_if(wanted, is_quarantined);
+  const auto condemned = std::ranges::find_if(wanted, [&](std::uint64_t index) {
+    return verdicts_.against({set, index, pass}) != nullptr;
+  });
+  if (is_stream && condemned != wanted.end()) {
+    throw failed(*verdicts_.against({set, *condemned, pass}) +
+                 "; a stream's samples can't be skipped");
+  }
+  const bool is_suspect = slot.header().tries++ > 0 || condemned != wanted.end();
+  Value skipped;
+  if ((is_stream || !is_suspect) && try_whole(slot, wanted, is_stream)) {
+    return skipped;
+  }
+  wanted.clear();
+  for (std::size_t row = 0; row < ordered.size(); ++row) {
+    if (is_quarantined(ordered[row])) {
+      continue;
+    }
+    if (const auto reason = read_sample({set, ordered[row], pass}, sample)) {
+      skipped.push(Value::table({{"row", row}, {"reason", *reason}}));
+    } else {
+      wanted.push_back(ordered[row]);
+    }
+  }
+  try_whole(slot, wanted, true);
+  return skipped;
+}
+
+Value BatchMaker::read_rows(Slot& slot, SampleTarget& sample, std::span<void*> dense) {
+  const SlotHeader& header = slot.header();
+  const plugin::SetInfo& set = *sample.set;
+  const std::size_t field_count = set.fields.size();
+  std::array<std::uint64_t, STOKER_MAX_FIELDS> strides{};
+  std::ranges::transform(set.fields, strides.begin(), &plugin::FieldInfo::sample_bytes);
+  const bool all_dense = std::ranges::count(set.fields, STOKER_DENSE, &plugin::FieldInfo::layout) ==
+                         std::ssize(set.fields);
   Value skipped;
   const std::span<const std::uint64_t> indices = slot.indices();
   // Once the ring is closed, nobody will look at the batch.
@@ -253,11 +325,7 @@ void BatchMaker::end_sample(const plugin::SetInfo& set) {
 
 void BatchMaker::append_gathered(const plugin::SetInfo& set, Slot& slot) {
   const auto append = [&](std::span<const std::byte> bytes) {
-    const std::uint64_t start = os::round_up(slot.header().used_bytes, column_alignment);
-    slot.reserve(start + bytes.size());
-    std::copy(bytes.begin(), bytes.end(), slot.at<std::byte>(start));
-    slot.header().used_bytes = start + bytes.size();
-    return start;
+    return slot.append({reinterpret_cast<const char*>(bytes.data()), bytes.size()}).offset;
   };
   for (std::size_t field = 0; field < set.fields.size(); ++field) {
     if (set.fields[field].layout != STOKER_DENSE) {

@@ -8,6 +8,7 @@
 
 #include "data/plan.hpp"
 #include "data/slot.hpp"
+#include "data/whole_batch.hpp"
 #include "link/verdicts.hpp"
 #include "plugin/dataset.hpp"
 
@@ -32,10 +33,21 @@ class BatchMaker {
     bool allocated = false;  // by the present sample
   };
 
-  struct SampleTarget;
+  struct SampleTarget : stoker_sample {
+    BatchMaker* maker;
+    const plugin::SetInfo* set;
+
+    static stoker_status allocate_field(stoker_sample* self, std::size_t field,
+                                        const std::int64_t* shape, void** data,
+                                        stoker_error* error);
+  };
 
   // Returns the rows that it skipped.
   Value read_batch(Slot& slot);
+  Value read_rows(Slot& slot, SampleTarget& sample, std::span<void*> dense);
+  Value make_whole(Slot& slot, SampleTarget& sample);
+  // Throws unless looking for bad samples may help.
+  bool try_whole(Slot& slot, std::span<const std::uint64_t> indices, bool is_last_try);
   // Returns why the sample is skipped, or nothing.
   std::optional<std::string> read_sample(const link::SampleId& id, SampleTarget& sample);
   // Throws a transient failure, and returns any other.
@@ -57,6 +69,8 @@ class BatchMaker {
   std::vector<std::uint64_t> random_keys_;
   std::vector<std::optional<link::SampleId>> known_good_;  // by set
   std::vector<Gathered> gathered_;
+  std::uint32_t micro_batches_;
+  WholeBatch whole_;
 };
 
 }  // namespace stoker::data

@@ -47,7 +47,8 @@ void BatchView::find_rows(const Slot& slot, const Work& work) {
   skipped_.clear();
   const std::span<const std::uint64_t> ordered = slot.indices();
   const std::vector<Value>& skipped = (*note)["skipped"].items();
-  for (std::uint64_t row = 0; row < ordered.size(); ++row) {
+  expect_intact(header.missing_rows <= ordered.size());
+  for (std::uint64_t row = 0; row < ordered.size() - header.missing_rows; ++row) {
     if (skipped_.size() < skipped.size() && skipped[skipped_.size()]["row"].count() == row) {
       skipped_.push_back({ordered[row], skipped[skipped_.size()]["reason"].text()});
     } else if ((ordered[row] & quarantined_bit) == 0) {
@@ -67,7 +68,22 @@ void BatchView::add_piece(std::uint64_t offset, std::uint64_t bytes) {
   }
 }
 
+void BatchView::find_packed(const Slot& slot) {
+  const SlotHeader header = slot.header();
+  void* data = checked_array<void>(slot, header.packed.offset, header.packed.bytes, 1);
+  packed_ = {sizeof(stoker_packed),
+             data,
+             data,
+             header.packed.bytes,
+             checked_array<void>(slot, header.layout.offset, header.layout.bytes, 1),
+             header.layout.bytes};
+  packed_offset_ = header.packed.offset;
+  bytes_ = packed_.bytes;
+  add_piece(packed_offset_, packed_.bytes);
+}
+
 void BatchView::move_to(DLDevice device, std::byte* buffer) {
+  packed_.data = buffer + packed_offset_;
   for (Column& each : std::span(columns_).first(column_count_)) {
     if (each.column.layout != STOKER_OPAQUE) {
       each.tensor.device = device;
@@ -87,6 +103,11 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
   column_count_ = set.fields.size();
   bytes_ = 0;
   pieces_.clear();
+  state_.assign(checked_array<char>(slot, header.state.offset, header.state.bytes, 1),
+                header.state.bytes);
+  if (column_count_ == 0) {
+    find_packed(slot);
+  }
   for (std::size_t number = 0; number < column_count_; ++number) {
     const plugin::FieldInfo& field = set.fields[number];
     ColumnPlace place = header.columns[number];

@@ -45,6 +45,12 @@ class BatchView {
   std::span<const stoker_column* const> columns() const {
     return {pointers_.data(), column_count_};
   }
+  // Null unless it is packed, and has rows.
+  const stoker_packed* packed() const {
+    return column_count_ == 0 && !indices_.empty() ? &packed_ : nullptr;
+  }
+  // A stream's, after this batch; it may be empty.
+  std::string_view state() const { return state_; }
   // Of the fields' values.
   std::uint64_t bytes() const { return bytes_; }
 
@@ -56,6 +62,7 @@ class BatchView {
     std::uint64_t offset = 0;
   };
 
+  void find_packed(const Slot& slot);
   void find_rows(const Slot& slot, const Work& work);
   void add_piece(std::uint64_t offset, std::uint64_t bytes);
 
@@ -67,6 +74,9 @@ class BatchView {
   std::vector<Skipped> skipped_;
   std::vector<device::Conveyor::Piece> pieces_;
   std::uint64_t bytes_ = 0;
+  stoker_packed packed_{};
+  std::uint64_t packed_offset_ = 0;
+  std::string state_;
 };
 
 }  // namespace stoker::data

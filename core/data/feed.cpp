@@ -1,5 +1,7 @@
 #include "data/feed.hpp"
 
+#include <numeric>
+
 namespace stoker::data {
 
 Feed::Feed(const Plan& plan, plugin::Services& services)
@@ -8,6 +10,7 @@ Feed::Feed(const Plan& plan, plugin::Services& services)
       post_(services.post),
       ring_(Ring::inherited(plan.ring)),
       quarantine_(plan, *services.child),
+      bookmarks_(plan),
       known_good_(plan.sets.size()) {
   if (plan.settings.workers == 0) {
     own_maker_.emplace(plan, services, ring_);
@@ -24,25 +27,59 @@ void Feed::start_from(const Cursor& cursor) {
   }
   taken_ = released_;
   ahead_ = cursor;
+  guessed_set_.reset();
   order_ahead();
   announce();
+}
+
+void Feed::confirm(const Cursor& cursor) {
+  ahead_ = cursor;
+  guessed_set_.reset();
+  for (std::uint64_t ticket = taken_; ticket < ordered_; ++ticket) {
+    const Work work = plan_->schedule.next(ahead_).value();
+    guessed_set_ = work.set;
+    Schedule::advance(ahead_, work);
+  }
+  order_ahead();
 }
 
 void Feed::order_ahead() {
   for (; ordered_ < released_ + ring_.size(); ++ordered_, ++unannounced_) {
     const std::optional<Work> work = plan_->schedule.next(ahead_);
-    if (!work) {
+    // An order that a stream has answered can't be taken back, so none is placed on a guess.
+    if (!work || guessed_set_.value_or(work->set) != work->set) {
       announce();
       return;
     }
     place_order(plan_->own_part(*work), ordered_);
     Schedule::advance(ahead_, *work);
+    if (plan_->sets[work->set].is_stream) {
+      guessed_set_ = work->set;
+    }
   }
   // A loader that wakes takes a core from the model for a moment, so it is woken for several
   // orders.
   if (unannounced_ >= ring_.size() / 4) {
     announce();
   }
+}
+
+unsigned Feed::address_to_shard(const Work& work, Slot& slot) {
+  const plugin::SetInfo& set = plan_->sets[work.set];
+  const config::Settings& settings = plan_->settings;
+  if (set.shards_itself) {
+    const std::uint64_t turn = work.position / set.batch_size / slot.header().shards;
+    std::iota(slot.indices().begin(), slot.indices().end(),
+              turn * share_of(set.batch_size, plan_->rank, settings.runtime.ranks).count);
+  }
+  const std::string_view state = bookmarks_.find(work);
+  slot.reserve(end_of_indices(work.rows) + state.size());
+  std::copy(state.begin(), state.end(), slot.at<char>(end_of_indices(work.rows)));
+  slot.header().given_state_bytes = state.size();
+  return settings.workers == 0
+             ? Ring::any_loader
+             : plan_->rank * settings.workers +
+                   static_cast<unsigned>((work.set + slot.header().shard) % settings.workers);
 }
 
 void Feed::place_order(const Work& work, std::uint64_t ticket) {
@@ -52,9 +89,14 @@ void Feed::place_order(const Work& work, std::uint64_t ticket) {
   slot.header().rows = work.rows;
   slot.header().known_good = known_good_[work.set].value_or(link::SampleId());
   slot.header().has_known_good = known_good_[work.set].has_value();
+  slot.header().position = work.position;
+  slot.header().shard = plan_->schedule.shard_of(work);
+  slot.header().shards = plan_->schedule.shards(work.set);
+  slot.header().given_state_bytes = slot.header().tries = 0;
   plan_->schedule.fill_indices(work, slot.indices());
   quarantine_.mark(work.set, slot.indices());
-  ring_.order(ticket % ring_.size(), ticket);
+  ring_.order(ticket % ring_.size(), ticket,
+              plan_->sets[work.set].is_stream ? address_to_shard(work, slot) : Ring::any_loader);
 }
 
 void Feed::announce() {
@@ -92,7 +134,7 @@ BatchView* Feed::take(const Work& whole) {
     return nullptr;
   }
   ++taken_;
-  if (!view->indices().empty()) {
+  if (!view->indices().empty() && !plan_->sets[work.set].is_stream) {
     known_good_[work.set] = {work.set, view->indices().back(), work.pass};
   }
   return view;

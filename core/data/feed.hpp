@@ -7,6 +7,7 @@
 
 #include "data/batch_maker.hpp"
 #include "data/batch_view.hpp"
+#include "data/bookmarks.hpp"
 #include "data/plan.hpp"
 #include "data/quarantine.hpp"
 #include "data/ring.hpp"
@@ -24,12 +25,15 @@ class Feed {
   // Tells the loaders to exit.
   void close() { ring_.close(); }
 
-  // Set it before start_from().
+  // Set these two before start_from().
+  Bookmarks& bookmarks() { return bookmarks_; }
   Quarantine& quarantine() { return quarantine_; }
   const Quarantine& quarantine() const { return quarantine_; }
 
   // Drops what was prefetched, and goes on from `cursor`.
   void start_from(const Cursor& cursor);
+  // After each batch of a stream, whose course can only be guessed: where the run stands now.
+  void confirm(const Cursor& cursor);
 
   // The rank's part of `whole`, which must be the schedule's next. Null if a stop is requested
   // while it waits. The last two stay valid; what they say was skipped is for the caller to
@@ -39,6 +43,7 @@ class Feed {
   bool is_exhausted() const { return taken_ == released_ + ring_.size(); }
   // Of the oldest that was taken.
   void release();
+  std::shared_ptr<void> give_away() { return ring_.slot(released_ % ring_.size()).give_away(); }
 
   std::size_t last_slot() const { return (taken_ - 1) % ring_.size(); }
   const Slot& slot(std::size_t number) { return ring_.slot(number); }
@@ -46,6 +51,8 @@ class Feed {
  private:
   void order_ahead();
   void place_order(const Work& work, std::uint64_t ticket);
+  // Returns the loader that has the shard.
+  unsigned address_to_shard(const Work& work, Slot& slot);
   BatchView* fetch(const Work& work);
   void announce();
   bool wait_for(std::size_t slot);
@@ -55,10 +62,12 @@ class Feed {
   link::Post* post_;
   Ring ring_;
   Quarantine quarantine_;
+  Bookmarks bookmarks_;
   std::optional<BatchMaker> own_maker_;
   std::array<BatchView, 2> views_;
   std::vector<std::optional<link::SampleId>> known_good_;  // by set
   Cursor ahead_;
+  std::optional<std::size_t> guessed_set_;  // a stream with orders that aren't confirmed
   std::uint64_t ordered_ = 0;
   std::uint64_t taken_ = 0;
   std::uint64_t released_ = 0;

@@ -28,6 +28,12 @@ struct Plan {
   }
   Work own_part(const Work& work) const { return part_of(work, rank); }
 
+  // `rows` are those that all ranks have got.
+  bool is_dry(const Work& work, std::uint64_t rows) const {
+    const bool must_be_full = settings.drop_last && work.set == training_set;
+    return sets[work.set].is_stream && rows < (must_be_full ? work.rows : 1);
+  }
+
   config::Settings settings;
   std::vector<plugin::SetInfo> sets;
   Schedule schedule;

@@ -22,9 +22,12 @@ RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::S
   if (settings.workers > 0) {
     // Two for each loader. Small batches get more, since a loader then wakes once for several.
     constexpr std::uint64_t cheap_bytes = 4U << 20U;
+    // How large a packed batch is isn't known in advance.
+    const bool packs =
+        std::ranges::any_of(sets, [](const auto& set) { return set.fields.empty(); });
     const std::uint64_t wanted =
         std::max(2 * std::uint64_t{settings.workers} + 2,
-                 std::min<std::uint64_t>(16, cheap_bytes / size.slot_bytes));
+                 std::min<std::uint64_t>(packs ? 0 : 16, cheap_bytes / size.slot_bytes));
     size.slots = settings.prefetch.value_or(
         std::clamp<std::uint64_t>(settings.prefetch_bytes / size.slot_bytes, 2, wanted));
   }

@@ -26,7 +26,15 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
                    fmt::format("{} has no samples{}; point it at other data", set.use.table,
                                files.empty() ? "" : " in " + files));
     }
-    sets_.push_back({set.name, sets[number].samples, set.batch_size, set.every});
+    const bool shards_itself = sets[number].shards_itself;
+    if (shards_itself && set.batch_size < settings.runtime.ranks) {
+      throw refuse(set.use.table, "",
+                   fmt::format("{} shards itself, so a batch needs a row for each of the {} ranks; "
+                               "raise its batch size",
+                               set.use.table, settings.runtime.ranks));
+    }
+    sets_.push_back({set.name, sets[number].samples, set.batch_size, set.every,
+                     shards_itself ? std::max(settings.workers, 1U) : 1});
   }
 
   const Set& train = sets_[training_set];
@@ -38,16 +46,19 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
                              "data.batch_size, or turn it off",
                              counted(train.samples, "training sample"), train.batch_size));
   }
-  if (settings.shuffle) {
+  const bool is_stream = sets[training_set].is_stream;
+  if (settings.shuffle && !is_stream) {
     shuffle_key_ = plugin::stream_key(settings.seed, "order");
   }
   const std::uint64_t steps_per_pass =
-      (samples_per_pass_ + train.batch_size - 1) / train.batch_size;
+      is_stream ? 0 : (samples_per_pass_ + train.batch_size - 1) / train.batch_size;
   steps_per_epoch_ = settings.steps_per_epoch > 0 ? settings.steps_per_epoch : steps_per_pass;
 
   constexpr auto endless = static_cast<std::uint64_t>(std::numeric_limits<std::int64_t>::max());
   if (settings.steps > 0) {
     total_steps_ = settings.steps;
+  } else if (steps_per_epoch_ == 0) {
+    passes_ = settings.epochs > 0 ? settings.epochs : endless;
   } else {
     total_steps_ = settings.epochs > 0 && settings.epochs <= endless / steps_per_epoch_
                        ? settings.epochs * steps_per_epoch_
@@ -61,11 +72,11 @@ Cursor Schedule::start() const {
   return cursor;
 }
 
-bool Schedule::is_due(const config::Cadence& every, std::uint64_t step) const {
+bool Schedule::is_due(const config::Cadence& every, const Cursor& cursor) const {
   switch (every.unit) {
-    case config::Cadence::Unit::steps: return step % every.count == 0;
+    case config::Cadence::Unit::steps: return cursor.step % every.count == 0;
     case config::Cadence::Unit::epochs:
-      return step % steps_per_epoch_ == 0 && epoch_of(step) % every.count == 0;
+      return ends_epoch(cursor) && cursor.epoch % every.count == 0;
     case config::Cadence::Unit::end: return false;
   }
   broken_invariant("a cadence has a known unit");
@@ -75,11 +86,11 @@ std::optional<Work> Schedule::next_evaluation(const Cursor& cursor) const {
   for (std::size_t number = training_set + 1; number < sets_.size(); ++number) {
     const Set& set = sets_[number];
     const Cursor::Evaluation& so_far = cursor.evaluations[number];
-    if (so_far.done_at_step != cursor.step &&
-        (at_last_step(cursor) || is_due(set.every, cursor.step))) {
+    if (so_far.done_at_step != cursor.step && (at_last_step(cursor) || is_due(set.every, cursor))) {
       const std::uint64_t left = set.samples - so_far.position;
       return Work{number,
                   cursor.step,
+                  cursor.epoch,
                   0,
                   so_far.position,
                   std::min(left, set.batch_size),
@@ -98,9 +109,13 @@ std::optional<Work> Schedule::next(const Cursor& cursor) const {
   }
   const std::uint64_t left = samples_per_pass_ - cursor.position;
   const std::uint64_t batch_size = sets_[training_set].batch_size;
-  return Work{
-      training_set,      cursor.step + 1, cursor.pass, cursor.position, std::min(left, batch_size),
-      left <= batch_size};
+  return Work{training_set,
+              cursor.step + 1,
+              (steps_per_epoch_ > 0 ? cursor.step / steps_per_epoch_ : cursor.pass) + 1,
+              cursor.pass,
+              cursor.position,
+              std::min(left, batch_size),
+              left <= batch_size};
 }
 
 void Schedule::advance(Cursor& cursor, const Work& work) {
@@ -111,12 +126,35 @@ void Schedule::advance(Cursor& cursor, const Work& work) {
     return;
   }
   cursor.step = work.step;
+  cursor.epoch = work.epoch;
+  cursor.dry_batches = 0;
   cursor.pass += work.ends_pass ? 1 : 0;
   cursor.position = position;
   // A resume that changes a set's cadence can leave its evaluation half done.
   for (Cursor::Evaluation& evaluation : cursor.evaluations) {
-    evaluation.position = 0;
+    evaluation.position = evaluation.dry_batches = 0;
   }
+}
+
+bool Schedule::pass_over(Cursor& cursor, const Work& work) const {
+  const Set& set = sets_[work.set];
+  const bool trains = work.set == training_set;
+  Cursor::Evaluation& evaluation = cursor.evaluations[work.set];
+  std::uint64_t& dry_batches = trains ? cursor.dry_batches : evaluation.dry_batches;
+  const bool is_over = ++dry_batches >= set.shards || work.ends_pass;
+  if (is_over && dry_batches > work.position / set.batch_size) {
+    throw bad_input(
+        fmt::format("data.{} has given no batch in {}; its __iter__ must start anew each time, and "
+                    "with data.drop_last fill a batch",
+                    set.name, trains ? fmt::format("pass {}", work.pass + 1) : "an evaluation"));
+  }
+  (trains ? cursor.position : evaluation.position) = is_over ? 0 : work.position + work.rows;
+  if (is_over) {
+    dry_batches = 0;
+    cursor.pass += trains ? 1 : 0;
+    evaluation.done_at_step = work.step;
+  }
+  return is_over;
 }
 
 void Schedule::fill_indices(const Work& work, std::span<std::uint64_t> indices) const {
@@ -133,10 +171,13 @@ Value Schedule::to_value(const Cursor& cursor) const {
   for (std::size_t number = training_set + 1; number < sets_.size(); ++number) {
     const Cursor::Evaluation& so_far = cursor.evaluations[number];
     evaluations.set(sets_[number].name, Value::table({{"done_at_step", so_far.done_at_step},
-                                                      {"position", so_far.position}}));
+                                                      {"position", so_far.position},
+                                                      {"dry_batches", so_far.dry_batches}}));
   }
   return Value::table({{"step", cursor.step},
+                       {"epoch", cursor.epoch},
                        {"pass", cursor.pass},
+                       {"dry_batches", cursor.dry_batches},
                        {"position", cursor.position},
                        {"evaluations", evaluations}});
 }
@@ -144,12 +185,15 @@ Value Schedule::to_value(const Cursor& cursor) const {
 Cursor Schedule::from_value(const Value& stored) const {
   Cursor cursor = start();
   cursor.step = stored["step"].count();
+  cursor.epoch = stored["epoch"].count();
   cursor.pass = stored["pass"].count();
+  cursor.dry_batches = stored["dry_batches"].count();
   cursor.position = stored["position"].count();
   for (std::size_t number = training_set + 1; number < sets_.size(); ++number) {
     const Value& so_far = stored["evaluations"][sets_[number].name];
     cursor.evaluations[number] = {so_far["done_at_step"].count_or(0),
-                                  so_far["position"].count_or(0)};
+                                  so_far["position"].count_or(0),
+                                  so_far["dry_batches"].count_or(0)};
   }
   return cursor;
 }

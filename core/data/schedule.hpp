@@ -1,5 +1,8 @@
 // The sequence of a run's batches, training and evaluation alike, as a pure function of a cursor.
 // Prefetching is just a second cursor further on, so no boundary ever drains the ring.
+//
+// A stream's end is found only by reading: a batch of which no rank gets a row is dry, and makes no
+// step, and the pass is over once each shard's has been.
 #pragma once
 
 #include <cstdint>
@@ -20,19 +23,27 @@ struct Cursor {
   struct Evaluation {
     std::uint64_t done_at_step = 0;
     std::uint64_t position = 0;
+    std::uint64_t dry_batches = 0;
   };
 
-  std::uint64_t step = 0;  // updates made
-  std::uint64_t pass = 0;  // over the training set
+  std::uint64_t step = 0;   // updates made
+  std::uint64_t epoch = 0;  // of the latest
+  std::uint64_t pass = 0;   // over the training set
   std::uint64_t position = 0;
+  std::uint64_t dry_batches = 0;        // in a row
   bool finishing = false;               // this step is the last, whatever was planned
   std::vector<Evaluation> evaluations;  // by set; the first is unused
+
+  std::uint64_t position_in(std::size_t set) const {
+    return set == training_set ? position : evaluations[set].position;
+  }
 };
 
 // One batch.
 struct Work {
   std::size_t set = training_set;
   std::uint64_t step = 0;
+  std::uint64_t epoch = 0;
   std::uint64_t pass = 0;
   std::uint64_t position = 0;
   std::uint64_t rows = 0;
@@ -44,15 +55,24 @@ class Schedule {
   // Without a length in `settings`, training never ends. Throws if a set gives no batch.
   Schedule(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets);
 
+  // These two are 0 if a stream decides them.
   std::uint64_t total_steps() const { return total_steps_; }
   std::uint64_t steps_per_epoch() const { return steps_per_epoch_; }
-  std::uint64_t epoch_of(std::uint64_t step) const {
-    return (step + steps_per_epoch_ - 1) / steps_per_epoch_;
+  bool ends_epoch(const Cursor& cursor) const {
+    return steps_per_epoch_ > 0 ? cursor.step % steps_per_epoch_ == 0 : cursor.pass == cursor.epoch;
+  }
+
+  // That each rank reads of a set, a batch from each in turn.
+  std::uint32_t shards(std::size_t set) const { return sets_[set].shards; }
+  std::uint32_t shard_of(const Work& work) const {
+    return static_cast<std::uint32_t>(work.position / sets_[work.set].batch_size %
+                                      shards(work.set));
   }
 
   Cursor start() const;
   bool at_last_step(const Cursor& cursor) const {
-    return cursor.finishing || cursor.step >= total_steps_;
+    return cursor.finishing ||
+           (total_steps_ > 0 ? cursor.step >= total_steps_ : cursor.pass >= passes_);
   }
   bool evaluation_pending(const Cursor& cursor) const {
     return next_evaluation(cursor).has_value();
@@ -61,6 +81,8 @@ class Schedule {
   // Nothing at the end of the run.
   std::optional<Work> next(const Cursor& cursor) const;
   static void advance(Cursor& cursor, const Work& work);
+  // In its place, for a dry batch. Returns whether the pass is over; throws if it was empty.
+  bool pass_over(Cursor& cursor, const Work& work) const;
 
   void fill_indices(const Work& work, std::span<std::uint64_t> indices) const;
 
@@ -74,16 +96,18 @@ class Schedule {
     std::uint64_t samples;
     std::uint64_t batch_size;
     config::Cadence every;
+    std::uint32_t shards;
   };
 
   std::optional<Work> next_evaluation(const Cursor& cursor) const;
-  bool is_due(const config::Cadence& every, std::uint64_t step) const;
+  bool is_due(const config::Cadence& every, const Cursor& cursor) const;
 
   std::vector<Set> sets_;
   std::optional<std::uint64_t> shuffle_key_;
   std::uint64_t samples_per_pass_ = 0;  // fewer than the set's with drop_last
   std::uint64_t steps_per_epoch_ = 0;
   std::uint64_t total_steps_ = 0;
+  std::uint64_t passes_ = 0;  // the run's length otherwise
 };
 
 }  // namespace stoker::data

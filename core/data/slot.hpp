@@ -1,5 +1,6 @@
-// One slot of the ring, and how a batch lies in it: header, sample indices, dense fields, and then
-// whatever varies in size. A loader never changes the order, which another may have to answer.
+// One slot of the ring, and how a batch lies in it: header, sample indices, a stream's state, dense
+// fields, and then whatever varies in size. A loader never changes the order, which another may
+// have to answer.
 #pragma once
 
 #include <stoker/plugin.h>
@@ -23,6 +24,11 @@ struct ColumnPlace {
   std::uint64_t shapes = 0;
 };
 
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+};
+
 struct SlotHeader {
   // The order, from the rank.
   std::uint64_t set;
@@ -30,12 +36,21 @@ struct SlotHeader {
   std::uint64_t rows;
   link::SampleId known_good;  // one of this set that has been read, if has_known_good
   bool has_known_good;
+  std::uint64_t position;
+  std::uint32_t shard;  // these three as in stoker_order
+  std::uint32_t shards;
+  std::uint64_t given_state_bytes;
+  std::uint32_t tries;  // that loaders have begun
   // The answer, from a loader.
   std::uint64_t used_bytes;
   // Packed, from here to used_bytes; 0 if all went well. Either a failure's message, or {"skipped":
   // [{row, reason}]}. The fields hold only the rows that were read.
   std::uint64_t note;
   std::array<ColumnPlace, STOKER_MAX_FIELDS> columns;
+  Extent layout;  // these two in place of the columns
+  Extent packed;
+  Extent state;                // these two of a stream
+  std::uint64_t missing_rows;  // the order's last, since it has ended
 };
 
 inline constexpr std::uint64_t column_alignment = 256;
@@ -49,7 +64,7 @@ constexpr std::uint64_t end_of_indices(std::uint64_t rows) {
 
 // Fills in the dense fields' places, and returns where the last one ends.
 std::uint64_t place_dense_fields(const plugin::SetInfo& set, std::uint64_t rows,
-                                 std::span<ColumnPlace> places);
+                                 std::span<ColumnPlace> places, std::uint64_t state_bytes = 0);
 
 // Each slot is a piece of shared memory of its own, so that it can grow while others are in use.
 // One process at a time has a slot; the ring says which.
@@ -61,6 +76,14 @@ class Slot {
   void reserve(std::uint64_t bytes);
   // Likewise, after another process has grown it. False if the slot is smaller than it claims.
   bool follow(std::uint64_t bytes);
+
+  // These three may grow it too. The first leaves the order, and room for the set's dense fields.
+  void clear_answer(const plugin::SetInfo& set);
+  Extent extend(std::uint64_t bytes);
+  Extent append(std::string_view bytes);
+
+  // Leaves its present addresses, with what is there, to the result, and moves to new ones.
+  std::shared_ptr<void> give_away();
 
   // Whoever has pinned it keeps it mapped until it is unpinned.
   const std::shared_ptr<os::Mapping>& mapping() const { return mapping_; }

@@ -87,6 +87,19 @@ void Conveyor::end_use(std::uint64_t load) {
   driver_->record(lane_of(load).used, device_->stream());
 }
 
+std::shared_ptr<void> Conveyor::give_away(std::uint64_t load) {
+  Lane& lane = lane_of(load);
+  lane.capacity = 0;
+  return {std::exchange(lane.buffer, nullptr), [device = device_](void* buffer) {
+            try {
+              device->finish();
+              device->driver().release(buffer);
+            } catch (const Failure&) {
+              return;  // the device's next use reports it
+            }
+          }};
+}
+
 bool Conveyor::has_copied(std::uint64_t load) {
   return load + lanes < loads_ || driver_->is_done(lane_of(load).copied);
 }

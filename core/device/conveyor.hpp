@@ -37,6 +37,8 @@ class Conveyor {
   // The compute stream's work between these two may use the buffer.
   void begin_use(std::uint64_t load);
   void end_use(std::uint64_t load);
+  // In between: the buffer is never reused, and lasts as long as the result.
+  std::shared_ptr<void> give_away(std::uint64_t load);
 
   // Whether its slot may be written to again.
   bool has_copied(std::uint64_t load);

@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "examiner/python.hpp"
 #include "examiner/threads.hpp"
 #include "link/examination.hpp"
 #include "link/launch.hpp"
@@ -53,6 +54,11 @@ Value examine(const Value& subject, link::Seat* seat) {
   }
   if (threads.empty()) {
     found.set("note", "it is gone");
+  } else if (seat != nullptr) {
+    if (const std::string python = python_stacks(pid, *seat, threads.front().state == "stopped");
+        !python.empty()) {
+      found.set("python", python);
+    }
   }
   return found;
 }

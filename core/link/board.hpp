@@ -78,6 +78,13 @@ struct Trace {
   std::array<std::uintptr_t, 128> addresses;
 };
 
+// As in abi/interpreter.h; zeros in a native process.
+struct PythonStacks {
+  std::atomic<int> signal;
+  std::atomic<pid_t> thread;
+  std::atomic<int> fd;
+};
+
 // One process's entries.
 struct Seat {
   Post main;
@@ -91,9 +98,11 @@ struct Seat {
   std::atomic<bool> has_delivered;  // as a tracker
 
   CollectiveLog collectives;
+  std::atomic<std::uint64_t> own_collectives;  // that its model has issued in a group of its own
 
   std::atomic<bool> answers_traces;
   Trace asked;
+  PythonStacks python;
 
   // A process that crashes fills these in, and stops itself until it has been examined.
   Trace crash;

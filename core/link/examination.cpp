@@ -26,6 +26,32 @@ std::string frames_text(const Value& thread, std::size_t most) {
   return thread.has("note") ? text + "    (" + thread["note"].text() + ")\n" : text;
 }
 
+std::string indented(std::string_view lines) {
+  std::string text;
+  for (const std::string& line : split(trim(lines), '\n')) {
+    text += line.empty() ? "" : "    " + line + "\n";
+  }
+  return text;
+}
+
+// faulthandler marks the thread that has crashed, and ends each with an empty line.
+std::string crashed_python_frames(const std::string& stacks) {
+  const std::size_t mark = stacks.find("Current thread");
+  if (mark == std::string::npos) {
+    return "";
+  }
+  const std::size_t start = std::min(stacks.find('\n', mark), stacks.size());
+  std::string text;
+  for (const std::string& line :
+       split(stacks.substr(start, stacks.find("\n\n", start) - start), '\n')) {
+    if (line.find("/python/stoker/") != std::string::npos) {
+      break;
+    }
+    text += indented(line);
+  }
+  return text;
+}
+
 }  // namespace
 
 Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard& board)
@@ -64,6 +90,7 @@ std::string stacks_text(const Value& findings) {
     text += fmt::format("{}{} (pid {}){}\n", text.empty() ? "" : "\n", process["label"].text(),
                         process["pid"].count(),
                         process.has("note") ? ": " + process["note"].text() : "");
+    text += process.has("python") ? "  Python\n" + indented(process["python"].text()) : "";
     for (const Value& thread : process["threads"].items()) {
       text += fmt::format("  thread {} \"{}\", {}\n{}", thread["id"].count(), thread["name"].text(),
                           thread.has("crashed") ? "crashed" : thread["state"].text(),
@@ -82,9 +109,11 @@ std::string crash_stack_text(const Value& findings) {
           return frame.text().find("stoker::detail::") != std::string::npos;
         });
         // With inlining, the plugin's own code may be in that frame.
-        return frames_text(
-            thread,
-            std::min<std::size_t>(static_cast<std::size_t>(boundary - frames.begin()) + 1, 12));
+        const std::string python = crashed_python_frames(process["python"].text_or(""));
+        return frames_text(thread, std::min<std::size_t>(
+                                       static_cast<std::size_t>(boundary - frames.begin()) + 1,
+                                       python.empty() ? 12 : 4)) +
+               python;
       }
     }
   }

@@ -1,7 +1,7 @@
 // Taking stacks. The examiner is a program of its own, since tracing and /proc may block for ever.
 // It answers with a line of JSON for each process, as it goes:
 //
-//   {label, pid, note, threads: [{id, name, state, crashed, note, frames: [text]}]}
+//   {label, pid, note, python, threads: [{id, name, state, crashed, note, frames: [text]}]}
 #pragma once
 
 #include <sys/types.h>

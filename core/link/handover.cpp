@@ -18,11 +18,13 @@ struct alignas(64) Handover::Control {
   os::FutexWord announcements;
   std::atomic<std::uint32_t> sleepers;
   std::atomic<bool> closed;
+  std::atomic<bool> names_loaders;
 };
 
 struct alignas(64) Handover::SlotControl {
   os::FutexWord state;
   std::atomic<std::uint64_t> ticket;
+  std::atomic<unsigned> loader;
   std::atomic<bool> awaited;
 };
 
@@ -41,7 +43,11 @@ Handover::SlotControl& Handover::control(std::size_t slot) const {
   return reinterpret_cast<SlotControl*>(mapping_.data() + sizeof(Control))[slot];
 }
 
-void Handover::order(std::size_t slot, std::uint64_t ticket) {
+void Handover::order(std::size_t slot, std::uint64_t ticket, unsigned loader) {
+  if (loader != any_loader) {
+    control().names_loaders = true;
+  }
+  control(slot).loader = loader;
   control(slot).ticket = ticket;
   control(slot).state = slot_ordered;
 }
@@ -49,7 +55,9 @@ void Handover::order(std::size_t slot, std::uint64_t ticket) {
 void Handover::announce(std::uint32_t orders) {
   ++control().announcements;
   if (control().sleepers > 0) {
-    os::futex_wake(control().announcements, orders);
+    // There is no waking one in particular.
+    os::futex_wake(control().announcements,
+                   control().names_loaders ? std::numeric_limits<std::int32_t>::max() : orders);
   }
 }
 
@@ -80,18 +88,29 @@ void Handover::close() {
 }
 
 std::optional<std::size_t> Handover::try_claim(unsigned loader) {
+  const auto is_ours = [&](std::size_t slot) {
+    const unsigned named = control(slot).loader;
+    return named == any_loader || named == loader;
+  };
   while (true) {
     std::optional<std::size_t> oldest;
     for (std::size_t slot = 0; slot < size(); ++slot) {
-      if (control(slot).state == slot_ordered &&
+      if (control(slot).state == slot_ordered && is_ours(slot) &&
           (!oldest || control(slot).ticket < control(*oldest).ticket)) {
         oldest = slot;
       }
     }
     std::uint32_t expected = slot_ordered;
-    if (!oldest ||
-        control(*oldest).state.compare_exchange_strong(expected, slot_claimed + loader)) {
+    if (!oldest) {
       return oldest;
+    }
+    if (control(*oldest).state.compare_exchange_strong(expected, slot_claimed + loader)) {
+      if (is_ours(*oldest)) {
+        return oldest;
+      }
+      // The order that we saw has been replaced since.
+      control(*oldest).state = slot_ordered;
+      announce(1);
     }
   }
 }

@@ -20,7 +20,8 @@ class Handover {
   std::size_t size() const { return slots_; }
 
   // For the rank.
-  void order(std::size_t slot, std::uint64_t ticket);
+  static constexpr unsigned any_loader = ~0U;
+  void order(std::size_t slot, std::uint64_t ticket, unsigned loader = any_loader);
   // Sleeping loaders learn of orders only by this, which costs a system call.
   void announce(std::uint32_t orders);
   bool is_ready(std::size_t slot) const;

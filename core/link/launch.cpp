@@ -1,7 +1,9 @@
 #include "link/launch.hpp"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <numeric>
@@ -12,6 +14,35 @@
 #include "os/spawn.hpp"
 
 namespace stoker::link {
+
+namespace {
+
+void start_in_python(os::Launch& process, const ChildLaunch& launch) {
+  Dl_info runtime{};
+  ::dladdr(reinterpret_cast<const void*>(&std::terminate), &runtime);
+  Value settings = launch.python;
+  settings.set("cxx_runtime", runtime.dli_fname);
+  settings.set("has_terminal", launch.terminal_group.has_value());
+  // The guard goes by name, since LD_PRELOAD takes no path with a space.
+  const std::vector<std::pair<std::string, std::string>> prefixes{
+      {"LD_PRELOAD", "libstoker_guard.so"}, {"LD_LIBRARY_PATH", os::installed_path("")}};
+  for (const auto& [name, prefix] : prefixes) {
+    const char* before = std::getenv(name.c_str());
+    process.environment.emplace_back(
+        name, before != nullptr && *before != '\0' ? prefix + ":" + before : prefix);
+  }
+  process.program = process.arguments.front() = settings["executable"].text();
+  process.arguments.insert(process.arguments.begin() + 1,
+                           {"-u", os::installed_path("python/start_stoker.py"), to_json(settings)});
+}
+
+}  // namespace
+
+Value python_for(const Value& job, const std::vector<std::string>& plugins) {
+  const bool is_needed = std::ranges::any_of(
+      plugins, [&](const std::string& name) { return job["in_python"].has(name); });
+  return is_needed ? job["config"]["python"] : Value();
+}
 
 Launched launch_child(const ChildLaunch& launch) {
   os::FdPair sockets = os::make_socket_pair();
@@ -26,9 +57,13 @@ Launched launch_child(const ChildLaunch& launch) {
   if (launch.terminal_group) {
     std::iota(process.fds.begin(), process.fds.begin() + channel_fd, STDIN_FILENO);
   }
+  if (!launch.python.is_null()) {
+    start_in_python(process, launch);
+  } else if (!launch.wrapper.empty()) {
+    process.arguments.front() = std::filesystem::read_symlink(os::own_program);
+  }
   if (!launch.wrapper.empty()) {
     process.program = launch.wrapper.front();
-    process.arguments.front() = std::filesystem::read_symlink(os::own_program);
     process.arguments.insert(process.arguments.begin(), launch.wrapper.begin(),
                              launch.wrapper.end());
     process.blocked_signals.clear();

@@ -1,4 +1,5 @@
-// Starting a process of the run: this same program, as `stoker --role ROLE NUMBER PARENT`.
+// Starting a process of the run: this same program, as `stoker --role ROLE NUMBER PARENT`; or the
+// user's Python, which then loads the same code as a library.
 #pragma once
 
 #include <sys/types.h>
@@ -44,6 +45,7 @@ struct ChildLaunch {
   std::optional<pid_t> terminal_group{};
   std::vector<std::string> wrapper{};  // a command that runs it, as {"gdb", "--args"}
   std::vector<std::pair<std::string, std::string>> environment{};
+  Value python{};  // the config's table of that name, if it needs the interpreter
 };
 
 struct Launched {
@@ -52,6 +54,9 @@ struct Launched {
 };
 
 Launched launch_child(const ChildLaunch& launch);
+
+// For ChildLaunch::python, in a process that loads these plugins.
+Value python_for(const Value& job, const std::vector<std::string>& plugins);
 
 // In memory, not on a command line, since it holds secrets; and not in a message, since the
 // supervisor would have to wait for the child to read it.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 
 #include "base/units.hpp"
 #include "os/limits.hpp"
@@ -35,6 +36,15 @@ Mapping::Mapping(const Fd& fd, std::uint64_t offset, std::size_t size, Access ac
 Mapping::~Mapping() {
   if (data_ != nullptr) {
     ::munmap(data_, size_);
+  }
+}
+
+void Mapping::make_private(std::size_t kept_bytes) {
+  void* copy = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (copy == MAP_FAILED || ::mremap(std::memcpy(copy, data_, kept_bytes), size_, size_,
+                                     MREMAP_MAYMOVE | MREMAP_FIXED, data_) == MAP_FAILED) {
+    const int code = errno;
+    throw system_failure(fmt::format("copy {} bytes of shared memory", kept_bytes), code);
   }
 }
 

@@ -30,6 +30,9 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
+  // Puts a copy of its first bytes, of this process's own, at the same address.
+  void make_private(std::size_t kept_bytes);
+
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
   std::string_view bytes() const { return {reinterpret_cast<const char*>(data_), size_}; }

@@ -59,6 +59,17 @@ Fd socket_for(const Lookup& target) {
 
 }  // namespace
 
+std::string interface_with(const std::string& address) {
+  const std::unique_ptr<struct if_nameindex, void (*)(struct if_nameindex*)> all(
+      ::if_nameindex(), ::if_freenameindex);
+  for (const auto* entry = all.get(); entry != nullptr && entry->if_name != nullptr; ++entry) {
+    if (std::ranges::count(own_addresses(entry->if_name), address) > 0) {
+      return entry->if_name;
+    }
+  }
+  return "";
+}
+
 std::vector<std::string> own_addresses(const std::string& interface) {
   ifaddrs* entries = nullptr;
   if (::getifaddrs(&entries) != 0) {

@@ -18,6 +18,8 @@ struct Endpoint {
 
 // Those of one interface; for "", all that another machine might reach, the host name's first.
 std::vector<std::string> own_addresses(const std::string& interface);
+// "" if none has it.
+std::string interface_with(const std::string& address);
 
 // On a port of the kernel's choice.
 Fd listen_at(const std::string& address);

@@ -18,6 +18,8 @@
 namespace stoker::os {
 namespace {
 
+std::string install_folder;
+
 std::vector<std::string> child_environment(const Launch& launch) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -138,7 +140,12 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
   return std::nullopt;
 }
 
+void set_install_folder(std::string folder) { install_folder = std::move(folder); }
+
 std::string installed_path(const std::string& name) {
+  if (!install_folder.empty()) {
+    return install_folder + "/" + name;
+  }
   return std::filesystem::read_symlink(own_program).parent_path().parent_path() / "lib/stoker" /
          name;
 }

@@ -7,7 +7,9 @@
 namespace stoker::plugin {
 
 Dataset::Dataset(const config::SetSettings& settings, Services& services)
-    : instance_(settings.use, services, 1, nullptr), api_(instance_.api<stoker_dataset_api>()) {
+    : instance_(settings.use, services, 1, nullptr),
+      api_(instance_.api<stoker_dataset_api>()),
+      batcher_(instance_.offered<stoker_batcher>(STOKER_BATCHER_EXTENSION)) {
   constexpr std::uint64_t most_samples = std::uint64_t{1} << 62U;
   if (api_.describe == nullptr || api_.read == nullptr) {
     throw instance_.failure(Failure::Kind::input,
@@ -16,9 +18,13 @@ Dataset::Dataset(const config::SetSettings& settings, Services& services)
   instance_.create();
   const stoker_dataset_info* described = nullptr;
   instance_.call(api_.describe, instance_.object(), &described);
-  const stoker_dataset_info raw =
-      described != nullptr ? at_our_size(described) : stoker_dataset_info{};
-  if (raw.field_count == 0 || raw.field_count > STOKER_MAX_FIELDS || raw.samples > most_samples) {
+  stoker_dataset_info raw = described != nullptr ? at_our_size(described) : stoker_dataset_info{};
+  info_.is_stream = makes_batches() && raw.samples == STOKER_UNKNOWN_COUNT;
+  info_.shards_itself = info_.is_stream && raw.shards_itself != 0;
+  raw.samples = info_.is_stream ? most_samples : raw.samples;
+  const bool may_pack = makes_batches() && services.may_pack;
+  if ((raw.field_count == 0 && !may_pack) || raw.field_count > STOKER_MAX_FIELDS ||
+      raw.samples > most_samples) {
     throw instance_.failure(Failure::Kind::input,
                             fmt::format("it declares {} fields and {} samples; a dataset has 1 to "
                                         "{} fields, and at most 2^62 samples",
@@ -48,6 +54,7 @@ FieldInfo Dataset::checked_field(const stoker_field& raw) const {
          "have elements of whole bytes, in one lane");
   expect(raw.ndim >= 0 && raw.ndim <= STOKER_MAX_AXES, "have at most 8 axes");
   expect(raw.layout >= STOKER_DENSE && raw.layout <= STOKER_OPAQUE, "be dense, ragged or opaque");
+  expect(raw.layout == STOKER_DENSE || !makes_batches(), "be dense, since it makes whole batches");
 
   FieldInfo field{name,        raw.layout,
                   raw.dtype,   {raw.shape, raw.shape + raw.ndim},

@@ -17,6 +17,9 @@ class Dataset {
 
   void read(stoker_sample& sample) { instance_.call(api_.read, instance_.object(), &sample); }
 
+  bool makes_batches() const { return batcher_.make != nullptr; }
+  void make(stoker_order& order) { instance_.call(batcher_.make, instance_.object(), &order); }
+
   const Instance& instance() const { return instance_; }
 
  private:
@@ -24,6 +27,7 @@ class Dataset {
 
   Instance instance_;
   stoker_dataset_api api_;
+  stoker_batcher batcher_;
   SetInfo info_;
 };
 

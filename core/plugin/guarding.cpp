@@ -11,6 +11,7 @@
 
 #include "guard/guard.hpp"
 #include "os/signals.hpp"
+#include "plugin/interpreter.hpp"
 
 namespace stoker::plugin {
 namespace {
@@ -67,6 +68,9 @@ void hold_for_examination(const siginfo_t& info, const ucontext_t& context) {
   if (seat.crash.thread.compare_exchange_strong(first, ::gettid())) {
     seat.crash_signal = info.si_signo;
     take_trace(seat.crash, context);
+    if (seat.python.signal != 0 && ::ftruncate(seat.python.fd, 0) == 0) {
+      ::raise(seat.python.signal);
+    }
   } else if (first != ::gettid()) {
     ::sleep(60);  // the thread that crashed first ends the process
   }
@@ -107,6 +111,11 @@ void leave_the_run() {
 Value notice_record(const guard::Notice& notice) {
   using Kind = guard::Notice::Kind;
   const std::string signal = os::signal_name(notice.signal);
+  if (notice.kind == Kind::forked && interpreter() != nullptr) {
+    return link::log_record(
+        "warning",
+        R"(Python code called fork, whose child can deadlock in a process that has threads; use multiprocessing's "spawn" method, or set runtime.fork = "allow")");
+  }
   if (notice.kind == Kind::fork_denied || notice.kind == Kind::forked) {
     const char* outcome =
         notice.kind == Kind::forked
@@ -137,13 +146,18 @@ void arm_guard(link::Child& child) {
               leave_the_run},
              os::request_signals(), os::trace_signal());
   guarded.seat->answers_traces = true;
+  if (const stoker_interpreter* python = interpreter()) {
+    guarded.seat->python.thread = python->stacks_thread;
+    guarded.seat->python.fd = python->stacks_fd;
+    guarded.seat->python.signal = python->stacks_signal;
+  }
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
 void set_fork_policy(const std::string& word) {
-  if (word == "allow" || word == "warn") {
+  if (word == "allow" || word == "warn" || (word == "auto" && interpreter() != nullptr)) {
     guard::set_fork_policy(word == "allow" ? guard::ForkPolicy::allow : guard::ForkPolicy::warn);
   } else {
     guard::set_fork_policy(guard::ForkPolicy::deny);

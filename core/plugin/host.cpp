@@ -58,6 +58,10 @@ void Instance::offer_services(unsigned threads) {
   host_.rank = services_->child->rank();
   host_.ranks = services_->ranks;
   host_.threads = threads;
+  host_.seed = services_->seed;
+  host_.local_rank = services_->child->local_rank();
+  host_.local_ranks =
+      static_cast<std::uint32_t>(services_->child->job()["local_ranks"].count_or(host_.ranks));
   host_.random_key = stream_key(services_->seed, "plugin " + use_.table);
   host_.extension = extension;
   offer_logging();

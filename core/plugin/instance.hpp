@@ -33,6 +33,13 @@ class Instance {
     return at_our_size(static_cast<const Api*>(plugin_.api));
   }
 
+  // All zeros if the plugin doesn't offer it.
+  template <class Table>
+  Table offered(const char* name) const {
+    const void* table = plugin_.extension != nullptr ? plugin_.extension(name) : nullptr;
+    return table != nullptr ? at_our_size(static_cast<const Table*>(table)) : Table{};
+  }
+
   // Calls a function of the plugin, which takes its stoker_error last, and throws what it reports.
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {

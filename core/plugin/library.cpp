@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "config/core_options.hpp"
+#include "plugin/interpreter.hpp"
 
 namespace stoker::plugin {
 namespace {
@@ -91,7 +92,8 @@ stoker_plugin checked(const stoker_plugin* offered, const os::Path& path) {
                     "this Stoker's headers",
                     path.string(), plugin.abi_version, int{STOKER_ABI_VERSION}));
   }
-  if (plugin.name == nullptr || plugin.create == nullptr || plugin.api == nullptr) {
+  if (plugin.name == nullptr ||
+      (!is_interpreted(plugin) && (plugin.create == nullptr || plugin.api == nullptr))) {
     throw bad_input(fmt::format(
         "{} leaves out the name, create or api of its stoker_plugin; fill them in", path.string()));
   }
@@ -136,7 +138,7 @@ config::Options options_of(const stoker_plugin& plugin, const Kind& kind, const 
       return bad_input(
           fmt::format("{} declares the option '{}', {}", path.string(), option.name, why));
     };
-    if (raw.type < STOKER_OPTION_BOOLEAN || raw.type > STOKER_OPTION_ANY) {
+    if (raw.type < STOKER_OPTION_BOOLEAN || raw.type > STOKER_OPTION_CODE) {
       throw refuse("whose type this Stoker doesn't know; use a newer Stoker");
     }
     if (!is_plain_name(option.name) || find_option(reserved, option.name) != nullptr ||
@@ -155,7 +157,8 @@ stoker_plugin load(const os::Path& library, const std::string& kind) {
   for (const Kind& known : known_kinds()) {
     if (const stoker_plugin* offered =
             known.name == kind ? entry_of(library)(known.number) : nullptr) {
-      return checked(offered, library);
+      const stoker_plugin plugin = checked(offered, library);
+      return is_interpreted(plugin) ? with_functions(plugin, known.number) : plugin;
     }
   }
   throw bad_input(fmt::format("{} no longer holds a {}; it changed while the run was using it",
@@ -173,7 +176,8 @@ std::vector<config::PluginInfo> describe_library(const os::Path& library) {
                            .library = library.string(),
                            .version = text_or_empty(plugin.version),
                            .help = text_or_empty(plugin.help),
-                           .options = options_of(plugin, kind, library)});
+                           .options = options_of(plugin, kind, library),
+                           .needs_python = is_interpreted(plugin)});
     }
   }
   if (described.empty()) {

@@ -11,6 +11,7 @@
 #include "os/signals.hpp"
 #include "plugin/guarding.hpp"
 #include "plugin/instance.hpp"
+#include "plugin/interpreter.hpp"
 
 namespace stoker::plugin {
 namespace {
@@ -109,6 +110,9 @@ void Relay::call_foreign_handlers(const link::Board::BySignal& due, link::Post& 
     while (next_handler_ < handler_count_) {
       post.enter(link::Phase::in_foreign_handler);
       guard::call(handlers_[next_handler_++], signal);
+      if (interpreter() != nullptr && !on_relay_thread) {
+        interpreter()->run_handlers();
+      }
     }
     next_handler_ = 0;
     handled_[at] = wanted;

@@ -16,6 +16,7 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
       libraries(job["libraries"]),
       seed(job["config"]["seed"].count()),
       ranks(static_cast<unsigned>(job["config"]["runtime"]["ranks"].count_or(1))),
+      may_pack(job["may_pack"] == Value(true)),
       cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]),
       logbook(child) {
   set_fork_policy(job["config"]["runtime"]["fork"].text());

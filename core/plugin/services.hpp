@@ -33,6 +33,7 @@ struct Services {
   Value libraries;  // paths, by plugin
   std::uint64_t seed;
   unsigned ranks;
+  bool may_pack;
   Cache cache;
   Logbook logbook;
   std::atomic<double> retry_after_seconds = 0;  // as the last HTTP answer said

@@ -45,7 +45,8 @@ std::string SetInfo::text() const {
   for (const FieldInfo& field : fields) {
     parts.push_back(field.text());
   }
-  return fmt::format("{} of {}", counted(samples, "sample"), join(parts, ", "));
+  const std::string extent = is_stream ? "a stream of samples" : counted(samples, "sample");
+  return parts.empty() ? extent : fmt::format("{} of {}", extent, join(parts, ", "));
 }
 
 std::vector<std::string> SetInfo::sources() const {
@@ -73,7 +74,9 @@ Value SetInfo::to_value() const {
                        {"samples", samples},
                        {"batch_size", batch_size},
                        {"fields", described},
-                       {"fingerprint", fingerprint}});
+                       {"fingerprint", fingerprint},
+                       {"is_stream", is_stream},
+                       {"shards_itself", shards_itself}});
 }
 
 SetInfo SetInfo::from_value(const Value& value) {
@@ -81,7 +84,9 @@ SetInfo SetInfo::from_value(const Value& value) {
               value["samples"].count(),
               value["batch_size"].count(),
               {},
-              value["fingerprint"].text()};
+              value["fingerprint"].text(),
+              value["is_stream"].boolean(),
+              value["shards_itself"].boolean()};
   for (const Value& described : value["fields"].items()) {
     FieldInfo& field = set.fields.emplace_back();
     field.name = described["name"].text();
@@ -106,7 +111,7 @@ std::vector<SetInfo> sets_from(const Value& list) {
 }
 
 RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
-                 std::uint64_t steps_per_epoch, DLDevice device)
+                 std::uint64_t steps_per_epoch, DLDevice device, const config::Settings& settings)
     : infos_(std::move(sets)) {
   for (const SetInfo& set : infos_) {
     std::vector<const stoker_field*>& pointers = field_pointers_.emplace_back();
@@ -116,12 +121,16 @@ RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
                          field.classes, field.source.empty() ? nullptr : field.source.c_str()});
       pointers.push_back(&fields_.back());
     }
-    sets_.push_back({sizeof(stoker_set), set.name.c_str(), set.samples, set.batch_size,
+    sets_.push_back({sizeof(stoker_set), set.name.c_str(),
+                     set.is_stream ? STOKER_UNKNOWN_COUNT : set.samples, set.batch_size,
                      pointers.size(), pointers.data()});
     set_pointers_.push_back(&sets_.back());
   }
-  run_ = {sizeof(stoker_run),   total_steps,          steps_per_epoch,
-          set_pointers_.size(), set_pointers_.data(), device};
+  const auto known = [](std::uint64_t steps) { return steps > 0 ? steps : STOKER_UNKNOWN_COUNT; };
+  run_ = {sizeof(stoker_run),     known(total_steps),
+          known(steps_per_epoch), set_pointers_.size(),
+          set_pointers_.data(),   device,
+          settings.micro_batches, settings.max_skipped_steps > 0 ? 1 : 0};
 }
 
 }  // namespace stoker::plugin

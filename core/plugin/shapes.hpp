@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/value.hpp"
+#include "config/settings.hpp"
 
 namespace stoker::plugin {
 
@@ -31,8 +32,10 @@ struct SetInfo {
   std::string name;
   std::uint64_t samples = 0;  // after `limit`
   std::uint64_t batch_size = 0;
-  std::vector<FieldInfo> fields;
+  std::vector<FieldInfo> fields;  // none if its batches are packed
   std::string fingerprint;
+  bool is_stream = false;  // so `samples` is only a bound
+  bool shards_itself = false;
 
   // "60000 samples of x: uint8 [28, 28], y: uint8 []"
   std::string text() const;
@@ -47,8 +50,9 @@ std::vector<SetInfo> sets_from(const Value& list);
 
 class RunView {
  public:
+  // Steps are 0 if they aren't known.
   RunView(std::vector<SetInfo> sets, std::uint64_t total_steps, std::uint64_t steps_per_epoch,
-          DLDevice device);
+          DLDevice device, const config::Settings& settings);
   RunView(const RunView&) = delete;
   RunView& operator=(const RunView&) = delete;
   ~RunView() = default;

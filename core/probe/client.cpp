@@ -54,9 +54,14 @@ std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
   return plugins;
 }
 
+void Client::use_python(Value table) {
+  end_probe();
+  python_ = std::move(table);
+}
+
 Value Client::survey(Value request, double timeout_seconds) {
   request.set("type", "survey");
-  return ask(request, "looking for GPUs", timeout_seconds);
+  return ask(request, python_.is_null() ? "looking for GPUs" : "starting Python", timeout_seconds);
 }
 
 Value Client::inspect(Value job, double timeout_seconds) {
@@ -128,7 +133,8 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
                                  .output = STDERR_FILENO,
                                  .job = job.get(),
                                  .board = board_.fd().get(),
-                                 .cache = cache_.get()});
+                                 .cache = cache_.get(),
+                                 .python = python_});
   }
   probe_->channel->send(request);
 

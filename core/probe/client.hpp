@@ -26,6 +26,9 @@ class Client {
 
   std::vector<config::PluginInfo> describe(const os::Path& library);
 
+  // Later requests go to a probe in this interpreter.
+  void use_python(Value table);
+
   Value survey(Value request, double timeout_seconds);
   // Only once. `job` has "config" and "libraries". What the datasets cache is then in take_cache().
   Value inspect(Value job, double timeout_seconds);
@@ -46,6 +49,7 @@ class Client {
   Log log_;
   link::SharedBoard board_{1};
   std::string crash_stack_;
+  Value python_;
 
   os::Fd cache_;
   std::optional<link::Launched> probe_;

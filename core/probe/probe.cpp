@@ -68,7 +68,7 @@ class Inspection {
     const data::Plan plan(job_);
     const plugin::RunView run(plan.sets, plan.schedule.total_steps(),
                               plan.schedule.steps_per_epoch(),
-                              {device::type_of(plan.settings.runtime.device), 0});
+                              {device::type_of(plan.settings.runtime.device), 0}, plan.settings);
     if (settings_->model) {
       noting_problems("model", [&] { check_model(*settings_->model, run); });
     }
@@ -103,6 +103,10 @@ class Inspection {
     if (api.evaluate == nullptr && settings_->sets.size() > 1) {
       throw model.failure(Failure::Kind::input, "it has no `evaluate`; add one, or remove [data." +
                                                     settings_->sets.back().name + "]");
+    }
+    if (api.takes_packed == 0 && settings_->micro_batches > 1) {
+      throw model.failure(Failure::Kind::input,
+                          "it runs a batch in one piece; remove train.micro_batches");
     }
     const char* const* names = nullptr;
     if (api.check != nullptr) {

@@ -43,8 +43,9 @@ Value survey(const Value& request) {
     model = plugin::at_our_size(
         static_cast<const stoker_model_api*>(plugin::load(library, "model").api));
   }
-  Value answer =
-      Value::table({{"type", "answer"}, {"spans_ranks", !model || model->spans_ranks != 0}});
+  Value answer = Value::table({{"type", "answer"},
+                               {"spans_ranks", !model || model->spans_ranks != 0},
+                               {"takes_packed", !model || model->takes_packed != 0}});
   try {
     if (const std::string& kind = request["device"].text(); kind != "cpu") {
       require_device(kind, model, answer);

@@ -44,9 +44,10 @@ std::string short_number(const Value& value) {
 }
 
 std::string progress_text(const Value& record) {
+  const std::uint64_t total = record["total_steps"].count();
   return fmt::format(
       "step {}/{}  epoch {}  loss {}  {} samples/s  data wait {:.0f}%  {} left",
-      record["step"].count(), record["total_steps"].count(), record["epoch"].count(),
+      record["step"].count(), total > 0 ? std::to_string(total) : "?", record["epoch"].count(),
       short_number(record["loss"]), rough_count(record["samples_per_s"].real()),
       100 * record["data_wait"].real(),
       record.has("seconds_left") ? rough_duration(record["seconds_left"].real()) : "?");

@@ -17,6 +17,17 @@ std::vector<os::Fd> make_ring_memory(std::uint64_t slots) {
   return pieces;
 }
 
+std::vector<std::string> plugins_of(const Member& member, const config::Settings& settings) {
+  std::vector<std::string> names;
+  for (std::uint32_t number = 1; const config::PluginUse* use = settings.use(number); ++number) {
+    if (use->kind == "dataset" ? member.is_loader() || settings.workers == 0
+                               : !member.is_loader()) {
+      names.push_back(use->plugin);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 Group::Ring::Ring(std::uint64_t slots)
@@ -65,6 +76,7 @@ void Group::launch(Member& member, bool restarted, double now) {
   job.set("seat", member.seat_number);
   job.set("rank", member.rank);
   job.set("local_rank", member.rank - own_.first);
+  job.set("local_ranks", own_.count);
   job.set("address", assignment_->placement.address);
   const bool is_first = !member.is_loader() && member.rank == 0;
   link::ChildLaunch child{
@@ -72,7 +84,8 @@ void Group::launch(Member& member, bool restarted, double now) {
       .cache = assignment_->cache.get(),
       .verdicts = setting_.verdicts_fd,
       // Only rank 0 writes to the run's folder, so only it must keep the next run out.
-      .lock = is_first ? setting_.lock_fd : -1};
+      .lock = is_first ? setting_.lock_fd : -1,
+      .python = link::python_for(job, plugins_of(member, assignment_->settings))};
   if (const std::string& interface = assignment_->placement.interface;
       !interface.empty() && std::getenv("NCCL_SOCKET_IFNAME") == nullptr) {
     child.environment.emplace_back("NCCL_SOCKET_IFNAME", "=" + interface);
@@ -106,7 +119,8 @@ std::string Group::whereabouts(const link::Post& post) const {
   const link::SampleId sample = post.sample();
   if (phase == link::Phase::reading && use != nullptr && sample.set < assignment_->sources.size()) {
     const std::string& files = assignment_->sources[sample.set];
-    text += fmt::format(" sample {}{}", sample.index, files.empty() ? "" : " of " + files);
+    text += sample.index == link::no_sample ? " a batch" : fmt::format(" sample {}", sample.index);
+    text += files.empty() ? "" : " of " + files;
   } else if (phase == link::Phase::training || phase == link::Phase::evaluating) {
     text += fmt::format(" after step {}", board().step.load());
   }

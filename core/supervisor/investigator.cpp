@@ -65,8 +65,25 @@ void Investigator::advance() {
 bool Investigator::waits_in_collective(const Member& member) const {
   const link::Phase phase = member.seat->main.phase();
   const link::CollectiveLog& log = member.seat->collectives;
-  return (phase == link::Phase::training || phase == link::Phase::evaluating) &&
-         member.stopped_by == 0 && log.has_unfinished() && log.issued() > fewest_collectives_;
+  const bool computes = phase == link::Phase::training || phase == link::Phase::evaluating;
+  if (member.stopped_by != 0 || (!computes && phase != link::Phase::starting)) {
+    return false;
+  }
+  return member.seat->own_collectives > fewest_own_collectives_ ||
+         (computes && log.has_unfinished() && log.issued() > fewest_collectives_);
+}
+
+std::string Investigator::doubt_about(const Member& member) const {
+  const auto is_as_suspect = [&](const Member& other) {
+    return &other != &member && other.alive &&
+           other.seat->main.phase() == member.seat->main.phase() &&
+           other.seat->own_collectives == member.seat->own_collectives;
+  };
+  return member.stopped_by == 0 && member.seat->own_collectives > 0 &&
+                 std::ranges::any_of(crew_->members(), is_as_suspect)
+             ? "; another rank is stuck after as many of the model's collectives, so the culprit "
+               "is undetermined"
+             : "";
 }
 
 std::vector<Watchdog::Sighting> Investigator::sightings() {
@@ -122,7 +139,10 @@ std::optional<std::string> Investigator::look_for_stalls() {
   Member& member = crew_->members()[place];
   const link::Post& post = member.seat->*watched_posts[stall->culprit % watched_posts.size()];
   if (stall->is_hang) {
-    accuse_and_end(member, hang_of(*crew_, member, post, deadline));
+    Incident hang = hang_of(*crew_, member, post, deadline);
+    Failure& verdict = hang.trouble.failure;
+    verdict = Failure(verdict.kind(), verdict.what() + doubt_about(member));
+    accuse_and_end(member, std::move(hang));
   } else {
     const std::string text = stall_text(*crew_, member, post, how_long);
     Value warning =
@@ -140,11 +160,15 @@ std::string Investigator::scene() const {
   std::string text;
   for (const Member& member : crew_->members()) {
     const link::Post& post = busiest_post(member);
+    const std::uint64_t own = member.seat->own_collectives;
     const double seconds =
         watchdog_.still_seconds(member.seat_number * watched_posts.size(), clock_->now());
     text += fmt::format(
         "{}: {}\n", member.who(),
-        member.alive ? fmt::format("{}, for {}", crew_->activity(post), rough_duration(seconds))
+        member.alive ? fmt::format("{}, for {}{}", crew_->activity(post), rough_duration(seconds),
+                                   own > 0 ? fmt::format(", after {} of the model's own",
+                                                         counted(own, "collective"))
+                                           : "")
                      : "gone");
   }
   return text;

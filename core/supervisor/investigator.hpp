@@ -26,8 +26,11 @@ class Investigator {
   std::optional<std::string> look_for_stalls();
 
   double quiet_seconds() const { return watchdog_.quiet_seconds(clock_->now()); }
-  // That any rank of the run has issued.
-  void set_fewest_collectives(std::uint64_t count) { fewest_collectives_ = count; }
+  // That any rank of the run has issued: through the host, and in its model's own group.
+  void set_fewest_collectives(std::uint64_t count, std::uint64_t own) {
+    fewest_collectives_ = count;
+    fewest_own_collectives_ = own;
+  }
   // Unless it is accused already.
   void accuse_and_end(Member& member, Incident incident);
   // Kills those whose time has come. One that survives that is given up for dead.
@@ -58,6 +61,7 @@ class Investigator {
  private:
   std::vector<Watchdog::Sighting> sightings();
   bool waits_in_collective(const Member& member) const;
+  std::string doubt_about(const Member& member) const;
   std::vector<pid_t> everyone_from(const Member& first) const;
   void accuse(Member& member, Incident incident) const;
   void end_after_examination(Member& member, std::vector<pid_t> examined);
@@ -70,6 +74,7 @@ class Investigator {
   Vitals vitals_;
   Inquiries inquiries_;
   std::uint64_t fewest_collectives_ = 0;
+  std::uint64_t fewest_own_collectives_ = 0;
   std::uint64_t excuses_ = 0;
   std::optional<std::uint64_t> recorder_job_;
 };

@@ -101,7 +101,11 @@ void Node::tell_view() {
             board.has_stepped,
             processes_of(*group_, assignment_->placement.node > 0 ? surroundings_->keeper : 0),
             assignment_->placement.nodes > 1 ? investigator_->scene() : ""};
+  view.fewest_own_collectives = UINT64_MAX >> 1U;
   for (const Member& rank : group_->ranks()) {
+    // One that is stopped holds the others up wherever it stands.
+    view.fewest_own_collectives = std::min(
+        view.fewest_own_collectives, rank.stopped_by != 0 ? 0 : rank.seat->own_collectives.load());
     std::vector<link::Collective> latest = rank.seat->collectives.latest();
     // Ranks that differ come to a halt, and only then does the distant past matter.
     const std::uint64_t issued = latest.empty() ? 0 : latest.back().number;

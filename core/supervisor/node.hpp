@@ -5,7 +5,7 @@
 //           saved {step}, log_stacks {signal}, decided {has_failed}, condemn {trouble, reason},
 //           replace {loader},
 //           met {rank, ...}, accuse {rank, kind, verdict}, explain_lateness {what}, stacks {id},
-//           readings {step, values}, pace {fewest_collectives}
+//           readings {step, values}, pace {fewest_collectives, fewest_own}
 //   events: view, trouble {trouble, sample_fault, dossier}, late {dossier}, stacks {id, text},
 //           folder_hangs {verdict}, ended; and the ranks' meet, progress, checkpoint and finished
 #pragma once

@@ -89,7 +89,10 @@ void Nodes::set_pace() {
   for (const link::History& history : all) {
     fewest = std::min(fewest, history.latest.empty() ? 0 : history.latest.back().number);
   }
-  order_all(Value::table({{"type", "pace"}, {"fewest_collectives", fewest}}));
+  const auto own_of = [](const Site& site) { return site.view.fewest_own_collectives; };
+  order_all(Value::table({{"type", "pace"},
+                          {"fewest_collectives", fewest},
+                          {"fewest_own", own_of(*std::ranges::min_element(sites_, {}, own_of))}}));
 }
 
 std::optional<std::string> Nodes::take_loss() {

@@ -27,7 +27,8 @@ void Node::obey(const Value& order) {
   link::Board& board = group_->board();
   const auto signal = static_cast<int>(order["signal"].count_or(0));
   if (type == "pace") {
-    investigator_->set_fewest_collectives(order["fewest_collectives"].count());
+    investigator_->set_fewest_collectives(order["fewest_collectives"].count(),
+                                          order["fewest_own"].count());
   } else if (type == "stop") {
     pass_on_stop(signal);
   } else if (type == "hear" && board.signals_heard.at(static_cast<std::size_t>(signal)) == 0) {

@@ -146,8 +146,8 @@ void Supervisor::handle_trouble(unsigned node, const Value& event) {
 void Supervisor::record_readings(const Value& progress) {
   constexpr double interval_seconds = 5;
   // The first step's figures are those of starting up.
-  if (progress.has("seconds_left") &&
-      (now() >= next_readings_time_ || progress["step"] == progress["total_steps"])) {
+  const bool is_warm = progress.has("seconds_left") || progress["total_steps"] == Value(0);
+  if (is_warm && (now() >= next_readings_time_ || progress["step"] == progress["total_steps"])) {
     next_readings_time_ = now() + interval_seconds;
     const Value speeds = Value::table({{"speed/samples_per_s", progress["samples_per_s"]},
                                        {"speed/data_wait", progress["data_wait"]}});

@@ -29,8 +29,13 @@ Trackers::Trackers(Value job, Surroundings& surroundings, Log& log)
   members().reserve(settings_.size());
   for (unsigned number = 0; number < settings_.size(); ++number) {
     states_.push_back({{settings_[number].name}});
-    start(members().emplace_back(Member{"tracker", number, number}), {}, job_, clock_.now());
+    launch(members().emplace_back(Member{"tracker", number, number}));
   }
+}
+
+void Trackers::launch(Member& member) {
+  start(member, {.python = link::python_for(job_, {settings_[member.number].use.plugin})}, job_,
+        clock_.now());
 }
 
 std::string Trackers::whereabouts(const link::Post& post) const {
@@ -93,7 +98,7 @@ void Trackers::advance() {
     if (state.restart_time && clock_.now() >= *state.restart_time && !state.is_done) {
       state.restart_time.reset();
       try {
-        start(member, {}, job_, clock_.now());
+        launch(member);
       } catch (const Failure& failure) {
         give_up_on(member, failure.what());
       }

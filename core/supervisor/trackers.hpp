@@ -59,6 +59,7 @@ class Trackers : public Crew {
   // Returns a signal that asks for the end, if one has come.
   std::optional<int> attend_for_a_moment();
   void end_wait_for(Member& member, const std::string& why);
+  void launch(Member& member);
   void read(Member& member, bool to_the_end);
   void handle_loss(Member& member, const Incident& incident);
   void give_up_on(Member& member, const std::string& why);

@@ -23,7 +23,8 @@ Incident incident_of(const Crew& crew, const Member& member, std::string kind,
 
 void blame_sample(Incident& incident, const Crew& crew, const link::Post& post,
                   const std::string& why) {
-  if (post.phase() == link::Phase::reading && post.plugin() != 0) {
+  if (post.phase() == link::Phase::reading && post.plugin() != 0 &&
+      post.sample().index != link::no_sample) {
     incident.trouble.sample = post.sample();
     incident.sample_fault = fmt::format("cannot read{}: {}", crew.whereabouts(post), why);
   }

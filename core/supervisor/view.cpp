@@ -11,7 +11,8 @@ Value View::to_value() const {
                               {"epoch", epoch},
                               {"has_stepped", has_stepped},
                               {"processes", processes},
-                              {"scene", scene}});
+                              {"scene", scene},
+                              {"fewest_own_collectives", fewest_own_collectives}});
   for (const link::History& history : histories) {
     value.slot("histories").push(history.to_value());
   }
@@ -31,6 +32,7 @@ View View::from_value(const Value& value) {
   for (const Value& history : value["histories"].items()) {
     view.histories.push_back(link::History::from_value(history));
   }
+  view.fewest_own_collectives = value["fewest_own_collectives"].count();
   return view;
 }
 

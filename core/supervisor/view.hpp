@@ -26,6 +26,7 @@ struct View {
   Value processes{};  // as `stoker status` shows them
   std::string scene{};
   std::vector<link::History> histories{};
+  std::uint64_t fewest_own_collectives = 0;  // of its ranks, in their models' own groups
 
   Value to_value() const;
   static View from_value(const Value& value);

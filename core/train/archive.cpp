@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <stoker/cpp/tensor.hpp>
+
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
@@ -9,6 +11,9 @@
 
 namespace stoker::train {
 namespace {
+
+// No plugin's group has a dot.
+constexpr const char* bookmarks_file = "data.streams";
 
 // Workers are recorded only so that a resume can reuse their number.
 void warn_if_inexact(link::Child& child, const Value& before, const Value& now) {
@@ -25,24 +30,25 @@ void warn_if_inexact(link::Child& child, const Value& before, const Value& now) 
 
 }  // namespace
 
-Archive::Archive(link::Child& child, const data::Plan& plan, data::Quarantine& quarantine,
-                 LoopState& state)
+Archive::Archive(link::Child& child, const data::Plan& plan, Supply& supply,
+                 collective::World& world, LoopState& state)
     : child_(&child),
       plan_(&plan),
-      quarantine_(&quarantine),
+      supply_(&supply),
+      world_(&world),
       state_(&state),
       store_(child.job()["checkpoints"].text()),
       conditions_(child.job()["conditions"]) {}
 
-void Archive::open(collective::World& world) {
+void Archive::open() {
   const auto progress = [this] { child_->seat().main.advance(); };
-  if (world.rank() == 0) {
+  if (world_->rank() == 0) {
     store_.sweep();
     opened_ = store_.open_newest(
         [&](const std::string& text) { child_->record(link::log_record("warning", text)); },
         progress);
   }
-  const auto step = parse_count(world.share(opened_ ? std::to_string(opened_->step) : ""));
+  const auto step = parse_count(world_->share(opened_ ? std::to_string(opened_->step) : ""));
   if (step && !opened_ && !(opened_ = store_.read(*step, progress))) {
     throw Failure(
         Failure::Kind::transient,
@@ -52,7 +58,36 @@ void Archive::open(collective::World& world) {
   if (opened_) {
     *state_ = LoopState::from_value(opened_->manifest["loop"], *plan_, child_->job()["checksums"]);
     state_->step_metrics = opened_->manifest["metrics"];
-    quarantine_->restore(opened_->manifest["skipped"]);
+    supply_->quarantine().restore(opened_->manifest["skipped"]);
+    restore_bookmarks();
+  }
+}
+
+void Archive::restore_bookmarks() {
+  data::Bookmarks::States states;
+  if (const auto file = opened_->files.find(bookmarks_file); file != opened_->files.end()) {
+    for (const checkpoint::Tensor& tensor : file->second) {
+      states.emplace(tensor.name, tensor.bytes);
+    }
+  }
+  supply_->bookmarks().restore(states, opened_->manifest["divisions"], state_->cursor);
+}
+
+void Archive::gather_bookmarks(checkpoint::Snapshot& snapshot) {
+  if (std::ranges::none_of(plan_->sets, &plugin::SetInfo::is_stream)) {
+    return;
+  }
+  Value own = Value::table();
+  for (const auto& [name, state] : supply_->bookmarks().own()) {
+    own.set(name, state);
+  }
+  for (const std::string& packed : world_->finish(world_->begin_exchange(pack(own)))) {
+    const Value theirs = unpack(packed).value();
+    for (const auto& [name, state] : theirs.entries()) {
+      const Shape shape{std::ssize(state.text())};
+      snapshot.files[bookmarks_file].add(
+          name, tensor_of(reinterpret_cast<const std::uint8_t*>(state.text().data()), shape));
+    }
   }
 }
 
@@ -83,6 +118,7 @@ void Archive::save(Learner& learner, plugin::Logbook& logbook) {
   checkpoint::Snapshot snapshot;
   snapshot.step = state_->cursor.step;
   snapshot.files.try_emplace("model");
+  gather_bookmarks(snapshot);
   learner.save(saver_ ? &snapshot : nullptr);
   logbook.flush();
   if (!saver_) {
@@ -94,7 +130,8 @@ void Archive::save(Learner& learner, plugin::Logbook& logbook) {
                                     {"fixed", job["fixed"]},
                                     {"data", job["data"]},
                                     {"conditions", conditions_},
-                                    {"skipped", quarantine_->to_value()},
+                                    {"skipped", supply_->quarantine().to_value()},
+                                    {"divisions", supply_->bookmarks().divisions()},
                                     {"loop", state_->to_value(*plan_, job["checksums"])}});
   saver_->save(std::move(snapshot), start);
 }

@@ -3,21 +3,21 @@
 #include <optional>
 
 #include "collective/world.hpp"
-#include "data/quarantine.hpp"
 #include "train/learner.hpp"
 #include "train/loop_state.hpp"
 #include "train/saver.hpp"
+#include "train/supply.hpp"
 
 namespace stoker::train {
 
 // A rank's part in checkpoints. All ranks load and take snapshots; rank 0 alone chooses and writes.
 class Archive {
  public:
-  Archive(link::Child& child, const data::Plan& plan, data::Quarantine& quarantine,
+  Archive(link::Child& child, const data::Plan& plan, Supply& supply, collective::World& world,
           LoopState& state);
 
-  // Sets the loop's state and the quarantine from the newest checkpoint, if there is one.
-  void open(collective::World& world);
+  // Sets the loop's and the data's state from the newest checkpoint, if there is one.
+  void open();
   // And then the plugins'. False if the run starts afresh.
   bool restore(Learner& learner);
 
@@ -31,9 +31,13 @@ class Archive {
   void describe_in(Value& result) const;
 
  private:
+  void restore_bookmarks();
+  void gather_bookmarks(checkpoint::Snapshot& snapshot);
+
   link::Child* child_;
   const data::Plan* plan_;
-  data::Quarantine* quarantine_;
+  Supply* supply_;
+  collective::World* world_;
   LoopState* state_;
   checkpoint::Store store_;
   Value conditions_;

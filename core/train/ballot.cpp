@@ -63,6 +63,7 @@ class Unpacker {
 
 void pack_offer(const Offer& offer, Packer& out) {
   out.put(offer.rows);
+  out.put(offer.fullest_rank);
   out.put(offer.stop_signal);
   out.put(offer.skipped.size());
   for (const auto& [index, reason] : offer.skipped) {
@@ -79,7 +80,8 @@ void pack_offer(const Offer& offer, Packer& out) {
 
 Offer unpack_offer(Unpacker& in) {
   Offer offer;
-  offer.rows = in.get<std::uint64_t>();
+  offer.rows = offer.fewest_rows = offer.most_rows = in.get<std::uint64_t>();
+  offer.fullest_rank = in.get<unsigned>();
   offer.stop_signal = in.get<int>();
   for (auto left = in.get<std::size_t>(); left > 0; --left) {
     offer.skipped.push_back({in.get<std::uint64_t>(), in.get_text()});
@@ -124,6 +126,11 @@ void append_all(std::vector<T>& values, const std::vector<T>& more) {
 
 void Ballot::merge(const Ballot& other) {
   offer.rows += other.offer.rows;
+  offer.fewest_rows = std::min(offer.fewest_rows, other.offer.fewest_rows);
+  if (other.offer.most_rows > offer.most_rows) {
+    offer.most_rows = other.offer.most_rows;
+    offer.fullest_rank = other.offer.fullest_rank;
+  }
   append_all(offer.skipped, other.offer.skipped);
   offer.stop_signal = offer.stop_signal != 0 ? offer.stop_signal : other.offer.stop_signal;
   if (!offer.failure) {

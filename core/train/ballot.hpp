@@ -15,6 +15,9 @@ namespace stoker::train {
 // Of the batch that comes next.
 struct Offer {
   std::uint64_t rows = 0;
+  std::uint64_t fewest_rows = 0;  // of any rank
+  std::uint64_t most_rows = 0;
+  unsigned fullest_rank = 0;
   std::vector<data::BatchView::Skipped> skipped;
   int stop_signal = 0;
   std::optional<Failure> failure;

@@ -25,9 +25,9 @@ bool Bookkeeper::enter_step(const Awaited& batch, const Account& account) {
   } else {
     meter_.count_step(batch.rows, {});
   }
-  entered_step_ = batch.work.step;
-  if (entered_step_ % plan_->settings.log_every == 0) {
-    log_window(entered_step_);
+  entered_ = batch.work;
+  if (entered_.step % plan_->settings.log_every == 0) {
+    log_window(entered_);
   }
   return is_good;
 }
@@ -50,7 +50,7 @@ Value Bookkeeper::close_evaluation(const data::Work& work) {
   const std::string& set = plan_->sets[work.set].name;
   Value metrics = whole.tally.means(set);
   metrics.set(set + "/samples", whole.samples);
-  log_metrics(work.set, work.step, metrics);
+  log_metrics(work, metrics);
   for (const auto& [name, value] : metrics.entries()) {
     state_->step_metrics.set(name, value);
   }
@@ -58,26 +58,26 @@ Value Bookkeeper::close_evaluation(const data::Work& work) {
 }
 
 void Bookkeeper::close_run(double now) {
-  log_window(state_->cursor.step);
+  log_window({.step = state_->cursor.step, .epoch = state_->cursor.epoch});
   report_progress(now);
 }
 
-void Bookkeeper::log_window(std::uint64_t step) {
+void Bookkeeper::log_window(const data::Work& last) {
   Tally& window = state_->sets[data::training_set].tally;
   const Value metrics = window.means("train");
   window.clear();
   if (!metrics.entries().empty()) {
-    log_metrics(data::training_set, step, metrics);
+    log_metrics(last, metrics);
   }
 }
 
-void Bookkeeper::log_metrics(std::size_t set, std::uint64_t step, const Value& metrics) {
+void Bookkeeper::log_metrics(const data::Work& work, const Value& metrics) {
   child_->record_for_all(Value::table({{"type", "metrics"},
-                                       {"step", step},
-                                       {"epoch", plan_->schedule.epoch_of(step)},
-                                       {"set", plan_->sets[set].name},
+                                       {"step", work.step},
+                                       {"epoch", work.epoch},
+                                       {"set", plan_->sets[work.set].name},
                                        {"values", metrics}}));
-  state_->sets[set].latest = metrics;
+  state_->sets[work.set].latest = metrics;
 }
 
 void Bookkeeper::report_progress_if_due(double now) {
@@ -88,9 +88,8 @@ void Bookkeeper::report_progress_if_due(double now) {
 
 void Bookkeeper::report_progress(double now) {
   if (meter_.has_steps()) {
-    child_->record_for_all(meter_.report(now, entered_step_,
-                                         plan_->schedule.epoch_of(entered_step_),
-                                         plan_->schedule.total_steps()));
+    child_->record_for_all(
+        meter_.report(now, entered_.step, entered_.epoch, plan_->schedule.total_steps()));
   }
 }
 

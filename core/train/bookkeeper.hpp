@@ -19,6 +19,7 @@ class Bookkeeper {
 
   // `rows` are all ranks'.
   void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }
+  void pass_over(const data::Work& dry) { enter_evaluation({dry, 0}, {}); }
   // For the oldest that is awaited. Returns whether that was an update, and a good one.
   bool enter(const Account& account);
 
@@ -37,8 +38,8 @@ class Bookkeeper {
 
   bool enter_step(const Awaited& batch, const Account& account);
   void enter_evaluation(const Awaited& batch, const Account& account);
-  void log_window(std::uint64_t step);
-  void log_metrics(std::size_t set, std::uint64_t step, const Value& metrics);
+  void log_window(const data::Work& last);
+  void log_metrics(const data::Work& work, const Value& metrics);
   void report_progress(double now);
 
   link::Child* child_;
@@ -47,7 +48,7 @@ class Bookkeeper {
   FiniteGuard guard_;
   Meter meter_{0};
   std::deque<Awaited> awaited_;
-  std::uint64_t entered_step_ = 0;
+  data::Work entered_;  // the latest update
 };
 
 }  // namespace stoker::train

@@ -1,5 +1,7 @@
 #include "train/data_bench.hpp"
 
+#include <cmath>
+
 #include "os/clock.hpp"
 #include "plugin/relay.hpp"
 #include "train/supply.hpp"
@@ -19,19 +21,27 @@ void bench_data(link::Child& child) {
   std::uint64_t samples = 0;
   std::uint64_t bytes = 0;
   const auto take_epoch = [&] {
-    for (const std::uint64_t pass = cursor.pass; cursor.pass == pass;) {
+    // A stream may never end.
+    const double deadline =
+        plan.sets.front().is_stream ? os::steady_seconds() + shortest_seconds : HUGE_VAL;
+    for (const std::uint64_t pass = cursor.pass;
+         cursor.pass == pass && (deadline == HUGE_VAL || os::steady_seconds() < deadline);) {
       const data::Work work = plan.schedule.next(cursor).value();
       const data::BatchView* view = board.stop_signal == 0 ? supply.take(work) : nullptr;
       if (view == nullptr) {
         return false;
       }
+      if (plan.is_dry(work, view->indices().size())) {
+        supply.pass_over(cursor, work);
+        continue;
+      }
       supply.quarantine().admit(work, view->skipped());
+      supply.advance(cursor, work, *view);
       services.post->enter(link::Phase::training);
       supply.begin_use();
       samples += view->indices().size();
       bytes += view->bytes();
       supply.end_use();
-      data::Schedule::advance(cursor, work);
     }
     return true;
   };
@@ -39,6 +49,7 @@ void bench_data(link::Child& child) {
   bool going = take_epoch();
   supply.finish();
   samples = bytes = 0;
+  const std::uint64_t warm_up_passes = cursor.pass;
   const double start = os::steady_seconds();
   double seconds = 0;
   while (going && seconds < shortest_seconds) {
@@ -53,7 +64,7 @@ void bench_data(link::Child& child) {
                            {"bytes_per_s", static_cast<double>(bytes) / seconds},
                            {"samples", samples},
                            {"seconds", seconds},
-                           {"epochs", cursor.pass - 1},
+                           {"epochs", cursor.pass - warm_up_passes},
                            {"batch_size", plan.settings.sets.front().batch_size},
                            {"workers", plan.settings.workers},
                            {"device", plan.settings.runtime.device},

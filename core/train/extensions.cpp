@@ -1,12 +1,15 @@
 #include "train/extensions.hpp"
 
+#include "os/network.hpp"
 #include "plugin/errors.hpp"
 #include "plugin/library.hpp"
 
 namespace stoker::train {
 
-Extensions::Extensions(plugin::Services& services, collective::World& world,
-                       device::Device* device) {
+Extensions::Extensions(plugin::Services& services, collective::World& world, device::Device* device)
+    : address_(services.child->job()["address"].text()),
+      interface_(address_ == os::loopback_address ? "lo" : os::interface_with(address_)) {
+  collective_.seat = &services.child->seat();
   offer_collectives(world);
   services.rank_extensions[STOKER_COLLECTIVE_EXTENSION] =
       static_cast<stoker_collective*>(&collective_);
@@ -40,6 +43,14 @@ void Extensions::offer_collectives(collective::World& world) {
   };
   collective_.wait = [](Self self, stoker_ticket ticket, stoker_error* error) {
     return plugin::answering(error, [&] { of(self)->wait(ticket); });
+  };
+  collective_.address = address_.c_str();
+  collective_.interface_name = interface_.c_str();
+  collective_.count_own = [](Self self, std::uint64_t issued) {
+    static_cast<const CollectiveTable*>(self)->seat->own_collectives = issued;
+  };
+  collective_.lose_contact = [](Self self, const char* why, stoker_error* error) {
+    return plugin::answering(error, [&] { of(self)->contact().lose(why); });
   };
 }
 

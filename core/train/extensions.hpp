@@ -17,6 +17,7 @@ class Extensions {
  private:
   struct CollectiveTable : stoker_collective {
     collective::World* world;
+    link::Seat* seat;
   };
   struct DeviceTable : stoker_device {
     device::Device* device;
@@ -25,6 +26,8 @@ class Extensions {
   void offer_collectives(collective::World& world);
   void offer_device(device::Device& device);
 
+  std::string address_;
+  std::string interface_;
   CollectiveTable collective_{};
   DeviceTable device_{};
 };

@@ -13,7 +13,7 @@ Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, un
 Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device)
     : device_(device),
       run_(plan.sets, plan.schedule.total_steps(), plan.schedule.steps_per_epoch(),
-           device != nullptr ? device->driver().where() : DLDevice{kDLCPU, 0}),
+           device != nullptr ? device->driver().where() : DLDevice{kDLCPU, 0}, plan.settings),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {
   model_.create();

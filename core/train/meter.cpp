@@ -27,7 +27,7 @@ Value Meter::report(double now, std::uint64_t step, std::uint64_t epoch,
                                {"samples_per_s", static_cast<double>(samples_) / seconds},
                                {"step_seconds", seconds / static_cast<double>(steps_)},
                                {"data_wait", std::min(waited_ / seconds, 1.0)}});
-  if (std::exchange(has_reported_, true)) {
+  if (std::exchange(has_reported_, true) && total_steps > 0) {
     timed_seconds_ += seconds;
     timed_steps_ += steps_;
     record.set("seconds_left", static_cast<double>(total_steps - step) * timed_seconds_ /

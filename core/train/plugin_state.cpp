@@ -12,10 +12,15 @@ namespace stoker::train {
 
 SnapshotWriter::SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix,
                                device::Device* device)
-    : stoker_state_writer{sizeof(stoker_state_writer), nullptr},
+    : stoker_state_writer{sizeof(stoker_state_writer), nullptr, nullptr},
       snapshot(snapshot),
       prefix(std::move(prefix)),
       device(device) {
+  allow_non_finite = [](stoker_state_writer* self, const char* name) noexcept {
+    if (checkpoint::Snapshot* kept = static_cast<SnapshotWriter*>(self)->snapshot) {
+      kept->files["model"].allow_non_finite(name);
+    }
+  };
   put = [](stoker_state_writer* self, const char* group, const char* name, const DLTensor* tensor,
            stoker_error* error) {
     return plugin::answering(error, [&] {

@@ -6,10 +6,45 @@
 namespace stoker::train {
 
 Supply::Supply(const data::Plan& plan, plugin::Services& services)
-    : child_(services.child), feed_(plan, services) {
+    : child_(services.child), plan_(&plan), feed_(plan, services) {
   if (const std::string& kind = plan.settings.runtime.device; kind != "cpu") {
     device_.emplace(device::open_driver(kind, child_->local_rank()), *services.post);
     conveyor_.emplace(*device_, plan.ring.slots);
+  }
+  lender_.size = sizeof(stoker_lender);
+  lender_.supply = this;
+  lender_.keep = [](const stoker_lender* self, void** lease, stoker_error* error) {
+    return plugin::answering(error, [&] {
+      *lease = new std::shared_ptr<void>(static_cast<const Lender*>(self)->supply->keep());
+    });
+  };
+  lender_.release = [](void* lease) { delete static_cast<std::shared_ptr<void>*>(lease); };
+}
+
+std::shared_ptr<void> Supply::keep() {
+  if (!kept_) {
+    kept_ = conveyor_ ? conveyor_->give_away(used_loads_) : feed_.give_away();
+  }
+  return kept_;
+}
+
+bool Supply::pass_over(data::Cursor& cursor, const data::Work& work) {
+  begin_use();
+  const bool is_over = plan_->schedule.pass_over(cursor, work);
+  if (is_over) {
+    start_from(cursor);
+  } else {
+    feed_.confirm(cursor);
+    end_use();
+  }
+  return is_over;
+}
+
+void Supply::advance(data::Cursor& cursor, const data::Work& work, const data::BatchView& view) {
+  data::Schedule::advance(cursor, work);
+  if (plan_->sets[work.set].is_stream) {
+    feed_.bookmarks().note(work, view.state());
+    feed_.confirm(cursor);
   }
 }
 
@@ -60,6 +95,7 @@ void Supply::begin_use() {
 }
 
 void Supply::end_use() {
+  kept_.reset();
   if (conveyor_) {
     conveyor_->end_use(used_loads_++);
     release_copied();

@@ -18,14 +18,22 @@ class Supply {
   data::Quarantine& quarantine() { return feed_.quarantine(); }
   const data::Quarantine& quarantine() const { return feed_.quarantine(); }
 
+  data::Bookmarks& bookmarks() { return feed_.bookmarks(); }
+
   // Drops what has been taken and not used.
   void start_from(const data::Cursor& cursor);
   void close() { feed_.close(); }
+  // In place of using a dry batch: moves the cursor on. Returns whether the pass is over.
+  bool pass_over(data::Cursor& cursor, const data::Work& work);
+  // Moves the cursor past a batch that will be used.
+  void advance(data::Cursor& cursor, const data::Work& work, const data::BatchView& view);
 
   // Null if a stop is requested while it waits.
   const data::BatchView* take(const data::Work& work);
   void begin_use();
   void end_use();
+  // For the batch in use.
+  const stoker_lender* lender() const { return &lender_; }
   // Waits until the device has all that has been used.
   void finish();
 
@@ -33,15 +41,23 @@ class Supply {
   double take_waited_seconds() { return std::exchange(waited_seconds_, 0); }
 
  private:
+  struct Lender : stoker_lender {
+    Supply* supply;
+  };
+
   void release_copied();
+  std::shared_ptr<void> keep();
 
   link::Child* child_;
+  const data::Plan* plan_;
   data::Feed feed_;  // first, so that its slots outlive the copies
   std::optional<device::Device> device_;
   std::optional<device::Conveyor> conveyor_;
   std::uint64_t used_loads_ = 0;
   std::uint64_t released_loads_ = 0;
   double waited_seconds_ = 0;
+  Lender lender_{};
+  std::shared_ptr<void> kept_;  // of the batch in use
 };
 
 }  // namespace stoker::train

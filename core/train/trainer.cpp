@@ -34,11 +34,11 @@ Trainer::Trainer(link::Child& child)
       reports_(supply_.device()),
       state_(plan_),
       bookkeeper_(child, plan_, supply_.quarantine(), state_),
-      archive_(child, plan_, supply_.quarantine(), state_) {
+      archive_(child, plan_, supply_, world_, state_) {
   for (const plugin::SetInfo& set : plan_.sets) {
     random_keys_.push_back(plugin::stream_key(plan_.settings.seed, "batches " + set.name));
   }
-  archive_.open(world_);
+  archive_.open();
   publish_step();
   services_.logbook.set_step(state_.cursor.step);
   world_.set_step(state_.cursor.step);
@@ -85,7 +85,6 @@ void Trainer::shut_down() {
 }
 
 void Trainer::loop() {
-  const bool looks_ahead = data::looks_ahead(plan_.settings.runtime);
   bookkeeper_.start_timing(os::steady_seconds());
   while (const std::optional<data::Work> work = plan_.schedule.next(state_.cursor)) {
     if (!next_) {
@@ -96,19 +95,13 @@ void Trainer::loop() {
     if (!accept(*work, offer)) {
       return;
     }
-    const data::BatchView& view = *proposed_;
-    data::Schedule::advance(state_.cursor, *work);
-    if (looks_ahead) {
-      propose(plan_.schedule.next(state_.cursor));
+    const bool is_dry = plan_.is_dry(*work, offer.rows);
+    if (!is_dry) {
+      run_batch(*work, offer);
+    } else if (!pass_over(*work)) {
+      continue;
     }
-    consume(*work, view, offer.rows);
-    hear_finish(work->step + (world_.ranks() > 1 ? 1 : 0));
-    if (looks_ahead) {
-      next_ = count();
-    } else {
-      settle();
-    }
-    if (work->set != data::training_set && work->ends_pass) {
+    if (work->set != data::training_set && (work->ends_pass || is_dry)) {
       close_evaluation(*work);
     }
     finish_if_due();
@@ -123,6 +116,30 @@ void Trainer::loop() {
   }
 }
 
+void Trainer::run_batch(const data::Work& work, const Offer& offer) {
+  const bool looks_ahead = data::looks_ahead(plan_.settings.runtime);
+  const data::BatchView& view = *proposed_;
+  supply_.advance(state_.cursor, work, view);
+  if (looks_ahead) {
+    propose(plan_.schedule.next(state_.cursor));
+  }
+  consume(work, view, offer);
+  hear_finish(work.step + (world_.ranks() > 1 ? 1 : 0));
+  if (looks_ahead) {
+    next_ = count();
+  } else {
+    settle();
+  }
+}
+
+bool Trainer::pass_over(const data::Work& work) {
+  unsaved_ = true;
+  if (work.set != data::training_set) {
+    bookkeeper_.pass_over(work);
+  }
+  return supply_.pass_over(state_.cursor, work);
+}
+
 void Trainer::propose(const std::optional<data::Work>& work) {
   Offer offer;
   proposed_ = nullptr;
@@ -133,7 +150,8 @@ void Trainer::propose(const std::optional<data::Work>& work) {
     offer.failed_rank = world_.rank();
   }
   if (proposed_ != nullptr) {
-    offer.rows = proposed_->indices().size();
+    offer.rows = offer.fewest_rows = offer.most_rows = proposed_->indices().size();
+    offer.fullest_rank = world_.rank();
     offer.skipped = proposed_->skipped();
   }
   offer.stop_signal = board_->stop_signal;
@@ -201,23 +219,23 @@ bool Trainer::accept(const data::Work& work, Offer& offer) {
   throw Failure(*offer.failure);
 }
 
-stoker_clock Trainer::clock_at(std::uint64_t step) const {
-  return {sizeof(stoker_clock), step, plan_.schedule.epoch_of(step)};
+stoker_clock Trainer::present_clock() const {
+  return {sizeof(stoker_clock), state_.cursor.step, state_.cursor.epoch};
 }
 
 void Trainer::publish_step() {
   if (child_->local_rank() == 0) {
     board_->step = state_.cursor.step;
-    board_->epoch = plan_.schedule.epoch_of(state_.cursor.step);
+    board_->epoch = state_.cursor.epoch;
   }
 }
 
-void Trainer::consume(const data::Work& work, const data::BatchView& view,
-                      std::uint64_t global_rows) {
+void Trainer::consume(const data::Work& work, const data::BatchView& view, const Offer& offer) {
+  const std::uint64_t global_rows = offer.rows;
   const bool trains = work.set == data::training_set;
   const device::Device* device = supply_.device();
   const device::Range range(device, trains ? "stoker: train" : "stoker: evaluate");
-  const stoker_clock clock = clock_at(work.step);
+  const stoker_clock clock = present_clock();
   const stoker_batch batch{.size = sizeof(stoker_batch),
                            .set = learner_->set(work.set),
                            .clock = &clock,
@@ -228,7 +246,12 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view,
                            .column_count = view.columns().size(),
                            .columns = view.columns().data(),
                            .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
-                           .stream = device != nullptr ? device->stream() : nullptr};
+                           .stream = device != nullptr ? device->stream() : nullptr,
+                           .packed = view.packed(),
+                           .lender = supply_.lender(),
+                           .fewest_rows = offer.fewest_rows,
+                           .most_rows = offer.most_rows,
+                           .fullest_rank = offer.fullest_rank};
   services_.logbook.set_step(work.step);
   world_.set_step(work.step);
   services_.post->enter(trains ? link::Phase::training : link::Phase::evaluating);
@@ -254,7 +277,7 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view,
 void Trainer::close_evaluation(const data::Work& work) {
   settle();
   const Value metrics = bookkeeper_.close_evaluation(work);
-  learner_->after_evaluation(learner_->set(work.set), clock_at(work.step), metrics);
+  learner_->after_evaluation(learner_->set(work.set), present_clock(), metrics);
   hear_finish(work.step);
   settle();
 }
@@ -289,8 +312,8 @@ void Trainer::finish_if_due() {
 }
 
 void Trainer::close_step() {
-  const stoker_clock clock = clock_at(state_.cursor.step);
-  if (clock.step % plan_.schedule.steps_per_epoch() == 0 && clock.epoch > state_.closed_epochs) {
+  const stoker_clock clock = present_clock();
+  if (plan_.schedule.ends_epoch(state_.cursor) && clock.epoch > state_.closed_epochs) {
     state_.closed_epochs = clock.epoch;
     if (learner_->after_epoch(clock)) {
       hear_finish(clock.step);

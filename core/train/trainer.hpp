@@ -36,7 +36,10 @@ class Trainer {
 
   // False if the run stops before this batch. Throws if it can't be had.
   bool accept(const data::Work& work, Offer& offer);
-  void consume(const data::Work& work, const data::BatchView& view, std::uint64_t global_rows);
+  void run_batch(const data::Work& work, const Offer& offer);
+  // Returns whether it has ended a pass.
+  bool pass_over(const data::Work& work);
+  void consume(const data::Work& work, const data::BatchView& view, const Offer& offer);
   void close_evaluation(const data::Work& work);
   void close_step();
   void check_best_metric();
@@ -47,7 +50,7 @@ class Trainer {
   void save();
   void attend_to_time();
   void publish_step();
-  stoker_clock clock_at(std::uint64_t step) const;
+  stoker_clock present_clock() const;
   Value outcome() const;
 
   link::Child* child_;

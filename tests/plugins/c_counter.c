@@ -23,7 +23,7 @@ static stoker_status describe(void* instance, const stoker_dataset_info** info,
   static const stoker_field x = {sizeof(x), "x", STOKER_DENSE, {kDLFloat, 32, 1}, 1, pair, 0, NULL};
   static const stoker_field y = {sizeof(y), "y", STOKER_DENSE, {kDLFloat, 64, 1}, 0, NULL, 0, NULL};
   static const stoker_field* const fields[] = {&x, &y};
-  static const stoker_dataset_info described = {sizeof(described), 8, 2, fields};
+  static const stoker_dataset_info described = {sizeof(described), 8, 2, fields, 0};
   (void)instance;
   (void)error;
   *info = &described;

@@ -18,6 +18,7 @@
 #define STOKER_PLUGIN_H
 
 #include <stoker/abi/batch.h>
+#include <stoker/abi/batcher.h>
 #include <stoker/abi/collective.h>
 #include <stoker/abi/dataset.h>
 #include <stoker/abi/device.h>
@@ -26,6 +27,7 @@
 #include <stoker/abi/hook.h>
 #include <stoker/abi/host.h>
 #include <stoker/abi/http.h>
+#include <stoker/abi/interpreter.h>
 #include <stoker/abi/lifecycle.h>
 #include <stoker/abi/model.h>
 #include <stoker/abi/options.h>

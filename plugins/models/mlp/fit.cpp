@@ -109,6 +109,11 @@ void check_size(const Architecture& architecture) {
 }  // namespace
 
 Architecture fit_architecture(const stoker::Context& context) {
+  if (context.run->total_steps == STOKER_UNKNOWN_COUNT &&
+      context.options.get<std::string>("schedule") == "cosine") {
+    throw stoker::BadInput(
+        "a cosine needs the run's length, which a stream leaves open; set train.steps", "schedule");
+  }
   const stoker_set& train = *context.sets().front();
   const stoker_field& x = usable_field(train, "x");
   const stoker_field& y = usable_field(train, "y");

@@ -2,6 +2,7 @@
 #ifndef STOKER_ABI_BATCH_H
 #define STOKER_ABI_BATCH_H
 
+#include <stoker/abi/error.h>
 #include <stoker/abi/run.h>
 
 #ifdef __cplusplus
@@ -23,6 +24,25 @@ typedef struct stoker_column {
   const void* host_values; /* the same bytes in host memory, on any device */
 } stoker_column;
 
+/* In place of columns: bytes, and a layout, in a form that dataset and model have agreed on. */
+typedef struct stoker_packed {
+  size_t size;
+  void* data; /* on the run's device */
+  void* host_data;
+  size_t bytes;
+  const void* layout;
+  size_t layout_bytes;
+} stoker_packed;
+
+/* Valid until the instance is destroyed; for the thread that calls it. */
+typedef struct stoker_lender {
+  size_t size;
+  /* During a call with a batch: its `values`, or its packed `data`, then stay where they are until
+   * the lease is released. They have to be replaced, which is too slow for every step. */
+  stoker_status (*keep)(const struct stoker_lender* self, void** lease, stoker_error* error);
+  void (*release)(void* lease);
+} stoker_lender;
+
 typedef struct stoker_batch {
   size_t size;
   const stoker_set* set;
@@ -39,6 +59,12 @@ typedef struct stoker_batch {
    * position, so that it doesn't depend on how the samples are batched, split or skipped. */
   uint64_t random_key;
   void* stream; /* the device stream on which the columns are ready; NULL on the CPU */
+  const stoker_packed* packed; /* NULL unless its set has no fields and this rank has rows */
+  const stoker_lender* lender;
+  /* Of any rank, so that all can make as many passes through the model. */
+  uint64_t fewest_rows;
+  uint64_t most_rows;
+  uint32_t fullest_rank;
 } stoker_batch;
 
 #ifdef __cplusplus

@@ -46,6 +46,19 @@ typedef struct stoker_collective {
    * device's stream wait. Pass a failure on as it is: the host knows whose fault it was. */
   stoker_status (*wait)(const struct stoker_collective* self, stoker_ticket ticket,
                         stoker_error* error);
+
+  /* The rest is for a model that brings its own process group. */
+
+  /* At which other ranks reach this one: numeric, and the interface that has it. */
+  const char* address;
+  const char* interface_name;
+  /* How many collectives it has issued there, so that a hang is blamed on the rank that is behind.
+   * Any thread, a few times a second. */
+  void (*count_own)(const struct stoker_collective* self, uint64_t issued);
+  /* After one of them has failed: waits for the host to find whose fault it was, and gives the
+   * failure to pass on. */
+  stoker_status (*lose_contact)(const struct stoker_collective* self, const char* why,
+                                stoker_error* error);
 } stoker_collective;
 
 #ifdef __cplusplus

@@ -13,9 +13,12 @@ extern "C" {
 /* Its pointers stay valid until the instance is destroyed. */
 typedef struct stoker_dataset_info {
   size_t size;
-  uint64_t samples;
-  size_t field_count;
+  uint64_t samples;   /* STOKER_UNKNOWN_COUNT for a stream, which needs abi/batcher.h */
+  size_t field_count; /* none if its batches are packed, which needs that too */
   const stoker_field* const* fields;
+  /* Of a stream: each loader of each rank reads a shard of its own. Otherwise one loader of each
+   * rank goes through all of it, and takes the rank's rows. */
+  int32_t shards_itself;
 } stoker_dataset_info;
 
 typedef struct stoker_sample {

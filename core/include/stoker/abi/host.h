@@ -81,6 +81,10 @@ typedef struct stoker_host {
                              uint32_t channels, stoker_error* error);
   stoker_status (*log_file)(const struct stoker_host* self, const char* name, const char* path,
                             stoker_error* error);
+
+  uint64_t seed;       /* the config's own, for a library that users are used to seeding with it */
+  uint32_t local_rank; /* among the ranks of its node */
+  uint32_t local_ranks;
 } stoker_host;
 
 /* What an instance is made from. All of it is valid until the instance is destroyed. */
@@ -89,6 +93,7 @@ typedef struct stoker_context {
   const stoker_host* host;
   const stoker_value* options; /* a table: checked, with defaults filled in */
   const stoker_run* run;       /* for models and hooks; else NULL */
+  int32_t may_pack;            /* for datasets: the model takes packed batches (abi/batcher.h) */
 } stoker_context;
 
 #ifdef __cplusplus

@@ -58,6 +58,9 @@ typedef struct stoker_model_api {
   /* Says that it keeps several ranks' weights equal, as by an all-reduce of the gradient. Each rank
    * then reports on its own rows, and gets every batch, even if its share is empty. */
   int32_t spans_ranks;
+
+  /* Says that it takes packed batches, and honours the run's `micro_batches`. */
+  int32_t takes_packed;
 } stoker_model_api;
 
 #ifdef __cplusplus

@@ -19,7 +19,9 @@ enum {
   STOKER_OPTION_DURATION = 6, /* "90s", "1h30m"; arrives as real seconds */
   STOKER_OPTION_SIZE = 7,     /* "64MiB", "2GB"; arrives as integer bytes */
   STOKER_OPTION_METRIC = 8,   /* text that names an evaluation metric, as "valid/loss" */
-  STOKER_OPTION_ANY = 9       /* any TOML value, unchecked; dates arrive as text */
+  STOKER_OPTION_ANY = 9,      /* any TOML value, unchecked; dates arrive as text */
+  /* Likewise, but a "file.py:Name", as the value or under any key `target`, arrives absolute. */
+  STOKER_OPTION_CODE = 10
 };
 
 enum {

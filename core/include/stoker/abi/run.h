@@ -39,7 +39,7 @@ typedef struct stoker_set {
   const char* name;
   uint64_t samples;    /* after `limit` */
   uint64_t batch_size; /* over all ranks; none gets more than batch_size / ranks, rounded up */
-  size_t field_count;
+  size_t field_count;  /* none if its batches are packed */
   const stoker_field* const* fields;
 } stoker_set;
 
@@ -49,7 +49,9 @@ typedef struct stoker_run {
   uint64_t steps_per_epoch;
   size_t set_count;
   const stoker_set* const* sets; /* "train" first, then the evaluation sets */
-  DLDevice device; /* where batches arrive: kDLCPU, kDLCUDA, or kDLExtDev if simulated */
+  DLDevice device;          /* where batches arrive: kDLCPU, kDLCUDA, or kDLExtDev if simulated */
+  uint32_t micro_batches;   /* into which a rank divides its rows of a training batch */
+  int32_t skips_non_finite; /* training goes on after an update that was left out */
 } stoker_run;
 
 /* Steps and epochs count from 1. During an evaluation they are those of the latest update. */

@@ -17,6 +17,8 @@ typedef struct stoker_state_writer {
    * may be on the rank's device. Every rank saves, and rank 0's tensors are kept, for all. */
   stoker_status (*put)(struct stoker_state_writer* self, const char* group, const char* name,
                        const DLTensor* tensor, stoker_error* error);
+  /* Weights that aren't finite are never saved, but for those so named, such as a mask's. */
+  void (*allow_non_finite)(struct stoker_state_writer* self, const char* name);
 } stoker_state_writer;
 
 /* What these return stays valid until `load` returns. It is in host memory, and may be

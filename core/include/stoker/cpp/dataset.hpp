@@ -116,7 +116,7 @@ struct DatasetInstance : Instance<T> {
       pointers.push_back(&raw_fields.back());
     }
     info = {sizeof(stoker_dataset_info), static_cast<std::uint64_t>(this->object.size()),
-            pointers.size(), pointers.data()};
+            pointers.size(), pointers.data(), 0};
   }
 };
 

@@ -41,6 +41,9 @@ class Option {
     return {name, help, STOKER_OPTION_METRIC};
   }
   static Option any(const char* name, const char* help) { return {name, help, STOKER_OPTION_ANY}; }
+  static Option code(const char* name, const char* help) {
+    return {name, help, STOKER_OPTION_CODE};
+  }
 
   Option& required() { return flag(STOKER_OPTION_REQUIRED); }
   Option& list() { return flag(STOKER_OPTION_LIST); }

@@ -1,0 +1,57 @@
+#include "config/targets.hpp"
+
+#include "config/paths.hpp"
+
+namespace stoker::config {
+namespace {
+
+// 0 if it names no file.
+std::size_t file_length(const std::string& target) {
+  constexpr std::string_view ending = ".py:";
+  const std::size_t found = target.rfind(ending);
+  return found == std::string::npos ? 0 : found + ending.size() - 1;
+}
+
+Value resolved_below(const Node& node, bool is_target) {
+  if (const std::string text = node.scalar.text_or(""); is_target && file_length(text) > 0) {
+    return resolve_path(text.substr(0, file_length(text)), node.origin.base).string() +
+           text.substr(file_length(text));
+  }
+  if (node.children.empty()) {
+    return node.value();
+  }
+  Value value;
+  for (const Node& child : node.children) {
+    node.is_table() ? value.set(child.key, resolved_below(child, child.key == "target"))
+                    : value.push(resolved_below(child, false));
+  }
+  return value;
+}
+
+}  // namespace
+
+Value with_resolved_targets(const Node& node) { return resolved_below(node, true); }
+
+Value without_target_folders(const Value& value, bool is_target) {
+  if (const std::string text = value.text_or(""); is_target && file_length(text) > 0) {
+    return text.substr(text.rfind('/', file_length(text)) + 1);
+  }
+  Value result = value.items().empty() ? value : Value();
+  for (const Value& item : value.items()) {
+    result.push(without_target_folders(item, false));
+  }
+  for (const auto& [key, item] : value.entries()) {
+    result.set(key, without_target_folders(item, key == "target"));
+  }
+  return result;
+}
+
+bool name_different_things(const Value& target, const Value& other) {
+  const auto name_in = [](const Value& value) {
+    const std::string text = value.text_or("");
+    return text.substr(text.rfind(':') + 1);
+  };
+  return name_in(target) != name_in(other);
+}
+
+}  // namespace stoker::config

@@ -1,0 +1,17 @@
+// Values that name code: "file.py:Name" or "package.module:name", alone or under any `target` key.
+#pragma once
+
+#include "config/node.hpp"
+
+namespace stoker::config {
+
+// With each file's path absolute.
+Value with_resolved_targets(const Node& node);
+
+// With each file's name alone, so that code may move without counting as other code.
+Value without_target_folders(const Value& value, bool is_target = true);
+
+// Whether two targets name different things, wherever those lie.
+bool name_different_things(const Value& target, const Value& other);
+
+}  // namespace stoker::config

@@ -1,0 +1,69 @@
+#include "data/bookmarks.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+
+namespace stoker::data {
+
+// A stream that doesn't shard itself is the same on every rank, and rank 0 is never ahead in it.
+std::string Bookmarks::name_of(std::size_t set, std::uint64_t shard) const {
+  const plugin::SetInfo& info = plan_->sets[set];
+  return fmt::format("{}/{}/{}", info.name, info.shards_itself ? plan_->rank : 0, shard);
+}
+
+void Bookmarks::note(const Work& work, std::string_view state) {
+  if (!state.empty()) {
+    states_[name_of(work.set, plan_->schedule.shard_of(work))] = state;
+  }
+}
+
+std::string_view Bookmarks::find(const Work& work) const {
+  const auto found = states_.find(name_of(work.set, plan_->schedule.shard_of(work)));
+  return found != states_.end() ? found->second : std::string_view();
+}
+
+Bookmarks::States Bookmarks::own() const {
+  States kept = states_;
+  for (std::size_t set = 0; set < plan_->sets.size() && plan_->rank > 0; ++set) {
+    if (!plan_->sets[set].shards_itself) {
+      kept.erase(name_of(set, 0));
+    }
+  }
+  return kept;
+}
+
+Value Bookmarks::divisions() const {
+  Value texts = Value::table();
+  for (std::size_t set = 0; set < plan_->sets.size(); ++set) {
+    if (const plugin::SetInfo& info = plan_->sets[set]; info.shards_itself) {
+      texts.set(info.name,
+                fmt::format("{} with {} each, in batches of {}",
+                            counted(plan_->settings.runtime.ranks, "rank"),
+                            counted(plan_->schedule.shards(set), "loader"), info.batch_size));
+    }
+  }
+  return texts;
+}
+
+void Bookmarks::restore(const States& stored, const Value& stored_divisions, const Cursor& cursor) {
+  const Value now = divisions();
+  for (std::size_t set = 0; set < plan_->sets.size(); ++set) {
+    const std::string& name = plan_->sets[set].name;
+    const bool is_alike = stored_divisions[name] == now[name];
+    if (!is_alike && cursor.position_in(set) > 0) {
+      throw bad_input(fmt::format(
+          "data.{} shards itself, and the checkpoint is in the middle of a pass over it by {}; "
+          "this "
+          "run has {}. Resume with the same runtime.ranks, data.workers and batch size",
+          name, stored_divisions[name].text_or("one reader"), now[name].text_or("one reader")));
+    }
+    for (std::uint64_t shard = 0; is_alike && shard < plan_->schedule.shards(set); ++shard) {
+      if (const auto found = stored.find(name_of(set, shard)); found != stored.end()) {
+        states_.insert(*found);
+      }
+    }
+  }
+}
+
+}  // namespace stoker::data

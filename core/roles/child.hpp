@@ -1,0 +1,12 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace stoker::roles {
+
+// The life of a probe, rank, loader or tracker, in the program itself or in an interpreter.
+void play_child(const std::string& role, unsigned number, pid_t supervisor);
+
+}  // namespace stoker::roles
