@@ -31,3 +31,15 @@ if(STOKER_HAS_CUDA)
 endif()
 
 stoker_add_plugin(early_stopping SOURCES hooks/early_stopping/early_stopping.cpp LIBRARIES fmt::fmt)
+
+# Neither needs Python to be built: the package reaches the ABI through ctypes.
+stoker_add_plugin(python SOURCES python/python.cpp)
+stoker_add_plugin(torch SOURCES python/torch.cpp)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py python/py.typed)
+foreach(file IN LISTS python_files)
+  add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/lib/stoker/${file} DEPENDS ${file}
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${PROJECT_BINARY_DIR}/lib/stoker/${file} VERBATIM)
+endforeach()
+list(TRANSFORM python_files PREPEND ${PROJECT_BINARY_DIR}/lib/stoker/)
+add_custom_target(python_package ALL DEPENDS ${python_files})
+add_dependencies(product python_package)

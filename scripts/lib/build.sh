@@ -19,6 +19,18 @@ configure() {
 # compile FOLDER [TARGET]
 compile() { cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}" >&2; }
 
+# install_torch_for_cpu FOLDER REQUIREMENTS: where it fails, PyPI's build, several times as large,
+# is installed with the rest. Someone who has set an index of their own keeps to that.
+install_torch_for_cpu() {
+  local torch pip=("$1/bin/python" -m pip)
+  torch=$(grep '^torch==' <<<"$2") || return 0
+  if [[ -e /dev/nvidiactl || $("${pip[@]}" config list) == *index-url* ]]; then
+    return 0
+  fi
+  "${pip[@]}" install --quiet --no-deps --retries 0 --timeout 10 "$torch" \
+    --index-url https://download.pytorch.org/whl/cpu >/dev/null 2>&1 || true
+}
+
 # python_environment NAME: makes build/venv/NAME hold the dependency group NAME of pyproject.toml.
 python_environment() {
   local folder=$root/build/venv/$1 wanted
@@ -30,6 +42,7 @@ print(*tomllib.load(open(sys.argv[1], "rb"))["dependency-groups"][sys.argv[2]], 
   fi
   say "Installing into $folder: ${wanted//$'\n'/ }"
   python3 -m venv --clear "$folder"
+  install_torch_for_cpu "$folder" "$wanted"
   "$folder/bin/python" -m pip install --quiet --requirement <(printf '%s\n' "$wanted") >&2
   printf '%s\n' "$wanted" >"$folder/installed.txt"
 }

@@ -1,0 +1,44 @@
+// What the two libraries of the Python plugins share. They only declare; the package does the work.
+#pragma once
+
+#include <stoker/plugin.hpp>
+#include <string_view>
+#include <vector>
+
+namespace python {
+
+class Declaration {
+ public:
+  Declaration(const char* name, const char* help, const stoker::OptionList& more)
+      : options_{
+            stoker::Option::code(
+                "target", R"(A class or a function: "file.py:Name" or "package.module:name".)")
+                .required(),
+            stoker::Option::code(
+                "args", "Its arguments; a nested { target, args } among them is built first.")} {
+    options_.insert(options_.end(), more.begin(), more.end());
+    for (stoker::Option& option : options_) {
+      pointers_.push_back(option.raw());
+    }
+    plugin_.size = sizeof(stoker_plugin);
+    plugin_.abi_version = STOKER_ABI_VERSION;
+    plugin_.name = name;
+    plugin_.version = "1";
+    plugin_.help = help;
+    plugin_.option_count = pointers_.size();
+    plugin_.options = pointers_.data();
+    plugin_.extension = [](const char* wanted) -> const void* {
+      static constexpr bool yes = true;
+      return std::string_view(wanted) == STOKER_INTERPRETED_EXTENSION ? &yes : nullptr;
+    };
+  }
+
+  const stoker_plugin* raw() const { return &plugin_; }
+
+ private:
+  stoker::OptionList options_;
+  std::vector<const stoker_option*> pointers_;
+  stoker_plugin plugin_{};
+};
+
+}  // namespace python

@@ -1,0 +1,21 @@
+#include "declaration.hpp"
+
+const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
+  using stoker::Option;
+  static const python::Declaration dataset(
+      "python", "A Python dataset, map-style or iterable.",
+      {Option::code("collate", "The function, or { target, args }, that makes a batch of items."),
+       Option::text("shards",
+                    "Who divides an iterable: Stoker; the dataset, by get_worker_info() alone; or "
+                    "the dataset, by its rank as well.")
+           .words({"stoker", "by_worker", "by_rank_and_worker"})
+           .defaults_to("stoker")});
+  static const python::Declaration hook("python", "A hook that is written in Python.", {});
+  static const python::Declaration tracker("python", "A tracker that is written in Python.", {});
+  switch (kind) {
+    case STOKER_KIND_DATASET: return dataset.raw();
+    case STOKER_KIND_HOOK: return hook.raw();
+    case STOKER_KIND_TRACKER: return tracker.raw();
+    default: return nullptr;
+  }
+}

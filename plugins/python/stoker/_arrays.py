@@ -1,0 +1,74 @@
+"""Arrays and tensors over memory that the host owns, and the other way round."""
+
+import ctypes
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.random  # now, so that when its generator is first seeded depends on no one's code
+from numpy.typing import NDArray
+
+from stoker import _abi
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+# DLPack's code and bits, by the name that NumPy and PyTorch share.
+DTYPES = {
+    "bool": (6, 8),
+    "bfloat16": (4, 16),
+    **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
+    **{f"complex{bits}": (5, bits) for bits in (64, 128)},
+}
+_NAMES = {code: name for name, code in DTYPES.items()}
+
+
+class Window(ctypes.Array[ctypes.c_char]):
+    """Memory from an address on. A type for each length would cost more than a small batch."""
+
+    _type_ = ctypes.c_char
+    _length_ = 1 << 46
+
+
+def is_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+@functools.cache
+def name_of(dtype: Any) -> str:
+    return str(dtype.name) if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+
+
+def name_in(raw: _abi.DLDataType) -> str:
+    return _NAMES[raw.code, raw.bits]
+
+
+def size_of(dtype: str, shape: Sequence[int]) -> int:
+    return math.prod(shape) * DTYPES[dtype][1] // 8
+
+
+def array_over(memory: Any, dtype: str, shape: Shape) -> Array:
+    return np.ndarray(shape, dtype, memory)
+
+
+def tensor_over(memory: Any, dtype: str, shape: Shape) -> Any:
+    torch = sys.modules["torch"]
+    if count := math.prod(shape):
+        flat = torch.frombuffer(memory, dtype=getattr(torch, dtype), count=count)
+        return flat if len(shape) == 1 else flat.view(shape)
+    return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
+
+
+def describe(address: int, dtype: str, shape: Sequence[int]) -> _abi.DLTensor:
+    return _abi.DLTensor(
+        data=address,
+        device=_abi.DLDevice(_abi.CPU, 0),
+        ndim=len(shape),
+        dtype=_abi.DLDataType(*DTYPES[dtype], 1),
+        shape=(ctypes.c_int64 * len(shape))(*shape),
+    )

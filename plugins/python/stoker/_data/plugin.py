@@ -1,0 +1,121 @@
+"""Answers the host's orders from a user's dataset."""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from stoker import _abi, _boundary, _host, _randomness
+from stoker._data.collate import Collator
+from stoker._data.fields import Fields
+from stoker._data.indexed import SURVEYED, Indexed
+from stoker._data.stream import Stream, is_stream
+from stoker._errors import BadInput
+from stoker._host import Host
+from stoker._packing import Packer
+from stoker._targets import Target
+
+
+class Dataset(_boundary.Instance):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._target = Target.of(host)
+        self._has_collate = "collate" in host.options
+        self._collate: Callable[[Any], Any] = Collator(self._survey)
+        if self._has_collate:
+            collate = Target(host.options["collate"], host, "collate").checked_as_function(1)
+            self._collate = collate.function(1)
+        self._theirs = self._build()
+        host.adopt_callbacks(self._theirs)
+        shards_itself = host.options["shards"] != "stoker"
+        self._source: Indexed | Stream
+        if is_stream(self._theirs):
+            self._source = Stream(self._theirs, self._build, host)
+        elif shards_itself:
+            raise BadInput(
+                "it is for iterables, and this dataset is map-style; remove it", "shards"
+            )
+        else:
+            self._source = Indexed(self._theirs)
+        self._order: _abi.Order | None = None
+        self._info = _abi.DatasetInfo(samples=self._source.samples, shards_itself=shards_itself)
+        self._fields = None
+        if not host.may_pack:
+            self._fields = Fields(self._first_batch(), getattr(self._theirs, "classes", 0))
+            self._fields.declare_in(self._info)
+        # In a rank, the model draws from the same generators.
+        self._apart = _randomness.preserved if _host.role == "rank" else contextlib.nullcontext
+
+    def _build(self) -> Any:
+        # The same for all sets and processes, so that a random split agrees with itself.
+        _randomness.seed_all(self.host.seed)
+        return self._target.build()
+
+    def _survey(self) -> Iterator[Any]:
+        yield from self._source.survey(self._order)
+        self._blame(_abi.NO_SAMPLE)
+
+    def _blame(self, index: int) -> None:
+        if self._order is not None:
+            self._order.begin_sample(ctypes.addressof(self._order), index)
+
+    def _first_batch(self) -> Any:
+        if isinstance(self._source, Stream):
+            for item in self._build():
+                return self._collate([item])
+        else:
+            tried = min(self._source.samples, SURVEYED)
+            for index in range(1, tried):
+                with contextlib.suppress(Exception):
+                    return self._collate(self._source.read_one(index - 1, 0, index - 1))
+            if tried:
+                return self._collate(self._source.read_one(tried - 1, 0, tried - 1))
+        raise BadInput("it has no samples; check its `args`", "target")
+
+    def describe(self, out: Any) -> None:
+        out[0] = ctypes.addressof(self._info)
+
+    def fingerprint(self, out: Any) -> None:
+        method = getattr(self._theirs, "fingerprint", None)
+        self.lend(out, method() if callable(method) else "")
+
+    def read(self, address: int) -> None:
+        """Only tries whether it can be."""
+        assert isinstance(self._source, Indexed)
+        sample = _abi.Sample.from_address(address)
+        with self._apart():
+            items = self._source.read_one(sample.index, sample.pass_, sample.random_key)
+            if self._fields:
+                self._fields.checked(self._collate(items), 1)
+
+    def make(self, address: int) -> None:
+        self._order = order = _abi.Order.from_address(address)
+        try:
+            with self._apart():
+                parts = self._source.read(order, not self._has_collate)
+                self._blame(_abi.NO_SAMPLE)
+                if self._has_collate:
+                    _randomness.seed_all(_randomness.derive(order.batch_key, 1))
+                parts = [(rows, self._collate(items)) for rows, items in parts]
+        finally:
+            self._order = None
+        if not parts:
+            return
+        if self._fields:
+            for number, stack in enumerate(self._fields.checked(parts[0][1], order.rows)):
+                stack.write(order.dense[number])
+            return
+        packer, data = Packer(parts), ctypes.c_void_p()
+        _host.call(order.pack, order, packer.layout, len(packer.layout), packer.size, data)
+        packer.write(data.value or 0)
+
+
+PLUGIN = _boundary.plugin(
+    Dataset,
+    _abi.DatasetApi(
+        describe=_boundary.method(Dataset.describe),
+        read=_boundary.method(Dataset.read),
+        fingerprint=_boundary.method(Dataset.fingerprint),
+    ),
+    {b"stoker.batcher/1": _abi.Batcher(make=_boundary.method(Dataset.make))},
+)

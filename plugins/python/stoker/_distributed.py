@@ -1,0 +1,150 @@
+"""torchrun's variables and torch.distributed, for every process of a run."""
+
+import contextlib
+import ctypes
+import datetime
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from stoker import _abi, _host
+from stoker._errors import HostError
+from stoker._host import Host, encoded
+from stoker._imports import after_import
+
+# The host's watchdog has the deadlines, and knows whom to blame.
+_NEVER = datetime.timedelta(days=20)
+
+_is_introduced = False
+_joined: Any = None  # the host's collectives, once the real group is there
+_leaving = threading.Event()
+_counter: threading.Thread | None = None
+
+
+def introduce(host: Host) -> None:
+    global _is_introduced
+    if _is_introduced:
+        return
+    _is_introduced = True
+    os.environ.update(
+        RANK=str(host.rank),
+        WORLD_SIZE=str(host.ranks),
+        LOCAL_RANK=str(host.raw.local_rank),
+        LOCAL_WORLD_SIZE=str(host.raw.local_ranks),
+    )
+    after_import("torch", lambda: _pretend(host.rank, host.ranks))
+
+
+def _pretend(rank: int, ranks: int) -> None:
+    """A group that knows its rank and size, and talks to no one."""
+    import torch.distributed as dist
+
+    if dist.is_available() and not dist.is_initialized():
+        from torch.testing._internal.distributed.fake_pg import FakeStore
+
+        dist.init_process_group("fake", store=FakeStore(), rank=rank, world_size=ranks)
+
+
+def _meet(host: Host, collective: Any) -> Any:
+    """Rank 0 listens only at the address that the run itself uses."""
+    import torch.distributed as dist
+
+    from stoker._arrays import describe
+
+    place = ctypes.create_string_buffer(128)
+    listening = {}
+    if host.rank == 0:
+        address = collective.address.decode()
+        family, *_, where = socket.getaddrinfo(address, 0, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(where, family=family, backlog=socket.SOMAXCONN)
+        place.value = f"{address} {listener.getsockname()[1]}".encode()
+        listening["master_listen_fd"] = listener.detach()
+    ticket = ctypes.c_uint64()
+    tensor = describe(ctypes.addressof(place), "uint8", [len(place)])
+    _host.call(collective.broadcast, collective, tensor, 0, ticket)
+    _host.call(collective.wait, collective, ticket)
+    address, port = place.value.decode().split()
+    os.environ.update(MASTER_ADDR=address, MASTER_PORT=port)
+    return dist.TCPStore(address, int(port), host.ranks, host.rank == 0, _NEVER, **listening)
+
+
+@contextlib.contextmanager
+def _without_output() -> Iterator[None]:
+    """Gloo announces every connection."""
+    kept = os.dup(1)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def _count_collectives(backends: list[Any]) -> None:
+    while not _leaving.wait(0.2):
+        issued = sum(backend._get_sequence_number_for_group() for backend in backends)
+        _joined.count_own(ctypes.addressof(_joined), issued)
+
+
+def join(host: Host, gpu: int | None = None) -> None:
+    """In every rank, during the same call from the host."""
+    global _joined, _counter
+    import torch
+    import torch.distributed as dist
+
+    if _joined is not None or (host.ranks == 1 and not dist.is_available()):
+        return
+    collective = host.extension(b"stoker.collective/1", _abi.Collective)
+    if collective.interface_name:
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", collective.interface_name.decode())
+    if dist.is_initialized():
+        dist.destroy_process_group()
+    _joined = collective
+        with _without_output():
+        dist.init_process_group(
+            "gloo" if gpu is None else "cpu:gloo,cuda:nccl",
+            store=_meet(host, collective) if host.ranks > 1 else dist.HashStore(),
+            rank=host.rank,
+            world_size=host.ranks,
+            timeout=_NEVER,
+        )
+    if host.ranks > 1:
+        devices = ["cpu"] if gpu is None else ["cpu", "cuda"]
+        backends = [dist.group.WORLD._get_backend(torch.device(each)) for each in devices]
+        _counter = threading.Thread(
+            target=_count_collectives, args=[backends], name="stoker-collectives", daemon=True
+        )
+        _counter.start()
+
+
+def blamed(error: BaseException) -> BaseException:
+    """A broken connection is another rank's failure, which the host has to find."""
+    if _joined is None or not isinstance(error, RuntimeError):
+        return error
+    is_contact = type(error).__name__ in ("DistNetworkError", "DistStoreError") or any(
+        sign in str(error) for sign in ("gloo/transport", "ncclRemoteError", "ncclSystemError")
+    )
+    try:
+        if is_contact:
+            _host.call(_joined.lose_contact, _joined, encoded(str(error).partition("\n")[0]))
+    except HostError as verdict:
+        return verdict
+    return error
+
+
+def stop_counting() -> None:
+    """Before the host's collectives are destroyed."""
+    _leaving.set()
+    if _counter is not None:
+        _counter.join()
+
+
+def leave() -> None:
+    if _joined is not None:
+        import torch.distributed as dist
+
+        if dist.is_initialized():
+            dist.destroy_process_group()

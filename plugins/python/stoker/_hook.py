@@ -1,0 +1,78 @@
+"""The hook `python`."""
+
+import os
+import sys
+
+from stoker import _abi, _boundary, _distributed, _randomness, _state
+from stoker._errors import BadInput
+from stoker._host import Host
+from stoker._loans import Copies
+from stoker._records import Batch, Clock, Evaluation
+from stoker._targets import Target
+
+_CALLS = ("after_batch", "after_evaluation", "after_epoch")
+
+
+def _check(host: Host) -> None:
+    found = Target.of(host).found
+    _boundary.warn_of_strays(found, _CALLS)
+    if hasattr(found, "state_dict") != hasattr(found, "load_state_dict"):
+        raise BadInput("it needs both state_dict and load_state_dict, or neither", "target")
+
+
+class Hook(_boundary.Instance):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        with _randomness.preserved():
+            target = Target.of(host)
+            if "torch" in sys.modules:
+                _distributed.join(host)
+            _randomness.seed_all(host.seed)
+            self._theirs = target.build()
+        host.adopt_callbacks(self._theirs)
+        self._has_state = hasattr(self._theirs, "state_dict")
+        if self._has_state:
+            _state.to_bytes(self._theirs.state_dict(), "the hook's state")
+
+    def after_batch(self, address: int) -> None:
+        if hasattr(self._theirs, "after_batch"):
+            raw = _abi.Batch.from_address(address)
+            clock, name = raw.clock[0], os.fsdecode(raw.set[0].name)
+            with Copies(raw, self.host.run.micro_batches if name == "train" else 1) as copies:
+                indices = raw.indices[: raw.rows] if raw.rows else []
+                self._theirs.after_batch(Batch(clock.step, clock.epoch, name, indices, copies))
+
+    def after_evaluation(self, address: int) -> None:
+        if hasattr(self._theirs, "after_evaluation"):
+            raw = _abi.Evaluation.from_address(address)
+            clock, name = raw.clock[0], os.fsdecode(raw.set[0].name)
+            metrics = {
+                os.fsdecode(each[0].name): each[0].value for each in raw.metrics[: raw.metric_count]
+            }
+            self._theirs.after_evaluation(Evaluation(clock.step, clock.epoch, name, metrics))
+
+    def after_epoch(self, address: int) -> None:
+        if hasattr(self._theirs, "after_epoch"):
+            raw = _abi.Clock.from_address(address)
+            self._theirs.after_epoch(Clock(raw.step, raw.epoch))
+
+    def save(self, address: int) -> None:
+        if self._has_state:
+            _state.Writer(address).put_state("hook", self._theirs.state_dict())
+
+    def load(self, address: int) -> None:
+        if self._has_state:
+            self._theirs.load_state_dict(_state.Reader(address).state("hook"))
+
+    def close(self) -> None:
+        _distributed.stop_counting()
+        super().close()
+
+
+PLUGIN = _boundary.plugin(
+    Hook,
+    _abi.HookApi(
+        check=_boundary.check(_check),
+        **{name: _boundary.method(getattr(Hook, name)) for name in (*_CALLS, "save", "load")},
+    ),
+)

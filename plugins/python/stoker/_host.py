@@ -1,0 +1,88 @@
+"""Calls from Python to the host."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from stoker import _abi
+from stoker._errors import HostError
+
+role: str | None = None
+# That of the plugin which the host has called last.
+current: "Host | None" = None
+
+_said = threading.local()
+_sink = _abi.Error(set=lambda _, text, option: setattr(_said, "text", text))
+
+
+def encoded(text: object) -> bytes:
+    return str(text).replace("\0", "\\0").encode(errors="backslashreplace")
+
+
+def call(function: Any, owner: ctypes.Structure, *arguments: Any) -> None:
+    """Calls a member of `owner` that ends with a stoker_error."""
+    if status := function(ctypes.addressof(owner), *arguments, ctypes.addressof(_sink)):
+        raise HostError(status, os.fsdecode(_said.text))
+
+
+def value_at(address: int) -> Any:
+    value = _abi.Value.from_address(address)
+    if value.type == _abi.TEXT:
+        return os.fsdecode(value.text)
+    if value.type == _abi.REAL:
+        return value.real
+    if value.type in (_abi.BOOLEAN, _abi.INTEGER):
+        return bool(value.integer) if value.type == _abi.BOOLEAN else value.integer
+    items = value.items[: value.item_count]
+    if value.type == _abi.LIST:
+        return [value_at(item) for item in items]
+    return {os.fsdecode(_abi.Value.from_address(item).key): value_at(item) for item in items}
+
+
+class Host:
+    """What one instance is made from."""
+
+    def __init__(self, address: int) -> None:
+        context = _abi.Context.from_address(address)
+        self.raw = _abi.Host.from_address(context.host)
+        self.options: dict[str, Any] = value_at(context.options)
+        self.run: Any = context.run[0] if context.run else None
+        self.may_pack = bool(context.may_pack)
+        self.rank: int = self.raw.rank
+        self.ranks: int = self.raw.ranks
+        self.seed: int = self.raw.seed
+        self.callbacks: dict[str, list[Callable[..., object]]] = {
+            "on_signal": [],
+            "on_stop_request": [],
+            "on_shutdown": [],
+        }
+        self._pid: int | None = os.getpid()
+        # Users' threads may outlive the instance, and with it the memory of `raw`.
+        self._lock = threading.RLock()
+
+    def extension(self, name: bytes, table: Any) -> Any:
+        address = self.raw.extension(ctypes.addressof(self.raw), name)
+        return table.from_address(address) if address else None
+
+    def tell(self, member: str, *arguments: Any, may_fail: bool = False) -> None:
+        """Any thread. It does nothing in a forked child, or after `close`."""
+        if self._pid != os.getpid():
+            return
+        with self._lock:
+            if self._pid is None:
+                return
+            if may_fail:
+                call(getattr(self.raw, member), self.raw, *arguments)
+            else:
+                getattr(self.raw, member)(ctypes.addressof(self.raw), *arguments)
+
+    def adopt_callbacks(self, owner: object) -> None:
+        for name, callbacks in self.callbacks.items():
+            if callable(method := getattr(owner, name, None)):
+                callbacks.append(method)
+
+    def close(self) -> None:
+        with self._lock:
+            self._pid = None

@@ -1,0 +1,44 @@
+"""Acts when a module has been imported, so that a process which needs no PyTorch pays for none."""
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_waiting: dict[str, list[Callable[[], None]]] = {}
+
+
+class _Watcher:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _waiting:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        found = (finder.find_spec(name, path, target) for finder in later)
+        spec = next(filter(None, found), None)
+        if spec is None or spec.loader is None:
+            return spec
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_act(module: ModuleType) -> None:
+            execute(module)
+            for action in _waiting.pop(module.__name__, []):
+                action()
+
+        loader.exec_module = execute_and_act
+        return spec
+
+
+_watcher = _Watcher()
+
+
+def after_import(name: str, action: Callable[[], None]) -> None:
+    if name in sys.modules:
+        action()
+        return
+    _waiting.setdefault(name, []).append(action)
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)

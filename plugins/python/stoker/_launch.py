@@ -1,0 +1,95 @@
+"""Turns the interpreter into one of a run's processes."""
+
+import contextlib
+import ctypes
+import importlib
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from stoker import _abi, _api, _boundary, _distributed, _host, _stacks
+
+_PLUGINS = {
+    _abi.DATASET: "stoker._data.plugin",
+    _abi.MODEL: "stoker._model.plugin",
+    _abi.HOOK: "stoker._hook",
+    _abi.TRACKER: "stoker._tracker",
+}
+
+
+def _find(_name: bytes, kind: int, out: Any) -> None:
+    out[0] = ctypes.addressof(importlib.import_module(_PLUGINS[kind]).PLUGIN)
+
+
+def _keep_guard_from_children() -> None:
+    for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
+        if users := os.environ.pop(name, "").partition(":")[2]:
+            os.environ[name] = users
+
+
+def _load_newer_cxx_runtime(systems: str) -> None:
+    """A process has only one, and conda's packages may need a later one than the host's."""
+
+    def version(path: Path) -> list[int]:
+        return [int(part) for part in re.findall(r"\d+", path.resolve().name)]
+
+    candidates = [Path(systems), Path(sys.base_prefix, "lib/libstdc++.so.6")]
+    if present := [path for path in candidates if ".so" in path.name and path.exists()]:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(max(present, key=version)))
+
+
+def _pass_breakpoint(*_: Any, **__: Any) -> None:
+    caller = sys._getframe(1)
+    _api.warn(
+        f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} is passed over; "
+        "it stops in rank 0 under --debug"
+    )
+    sys.breakpointhook = lambda *_, **__: None
+
+
+def _run_handlers() -> None:
+    """Entering any Python code does it."""
+
+
+def _quieten_handlers() -> None:
+    """Many a signal handler ends by raising, when the run has already stopped."""
+    show = sys.unraisablehook
+
+    def show_unless_leaving(unraisable: Any) -> None:
+        if not issubclass(unraisable.exc_type, (SystemExit, KeyboardInterrupt)):
+            show(unraisable)
+
+    sys.unraisablehook = show_unless_leaving
+
+
+def main() -> int:
+    _, settings_text, _, role, number, supervisor = sys.argv
+    settings = json.loads(settings_text)
+    _keep_guard_from_children()
+    _load_newer_cxx_runtime(settings["cxx_runtime"])
+    host = ctypes.CDLL(str(Path(__file__).parents[2] / "host.so"))
+    stacks = _stacks.serve()
+    _quieten_handlers()
+    if not settings["has_terminal"] and "PYTHONBREAKPOINT" not in os.environ:
+        sys.breakpointhook = _pass_breakpoint
+    os.chdir(settings["directory"])
+    sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
+    sys.argv = [""]
+    _host.role = role
+
+    interpreter = _abi.Interpreter(
+        find=_boundary.guarded(_find),
+        run_handlers=_run_handlers,
+        stacks_signal=stacks.signal,
+        stacks_thread=stacks.thread,
+        stacks_fd=stacks.fd,
+    )
+    status: int = host.stoker_host_main(
+        role.encode(), int(number), int(supervisor), ctypes.byref(interpreter)
+    )
+    _distributed.leave()
+    return status

@@ -1,0 +1,180 @@
+"""A rank's batches as Python objects, over the host's memory."""
+
+import ctypes
+import os
+import sys
+import weakref
+from typing import Any
+
+from stoker import _abi, _api, _arrays, _host, _packing
+from stoker._arrays import Shape, Window
+from stoker._records import Pair
+
+# A micro-batch's number of rows, and what the model gets.
+Part = tuple[int, Any]
+
+# Labels and lengths are what models most often keep, and cost next to nothing to copy.
+_COPIED_BYTES = 4096
+
+
+def shares(total: int, wanted: int) -> list[slice]:
+    """At most `wanted` runs, none of them empty, of which the first few are longer by one."""
+    count = min(total, wanted)
+    starts = [total // count * at + min(at, total % count) for at in range(count)]
+    return [slice(*ends) for ends in zip(starts, [*starts[1:], total], strict=False)]
+
+
+class _OnGpu:
+    def __init__(self, address: int, size: int) -> None:
+        self.__cuda_array_interface__ = {
+            "data": (address, False),
+            "shape": (size,),
+            "typestr": "|u1",
+            "version": 2,
+        }
+
+
+class Loan:
+    """Makes the arrays of one batch, and knows whether any is still alive."""
+
+    def __init__(self, gpu: Any, copies: bool) -> None:
+        self._gpu, self._copies = gpu, copies
+        self._holders: list[weakref.ref[Any]] = []
+        # Where offsets count from. Without the second, tensors are made from the first.
+        self.host_address = 0
+        self.device_address: int | None = None
+
+    def _held(self, memory: Any) -> Any:
+        self._holders.append(weakref.ref(memory))
+        return memory
+
+    def is_alive(self) -> bool:
+        return any(holder() is not None for holder in self._holders)
+
+    def array(self, dtype: str, shape: Shape, offset: int) -> Any:
+        memory = Window.from_address(self.host_address + offset)
+        is_small = _arrays.size_of(dtype, shape) <= _COPIED_BYTES
+        if is_small or self._copies or self.device_address != self.host_address:
+            return _arrays.array_over(memory, dtype, shape).copy()
+        return _arrays.array_over(self._held(memory), dtype, shape)
+
+    def tensor(self, dtype: str, shape: Shape, offset: int) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None:
+            return self.array(dtype, shape, offset)
+        size = _arrays.size_of(dtype, shape)
+        if self.device_address is None or size == 0:
+            tensor = _arrays.tensor_over(
+                Window.from_address(self.host_address + offset), dtype, shape
+            )
+            return tensor.to(self._gpu or "cpu", copy=True)
+        address = self.device_address + offset
+        copies = self._copies or size <= _COPIED_BYTES
+        memory = Window.from_address(address) if self._gpu is None else _OnGpu(address, size)
+        if not copies:
+            self._held(memory)
+        if self._gpu is None:
+            tensor = _arrays.tensor_over(memory, dtype, shape)
+        else:
+            tensor = (
+                torch.as_tensor(memory, device=self._gpu).view(getattr(torch, dtype)).view(shape)
+            )
+        return tensor.clone() if copies else tensor
+
+    def _column(self, column: Any, is_label: bool, rows: slice) -> Any:
+        values = column.values[0]
+        dtype = _arrays.name_in(values.dtype)
+        self.host_address = column.host_values or 0
+        if self.device_address is not None:
+            self.device_address = (values.data or 0) + values.byte_offset
+
+        def field(shape: Shape, offset: int) -> Any:
+            made = self.tensor(dtype, shape, offset)
+            return made.long() if is_label and _arrays.is_tensor(made) else made
+
+        if column.layout == _abi.DENSE:
+            shape = tuple(values.shape[1 : values.ndim])
+            return field(
+                (rows.stop - rows.start, *shape), rows.start * _arrays.size_of(dtype, shape)
+            )
+        starts, axes = column.offsets, column.sample_ndim
+        if column.layout == _abi.OPAQUE:
+            return [
+                ctypes.string_at(self.host_address + starts[row], starts[row + 1] - starts[row])
+                for row in range(rows.start, rows.stop)
+            ]
+        return [
+            field(
+                tuple(column.shapes[row * axes : (row + 1) * axes]),
+                _arrays.size_of(dtype, [starts[row]]),
+            )
+            for row in range(rows.start, rows.stop)
+        ]
+
+    def parts(self, batch: _abi.Batch, wanted: int, uses_device: bool = True) -> list[Part]:
+        if batch.packed:
+            packed = _abi.Packed.from_address(batch.packed)
+            self.host_address = packed.host_data
+            self.device_address = packed.data if uses_device else None
+            parts: list[Part] = _packing.unpack(
+                ctypes.string_at(packed.layout, packed.layout_bytes), self
+            )
+            return parts
+        self.device_address = 0 if uses_device else None
+        parts = []
+        for rows in shares(batch.rows, wanted):
+            fields = {}
+            for number in range(batch.column_count):
+                column, declared = batch.columns[number][0], batch.set[0].fields[number][0]
+                fields[os.fsdecode(column.name)] = self._column(column, declared.classes > 0, rows)
+            is_pair = list(fields) == ["x", "y"]
+            parts.append((rows.stop - rows.start, Pair(fields.values()) if is_pair else fields))
+        return parts
+
+
+class Copies:
+    """Gives copies of a batch's parts, until its block ends."""
+
+    def __init__(self, batch: _abi.Batch, wanted: int) -> None:
+        self._batch: _abi.Batch | None = batch
+        self._wanted = wanted
+
+    def __enter__(self) -> "Copies":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._batch = None
+
+    def __call__(self) -> list[Any]:
+        if self._batch is None:
+            raise RuntimeError("this batch is gone; ask for its parts during after_batch")
+        return [data for _, data in Loan(None, True).parts(self._batch, self._wanted, False)]
+
+
+class Borrower:
+    """Sees to it that a tensor which the model keeps never changes under it."""
+
+    _MOST_KEPT = 3
+
+    def __init__(self, gpu: Any) -> None:
+        self._gpu = gpu
+        self._times_kept = 0
+        self._kept: list[tuple[Loan, Any, ctypes.c_void_p]] = []
+
+    def borrow(self) -> Loan:
+        for entry in self._kept[:]:
+            loan, lender, lease = entry
+            if not loan.is_alive():
+                self._kept.remove(entry)
+                lender.release(lease)
+        return Loan(self._gpu, self._times_kept >= self._MOST_KEPT)
+
+    def give_back(self, loan: Loan, batch: _abi.Batch) -> None:
+        if not loan.is_alive():
+            return
+        lender, lease = _abi.Lender.from_address(batch.lender), ctypes.c_void_p()
+        _host.call(lender.keep, lender, lease)
+        self._kept.append((loan, lender, lease))
+        self._times_kept += 1
+        if self._times_kept == self._MOST_KEPT:
+            _api.info("it keeps its batches' tensors after a step, so it gets copies from now on")

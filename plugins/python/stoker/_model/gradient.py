@@ -1,0 +1,96 @@
+"""The gradient of a whole batch's mean loss, however it is divided among passes and ranks."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from stoker import _abi
+from stoker._loans import Part
+from stoker._model.batchnorm import CpuSyncBatchNorm
+from stoker._model.objective import Objective
+from stoker._model.results import Result
+from stoker._model.team import Team
+from stoker._model.updater import Updater
+
+
+class Outcome(NamedTuple):
+    results: list[Result]  # this rank's
+    loss: float  # these two over all ranks
+    weight: float
+
+
+def number(value: Any) -> float:
+    return float(value.item() if isinstance(value, torch.Tensor) else value)
+
+
+@contextlib.contextmanager
+def _without_nans(parameters: list[Any]) -> Iterator[None]:
+    """A mean over nothing is 0/0, and stays NaN when it is multiplied by its weight of 0."""
+
+    def cleaned(gradient: Any) -> Any:
+        return gradient if gradient is None else gradient.nan_to_num(0, 0, 0)
+
+    hooks = [each.register_hook(cleaned) for each in parameters if each.requires_grad]
+    try:
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+class Gradient:
+    def __init__(
+        self, objective: Objective, updater: Updater, team: Team | None, ranks: int
+    ) -> None:
+        self._objective, self._updater, self._team, self._ranks = objective, updater, team, ranks
+
+    def make(self, parts: list[Part], batch: _abi.Batch) -> Outcome:
+        self._updater.clear()
+        if self._team or len(parts) > 1:
+            return self._accumulate(parts, batch)
+        rows, data = parts[0]
+        result = self._objective.train(data, rows, batch)
+        loss, weight = result["loss"]
+        self._updater.backward(loss)
+        return Outcome([result], loss.item(), number(weight))
+
+    def _forward(self, part: Part, batch: _abi.Batch) -> tuple[Any, Result]:
+        rows, data = part
+        results = []
+
+        def compute_loss() -> Any:
+            results.append(self._objective.train(data, max(rows, 1), batch))
+            return results[0]["loss"][0]
+
+        CpuSyncBatchNorm.counts_rows = rows > 0
+        return self._team.forward(compute_loss) if self._team else compute_loss(), results[0]
+
+    def _accumulate(self, parts: list[Part], batch: _abi.Batch) -> Outcome:
+        # The true divisor is known only after the last pass. This is right if weights are rows.
+        guessed = batch.global_rows
+        team = self._team
+        results: list[Result] = []
+        loss_sum = weight_sum = 0.0
+        for part in parts:
+            is_last = len(results) + 1 == len(parts)
+            with team.accumulating(is_last) if team else contextlib.nullcontext():
+                loss, result = self._forward(part, batch)
+                weight = number(result["loss"][1]) if part[0] else 0.0
+                results.append(result if part[0] else {})
+                loss_sum += loss.item() * weight if weight else 0.0
+                weight_sum += weight
+                if team and is_last:
+                    team.start_sum(loss_sum, weight_sum)
+                with (
+                    contextlib.nullcontext() if weight else _without_nans(self._updater.parameters)
+                ):
+                    # DDP takes the mean of the ranks' gradients.
+                    self._updater.backward(loss * (weight * self._ranks / guessed))
+        if team:
+            loss_sum, weight_sum = team.finish_sum()
+        if weight_sum not in (0, guessed) and math.isfinite(weight_sum):
+            torch._foreach_mul_(self._updater.gradients(), guessed / weight_sum)
+        return Outcome(results, loss_sum / weight_sum if weight_sum else 0.0, weight_sum)

@@ -1,0 +1,28 @@
+"""The model's table of functions."""
+
+import torch
+
+from stoker import _abi, _boundary
+from stoker._errors import BadInput
+from stoker._model.learner import Learner
+from stoker._model.recipe import Recipe
+
+
+def _check_device(kind: int) -> None:
+    if kind == _abi.CUDA and not torch.cuda.is_available():
+        raise BadInput(f"PyTorch {torch.__version__} can't use CUDA here; install a build that can")
+
+
+PLUGIN = _boundary.plugin(
+    Learner,
+    _abi.ModelApi(
+        check=_boundary.check(Recipe),
+        check_device=_boundary.guarded(_check_device),
+        spans_ranks=1,
+        takes_packed=1,
+        **{
+            name: _boundary.method(getattr(Learner, name))
+            for name in ("train", "evaluate", "save", "load", "numerics")
+        },
+    ),
+)

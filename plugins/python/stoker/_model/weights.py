@@ -1,0 +1,95 @@
+"""A module's state_dict, to and from safetensors."""
+
+from typing import Any
+
+import torch
+from torch.nn.parameter import is_lazy
+
+from stoker import _api, _state
+from stoker._errors import BadInput
+
+
+def _is_weight(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not is_lazy(value) and not value.is_sparse
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, cure: str) -> None:
+    own = net.state_dict(keep_vars=True)
+    # A tied weight may be there under any one of its names.
+    found = {id(own[name]): value for name, value in stored.items() if name in own}
+    stored = {name: found[id(value)] for name, value in own.items() if id(value) in found} | stored
+    misshapen = [
+        name
+        for name, value in own.items()
+        if name in stored and _is_weight(value) and value.shape != stored[name].shape
+    ]
+    if not is_strict:
+        stored = {name: value for name, value in stored.items() if name not in misshapen}
+    try:
+        missing, unexpected = net.load_state_dict(stored, strict=False)
+    except RuntimeError as error:
+        raise BadInput(f"{whose} does not fit the module; {cure}\n{error}") from error
+    missing = [name for name in missing if name not in misshapen and not is_lazy(own.get(name))]
+    faults = [
+        text.format(_listed(names))
+        for text, names in [
+            ("lacks {}", missing),
+            ("has {}, which the module lacks", unexpected),
+            ("has another shape for {}", [] if is_strict else misshapen),
+        ]
+        if names
+    ]
+    if faults and (is_strict or not own.keys() & stored.keys()):
+        raise BadInput(f"{whose} {', and '.join(faults)}; {cure}")
+    if faults:
+        _api.info(f"{whose} {', and '.join(faults)}")
+
+
+def load_initial(net: Any, path: str, is_strict: bool) -> None:
+    import safetensors.torch
+
+    try:
+        stored = safetensors.torch.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise BadInput(
+            f"{path} is no safetensors file ({error}); write one with safetensors.torch.save_model",
+            "weights",
+        ) from error
+    cure = "to load only what fits, set model.strict_weights = false"
+    _load(net, stored, path, is_strict, cure if is_strict else "its names must be the module's")
+
+
+class Weights:
+    def __init__(self, net: Any) -> None:
+        self._net = net
+        weights = {name: each for name, each in net.state_dict().items() if _is_weight(each)}
+        for name, each in weights.items():
+            if not _state.is_storable(each.dtype):
+                raise BadInput(f"{name} is {each.dtype}, which a checkpoint can't hold; convert it")
+        # A mask's, or a running minimum's.
+        self._unbounded = [name for name, each in weights.items() if each.isinf().any()]
+        _state.to_bytes(self._extras(net.state_dict()), "the module's state")
+
+    @staticmethod
+    def _extras(state: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: each for name, each in state.items() if not (_is_weight(each) or is_lazy(each))
+        }
+
+    def save(self, writer: _state.Writer) -> dict[str, Any]:
+        """Gives the entries that are no tensors, for the caller to keep."""
+        state = self._net.state_dict()
+        for name in self._unbounded:
+            writer.allow_non_finite(name)
+        for name, each in state.items():
+            if _is_weight(each):
+                writer.put("model", name, _state.Block.of(each))
+        return self._extras(state)
+
+    def load(self, reader: _state.Reader, extras: dict[str, Any]) -> None:
+        stored = {name: _state.tensor_of(each) for name, each in reader.blocks("model").items()}
+        _load(self._net, stored | extras, "the checkpoint", True, "put the module's code back")

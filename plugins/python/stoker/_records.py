@@ -1,0 +1,97 @@
+"""What models, hooks and trackers are given."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from stoker import _abi
+from stoker._host import encoded
+
+
+class Pair(list[Any]):
+    """A batch of pairs: a list, as DataLoader's is, whose two fields are also "x" and "y"."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__({"x": 0, "y": 1}[key] if isinstance(key, str) else key)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Both count from 1. During an evaluation they are those of the latest update."""
+
+    step: int
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Evaluation(Clock):
+    set: str
+    metrics: dict[str, float]  # by their full names, as "valid/loss"
+
+
+@dataclass(frozen=True)
+class Batch(Clock):
+    """This rank's rows, which may be none."""
+
+    set: str
+    indices: list[int]
+    _copy: Callable[[], list[Any]] = field(repr=False)
+
+    @cached_property
+    def parts(self) -> list[Any]:
+        """Its micro-batches, in host memory. They are copied when first asked for, which must be
+        during the call."""
+        return self._copy()
+
+
+@dataclass(frozen=True)
+class Event:
+    """It may come twice; `seq` and `name` identify it. What its kind doesn't use is empty."""
+
+    seq: int
+    time: float
+    step: int
+    name: str
+    value: float
+    is_repeat: bool
+    text: str
+    path: str
+    width: int
+    height: int
+    settings: dict[str, Any]
+
+
+class TrackedRun:
+    """Its methods are for the calls on the tracker that was opened with it."""
+
+    def __init__(self, raw: _abi.TrackedRun) -> None:
+        self.id = os.fsdecode(raw.id)
+        self.name = os.fsdecode(raw.name)
+        self.folder = os.fsdecode(raw.folder)
+        self.host = os.fsdecode(raw.host)
+        self.git_commit = os.fsdecode(raw.git_commit)
+        self.started: float = raw.started
+        self._raw: _abi.TrackedRun | None = raw
+
+    def _ask(self, member: str, *texts: str) -> Any:
+        if self._raw is None:
+            raise RuntimeError("the tracker that was opened with this run has been replaced")
+        return getattr(self._raw, member)(ctypes.addressof(self._raw), *map(encoded, texts))
+
+    def recall(self, key: str) -> str:
+        """What was remembered, or ""."""
+        return os.fsdecode(self._ask("recall", key))
+
+    def remember(self, key: str, text: str) -> None:
+        """Stores a note with the tracker's place, if the present call succeeds."""
+        self._ask("remember", key, text)
+
+    def show_url(self, url: str) -> None:
+        self._ask("show_url", url)
+
+    def request_stop(self, reason: str) -> None:
+        """Makes a live run save and stop."""
+        self._ask("request_stop", reason)

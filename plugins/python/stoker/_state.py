@@ -1,0 +1,189 @@
+"""Nested state, such as an optimizer's, as JSON beside raw tensors. Nothing is pickled."""
+
+import collections
+import ctypes
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker import _abi, _arrays, _host
+from stoker._errors import BadInput
+from stoker._host import encoded
+
+_PLAIN = {type(None), bool, int, float, str}
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+_MAPPINGS = {"counter": collections.Counter, "ordered": collections.OrderedDict, "dict": dict}
+_TREE = "json"
+
+
+class Block(NamedTuple):
+    """Contiguous numbers in host memory, which `owner` holds."""
+
+    address: int
+    dtype: str
+    shape: _arrays.Shape
+    owner: object
+
+    @classmethod
+    def of(cls, value: Any) -> "Block":
+        if _arrays.is_tensor(value):
+            value = value.detach().resolve_conj().cpu().contiguous()
+            address = value.data_ptr()
+        else:
+            value = np.asarray(value, value.dtype.newbyteorder("="), order="C")
+            address = value.ctypes.data
+        return cls(address, _arrays.name_of(value.dtype), tuple(value.shape), value)
+
+    def copy(self) -> bytearray:
+        size = _arrays.size_of(self.dtype, self.shape)
+        window = _arrays.Window.from_address(self.address or 0)
+        return bytearray(memoryview(window)[:size]) if size else bytearray()
+
+
+def is_storable(dtype: Any) -> bool:
+    """In a safetensors file."""
+    return _arrays.name_of(dtype) in _arrays.DTYPES.keys() - {"complex128"}
+
+
+def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
+    """Plain values stand for themselves, and all else is [kind, ...]."""
+
+    def all_of(items: Any) -> list[Any]:
+        if _PLAIN.issuperset(map(type, items)):
+            return list(items)
+        return [_encode(item, f"{path}[{at}]", blocks) for at, item in enumerate(items)]
+
+    def held(kind: str, numbers: Any) -> list[Any]:
+        blocks.append(Block.of(numbers))
+        return [kind, len(blocks) - 1]
+
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, (bytes, bytearray)):
+        return held("bytes", np.frombuffer(value, np.uint8))
+    if isinstance(value, (np.ndarray, np.generic)):
+        if is_storable(value.dtype):
+            return held("array" if isinstance(value, np.ndarray) else "scalar", value)
+        if value.dtype.kind == "U":
+            return ["texts", value.tolist()]
+    if _arrays.is_tensor(value) and is_storable(value.dtype):
+        if value.is_sparse:
+            return ["sparse", all_of([value._indices(), value._values(), tuple(value.shape)])]
+        return held("tensor", value)
+    if isinstance(value, PurePath):
+        return ["path", os.fspath(value)]
+    if isinstance(value, collections.deque):
+        return ["deque", all_of(value), value.maxlen]
+    if isinstance(value, Mapping):
+        kind = next((name for name, each in _MAPPINGS.items() if type(value) is each), "dict")
+        values = [_encode(item, f"{path}[{key!r}]", blocks) for key, item in value.items()]
+        return [kind, all_of(value), values]
+    for kind, sequence in _SEQUENCES.items():
+        if isinstance(value, sequence):
+            return [kind, all_of(value)]
+    raise BadInput(
+        f"{path} is a {getattr(value, 'dtype', type(value).__name__)}, which a checkpoint can't "
+        "hold; state consists of numbers, text, bytes, arrays and tensors, in lists and dicts"
+    )
+
+
+def _decode(tree: Any, blocks: list[Block]) -> Any:
+    if not isinstance(tree, list):
+        return tree
+    kind, content = tree[:2]
+
+    def all_of(items: list[Any]) -> list[Any]:
+        return [_decode(item, blocks) for item in items]
+
+    if kind in _SEQUENCES:
+        return _SEQUENCES[kind](all_of(content))
+    if kind in _MAPPINGS:
+        return _MAPPINGS[kind](dict(zip(all_of(content), all_of(tree[2]), strict=True)))
+    if kind == "deque":
+        return collections.deque(all_of(content), tree[2])
+    if kind == "path":
+        return Path(content)
+    if kind == "texts":
+        return np.array(content)[()]
+    if kind == "sparse":
+        return sys.modules["torch"].sparse_coo_tensor(*all_of(content))
+    block = blocks[content]
+    if kind == "bytes":
+        return bytes(block.copy())
+    if kind == "tensor":
+        return tensor_of(block)
+    array = _arrays.array_over(block.copy(), block.dtype, block.shape)
+    return array if kind == "array" else array[()]
+
+
+def tensor_of(block: Block) -> Any:
+    import torch
+
+    tensor = torch.empty(block.shape, dtype=getattr(torch, block.dtype), device="cpu")
+    ctypes.memmove(tensor.data_ptr(), block.address, _arrays.size_of(block.dtype, block.shape))
+    return tensor
+
+
+def to_bytes(state: Any, name: str) -> bytes:
+    """A line of JSON, and the blocks end to end."""
+    blocks: list[Block] = []
+    tree = _encode(state, name, blocks)
+    head = json.dumps([tree, [(block.dtype, block.shape) for block in blocks]]).encode()
+    return b"".join([head, b"\n", *(block.copy() for block in blocks)])
+
+
+def from_bytes(stored: bytes) -> Any:
+    head = stored[: stored.index(b"\n")]
+    tree, kinds = json.loads(head)
+    address = np.frombuffer(stored, np.uint8).ctypes.data + len(head) + 1
+    blocks = []
+    for dtype, shape in kinds:
+        blocks.append(Block(address, dtype, tuple(shape), stored))
+        address += _arrays.size_of(dtype, shape)
+    return _decode(tree, blocks)
+
+
+class Writer:
+    def __init__(self, address: int) -> None:
+        self._raw = _abi.StateWriter.from_address(address)
+
+    def put(self, group: str, name: str, block: Block) -> None:
+        tensor = _arrays.describe(block.address, block.dtype, block.shape)
+        _host.call(self._raw.put, self._raw, encoded(group), encoded(name), tensor)
+
+    def allow_non_finite(self, name: str) -> None:
+        self._raw.allow_non_finite(ctypes.addressof(self._raw), encoded(name))
+
+    def put_state(self, group: str, state: Any) -> None:
+        blocks: list[Block] = []
+        tree = json.dumps(_encode(state, f"the {group}'s state", blocks)).encode()
+        self.put(group, _TREE, Block.of(np.frombuffer(tree, np.uint8)))
+        for number, block in enumerate(blocks):
+            self.put(group, str(number), block)
+
+
+class Reader:
+    def __init__(self, address: int) -> None:
+        self._address = address
+        self._raw = _abi.StateReader.from_address(address)
+
+    def blocks(self, group: str) -> dict[str, Block]:
+        """Valid until `load` returns."""
+        found: dict[str, Block] = {}
+        while (name := self._raw.name_at(self._address, encoded(group), len(found))) is not None:
+            raw = _abi.DLTensor.from_address(self._raw.get(self._address, encoded(group), name))
+            shape = tuple(raw.shape[: raw.ndim])
+            found[name.decode()] = Block(raw.data, _arrays.name_in(raw.dtype), shape, None)
+        return found
+
+    def state(self, group: str) -> Any:
+        blocks = self.blocks(group)
+        if _TREE not in blocks:
+            raise BadInput(f"the checkpoint has no {group} state; resume with the run's own plugin")
+        tree = json.loads(blocks.pop(_TREE).copy())
+        return _decode(tree, [blocks[str(number)] for number in range(len(blocks))])

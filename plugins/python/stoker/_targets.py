@@ -1,0 +1,127 @@
+"""A config's { target, args }: imported and checked at once, and built on demand."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from stoker import _modules, _randomness
+from stoker._errors import BadInput
+from stoker._host import Host
+
+_KEYS = {"target", "args", "call"}
+
+
+def signature_of(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+
+
+def _imported(value: Any, host: Host, option: str) -> Any:
+    if isinstance(value, list):
+        return [_imported(item, host, option) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(text := value.get("target"), str) and ":" in text and _KEYS.issuperset(value):
+        return Target(value, host, option).checked()
+    return {key: _imported(item, host, option) for key, item in value.items()}
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_built(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _built(item) for key, item in value.items()}
+    return value.build() if isinstance(value, Target) else value
+
+
+class Target:
+    def __init__(self, spec: Any, host: Host, option: str, args_option: str = "") -> None:
+        spec = {"target": spec} if isinstance(spec, str) else spec
+        if not isinstance(spec, dict) or not isinstance(spec.get("target"), str):
+            raise BadInput('it must be "module:name", or { target = "module:name", args }', option)
+        if strays := sorted(set(spec) - _KEYS):
+            raise BadInput(f"'{strays[0]}' is no key of a target; put it under `args`", option)
+        self.option = option
+        self._args_option = args_option or option
+        self.name: str = spec["target"].rpartition(":")[2]
+        # What a module draws while it is imported must be the same in every process.
+        _randomness.seed_all(host.seed)
+        self.found = _modules.find(spec["target"], option)
+        self._args = _imported(spec.get("args", {}), host, self._args_option)
+        if not isinstance(self._args, (dict, list)):
+            raise BadInput("`args` must be a table, or a list in order", self._args_option)
+        self._is_called = spec.get("call", True) and callable(self.found)
+        if self._args and not self._is_called:
+            raise BadInput(f"{self.name} is not called, so it takes no `args`", self._args_option)
+
+    @classmethod
+    def of(cls, host: Host) -> "Target":
+        """The plugin's own."""
+        spec = {key: host.options[key] for key in ("target", "args") if key in host.options}
+        target = cls(spec, host, "target", "args" if "args" in spec else "target")
+        # A module is callable, but one that is there already is meant itself.
+        target._is_called &= inspect.isclass(target.found) or not hasattr(target.found, "forward")
+        return target.checked()
+
+    def _misfit(self, leading: int) -> str | None:
+        signature = signature_of(self.found) if self._is_called else None
+        if signature is None:
+            return None
+        by_place, by_name = (self._args, {}) if isinstance(self._args, list) else ([], self._args)
+        try:
+            signature.bind_partial(*[None] * leading, *by_place, **by_name)
+            signature.bind(*[None] * leading, *by_place, **by_name)
+        except TypeError as error:
+            names = list(signature.parameters)[leading:]
+            for stray in sorted(set(by_name) - set(names)):
+                if close := difflib.get_close_matches(stray, names, 1):
+                    return f"{self.name} takes no '{stray}'; did you mean '{close[0]}'?"
+            return f"{self.name}: {error}; its `args` can be: {', '.join(names) or 'none'}"
+        return None
+
+    def checked(self, leading: int = 0) -> "Target":
+        """`leading` arguments come before the config's."""
+        if misfit := self._misfit(leading):
+            raise BadInput(misfit, self._args_option)
+        return self
+
+    def build(self, *leading: Any) -> Any:
+        if not self._is_called:
+            return self.found
+        args = _built(self._args)
+        if isinstance(args, list):
+            return self.found(*leading, *args)
+        return self.found(*leading, **args)
+
+    def _is_function_of(self, inputs: int) -> bool:
+        """Unlike a class or a factory, it can't be called without them."""
+        if inspect.isclass(self.found) or not self._is_called:
+            return False
+        if not inspect.isfunction(self.found):
+            return self._misfit(inputs) is None
+        return self._misfit(0) is not None and self._misfit(inputs) is None
+
+    def checked_as_function(self, inputs: int) -> "Target":
+        if not self._is_function_of(inputs):
+            is_factory = inspect.isclass(self.found) or self._misfit(0) is None
+            self.checked(0 if is_factory else inputs)
+        return self
+
+    def function(self, inputs: int) -> Callable[..., Any]:
+        if self._is_function_of(inputs):
+            args = _built(self._args)
+            if isinstance(args, list):
+                return lambda *given: self.found(*given, *args)
+            return functools.partial(self.found, **args)
+        made: Callable[..., Any] = self.build()
+        if not callable(made):
+            raise BadInput(
+                f"{self.name} gave a {type(made).__name__}, which cannot be called; name a "
+                "function, or a class that has __call__",
+                self.option,
+            )
+        return made

@@ -1,0 +1,42 @@
+#include "declaration.hpp"
+
+const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
+  using stoker::Option;
+  static const python::Declaration model(
+      "torch", "Any torch.nn.Module.",
+      {Option::code("loss", "With it, a step is loss(net(x), y); else the module's training_step."),
+       Option::code("optimizer", "{ target, args }; it gets the parameters first.")
+           .required()
+           .resumable(),
+       Option::code("scheduler", "{ target, args }; it gets the optimizer first."),
+       Option::text("scheduler_interval", "When the scheduler steps.")
+           .words({"step", "epoch"})
+           .defaults_to("step"),
+       Option::real("clip_norm",
+                    "A gradient with a larger norm is scaled down to it; 0 for no clipping.")
+           .defaults_to("0.0")
+           .at_least(0)
+           .resumable(),
+       Option::real("clip_value", "Each number of the gradient is kept within it; 0 for no limit.")
+           .defaults_to("0.0")
+           .at_least(0)
+           .resumable(),
+       Option::text("precision", R"(Mixed precision is autocast; "16-mixed" scales the loss too.)")
+           .words({"32-true", "bf16-mixed", "16-mixed"})
+           .defaults_to("32-true")
+           .resumable(),
+       Option::any("compile", "true, or a table of arguments for torch.compile.")
+           .defaults_to("false")
+           .resumable(),
+       Option::path("weights", "A safetensors file with the initial weights.").resumable(),
+       Option::boolean("strict_weights", "Whether that file must hold all weights, and no others.")
+           .defaults_to("true")
+           .resumable(),
+       Option::any("ddp", "Arguments for DistributedDataParallel, on several ranks.")
+           .table()
+           .resumable(),
+       Option::boolean("sync_batchnorm", "Takes batch statistics over all ranks.")
+           .defaults_to("false")
+           .resumable()});
+  return kind == STOKER_KIND_MODEL ? model.raw() : nullptr;
+}
