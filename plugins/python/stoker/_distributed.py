@@ -103,7 +103,7 @@ def join(host: Host, gpu: int | None = None) -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
     _joined = collective
-        with _without_output():
+    with _without_output():
         dist.init_process_group(
             "gloo" if gpu is None else "cpu:gloo,cuda:nccl",
             store=_meet(host, collective) if host.ranks > 1 else dist.HashStore(),
