@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("devices", "harness", "soak")
 
 from harness import Stoker  # noqa: E402
+from python_configs import TORCH  # noqa: E402
 
 
 @pytest.fixture
@@ -12,6 +13,12 @@ def stoker(tmp_path):
     driver = Stoker(tmp_path)
     yield driver
     assert driver.end_survivors() == [], "processes were left behind"
+
+
+@pytest.fixture(scope="session")
+def torch_outcome(tmp_path_factory):
+    """That of an undisturbed run of TORCH."""
+    return Stoker(tmp_path_factory.mktemp("torch")).undisturbed(TORCH)
 
 
 @pytest.fixture

@@ -3,8 +3,12 @@
 import contextlib
 import json
 import os
+import pty
+import re
+import select
 import signal
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -104,6 +108,27 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.002)
     return found
+
+
+def send(pids, number):
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            continue  # the first signal has ended the run already
+
+
+def proc(pid, name):
+    return Path(f"/proc/{pid}/{name}")
+
+
+def usage(pid):
+    counts = {
+        "fds": len(list(proc(pid, "fd").iterdir())),
+        "threads": len(list(proc(pid, "task").iterdir())),
+        "mappings": len(proc(pid, "maps").read_text().splitlines()),
+    }
+    return counts, 1024 * int(re.search(r"RssAnon:\s+(\d+)", proc(pid, "status").read_text())[1])
 
 
 def section(report, name):
@@ -218,6 +243,7 @@ class Stoker:
         environment = {
             **isolated_environment(),
             "HOME": str(self.folder),
+            "VIRTUAL_ENV": sys.prefix,
             "STOKER_PLUGIN_PATH": str(BUILD / "tests/working_plugins"),
             **dict([self.mark.split("=")]),
             **self.environment,
@@ -308,3 +334,21 @@ class Stoker:
         for process in self.started:
             process.wait(PATIENCE_SECONDS)
         return survivors
+
+
+class Terminal:
+    def __init__(self, stoker, config, *words):
+        self.near, far = pty.openpty()
+        streams = {"stdin": far, "stdout": far, "stderr": far, "process_group": None}
+        self.process = stoker.start_training(config, *words, prefix=["setsid", "--ctty"], **streams)
+        os.close(far)
+        self.unread = ""
+
+    def expect(self, text):
+        while text not in self.unread:
+            assert select.select([self.near], [], [], PATIENCE_SECONDS)[0], self.unread
+            self.unread += os.read(self.near, 4096).decode()
+        self.unread = self.unread.partition(text)[2]
+
+    def type(self, text):
+        os.write(self.near, text.encode())

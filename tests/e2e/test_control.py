@@ -1,14 +1,12 @@
 import os
-import pty
 import re
-import select
 import signal
 import subprocess
 import tomllib
 
 import pytest
 
-from harness import BUILD, LEARNING, PATIENCE_SECONDS, SCRIPTED, process_state, wait_until
+from harness import BUILD, LEARNING, SCRIPTED, Terminal, process_state, wait_until
 
 
 def test_stop_waits_until_the_run_has_saved(stoker):
@@ -107,24 +105,6 @@ def test_debugging_has_no_loaders_watchdog_or_restarts(stoker):
 
     crashed = stoker.train(SCRIPTED, "data.train.fault=crash", "--debug", out="crashed", status=1)
     assert (len(crashed.events("start")), "write_to_nowhere" in crashed.stderr) == (1, True)
-
-
-class Terminal:
-    def __init__(self, stoker, config, *words):
-        self.near, far = pty.openpty()
-        streams = {"stdin": far, "stdout": far, "stderr": far, "process_group": None}
-        self.process = stoker.start_training(config, *words, prefix=["setsid", "--ctty"], **streams)
-        os.close(far)
-        self.unread = ""
-
-    def expect(self, text):
-        while text not in self.unread:
-            assert select.select([self.near], [], [], PATIENCE_SECONDS)[0], self.unread
-            self.unread += os.read(self.near, 4096).decode()
-        self.unread = self.unread.partition(text)[2]
-
-    def type(self, text):
-        os.write(self.near, text.encode())
 
 
 def test_a_debugged_rank_can_read_the_terminal_and_ctrl_c_still_saves(stoker):

@@ -1,28 +1,23 @@
 import os
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from devices import on
-from harness import LEARNING, SCRIPTED, fake_cgroup, in_own_mounts, process_state, wait_until
+from harness import (
+    LEARNING,
+    SCRIPTED,
+    fake_cgroup,
+    in_own_mounts,
+    proc,
+    process_state,
+    usage,
+    wait_until,
+)
 
 AUTO = ["runtime.threads=auto", "data.workers=auto"]
 WIDE = ["model.hidden=[700, 700]", "model.lr=0.001"]
-
-
-def proc(pid, name):
-    return Path(f"/proc/{pid}/{name}")
-
-
-def usage(pid):
-    counts = {
-        "fds": len(list(proc(pid, "fd").iterdir())),
-        "threads": len(list(proc(pid, "task").iterdir())),
-        "mappings": len(proc(pid, "maps").read_text().splitlines()),
-    }
-    return counts, 1024 * int(re.search(r"RssAnon:\s+(\d+)", proc(pid, "status").read_text())[1])
 
 
 @on("cpu-1", "cpu-3", "simulated-2")

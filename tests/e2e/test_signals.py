@@ -5,17 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import LEARNING, file_fault, process_state, wait_until
+from harness import LEARNING, file_fault, process_state, send, wait_until
 
 LONG = ["train.epochs=600", "data.workers=2"]
-
-
-def send(pids, number):
-    for pid in pids:
-        try:
-            os.kill(pid, number)
-        except ProcessLookupError:
-            continue  # the first signal has ended the run already
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class Dataset(_boundary.Instance):
 
     def _first_batch(self) -> Any:
         if isinstance(self._source, Stream):
-            for item in self._build():
+            for item in self._source.first_items(1):
                 return self._collate([item])
         else:
             tried = min(self._source.samples, SURVEYED)

@@ -32,23 +32,25 @@ class Stream:
         # A shuffling buffer's draws belong to no one sample, so generators run on through a pass.
         self._random: _randomness.States = {}
 
+    def first_items(self, count: int) -> list[Any]:
+        """The same in every process."""
+        dataset = self._build()
+        with self._as_worker(dataset, 0, 1, 0):
+            return list(itertools.islice(dataset, count))
+
     def survey(self, _order: _abi.Order | None) -> Iterator[Any]:
-        """The same few items in every process."""
         with contextlib.suppress(Exception):  # it is reported when its turn comes
-            yield from itertools.islice(self._build(), SURVEYED)
+            yield from self.first_items(SURVEYED)
 
     @contextlib.contextmanager
-    def _as_worker(self, order: _abi.Order) -> Iterator[None]:
+    def _as_worker(self, dataset: Any, number: int, count: int, seed: int) -> Iterator[None]:
         if self._sharding == "stoker":
             yield
             return
         from torch.utils.data._utils import worker
 
-        number, count = order.shard, order.shards
-        if self._sharding == "by_worker":
-            number, count = self._host.rank * count + number, self._host.ranks * count
         worker._worker_info = worker.WorkerInfo(
-            id=number, num_workers=count, seed=self._key(order) >> 32, dataset=self._dataset
+            id=number, num_workers=count, seed=seed, dataset=dataset
         )
         try:
             yield
@@ -125,7 +127,10 @@ class Stream:
 
     def read(self, order: _abi.Order, _must_be_listed: bool) -> list[tuple[int, Any]]:
         """Each micro-batch's rows and items."""
-        with self._as_worker(order):
+        number, count = order.shard, order.shards
+        if self._sharding == "by_worker":
+            number, count = self._host.rank * count + number, self._host.ranks * count
+        with self._as_worker(self._dataset, number, count, self._key(order) >> 32):
             items = self._pull(order)
             if self._has_state and len(items) == order.rows:
                 state = self._dataset.state_dict()

@@ -1,0 +1,106 @@
+"""Map-style datasets, with a native model."""
+
+import re
+
+import pytest
+
+from harness import section
+from python_configs import NUMPY, RECORDED, dataset, recorded, stop_after
+
+
+def indices(rows):
+    return [round(100 * row[0]) for row in rows]
+
+
+def bad(lapse, at, once=False):
+    return f"data.train.args={{lapse='{lapse}', at={at}, once={str(once).lower()}}}"
+
+
+@pytest.mark.parametrize("target", ["Points", "RarelyRandom"])
+def test_draws_follow_the_sample_for_any_number_of_workers_and_ranks(stoker, target):
+    seen = []
+    for workers, ranks in [(0, 1), (3, 1), (1, 3)]:
+        crew = [f"data.workers={workers}", f"runtime.ranks={ranks}"]
+        stoker.train(NUMPY, f"data.train.target=points:{target}", RECORDED, *crew, out=crew[0])
+        seen.append({when: sorted(rows) for when, rows in recorded(stoker).items()})
+    assert seen[0] == seen[1] == seen[2]
+    rows = [row for rows in seen[0].values() for row in rows]
+    assert sorted(indices(rows)) == sorted([*range(36)] * 4)
+    drawn = [row for row in rows if target == "Points" or indices([row]) == [29]]
+    for column in (1, 2):
+        assert len({row[column] for row in drawn}) == len(drawn)
+
+
+def test_a_dataset_that_reads_whole_batches_is_seeded_by_batch(stoker):
+    by_batch = "data.train.target=points:ByBatch"
+    run = stoker.train(NUMPY, by_batch, "data.workers=3", "data.shuffle=false", RECORDED)
+    assert len({tuple(rows[0]) for rows in recorded(stoker).values()}) == 20
+    assert run.outcome() == stoker.undisturbed(
+        NUMPY, by_batch, "data.workers=0", "data.shuffle=false"
+    )
+
+
+def test_closures_local_classes_and_open_files_work_in_each_worker(stoker):
+    stoker.write("numbers.txt", " ".join(map(str, range(50, 58))))
+    data = dataset("train", "points:made_in_a_function", "['numbers.txt']")
+    stoker.train(NUMPY, data, RECORDED, "data.workers=2")
+    assert [sorted(indices(rows)) for rows in recorded(stoker).values()] == [[*range(50, 58)]] * 4
+
+
+def test_a_set_with_fewer_samples_than_ranks_counts_each_once(stoker):
+    few = ["data.train.args.samples=9", "data.valid.args.samples=2", "runtime.ranks=3"]
+    run = stoker.train(NUMPY, *few, RECORDED, "train.epochs=1")
+    assert sorted(indices(row for rows in recorded(stoker).values() for row in rows)) == [*range(9)]
+    assert run.series("valid/samples") == {2: 2}
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_exception_shows_the_sample_and_the_users_own_traceback(stoker, workers):
+    words = [bad("raise_an_error", [20]), "data.shuffle=false", f"data.workers={workers}"]
+    run = stoker.train(NUMPY, *words, status=1)
+    assert re.search(
+        r"cannot read sample 20 .*data.train.*ValueError: a scripted error", run.stderr
+    )
+    assert re.search(r'points.py", line \d+, in __getitem__\n.*self.go_wrong\(index\)', run.stderr)
+    assert "stoker/_" not in run.stderr
+    assert run.saved_steps() == [2]
+
+
+@pytest.mark.parametrize(
+    ("lapse", "verdict"),
+    [
+        ("wait_for_ever", "has made no progress"),
+        ("spin", "has made no progress"),
+        ("hold_the_gil", "has made no progress"),
+        ("crash", "crashed with SIGSEGV"),
+    ],
+)
+def test_a_loader_that_breaks_down_once_shows_both_stacks_and_is_replaced(stoker, lapse, verdict):
+    run = stoker.train(NUMPY, bad(lapse, [20], True), "runtime.hang_timeout=2s", "data.workers=2")
+    (report,) = run.reports()
+    assert re.match(rf"loader \d .* {verdict} .*while reading sample 20 .*data.train", report)
+    assert re.search(rf'lapses.py", line \d+,? in {lapse}', report)
+    assert re.search(r'points.py", line \d+,? in __getitem__', report)
+    assert "_PyEval_EvalFrameDefault" in section(report, "Stacks")
+    assert (run.status()["restarts"], run.status()["replaced_loaders"]) == (0, 1)
+    assert run.outcome() == stoker.undisturbed(NUMPY)
+
+
+@pytest.mark.parametrize("lapse", ["raise_an_error", "crash", "wait_for_ever", "leave"])
+def test_skipping_lists_exactly_the_bad_samples_and_a_resume_agrees(stoker, lapse):
+    skipping = ["data.on_error=skip", "runtime={hang_timeout='1.5s', ranks=2}", "train.epochs=2"]
+    run = stoker.train(NUMPY, *skipping, bad(lapse, [20]), stop_after(3), RECORDED, status=143)
+    stoker("resume", "run")
+    assert run.status()["result"]["skipped"] == {"train": [20]}
+    rows = [row for rows in recorded(stoker).values() for row in rows]
+    assert sorted(indices(rows)) == sorted([index for index in range(36) if index != 20] * 2)
+    assert run.outcome() == stoker.undisturbed(NUMPY, *skipping, bad("raise_an_error", [20]))
+
+
+def test_consumed_samples_are_not_read_again_after_a_stop(stoker):
+    words = ["data.train.args.reads=reads", "data.shuffle=false", "train.epochs=1"]
+    stoker.train(NUMPY, *words, stop_after(3), status=143)
+    (stoker.folder / "reads").unlink()
+    stoker("resume", "run")
+    # Each process reads the first, to learn the fields.
+    assert set(map(int, stoker.lines("reads"))) == {0, *range(24, 36)}

@@ -1,0 +1,153 @@
+"""The model `torch` on one rank."""
+
+import json
+import re
+
+import pytest
+import safetensors.torch
+import torch
+
+import nets
+from devices import on
+from harness import LEARNING, usage, wait_until
+from python_configs import CODE, OWN_STEP, RECORDED, TORCH, hook, recorded
+
+
+def weights_in(run):
+    return safetensors.torch.load(run.weights())
+
+
+def started_from(stoker, net):
+    safetensors.torch.save_model(net, stoker.folder / "start.safetensors")
+    return "model.weights=start.safetensors"
+
+
+def batches_of(stoker):
+    for rows in recorded(stoker).values():
+        x = torch.tensor(rows)
+        yield x, (100 * x[:, 0]).round().long() % 3
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_losses_and_weights_equal_those_of_a_plain_loop(stoker, precision):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    net = nets.Net(dropout=0)
+    words = ["model.args.dropout=0", "model.clip_norm=0.5", f"model.precision={precision}"]
+    run = stoker.train(TORCH, started_from(stoker, net), *words, RECORDED)
+
+    optimizer = torch.optim.AdamW(net.parameters(), lr=0.02)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    scaler = torch.amp.GradScaler("cpu", enabled=precision == "16-mixed")
+    dtype = torch.float16 if precision == "16-mixed" else torch.bfloat16
+    losses, rates = [], []
+    for x, y in batches_of(stoker):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", dtype, enabled=precision != "32-true"):
+            loss = torch.nn.CrossEntropyLoss()(net(x), y)
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(net.parameters(), 0.5)
+        scaler.step(optimizer)
+        scaler.update()
+        losses.append(loss.item())
+        rates.append(schedule.get_last_lr()[0])
+        schedule.step()
+    assert list(run.series("train/loss").values()) == losses
+    assert list(run.series("train/lr").values()) == rates
+    torch.testing.assert_close(weights_in(run), dict(net.state_dict()), rtol=0, atol=0)
+    assert run.series("valid/accuracy")[20] > 0.8
+
+
+def test_an_optimizer_may_need_a_closure_and_a_loss_be_a_function(stoker):
+    torch.manual_seed(0)
+    net = nets.Net(dropout=0, norm=False)
+    config = re.sub("scheduler = .*|, args = { lr = 0.02 }", "", TORCH).replace("AdamW", "LBFGS")
+    config = config.replace("nn:CrossEntropyLoss", "nn.functional:cross_entropy")
+    words = ["model.args={dropout=0, norm=false}", "model.optimizer.args.max_iter=3"]
+    run = stoker.train(config, started_from(stoker, net), *words, RECORDED, "train.steps=3")
+    optimizer = torch.optim.LBFGS(net.parameters(), max_iter=3)
+    for x, y in batches_of(stoker):
+
+        def closure(x=x, y=y):
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(net(x), y)
+            loss.backward()
+            return loss
+
+        optimizer.step(closure)
+    torch.testing.assert_close(weights_in(run), dict(net.state_dict()))
+
+
+def test_a_stop_after_every_batch_changes_nothing_and_nothing_is_pickled(stoker):
+    # Two steps and two batches of validation an epoch; no epoch improves by that much.
+    words = ["data.train.args.samples=16", "data.workers=0", "checkpoint.best.metric=valid/loss"]
+    words += ["hooks.early_stopping={patience=1, min_delta=9}"]
+    run = stoker.train(TORCH, *words, hook("stopper", "watchers:Stopper"), status=143)
+    stops = 1
+    while (status := stoker("resume", "run", status=None).returncode) == 143:
+        stops += 1
+    whole = stoker.train(TORCH, *words, out="whole")
+    assert (status, stops >= 7, run.status()["step"]) == (0, True, 4)
+    assert run.outcome() == whole.outcome()
+    assert run.status()["result"]["best"]["step"] == whole.status()["result"]["best"]["step"]
+    for file in run.checkpoint(4).iterdir():
+        (json.loads if file.suffix == ".json" else safetensors.torch.load)(file.read_bytes())
+    assert (run.checkpoint(4) / "optimizer.safetensors").exists()
+
+
+@on("simulated-1", "gpu-1")
+def test_it_trains_and_recovers_on_a_device(stoker, crew, torch_outcome):
+    crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=7}")
+    run = stoker.train(TORCH, crashing, "checkpoint.every_steps=4")
+    assert re.search(r'lapses.py", line \d+,? in crash', run.reports()[0])
+    assert run.outcome() == (stoker.undisturbed(TORCH) if crew.kind == "gpu" else torch_outcome)
+
+
+def test_a_compiled_module_gives_the_same_names_and_numbers(stoker, torch_outcome):
+    run = stoker.train(TORCH, "model.compile.backend=aot_eager", env={"TORCH_LOGS": "graph_code"})
+    assert "TRACED GRAPH" in run.stderr
+    torch.testing.assert_close(weights_in(run), safetensors.torch.load(torch_outcome[0]))
+
+
+def test_a_native_dataset_feeds_it(stoker):
+    config = LEARNING[: LEARNING.index("[model]")] + TORCH[TORCH.index("[model]") :]
+    run = stoker.train(config, f"python.path=['{CODE}']", "train.micro_batches=2")
+    assert run.series("valid/accuracy")[20] > 0.7
+
+
+def test_mistakes_in_its_table_are_refused(stoker):
+    misspelt = "model.optimizer.args.weight_decai=1"
+    assert "did you mean 'weight_decay'?" in stoker.refused(TORCH, misspelt)
+    assert "has no training_step; add one, or set model.loss" in stoker.refused(OWN_STEP)
+    other = started_from(stoker, nets.Tagger())
+    assert "set model.strict_weights = false" in stoker.train(TORCH, other, status=2).stderr
+
+
+def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
+    early, late = 500, 10_000  # steps, of one an epoch
+    process = stoker.start_training(
+        TORCH,
+        "data={train={args={samples=4}}, valid={args={samples=4}}}",
+        "train.epochs=10000",
+        "checkpoint.every_steps=200",
+        f"hooks.spy.gate_steps=[{early}, {late}]",
+        prefix=["prlimit", "--nofile=128"],
+        stderr=(stoker.folder / "stderr").open("w"),
+    )
+    run = stoker.run()
+
+    def at_rest(step):
+        stoker.reach(f"gate-{step}")
+        saved = (step - 1) // 200 * 200
+        wait_until(lambda: run.saved_steps()[-1:] == [saved] and not run.leftovers(), "it is saved")
+        return run.pids("rank") + run.pids("loader")
+
+    before = {pid: usage(pid) for pid in at_rest(early)}
+    stoker.open(f"gate-{early}")
+    for pid in at_rest(late):
+        counts, memory = before[pid]
+        wait_until(lambda pid=pid, counts=counts: usage(pid)[0] == counts, f"{pid} has {counts}")
+        assert usage(pid)[1] - memory < 1 << 20
+    stoker.open(f"gate-{late}")
+    stoker.finish(process)
