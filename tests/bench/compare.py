@@ -12,6 +12,7 @@ import sys
 import time
 from pathlib import Path
 
+from hosted_python import delivery, step
 from measuring import (
     FASHION,
     ROOT,
@@ -165,6 +166,8 @@ def main():
         for each in (
             training,
             ranks,
+            step,
+            delivery,
             launch,
             recovery,
             watching,

@@ -1,7 +1,9 @@
 """What the benchmarks share."""
 
+import bisect
 import contextlib
 import json
+import random
 import re
 import signal
 import statistics
@@ -53,12 +55,50 @@ def pss_bytes(pid):
 
 
 @contextlib.contextmanager
-def endless_run(folder, *overrides):
-    command = [STOKER, "run", FASHION, "train.epochs=1000", *overrides, "--out", folder]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+def running(command):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    # In an orphaned process group, a Ctrl-Z would be ignored.
+    with subprocess.Popen(command, process_group=0, **quiet) as run:
         try:
             time.sleep(1)
             yield run
         finally:
             run.terminate()
             run.send_signal(signal.SIGCONT)
+
+
+def endless_run(folder, *overrides):
+    return running([STOKER, "run", FASHION, "train.epochs=1000", *overrides, "--out", folder])
+
+
+def take_turns(runs, count, seconds):
+    """By Ctrl-Z, since a machine's speed drifts. Gives the times of each one's turns."""
+    for run in runs.values():
+        run.send_signal(signal.SIGTSTP)
+    order, turns = random.Random(1), {name: [] for name in runs}
+    for _ in range(count + 2):
+        for name in order.sample(list(runs), len(runs)):
+            runs[name].send_signal(signal.SIGCONT)
+            time.sleep(0.03)
+            start = time.time()
+            time.sleep(seconds)
+            turns[name].append((start, time.time()))
+            runs[name].send_signal(signal.SIGTSTP)
+    # The last ones' records may not be written yet.
+    return {name: each[:count] for name, each in turns.items()}
+
+
+def step_times(folder):
+    return [each["time"] for each in records_of(folder) if each.get("set") == "train"]
+
+
+def mean_steps(times, turns):
+    spans = [(bisect.bisect(times, start), bisect.bisect(times, end) - 1) for start, end in turns]
+    return [(times[last] - times[first]) / (last - first) for first, last in spans]
+
+
+def percent_change(seconds, baseline):
+    """The median over the turns, and its standard error."""
+    percents = [100 * (a / b - 1) for a, b in zip(seconds, baseline, strict=True)]
+    low, median, high = statistics.quantiles(percents)
+    return median, 0.93 * (high - low) / len(percents) ** 0.5

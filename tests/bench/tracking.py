@@ -1,10 +1,8 @@
 """The trackers' speed targets. compare.py runs them."""
 
-import bisect
 import contextlib
 import json
 import os
-import random
 import re
 import signal
 import statistics
@@ -18,10 +16,13 @@ from measuring import (
     ROOT,
     STOKER,
     endless_run,
+    mean_steps,
+    percent_change,
     pss_bytes,
-    records_of,
     scratch,
     spread,
+    step_times,
+    take_turns,
     timed,
     verdict,
 )
@@ -47,7 +48,7 @@ def scalar(rounds):
 
 
 def outage(rounds):
-    """Runs on Fashion-MNIST take short turns, by Ctrl-Z, since a machine's speed drifts."""
+    """Runs on Fashion-MNIST take short turns."""
     with Server() as silent, contextlib.ExitStack() as stack:
         silent.fault = lambda _request: "stall"
         uris = {
@@ -56,39 +57,22 @@ def outage(rounds):
             "a dead server": f"http://127.0.0.1:{unused_port()}",
             "a silent server": silent.url,
         }
-        runs, turns = {}, {name: [] for name in uris}
+        runs, folders = {}, {}
         for name, uri in uris.items():
             tracker = [f"trackers.mlflow={{uri='{uri}', flush_timeout='0s'}}"] if uri else []
-            folder = stack.enter_context(scratch())
-            runs[name] = folder, stack.enter_context(endless_run(folder, *tracker))
-            runs[name][1].send_signal(signal.SIGTSTP)
-        order = random.Random(1)
-        for _ in range(20 * rounds):
-            for name in order.sample(list(uris), len(uris)):
-                runs[name][1].send_signal(signal.SIGCONT)
-                time.sleep(0.03)
-                start = time.time()
-                time.sleep(0.2)
-                turns[name].append((start, time.time()))
-                runs[name][1].send_signal(signal.SIGTSTP)
-        step_seconds = {name: mean_steps(runs[name][0], turns[name][:-2]) for name in uris}
+            folders[name] = stack.enter_context(scratch())
+            runs[name] = stack.enter_context(endless_run(folders[name], *tracker))
+            runs[name].send_signal(signal.SIGTSTP)
+        turns = take_turns(runs, 20 * rounds, 0.2)
+        step_seconds = {name: mean_steps(step_times(folders[name]), turns[name]) for name in uris}
     baseline = step_seconds.pop("the baseline")
     changes = {}
     for name, seconds in step_seconds.items():
-        percents = [100 * (a / b - 1) for a, b in zip(seconds, baseline, strict=True)]
-        changes[name] = statistics.median(percents)
-        low, _, high = statistics.quantiles(percents)
-        error = 0.93 * (high - low) / len(percents) ** 0.5
+        changes[name], error = percent_change(seconds, baseline)
         print(
             f"change in step time with {name}: {changes[name]:+.1f}% (standard error {error:.1f})"
         )
     print(verdict(max(changes["a dead server"], changes["a silent server"]) < 2, "under 2%"))
-
-
-def mean_steps(folder, turns):
-    times = [each["time"] for each in records_of(folder) if each.get("set") == "train"]
-    spans = [(bisect.bisect(times, start), bisect.bisect(times, end) - 1) for start, end in turns]
-    return [(times[last] - times[first]) / (last - first) for first, last in spans]
 
 
 def backlog(_rounds):
