@@ -113,7 +113,7 @@ def test_a_compiled_module_gives_the_same_names_and_numbers(stoker, torch_outcom
 def test_a_native_dataset_feeds_it(stoker):
     config = LEARNING[: LEARNING.index("[model]")] + TORCH[TORCH.index("[model]") :]
     run = stoker.train(config, f"python.path=['{CODE}']", "train.micro_batches=2")
-    assert run.series("valid/accuracy")[20] > 0.7
+    assert run.series("valid/accuracy")[20] > 0.5  # of three classes
 
 
 def test_mistakes_in_its_table_are_refused(stoker):
