@@ -54,8 +54,8 @@ void Bookmarks::restore(const States& stored, const Value& stored_divisions, con
     if (!is_alike && cursor.position_in(set) > 0) {
       throw bad_input(fmt::format(
           "data.{} shards itself, and the checkpoint is in the middle of a pass over it by {}; "
-          "this "
-          "run has {}. Resume with the same runtime.ranks, data.workers and batch size",
+          "this run has {}. Resume with the checkpoint's runtime.ranks, data.workers and batch "
+          "size",
           name, stored_divisions[name].text_or("one reader"), now[name].text_or("one reader")));
     }
     for (std::uint64_t shard = 0; is_alike && shard < plan_->schedule.shards(set); ++shard) {

@@ -11,9 +11,11 @@ Feed::Feed(const Plan& plan, plugin::Services& services)
       ring_(Ring::inherited(plan.ring)),
       quarantine_(plan, *services.child),
       bookmarks_(plan),
-      known_good_(plan.sets.size()) {
-  if (plan.settings.workers == 0) {
-    own_maker_.emplace(plan, services, ring_);
+      known_good_(plan.sets.size()) {}
+
+void Feed::open_datasets(plugin::Services& services) {
+  if (plan_->settings.workers == 0) {
+    own_maker_.emplace(*plan_, services, ring_);
   }
 }
 

@@ -22,6 +22,8 @@ class Feed {
   Feed& operator=(const Feed&) = delete;
   ~Feed() { close(); }
 
+  // For a rank without loaders; before the first take().
+  void open_datasets(plugin::Services& services);
   // Tells the loaders to exit.
   void close() { ring_.close(); }
 

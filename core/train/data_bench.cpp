@@ -15,6 +15,7 @@ void bench_data(link::Child& child) {
   const data::Plan plan(child.job());
   plugin::Services services(child, child.job(), plugin::Cache::Role::reader);
   Supply supply(plan, services);
+  supply.open_datasets(services);
   data::Cursor cursor = plan.schedule.start();
   supply.start_from(cursor);
 

@@ -20,6 +20,7 @@ class Supply {
 
   data::Bookmarks& bookmarks() { return feed_.bookmarks(); }
 
+  void open_datasets(plugin::Services& services) { feed_.open_datasets(services); }
   // Drops what has been taken and not used.
   void start_from(const data::Cursor& cursor);
   void close() { feed_.close(); }

@@ -45,6 +45,8 @@ Trainer::Trainer(link::Child& child)
   // The loaders get going while the model is being made.
   supply_.start_from(state_.cursor);
   learner_.emplace(plan_, services_, supply_.device());
+  // After the model, so that their code finds the process group that it has set up.
+  supply_.open_datasets(services_);
   unsaved_ = !archive_.restore(*learner_);
   if (supply_.device() != nullptr) {
     readings_.emplace(child, *supply_.device());

@@ -73,6 +73,6 @@ def test_a_stream_that_shards_itself_may_end_unevenly_and_resumes(stoker):
     words = [files, "data.workers=2", "runtime.ranks=2", "train.epochs=2"]
     run = stoker.train(NUMPY, *words, RECORDED, stop_after(3), status=143)
     assert "data.workers" in stoker("resume", "run", "data.workers=1", status=2).stderr
-    stoker("resume", "run")
+    stoker("resume", "run", "data.workers=2")
     assert by_epoch(recorded(stoker)) == [[*range(29)]] * 2
     assert run.outcome() == stoker.undisturbed(NUMPY, *words)

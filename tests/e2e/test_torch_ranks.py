@@ -8,7 +8,7 @@ import torch
 
 import nets
 from harness import section
-from python_configs import OWN_STEP, TORCH, dataset, hook
+from python_configs import NUMPY, OWN_STEP, TORCH, dataset, hook
 
 # Ranks that read their own batches start fewer interpreters.
 LEAN = ["data.workers=0", "train.epochs=2"]
@@ -29,6 +29,21 @@ def test_three_ranks_know_their_place_and_restart_to_the_same_bits(stoker):
 def test_one_rank_has_a_world_too(stoker):
     stoker.train(TORCH, *LEAN, "model.target=nets:Deep")
     assert stoker.lines("calls") == ["0 0 0 1 1"]
+
+
+GATHERING = """
+import torch, lapses
+from torch.distributed.nn.functional import all_reduce  # it keeps the group that it finds
+class Hook:
+    def after_epoch(self, clock):
+        lapses.note(all_reduce(torch.ones(1)).item())
+"""
+
+
+def test_a_hooks_collectives_reach_the_other_ranks_beside_a_native_model(stoker):
+    stoker.write("mine.py", GATHERING)
+    stoker.train(NUMPY, *LEAN, hook("mine", "mine.py:Hook"), "runtime.ranks=2")
+    assert stoker.lines("calls") == ["2.0"] * 4
 
 
 SLEEPY = """
@@ -110,7 +125,7 @@ def test_synchronised_batch_normalisation_equals_that_of_one_rank(stoker):
 def test_a_nan_on_one_rank_makes_all_skip_and_spoils_no_statistics(stoker):
     words = [*LEAN, "runtime.ranks=2", "data.train.args.nan_at=22", "data.shuffle=false"]
     run = stoker.train(TORCH, *words, "checkpoint={every_steps=1, keep_last=99}", status=1)
-    assert re.search(r"NaN at step 3, on the samples .*\b22\b", run.stderr)
+    assert re.search(r"NaN at step 3 on rank 1, on the samples .*\b22\b", run.stderr)
     assert run.saved_steps() == [1, 2]
     stoker("resume", "run", "train.on_nonfinite=skip")
     assert run.weights(2) == run.weights(3) != run.weights(4)

@@ -5,6 +5,7 @@ import ctypes
 import datetime
 import os
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,7 @@ _NEVER = datetime.timedelta(days=20)
 
 _is_introduced = False
 _joined: Any = None  # the host's collectives, once the real group is there
+_joining: Host | None = None
 _leaving = threading.Event()
 _counter: threading.Thread | None = None
 
@@ -34,7 +36,20 @@ def introduce(host: Host) -> None:
         LOCAL_RANK=str(host.raw.local_rank),
         LOCAL_WORLD_SIZE=str(host.raw.local_ranks),
     )
-    after_import("torch", lambda: _pretend(host.rank, host.ranks))
+    after_import("torch", lambda: join(_joining) if _joining else _pretend(host.rank, host.ranks))
+
+
+@contextlib.contextmanager
+def joining_on_import(host: Host) -> Iterator[None]:
+    """No later, since modules keep the group that there is when they are imported."""
+    global _joining
+    if "torch" in sys.modules:
+        join(host)
+    _joining = host
+    try:
+        yield
+    finally:
+        _joining = None
 
 
 def _pretend(rank: int, ranks: int) -> None:

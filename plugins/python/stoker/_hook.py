@@ -1,7 +1,6 @@
 """The hook `python`."""
 
 import os
-import sys
 
 from stoker import _abi, _boundary, _distributed, _randomness, _state
 from stoker._errors import BadInput
@@ -23,10 +22,8 @@ def _check(host: Host) -> None:
 class Hook(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        with _randomness.preserved():
+        with _randomness.preserved(), _distributed.joining_on_import(host):
             target = Target.of(host)
-            if "torch" in sys.modules:
-                _distributed.join(host)
             _randomness.seed_all(host.seed)
             self._theirs = target.build()
         host.adopt_callbacks(self._theirs)

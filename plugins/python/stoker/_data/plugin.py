@@ -19,6 +19,12 @@ from stoker._targets import Target
 class Dataset(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
+        # In a rank, the model draws from the same generators.
+        self._apart = _randomness.preserved if _host.role == "rank" else contextlib.nullcontext
+        with self._apart():
+            self._open(host)
+
+    def _open(self, host: Host) -> None:
         self._target = Target.of(host)
         self._has_collate = "collate" in host.options
         self._collate: Callable[[Any], Any] = Collator(self._survey)
@@ -43,8 +49,6 @@ class Dataset(_boundary.Instance):
         if not host.may_pack:
             self._fields = Fields(self._first_batch(), getattr(self._theirs, "classes", 0))
             self._fields.declare_in(self._info)
-        # In a rank, the model draws from the same generators.
-        self._apart = _randomness.preserved if _host.role == "rank" else contextlib.nullcontext
 
     def _build(self) -> Any:
         # The same for all sets and processes, so that a random split agrees with itself.

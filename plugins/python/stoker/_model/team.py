@@ -88,8 +88,8 @@ class Team:
 
     def share_buffers(self) -> None:
         """So that all evaluate what rank 0 saves."""
-        if self._ddp.broadcast_buffers:
+        if not self._ddp.broadcast_buffers:
+            for buffer in self._modules.buffers():
+                dist.broadcast(buffer, 0)
+        elif self._ddp.will_sync_module_buffers():
             self._ddp._sync_buffers()
-            return
-        for buffer in self._modules.buffers():
-            dist.broadcast(buffer, 0)
