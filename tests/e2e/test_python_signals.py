@@ -1,6 +1,5 @@
 """Python code that takes signals or forks."""
 
-import os
 import random
 import signal
 import subprocess
@@ -79,7 +78,7 @@ def test_workers_start_beside_a_held_lock_and_a_blocking_at_fork_handler(stoker)
 
     def has_killed_enough():
         for pid in set(run.pids("loader")) - killed:
-            os.kill(pid, signal.SIGKILL)
+            send([pid], signal.SIGKILL)
             killed.add(pid)
         return len(killed) >= 200
 

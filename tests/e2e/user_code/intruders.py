@@ -72,5 +72,7 @@ def start_clearml():
     # No setting keeps it from asking its makers for a newer version.
     CheckPackageUpdates._package_version_checked = True
 
+    # It would start the generators over, in the middle of a step.
+    Task.set_random_seed(None)
     Task.set_offline(True)
     return Task.current_task() or Task.init("project", "task", reuse_last_task_id=False)
