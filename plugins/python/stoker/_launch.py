@@ -42,6 +42,16 @@ def _load_newer_cxx_runtime(systems: str) -> None:
             ctypes.CDLL(str(max(present, key=version)))
 
 
+def _keep_freed_memory() -> None:
+    """Otherwise each step may fault its tensors' pages in anew, which can cost a third of it."""
+    trim_threshold, mmap_threshold = -1, -3
+    is_tuned = any(name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ)
+    if not is_tuned and "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
+
+
 def _pass_breakpoint(*_: Any, **__: Any) -> None:
     caller = sys._getframe(1)
     _api.warn(
@@ -72,6 +82,8 @@ def main() -> int:
     _keep_guard_from_children()
     _load_newer_cxx_runtime(settings["cxx_runtime"])
     host = ctypes.CDLL(str(Path(__file__).parents[2] / "host.so"))
+    if role in ("rank", "loader"):
+        _keep_freed_memory()
     stacks = _stacks.serve()
     _quieten_handlers()
     if not settings["has_terminal"] and "PYTHONBREAKPOINT" not in os.environ:
