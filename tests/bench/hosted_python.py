@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from measuring import (
+    FASHION_FILES,
     STOKER,
     mean_steps,
     percent_change,
@@ -22,6 +23,12 @@ from measuring import (
 
 HERE = Path(__file__).resolve().parent
 PEERS = [sys.executable, HERE / "torch_peers.py"]
+
+
+IDX = (
+    f"data.train={{plugin='idx', images='{FASHION_FILES}/train-images-idx3-ubyte.gz', "
+    f"labels='{FASHION_FILES}/train-labels-idx1-ubyte.gz'}}"
+)
 
 
 def config_in(folder, dataset="fashion", model="Perceptron"):
@@ -40,10 +47,12 @@ def config_in(folder, dataset="fashion", model="Perceptron"):
     return path
 
 
-def _change_in_step(rounds, model, threads):
+def _change_in_step(rounds, model, threads, plugin):
     with scratch() as folder, contextlib.ExitStack() as stack:
         run, file = Path(folder, "run"), Path(folder, "times")
         ours = [STOKER, "run", config_in(folder, model=model), f"runtime.threads={threads}"]
+        if plugin == "idx":
+            ours.append(IDX)
         commands = {
             "ours": [*ours, "--out", run],
             "theirs": [*PEERS, "loop", model, str(threads), file],
@@ -62,16 +71,17 @@ def _change_in_step(rounds, model, threads):
         seconds = {name: mean_steps(clocks[name](), turns[name]) for name in runs}
     change, error = percent_change(seconds["ours"], seconds["theirs"])
     print(
-        f"{model} on {threads} thread(s): {change:+.1f}% (standard error {error:.1f}) against "
-        f"{1000 * statistics.median(seconds['theirs']):.2f} ms; {verdict(change < 3, 'under 3%')}"
+        f"{model} on {threads} thread(s), fed by {plugin}: {change:+.1f}% (standard error "
+        f"{error:.1f}) against {1000 * statistics.median(seconds['theirs']):.2f} ms; "
+        + verdict(change < 3, "under 3%")
     )
 
 
 def step(rounds):
     """With one thread, the loader has a core to itself; with two, it takes its time from them."""
-    for model in ("convnet", "Perceptron"):
-        for threads in (1, 2):
-            _change_in_step(rounds, model, threads)
+    for model in ("Convnet", "Perceptron"):
+        for threads, plugin in ((1, "python"), (2, "idx"), (2, "python")):
+            _change_in_step(rounds, model, threads, plugin)
 
 
 def delivery(rounds):

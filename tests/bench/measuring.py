@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import json
+import os
 import random
 import re
 import signal
@@ -16,6 +17,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 STOKER = ROOT / "build/bin/stoker"
 FASHION = ROOT / "configs/fashion_mlp.toml"
+
+
+FASHION_FILES = os.environ.get("FASHION_MNIST") or "/usr/share/datasets/fashion-mnist"
 
 
 def scratch():

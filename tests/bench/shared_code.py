@@ -1,21 +1,20 @@
 """Ordinary datasets and models, which Stoker and its peers both get as they are."""
 
-import os
 import random
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "configs"))
+from measuring import FASHION_FILES, ROOT
+
+sys.path.append(str(ROOT / "configs"))
 import fashion_cnn
 
 
 def fashion():
-    folder = os.environ.get("FASHION_MNIST") or "/usr/share/datasets/fashion-mnist"
-    return fashion_cnn.FashionMnist(folder, "train")
+    return fashion_cnn.FashionMnist(FASHION_FILES, "train")
 
 
 class Slices:
@@ -60,8 +59,12 @@ class Spectra:
         return np.log1p(np.abs(np.fft.rfft(self.waves[index % 64]))).astype(np.float32)
 
 
-def convnet():
-    return fashion_cnn.Net(16)
+class Convnet(fashion_cnn.Net):
+    def __init__(self):
+        super().__init__(16)
+
+    def forward(self, images):
+        return super().forward(images.view(-1, 1, 28, 28))
 
 
 class Perceptron(nn.Module):

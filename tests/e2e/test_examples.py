@@ -1,14 +1,17 @@
 import gzip
 import re
+import runpy
 import subprocess
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 from safetensors.numpy import load_file
 
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, wait_until
+from python_configs import NUMPY
 
 
 def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
@@ -32,6 +35,24 @@ def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
     assert right.mean() == pytest.approx(accuracy, abs=3e-4)
 
 
+def test_the_convolutional_net_reaches_90_percent_and_its_weights_load_into_it(stoker):
+    process = stoker.start("run", ROOT / "configs/fashion_cnn.toml", "--out", "run")
+    run = stoker.run()
+    for epoch in (1, 2):  # each within the harness's patience
+        wait_until(lambda n=epoch: run.checkpoint(469 * n).exists(), "an epoch has ended")
+    stoker.finish(process)
+    accuracy = run.series("valid/accuracy")[3 * 469]
+    assert accuracy >= 0.9
+
+    code = runpy.run_path(ROOT / "configs/fashion_cnn.py")
+    net = code["Net"](16).eval().requires_grad_(False)
+    safetensors.torch.load_model(net, run.checkpoint(3 * 469) / "model.safetensors")
+    arguments = tomllib.loads((run.path / "config.toml").read_text())["data"]["valid"]["args"]
+    data = code["FashionMnist"](**arguments)
+    right = net(data.images).argmax(1) == data.labels
+    assert right.float().mean() == pytest.approx(accuracy, abs=3e-4)
+
+
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.name)
 def test_every_shipped_config_runs(stoker, config):
     assert "completed at step 20" in stoker("run", config, "train.steps=20").stdout
@@ -40,6 +61,20 @@ def test_every_shipped_config_runs(stoker, config):
 def test_the_reference_page_is_what_the_program_declares(stoker):
     printed = stoker("plugins", "--markdown", env={"STOKER_PLUGIN_PATH": ""}).stdout
     assert printed == (ROOT / "docs/reference.md").read_text()
+
+
+def test_the_manuals_config_is_the_examples_and_its_hook_and_tracker_work(stoker):
+    page = (ROOT / "docs/python.md").read_text()
+    beside_the_script = "".join(re.findall(r"<td>\s*```toml\n(.*?)```", page, re.S))
+    example = tomllib.loads((ROOT / "configs/fashion_cnn.toml").read_text())
+    del example["name"], example["vars"]
+    assert tomllib.loads(beside_the_script) == example
+
+    code, tables = re.search(r"(import stoker\n.*?)```\s*```toml\n(.*?)```", page, re.S).groups()
+    stoker.write("watching.py", code)
+    run = stoker.train(NUMPY + tables)
+    assert run.status()["reason"].endswith("it is good enough")
+    assert re.search(r"^\d+ best [\d.]+$", run.stdout + run.stderr, re.M)
 
 
 def test_the_manuals_dataset_builds_and_learns(stoker):

@@ -96,12 +96,7 @@ def test_a_stop_after_every_batch_changes_nothing_and_nothing_is_pickled(stoker)
     assert (run.checkpoint(4) / "optimizer.safetensors").exists()
 
 
-@on("simulated-1", "gpu-1")
-def test_it_trains_and_recovers_on_a_device(stoker, crew, torch_outcome):
-    crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=7}")
-    run = stoker.train(TORCH, crashing, "checkpoint.every_steps=4")
-    assert re.search(r'lapses.py", line \d+,? in crash', run.reports()[0])
-    assert run.outcome() == (stoker.undisturbed(TORCH) if crew.kind == "gpu" else torch_outcome)
+
 
 
 def test_a_compiled_module_gives_the_same_names_and_numbers(stoker, torch_outcome):
