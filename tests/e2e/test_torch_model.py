@@ -8,7 +8,6 @@ import safetensors.torch
 import torch
 
 import nets
-from devices import on
 from harness import LEARNING, usage, wait_until
 from python_configs import CODE, OWN_STEP, RECORDED, TORCH, hook, recorded
 
@@ -94,9 +93,6 @@ def test_a_stop_after_every_batch_changes_nothing_and_nothing_is_pickled(stoker)
     for file in run.checkpoint(4).iterdir():
         (json.loads if file.suffix == ".json" else safetensors.torch.load)(file.read_bytes())
     assert (run.checkpoint(4) / "optimizer.safetensors").exists()
-
-
-
 
 
 def test_a_compiled_module_gives_the_same_names_and_numbers(stoker, torch_outcome):
