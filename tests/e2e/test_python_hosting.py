@@ -78,6 +78,13 @@ def test_an_interpreter_may_be_a_shim_that_forks_and_talks(stoker):
     stoker.train(NUMPY, "runtime.fork=deny", env={"PATH": path, **unset})
 
 
+def test_an_interpreter_may_lack_what_condas_lack(stoker):
+    stoker.write(
+        "old/sitecustomize.py", "import os\ndel os.memfd_create, os.pidfd_open, os.eventfd"
+    )
+    stoker.train(NUMPY, env={"PYTHONPATH": str(stoker.folder / "old")})
+
+
 def test_a_missing_or_old_interpreter_is_said_plainly(stoker):
     old = script(stoker, "old", r"printf '\n/old\ncpython\n309\n3.9.2'")
     for executable, cause in [("no/python", "does not exist"), (f"./{old}", "is version 3.9.2")]:

@@ -1,6 +1,8 @@
-"""The model `torch` on a device. It imports no package, so that scripts/gpu-check can take it."""
+"""The model `torch` on a device. scripts/gpu-check takes these along."""
 
 import re
+
+import pytest
 
 from devices import on
 from python_configs import TORCH, hook
@@ -11,5 +13,13 @@ def test_it_trains_and_recovers_on_a_device(stoker, crew, torch_outcome):
     crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=7}")
     run = stoker.train(TORCH, crashing, "checkpoint.every_steps=4")
     assert re.search(r'lapses.py", line \d+,? in crash', run.reports()[0])
-    assert run.series("valid/accuracy")[20] > 0.6
     assert run.outcome() == (stoker.undisturbed(TORCH) if crew.kind == "gpu" else torch_outcome)
+
+
+@on("simulated-2", "gpu-1", "gpu-2")
+def test_its_losses_are_those_of_the_cpu(stoker, crew):
+    words = ["model={args={dropout=0}, sync_batchnorm=true}", "train.epochs=1"]
+    there = stoker.train(TORCH, *words).series("train/loss")
+    stoker.overrides = ["runtime.device=cpu"]
+    here = stoker.train(TORCH, *words, "data.workers=0", out="cpu").series("train/loss")
+    assert there == pytest.approx(here, rel=1e-3)

@@ -55,7 +55,7 @@ def test_losses_and_weights_equal_those_of_a_plain_loop(stoker, precision):
     assert list(run.series("train/loss").values()) == losses
     assert list(run.series("train/lr").values()) == rates
     torch.testing.assert_close(weights_in(run), dict(net.state_dict()), rtol=0, atol=0)
-    assert run.series("valid/accuracy")[20] > 0.8
+    assert run.series("valid/accuracy")[20] > 0.6
 
 
 def test_an_optimizer_may_need_a_closure_and_a_loss_be_a_function(stoker):

@@ -1,5 +1,6 @@
 """Python's stacks for incident reports; abi/interpreter.h says how they are asked for."""
 
+import ctypes
 import faulthandler
 import fcntl
 import os
@@ -39,7 +40,10 @@ def _answer(fd: int) -> None:
 
 
 def serve() -> Service:
-    fd = os.memfd_create("stoker-stacks")
+    # Conda builds its interpreters for a C library so old that `os` lacks this.
+    if (fd := ctypes.CDLL(None, use_errno=True).memfd_create(b"stoker-stacks", 0)) < 0:
+        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
+    os.set_inheritable(fd, False)
     fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
     # What faulthandler puts back at exit.
     signal.signal(_SIGNAL, signal.SIG_IGN)
