@@ -31,6 +31,10 @@ void start_in_python(os::Launch& process, const ChildLaunch& launch) {
     process.environment.emplace_back(
         name, before != nullptr && *before != '\0' ? prefix + ":" + before : prefix);
   }
+  // Every loader builds its own dataset, and all must find a set of strings in the same order.
+  if (const char* seed = std::getenv("PYTHONHASHSEED"); seed == nullptr || *seed == '\0') {
+    process.environment.emplace_back("PYTHONHASHSEED", "0");
+  }
   process.program = process.arguments.front() = settings["executable"].text();
   process.arguments.insert(process.arguments.begin() + 1,
                            {"-u", os::installed_path("python/start_stoker.py"), to_json(settings)});

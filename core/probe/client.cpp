@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -66,7 +67,24 @@ Value Client::survey(Value request, double timeout_seconds) {
 
 Value Client::inspect(Value job, double timeout_seconds) {
   job.set("type", "inspect");
-  return ask(job, "checking the plugins", timeout_seconds);
+  Value answer = ask(job, "checking the plugins", timeout_seconds);
+  if (probe_ && !python_.is_null()) {
+    let_probe_clean_up();
+  }
+  return answer;
+}
+
+// Python's temporary files and semaphores are removed only when it exits.
+void Client::let_probe_clean_up() {
+  constexpr int most_moments = 250;
+  ::shutdown(probe_->channel->fd().get(), SHUT_RDWR);
+  for (int moments = 0; moments < most_moments; ++moments) {
+    if (os::Reaper::await(probe_->pid, 0.02)) {
+      probe_.reset();
+      return;
+    }
+    attend_();
+  }
 }
 
 void Client::wait_a_moment() const {

@@ -41,6 +41,7 @@ class Client {
   void wait_a_moment() const;
   std::optional<os::Exit> collect_probe();
   Value examine();
+  void let_probe_clean_up();
   void end_probe();
 
   const os::Fd* signals_;

@@ -76,6 +76,10 @@ const data::BatchView* Supply::take(const data::Work& work) {
   if (view == nullptr || !conveyor_) {
     return view;
   }
+  // Otherwise a driver that blocks on the first batches would get all the time of a start.
+  if (link::Post& post = child_->seat().main; post.phase() == link::Phase::starting) {
+    post.enter(link::Phase::waiting_for_device);
+  }
   const bool staged = conveyor_->stages();
   const std::size_t slot = feed_.last_slot();
   view->move_to(device_->driver().where(),

@@ -84,6 +84,7 @@ def test_a_driver_that_refuses_to_pin_the_ring_gets_staging_buffers(stoker, crew
         ("cuDevicePrimaryCtxRetain 1 46", "cannot open the GPU"),
         ("cuEventQuery 12 -1", "has made no progress for 1s"),
         ("cuMemcpyAsync 5 -1", "has made no progress for 1s"),
+        ("cuMemcpyAsync 1 -1", "has made no progress for 1s"),
     ],
 )
 def test_a_driver_that_fails_or_blocks_gets_a_fresh_process(stoker, crew, fault, verdict):

@@ -12,11 +12,10 @@ NO_PATH = {"STOKER_PLUGIN_PATH": ""}
 def test_plugins_lists_and_describes(stoker):
     listed = [line.split()[:2] for line in stoker("plugins", env=NO_PATH).stdout.splitlines()]
     assert listed == [
-        ["dataset", "idx"],
-        ["dataset", "synthetic"],
-        ["hook", "early_stopping"],
-        ["model", "mlp"],
-        *(["tracker", name] for name in ("clearml", "mlflow", "tensorboard", "webhook")),
+        *(["dataset", name] for name in ("idx", "python", "synthetic")),
+        *(["hook", name] for name in ("early_stopping", "python")),
+        *(["model", name] for name in ("mlp", "torch")),
+        *(["tracker", name] for name in ("clearml", "mlflow", "python", "tensorboard", "webhook")),
     ]
     assert "lr = 0.001" in stoker("plugins", "mlp").stdout
 

@@ -47,6 +47,44 @@ def test_closures_local_classes_and_open_files_work_in_each_worker(stoker):
     assert [sorted(indices(rows)) for rows in recorded(stoker).values()] == [[*range(50, 58)]] * 4
 
 
+WORDS = """
+import tempfile
+from points import Points, point
+class Data(Points):
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory(dir=".", prefix="unpacked")
+        self.order = [int(word) for word in set(map(str, range(36)))]
+    def __getitem__(self, index):
+        return point(self.order[index])
+"""
+
+
+def test_all_processes_order_a_set_of_strings_alike_and_clean_up_after_themselves(stoker):
+    stoker.write("mine.py", WORDS)
+    words = ["data.train.target=mine.py:Data", "data.workers=3"]
+    unset = {"PYTHONHASHSEED": None}
+    one, other = (stoker.train(NUMPY, *words, env=unset, out=name) for name in "ab")
+    assert one.outcome() == other.outcome()
+    assert list(stoker.folder.glob("unpacked*")) == []
+
+
+RARELY_LONGER = """
+from points import Points
+class Data(Points):
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        return {"x": x, "y": y, "tags": [1] * (1 + (index == 35))}
+"""
+
+
+def test_a_list_whose_length_only_rarely_varies_is_not_misread(stoker):
+    stoker.write("mine.py", RARELY_LONGER)
+    run = stoker.train(NUMPY, "data.train.target=mine.py:Data", "data.valid=false", status=None)
+    assert "item['tags'] has the lengths 1 and 2 in one batch" in run.stderr
+    assert run.status()["state"] == "failed"
+
+
 def test_a_set_with_fewer_samples_than_ranks_counts_each_once(stoker):
     few = ["data.train.args.samples=9", "data.valid.args.samples=2", "runtime.ranks=3"]
     run = stoker.train(NUMPY, *few, RECORDED, "train.epochs=1")

@@ -19,6 +19,43 @@ def test_a_hook_logs_keeps_its_state_and_can_finish_the_run(stoker):
     assert stoker.lines("calls") == ["shutdown"] * 2
 
 
+OWN = """
+import lapses, stoker
+class Hook:
+    def __init__(self):
+        self.seen = []
+    def after_batch(self, batch):
+        self.seen += batch.indices
+    def after_epoch(self, clock):
+        if clock.epoch == 4:
+            lapses.note(self.seen, f"seen-{stoker.rank()}")
+    def state_dict(self):
+        return {"seen": self.seen}
+    def load_state_dict(self, state):
+        self.seen = state["seen"]
+class Tracker:
+    def __init__(self):
+        lapses.note(stoker.role())
+"""
+
+
+def test_each_ranks_hook_gets_its_own_state_back(stoker):
+    stoker.write("mine.py", OWN)
+    words = [hook("own", "mine.py:Hook"), "runtime.ranks=3"]
+    stoker.train(NUMPY, *words, stop_after(7), status=143)
+    stoker("resume", "run")
+    stoker.undisturbed(NUMPY, *words)
+    resumed, whole = zip(*(stoker.lines(f"seen-{rank}") for rank in range(3)), strict=True)
+    assert (resumed, len(set(resumed))) == (whole, 3)
+
+
+def test_a_tracker_is_built_only_where_it_delivers(stoker):
+    stoker.write("mine.py", OWN)
+    stoker.train(NUMPY, "trackers.python.target=mine.py:Tracker")
+    stoker("check", "run/config.toml")
+    assert stoker.lines("calls") == ["tracker"]
+
+
 def test_texts_images_and_files_reach_the_runs_folder_and_a_stray_method_is_named(stoker):
     run = stoker.train(NUMPY, hook("reporter", "watchers:Reporter"), "train.epochs=1")
     assert "after_step is never called; these are: after_batch" in run.stderr

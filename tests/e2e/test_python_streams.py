@@ -63,6 +63,19 @@ def test_an_endless_stream_trains_by_steps(stoker):
     assert by_epoch(recorded(stoker)) == [[*range(56)]]
 
 
+BY_RANK = """
+import os, points
+def data():
+    yield from map(points.point, range(int(os.environ["RANK"]), 32, 2))
+"""
+
+
+def test_a_stream_that_seems_to_divide_itself_unannounced_is_warned_of(stoker):
+    stoker.write("mine.py", BY_RANK)
+    words = [NUMPY, "data.train.target=mine.py:data", "runtime.ranks=2", "train.epochs=1"]
+    assert 'set shards = "by_rank_and_worker"' in stoker.train(*words).stderr
+
+
 def test_an_empty_stream_is_no_success(stoker):
     empty = dataset("train", "points:generated", "{samples=0}")
     assert "it has no samples" in stoker.refused(NUMPY, empty)

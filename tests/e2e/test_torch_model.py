@@ -95,6 +95,45 @@ def test_a_stop_after_every_batch_changes_nothing_and_nothing_is_pickled(stoker)
     assert (run.checkpoint(4) / "optimizer.safetensors").exists()
 
 
+@pytest.mark.parametrize(
+    ("more", "tolerance"),
+    [
+        ("target='nets:Summing', args={dropout=0, norm=false}", 1e-5),
+        ("target='nets:Painter', precision='16-mixed'", 1e-2),
+    ],
+    ids=["a sum", "half precision"],
+)
+def test_micro_batches_change_only_the_rounding(stoker, more, tolerance):
+    words = [OWN_STEP, f"model={{{more}}}", "data.workers=0"]
+    whole, divided = (
+        stoker.train(*words, f"train.micro_batches={count}", out=f"{count}") for count in (1, 3)
+    )
+    for name in ("train/loss", "valid/loss"):
+        assert divided.series(name) == pytest.approx(whole.series(name), rel=tolerance)
+
+
+MEDDLING = """
+import nets, stoker
+class Net(nets.Net):
+    steps = 0
+    def training_step(self, batch):
+        assert self.training
+        self.steps += 1
+        return self(batch[0]).sum() + 1 // (12 - self.steps)
+class Hook:
+    def after_epoch(self, clock):
+        stoker.model().eval()
+"""
+
+
+def test_a_hook_leaves_it_training_and_an_exception_names_the_batchs_samples(stoker):
+    stoker.write("mine.py", MEDDLING)
+    words = ["model.target=mine.py:Net", hook("mine", "mine.py:Hook"), "data.valid=false"]
+    run = stoker.train(OWN_STEP, *words, "data={shuffle=false, workers=0}", status=1)
+    assert "ZeroDivisionError" in run.stderr
+    assert "The batch's samples, of data.train: 8, 9, 10, 11, 12, 13, 14, 15" in run.stderr
+
+
 def test_a_compiled_module_gives_the_same_names_and_numbers(stoker, torch_outcome):
     run = stoker.train(TORCH, "model.compile.backend=aot_eager", env={"TORCH_LOGS": "graph_code"})
     assert "TRACED GRAPH" in run.stderr

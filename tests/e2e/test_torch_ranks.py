@@ -84,7 +84,7 @@ def test_uneven_sequences_give_the_whole_batchs_gradient_however_they_are_split(
         for name, samples in [("train", 10), ("valid", 9)]
     ]
     torch.manual_seed(0)
-    plain = nets.Tagger()
+    plain, smoothing = getattr(nets, net)(), 0.1 * (net == "SteppingTagger")
     safetensors.torch.save_model(plain, stoker.folder / "start.safetensors")
     model = f"model={{target='nets:{net}', weights='start.safetensors'}}"
     split = ["runtime.ranks=3", "train.micro_batches=2", "data.shuffle=false"]
@@ -92,7 +92,7 @@ def test_uneven_sequences_give_the_whole_batchs_gradient_however_they_are_split(
 
     def loss_on(indices):
         batch = nets.padded([nets.Sentences()[index] for index in indices])
-        return torch.nn.functional.cross_entropy(plain(batch["x"]), batch["y"])
+        return torch.nn.CrossEntropyLoss(label_smoothing=smoothing)(plain(batch["x"]), batch["y"])
 
     losses = []
     for step, indices in enumerate([range(8), range(8, 10)] * 2):
@@ -104,15 +104,18 @@ def test_uneven_sequences_give_the_whole_batchs_gradient_however_they_are_split(
     assert list(run.series("train/loss").values()) == pytest.approx(losses, rel=1e-5)
     assert run.series("valid/loss")[4] == pytest.approx(loss_on(range(9)).item(), rel=1e-5)
 
-    trained = nets.Tagger()
+    trained = getattr(nets, net)()
     trained.load_state_dict(safetensors.torch.load(run.weights()))
-    torch.testing.assert_close(trained.state_dict(), plain.state_dict())
+    torch.testing.assert_close(dict(trained.named_parameters()), dict(plain.named_parameters()))
+    # Those of rank 0 in training, and none of the evaluations'.
+    assert getattr(trained, "passes", 6) == 6
 
 
 def test_synchronised_batch_normalisation_equals_that_of_one_rank(stoker):
-    # The last batch has two rows for three ranks.
-    words = [*LEAN, "data.train.args.samples=18", "model={args={dropout=0}, sync_batchnorm=true}"]
-    config = TORCH.replace("AdamW", "SGD")
+    # The last batch has two rows for three ranks, and some shares have no sample that counts.
+    words = [*LEAN, "data.train.args.samples=26", "data.shuffle=false"]
+    words += ["model={target='nets:Masked', args={dropout=0}, sync_batchnorm=true}"]
+    config = OWN_STEP.replace("AdamW", "SGD")
     one, three = (
         safetensors.torch.load(
             stoker.train(config, *words, f"runtime.ranks={ranks}", out=f"{ranks}").weights()

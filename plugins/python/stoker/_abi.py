@@ -315,7 +315,7 @@ class Collective(Struct):
     _fields_ = members(
         all_reduce=fallible(POINTER(DLTensor), c_int32, POINTER(c_uint64)),
         broadcast=fallible(POINTER(DLTensor), c_uint32, POINTER(c_uint64)),
-        all_gather=c_void_p,
+        all_gather=fallible(POINTER(DLTensor), POINTER(DLTensor), POINTER(c_uint64)),
         barrier=c_void_p,
         wait=fallible(c_uint64),
         address=c_char_p,

@@ -58,6 +58,11 @@ def _headline(error: BaseException) -> str:
     return next(line for line in lines if not line.startswith(" ")).partition("\n")[0]
 
 
+def add_remark(error: BaseException, text: str) -> None:
+    """It follows the traceback."""
+    vars(error)["_stoker_remark"] = f"\n{text}"
+
+
 def describe(error: BaseException) -> str:
     """One line, and then the traceback of the user's own code."""
     if isinstance(error, (BadInput, Retry, Refused, HostError)):
@@ -73,4 +78,5 @@ def describe(error: BaseException) -> str:
         return _headline(error)
     if theirs or isinstance(error, SyntaxError):
         trace.stack[:] = theirs
-    return f"{_headline(error)}\n{''.join(trace.format()).rstrip()}"
+    remark = vars(error).get("_stoker_remark", "")
+    return f"{_headline(error)}\n{''.join(trace.format()).rstrip()}{remark}"

@@ -4,6 +4,7 @@ import os
 
 from stoker import _abi, _boundary, _distributed, _randomness, _state
 from stoker._errors import BadInput
+from stoker._gathering import gather_distinct
 from stoker._host import Host
 from stoker._loans import Copies
 from stoker._records import Batch, Clock, Evaluation
@@ -55,11 +56,14 @@ class Hook(_boundary.Instance):
 
     def save(self, address: int) -> None:
         if self._has_state:
-            _state.Writer(address).put_state("hook", self._theirs.state_dict())
+            states = gather_distinct(self.host, self._theirs.state_dict())
+            if self.host.rank == 0:
+                _state.Writer(address).put_state("hook", states)
 
     def load(self, address: int) -> None:
         if self._has_state:
-            self._theirs.load_state_dict(_state.Reader(address).state("hook"))
+            states = _state.Reader(address).state("hook")
+            self._theirs.load_state_dict(states.get(self.host.rank, states[0]))
 
     def close(self) -> None:
         _distributed.stop_counting()

@@ -1,5 +1,6 @@
 """Turns the interpreter into one of a run's processes."""
 
+import atexit
 import contextlib
 import ctypes
 import importlib
@@ -104,4 +105,8 @@ def main() -> int:
         role.encode(), int(number), int(supervisor), ctypes.byref(interpreter)
     )
     _distributed.leave()
+    if role == "probe":
+        # The run waits for this, so it only cleans up, and joins no thread.
+        atexit._run_exitfuncs()
+        os._exit(status)
     return status

@@ -54,6 +54,7 @@ class Target:
         self._args = _imported(spec.get("args", {}), host, self._args_option)
         if not isinstance(self._args, (dict, list)):
             raise BadInput("`args` must be a table, or a list in order", self._args_option)
+        self.adapt: Callable[[str, Any], Any] = lambda _name, argument: argument
         self._is_called = spec.get("call", True) and callable(self.found)
         if self._args and not self._is_called:
             raise BadInput(f"{self.name} is not called, so it takes no `args`", self._args_option)
@@ -89,10 +90,16 @@ class Target:
             raise BadInput(misfit, self._args_option)
         return self
 
+    def _built_args(self) -> Any:
+        args = _built(self._args)
+        if isinstance(args, list):
+            return args
+        return {name: self.adapt(name, each) for name, each in args.items()}
+
     def build(self, *leading: Any) -> Any:
         if not self._is_called:
             return self.found
-        args = _built(self._args)
+        args = self._built_args()
         if isinstance(args, list):
             return self.found(*leading, *args)
         return self.found(*leading, **args)
@@ -113,7 +120,7 @@ class Target:
 
     def function(self, inputs: int) -> Callable[..., Any]:
         if self._is_function_of(inputs):
-            args = _built(self._args)
+            args = self._built_args()
             if isinstance(args, list):
                 return lambda *given: self.found(*given, *args)
             return functools.partial(self.found, **args)

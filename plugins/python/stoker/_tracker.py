@@ -1,5 +1,6 @@
 """The tracker `python`."""
 
+import functools
 import os
 from typing import Any
 
@@ -32,11 +33,17 @@ def _event_of(raw: _abi.Event) -> Event:
 class Tracker(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._theirs = Target.of(host).build()
+        self._target = Target.of(host)
         self._run: TrackedRun | None = None
-        host.adopt_callbacks(self._theirs)
         if _host.role == "probe":
-            _boundary.warn_of_strays(type(self._theirs), list(_CALLS.values()))
+            _boundary.warn_of_strays(self._target.found, list(_CALLS.values()))
+
+    @functools.cached_property
+    def _theirs(self) -> Any:
+        """Not just to check a config, since a constructor may start a file or a remote run."""
+        theirs = self._target.build()
+        self.host.adopt_callbacks(theirs)
+        return theirs
 
     def _offer(self, name: str, *arguments: Any) -> Any:
         try:
@@ -48,7 +55,8 @@ class Tracker(_boundary.Instance):
         self.lend(out, self._offer("destination") or "")
 
     def check(self, out: Any) -> None:
-        self.lend(out, self._offer("check") or "")
+        can_check = not isinstance(self._target.found, type) or hasattr(self._target.found, "check")
+        self.lend(out, (can_check and self._offer("check")) or "")
 
     def open(self, address: int) -> None:
         self._run = TrackedRun(_abi.TrackedRun.from_address(address))

@@ -73,10 +73,43 @@ class Tagger(nn.Module):
 
 
 class SteppingTagger(Tagger):
+    """It takes its batch apart, smooths its labels, and has no validation_step."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("passes", torch.zeros(()))
+
+    def training_step(self, batch, _index):
+        labels = batch.pop("y")
+        self.passes += 1
+        loss = functional.cross_entropy(self(batch["x"]), labels, label_smoothing=0.1)
+        return {"loss": loss, "labelled": ((labels >= 0).float().mean(), labels.numel())}
+
+
+class Masked(Net):
+    """Only the samples of the first class count."""
+
     def training_step(self, batch):
-        loss = functional.cross_entropy(self(batch["x"]), batch["y"])
-        return {"loss": loss, "labelled": ((batch["y"] >= 0).float().mean(), batch["y"].numel())}
+        x, y = batch
+        counts = y == 0
+        mean = (self(x).square().mean(1) * counts).sum() / counts.sum()
+        return {"loss": (mean, counts.sum())}
 
     def validation_step(self, batch):
-        loss = functional.cross_entropy(self(batch["x"]), batch["y"])
-        return {"loss": (loss, (batch["y"] >= 0).sum()), "rows": len(batch["x"])}
+        return {"rows": len(batch[0])}
+
+
+class Summing(Net):
+    def training_step(self, batch):
+        return functional.cross_entropy(self(batch[0]), batch[1], reduction="sum")
+
+
+class Painter(nn.Linear):
+    """Its loss is a mean over many more things than rows."""
+
+    def __init__(self):
+        super().__init__(6, 1)
+
+    def training_step(self, batch):
+        pixels = self(batch[0]).float().expand(-1, 200_000)
+        return functional.mse_loss(pixels, torch.ones_like(pixels))

@@ -80,13 +80,13 @@ def generated(samples=21, lapse=None, at=None):
 
 
 class Shuffled:
-    """It has a buffer, and no state."""
+    """It has a buffer and no state_dict, and a pass uses it up."""
 
     def __init__(self, samples=21):
-        self.samples = samples
+        self.samples, self.starts = samples, iter(range(0, samples, 10))
 
     def __iter__(self):
-        for start in range(0, self.samples, 10):
+        for start in self.starts:
             buffer = list(range(start, min(start + 10, self.samples)))
             random.shuffle(buffer)
             yield from map(point, buffer)

@@ -1,5 +1,6 @@
 """DataLoader's default way of making a batch, extended to PIL images and to varying lengths."""
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _arrays
+from stoker import _api, _arrays
+from stoker._errors import BadInput
 from stoker._images import channels_first, is_pil
 from stoker._packing import Stack
 from stoker._records import Pair
@@ -25,7 +27,8 @@ def _is_numeric(value: Any) -> bool:
 
 def _numbers(values: Sequence[Any]) -> Any:
     array = np.array(values)
-    return Stack.whole(array) if _is_numeric(array) else list(values)
+    is_rounded = array.dtype.kind == "f" and all(isinstance(each, int) for each in values)
+    return Stack.whole(array) if _is_numeric(array) and not is_rounded else list(values)
 
 
 def _like(model: Any, fields: dict[Any, Any]) -> Any:
@@ -50,9 +53,19 @@ def _alone(value: Any) -> Any:
     return value
 
 
-def _stacked(values: Sequence[Any]) -> Any:
+@functools.cache
+def _tell_once(path: _Path, what: str) -> None:
+    _api.info(f"{_name_of(path)} varies in its {what}, so a batch has a list of them")
+
+
+def _name_of(path: _Path) -> str:
+    return "item" + "".join(f"[{key!r}]" for key in path)
+
+
+def _stacked(values: Sequence[Any], path: _Path) -> Any:
     first = values[0]
     if len(set(map(_shape_of, values))) > 1:
+        _tell_once(path, "shape")
         return [_alone(value) for value in values]
     shape = (len(values), *first.shape)
     is_array = isinstance(first, np.ndarray)
@@ -102,20 +115,27 @@ class Collator:
         if all(issubclass(kind, _NUMBERS) for kind in kinds):
             return _numbers(values)
         if is_pil(first) and all(map(is_pil, values)):
-            return _stacked([channels_first(value) for value in values])
+            return _stacked([channels_first(value) for value in values], path)
         if _is_numeric(first):
             base = np.ndarray if isinstance(first, np.ndarray) else sys.modules["torch"].Tensor
             if all(issubclass(kind, base) for kind in kinds):
-                return _stacked(values)
+                return _stacked(values, path)
         elif all(issubclass(kind, Mapping) for kind in kinds):
             if all(value.keys() == first.keys() for value in values):
                 fields = {key: [value[key] for value in values] for key in first}
                 return _like(
                     first, {key: self._field(each, (*path, key)) for key, each in fields.items()}
                 )
+            _tell_once(path, "keys")
         elif all(issubclass(kind, (list, tuple)) for kind in kinds):
             is_record = hasattr(first, "_fields") or (isinstance(first, tuple) and not path)
-            if len(set(map(len, values))) == 1 and (is_record or not self._varies(path)):
+            if is_record or not self._varies(path):
+                if len(lengths := set(map(len, values))) > 1:
+                    raise BadInput(
+                        f"{_name_of(path)} has the lengths {min(lengths)} and {max(lengths)} in "
+                        "one batch, but mostly one length, by which other batches are turned "
+                        "inside out; make it an array, or name a `collate` function"
+                    )
                 columns = enumerate(zip(*values, strict=True))
                 made = [self._field(column, (*path, at)) for at, column in columns]
                 return type(first)(*made) if hasattr(first, "_fields") else _Fields(made)

@@ -17,6 +17,22 @@ _END = object()
 _STATE = "the dataset's state"
 
 
+def _warn_if_divided_twice(dataset: Any) -> None:
+    members = [each for kind in type(dataset).__mro__ for each in vars(kind).values()]
+    codes = [
+        getattr(dataset, "gi_code", None),
+        *(getattr(each, "__code__", None) for each in members),
+    ]
+    is_suspect = any(
+        "get_rank" in code.co_names or "RANK" in code.co_consts for code in codes if code
+    )
+    if is_suspect and _api.rank() == 0:
+        _api.warn(
+            "it asks for its rank; if it divides its samples by that, set shards = "
+            '"by_rank_and_worker", or Stoker divides them again and most are lost'
+        )
+
+
 class Stream:
     samples = _abi.UNKNOWN_COUNT
 
@@ -83,6 +99,8 @@ class Stream:
         """The result depends on the order alone, and not on what this process has read before."""
         is_used, self._iterator = self._pass >= 0, None
         self._pass, self._place = order.pass_, 0
+        if not is_used and self._sharding == "stoker" and self._host.ranks > 1:
+            _warn_if_divided_twice(self._dataset)
         saved = None
         if order.state_bytes and self._has_state:
             saved = _state.from_bytes(ctypes.string_at(order.state, order.state_bytes))
@@ -91,7 +109,8 @@ class Stream:
             self._place = saved["place"]
             return self._continue(saved)
         if not self._has_state:
-            if is_used and isinstance(self._dataset, Iterator):
+            # Whatever it remembers of earlier passes would be lost in a restart.
+            if is_used:
                 self._dataset = self._build()
             if self._trains and order.indices[0] >= 10_000:
                 _api.info(

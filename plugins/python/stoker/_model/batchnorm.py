@@ -1,4 +1,4 @@
-"""Batch normalisation over all ranks. PyTorch's own runs only on GPUs."""
+"""Batch normalisation over all ranks. PyTorch's own runs only on GPUs, and counts all rows."""
 
 from typing import Any
 
@@ -7,21 +7,20 @@ from torch.distributed.nn.functional import all_reduce
 from torch.nn.modules.batchnorm import _BatchNorm
 
 
-class CpuSyncBatchNorm(_BatchNorm):
+class SyncBatchNorm(torch.nn.SyncBatchNorm):
     # Rows that only stand in for an empty share have no say in the statistics.
     counts_rows = True
-
-    def _check_input_dim(self, values: Any) -> None:
-        if values.ndim < 2:
-            raise ValueError(f"batch normalisation needs rows and channels, not {values.shape}")
+    has_stand_ins = False  # on any rank, in this step
 
     def forward(self, values: Any) -> Any:
         if not self.training:
+            return _BatchNorm.forward(self, values)
+        if values.is_cuda and not SyncBatchNorm.has_stand_ins:
             return super().forward(values)
         self._check_input_dim(values)
         axes, by_channel = [0, *range(2, values.ndim)], [1, -1] + [1] * (values.ndim - 2)
         wide = values.to(torch.promote_types(values.dtype, torch.float32))
-        share = float(CpuSyncBatchNorm.counts_rows)
+        share = float(SyncBatchNorm.counts_rows)
         own_count = wide.new_full([1], wide.numel() // wide.shape[1])
         sums = all_reduce(torch.cat([wide.sum(axes), own_count]) * share)
         count = sums[-1].item()
@@ -43,9 +42,9 @@ class CpuSyncBatchNorm(_BatchNorm):
         return result.to(values.dtype)
 
 
-def synchronised(net: Any, is_on_gpu: bool) -> Any:
+def synchronised(net: Any) -> Any:
     net = torch.nn.SyncBatchNorm.convert_sync_batchnorm(net)
     for module in net.modules():
-        if isinstance(module, torch.nn.SyncBatchNorm) and not is_on_gpu:
-            module.__class__ = CpuSyncBatchNorm
+        if isinstance(module, torch.nn.SyncBatchNorm):
+            module.__class__ = SyncBatchNorm
     return net

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from stoker import _abi, _api, _boundary, _distributed, _host, _randomness, _state
+from stoker._errors import add_remark
 from stoker._host import Host, encoded
 from stoker._loans import Borrower, Loan, Part
 from stoker._model.batchnorm import synchronised
@@ -41,6 +42,13 @@ def _report(results: list[Result], report: _abi.Report) -> None:
             add(address, encoded(name), number(mean) * weight if weight else 0.0, weight)
 
 
+def _samples_in(batch: _abi.Batch) -> str:
+    shown = 16
+    listed = ", ".join(map(str, batch.indices[: min(batch.rows, shown)])) if batch.rows else "none"
+    more = f" and {batch.rows - shown} more" if batch.rows > shown else ""
+    return f"The batch's samples, of data.{batch.set[0].name.decode()}: {listed}{more}"
+
+
 class Learner(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -57,11 +65,12 @@ class Learner(_boundary.Instance):
         if recipe.weights:
             load_initial(net, recipe.weights, recipe.options["strict_weights"])
         if recipe.options["sync_batchnorm"] and host.ranks > 1:
-            net = synchronised(net, gpu is not None)
-        loss = recipe.loss.function(2) if recipe.loss else None
+            net = synchronised(net)
+        loss = recipe.build_loss(device)
         # A loss may have parameters and buffers of its own.
         self._loss = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
         self._modules = torch.nn.ModuleList([net, self._loss]).to(device)
+        self._net = net
         self._is_training: bool | None = None
 
         self._team = Team(self._modules, recipe.ddp, host, gpu) if host.ranks > 1 else None
@@ -84,13 +93,19 @@ class Learner(_boundary.Instance):
             # Its memory is the host's, once its stream has caught up.
             _host.call(self._simulated.download, self._simulated, None, None, 0)
         loan = self._borrower.borrow()
-        use(loan.parts(batch, wanted), batch, _abi.Report.from_address(at))
+        try:
+            use(loan.parts(batch, wanted), batch, _abi.Report.from_address(at))
+        except Exception as error:
+            add_remark(error, _samples_in(batch))
+            raise
         self._borrower.give_back(loan, batch)
 
-    def _switch(self, is_training: bool) -> None:
-        self._is_training = is_training
-        self._modules.train(is_training)
-        if self._team and not is_training:
+    def _set_mode(self, is_training: bool) -> None:
+        """Only when it changes, since a hook may have set that of single layers."""
+        is_switch, self._is_training = self._is_training is not is_training, is_training
+        if is_switch or self._net.training is not is_training:
+            self._modules.train(is_training)
+        if is_switch and self._team and not is_training:
             self._team.share_buffers()
 
     def _keep_buffers(self) -> Callable[[], None]:
@@ -118,8 +133,7 @@ class Learner(_boundary.Instance):
         self._with_parts(_abi.Batch.from_address(batch), self._micro_batches, self._train, report)
 
     def _train(self, parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
-        if not self._is_training:
-            self._switch(True)
+        self._set_mode(True)
         if self._team:
             if self._team.rehearsals_left:
                 self._rehearse(self._team, batch)
@@ -143,12 +157,14 @@ class Learner(_boundary.Instance):
         self._with_parts(_abi.Batch.from_address(batch), 1, self._evaluate, report)
 
     def _evaluate(self, parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
-        if self._is_training is not False:
-            self._switch(False)
+        self._set_mode(False)
+        put_back = self._keep_buffers() if self._objective.evaluates_by_training_step else None
         for rows, data in parts:
             with _randomness.preserved():
                 _randomness.seed_all(_randomness.derive(batch.random_key, batch.positions[0]))
                 _report([self._objective.evaluate(data, rows, batch)], report)
+        if put_back:
+            put_back()
 
     def save(self, address: int) -> None:
         writer = _state.Writer(address)

@@ -61,6 +61,19 @@ class Recipe:
                     f"there is no file {self.weights}; name a safetensors file", "weights"
                 )
 
+    def build_loss(self, device: Any) -> Any:
+        if self.loss is None:
+            return None
+        is_torchs = getattr(self.loss.found, "__module__", "").startswith("torch.")
+
+        def adapted(name: str, value: Any) -> Any:
+            if is_torchs and name in ("weight", "pos_weight") and isinstance(value, list):
+                value = torch.tensor(value, dtype=torch.get_default_dtype())
+            return value.to(device) if isinstance(value, torch.Tensor) else value
+
+        self.loss.adapt = adapted
+        return self.loss.function(2)
+
     def check_net(self, kind: type) -> None:
         if not issubclass(kind, torch.nn.Module):
             raise BadInput(f"{kind.__name__} must be a torch.nn.Module", "target")

@@ -7,12 +7,11 @@ from typing import Any
 import torch
 
 from stoker._errors import BadInput
+from stoker._model.divisors import InGraph, Observed
 
 # A mean and the number of things that it is over; either may still be a tensor.
 Weighted = tuple[Any, Any]
 Result = dict[str, Weighted]
-
-_MEAN = 1
 
 
 def _is_number(value: Any) -> bool:
@@ -21,32 +20,33 @@ def _is_number(value: Any) -> bool:
     )
 
 
-def _weight_in_graph(loss: Any) -> Any:
-    """If it comes straight from one of PyTorch's own losses, autograd has noted its divisor."""
-    node = getattr(loss, "grad_fn", None)
-    if getattr(node, "_saved_reduction", None) != _MEAN:
-        return None
-    if hasattr(type(node), "_saved_total_weight"):
-        return node._saved_total_weight  # type: ignore[union-attr]
-    if type(node).__name__.startswith(("Mse", "BinaryCrossEntropy", "SmoothL1", "Huber")):
-        return node._saved_target.numel()  # type: ignore[union-attr]
-    return None
-
-
 def _weighted(value: Any, rows: int) -> Weighted | None:
     if isinstance(value, (tuple, list)) and len(value) == 2 and all(map(_is_number, value)):
         return value[0], value[1]
     return (value, rows) if _is_number(value) else None
 
 
-def result_of(given: Any, rows: int, trains: bool) -> Result:
-    entries: Mapping[Any, Any] = {"loss": given}
+def entries_of(given: Any, trains: bool) -> Mapping[Any, Any]:
     if isinstance(given, Mapping):
-        entries = given
-    elif isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], Mapping):
-        entries = {**given[1], "loss": given[0]}
-    elif given is None and not trains:
-        entries = {}
+        return given
+    if isinstance(given, (tuple, list)) and len(given) == 2:
+        if isinstance(given[1], Mapping):
+            return {**given[1], "loss": given[0]}
+        raise BadInput(
+            'a step returns two things; name them, as {"loss": loss, "accuracy": accuracy}, or as '
+            '{"loss": (loss, weight)} if the second is what the loss is a mean over'
+        )
+    return {} if given is None and not trains else {"loss": given}
+
+
+def as_part_of_sum(loss: Any, rows: int, global_rows: int) -> Any:
+    """So that the weighted mean of a batch's parts is their sum."""
+    return loss if rows == global_rows else loss * (global_rows / rows)
+
+
+def result_of(
+    entries: Mapping[Any, Any], rows: int, global_rows: int, notes: InGraph | Observed
+) -> Result:
     # Logits and the like, which a step may return for others, are no metrics.
     result = {
         str(name): weighted
@@ -54,14 +54,17 @@ def result_of(given: Any, rows: int, trains: bool) -> Result:
         if (name == "loss" or getattr(value, "ndim", 0) == 0)
         and (weighted := _weighted(value, rows))
     }
+    loss = entries.get("loss")
     has_loss = isinstance(result.get("loss", [None])[0], torch.Tensor)
-    if not has_loss if trains else "loss" in entries and "loss" not in result:
-        loss = entries.get("loss")
+    if not has_loss if isinstance(notes, InGraph) else "loss" in entries and "loss" not in result:
         what = f"of shape {list(loss.shape)}" if isinstance(loss, torch.Tensor) else repr(loss)[:60]
         raise BadInput(
-            f"a step's loss is {what}; return a tensor with one number, (loss, weight), or a dict "
-            'with either under "loss"'
+            f"a step's loss is {what}; return a tensor with one number, or a dict with that or "
+            '(loss, weight) under "loss"'
         )
-    if trains and (weight := _weight_in_graph(entries["loss"])) is not None:
-        result["loss"] = result["loss"][0], weight
+    if isinstance(loss, torch.Tensor):
+        if notes.is_sum(loss):
+            result["loss"] = as_part_of_sum(loss, rows, global_rows), rows
+        elif (divisor := notes.divisor_of(loss)) is not None:
+            result["loss"] = loss, divisor
     return result

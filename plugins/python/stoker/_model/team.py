@@ -32,6 +32,7 @@ class Team:
         self._modules, self._host, self._gpu = modules, host, gpu
         self._collective = host.extension(b"stoker.collective/1", _abi.Collective)
         self._ddp = DistributedDataParallel(_Whole(modules), **options)
+        self._frozen = [pair for pair in modules.named_parameters() if not pair[1].requires_grad]
         self._ticket = ctypes.c_uint64()
         self._sums: _arrays.Array = np.zeros(0)
 
@@ -47,19 +48,20 @@ class Team:
 
     def evened(self, parts: list[Part], batch: _abi.Batch, wanted: int) -> list[Part]:
         """As many on every rank, since a pass may hold collectives. A stand-in has 0 rows."""
-        stand_in = parts[0][1] if parts else None
+        missing = range(min(wanted, batch.most_rows) - len(parts))
         if batch.fewest_rows == 0:
             packed: list[Any] = [None, None]
             if self._host.rank == batch.fullest_rank:
-                packer = _packing.Packer(stand_in)
+                packer = _packing.Packer(parts[0][1])
                 packed = [packer.layout, np.empty(packer.size, np.uint8)]
                 packer.write(packed[1].ctypes.data)
             dist.broadcast_object_list(packed, batch.fullest_rank)
             if not parts:
                 loan = Loan(self._gpu, copies=True)
                 loan.host_address = packed[1].ctypes.data
-                stand_in = _packing.unpack(packed[0], loan)
-        return parts + [(0, stand_in)] * (min(wanted, batch.most_rows) - len(parts))
+                return [(0, _packing.unpack(packed[0], loan)) for _ in missing]
+        # Each is a copy, since a step may change its batch.
+        return parts + [(0, Loan(self._gpu, True).parts(batch, wanted)[0][1]) for _ in missing]
 
     def accumulating(self, is_last: bool) -> Any:
         return contextlib.nullcontext() if is_last else self._ddp.no_sync()
@@ -73,7 +75,18 @@ class Team:
         _host.call(self._collective.all_reduce, self._collective, tensor, _abi.SUM, self._ticket)
 
     def finish_sum(self) -> list[float]:
+        _host.call(self._collective.wait, self._collective, self._ticket)
+        return list(map(float, self._sums))
+
+    def check_gradients(self) -> None:
         """After the last backward pass."""
+        for name, parameter in self._frozen:
+            if parameter.grad is not None:
+                raise BadInput(
+                    f"{name.partition('.')[2]} was frozen when the module was built, so the ranks "
+                    "don't share its gradient; freeze it later, in a hook, and set "
+                    "model.ddp.find_unused_parameters = true"
+                )
         try:
             self._ddp._check_reducer_finalized()
         except RuntimeError as error:
@@ -83,8 +96,6 @@ class Team:
                 "some parameters got no gradient in this step, so the ranks would drift apart; "
                 "set model.ddp.find_unused_parameters = true"
             ) from error
-        _host.call(self._collective.wait, self._collective, self._ticket)
-        return list(map(float, self._sums))
 
     def share_buffers(self) -> None:
         """So that all evaluate what rank 0 saves."""

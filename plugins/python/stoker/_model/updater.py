@@ -45,7 +45,7 @@ class Updater:
         self._clip_norm, self._clip_value = (
             recipe.options[key] for key in ("clip_norm", "clip_value")
         )
-        scales = recipe.options["precision"] == "16-mixed"
+        self.scales_loss = scales = recipe.options["precision"] == "16-mixed"
         self._scaler = torch.amp.GradScaler(device.type) if scales else None
         if scales and self._needs_closure:
             raise BadInput('this optimizer takes no loss scaling; use "bf16-mixed"', "precision")
