@@ -76,8 +76,9 @@ const data::BatchView* Supply::take(const data::Work& work) {
   if (view == nullptr || !conveyor_) {
     return view;
   }
-  // Otherwise a driver that blocks on the first batches would get all the time of a start.
-  if (link::Post& post = child_->seat().main; post.phase() == link::Phase::starting) {
+  // A driver that blocks must get neither the time of a start nor the excuse of a wait.
+  if (link::Post& post = child_->seat().main;
+      post.phase() == link::Phase::starting || link::is_waiting(post.phase())) {
     post.enter(link::Phase::waiting_for_device);
   }
   const bool staged = conveyor_->stages();

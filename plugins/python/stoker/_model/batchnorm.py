@@ -7,16 +7,18 @@ from torch.distributed.nn.functional import all_reduce
 from torch.nn.modules.batchnorm import _BatchNorm
 
 
-class SyncBatchNorm(torch.nn.SyncBatchNorm):
+class SyncBatchNorm(_BatchNorm):
     # Rows that only stand in for an empty share have no say in the statistics.
     counts_rows = True
     has_stand_ins = False  # on any rank, in this step
 
+    def _check_input_dim(self, values: Any) -> None:
+        if values.ndim < 2:
+            raise ValueError(f"batch normalisation needs rows and channels, not {values.shape}")
+
     def forward(self, values: Any) -> Any:
         if not self.training:
             return _BatchNorm.forward(self, values)
-        if values.is_cuda and not SyncBatchNorm.has_stand_ins:
-            return super().forward(values)
         self._check_input_dim(values)
         axes, by_channel = [0, *range(2, values.ndim)], [1, -1] + [1] * (values.ndim - 2)
         wide = values.to(torch.promote_types(values.dtype, torch.float32))
@@ -42,9 +44,16 @@ class SyncBatchNorm(torch.nn.SyncBatchNorm):
         return result.to(values.dtype)
 
 
-def synchronised(net: Any) -> Any:
+class _OnGpu(torch.nn.SyncBatchNorm):
+    def forward(self, values: Any) -> Any:
+        if SyncBatchNorm.has_stand_ins:
+            return SyncBatchNorm.forward(self, values)
+        return super().forward(values)
+
+
+def synchronised(net: Any, is_on_gpu: bool) -> Any:
     net = torch.nn.SyncBatchNorm.convert_sync_batchnorm(net)
     for module in net.modules():
         if isinstance(module, torch.nn.SyncBatchNorm):
-            module.__class__ = SyncBatchNorm
+            module.__class__ = _OnGpu if is_on_gpu else SyncBatchNorm
     return net

@@ -65,7 +65,7 @@ class Learner(_boundary.Instance):
         if recipe.weights:
             load_initial(net, recipe.weights, recipe.options["strict_weights"])
         if recipe.options["sync_batchnorm"] and host.ranks > 1:
-            net = synchronised(net)
+            net = synchronised(net, gpu is not None)
         loss = recipe.build_loss(device)
         # A loss may have parameters and buffers of its own.
         self._loss = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
