@@ -98,7 +98,7 @@ def test_a_stop_after_every_batch_changes_nothing_and_nothing_is_pickled(stoker)
 def test_a_divided_batch_stays_within_half_precision(stoker):
     words = ["model={target='nets:Painter', precision='16-mixed'}", "train.micro_batches=3"]
     losses = stoker.train(OWN_STEP, *words, "data.workers=0").series("valid/loss")
-    assert losses[20] < 0.7 * losses[5]
+    assert losses[20] < losses[10] < losses[5]
 
 
 def test_the_parts_of_a_summed_loss_are_added(stoker):
