@@ -1,5 +1,6 @@
 #include "os/reaper.hpp"
 
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -53,6 +54,20 @@ std::vector<pid_t> own_children() {
   return children;
 }
 
+// LLVM's and Intel's OpenMP, as in conda's PyTorch, remove this file only on an orderly exit.
+void remove_remains_of(pid_t pid) {
+  ::shm_unlink(
+      ("/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid())).c_str());
+}
+
+bool is_gone(pid_t child) {
+  const pid_t collected = ::waitpid(child, nullptr, WNOHANG);
+  if (collected > 0) {
+    remove_remains_of(child);
+  }
+  return collected != 0;
+}
+
 }  // namespace
 
 std::string Exit::text() const {
@@ -69,6 +84,7 @@ std::optional<Exit> Reaper::collect() {
   if (pid <= 0) {
     return std::nullopt;
   }
+  remove_remains_of(pid);
   return Exit{pid, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
               WIFSIGNALED(status) ? WTERMSIG(status) : 0,
               static_cast<std::uint64_t>(used.ru_maxrss) * 1024};
@@ -84,7 +100,7 @@ std::optional<Pause> Reaper::collect_pause() {
 
 bool Reaper::await(pid_t pid, double timeout_seconds) {
   const double deadline = steady_seconds() + timeout_seconds;
-  while (::waitpid(pid, nullptr, WNOHANG) == 0) {
+  while (!is_gone(pid)) {
     if (steady_seconds() > deadline) {
       return false;
     }
@@ -134,7 +150,7 @@ std::vector<pid_t> Reaper::end_descendants(const std::vector<pid_t>& kept) const
     }
     sleep_seconds(0.001);
     for (const pid_t pid : alive) {
-      ::waitpid(pid, nullptr, WNOHANG);
+      is_gone(pid);
     }
   }
 }

@@ -85,6 +85,21 @@ def test_an_interpreter_may_lack_what_condas_lack(stoker):
     stoker.train(NUMPY, env={"PYTHONPATH": str(stoker.folder / "old")})
 
 
+REGISTERING = """
+import os, pathlib, lapses
+from points import Points
+path = pathlib.Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}")
+path.touch()
+lapses.note(path)
+"""
+
+
+def test_what_condas_openmp_leaves_after_a_crash_is_removed(stoker):
+    stoker.write("mine.py", REGISTERING)
+    stoker.train(NUMPY, dataset("train", "mine.py:Points", "{lapse='crash', at=[20], once=true}"))
+    assert [Path(line).exists() for line in stoker.lines("calls")] == [False] * 3
+
+
 def test_a_missing_or_old_interpreter_is_said_plainly(stoker):
     old = script(stoker, "old", r"printf '\n/old\ncpython\n309\n3.9.2'")
     for executable, cause in [("no/python", "does not exist"), (f"./{old}", "is version 3.9.2")]:
