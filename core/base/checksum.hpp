@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,11 @@ std::uint64_t hash_bytes(std::string_view bytes);
 
 // The same as 16 hex digits, as `xxhsum -H3` prints it.
 std::string checksum(std::string_view bytes);
+
+template <class Number>
+std::string_view bytes_of(std::span<Number> numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
+}
 
 // The checksum of bytes that come in pieces.
 class RunningChecksum {

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
@@ -27,6 +28,9 @@ Value identity_of(const Prepared& prepared) {
   }
   for (const auto& [set, facts] : prepared.assignment.job["data"].entries()) {
     identity.set("the data of data." + set, facts);
+  }
+  for (const auto& [table, result] : prepared.assignment.job["prepared"].entries()) {
+    identity.set("the checksum of what was prepared for " + table, checksum(result.text()));
   }
   identity.set("the model's version", prepared.assignment.job["conditions"]["model_version"]);
   return identity;

@@ -138,8 +138,9 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
                   const Value& plugins) {
   job.set("fixed", config.fixed_values());
   for (const plugin::SetInfo& set : plan.sets) {
-    job.slot("data").set(
-        set.name, Value::table({{"contents", set.text()}, {"fingerprint", set.fingerprint}}));
+    job.slot("data").set(set.name, Value::table({{"contents", set.text()},
+                                                 {"fingerprint", set.fingerprint},
+                                                 {"order", set.order}}));
   }
   Value tables;
   for (const config::Setting& setting : config.settings()) {
@@ -154,6 +155,7 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
               {{"ranks", config.value("runtime.ranks")},
                {"device", config.value("runtime.device")},
                {"threads", config.value("runtime.threads")},
+               {"deterministic", config.value("runtime.deterministic")},
                {"workers", config.value("data.workers")},
                {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}}));
 }
@@ -199,7 +201,8 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
 
   Value job = Value::table({{"config", job_config(config, purpose)},
                             {"in_python", finder.in_python()},
-                            {"may_pack", survey["takes_packed"]}});
+                            {"may_pack", survey["takes_packed"]},
+                            {"prepared", situation.prepared}});
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }
@@ -212,6 +215,7 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
   throw_problems_in(inspection, config);
   job.set("sets", inspection["sets"]);
   job.set("cache", inspection["cache"]);
+  job.set("prepared", inspection["prepared"]);
   return {config,          job,    finder.found(), probing.client().take_cache(),
           probing.notes(), survey, unsettled_toml};
 }

@@ -31,6 +31,7 @@ struct Situation {
   // Those of the checkpoint that the run will continue from, or null. They decide what "auto"
   // means.
   Value conditions{};
+  Value prepared{};  // what that run has kept of its plugins' `prepare`
   cluster::Launcher launcher{};
   bool online = false;
   bool runs_elsewhere = false;  // as a Slurm job, so this machine's hardware doesn't matter

@@ -31,6 +31,10 @@ void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
       differences.push_back(fmt::format(
           "the data of data.{}{} has changed: its fingerprint was '{}', and is now '{}'", set.name,
           files, before["fingerprint"].text(), set.fingerprint));
+    } else if (before["order"].text_or("") != set.order) {
+      differences.push_back(fmt::format(
+          "data.{} comes in another order, since its sampler or its labels have changed",
+          set.name));
     }
   }
   if (prepared.total_steps > 0 && prepared.total_steps < manifest["step"].count()) {

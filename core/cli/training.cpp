@@ -118,6 +118,7 @@ class FolderRun {
     // First, since it and the lock mark the folder as a run's.
     journal::Writer writer(folder_.events());
     os::replace_file(folder_.config(), prepared_.config.toml());
+    folder_.write_prepared(prepared_.assignment.job["prepared"]);
     os::make_folders(folder_.checkpoints());
     os::make_folders(folder_.logs());
 
@@ -265,6 +266,7 @@ int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
     if (folder.holds_run()) {
       situation.conditions =
           checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
+      situation.prepared = situation.conditions.is_null() ? Value() : folder.read_prepared();
     }
   }
   Prepared prepared = prepare(surroundings, request.config, request.overrides, situation);

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "config/paths.hpp"
+#include "config/references.hpp"
 #include "config/targets.hpp"
 #include "config/toml_reader.hpp"
 #include "config/toml_writer.hpp"
@@ -114,6 +115,13 @@ std::string found_text(const Node& node, const Option& option) {
 std::optional<Value> check_item(Node node, const Option& option, const std::string& key,
                                 Problems& problems) {
   settle_item(node, option);
+  if (option.type != OptionType::code && is_clock_reference(node.scalar.text_or(""))) {
+    problems.add(
+        node.origin.place,
+        fmt::format("{} can't be {}, which only a Python target's `args` can use; give it a value",
+                    key, node.scalar.text()));
+    return std::nullopt;
+  }
   if (node.type == Value::Type::text &&
       std::count(option.words.begin(), option.words.end(), node.scalar.text()) > 0) {
     return node.scalar;
@@ -147,7 +155,10 @@ void settle(Node& node, const Option& option) {
 std::optional<Value> check_value(Node node, const Option& option, const std::string& key,
                                  Problems& problems) {
   settle(node, option);
-  if (!option.list && !option.table) {
+
+  const bool is_word = !option.takes_text() && !option.words.empty() &&
+                       node.type == Value::Type::text && !node.scalar.text().starts_with('[');
+  if (is_word || (!option.list && !option.table)) {
     return check_item(node, option, key, problems);
   }
   if (option.list && option.takes_text() && node.type == Value::Type::text &&
@@ -162,11 +173,12 @@ std::optional<Value> check_value(Node node, const Option& option, const std::str
                              found_text(node, option), option.list ? example : "{ name = value }"));
     return std::nullopt;
   }
+  const Option of_items = option.of_items();
   Value checked = option.list ? Value::list() : Value::table();
   bool whole = true;
   for (const Node& child : node.children) {
     const std::optional<Value> item = check_item(
-        child, option, option.list ? "each item of " + key : key + "." + child.key, problems);
+        child, of_items, option.list ? "each item of " + key : key + "." + child.key, problems);
     whole = whole && item;
     if (item && option.list) {
       checked.push(*item);

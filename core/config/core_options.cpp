@@ -55,6 +55,13 @@ Options data_options() {
        .type = boolean,
        .help = "Gives each pass over the training set a new order.",
        .fallback = "true"},
+      {.name = "class_weights",
+       .type = real,
+       .help =
+           R"(Draws training samples with replacement, each as often as its class's weight says; "balanced" makes all classes equally frequent.)",
+       .minimum = 0,
+       .words = {"balanced"},
+       .list = true},
       {.name = "drop_last",
        .type = boolean,
        .help = "Leaves out a pass's last training batch if it is short. Evaluation drops nothing.",
@@ -244,6 +251,11 @@ Options runtime_options() {
        .minimum = 1,
        .maximum = 1024,
        .words = {"auto"}},
+      {.name = "deterministic",
+       .type = boolean,
+       .help = "Asks plugins for kernels that repeat bit for bit, which on a GPU an exact resume "
+               "needs.",
+       .fallback = "false"},
       {.name = "max_restarts",
        .type = integer,
        .help = "Restarts after a crash or hang, in a row without a new checkpoint; and "

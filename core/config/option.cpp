@@ -67,11 +67,22 @@ std::string Option::item_description() const {
   return alternatives.empty() ? last : join(alternatives, ", ") + " or " + last;
 }
 
+Option Option::of_items() const {
+  Option item = *this;
+  if (!takes_text()) {
+    item.words.clear();
+  }
+  return item;
+}
+
 std::string Option::description() const {
   if (!list && !table) {
     return item_description();
   }
-  return fmt::format("a {}, each item {}", list ? "list" : "table", item_description());
+  const std::string whole =
+      takes_text() || words.empty() ? "" : fmt::format(R"("{}", or )", join(words, R"(", ")"));
+  return fmt::format("{}a {}, each item {}", whole, list ? "list" : "table",
+                     of_items().item_description());
 }
 
 Value Option::written(const Value& checked) const {

@@ -46,6 +46,8 @@ struct Option {
   // `an integer, at least 1, or "auto"`; of one item, for a list or a table.
   std::string item_description() const;
   std::string description() const;
+  // For a list or table. Beside numbers, a word stands for the whole of it, and not for an item.
+  Option of_items() const;
   // A checked value as it is written in a file.
   Value written(const Value& checked) const;
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/json.hpp"
@@ -11,6 +12,9 @@
 
 namespace stoker::config {
 namespace {
+
+constexpr std::array<std::string_view, 3> clock_names{"clock.total_steps", "clock.total_epochs",
+                                                      "clock.steps_per_epoch"};
 
 void collect_keys(const Node& table, const KeyPath& path, std::vector<std::string>& keys) {
   for (const Node& node : table.children) {
@@ -65,6 +69,9 @@ std::optional<Node> References::expand(const Node& node) {
 
 std::optional<Node> References::expand_text(const Node& node) {
   const std::string& text = node.scalar.text();
+  if (is_clock_reference(text)) {
+    return node;
+  }
   Node result = node;
   std::string built;
   for (std::size_t at = 0; at < text.size();) {
@@ -137,7 +144,13 @@ std::optional<Node> References::look_up(const std::string& reference, const Node
   if (dash != std::string::npos) {
     return variable_node(reference.substr(dash + 2), from.origin);
   }
-  std::vector<std::string> keys;
+  if (is_clock_reference("${" + name + "}")) {
+    problems_->add(from.origin.place, fmt::format("${{{}}} is known only once the data is open, so "
+                                                  "it must be a whole value, without a fallback",
+                                                  name));
+    return std::nullopt;
+  }
+  std::vector<std::string> keys(clock_names.begin(), clock_names.end());
   collect_keys(*root_, {}, keys);
   const std::optional<std::string> meant = closest(name, keys);
   problems_->add(
@@ -149,7 +162,15 @@ std::optional<Node> References::look_up(const std::string& reference, const Node
   return std::nullopt;
 }
 
+bool is_clock_reference(std::string_view text) {
+  return text.starts_with("${") && text.ends_with('}') &&
+         std::ranges::count(clock_names, text.substr(2, text.size() - 3)) > 0;
+}
+
 std::string escape_references(std::string_view text) {
+  if (is_clock_reference(text)) {
+    return std::string(text);
+  }
   std::string escaped;
   for (std::size_t at = 0; at < text.size(); ++at) {
     escaped += text.substr(at, 2) == "${" ? "$$" : text.substr(at, 1);

@@ -11,7 +11,8 @@ namespace stoker::config {
 
 // Expands ${other.key}, ${VARIABLE} and ${NAME:-fallback} in strings; "$${" is a plain "${".
 // A string that is one reference takes that value's type. One that begins with a reference takes
-// its base too, since that is where the path was written.
+// its base too, since that is where the path was written. The clock's are known only once the
+// data is open, so they stay as they are, for a Python target.
 class References {
  public:
   References(const Node& root, Problems& problems) : root_(&root), problems_(&problems) {}
@@ -30,6 +31,9 @@ class References {
   std::vector<std::string> open_;
   std::set<std::string> used_;
 };
+
+// "${clock.total_steps}" and the like.
+bool is_clock_reference(std::string_view text);
 
 // The text that expands to `text`.
 std::string escape_references(std::string_view text);

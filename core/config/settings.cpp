@@ -26,6 +26,7 @@ std::optional<std::uint64_t> optional_count(const Value& value) {
 SetSettings set_of(const Value& data, const std::string& name) {
   SetSettings set{
       name, use_of(data[name], {"data", name}), data["batch_size"].count(), std::nullopt, {}};
+  set.drop_last = name == "train" && data["drop_last"].boolean();
   if (name != "train") {
     set.batch_size = data[name]["batch_size"].count_or(set.batch_size);
     set.limit = optional_count(data[name]["limit"]);
@@ -89,7 +90,8 @@ RuntimeSettings::RuntimeSettings(const Value& table)
       stop_grace_seconds(table["stop_grace"].real()),
       on_usr1(signal_action_of(table["on_usr1"])),
       on_usr2(signal_action_of(table["on_usr2"])),
-      fork(table["fork"].text()) {}
+      fork(table["fork"].text()),
+      deterministic(table["deterministic"].boolean()) {}
 
 SignalAction RuntimeSettings::action_of(int signal) const {
   if (signal == SIGUSR1 || signal == SIGUSR2) {
@@ -118,7 +120,10 @@ Settings::Settings(const Value& values)
     }
   }
   shuffle = data["shuffle"].boolean();
-  drop_last = data["drop_last"].boolean();
+  weighs_classes = !data["class_weights"].is_null();
+  for (const Value& weight : data["class_weights"].items()) {
+    class_weights.push_back(weight.real());
+  }
   workers = static_cast<unsigned>(data["workers"].count());
   prefetch = optional_count(data["prefetch"]);
   prefetch_bytes = data["prefetch_memory"].count();

@@ -41,6 +41,7 @@ struct SetSettings {
   std::uint64_t batch_size = 1;
   std::optional<std::uint64_t> limit;
   Cadence every;
+  bool drop_last = false;
 };
 
 struct TrackerSettings {
@@ -75,6 +76,7 @@ struct RuntimeSettings {
   SignalAction on_usr1 = SignalAction::stop;
   SignalAction on_usr2 = SignalAction::stop;
   std::string fork;
+  bool deterministic = false;
 
   explicit RuntimeSettings(const Value& table);
   SignalAction action_of(int signal) const;
@@ -93,7 +95,8 @@ struct Settings {
 
   std::vector<SetSettings> sets;  // "train" first
   bool shuffle = true;
-  bool drop_last = false;
+  bool weighs_classes = false;
+  std::vector<double> class_weights;  // none to balance them
   unsigned workers = 0;
   std::optional<std::uint64_t> prefetch;
   std::uint64_t prefetch_bytes = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 
@@ -46,7 +47,8 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
       known_good_(plan.sets.size()),
       gathered_(STOKER_MAX_FIELDS),
       micro_batches_(plan.settings.micro_batches),
-      whole_(*post_, verdicts_) {
+      run_(plan.view(services.device)),
+      whole_(*post_, verdicts_, run_.raw()) {
   // The probe took them moments ago, unless this is a restart.
   const bool checks_fingerprints = services.child->job()["restarted"].boolean();
   services.muted = true;
@@ -325,7 +327,7 @@ void BatchMaker::end_sample(const plugin::SetInfo& set) {
 
 void BatchMaker::append_gathered(const plugin::SetInfo& set, Slot& slot) {
   const auto append = [&](std::span<const std::byte> bytes) {
-    return slot.append({reinterpret_cast<const char*>(bytes.data()), bytes.size()}).offset;
+    return slot.append(bytes_of(bytes)).offset;
   };
   for (std::size_t field = 0; field < set.fields.size(); ++field) {
     if (set.fields[field].layout != STOKER_DENSE) {

@@ -70,6 +70,7 @@ class BatchMaker {
   std::vector<std::optional<link::SampleId>> known_good_;  // by set
   std::vector<Gathered> gathered_;
   std::uint32_t micro_batches_;
+  plugin::RunView run_;
   WholeBatch whole_;
 };
 

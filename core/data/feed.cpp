@@ -86,12 +86,15 @@ unsigned Feed::address_to_shard(const Work& work, Slot& slot) {
 
 void Feed::place_order(const Work& work, std::uint64_t ticket) {
   Slot& slot = ring_.slot(ticket % ring_.size());
+  slot.reserve(end_of_indices(work.rows));
   slot.header().set = work.set;
   slot.header().pass = work.pass;
   slot.header().rows = work.rows;
   slot.header().known_good = known_good_[work.set].value_or(link::SampleId());
   slot.header().has_known_good = known_good_[work.set].has_value();
   slot.header().position = work.position;
+  slot.header().step = work.step;
+  slot.header().epoch = work.epoch;
   slot.header().shard = plan_->schedule.shard_of(work);
   slot.header().shards = plan_->schedule.shards(work.set);
   slot.header().given_state_bytes = slot.header().tries = 0;

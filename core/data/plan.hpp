@@ -30,8 +30,11 @@ struct Plan {
 
   // `rows` are those that all ranks have got.
   bool is_dry(const Work& work, std::uint64_t rows) const {
-    const bool must_be_full = settings.drop_last && work.set == training_set;
-    return sets[work.set].is_stream && rows < (must_be_full ? work.rows : 1);
+    return sets[work.set].is_stream && rows < (settings.sets[work.set].drop_last ? work.rows : 1);
+  }
+
+  plugin::RunView view(DLDevice device) const {
+    return {sets, schedule.expected_length(), device, settings};
   }
 
   config::Settings settings;

@@ -29,7 +29,11 @@ void Quarantine::admit(const Work& work, const std::vector<BatchView::Skipped>& 
   const plugin::SetInfo& set = plan_->sets[work.set];
   std::set<std::uint64_t>& held = sets_[work.set];
   std::vector<BatchView::Skipped> fresh = skipped;
-  std::erase_if(fresh, [&](const BatchView::Skipped& each) { return held.contains(each.index); });
+  // A sampler may put a sample into a batch twice.
+  std::set<std::uint64_t> seen;
+  std::erase_if(fresh, [&](const BatchView::Skipped& each) {
+    return held.contains(each.index) || !seen.insert(each.index).second;
+  });
   std::uint64_t total = fresh.size();
   for (const std::set<std::uint64_t>& each : sets_) {
     total += each.size();

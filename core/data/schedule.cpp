@@ -7,13 +7,15 @@
 #include <numeric>
 
 #include "base/text.hpp"
+#include "data/sampler.hpp"
 #include "data/shuffle.hpp"
 #include "plugin/errors.hpp"
 #include "plugin/services.hpp"
 
 namespace stoker::data {
 
-Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets) {
+Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets)
+    : order_key_(plugin::stream_key(settings.seed, "order")) {
   const auto refuse = [](const std::string& table, const std::string& option,
                          const std::string& text) {
     return plugin::PluginFailure(Failure::Kind::input, text, table, option);
@@ -34,27 +36,29 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
                                set.use.table, settings.runtime.ranks));
     }
     sets_.push_back({set.name, sets[number].samples, set.batch_size, set.every,
-                     shards_itself ? std::max(settings.workers, 1U) : 1});
+                     shards_itself ? std::max(settings.workers, 1U) : 1, sets[number].is_listed()});
   }
 
   const Set& train = sets_[training_set];
-  samples_per_pass_ =
-      settings.drop_last ? train.samples - train.samples % train.batch_size : train.samples;
+  samples_per_pass_ = settings.sets[training_set].drop_last && !train.is_listed
+                          ? train.samples - train.samples % train.batch_size
+                          : train.samples;
   if (samples_per_pass_ == 0) {
     throw refuse("data", "drop_last",
                  fmt::format("data.drop_last leaves nothing of {} in batches of {}; lower "
                              "data.batch_size, or turn it off",
                              counted(train.samples, "training sample"), train.batch_size));
   }
-  const bool is_stream = sets[training_set].is_stream;
-  if (settings.shuffle && !is_stream) {
-    shuffle_key_ = plugin::stream_key(settings.seed, "order");
-  }
-  const std::uint64_t steps_per_pass =
-      is_stream ? 0 : (samples_per_pass_ + train.batch_size - 1) / train.batch_size;
-  steps_per_epoch_ = settings.steps_per_epoch > 0 ? settings.steps_per_epoch : steps_per_pass;
+  shuffles_ = settings.shuffle && !sets[training_set].is_stream;
+  measure(settings, sets[training_set]);
+}
 
+void Schedule::measure(const config::Settings& settings, const plugin::SetInfo& train) {
   constexpr auto endless = static_cast<std::uint64_t>(std::numeric_limits<std::int64_t>::max());
+  const std::uint64_t batch_size = sets_[training_set].batch_size;
+  const std::uint64_t steps_per_pass =
+      train.is_stream || train.is_listed() ? 0 : (samples_per_pass_ + batch_size - 1) / batch_size;
+  steps_per_epoch_ = settings.steps_per_epoch > 0 ? settings.steps_per_epoch : steps_per_pass;
   if (settings.steps > 0) {
     total_steps_ = settings.steps;
   } else if (steps_per_epoch_ == 0) {
@@ -64,6 +68,45 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
                        ? settings.epochs * steps_per_epoch_
                        : endless;
   }
+
+  expected_ = {total_steps_, steps_per_epoch_, settings.epochs};
+  if (const std::vector<std::uint64_t>& counts = train.listed_batches;
+      train.is_listed() && steps_per_epoch_ == 0) {
+    expected_.steps_per_epoch = counts.front();
+    const std::uint64_t counted = std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
+    if (passes_ > 0) {
+      expected_.steps = passes_ <= endless / counted ? counted * passes_ / counts.size() : endless;
+      total_steps_ = passes_ == counts.size() ? counted : 0;
+    }
+  }
+  if (settings.steps > 0 && expected_.steps_per_epoch > 0) {
+    expected_.epochs = (settings.steps + expected_.steps_per_epoch - 1) / expected_.steps_per_epoch;
+  }
+}
+
+Work Schedule::with_rows(Work work) const {
+  const Set& set = sets_[work.set];
+  if (!set.is_listed) {
+    const std::uint64_t left =
+        (work.set == training_set ? samples_per_pass_ : set.samples) - work.position;
+    work.rows = std::min(left, set.batch_size);
+    work.ends_pass = left <= set.batch_size;
+    work.number = work.position / set.batch_size;
+    return work;
+  }
+  const std::vector<std::uint64_t>& ends =
+      sampler_->listing(work.set, work.pass, work.step).batch_ends;
+  const auto end = std::ranges::upper_bound(ends, work.position);
+  if (end == ends.end()) {
+    throw bad_input(
+        fmt::format("pass {} over data.{} is shorter than it was when the checkpoint was made; put "
+                    "its sampler back",
+                    work.pass + 1, set.name));
+  }
+  work.rows = *end - work.position;
+  work.ends_pass = end + 1 == ends.end();
+  work.number = static_cast<std::uint64_t>(end - ends.begin());
+  return work;
 }
 
 Cursor Schedule::start() const {
@@ -87,35 +130,22 @@ std::optional<Work> Schedule::next_evaluation(const Cursor& cursor) const {
     const Set& set = sets_[number];
     const Cursor::Evaluation& so_far = cursor.evaluations[number];
     if (so_far.done_at_step != cursor.step && (at_last_step(cursor) || is_due(set.every, cursor))) {
-      const std::uint64_t left = set.samples - so_far.position;
-      return Work{number,
-                  cursor.step,
-                  cursor.epoch,
-                  0,
-                  so_far.position,
-                  std::min(left, set.batch_size),
-                  left <= set.batch_size};
+      return Work{number, cursor.step, cursor.epoch, 0, so_far.position};
     }
   }
   return std::nullopt;
 }
 
 std::optional<Work> Schedule::next(const Cursor& cursor) const {
-  if (auto evaluation = next_evaluation(cursor)) {
-    return evaluation;
+  if (const auto evaluation = next_evaluation(cursor)) {
+    return with_rows(*evaluation);
   }
   if (at_last_step(cursor)) {
     return std::nullopt;
   }
-  const std::uint64_t left = samples_per_pass_ - cursor.position;
-  const std::uint64_t batch_size = sets_[training_set].batch_size;
-  return Work{training_set,
-              cursor.step + 1,
-              (steps_per_epoch_ > 0 ? cursor.step / steps_per_epoch_ : cursor.pass) + 1,
-              cursor.pass,
-              cursor.position,
-              std::min(left, batch_size),
-              left <= batch_size};
+  const std::uint64_t epoch =
+      (steps_per_epoch_ > 0 ? cursor.step / steps_per_epoch_ : cursor.pass) + 1;
+  return with_rows({training_set, cursor.step + 1, epoch, cursor.pass, cursor.position});
 }
 
 void Schedule::advance(Cursor& cursor, const Work& work) {
@@ -159,10 +189,18 @@ bool Schedule::pass_over(Cursor& cursor, const Work& work) const {
 
 void Schedule::fill_indices(const Work& work, std::span<std::uint64_t> indices) const {
   std::iota(indices.begin(), indices.end(), work.position);
-  if (work.set == training_set && shuffle_key_) {
-    const Shuffle shuffle(stoker_random_derive(*shuffle_key_, work.pass),
-                          sets_[training_set].samples);
-    std::transform(indices.begin(), indices.end(), indices.begin(), shuffle);
+  const auto map = [&](const auto& index_at) {
+    std::ranges::transform(indices, indices.begin(), index_at);
+  };
+  const std::uint64_t key = stoker_random_derive(order_key_, work.pass);
+  const ClassIndex* classes = sampler_ != nullptr ? sampler_->classes() : nullptr;
+  if (sets_[work.set].is_listed) {
+    const plugin::Listing& listing = sampler_->listing(work.set, work.pass, work.step);
+    map([&](std::uint64_t position) { return listing.indices[position]; });
+  } else if (work.set == training_set && classes != nullptr) {
+    map([&](std::uint64_t position) { return classes->draw(stoker_random_derive(key, position)); });
+  } else if (work.set == training_set && shuffles_) {
+    map(Shuffle(key, sets_[training_set].samples));
   }
 }
 

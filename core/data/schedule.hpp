@@ -17,6 +17,8 @@
 
 namespace stoker::data {
 
+class Sampler;
+
 inline constexpr std::size_t training_set = 0;
 
 struct Cursor {
@@ -48,6 +50,7 @@ struct Work {
   std::uint64_t position = 0;
   std::uint64_t rows = 0;
   bool ends_pass = false;
+  std::uint64_t number = 0;  // in its pass
 };
 
 class Schedule {
@@ -55,9 +58,13 @@ class Schedule {
   // Without a length in `settings`, training never ends. Throws if a set gives no batch.
   Schedule(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets);
 
-  // These two are 0 if a stream decides them.
+  // Needed before next() if a set is listed, and before fill_indices() with class weights too.
+  void draw_from(Sampler& sampler) { sampler_ = &sampler; }
+
+  // 0 if the data decides it on the way.
   std::uint64_t total_steps() const { return total_steps_; }
-  std::uint64_t steps_per_epoch() const { return steps_per_epoch_; }
+  // As stoker_run gives it.
+  const plugin::RunLength& expected_length() const { return expected_; }
   bool ends_epoch(const Cursor& cursor) const {
     return steps_per_epoch_ > 0 ? cursor.step % steps_per_epoch_ == 0 : cursor.pass == cursor.epoch;
   }
@@ -97,17 +104,25 @@ class Schedule {
     std::uint64_t batch_size;
     config::Cadence every;
     std::uint32_t shards;
+    bool is_listed;
   };
 
+  void measure(const config::Settings& settings, const plugin::SetInfo& train);
+  // Fills in the rest, from its set, pass and position.
+  Work with_rows(Work work) const;
+  // Without its rows.
   std::optional<Work> next_evaluation(const Cursor& cursor) const;
   bool is_due(const config::Cadence& every, const Cursor& cursor) const;
 
   std::vector<Set> sets_;
-  std::optional<std::uint64_t> shuffle_key_;
+  Sampler* sampler_ = nullptr;
+  std::uint64_t order_key_;
+  bool shuffles_ = false;
   std::uint64_t samples_per_pass_ = 0;  // fewer than the set's with drop_last
   std::uint64_t steps_per_epoch_ = 0;
   std::uint64_t total_steps_ = 0;
   std::uint64_t passes_ = 0;  // the run's length otherwise
+  plugin::RunLength expected_;
 };
 
 }  // namespace stoker::data

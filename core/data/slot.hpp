@@ -37,6 +37,8 @@ struct SlotHeader {
   link::SampleId known_good;  // one of this set that has been read, if has_known_good
   bool has_known_good;
   std::uint64_t position;
+  std::uint64_t step;
+  std::uint64_t epoch;
   std::uint32_t shard;  // these three as in stoker_order
   std::uint32_t shards;
   std::uint64_t given_state_bytes;

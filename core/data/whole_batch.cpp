@@ -6,9 +6,11 @@ namespace stoker::data {
 
 static_assert(link::no_sample == STOKER_NO_SAMPLE);
 
-WholeBatch::WholeBatch(link::Post& post, const link::Verdicts& verdicts)
+WholeBatch::WholeBatch(link::Post& post, const link::Verdicts& verdicts,
+                       const stoker_run* whole_run)
     : stoker_order{}, post_(&post), verdicts_(&verdicts) {
   size = sizeof(stoker_order);
+  run = whole_run;
   begin_sample = [](stoker_order* self, std::uint64_t index) noexcept {
     WholeBatch& batch = *static_cast<WholeBatch*>(self);
     batch.in_hand_.index = index;
@@ -59,6 +61,8 @@ std::optional<Failure> WholeBatch::try_to_make(plugin::Dataset& dataset, Slot& s
   dense = places.data();
   shard = header.shard;
   shards = header.shards;
+  clock_ = {sizeof(stoker_clock), header.step, header.epoch};
+  clock = set.is_stream ? nullptr : &clock_;
   given_state_.assign(slot.at<char>(end_of_indices(header.rows)), header.given_state_bytes);
   state = given_state_.data();
   state_bytes = given_state_.size();

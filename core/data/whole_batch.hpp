@@ -14,7 +14,7 @@ namespace stoker::data {
 // The host's side of a stoker_order: one try of a dataset's at a whole batch, in a slot.
 class WholeBatch : private stoker_order {
  public:
-  WholeBatch(link::Post& post, const link::Verdicts& verdicts);
+  WholeBatch(link::Post& post, const link::Verdicts& verdicts, const stoker_run* whole_run);
 
   struct Request {
     std::span<const std::uint64_t> indices;
@@ -30,6 +30,7 @@ class WholeBatch : private stoker_order {
  private:
   void* make_room(std::string_view layout, std::uint64_t bytes);
 
+  stoker_clock clock_{};
   link::Post* post_;
   const link::Verdicts* verdicts_;
   Slot* slot_ = nullptr;

@@ -5,13 +5,6 @@
 
 namespace stoker::device {
 
-DLDeviceType type_of(const std::string& kind) {
-  if (kind == "cuda") {
-    return kDLCUDA;
-  }
-  return kind == "simulated" ? kDLExtDev : kDLCPU;
-}
-
 const CudaModule& cuda() {
   try {
     return *static_cast<const CudaModule*>(

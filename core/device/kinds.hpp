@@ -7,8 +7,6 @@
 
 namespace stoker::device {
 
-DLDeviceType type_of(const std::string& kind);
-
 // Throws, saying why, if CUDA can't be used here.
 const CudaModule& cuda();
 

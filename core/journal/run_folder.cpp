@@ -30,7 +30,7 @@ bool RunFolder::holds_run() const {
 }
 
 std::optional<os::Path> RunFolder::file_in_the_way() const {
-  for (const os::Path& ours : {config(), summary(), events(), checkpoints()}) {
+  for (const os::Path& ours : {config(), summary(), events(), prepared(), checkpoints()}) {
     if (os::exists(ours) && !holds_run()) {
       return ours;
     }
@@ -51,6 +51,28 @@ Value RunFolder::read_summary() const {
 
 void RunFolder::write_summary(const Value& summary) const {
   os::replace_file(this->summary(), to_json(summary, JsonStyle::indented) + "\n");
+}
+
+Value RunFolder::read_prepared() const {
+  if (!os::exists(prepared())) {
+    return {};
+  }
+  const Value results = parse_json(os::read_file(prepared())).value_or(Value());
+  const auto is_text = [](const auto& entry) { return entry.value.is(Value::Type::text); };
+  if (!results.is(Value::Type::table) || !std::ranges::all_of(results.entries(), is_text)) {
+    throw bad_input(
+        fmt::format("{} is damaged; remove it, and the run takes what its plugins prepare now",
+                    prepared().string()));
+  }
+  return results;
+}
+
+void RunFolder::write_prepared(const Value& results) const {
+  if (results.entries().empty()) {
+    os::remove_tree(prepared());
+  } else {
+    os::replace_file(prepared(), to_json(results, JsonStyle::indented) + "\n");
+  }
 }
 
 RunLock::RunLock(const RunFolder& folder) : file_(folder.lock(), O_RDWR | O_CREAT) {

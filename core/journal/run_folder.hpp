@@ -22,6 +22,7 @@ class RunFolder {
   const os::Path& path() const { return path_; }
   os::Path config() const { return path_ / "config.toml"; }
   os::Path summary() const { return path_ / "run.json"; }
+  os::Path prepared() const { return path_ / "prepared.json"; }
   os::Path events() const { return path_ / "events.jsonl"; }
   os::Path checkpoints() const { return path_ / "checkpoints"; }
   os::Path logs() const { return path_ / "logs"; }
@@ -38,6 +39,10 @@ class RunFolder {
   // run.json; null if it is missing or damaged. Throws if its format is newer than ours.
   Value read_summary() const;
   void write_summary(const Value& summary) const;
+
+  // Texts by table; null if there are none.
+  Value read_prepared() const;
+  void write_prepared(const Value& results) const;
 
  private:
   os::Path path_;

@@ -63,6 +63,12 @@ void Instance::offer_services(unsigned threads) {
   host_.local_ranks =
       static_cast<std::uint32_t>(services_->child->job()["local_ranks"].count_or(host_.ranks));
   host_.random_key = stream_key(services_->seed, "plugin " + use_.table);
+  host_.device = services_->device;
+  host_.deterministic = services_->deterministic ? 1 : 0;
+  host_.prepared = [](const stoker_host* self, const char* table) noexcept -> const char* {
+    const Value& result = std::as_const(owner_of(self).services_->prepared)[table];
+    return result.is_null() ? nullptr : result.text().c_str();
+  };
   host_.extension = extension;
   offer_logging();
   host_.log = [](const stoker_host* self, stoker_log_level level, const char* text) noexcept {

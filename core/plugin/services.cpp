@@ -3,6 +3,7 @@
 #include "base/checksum.hpp"
 #include "link/launch.hpp"
 #include "plugin/guarding.hpp"
+#include "plugin/shapes.hpp"
 
 namespace stoker::plugin {
 
@@ -17,8 +18,13 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
       seed(job["config"]["seed"].count()),
       ranks(static_cast<unsigned>(job["config"]["runtime"]["ranks"].count_or(1))),
       may_pack(job["may_pack"] == Value(true)),
+      device{device_type_of(job["config"]["runtime"]["device"].text()), 0},
+      deterministic(job["config"]["runtime"]["deterministic"].boolean()),
+      prepared(job["prepared"]),
       cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]),
       logbook(child) {
+  device.device_id =
+      device.device_type != kDLCPU ? static_cast<std::int32_t>(child.local_rank()) : 0;
   set_fork_policy(job["config"]["runtime"]["fork"].text());
 }
 

@@ -34,6 +34,9 @@ struct Services {
   std::uint64_t seed;
   unsigned ranks;
   bool may_pack;
+  DLDevice device;
+  bool deterministic;
+  Value prepared;  // texts, by table
   Cache cache;
   Logbook logbook;
   std::atomic<double> retry_after_seconds = 0;  // as the last HTTP answer said

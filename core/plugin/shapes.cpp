@@ -76,7 +76,9 @@ Value SetInfo::to_value() const {
                        {"fields", described},
                        {"fingerprint", fingerprint},
                        {"is_stream", is_stream},
-                       {"shards_itself", shards_itself}});
+                       {"shards_itself", shards_itself},
+                       {"listed_batches", Value::list_of(listed_batches)},
+                       {"order", order}});
 }
 
 SetInfo SetInfo::from_value(const Value& value) {
@@ -86,7 +88,12 @@ SetInfo SetInfo::from_value(const Value& value) {
               {},
               value["fingerprint"].text(),
               value["is_stream"].boolean(),
-              value["shards_itself"].boolean()};
+              value["shards_itself"].boolean(),
+              {},
+              value["order"].text()};
+  for (const Value& count : value["listed_batches"].items()) {
+    set.listed_batches.push_back(count.count());
+  }
   for (const Value& described : value["fields"].items()) {
     FieldInfo& field = set.fields.emplace_back();
     field.name = described["name"].text();
@@ -110,8 +117,15 @@ std::vector<SetInfo> sets_from(const Value& list) {
   return sets;
 }
 
-RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
-                 std::uint64_t steps_per_epoch, DLDevice device, const config::Settings& settings)
+DLDeviceType device_type_of(const std::string& kind) {
+  if (kind == "cuda") {
+    return kDLCUDA;
+  }
+  return kind == "simulated" ? kDLExtDev : kDLCPU;
+}
+
+RunView::RunView(std::vector<SetInfo> sets, RunLength length, DLDevice device,
+                 const config::Settings& settings)
     : infos_(std::move(sets)) {
   for (const SetInfo& set : infos_) {
     std::vector<const stoker_field*>& pointers = field_pointers_.emplace_back();
@@ -127,10 +141,15 @@ RunView::RunView(std::vector<SetInfo> sets, std::uint64_t total_steps,
     set_pointers_.push_back(&sets_.back());
   }
   const auto known = [](std::uint64_t steps) { return steps > 0 ? steps : STOKER_UNKNOWN_COUNT; };
-  run_ = {sizeof(stoker_run),     known(total_steps),
-          known(steps_per_epoch), set_pointers_.size(),
-          set_pointers_.data(),   device,
-          settings.micro_batches, settings.max_skipped_steps > 0 ? 1 : 0};
+  run_ = {sizeof(stoker_run),
+          known(length.steps),
+          known(length.steps_per_epoch),
+          set_pointers_.size(),
+          set_pointers_.data(),
+          device,
+          settings.micro_batches,
+          settings.max_skipped_steps > 0 ? 1 : 0,
+          known(length.epochs)};
 }
 
 }  // namespace stoker::plugin

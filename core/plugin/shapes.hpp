@@ -36,6 +36,11 @@ struct SetInfo {
   std::string fingerprint;
   bool is_stream = false;  // so `samples` is only a bound
   bool shards_itself = false;
+  // If it lists its own passes: the batches in each of the first few, and a checksum of the first.
+  std::vector<std::uint64_t> listed_batches{};
+  std::string order{};  // with class weights, that of the labels
+
+  bool is_listed() const { return !listed_batches.empty(); }
 
   // "60000 samples of x: uint8 [28, 28], y: uint8 []"
   std::string text() const;
@@ -48,11 +53,20 @@ struct SetInfo {
 
 std::vector<SetInfo> sets_from(const Value& list);
 
+// From a word of runtime.device.
+DLDeviceType device_type_of(const std::string& kind);
+
+// Each is 0 if it isn't known.
+struct RunLength {
+  std::uint64_t steps = 0;
+  std::uint64_t steps_per_epoch = 0;
+  std::uint64_t epochs = 0;
+};
+
 class RunView {
  public:
-  // Steps are 0 if they aren't known.
-  RunView(std::vector<SetInfo> sets, std::uint64_t total_steps, std::uint64_t steps_per_epoch,
-          DLDevice device, const config::Settings& settings);
+  RunView(std::vector<SetInfo> sets, RunLength length, DLDevice device,
+          const config::Settings& settings);
   RunView(const RunView&) = delete;
   RunView& operator=(const RunView&) = delete;
   ~RunView() = default;

@@ -134,7 +134,7 @@ std::optional<Value> Client::read_answer(link::Channel& channel, std::string& ac
       throw link::failure_in(*message);
     }
     if (type == "working") {
-      activity = fmt::format("opening [{}]", (*message)["table"].text());
+      activity = fmt::format("{} [{}]", (*message)["activity"].text(), (*message)["table"].text());
     } else {
       log_(*message);
     }

@@ -1,8 +1,9 @@
 #include "probe/probe.hpp"
 
 #include "data/plan.hpp"
-#include "device/kinds.hpp"
+#include "data/sampler.hpp"
 #include "plugin/dataset.hpp"
+#include "probe/preparation.hpp"
 #include "probe/survey.hpp"
 #include "track/tracker.hpp"
 
@@ -28,12 +29,7 @@ class Inspection {
 
   Value run() {
     if (job_["config"].has("data")) {
-      for (const config::SetSettings& set : settings_.emplace(job_["config"]).sets) {
-        noting_problems(set.use.table, [&] { open_set(set); });
-      }
-      if (problems_.items().empty()) {
-        noting_problems("data", [&] { check_against_run(); });
-      }
+      check_training(settings_.emplace(job_["config"]));
     }
     for (const config::TrackerSettings& tracker : config::trackers_of(job_["config"])) {
       noting_problems(tracker.use.table, [&] { check_tracker(tracker.use); });
@@ -41,14 +37,16 @@ class Inspection {
     return Value::table({{"type", "answer"},
                          {"sets", job_["sets"]},
                          {"cache", services_.cache.index()},
+                         {"prepared", services_.prepared},
                          {"metrics", metrics_},
                          {"problems", problems_}});
   }
 
  private:
   template <class Body>
-  void noting_problems(const std::string& table, Body body) {
-    child_->channel().send(Value::table({{"type", "working"}, {"table", table}}));
+  void noting_problems(const std::string& table, Body body, const char* activity = "opening") {
+    child_->channel().send(
+        Value::table({{"type", "working"}, {"activity", activity}, {"table", table}}));
     try {
       body();
     } catch (const plugin::PluginFailure& failure) {
@@ -57,18 +55,33 @@ class Inspection {
     }
   }
 
+  void check_training(const config::Settings& settings) {
+    for (std::uint32_t number = 1; const config::PluginUse* use = settings.use(number); ++number) {
+      noting_problems(
+          use->table, [&] { prepare(*use, services_, settings.runtime.threads); }, "preparing");
+    }
+    if (!problems_.items().empty()) {
+      return;
+    }
+    for (const config::SetSettings& set : settings.sets) {
+      noting_problems(set.use.table, [&] { open_set(set); });
+    }
+    if (problems_.items().empty()) {
+      noting_problems("data", [&] { check_against_run(); });
+    }
+  }
+
   void open_set(const config::SetSettings& set) {
     plugin::Dataset dataset(set, services_);
     plugin::SetInfo info = dataset.info();
     info.fingerprint = dataset.fingerprint();
+    data::Sampler::survey(dataset, info, *settings_, services_);
     job_.slot("sets").push(info.to_value());
   }
 
   void check_against_run() {
     const data::Plan plan(job_);
-    const plugin::RunView run(plan.sets, plan.schedule.total_steps(),
-                              plan.schedule.steps_per_epoch(),
-                              {device::type_of(plan.settings.runtime.device), 0}, plan.settings);
+    const plugin::RunView run = plan.view(services_.device);
     if (settings_->model) {
       noting_problems("model", [&] { check_model(*settings_->model, run); });
     }

@@ -7,6 +7,7 @@
 #include "device/kinds.hpp"
 #include "plugin/errors.hpp"
 #include "plugin/library.hpp"
+#include "plugin/shapes.hpp"
 
 namespace stoker::probe {
 namespace {
@@ -30,7 +31,7 @@ void require_device(const std::string& kind, const std::optional<stoker_model_ap
     list_cards(answer);
   }
   if (plugin::ErrorSink error;
-      model && model->check_device(device::type_of(kind), &error) != STOKER_OK) {
+      model && model->check_device(plugin::device_type_of(kind), &error) != STOKER_OK) {
     throw bad_input("the model cannot run there: " + error.text);
   }
 }

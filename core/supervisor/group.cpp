@@ -17,11 +17,15 @@ std::vector<os::Fd> make_ring_memory(std::uint64_t slots) {
   return pieces;
 }
 
-std::vector<std::string> plugins_of(const Member& member, const config::Settings& settings) {
+std::vector<std::string> plugins_of(const Member& member, const Assignment& assignment) {
+  const config::Settings& settings = assignment.settings;
   std::vector<std::string> names;
   for (std::uint32_t number = 1; const config::PluginUse* use = settings.use(number); ++number) {
-    if (use->kind == "dataset" ? member.is_loader() || settings.workers == 0
-                               : !member.is_loader()) {
+    const bool is_dataset = use->kind == "dataset";
+    const bool is_listed =
+        is_dataset && !assignment.job["sets"].items()[number - 1]["listed_batches"].items().empty();
+    if (is_dataset ? member.is_loader() || settings.workers == 0 || is_listed
+                   : !member.is_loader()) {
       names.push_back(use->plugin);
     }
   }
@@ -85,7 +89,7 @@ void Group::launch(Member& member, bool restarted, double now) {
       .verdicts = setting_.verdicts_fd,
       // Only rank 0 writes to the run's folder, so only it must keep the next run out.
       .lock = is_first ? setting_.lock_fd : -1,
-      .python = link::python_for(job, plugins_of(member, assignment_->settings))};
+      .python = link::python_for(job, plugins_of(member, *assignment_))};
   if (const std::string& interface = assignment_->placement.interface;
       !interface.empty() && std::getenv("NCCL_SOCKET_IFNAME") == nullptr) {
     child.environment.emplace_back("NCCL_SOCKET_IFNAME", "=" + interface);

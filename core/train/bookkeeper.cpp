@@ -45,10 +45,14 @@ void Bookkeeper::enter_evaluation(const Awaited& batch, const Account& account) 
   }
 }
 
-Value Bookkeeper::close_evaluation(const data::Work& work) {
+Value Bookkeeper::close_evaluation(const data::Work& work, const Tally& of_whole_set) {
   const LoopState::Set& whole = state_->sets[work.set];
   const std::string& set = plan_->sets[work.set].name;
   Value metrics = whole.tally.means(set);
+  const Value added = of_whole_set.means(set);
+  for (const auto& [name, value] : added.entries()) {
+    metrics.set(name, value);
+  }
   metrics.set(set + "/samples", whole.samples);
   log_metrics(work, metrics);
   for (const auto& [name, value] : metrics.entries()) {
@@ -88,8 +92,9 @@ void Bookkeeper::report_progress_if_due(double now) {
 
 void Bookkeeper::report_progress(double now) {
   if (meter_.has_steps()) {
-    child_->record_for_all(
-        meter_.report(now, entered_.step, entered_.epoch, plan_->schedule.total_steps()));
+    const std::uint64_t expected = plan_->schedule.expected_length().steps;
+    child_->record_for_all(meter_.report(now, entered_.step, entered_.epoch,
+                                         expected > 0 ? std::max(expected, entered_.step) : 0));
   }
 }
 

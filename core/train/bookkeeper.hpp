@@ -24,7 +24,7 @@ class Bookkeeper {
   bool enter(const Account& account);
 
   // These three need all accounts entered. The first returns the set's metrics.
-  Value close_evaluation(const data::Work& work);
+  Value close_evaluation(const data::Work& work, const Tally& of_whole_set);
   void close_run(double now);
   void throw_if_useless() const { guard_.throw_if_useless(); }
 

@@ -12,7 +12,7 @@ void bench_data(link::Child& child) {
   constexpr double shortest_seconds = 1;
   link::Board& board = child.board();
 
-  const data::Plan plan(child.job());
+  data::Plan plan(child.job());
   plugin::Services services(child, child.job(), plugin::Cache::Role::reader);
   Supply supply(plan, services);
   supply.open_datasets(services);

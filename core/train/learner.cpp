@@ -12,8 +12,7 @@ Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, un
 
 Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device)
     : device_(device),
-      run_(plan.sets, plan.schedule.total_steps(), plan.schedule.steps_per_epoch(),
-           device != nullptr ? device->driver().where() : DLDevice{kDLCPU, 0}, plan.settings),
+      run_(plan.view(device != nullptr ? device->driver().where() : services.device)),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {
   model_.create();
@@ -34,6 +33,18 @@ void Learner::evaluate(const stoker_batch& batch, BatchReport& report) {
   model_.call(model_api_.evaluate, model_.object(), &batch, &report);
 }
 
+Tally Learner::end_evaluation(const stoker_set* set, const stoker_clock& clock) {
+  BatchReport report;
+  model_.call(model_api_.end_evaluation, model_.object(), set, &clock, &report);
+  report.end();
+  return report.tally;
+}
+
+bool Learner::repeats_evaluations() const {
+  return model_api_.repeats_evaluations != nullptr &&
+         model_api_.repeats_evaluations(model_.object()) != 0;
+}
+
 void Learner::after_batch(const stoker_batch& batch) {
   for (Hook& hook : hooks_) {
     if (hook.api.after_batch != nullptr) {
@@ -52,6 +63,9 @@ void Learner::after_evaluation(const stoker_set* set, const stoker_clock& clock,
   }
   const stoker_evaluation evaluation{sizeof(stoker_evaluation), set, &clock, pointers.size(),
                                      pointers.data()};
+  if (model_api_.after_evaluation != nullptr) {
+    model_.call(model_api_.after_evaluation, model_.object(), &evaluation);
+  }
   for (Hook& hook : hooks_) {
     if (hook.api.after_evaluation != nullptr) {
       hook.instance.call(hook.api.after_evaluation, hook.instance.object(), &evaluation);
@@ -60,7 +74,10 @@ void Learner::after_evaluation(const stoker_set* set, const stoker_clock& clock,
 }
 
 bool Learner::after_epoch(const stoker_clock& clock) {
-  bool is_heard = false;
+  bool is_heard = model_api_.after_epoch != nullptr;
+  if (is_heard) {
+    model_.call(model_api_.after_epoch, model_.object(), &clock);
+  }
   for (Hook& hook : hooks_) {
     if (hook.api.after_epoch != nullptr) {
       hook.instance.call(hook.api.after_epoch, hook.instance.object(), &clock);

@@ -21,9 +21,13 @@ class Learner {
   void train(const stoker_batch& batch, BatchReport& report);
   void evaluate(const stoker_batch& batch, BatchReport& report);
 
+  bool ends_evaluations() const { return model_api_.end_evaluation != nullptr; }
+  Tally end_evaluation(const stoker_set* set, const stoker_clock& clock);
+  bool repeats_evaluations() const;
+
   void after_batch(const stoker_batch& batch);
   void after_evaluation(const stoker_set* set, const stoker_clock& clock, const Value& metrics);
-  // False if no hook wants to know.
+  // False if no plugin wants to know.
   bool after_epoch(const stoker_clock& clock);
 
   // Only rank 0 has a snapshot.

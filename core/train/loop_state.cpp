@@ -5,6 +5,17 @@ namespace stoker::train {
 LoopState::LoopState(const data::Plan& plan)
     : cursor(plan.schedule.start()), sets(plan.sets.size()) {}
 
+bool LoopState::start_evaluations_over() {
+  bool was_under_way = false;
+  for (std::size_t number = 0; number < sets.size(); ++number) {
+    data::Cursor::Evaluation& so_far = cursor.evaluations[number];
+    was_under_way = was_under_way || so_far.position > 0;
+    sets[number].shown = std::max(sets[number].shown, so_far.position);
+    so_far.position = so_far.dry_batches = 0;
+  }
+  return was_under_way;
+}
+
 Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const {
   Value stored = Value::table({{"cursor", plan.schedule.to_value(cursor)},
 
@@ -16,7 +27,8 @@ Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const 
                             Value::table({{"tally", set.tally.to_value()},
                                           {"all_losses_bad", set.all_losses_bad},
                                           {"samples", set.samples},
-                                          {"latest", set.latest}}));
+                                          {"latest", set.latest},
+                                          {"shown", set.shown}}));
   }
   if (early_finish) {
     stored.set("finished_early", Value::table({{"table", early_finish->table},
@@ -36,7 +48,7 @@ LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
     const Value& set = stored["sets"][plan.sets[number].name];
     state.sets[number] = {Tally::from_value(set["tally"]), set["all_losses_bad"] == Value(true),
-                          set["samples"].count_or(0), set["latest"]};
+                          set["samples"].count_or(0), set["latest"], set["shown"].count_or(0)};
   }
   const Value& finished = stored["finished_early"];
   if (!finished.is_null() && finished["settings"] == checksums[finished["table"].text()]) {

@@ -18,6 +18,7 @@ struct LoopState {
     bool all_losses_bad = false;  // in its latest evaluation, no batch's loss was finite
     std::uint64_t samples = 0;    // that the evaluation under way has had
     Value latest;                 // the metrics that it gave last
+    std::uint64_t shown = 0;      // hooks have had the evaluation under way up to this position
   };
 
   explicit LoopState(const data::Plan& plan);
@@ -26,6 +27,9 @@ struct LoopState {
   // asked for it has the same settings.
   Value to_value(const data::Plan& plan, const Value& checksums) const;
   static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& checksums);
+
+  // Returns whether one was under way.
+  bool start_evaluations_over();
 
   data::Cursor cursor;
   std::vector<Set> sets;

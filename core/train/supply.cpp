@@ -5,8 +5,19 @@
 
 namespace stoker::train {
 
-Supply::Supply(const data::Plan& plan, plugin::Services& services)
-    : child_(services.child), plan_(&plan), feed_(plan, services) {
+namespace {
+
+// Beyond the ring: the steps whose reports are read late.
+constexpr std::uint64_t steps_behind = 8;
+
+}  // namespace
+
+Supply::Supply(data::Plan& plan, plugin::Services& services)
+    : child_(services.child),
+      plan_(&plan),
+      sampler_(plan.settings, plan.sets, services, plan.ring.slots + steps_behind),
+      feed_(plan, services) {
+  plan.schedule.draw_from(sampler_);
   if (const std::string& kind = plan.settings.runtime.device; kind != "cpu") {
     device_.emplace(device::open_driver(kind, child_->local_rank()), *services.post);
     conveyor_.emplace(*device_, plan.ring.slots);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "data/feed.hpp"
+#include "data/sampler.hpp"
 #include "device/conveyor.hpp"
 
 namespace stoker::train {
@@ -11,7 +12,8 @@ namespace stoker::train {
 // other. Each batch is taken, and then used; the next may be taken in between.
 class Supply {
  public:
-  Supply(const data::Plan& plan, plugin::Services& services);
+  // Gives the plan's schedule its sampler.
+  Supply(data::Plan& plan, plugin::Services& services);
 
   // Null on the CPU.
   device::Device* device() { return device_ ? &*device_ : nullptr; }
@@ -51,6 +53,7 @@ class Supply {
 
   link::Child* child_;
   const data::Plan* plan_;
+  data::Sampler sampler_;
   data::Feed feed_;  // first, so that its slots outlive the copies
   std::optional<device::Device> device_;
   std::optional<device::Conveyor> conveyor_;

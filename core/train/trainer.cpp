@@ -42,12 +42,18 @@ Trainer::Trainer(link::Child& child)
   publish_step();
   services_.logbook.set_step(state_.cursor.step);
   world_.set_step(state_.cursor.step);
-  // The loaders get going while the model is being made.
-  supply_.start_from(state_.cursor);
+  // The loaders get going while the model is being made, unless that takes a dataset in the rank.
+  const bool starts_early = std::ranges::none_of(plan_.sets, &plugin::SetInfo::is_listed);
+  if (starts_early) {
+    supply_.start_from(state_.cursor);
+  }
   learner_.emplace(plan_, services_, supply_.device());
   // After the model, so that their code finds the process group that it has set up.
   supply_.open_datasets(services_);
   unsaved_ = !archive_.restore(*learner_);
+  if ((learner_->repeats_evaluations() && state_.start_evaluations_over()) || !starts_early) {
+    supply_.start_from(state_.cursor);
+  }
   if (supply_.device() != nullptr) {
     readings_.emplace(child, *supply_.device());
   }
@@ -253,7 +259,8 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view, const
                            .lender = supply_.lender(),
                            .fewest_rows = offer.fewest_rows,
                            .most_rows = offer.most_rows,
-                           .fullest_rank = offer.fullest_rank};
+                           .fullest_rank = offer.fullest_rank,
+                           .number = work.number};
   services_.logbook.set_step(work.step);
   world_.set_step(work.step);
   services_.post->enter(trains ? link::Phase::training : link::Phase::evaluating);
@@ -268,8 +275,11 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view, const
     board_->has_stepped = true;
     publish_step();
     state_.step_metrics = Value::table();
+    for (LoopState::Set& set : state_.sets) {
+      set.shown = 0;
+    }
   }
-  if (global_rows > 0) {
+  if (global_rows > 0 && work.position >= state_.sets[work.set].shown) {
     learner_->after_batch(batch);
   }
   report.end();
@@ -278,7 +288,14 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view, const
 
 void Trainer::close_evaluation(const data::Work& work) {
   settle();
-  const Value metrics = bookkeeper_.close_evaluation(work);
+  Tally of_whole_set;
+  if (learner_->ends_evaluations()) {
+    services_.post->enter(link::Phase::evaluating);
+    const Tally own = learner_->end_evaluation(learner_->set(work.set), present_clock());
+    of_whole_set = Tally::from_value(unpack(world_.share(pack(own.to_value()))).value());
+  }
+  const Value metrics = bookkeeper_.close_evaluation(work, of_whole_set);
+  services_.post->enter(link::Phase::evaluating);
   learner_->after_evaluation(learner_->set(work.set), present_clock(), metrics);
   hear_finish(work.step);
   settle();
@@ -317,6 +334,7 @@ void Trainer::close_step() {
   const stoker_clock clock = present_clock();
   if (plan_.schedule.ends_epoch(state_.cursor) && clock.epoch > state_.closed_epochs) {
     state_.closed_epochs = clock.epoch;
+    services_.post->enter(link::Phase::training);
     if (learner_->after_epoch(clock)) {
       hear_finish(clock.step);
       settle();

@@ -9,13 +9,20 @@ namespace python {
 
 class Declaration {
  public:
-  Declaration(const char* name, const char* help, const stoker::OptionList& more)
-      : options_{
-            stoker::Option::code(
-                "target", R"(A class or a function: "file.py:Name" or "package.module:name".)")
-                .required(),
-            stoker::Option::code(
-                "args", "Its arguments; a nested { target, args } among them is built first.")} {
+  Declaration(const char* name, const char* help, const stoker::OptionList& more,
+              bool may_prepare = true)
+      : options_{stoker::Option::code(
+                     "target", R"(A class or a function: "file.py:Name" or "package.module:name".)")
+                     .required(),
+                 stoker::Option::code(
+                     "args", "Its arguments; a nested { target, args } among them is built first."),
+                 stoker::Option::code(
+                     "prepare",
+                     "A function, or { target, args }, to run before anything is built; by default "
+                     "the target's static `prepare`, and with false none.")} {
+    if (!may_prepare) {
+      options_.pop_back();
+    }
     options_.insert(options_.end(), more.begin(), more.end());
     for (stoker::Option& option : options_) {
       pointers_.push_back(option.raw());

@@ -5,13 +5,18 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const python::Declaration dataset(
       "python", "A Python dataset, map-style or iterable.",
       {Option::code("collate", "The function, or { target, args }, that makes a batch of items."),
+       Option::code("batch_sampler",
+                    "{ target, args } that gives each batch's indices, for all ranks together; it "
+                    "may take the dataset first."),
+       Option::code("sampler", "Likewise, but it gives single indices, which Stoker batches."),
        Option::text("shards",
                     "Who divides an iterable: Stoker; the dataset, by get_worker_info() alone; or "
                     "the dataset, by its rank as well.")
            .words({"stoker", "by_worker", "by_rank_and_worker"})
            .defaults_to("stoker")});
   static const python::Declaration hook("python", "A hook that is written in Python.", {});
-  static const python::Declaration tracker("python", "A tracker that is written in Python.", {});
+  static const python::Declaration tracker("python", "A tracker that is written in Python.", {},
+                                           false);
   switch (kind) {
     case STOKER_KIND_DATASET: return dataset.raw();
     case STOKER_KIND_HOOK: return hook.raw();

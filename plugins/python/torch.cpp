@@ -5,13 +5,28 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const python::Declaration model(
       "torch", "Any torch.nn.Module.",
       {Option::code("loss", "With it, a step is loss(net(x), y); else the module's training_step."),
-       Option::code("optimizer", "{ target, args }; it gets the parameters first.")
-           .required()
+       Option::code("optimizer",
+                    "{ target, args }; it gets the parameters first. By default the module's "
+                    "configure_optimizers, which gets any `args`.")
            .resumable(),
        Option::code("scheduler", "{ target, args }; it gets the optimizer first."),
        Option::text("scheduler_interval", "When the scheduler steps.")
            .words({"step", "epoch"})
            .defaults_to("step"),
+       Option::metric("scheduler_monitor",
+                      R"(For a scheduler that steps on an evaluation's metric, as "valid/loss".)")
+           .resumable(),
+       Option::real("ema_decay", "Keeps a moving average of the parameters, as 0.999; 0 for none.")
+           .defaults_to("0.0")
+           .at_least(0)
+           .at_most(1)
+           .resumable(),
+       Option::boolean("ema_warmup", "Keeps that decay below (1 + n) / (10 + n) after n updates.")
+           .defaults_to("false")
+           .resumable(),
+       Option::boolean("ema_evaluates", "Whether evaluations use that average.")
+           .defaults_to("true")
+           .resumable(),
        Option::real("clip_norm",
                     "A gradient with a larger norm is scaled down to it; 0 for no clipping.")
            .defaults_to("0.0")

@@ -45,8 +45,10 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const stoker_option* const options[] = {&scale};
   /* As if built on a header from before `fingerprint`: the host must not look past `size`. */
   static const stoker_dataset_api api = {
-      offsetof(stoker_dataset_api, fingerprint), describe, read_sample,
-      (stoker_status(*)(void*, const char**, stoker_error*))(void (*)(void))abort};
+      .size = offsetof(stoker_dataset_api, fingerprint),
+      .describe = describe,
+      .read = read_sample,
+      .fingerprint = (stoker_status(*)(void*, const char**, stoker_error*))(void (*)(void))abort};
   static const stoker_plugin plugin = {.size = sizeof(plugin),
                                        .abi_version = STOKER_ABI_VERSION,
                                        .name = "c_counter",

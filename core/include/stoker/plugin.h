@@ -31,6 +31,7 @@
 #include <stoker/abi/lifecycle.h>
 #include <stoker/abi/model.h>
 #include <stoker/abi/options.h>
+#include <stoker/abi/preparer.h>
 #include <stoker/abi/random.h>
 #include <stoker/abi/run.h>
 #include <stoker/abi/state.h>

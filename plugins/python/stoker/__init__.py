@@ -4,6 +4,8 @@ Outside a run, nothing is logged, no hook is called, and the rank is 0 of 1.
 """
 
 from stoker._api import (
+    clock,
+    device,
     finish_early,
     info,
     log,
@@ -14,9 +16,11 @@ from stoker._api import (
     on_shutdown,
     on_signal,
     on_stop_request,
+    prepared,
     progress,
     rank,
     ranks,
+    register_state,
     role,
     warn,
 )
@@ -33,6 +37,8 @@ __all__ = [
     "Refused",
     "Retry",
     "TrackedRun",
+    "clock",
+    "device",
     "finish_early",
     "info",
     "log",
@@ -43,9 +49,11 @@ __all__ = [
     "on_shutdown",
     "on_signal",
     "on_stop_request",
+    "prepared",
     "progress",
     "rank",
     "ranks",
+    "register_state",
     "role",
     "warn",
 ]

@@ -121,6 +121,7 @@ class Run(Struct):
         device=DLDevice,
         micro_batches=c_uint32,
         skips_non_finite=c_int32,
+        total_epochs=c_uint64,
     )
 
 
@@ -148,6 +149,9 @@ class Host(Struct):
         seed=c_uint64,
         local_rank=c_uint32,
         local_ranks=c_uint32,
+        device=DLDevice,
+        deterministic=c_int32,
+        prepared=quick(c_char_p, c_char_p),
     )
 
 
@@ -180,6 +184,10 @@ class Plugin(Struct):
     )
 
 
+class Preparer(Struct):
+    _fields_ = members(lock_name=fallible(POINTER(c_char_p)), prepare=fallible(POINTER(c_char_p)))
+
+
 class Interpreter(Struct):
     _fields_ = members(
         find=CFUNCTYPE(c_int32, c_char_p, c_int32, POINTER(c_void_p), c_void_p),
@@ -202,11 +210,17 @@ class Sample(Struct):
     )
 
 
+class Listing(Struct):
+    _fields_ = members(count=c_uint64, indices=c_void_p, batch_count=c_uint64, batch_ends=c_void_p)
+
+
 class DatasetApi(Struct):
     _fields_ = members(
         describe=fallible(POINTER(c_void_p)),
         read=fallible(c_void_p),
         fingerprint=fallible(POINTER(c_char_p)),
+        list=fallible(c_uint64, c_uint64, POINTER(c_void_p)),
+        labels=fallible(c_void_p),
     )
 
 
@@ -227,6 +241,8 @@ class Order(Struct):
         state=c_void_p,
         state_bytes=c_size_t,
         keep_state=quick(None, c_char_p, c_size_t),
+        clock=POINTER(Clock),
+        run=POINTER(Run),
     )
 
 
@@ -273,6 +289,7 @@ class Batch(Struct):
         fewest_rows=c_uint64,
         most_rows=c_uint64,
         fullest_rank=c_uint32,
+        number=c_uint64,
     )
 
 
@@ -308,6 +325,10 @@ class ModelApi(Struct):
         check_device=CFUNCTYPE(c_int32, c_int32, c_void_p),
         spans_ranks=c_int32,
         takes_packed=c_int32,
+        end_evaluation=fallible(c_void_p, c_void_p, c_void_p),
+        repeats_evaluations=CFUNCTYPE(c_int32, c_void_p),
+        after_evaluation=fallible(c_void_p),
+        after_epoch=fallible(c_void_p),
     )
 
 

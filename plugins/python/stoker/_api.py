@@ -6,8 +6,10 @@ from typing import Any, SupportsFloat, TypeVar
 
 from stoker import _abi, _host
 from stoker._host import encoded
+from stoker._records import Clock
 
 _Listener = TypeVar("_Listener", bound=Callable[[int], object])
+_Stateful = TypeVar("_Stateful")
 _Action = TypeVar("_Action", bound=Callable[[], object])
 
 trained_module: Any = None
@@ -40,6 +42,35 @@ def role() -> str | None:
 def model() -> Any:
     """In a rank, the `torch` model's module, without any wrapper. Otherwise None."""
     return trained_module
+
+
+def clock() -> Clock:
+    """In a map-style dataset, that of the batch which the sample is for."""
+    return Clock(*_host.current.clock()) if _host.current else Clock(0, 0, None, None, None, None)
+
+
+def device() -> Any:
+    """The rank's torch.device; in a loader, that of the rank which it serves."""
+    from stoker._device import open_device
+
+    return open_device(_host.current)
+
+
+def prepared(table: str | None = None) -> Any:
+    """What `prepare` has returned for a table, as "data.train". By default the caller's own, and
+    else that one."""
+    from stoker._preparing import result_for
+
+    return result_for(_host.current, table) if _host.current else None
+
+
+def register_state(name: str, stateful: _Stateful) -> _Stateful:
+    """From a model or a hook: checkpoints hold it for each rank, and a resume changes it in place.
+    It has state_dict and load_state_dict, or is a random generator, a tensor, an array, a
+    container, or an object whose attributes are plain state."""
+    if _host.current is not None:
+        _host.current.registry.add(name, stateful)
+    return stateful
 
 
 def info(text: object) -> None:

@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stoker import _abi, _api, _distributed, _host
+from stoker import _abi, _api, _distributed, _host, _preparing
 from stoker._errors import BadInput, describe, status_of
 from stoker._host import Host, encoded
+from stoker._registry import Registry
 
 
 class Instance:
@@ -70,17 +71,18 @@ def method(function: Callable[..., object]) -> Callable[..., int]:
 
 def _enter(context: int) -> Host:
     _host.current = Host(context)
+    _host.current.registry = Registry()
     _distributed.introduce(_host.current)
     return _host.current
 
 
-def check(function: Callable[[Host], object]) -> Callable[..., int]:
-    """Likewise, for one that begins with a context."""
+def check(function: Callable[..., object], passed: int = 0) -> Callable[..., int]:
+    """Likewise, for one that begins with a context. So many other arguments are `passed`."""
 
-    def checking(context: int, *_: Any) -> None:
+    def checking(context: int, *rest: Any) -> None:
         host = _enter(context)
         try:
-            function(host)
+            function(host, *rest[:passed])
         finally:
             host.close()
 
@@ -115,6 +117,15 @@ _lifecycle = _abi.Lifecycle(
 )
 
 
+_preparer = _abi.Preparer(
+    lock_name=check(_preparing.name_lock, 1), prepare=check(_preparing.prepare, 1)
+)
+
+
+def instance_of(handle: int) -> Any:
+    return _instances[handle]
+
+
 def plugin(
     make: Callable[[Host], Instance], api: Any, extensions: dict[bytes, Any] | None = None
 ) -> Any:
@@ -129,7 +140,8 @@ def plugin(
         _instances[handle] = instance
 
     def extension(name: bytes) -> int | None:
-        return ctypes.addressof(extensions[name]) if extensions and name in extensions else None
+        table = {b"stoker.preparer/1": _preparer, **(extensions or {})}.get(name)
+        return None if table is None else ctypes.addressof(table)
 
     made = _abi.Plugin(
         create=guarded(create),

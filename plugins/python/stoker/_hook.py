@@ -1,13 +1,11 @@
 """The hook `python`."""
 
-import os
-
 from stoker import _abi, _boundary, _distributed, _randomness, _state
 from stoker._errors import BadInput
-from stoker._gathering import gather_distinct
+from stoker._gathering import gather_distinct, own_among
 from stoker._host import Host
 from stoker._loans import Copies
-from stoker._records import Batch, Clock, Evaluation
+from stoker._records import Batch, Clock, Evaluation, metrics_in
 from stoker._targets import Target
 
 _CALLS = ("after_batch", "after_evaluation", "after_epoch")
@@ -30,40 +28,40 @@ class Hook(_boundary.Instance):
         host.adopt_callbacks(self._theirs)
         self._has_state = hasattr(self._theirs, "state_dict")
         if self._has_state:
-            _state.to_bytes(self._theirs.state_dict(), "the hook's state")
+            _state.check(self._theirs.state_dict(), "the hook's state")
 
     def after_batch(self, address: int) -> None:
         if hasattr(self._theirs, "after_batch"):
             raw = _abi.Batch.from_address(address)
-            clock, name = raw.clock[0], os.fsdecode(raw.set[0].name)
-            with Copies(raw, self.host.run.micro_batches if name == "train" else 1) as copies:
+            self.host.enter(raw.clock[0], name := raw.set[0].name)
+            with Copies(raw, self.host.run.micro_batches if name == b"train" else 1) as copies:
                 indices = raw.indices[: raw.rows] if raw.rows else []
-                self._theirs.after_batch(Batch(clock.step, clock.epoch, name, indices, copies))
+                self._theirs.after_batch(Batch(*self.host.clock(), indices=indices, _copy=copies))
 
     def after_evaluation(self, address: int) -> None:
         if hasattr(self._theirs, "after_evaluation"):
             raw = _abi.Evaluation.from_address(address)
-            clock, name = raw.clock[0], os.fsdecode(raw.set[0].name)
-            metrics = {
-                os.fsdecode(each[0].name): each[0].value for each in raw.metrics[: raw.metric_count]
-            }
-            self._theirs.after_evaluation(Evaluation(clock.step, clock.epoch, name, metrics))
+            self.host.enter(raw.clock[0], raw.set[0].name)
+            self._theirs.after_evaluation(Evaluation(*self.host.clock(), metrics=metrics_in(raw)))
 
     def after_epoch(self, address: int) -> None:
         if hasattr(self._theirs, "after_epoch"):
-            raw = _abi.Clock.from_address(address)
-            self._theirs.after_epoch(Clock(raw.step, raw.epoch))
+            self.host.enter(_abi.Clock.from_address(address), b"train")
+            self._theirs.after_epoch(Clock(*self.host.clock()))
 
     def save(self, address: int) -> None:
+        state = {"registered": self.host.registry.state()}
         if self._has_state:
-            states = gather_distinct(self.host, self._theirs.state_dict())
-            if self.host.rank == 0:
-                _state.Writer(address).put_state("hook", states)
+            state["own"] = self._theirs.state_dict()
+        states = gather_distinct(self.host, state)
+        if self.host.rank == 0:
+            _state.Writer(address).put_state("hook", states)
 
     def load(self, address: int) -> None:
-        if self._has_state:
-            states = _state.Reader(address).state("hook")
-            self._theirs.load_state_dict(states.get(self.host.rank, states[0]))
+        state = own_among(_state.Reader(address).state("hook"), self.host)
+        self.host.registry.restore(state["registered"])
+        if self._has_state and "own" in state:
+            self._theirs.load_state_dict(state["own"])
 
     def close(self) -> None:
         _distributed.stop_counting()

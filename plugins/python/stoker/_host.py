@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stoker import _abi
-from stoker._errors import HostError
+from stoker._errors import BadInput, HostError
 
 role: str | None = None
 # That of the plugin which the host has called last.
@@ -41,6 +41,14 @@ def value_at(address: int) -> Any:
     return {os.fsdecode(_abi.Value.from_address(item).key): value_at(item) for item in items}
 
 
+def length_of(run: _abi.Run | None) -> tuple[int | None, int | None, int | None]:
+    def known(name: str) -> int | None:
+        count: int = getattr(run, name, _abi.UNKNOWN_COUNT)
+        return None if count == _abi.UNKNOWN_COUNT else count
+
+    return known("total_steps"), known("total_epochs"), known("steps_per_epoch")
+
+
 class Host:
     """What one instance is made from."""
 
@@ -53,6 +61,13 @@ class Host:
         self.rank: int = self.raw.rank
         self.ranks: int = self.raw.ranks
         self.seed: int = self.raw.seed
+        self.table = os.fsdecode(self.raw.table)
+        self.device: tuple[int, int] = self.raw.device.device_type, self.raw.device.device_id
+        self.is_deterministic = bool(self.raw.deterministic)
+        self.length = length_of(self.run)
+        # Step, epoch and set; None while a stream is read.
+        self.moment: tuple[int, int, bytes | None] | None = 0, 0, None
+        self.registry: Any = None
         self.callbacks: dict[str, list[Callable[..., object]]] = {
             "on_signal": [],
             "on_stop_request": [],
@@ -61,6 +76,18 @@ class Host:
         self._pid: int | None = os.getpid()
         # Users' threads may outlive the instance, and with it the memory of `raw`.
         self._lock = threading.RLock()
+
+    def enter(self, clock: _abi.Clock, set_name: bytes | None) -> None:
+        self.moment = clock.step, clock.epoch, set_name
+
+    def clock(self) -> tuple[int, int, Any, int | None, int | None, int | None]:
+        """The members of a Clock."""
+        if self.moment is None:
+            raise BadInput(
+                "an iterable is read ahead and replayed, so it has no clock; give it a set_epoch"
+            )
+        step, epoch, name = self.moment
+        return step, epoch, name and os.fsdecode(name), *self.length
 
     def extension(self, name: bytes, table: Any) -> Any:
         address = self.raw.extension(ctypes.addressof(self.raw), name)
@@ -77,6 +104,13 @@ class Host:
                 call(getattr(self.raw, member), self.raw, *arguments)
             else:
                 getattr(self.raw, member)(ctypes.addressof(self.raw), *arguments)
+
+    def prepared(self, table: str) -> bytes | None:
+        """A forked child may ask too."""
+        if self._pid is None:
+            return None
+        text: bytes | None = self.raw.prepared(ctypes.addressof(self.raw), encoded(table))
+        return text
 
     def adopt_callbacks(self, owner: object) -> None:
         for name, callbacks in self.callbacks.items():

@@ -43,8 +43,9 @@ class Stack:
                 np.concatenate(rows, out=_arrays.array_over(memory, self.dtype, joined))
             else:
                 torch = sys.modules["torch"]
+                place = _arrays.tensor_over(memory, self.dtype, joined)
                 with torch.no_grad():
-                    torch.cat(rows, out=_arrays.tensor_over(memory, self.dtype, joined))
+                    torch.cat(rows, out=place) if rows[0].is_cpu else place.copy_(torch.cat(rows))
 
 
 class Source(Protocol):

@@ -20,16 +20,27 @@ class Pair(list[Any]):
 
 @dataclass(frozen=True)
 class Clock:
-    """Both count from 1. During an evaluation they are those of the latest update."""
+    """Step and epoch count from 1. In an evaluation they are those of the latest update, and in a
+    constructor 0, after a restart too."""
 
     step: int
     epoch: int
+    set: str | None  # "train", or the one that is being evaluated
+    # None where a stream decides them, and in a dataset's constructor.
+    total_steps: int | None
+    total_epochs: int | None
+    steps_per_epoch: int | None
 
 
 @dataclass(frozen=True)
 class Evaluation(Clock):
     set: str
     metrics: dict[str, float]  # by their full names, as "valid/loss"
+
+
+def metrics_in(evaluation: _abi.Evaluation) -> dict[str, float]:
+    listed = evaluation.metrics[: evaluation.metric_count]
+    return {os.fsdecode(each[0].name): each[0].value for each in listed}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Nested state, such as an optimizer's, as JSON beside raw tensors. Nothing is pickled."""
 
+import base64
 import collections
 import ctypes
 import json
@@ -74,7 +75,7 @@ def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
     if _arrays.is_tensor(value) and is_storable(value.dtype):
         if value.is_sparse:
             return ["sparse", all_of([value._indices(), value._values(), tuple(value.shape)])]
-        return held("tensor", value)
+        return held("cuda" if value.is_cuda else "tensor", value)
     if isinstance(value, PurePath):
         return ["path", os.fspath(value)]
     if isinstance(value, collections.deque):
@@ -88,7 +89,7 @@ def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
             return [kind, all_of(value)]
     raise BadInput(
         f"{path} is a {getattr(value, 'dtype', type(value).__name__)}, which a checkpoint can't "
-        "hold; state consists of numbers, text, bytes, arrays and tensors, in lists and dicts"
+        "hold; use numbers, text, bytes, arrays and tensors, in lists and dicts"
     )
 
 
@@ -115,8 +116,10 @@ def _decode(tree: Any, blocks: list[Block]) -> Any:
     block = blocks[content]
     if kind == "bytes":
         return bytes(block.copy())
-    if kind == "tensor":
-        return tensor_of(block)
+    if kind in ("tensor", "cuda"):
+        tensor = tensor_of(block)
+        is_for_gpu = kind == "cuda" and sys.modules["torch"].cuda.is_initialized()
+        return tensor.cuda() if is_for_gpu else tensor
     array = _arrays.array_over(block.copy(), block.dtype, block.shape)
     return array if kind == "array" else array[()]
 
@@ -127,6 +130,33 @@ def tensor_of(block: Block) -> Any:
     tensor = torch.empty(block.shape, dtype=getattr(torch, block.dtype), device="cpu")
     ctypes.memmove(tensor.data_ptr(), block.address, _arrays.size_of(block.dtype, block.shape))
     return tensor
+
+
+def check(state: Any, name: str) -> None:
+    """Early, so that no checkpoint fails."""
+    _encode(state, name, [])
+
+
+def is_same(one: Any, other: Any) -> bool:
+    return to_bytes(one, "the state") == to_bytes(other, "the state")
+
+
+def to_text(state: Any, name: str) -> str:
+    blocks: list[Block] = []
+    tree = _encode(state, name, blocks)
+    described = [
+        (each.dtype, each.shape, base64.b64encode(each.copy()).decode()) for each in blocks
+    ]
+    return json.dumps([tree, described])
+
+
+def from_text(text: bytes) -> Any:
+    tree, described = json.loads(text)
+    blocks = []
+    for dtype, shape, digits in described:
+        numbers = np.frombuffer(base64.b64decode(digits), np.uint8)
+        blocks.append(Block(numbers.ctypes.data, dtype, tuple(shape), numbers))
+    return _decode(tree, blocks)
 
 
 def to_bytes(state: Any, name: str) -> bytes:

@@ -1,16 +1,27 @@
 """A config's { target, args }: imported and checked at once, and built on demand."""
 
+import copy
 import difflib
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from stoker import _modules, _randomness
 from stoker._errors import BadInput
 from stoker._host import Host
 
 _KEYS = {"target", "args", "call"}
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+_CLOCK = ("${clock.total_steps}", "${clock.total_epochs}", "${clock.steps_per_epoch}")
+
+
+class _Unknown(NamedTuple):
+    """A length that is an error only if it is used."""
+
+    error: BadInput
 
 
 def signature_of(function: Any) -> inspect.Signature | None:
@@ -20,7 +31,19 @@ def signature_of(function: Any) -> inspect.Signature | None:
         return None
 
 
+def _from_clock(reference: str, host: Host, option: str) -> Any:
+    if host.run is None:
+        why = "it depends on the data, so a dataset and `prepare` can't use it; give a number"
+        return _Unknown(BadInput(f"{reference} is not known yet: {why}", option))
+    if (length := host.length[_CLOCK.index(reference)]) is None:
+        cure = "set train.steps_per_epoch" + (" or train.steps" if reference == _CLOCK[0] else "")
+        raise BadInput(f"{reference} is not known, since data.train is a stream; {cure}", option)
+    return length
+
+
 def _imported(value: Any, host: Host, option: str) -> Any:
+    if isinstance(value, str) and value in _CLOCK:
+        return _from_clock(value, host, option)
     if isinstance(value, list):
         return [_imported(item, host, option) for item in value]
     if not isinstance(value, dict):
@@ -31,6 +54,8 @@ def _imported(value: Any, host: Host, option: str) -> Any:
 
 
 def _built(value: Any) -> Any:
+    if isinstance(value, _Unknown):
+        raise value.error
     if isinstance(value, list):
         return [_built(item) for item in value]
     if isinstance(value, dict):
@@ -39,7 +64,10 @@ def _built(value: Any) -> Any:
 
 
 class Target:
-    def __init__(self, spec: Any, host: Host, option: str, args_option: str = "") -> None:
+    def __init__(
+        self, spec: Any, host: Host, option: str, args_option: str = "", found: Any = None
+    ) -> None:
+        """With `found`, the spec's target only names it in messages."""
         spec = {"target": spec} if isinstance(spec, str) else spec
         if not isinstance(spec, dict) or not isinstance(spec.get("target"), str):
             raise BadInput('it must be "module:name", or { target = "module:name", args }', option)
@@ -50,7 +78,7 @@ class Target:
         self.name: str = spec["target"].rpartition(":")[2]
         # What a module draws while it is imported must be the same in every process.
         _randomness.seed_all(host.seed)
-        self.found = _modules.find(spec["target"], option)
+        self.found = _modules.find(spec["target"], option) if found is None else found
         self._args = _imported(spec.get("args", {}), host, self._args_option)
         if not isinstance(self._args, (dict, list)):
             raise BadInput("`args` must be a table, or a list in order", self._args_option)
@@ -67,6 +95,32 @@ class Target:
         # A module is callable, but one that is there already is meant itself.
         target._is_called &= inspect.isclass(target.found) or not hasattr(target.found, "forward")
         return target.checked()
+
+    def __repr__(self) -> str:
+        return f"{self.found!r} with {self._args!r}"
+
+    def method(self, name: str) -> "Target":
+        """A static one of this class, with those of the constructor's arguments that it names."""
+        named: dict[str, Any] = {} if isinstance(self._args, list) else dict(self._args)
+        if signature := signature_of(self.found):
+            given = (
+                signature.bind(*self._args)
+                if isinstance(self._args, list)
+                else signature.bind(**named)
+            )
+            given.apply_defaults()
+            for key, value in given.arguments.items():
+                if signature.parameters[key].kind not in _VARIADIC:
+                    named[key] = value
+        method = copy.copy(self)
+        method.found, method.name = getattr(self.found, name), f"{self.name}.{name}"
+        wanted = inspect.signature(method.found).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+        method._args = {key: value for key, value in named.items() if takes_all or key in wanted}
+        return method
+
+    def fits(self, leading: int) -> bool:
+        return self._misfit(leading) is None
 
     def _misfit(self, leading: int) -> str | None:
         signature = signature_of(self.found) if self._is_called else None

@@ -65,6 +65,7 @@ typedef struct stoker_batch {
   uint64_t fewest_rows;
   uint64_t most_rows;
   uint32_t fullest_rank;
+  uint64_t number; /* among the batches of its pass, from 0 */
 } stoker_batch;
 
 #ifdef __cplusplus

@@ -47,6 +47,10 @@ typedef struct stoker_order {
   const void* state;
   size_t state_bytes;
   void (*keep_state)(struct stoker_order* self, const void* state, size_t bytes);
+
+  /* As the model will see it with this batch; NULL for a stream, which is read on a guess. */
+  const stoker_clock* clock;
+  const stoker_run* run;
 } stoker_order;
 
 typedef struct stoker_batcher {

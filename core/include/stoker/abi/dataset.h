@@ -1,5 +1,5 @@
-/* A dataset gives its size and one sample at a time; the host owns order, sharding and seeds.
- * The probe and every loader each create their own instance. */
+/* A dataset gives its size and one sample at a time; the host owns sharding and seeds, and as a
+ * rule the order. The probe and every loader each create their own instance. */
 #ifndef STOKER_ABI_DATASET_H
 #define STOKER_ABI_DATASET_H
 
@@ -34,6 +34,17 @@ typedef struct stoker_sample {
                             void** data, stoker_error* error);
 } stoker_sample;
 
+/* The samples of one pass, in order. Any may come more than once, or never. */
+typedef struct stoker_listing {
+  size_t size;
+  uint64_t count;
+  const uint64_t* indices;
+  /* Where in `indices` each batch ends. A batch is all ranks' together. With NULL, the host cuts
+   * them to the set's batch size. */
+  uint64_t batch_count;
+  const uint64_t* batch_ends;
+} stoker_listing;
+
 typedef struct stoker_dataset_api {
   size_t size;
 
@@ -47,6 +58,16 @@ typedef struct stoker_dataset_api {
    * and not when it merely moves: a run doesn't continue if it differs. Valid until the next call
    * on the instance. */
   stoker_status (*fingerprint)(void* instance, const char** text, stoker_error* error);
+
+  /* Optional, and not for streams; called in the probe, and in every rank on an instance of its
+   * own. Gives an order in place of the host's, as a function of `pass` and `random_key` alone, or
+   * leaves *listing NULL for all passes. Valid until the next call on the instance. */
+  stoker_status (*list)(void* instance, uint64_t pass, uint64_t random_key,
+                        const stoker_listing** listing, stoker_error* error);
+
+  /* Optional; called in the probe, for data.class_weights. Writes each sample's class, or -1 if it
+   * has none. Without it, the host reads every sample. */
+  stoker_status (*labels)(void* instance, int64_t* classes, stoker_error* error);
 } stoker_dataset_api;
 
 #ifdef __cplusplus

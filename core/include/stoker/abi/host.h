@@ -85,6 +85,12 @@ typedef struct stoker_host {
   uint64_t seed;       /* the config's own, for a library that users are used to seeding with it */
   uint32_t local_rank; /* among the ranks of its node */
   uint32_t local_ranks;
+  /* The rank's. A dataset that wants to compute there opens it itself, in each loader. */
+  DLDevice device;
+  int32_t deterministic; /* runtime.deterministic: choose kernels that repeat bit for bit */
+
+  /* What `prepare` has given for a table (abi/preparer.h), or NULL. Any thread. */
+  const char* (*prepared)(const struct stoker_host* self, const char* table);
 } stoker_host;
 
 /* What an instance is made from. All of it is valid until the instance is destroyed. */

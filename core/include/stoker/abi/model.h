@@ -3,6 +3,7 @@
 #define STOKER_ABI_MODEL_H
 
 #include <stoker/abi/batch.h>
+#include <stoker/abi/hook.h>
 #include <stoker/abi/host.h>
 #include <stoker/abi/state.h>
 
@@ -61,6 +62,20 @@ typedef struct stoker_model_api {
 
   /* Says that it takes packed batches, and honours the run's `micro_batches`. */
   int32_t takes_packed;
+
+  /* Optional; after an evaluation's last batch. Reports, in host memory, what only the whole set
+   * can tell. Rank 0's report counts for all, and replaces any mean of the same name. */
+  stoker_status (*end_evaluation)(void* instance, const stoker_set* set, const stoker_clock* clock,
+                                  stoker_report* report, stoker_error* error);
+
+  /* Optional. Whether it gathers something over an evaluation that `save` leaves out. One that a
+   * checkpoint has interrupted then starts over, and hooks aren't shown its batches twice. */
+  int32_t (*repeats_evaluations)(void* instance);
+
+  /* Optional; as for a hook, and before the hooks. */
+  stoker_status (*after_evaluation)(void* instance, const stoker_evaluation* evaluation,
+                                    stoker_error* error);
+  stoker_status (*after_epoch)(void* instance, const stoker_clock* clock, stoker_error* error);
 } stoker_model_api;
 
 #ifdef __cplusplus

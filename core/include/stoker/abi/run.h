@@ -45,6 +45,9 @@ typedef struct stoker_set {
 
 typedef struct stoker_run {
   size_t size;
+  /* If a dataset lists its own batches, their number may differ from pass to pass. An epoch's steps
+   * are then the first's, and the total is an estimate unless all passes could be counted quickly.
+   */
   uint64_t total_steps;
   uint64_t steps_per_epoch;
   size_t set_count;
@@ -52,6 +55,7 @@ typedef struct stoker_run {
   DLDevice device;          /* where batches arrive: kDLCPU, kDLCUDA, or kDLExtDev if simulated */
   uint32_t micro_batches;   /* into which a rank divides its rows of a training batch */
   int32_t skips_non_finite; /* training goes on after an update that was left out */
+  uint64_t total_epochs;
 } stoker_run;
 
 /* Steps and epochs count from 1. During an evaluation they are those of the latest update. */

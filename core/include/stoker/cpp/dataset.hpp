@@ -4,6 +4,8 @@
 //   std::uint64_t size();
 //   void read(std::uint64_t index, Rng rng, Sample out);
 //   std::string fingerprint();                              optional
+//   Batches batches(std::uint64_t pass, Rng rng);           optional
+//   std::int64_t label(std::uint64_t index);                optional
 #pragma once
 
 #include <algorithm>
@@ -39,6 +41,9 @@ struct Field {
 };
 
 using Fields = std::vector<Field>;
+
+// Those of one pass, each as its samples' indices.
+using Batches = std::vector<std::vector<std::uint64_t>>;
 
 // Where one sample goes. Fields are numbered as in fields().
 class Sample {
@@ -105,6 +110,8 @@ struct DatasetInstance : Instance<T> {
   std::vector<stoker_field> raw_fields;
   std::vector<const stoker_field*> pointers;
   stoker_dataset_info info{};
+  std::vector<std::uint64_t> listed, batch_ends;
+  stoker_listing listing{};
 
   explicit DatasetInstance(const Context& context)
       : Instance<T>(context), fields(this->object.fields()) {
@@ -117,6 +124,18 @@ struct DatasetInstance : Instance<T> {
     }
     info = {sizeof(stoker_dataset_info), static_cast<std::uint64_t>(this->object.size()),
             pointers.size(), pointers.data(), 0};
+  }
+
+  const stoker_listing* list(const Batches& batches) {
+    listed.clear();
+    batch_ends.clear();
+    for (const std::vector<std::uint64_t>& batch : batches) {
+      listed.insert(listed.end(), batch.begin(), batch.end());
+      batch_ends.push_back(listed.size());
+    }
+    listing = {sizeof(stoker_listing), listed.size(), listed.data(), batch_ends.size(),
+               batch_ends.data()};
+    return &listing;
   }
 };
 
@@ -139,6 +158,23 @@ const stoker_plugin* dataset_plugin(const char* name) {
         return with<Holder>(self, error, [&](Holder& held) {
           held.lent_text = held.object.fingerprint();
           *text = held.lent_text.c_str();
+        });
+      };
+    }
+    if constexpr (requires { &T::batches; }) {
+      api.list = [](void* self, std::uint64_t pass, std::uint64_t key,
+                    const stoker_listing** listing, stoker_error* error) {
+        return with<Holder>(self, error, [&](Holder& held) {
+          *listing = held.list(held.object.batches(pass, Rng(key)));
+        });
+      };
+    }
+    if constexpr (requires { &T::label; }) {
+      api.labels = [](void* self, std::int64_t* classes, stoker_error* error) {
+        return with<Holder>(self, error, [&](Holder& held) {
+          for (std::uint64_t index = 0; index < held.info.samples; ++index) {
+            classes[index] = held.object.label(index);
+          }
         });
       };
     }

@@ -3,6 +3,7 @@
 //   static constexpr const char* help, version;
 //   static OptionList options();
 //   a constructor from const Context&, from Options, or from nothing;
+//   static std::string prepare(const Context& context);     see abi/preparer.h; or void
 //
 // and these, whose contracts are in abi/lifecycle.h:
 //
@@ -74,6 +75,24 @@ stoker_lifecycle lifecycle_of() {
   return hooks;
 }
 
+template <class T>
+const void* preparer_of(const char* wanted) {
+  static const stoker_preparer preparer{
+      sizeof(stoker_preparer), nullptr,
+      [](const stoker_context* context, const char** result, stoker_error* error) {
+        return catching(error, [&] {
+          if constexpr (std::is_void_v<decltype(T::prepare(Context(context)))>) {
+            T::prepare(Context(context));
+          } else {
+            static std::string text;
+            text = T::prepare(Context(context));
+            *result = text.c_str();
+          }
+        });
+      }};
+  return std::string_view(wanted) == STOKER_PREPARER_EXTENSION ? &preparer : nullptr;
+}
+
 template <class T, class Holder>
 const stoker_plugin* describe_plugin(const char* name, const void* api) {
   static OptionList options;
@@ -104,6 +123,9 @@ const stoker_plugin* describe_plugin(const char* name, const void* api) {
     plugin.destroy = [](void* instance) { delete static_cast<Holder*>(instance); };
     plugin.api = api;
     plugin.lifecycle = &lifecycle;
+    if constexpr (requires { &T::prepare; }) {
+      plugin.extension = preparer_of<T>;
+    }
     return plugin;
   }();
   return &described;

@@ -37,6 +37,14 @@ class Host {
   unsigned ranks() const { return raw_->ranks; }
   unsigned threads() const { return raw_->threads; }
   Rng rng() const { return Rng(raw_->random_key); }
+  DLDevice device() const { return raw_->device; }
+  bool is_deterministic() const { return raw_->deterministic != 0; }
+
+  // Of this instance's table, or another; empty if there is none.
+  std::string_view prepared(const char* table = nullptr) const {
+    const char* result = raw_->prepared(raw_, table != nullptr ? table : raw_->table);
+    return result != nullptr ? result : "";
+  }
 
   void info(const std::string& text) const { raw_->log(raw_, STOKER_LOG_INFO, text.c_str()); }
   void warn(const std::string& text) const { raw_->log(raw_, STOKER_LOG_WARNING, text.c_str()); }

@@ -4,6 +4,7 @@
 //   void save(StateWriter writer);
 //   void load(StateReader reader);
 //   void evaluate(Batch batch, Report report);              optional
+//   void end_evaluation(const stoker_set& set, Report report);    optional
 //   static MetricNames check(const Context& context);       optional
 //   std::string numerics();                                 optional
 //   static void check_device(DLDeviceType type);            optional
@@ -72,6 +73,14 @@ const stoker_plugin* model_plugin(const char* name) {
         return with<Holder>(
             self, error, [&](Holder& held) { held.object.evaluate(Batch(batch), Report(report)); });
       };
+    }
+    if constexpr (requires { &T::end_evaluation; }) {
+      api.end_evaluation = [](void* self, const stoker_set* set, const stoker_clock* /*clock*/,
+                              stoker_report* report, stoker_error* error) {
+        return with<Holder>(
+            self, error, [&](Holder& held) { held.object.end_evaluation(*set, Report(report)); });
+      };
+      api.repeats_evaluations = [](void* /*self*/) { return 1; };
     }
     if constexpr (requires { &T::check; }) {
       api.check = check_model<T>;

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stoker import _abi, _randomness
+from stoker._data.wrappers import set_epoch
 from stoker._errors import BadInput
 from stoker._loans import shares
 from stoker._randomness import Generator, generators
@@ -31,14 +32,14 @@ class Indexed:
         self._drawn_from: set[str] = set()
         self._is_observed = False
 
-    def _enter(self, number: int) -> None:
-        if number != self._pass and hasattr(self._dataset, "set_epoch"):
-            self._dataset.set_epoch(number)
+    def enter(self, number: int) -> None:
+        if number != self._pass:
+            set_epoch(self._dataset, number)
         self._pass = number
 
     def read_one(self, index: int, number: int, key: int) -> Any:
         """A list of one item, or whatever __getitems__ gives."""
-        self._enter(number)
+        self.enter(number)
         _randomness.seed_all(key)
         if self._reads_batches:
             return self._dataset.__getitems__([index])
@@ -51,7 +52,7 @@ class Indexed:
             if order is None or order.begin_sample(ctypes.addressof(order), share.start):
                 with contextlib.suppress(Exception):  # it is reported when its turn comes
                     yield from self.read_one(share.start, 0, share.start)
-        self._enter(number)
+        self.enter(number)
 
     def _read_observing(self, order: _abi.Order) -> list[Any]:
         items: list[Any] = []
@@ -106,7 +107,7 @@ class Indexed:
 
     def read(self, order: _abi.Order, must_be_listed: bool) -> list[tuple[int, Any]]:
         """Each micro-batch's rows and items."""
-        self._enter(order.pass_)
+        self.enter(order.pass_)
         runs = shares(order.rows, order.micro_batches)
         if not self._reads_batches:
             items = self._read_items(order)

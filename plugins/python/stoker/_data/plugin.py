@@ -9,6 +9,8 @@ from stoker import _abi, _boundary, _host, _randomness
 from stoker._data.collate import Collator
 from stoker._data.fields import Fields
 from stoker._data.indexed import SURVEYED, Indexed
+from stoker._data.labels import labels_of
+from stoker._data.sampling import OPTIONS, Sampling
 from stoker._data.stream import Stream, is_stream
 from stoker._errors import BadInput
 from stoker._host import Host
@@ -19,6 +21,7 @@ from stoker._targets import Target
 class Dataset(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
+        self._name = host.raw.table.removeprefix(b"data.")
         # In a rank, the model draws from the same generators.
         self._apart = _randomness.preserved if _host.role == "rank" else contextlib.nullcontext
         with self._apart():
@@ -31,11 +34,15 @@ class Dataset(_boundary.Instance):
         if self._has_collate:
             collate = Target(host.options["collate"], host, "collate").checked_as_function(1)
             self._collate = collate.function(1)
+        samplers = [name for name in OPTIONS if name in host.options]
         self._theirs = self._build()
         host.adopt_callbacks(self._theirs)
         shards_itself = host.options["shards"] != "stoker"
         self._source: Indexed | Stream
+        self._sampling: Sampling | None = None
         if is_stream(self._theirs):
+            if samplers:
+                raise BadInput("an iterable has no indices to choose from; remove it", samplers[0])
             self._source = Stream(self._theirs, self._build, host)
         elif shards_itself:
             raise BadInput(
@@ -43,6 +50,8 @@ class Dataset(_boundary.Instance):
             )
         else:
             self._source = Indexed(self._theirs)
+            if samplers:
+                self._sampling = Sampling(host, self._theirs, self._source.enter)
         self._order: _abi.Order | None = None
         self._info = _abi.DatasetInfo(samples=self._source.samples, shards_itself=shards_itself)
         self._fields = None
@@ -53,7 +62,16 @@ class Dataset(_boundary.Instance):
     def _build(self) -> Any:
         # The same for all sets and processes, so that a random split agrees with itself.
         _randomness.seed_all(self.host.seed)
-        return self._target.build()
+        self.host.registry.refusal = (
+            "a dataset's state isn't saved, since any loader may read any sample; make a sample "
+            "depend on its index and epoch alone, or give an iterable a state_dict"
+        )
+        # A stream may be built again for a later pass.
+        moment, self.host.moment = self.host.moment, (0, 0, None)
+        try:
+            return self._target.build()
+        finally:
+            self.host.moment = moment
 
     def _survey(self) -> Iterator[Any]:
         yield from self._source.survey(self._order)
@@ -83,6 +101,16 @@ class Dataset(_boundary.Instance):
         method = getattr(self._theirs, "fingerprint", None)
         self.lend(out, method() if callable(method) else "")
 
+    def list(self, number: int, _key: int, out: Any) -> None:
+        if self._sampling:
+            with self._apart():
+                out[0] = self._sampling.list(number)
+
+    def labels(self, address: int) -> None:
+        assert isinstance(self._source, Indexed)
+        labels = labels_of(self._theirs, self._source)
+        ctypes.memmove(address, labels.ctypes.data, labels.nbytes)
+
     def read(self, address: int) -> None:
         """Only tries whether it can be."""
         assert isinstance(self._source, Indexed)
@@ -94,6 +122,13 @@ class Dataset(_boundary.Instance):
 
     def make(self, address: int) -> None:
         self._order = order = _abi.Order.from_address(address)
+        if not order.clock:
+            self.host.moment = None
+        else:
+            self.host.enter(order.clock[0], self._name)
+            if self.host.run is None:
+                self.host.run = order.run[0]
+                self.host.length = _host.length_of(self.host.run)
         try:
             with self._apart():
                 parts = self._source.read(order, not self._has_collate)
@@ -117,9 +152,10 @@ class Dataset(_boundary.Instance):
 PLUGIN = _boundary.plugin(
     Dataset,
     _abi.DatasetApi(
-        describe=_boundary.method(Dataset.describe),
-        read=_boundary.method(Dataset.read),
-        fingerprint=_boundary.method(Dataset.fingerprint),
+        **{
+            name: _boundary.method(getattr(Dataset, name))
+            for name in ("describe", "read", "fingerprint", "list", "labels")
+        }
     ),
     {b"stoker.batcher/1": _abi.Batcher(make=_boundary.method(Dataset.make))},
 )

@@ -9,6 +9,7 @@ from typing import Any
 
 from stoker import _abi, _api, _randomness, _state
 from stoker._data.indexed import SURVEYED
+from stoker._data.wrappers import set_epoch
 from stoker._errors import BadInput
 from stoker._host import Host
 from stoker._loans import shares
@@ -78,8 +79,7 @@ class Stream:
         return _randomness.derive(order.pass_key, shard)
 
     def _iterate(self, number: int) -> Iterator[Any]:
-        if hasattr(self._dataset, "set_epoch"):
-            self._dataset.set_epoch(number)
+        set_epoch(self._dataset, number)
         iterator: Iterator[Any] = iter(self._dataset)
         return iterator
 

@@ -10,9 +10,9 @@ import torch
 from stoker import _abi
 from stoker._loans import Part
 from stoker._model.batchnorm import SyncBatchNorm
+from stoker._model.ddp import DdpTeam
 from stoker._model.objective import Objective
 from stoker._model.results import Result
-from stoker._model.team import Team
 from stoker._model.updater import Updater
 
 
@@ -49,7 +49,7 @@ def _without_nans(loss: Any) -> Iterator[None]:
 
 class Gradient:
     def __init__(
-        self, objective: Objective, updater: Updater, team: Team | None, ranks: int
+        self, objective: Objective, updater: Updater, team: DdpTeam | None, ranks: int
     ) -> None:
         self._objective, self._updater, self._team, self._ranks = objective, updater, team, ranks
 

@@ -1,37 +1,57 @@
-"""One rank's model: its steps, evaluations and checkpoints."""
+"""One rank's model: the host's calls, and the parts that answer them."""
 
 import ctypes
-import math
+import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from stoker import _abi, _api, _boundary, _distributed, _host, _randomness, _state
+from stoker import _abi, _api, _boundary, _device, _distributed, _host, _randomness
 from stoker._errors import add_remark
 from stoker._host import Host, encoded
-from stoker._loans import Borrower, Loan, Part
+from stoker._loans import Borrower, Part
+from stoker._model import lent
+from stoker._model.archive import Archive
+from stoker._model.automatic import Automatic
+from stoker._model.average import Average
 from stoker._model.batchnorm import synchronised
-from stoker._model.gradient import Gradient, number
+from stoker._model.evaluator import Evaluator
+from stoker._model.gradient import number
+from stoker._model.manual import Manual
+from stoker._model.methods import call_if_there, callback
+from stoker._model.modes import Modes, keep_buffers
 from stoker._model.objective import Objective
+from stoker._model.optimizers import Optimizers
 from stoker._model.recipe import Recipe
 from stoker._model.results import Result
-from stoker._model.team import Team
 from stoker._model.updater import Updater
-from stoker._model.weights import Weights, load_initial
+from stoker._model.weights import load_initial
+from stoker._records import metrics_in
+from stoker._registry import Registry
 
 
 def _take_gpu(host: Host) -> Any:
     """PyTorch then queues its work on the stream on which batches arrive."""
     if host.run.device.device_type != _abi.CUDA:
         return None
-    gpu = torch.device("cuda", host.run.device.device_id)
-    torch.cuda.set_device(gpu)
-    torch.cuda.init()
+    gpu = _device.open_device(host)
     stream = host.extension(b"stoker.device/1", _abi.Device).stream
     torch.cuda.set_stream(torch.cuda.ExternalStream(stream, gpu))
-    _randomness.add_torch("cuda", torch.cuda.default_generators[gpu.index])
     return gpu
+
+
+def _build(recipe: Recipe, host: Host, device: Any) -> tuple[Any, Any]:
+    """The module and the loss."""
+    _randomness.seed_all(host.seed)
+    net = recipe.net.build()
+    recipe.check_net(type(net))
+    if recipe.weights:
+        load_initial(net, recipe.weights, recipe.options["strict_weights"])
+    if recipe.options["sync_batchnorm"] and host.ranks > 1:
+        net = synchronised(net, device.type == "cuda")
+    net.to(device)
+    return net, recipe.build_loss(device)
 
 
 def _report(results: list[Result], report: _abi.Report) -> None:
@@ -54,41 +74,59 @@ class Learner(_boundary.Instance):
         super().__init__(host)
         self._gpu = gpu = _take_gpu(host)
         self._simulated = None if gpu else host.extension(b"stoker.device/1", _abi.Device)
-        device = gpu or torch.device("cpu")
         torch.set_num_threads(host.raw.threads)
         _distributed.join(host, gpu.index if gpu else None)
-        recipe = Recipe(host)
-
-        _randomness.seed_all(host.seed)
-        net = recipe.net.build()
-        recipe.check_net(type(net))
-        if recipe.weights:
-            load_initial(net, recipe.weights, recipe.options["strict_weights"])
-        if recipe.options["sync_batchnorm"] and host.ranks > 1:
-            net = synchronised(net, gpu is not None)
-        loss = recipe.build_loss(device)
-        # A loss may have parameters and buffers of its own.
-        self._loss = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
-        self._modules = torch.nn.ModuleList([net, self._loss]).to(device)
-        self._net = net
-        self._is_training: bool | None = None
-
-        self._team = Team(self._modules, recipe.ddp, host, gpu) if host.ranks > 1 else None
-        self._updater = Updater(list(self._modules.parameters()), recipe, device)
-        self._objective = Objective(net, loss, recipe, device)
-        self._gradient = Gradient(self._objective, self._updater, self._team, host.ranks)
-        self._weights = Weights(net)
+        if host.is_deterministic:
+            _device.make_deterministic()
+        self._assemble(Recipe(host), gpu or torch.device("cpu"))
         self._borrower = Borrower(gpu)
         self._micro_batches: int = host.run.micro_batches
         self._skips_non_finite = bool(host.run.skips_non_finite)
+        self._after_update = callback(self._net, "on_train_batch_end")
+        self._is_deterministic = host.is_deterministic and _device.is_still_deterministic()
         if host.rank > 0:
             _randomness.seed_all(_randomness.derive(host.seed, host.rank))
-        host.adopt_callbacks(net)
-        _api.trained_module = net
+        host.adopt_callbacks(self._net)
+        _api.trained_module = self._net
+
+    def _assemble(self, recipe: Recipe, device: Any) -> None:
+        host, gpu = self.host, self._gpu
+        net, loss = _build(recipe, host, device)
+        self._net = net
+        # A loss may have parameters and buffers of its own.
+        loss_module = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
+        self._modules = modules = torch.nn.ModuleList([net, loss_module.to(device)])
+        is_manual = recipe.is_manual(net)
+        lent.lend_to(net, host, device)
+        self._optimizers = optimizers = Optimizers(
+            net, list(modules.parameters()), recipe, is_manual
+        )
+        lent.optimizers[:] = optimizers.all
+        lent.schedulers[:] = [each.scheduler for each in optimizers.schedules]
+        updater = Updater(net, optimizers, recipe, device)
+        self._objective = objective = Objective(net, loss, recipe, device, is_manual)
+        self._stepper = (
+            Manual(modules, objective, optimizers, updater, host, gpu)
+            if is_manual
+            else Automatic(modules, objective, updater, recipe.ddp, host, gpu)
+        )
+        self._modes = modes = Modes(modules, net)
+        self._average = average = (
+            Average(net, recipe.options) if recipe.options["ema_decay"] else None
+        )
+        self._evaluator = Evaluator(modules, objective, modes, average, self._stepper.team, host)
+        call_if_there(net, "on_train_start")
+        self._marks = {"epoch": 0}  # the latest that has begun
+        ours = Registry()
+        ours.add("marks", self._marks)
+        ours.add("metrics", lent.latest_metrics)
+        by_rank = {"step": self._stepper, "modes": modes, "ours": ours, "theirs": host.registry}
+        self._archive = Archive(modules, optimizers, average, self._evaluator, by_rank, host)
 
     def _with_parts(
         self, batch: _abi.Batch, wanted: int, use: Callable[..., None], at: int
     ) -> None:
+        self.host.enter(batch.clock[0], batch.set[0].name)
         if self._simulated and batch.rows:
             # Its memory is the host's, once its stream has caught up.
             _host.call(self._simulated.download, self._simulated, None, None, 0)
@@ -100,91 +138,84 @@ class Learner(_boundary.Instance):
             raise
         self._borrower.give_back(loan, batch)
 
-    def _set_mode(self, is_training: bool) -> None:
-        """Only when it changes, since a hook may have set that of single layers."""
-        is_switch, self._is_training = self._is_training is not is_training, is_training
-        if is_switch or self._net.training is not is_training:
-            self._modules.train(is_training)
-        if is_switch and self._team and not is_training:
-            self._team.share_buffers()
-
-    def _keep_buffers(self) -> Callable[[], None]:
-        """Gives a function that puts them back."""
-        lazy = torch.nn.parameter.is_lazy
-        kept = [(each, each.clone()) for each in self._modules.buffers() if not lazy(each)]
-
-        def put_back() -> None:
-            with torch.no_grad():
-                for buffer, before in kept:
-                    buffer.copy_(before)
-
-        return put_back
-
-    def _rehearse(self, team: Team, batch: _abi.Batch) -> None:
-        put_back = self._keep_buffers()
-        with _randomness.preserved():
-            for _ in range(team.rehearsals_left):
-                parts = Loan(self._gpu, copies=True).parts(batch, self._micro_batches)
-                self._gradient.make(team.evened(parts, batch, self._micro_batches)[:1], batch)
-        team.rehearsals_left = 0
-        put_back()
-
     def train(self, batch: int, report: int) -> None:
         self._with_parts(_abi.Batch.from_address(batch), self._micro_batches, self._train, report)
+        if self._is_deterministic:
+            self._is_deterministic = _device.is_still_deterministic()
 
     def _train(self, parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
-        self._set_mode(True)
-        if self._team:
-            if self._team.rehearsals_left:
-                self._rehearse(self._team, batch)
-            parts = self._team.evened(parts, batch, self._micro_batches)
-        rate = self._updater.follow(batch.clock[0])
-        put_back = self._keep_buffers() if self._skips_non_finite else None
-        results, loss, weight = self._gradient.make(parts, batch)
-        is_good = weight == 0 or (
-            math.isfinite(loss)
-            and self._updater.update(loss, lambda: self._gradient.make(parts, batch).loss)
-        )
+        clock = batch.clock[0]
+        lent.set_counters(clock.step - 1, clock.epoch)
+        self._modes.train()
+        rates = self._optimizers.follow(clock, self.host.length[0])
+        if self._marks["epoch"] < clock.epoch:
+            self._marks["epoch"] = clock.epoch
+            call_if_there(self._net, "on_train_epoch_start")
+        if team := self._stepper.team:
+            parts = team.evened(parts, batch, self._micro_batches)
+        put_back = keep_buffers(self._modules) if self._skips_non_finite else None
+        results, is_good = self._stepper.step(parts, batch)
+        entries = self._objective.take_entries()
+        lent.set_counters(clock.step, clock.epoch)
         _report(results, report)
-        if rate is not None:
-            report.add(ctypes.addressof(report), b"lr", rate, 1)
+        for name, rate in rates:
+            report.add(ctypes.addressof(report), name, rate, 1)
         if not is_good:
             report.not_finite(ctypes.addressof(report))
             if put_back:
                 put_back()
+            return
+        if self._after_update:
+            self._after_update(entries, parts[-1][1], batch.number)
+        if self._average:
+            self._average.update()
+
+    def _enter(self, clock: _abi.Clock, set_name: bytes) -> None:
+        self.host.enter(clock, set_name)
+        lent.set_counters(clock.step, clock.epoch)
 
     def evaluate(self, batch: int, report: int) -> None:
         self._with_parts(_abi.Batch.from_address(batch), 1, self._evaluate, report)
 
     def _evaluate(self, parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
-        self._set_mode(False)
-        put_back = self._keep_buffers() if self._objective.evaluates_by_training_step else None
-        for rows, data in parts:
-            with _randomness.preserved():
-                _randomness.seed_all(_randomness.derive(batch.random_key, batch.positions[0]))
-                _report([self._objective.evaluate(data, rows, batch)], report)
-        if put_back:
-            put_back()
+        self._enter(batch.clock[0], batch.set[0].name)
+        _report(self._evaluator.evaluate(parts, batch), report)
+
+    def repeats_evaluations(self) -> bool:
+        return self._evaluator.starts_over
+
+    def end_evaluation(self, set_address: int, clock: int, report: int) -> None:
+        name = _abi.Set.from_address(set_address).name
+        self._enter(_abi.Clock.from_address(clock), name)
+        prefix = os.fsdecode(name) + "/"
+        result = self._evaluator.end(os.fsdecode(name))
+        named = {key.removeprefix(prefix): each for key, each in result.items()}
+        _report([named], _abi.Report.from_address(report))
+
+    def after_evaluation(self, address: int) -> None:
+        evaluation = _abi.Evaluation.from_address(address)
+        metrics = metrics_in(evaluation)
+        for schedule in self._optimizers.schedules:
+            schedule.hear(os.fsdecode(evaluation.set[0].name), metrics)
+        for name, value in metrics.items():
+            lent.latest_metrics[name] = lent.latest_metrics[name.partition("/")[2]] = torch.tensor(
+                value, dtype=torch.float64
+            )
+        if after := callback(self._net, "on_validation_end"):
+            with self._evaluator.apart(2):
+                after(metrics)
+
+    def after_epoch(self, clock: int) -> None:
+        self._enter(_abi.Clock.from_address(clock), b"train")
+        if after := callback(self._net, "on_train_epoch_end"):
+            self._modes.train()
+            after()
 
     def save(self, address: int) -> None:
-        writer = _state.Writer(address)
-        random = [_randomness.states()] * self.host.ranks
-        if self._team:
-            torch.distributed.all_gather_object(random, random[0])
-        if self.host.rank == 0:
-            extras = self._weights.save(writer)
-            writer.put_state("optimizer", self._updater.state())
-            rest = {"random": random, "extras": extras, "loss": self._loss.state_dict()}
-            writer.put_state("training", rest)
+        self._archive.save(address)
 
     def load(self, address: int) -> None:
-        reader = _state.Reader(address)
-        rest = reader.state("training")
-        self._weights.load(reader, rest["extras"])
-        self._loss.load_state_dict(rest["loss"])
-        self._updater.restore(reader.state("optimizer"))
-        if self.host.rank < len(rest["random"]):
-            _randomness.restore(rest["random"][self.host.rank])
+        self._archive.load(address)
 
     def numerics(self, out: Any) -> None:
         if self._gpu:

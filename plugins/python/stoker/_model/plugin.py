@@ -7,6 +7,11 @@ from stoker._errors import BadInput
 from stoker._model.learner import Learner
 from stoker._model.recipe import Recipe
 
+_CALLS = (
+    *("train", "evaluate", "end_evaluation", "after_evaluation", "after_epoch"),
+    *("save", "load", "numerics"),
+)
+
 
 def _check_device(kind: int) -> None:
     if kind == _abi.CUDA and not torch.cuda.is_available():
@@ -20,9 +25,7 @@ PLUGIN = _boundary.plugin(
         check_device=_boundary.guarded(_check_device),
         spans_ranks=1,
         takes_packed=1,
-        **{
-            name: _boundary.method(getattr(Learner, name))
-            for name in ("train", "evaluate", "save", "load", "numerics")
-        },
+        repeats_evaluations=lambda handle: _boundary.instance_of(handle).repeats_evaluations(),
+        **{name: _boundary.method(getattr(Learner, name)) for name in _CALLS},
     ),
 )

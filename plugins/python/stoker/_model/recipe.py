@@ -11,6 +11,8 @@ from torch.nn.parallel import DistributedDataParallel
 from stoker import _api, _host
 from stoker._errors import BadInput
 from stoker._host import Host
+from stoker._model.methods import own_method, takes_labels, warn_of_uncalled
+from stoker._model.schedule import monitored_set, takes_metric
 from stoker._targets import Target
 
 
@@ -22,20 +24,24 @@ def _check_keys(options: dict[str, Any], name: str, function: Any, ours: set[str
         raise BadInput(f"'{key}' can't be set here; {advice}", name)
 
 
+def _configure_optimizers(net: Any, /, *by_place: Any, **by_name: Any) -> Any:
+    return net.configure_optimizers(*by_place, **by_name)
+
+
 class Recipe:
     def __init__(self, host: Host) -> None:
         options = self.options = host.options
         self.net = Target.of(host)
-        self.optimizer = Target(options["optimizer"], host, "optimizer").checked(1)
+        run = host.run
+        self.evaluated = [os.fsdecode(each[0].name) for each in run.sets[1 : run.set_count]]
+        self._micro_batches: int = run.micro_batches
+        self._read_optimizer(host)
         self.loss = self.scheduler = None
         if "loss" in options:
             self.loss = Target(options["loss"], host, "loss").checked_as_function(2)
         if "scheduler" in options:
             self.scheduler = Target(options["scheduler"], host, "scheduler").checked(1)
-            if self.scheduler.found is torch.optim.lr_scheduler.ReduceLROnPlateau:
-                raise BadInput(
-                    "it needs a metric; choose one that goes by steps or epochs", "scheduler"
-                )
+        self._check_monitor()
         if inspect.isclass(self.net.found):
             self.check_net(self.net.found)
 
@@ -61,6 +67,26 @@ class Recipe:
                     f"there is no file {self.weights}; name a safetensors file", "weights"
                 )
 
+    def _read_optimizer(self, host: Host) -> None:
+        spec = self.options.get("optimizer", {})
+        self.configures = isinstance(spec, dict) and "target" not in spec
+        if not self.configures:
+            self.optimizer = Target(spec, host, "optimizer").checked(1)
+            return
+        spec = {**spec, "target": "configure_optimizers"}
+        where = "optimizer" if "optimizer" in self.options else "target"
+        if inspect.isfunction(method := own_method(self.net.found, "configure_optimizers")):
+            Target(spec, host, where, found=method).checked(1)
+        self.optimizer = Target(spec, host, where, found=_configure_optimizers)
+
+    def _check_monitor(self) -> None:
+        monitor = self.options.get("scheduler_monitor")
+        kind = self.scheduler and self.scheduler.found
+        if inspect.isclass(kind) and takes_metric(kind):
+            monitored_set(monitor, self.evaluated)
+        elif monitor and inspect.isclass(kind):
+            raise BadInput(f"{kind.__name__} takes no metric; remove this", "scheduler_monitor")
+
     def build_loss(self, device: Any) -> Any:
         if self.loss is None:
             return None
@@ -77,11 +103,46 @@ class Recipe:
     def check_net(self, kind: type) -> None:
         if not issubclass(kind, torch.nn.Module):
             raise BadInput(f"{kind.__name__} must be a torch.nn.Module", "target")
-        if self.loss is None and not hasattr(kind, "training_step"):
+        has_step = own_method(kind, "training_step")
+        if self.loss is None and not has_step and not takes_labels(kind):
             raise BadInput(
                 f"{kind.__name__} has no training_step; add one, or set model.loss, as "
                 '{ target = "torch.nn:CrossEntropyLoss" }',
                 "target",
             )
-        if self.loss and hasattr(kind, "training_step") and _host.role == "probe":
-            _api.warn(f"model.loss is set, so {kind.__name__}.training_step is not used")
+        configures = own_method(kind, "configure_optimizers")
+        if self.configures and not configures:
+            raise BadInput(
+                f"{kind.__name__} has no configure_optimizers; add one, or set model.optimizer, as "
+                '{ target = "torch.optim:AdamW" }',
+                "target",
+            )
+        if has_step and "optimizer_idx" in inspect.signature(has_step).parameters:
+            raise BadInput(
+                "training_step gets no optimizer_idx; set automatic_optimization = False in the "
+                "module, and step each of self.optimizers() there",
+                "target",
+            )
+        is_first_look = _host.role == "probe" or not inspect.isclass(self.net.found)
+        if is_first_look and _api.rank() == 0:
+            warn_of_uncalled(kind)
+            if self.loss and has_step:
+                _api.warn(f"model.loss is set, so {kind.__name__}.training_step is not used")
+            if configures and not self.configures:
+                _api.warn("model.optimizer has a target, so configure_optimizers is not used")
+
+    def is_manual(self, net: Any) -> bool:
+        if self.loss or getattr(net, "automatic_optimization", True):
+            return False
+        whose = "a step that makes its own updates"
+        if self._micro_batches > 1:
+            raise BadInput(
+                f"{whose} gets whole batches; divide them there, and remove train.micro_batches"
+            )
+        if self.options["precision"] == "16-mixed":
+            raise BadInput(f'{whose} gets no loss scaling; use "bf16-mixed"', "precision")
+        if self.evaluated and not own_method(net, "validation_step"):
+            raise BadInput(
+                f"{whose} can't evaluate data.{self.evaluated[0]}; add a validation_step"
+            )
+        return True

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from stoker._errors import BadInput
@@ -15,6 +16,8 @@ Result = dict[str, Weighted]
 
 
 def _is_number(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.shape == () and value.dtype.kind in "iuf"
     return (
         value.numel() == 1 if isinstance(value, torch.Tensor) else isinstance(value, numbers.Real)
     )
@@ -26,7 +29,7 @@ def _weighted(value: Any, rows: int) -> Weighted | None:
     return (value, rows) if _is_number(value) else None
 
 
-def entries_of(given: Any, trains: bool) -> Mapping[Any, Any]:
+def entries_of(given: Any, needs_loss: bool) -> Mapping[Any, Any]:
     if isinstance(given, Mapping):
         return given
     if isinstance(given, (tuple, list)) and len(given) == 2:
@@ -36,7 +39,7 @@ def entries_of(given: Any, trains: bool) -> Mapping[Any, Any]:
             'a step returns two things; name them, as {"loss": loss, "accuracy": accuracy}, or as '
             '{"loss": (loss, weight)} if the second is what the loss is a mean over'
         )
-    return {} if given is None and not trains else {"loss": given}
+    return {} if given is None and not needs_loss else {"loss": given}
 
 
 def as_part_of_sum(loss: Any, rows: int, global_rows: int) -> Any:
@@ -44,16 +47,21 @@ def as_part_of_sum(loss: Any, rows: int, global_rows: int) -> Any:
     return loss if rows == global_rows else loss * (global_rows / rows)
 
 
+def metrics_of(entries: Mapping[Any, Any], rows: int) -> Result:
+    # Logits and the like, which a step may return for others, are no metrics.
+    return {
+        str(name): weighted
+        for name, value in entries.items()
+        if name != "records"
+        and (name == "loss" or getattr(value, "ndim", 0) == 0)
+        and (weighted := _weighted(value, rows))
+    }
+
+
 def result_of(
     entries: Mapping[Any, Any], rows: int, global_rows: int, notes: InGraph | Observed
 ) -> Result:
-    # Logits and the like, which a step may return for others, are no metrics.
-    result = {
-        str(name): weighted
-        for name, value in entries.items()
-        if (name == "loss" or getattr(value, "ndim", 0) == 0)
-        and (weighted := _weighted(value, rows))
-    }
+    result = metrics_of(entries, rows)
     loss = entries.get("loss")
     has_loss = isinstance(result.get("loss", [None])[0], torch.Tensor)
     if not has_loss if isinstance(notes, InGraph) else "loss" in entries and "loss" not in result:

@@ -25,6 +25,17 @@ def _pair_in(batch: Any) -> Any:
     )
 
 
+def accuracy_of(output: Any, y: Any, ignored: int = -100) -> Result:
+    if not (isinstance(output, torch.Tensor) and isinstance(y, torch.Tensor)):
+        return {}
+    fits = output.ndim > 1 and output.shape[:1] + output.shape[2:] == y.shape
+    if y.is_floating_point() or not fits or output.shape[1] < 2:
+        return {}
+    counted = y != ignored
+    right, count = int((output.argmax(1).eq(y) & counted).sum()), int(counted.sum())
+    return {"accuracy": (right / max(count, 1), count)}
+
+
 class Supervised:
     def __init__(self, net: Callable[..., Any], loss: Any) -> None:
         self._net, self._loss = net, loss
@@ -41,16 +52,6 @@ class Supervised:
             return y.numel() if self._by_element else rows
         return of_labels(y, self._setting)
 
-    def _accuracy(self, output: Any, y: Any) -> Result:
-        if not (isinstance(output, torch.Tensor) and isinstance(y, torch.Tensor)):
-            return {}
-        fits = output.ndim > 1 and output.shape[:1] + output.shape[2:] == y.shape
-        if y.is_floating_point() or not fits or output.shape[1] < 2:
-            return {}
-        counted = y != self._setting("ignore_index", -100)
-        right, count = int((output.argmax(1).eq(y) & counted).sum()), int(counted.sum())
-        return {"accuracy": (right / max(count, 1), count)}
-
     def __call__(self, batch: Any, rows: int, global_rows: int, trains: bool) -> Result:
         x, y = _pair_in(batch)
         output = self._net(x)
@@ -66,4 +67,8 @@ class Supervised:
             result = {"loss": (loss, self._weight(y, rows))}
         else:
             result = result_of(entries_of(loss, trains), rows, global_rows, notes)
-        return result if trains else self._accuracy(output, y) | result
+        return (
+            result
+            if trains
+            else accuracy_of(output, y, self._setting("ignore_index", -100)) | result
+        )

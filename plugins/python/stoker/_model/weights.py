@@ -66,7 +66,7 @@ def load_initial(net: Any, path: str, is_strict: bool) -> None:
 class Weights:
     def __init__(self, net: Any) -> None:
         self._net = net
-        weights = {name: each for name, each in net.state_dict().items() if _is_weight(each)}
+        weights = self.tensors()
         for name, each in weights.items():
             if not _state.is_storable(each.dtype):
                 raise BadInput(f"{name} is {each.dtype}, which a checkpoint can't hold; convert it")
@@ -79,6 +79,9 @@ class Weights:
         return {
             name: each for name, each in state.items() if not (_is_weight(each) or is_lazy(each))
         }
+
+    def tensors(self) -> dict[str, Any]:
+        return {name: each for name, each in self._net.state_dict().items() if _is_weight(each)}
 
     def save(self, writer: _state.Writer) -> dict[str, Any]:
         """Gives the entries that are no tensors, for the caller to keep."""

@@ -1,0 +1,121 @@
+#include "data/class_index.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <stoker/cpp/rng.hpp>
+
+#include "base/checksum.hpp"
+#include "base/text.hpp"
+#include "data/labels.hpp"
+
+namespace stoker::data {
+namespace {
+
+// No plugin's key is without a space.
+constexpr const char* class_index_key = "classes";
+
+plugin::PluginFailure bad_weights(const std::string& text) {
+  return {Failure::Kind::input, "data.class_weights " + text, "data", "class_weights"};
+}
+
+// The number of classes, their starts, and the members.
+std::vector<std::uint64_t> sorted_by_class(const std::vector<std::int64_t>& labels,
+                                           const std::vector<double>& weights) {
+  constexpr std::int64_t most_classes = 1 << 26;
+  const std::int64_t highest = std::ranges::max(labels);
+  if (highest < 0 || highest >= most_classes) {
+    throw bad_weights(fmt::format(
+        "needs classes that are numbered from 0, but the highest label is {}", highest));
+  }
+  const auto classes = static_cast<std::size_t>(highest + 1);
+  if (!weights.empty() && weights.size() < classes) {
+    throw bad_weights(fmt::format("has {}, but the labels go up to {}; give one for each class",
+                                  counted(weights.size(), "weight"), highest));
+  }
+  std::vector<std::uint64_t> starts(classes + 1);
+  bool has_weight = weights.empty();
+  for (const std::int64_t label : labels) {
+    if (label >= 0) {
+      ++starts[static_cast<std::size_t>(label) + 1];
+      has_weight = has_weight || weights[static_cast<std::size_t>(label)] > 0;
+    }
+  }
+  if (!has_weight) {
+    throw bad_weights("is 0 for every class that has samples; raise one");
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<std::uint64_t> stored{classes};
+  stored.insert(stored.end(), starts.begin(), starts.end());
+  const std::size_t first_member = stored.size();
+  stored.resize(first_member + starts.back());
+  for (std::uint64_t index = 0; index < labels.size(); ++index) {
+    if (labels[index] >= 0) {
+      stored[first_member + starts[static_cast<std::size_t>(labels[index])]++] = index;
+    }
+  }
+  return stored;
+}
+
+// `bytes` are stored if the cache lacks them.
+std::string_view through_cache(plugin::Cache& cache, std::string_view bytes) {
+  const stoker_build_fn copy = [](void* context, stoker_buffer* buffer, stoker_error* error) {
+    const std::string_view from = *static_cast<std::string_view*>(context);
+    void* to = nullptr;
+    const stoker_status status = buffer->resize(buffer, from.size(), &to, error);
+    if (status == STOKER_OK) {
+      std::memcpy(to, from.data(), from.size());
+    }
+    return status;
+  };
+  std::string_view stored;
+  if (plugin::ErrorSink error;
+      cache.get(class_index_key, copy, &bytes, stored, &error) != STOKER_OK) {
+    throw failed(error.text);
+  }
+  return stored;
+}
+
+}  // namespace
+
+std::string ClassIndex::build(plugin::Dataset& dataset, const config::Settings& settings,
+                              plugin::Services& services) {
+  if (dataset.info().is_stream) {
+    throw bad_weights("needs a map-style dataset, and data.train is a stream; remove it");
+  }
+  if (dataset.list(0)) {
+    throw bad_weights("and the sampler of data.train would both decide the order; keep one");
+  }
+  const std::vector<std::uint64_t> stored =
+      sorted_by_class(labels_of(dataset, settings, *services.post), settings.class_weights);
+  return checksum(through_cache(services.cache, bytes_of(std::span(stored))));
+}
+
+ClassIndex::ClassIndex(const config::Settings& settings, plugin::Services& services) {
+  const std::string_view bytes = through_cache(services.cache, {});
+  const std::span stored(reinterpret_cast<const std::uint64_t*>(bytes.data()),
+                         bytes.size() / sizeof(std::uint64_t));
+  starts_ = stored.subspan(1, stored.front() + 1);
+  members_ = stored.subspan(1 + starts_.size());
+  double sum = 0;
+  for (std::size_t label = 0; label < stored.front(); ++label) {
+    const auto count = static_cast<double>(starts_[label + 1] - starts_[label]);
+    sum += settings.class_weights.empty() ? std::min(count, 1.0)
+                                          : count * settings.class_weights[label];
+    summed_weights_.push_back(sum);
+  }
+}
+
+std::uint64_t ClassIndex::draw(std::uint64_t key) const {
+  Rng rng(key);
+  // Above 0, so that it never falls on a class without weight.
+  const double share = static_cast<double>((rng.bits() >> 11U) + 1) * 0x1p-53;
+  const auto label = static_cast<std::size_t>(
+      std::ranges::lower_bound(summed_weights_, share * summed_weights_.back()) -
+      summed_weights_.begin());
+  return members_[starts_[label] + rng.below(starts_[label + 1] - starts_[label])];
+}
+
+}  // namespace stoker::data

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "data/class_index.hpp"
+#include "plugin/dataset.hpp"
+
+namespace stoker::data {
+
+// A rank's source for the orders that need the data: a dataset's own, and draws by class.
+class Sampler {
+ public:
+  // In the probe: adds to a set's description what a schedule needs of its order.
+  static void survey(plugin::Dataset& dataset, plugin::SetInfo& set,
+                     const config::Settings& settings, plugin::Services& services);
+
+  // `reach` is how many steps apart two cursors can be.
+  Sampler(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets,
+          plugin::Services& services, std::uint64_t reach);
+
+  // The first call for a set opens it. The result is valid until the next call.
+  const plugin::Listing& listing(std::size_t set, std::uint64_t pass, std::uint64_t step);
+
+  // Null without data.class_weights.
+  const ClassIndex* classes() const { return classes_ ? &*classes_ : nullptr; }
+
+ private:
+  struct Kept {
+    plugin::Listing listing;
+    std::uint64_t last_step = 0;  // that it was wanted for
+  };
+  struct Source {
+    std::optional<plugin::Dataset> dataset;
+    std::map<std::uint64_t, Kept> passes;
+  };
+
+  plugin::Listing list(std::size_t set, std::uint64_t pass);
+  plugin::Listing checked_listing(std::size_t set, std::uint64_t pass);
+
+  const config::Settings* settings_;
+  const std::vector<plugin::SetInfo>* sets_;
+  plugin::Services* services_;
+  std::uint64_t reach_;
+  std::vector<Source> sources_;  // by set
+  std::optional<ClassIndex> classes_;
+};
+
+}  // namespace stoker::data

@@ -1,0 +1,22 @@
+"""Looks through the datasets of PyTorch's that only wrap others."""
+
+from typing import Any
+
+
+def wrapped_by(dataset: Any) -> list[Any]:
+    if not any(kind.__module__ == "torch.utils.data.dataset" for kind in type(dataset).__mro__):
+        return []
+    if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
+        return [dataset.dataset]
+    members = getattr(dataset, "datasets", ())
+    if isinstance(members, dict):
+        return list(members.values())
+    return list(members) if isinstance(members, (list, tuple)) else []
+
+
+def set_epoch(dataset: Any, number: int) -> None:
+    if hasattr(dataset, "set_epoch"):
+        dataset.set_epoch(number)
+    else:
+        for inner in wrapped_by(dataset):
+            set_epoch(inner, number)

@@ -1,0 +1,68 @@
+"""An exponential moving average of the parameters that are trained."""
+
+from typing import Any
+
+import torch
+
+from stoker import _state
+
+_GROUP = "ema"
+
+
+class Average:
+    def __init__(self, net: Any, options: dict[str, Any]) -> None:
+        self._net, self._parameters = net, dict(net.named_parameters())
+        self._decay: float = options["ema_decay"]
+        self._warms_up: bool = options["ema_warmup"]
+        self._evaluates: bool = options["ema_evaluates"]
+        self._updates = 0
+        self._shadows: dict[str, Any] = {}
+        self._put_aside: dict[str, Any] = {}
+
+    def _add(self, name: str, values: Any) -> None:
+        """Half precision would round the small changes away."""
+        parameter = self._parameters[name]
+        dtype = torch.promote_types(parameter.dtype, torch.float32)
+        self._shadows[name] = torch.empty_like(parameter, dtype=dtype).copy_(values.detach())
+
+    def update(self) -> None:
+        decay = self._decay
+        if self._warms_up:
+            decay = min(decay, (1 + self._updates) / (10 + self._updates))
+        self._updates += 1
+        if shadows := self._shadows:
+            present = [
+                self._parameters[name].detach().to(each.dtype) for name, each in shadows.items()
+            ]
+            torch._foreach_lerp_(list(shadows.values()), present, 1 - decay)
+        for name, each in self._parameters.items():
+            if each.requires_grad and name not in shadows:
+                self._add(name, each)
+
+    def put_in(self) -> None:
+        """For an evaluation."""
+        if self._evaluates and not self._put_aside:
+            for name, shadow in self._shadows.items():
+                parameter = self._parameters[name].detach()
+                self._put_aside[name] = parameter.clone()
+                parameter.copy_(shadow)
+
+    def take_out(self) -> None:
+        while self._put_aside:
+            name, values = self._put_aside.popitem()
+            self._parameters[name].detach().copy_(values)
+
+    def save(self, writer: _state.Writer, weights: dict[str, Any]) -> dict[str, Any]:
+        """As a whole state_dict. Gives the rest of its state, for the caller to keep."""
+        tied = dict(self._net.named_parameters(remove_duplicate=False))
+        shadows = {id(self._parameters[name]): each for name, each in self._shadows.items()}
+        for name, each in weights.items():
+            writer.put(_GROUP, name, _state.Block.of(shadows.get(id(tied.get(name)), each)))
+        # A state_dict may rename parameters, or leave some out.
+        others = {name: each for name, each in self._shadows.items() if name not in weights}
+        return {"updates": self._updates, "names": list(self._shadows), "others": others}
+
+    def load(self, reader: _state.Reader, state: dict[str, Any]) -> None:
+        self._updates, others, blocks = state["updates"], state["others"], reader.blocks(_GROUP)
+        for name in state["names"]:
+            self._add(name, others[name] if name in others else _state.tensor_of(blocks[name]))

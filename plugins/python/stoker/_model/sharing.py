@@ -1,0 +1,83 @@
+"""A team that shares gradients after each backward pass, whoever starts it. DDP can't, since it
+expects one such pass for each forward pass."""
+
+import weakref
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from stoker._errors import BadInput
+from stoker._host import Host
+from stoker._model.team import Team
+
+_BUCKET_BYTES = 32 << 20
+
+
+def _buckets(gradients: list[Any]) -> list[list[Any]]:
+    buckets: list[list[Any]] = []
+    size = 0
+    for each in gradients:
+        if not buckets or size >= _BUCKET_BYTES or buckets[-1][0].dtype != each.dtype:
+            buckets.append([])
+            size = 0
+        buckets[-1].append(each)
+        size += each.nbytes
+    return buckets
+
+
+class SharingTeam(Team):
+    def __init__(self, modules: Any, host: Host, gpu: Any) -> None:
+        super().__init__(modules, host, gpu)
+        self._parameters = list(modules.parameters())
+        self.broadcast(self._parameters)
+        self.share = 0.0  # this rank's, of the batch's rows
+        self._touched: set[int] = set()
+        # By the parameter's id, the gradient that all ranks have alike.
+        self._shared: dict[int, weakref.ref[Any]] = {}
+        for each in self._parameters:
+            if each.is_floating_point() or each.is_complex():
+                was_trained = each.requires_grad
+                each.requires_grad_().register_post_accumulate_grad_hook(self._touch)
+                each.requires_grad_(was_trained)
+
+    def _touch(self, parameter: Any) -> None:
+        if not self._touched:
+            torch.autograd.Variable._execution_engine.queue_callback(self._share_touched)
+        self._touched.add(id(parameter))
+
+    def _share_touched(self) -> None:
+        touched, self._touched = self._touched, set()
+        self._share(self._parameters, [id(each) in touched for each in self._parameters])
+
+    def is_shared(self, parameter: Any) -> bool:
+        known = self._shared.get(id(parameter))
+        return parameter.grad is None or (known is not None and known() is parameter.grad)
+
+    def note_shared(self, parameter: Any) -> None:
+        self._shared[id(parameter)] = weakref.ref(parameter.grad)
+
+    def share_assigned(self, parameters: list[Any]) -> None:
+        """Those whose gradient no backward pass has made."""
+        self._share(parameters, [not self.is_shared(each) for each in parameters])
+
+    def _share(self, parameters: list[Any], wanted: list[bool]) -> None:
+        """The shares add up to 1, so what an earlier pass has left is kept."""
+        self.start_sum(*map(float, wanted))
+        chosen = [each for each, votes in zip(parameters, self.finish_sum(), strict=True) if votes]
+        for each in chosen:
+            if each.grad is None:
+                each.grad = torch.zeros_like(each)
+            elif each.grad.is_sparse:
+                raise BadInput(
+                    "several ranks can't share a sparse gradient in a step that makes its own "
+                    "updates; set sparse=False in the layer"
+                )
+            self.note_shared(each)
+        with torch.no_grad():
+            for bucket in _buckets([each.grad for each in chosen]):
+                flat = torch.cat([each.reshape(-1) for each in bucket])
+                dist.all_reduce(flat.mul_(self.share) if self.share else flat.zero_())
+                pieces = flat.split([each.numel() for each in bucket])
+                for each, piece in zip(bucket, pieces, strict=True):
+                    each.copy_(piece.view(each.shape))
