@@ -1,5 +1,6 @@
 """Configs whose plugins are the code in user_code/."""
 
+import re
 from pathlib import Path
 
 CODE = Path(__file__).with_name("user_code")
@@ -44,6 +45,9 @@ scheduler = {{ target = "torch.optim.lr_scheduler:ExponentialLR", args = {{ gamm
 
 # For a module that has a training_step.
 OWN_STEP = "\n".join(line for line in TORCH.splitlines() if not line.startswith("loss ="))
+
+# For one that has configure_optimizers as well.
+OWN_OPTIMIZERS = re.sub("(optimizer|scheduler) = .*", "", OWN_STEP)
 
 
 def hook(name, target, args="{}"):

@@ -53,7 +53,12 @@ def test_the_convolutional_net_reaches_90_percent_and_its_weights_load_into_it(s
     assert right.float().mean() == pytest.approx(accuracy, abs=3e-4)
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.name)
+# The others have tests of their own.
+@pytest.mark.parametrize(
+    "config",
+    [path for path in sorted(ROOT.glob("configs/*.toml")) if '"torch"' not in path.read_text()],
+    ids=lambda path: path.name,
+)
 def test_every_shipped_config_runs(stoker, config):
     assert "completed at step 20" in stoker("run", config, "train.steps=20").stdout
 

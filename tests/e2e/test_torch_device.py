@@ -23,3 +23,22 @@ def test_its_losses_are_those_of_the_cpu(stoker, crew):
     stoker.overrides = ["runtime.device=cpu"]
     here = stoker.train(TORCH, *words, "data.workers=0", out="cpu").series("train/loss")
     assert there == pytest.approx(here, rel=1e-3)
+
+
+ON_THE_DEVICE = """
+import points, stoker, torch
+class Data(points.Points):
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        assert stoker.device() == torch.device("cuda", stoker.rank())
+        return torch.from_numpy(x).to(stoker.device()) + torch.randn(6, device="cuda") / 9, y
+"""
+
+
+@on("gpu-1", "gpu-2")
+def test_a_dataset_may_compute_on_its_ranks_gpu(stoker, crew):
+    stoker.write("mine.py", ON_THE_DEVICE)
+    words = ["data.train.target=mine.py:Data", "runtime.deterministic=true", "model.ema_decay=0.9"]
+    crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=7}")
+    run = stoker.train(TORCH, *words, crashing, "checkpoint.every_steps=4")
+    assert run.outcome() == stoker.undisturbed(TORCH, *words, "data.workers=2")

@@ -9,22 +9,8 @@ import torch
 
 import nets
 from harness import LEARNING, usage, wait_until
-from python_configs import CODE, OWN_STEP, RECORDED, TORCH, hook, recorded
-
-
-def weights_in(run):
-    return safetensors.torch.load(run.weights())
-
-
-def started_from(stoker, net):
-    safetensors.torch.save_model(net, stoker.folder / "start.safetensors")
-    return "model.weights=start.safetensors"
-
-
-def batches_of(stoker):
-    for rows in recorded(stoker).values():
-        x = torch.tensor(rows)
-        yield x, (100 * x[:, 0]).round().long() % 3
+from plain_loops import batches_of, started_from, weights_in
+from python_configs import CODE, OWN_STEP, RECORDED, TORCH, hook
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
@@ -149,6 +135,9 @@ def test_mistakes_in_its_table_are_refused(stoker):
     misspelt = "model.optimizer.args.weight_decai=1"
     assert "did you mean 'weight_decay'?" in stoker.refused(TORCH, misspelt)
     assert "has no training_step; add one, or set model.loss" in stoker.refused(OWN_STEP)
+    assert "has no configure_optimizers; add one" in stoker.refused(
+        re.sub("optimizer = .*", "", TORCH)
+    )
     other = started_from(stoker, nets.Tagger())
     assert "set model.strict_weights = false" in stoker.train(TORCH, other, status=2).stderr
 

@@ -10,6 +10,10 @@ stoker_add_plugin(teammate SOURCES teammate.cpp OUTPUT ${working})
 stoker_add_plugin(spy SOURCES spy.cpp OUTPUT ${working})
 stoker_add_plugin(logger SOURCES logger.cpp OUTPUT ${working})
 stoker_add_plugin(file_tracker SOURCES file_tracker.cpp OUTPUT ${working})
+stoker_add_plugin(orderly SOURCES orderly.cpp OUTPUT ${working})
+stoker_add_plugin(labelled SOURCES orderly.cpp OUTPUT ${working})
+target_compile_definitions(plugin_orderly PRIVATE NAME="orderly")
+target_compile_definitions(plugin_labelled PRIVATE NAME="labelled" LABELLED)
 stoker_add_plugin(c_counter SOURCES c_counter.c OUTPUT ${working})
 
 # Two libraries from each source, to be loaded in either order.

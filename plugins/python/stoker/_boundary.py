@@ -6,10 +6,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stoker import _abi, _api, _distributed, _host, _preparing
+from stoker import _abi, _api, _distributed, _host
 from stoker._errors import BadInput, describe, status_of
 from stoker._host import Host, encoded
-from stoker._registry import Registry
 
 
 class Instance:
@@ -70,6 +69,8 @@ def method(function: Callable[..., object]) -> Callable[..., int]:
 
 
 def _enter(context: int) -> Host:
+    from stoker._registry import Registry
+
     _host.current = Host(context)
     _host.current.registry = Registry()
     _distributed.introduce(_host.current)
@@ -117,11 +118,6 @@ _lifecycle = _abi.Lifecycle(
 )
 
 
-_preparer = _abi.Preparer(
-    lock_name=check(_preparing.name_lock, 1), prepare=check(_preparing.prepare, 1)
-)
-
-
 def instance_of(handle: int) -> Any:
     return _instances[handle]
 
@@ -129,6 +125,11 @@ def instance_of(handle: int) -> Any:
 def plugin(
     make: Callable[[Host], Instance], api: Any, extensions: dict[bytes, Any] | None = None
 ) -> Any:
+    # Not at the top, where a missing NumPy could not be reported yet.
+    from stoker._preparing import name_lock, prepare
+
+    preparer = _abi.Preparer(lock_name=check(name_lock, 1), prepare=check(prepare, 1))
+
     def create(context: int, out: Any) -> None:
         host = _enter(context)
         try:
@@ -140,7 +141,7 @@ def plugin(
         _instances[handle] = instance
 
     def extension(name: bytes) -> int | None:
-        table = {b"stoker.preparer/1": _preparer, **(extensions or {})}.get(name)
+        table = {b"stoker.preparer/1": preparer, **(extensions or {})}.get(name)
         return None if table is None else ctypes.addressof(table)
 
     made = _abi.Plugin(

@@ -123,6 +123,7 @@ class Recipe:
                 "module, and step each of self.optimizers() there",
                 "target",
             )
+        self.is_manual(kind)
         is_first_look = _host.role == "probe" or not inspect.isclass(self.net.found)
         if is_first_look and _api.rank() == 0:
             warn_of_uncalled(kind)
@@ -132,6 +133,7 @@ class Recipe:
                 _api.warn("model.optimizer has a target, so configure_optimizers is not used")
 
     def is_manual(self, net: Any) -> bool:
+        """Refuses what doesn't go with that. A class will do, unless its constructor decides."""
         if self.loss or getattr(net, "automatic_optimization", True):
             return False
         whose = "a step that makes its own updates"
