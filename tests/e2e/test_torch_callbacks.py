@@ -50,6 +50,15 @@ def test_records_come_in_order_and_once_each_and_decide_the_best_and_the_end(sto
     assert run.status()["result"]["best"]["step"] == 10
 
 
+def test_a_module_may_gather_and_log_as_under_lightning(stoker):
+    words = ["model.target=research:Gathering", "data.workers=0", "runtime.ranks=2"]
+    run = stoker.train(OWN_STEP, *words)
+    wanted = {"rows": 11 / 4, "own": 11 / 2, "fit": 11, "length": 20, "samples": 11}
+    assert run.status()["result"]["metrics"] == {
+        f"valid/{key}": each for key, each in wanted.items()
+    }
+
+
 def test_an_evaluation_that_a_model_gathers_by_itself_starts_over(stoker):
     config = SCRIPTED + NUMPY[NUMPY.index("[python]") : NUMPY.index("[data]")]
     words = ["model.plugin=orderly", "train.epochs=1", "data.valid.batch_size=2"]

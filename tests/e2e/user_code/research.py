@@ -94,6 +94,26 @@ class Ranking(Net):
         return {"score": [1, 3, 2, 2, 2][stoker.clock().epoch - 1]}
 
 
+class Gathering(Net):
+    """As it would be written for Lightning."""
+
+    def setup(self, stage):
+        self.stage, self.rows = stage, []
+
+    def training_step(self, batch):
+        return functional.cross_entropy(self(batch[0]), batch[1])
+
+    def validation_step(self, batch):
+        self.rows.append(len(batch[0]))
+        self.log("valid/rows", len(batch[0]), batch_size=1)
+
+    def on_validation_epoch_end(self):
+        self.log("own", sum(self.rows), sync_dist=True)
+        self.log_dict({self.stage: self.all_gather(sum(self.rows)).sum()})
+        self.log("length", self.trainer.estimated_stepping_batches)
+        self.rows.clear()
+
+
 class Adversaries(nn.Module):
     """Its critic sums the gradients of two steps, and its artist's are assigned."""
 

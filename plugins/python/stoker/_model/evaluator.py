@@ -108,7 +108,7 @@ class Evaluator:
         self._enter(False)
         records = self._gathered(set_name)
         lent.logged = logged = self._accumulators
-        self._accumulators = {}
+        self._accumulators, lent.is_closing = {}, True
         try:
             with self.apart(1):
                 returned = call_if_there(self._net, "validation_end", records)
@@ -118,7 +118,7 @@ class Evaluator:
                         logged[name] = each.compute()
                         each.reset()
         finally:
-            lent.logged = None
+            lent.logged, lent.is_closing = None, False
         if not isinstance(returned, Mapping | None):
             raise BadInput(
                 f"validation_end returns a {type(returned).__name__}; name its numbers, as "

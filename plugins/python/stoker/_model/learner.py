@@ -19,7 +19,7 @@ from stoker._model.batchnorm import synchronised
 from stoker._model.evaluator import Evaluator
 from stoker._model.gradient import number
 from stoker._model.manual import Manual
-from stoker._model.methods import call_if_there, callback
+from stoker._model.methods import call_if_there, callback, set_up
 from stoker._model.modes import Modes, keep_buffers
 from stoker._model.objective import Objective
 from stoker._model.optimizers import Optimizers
@@ -46,6 +46,8 @@ def _build(recipe: Recipe, host: Host, device: Any) -> tuple[Any, Any]:
     _randomness.seed_all(host.seed)
     net = recipe.net.build()
     recipe.check_net(type(net))
+    lent.lend_to(net, host, device)
+    set_up(net)
     if recipe.weights:
         load_initial(net, recipe.weights, recipe.options["strict_weights"])
     if recipe.options["sync_batchnorm"] and host.ranks > 1:
@@ -97,7 +99,6 @@ class Learner(_boundary.Instance):
         loss_module = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
         self._modules = modules = torch.nn.ModuleList([net, loss_module.to(device)])
         is_manual = recipe.is_manual(net)
-        lent.lend_to(net, host, device)
         self._optimizers = optimizers = Optimizers(
             net, list(modules.parameters()), recipe, is_manual
         )

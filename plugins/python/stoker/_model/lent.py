@@ -2,10 +2,12 @@
 the module doesn't drag the run along."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from stoker import _api
 from stoker._host import Host
@@ -25,11 +27,13 @@ schedulers: list[Any] = []
 latest_metrics: dict[str, Any] = {}
 # What `log` has been given, while a step or the end of an evaluation collects it.
 logged: dict[str, Any] | None = None
+# Whether that is the end of an evaluation, where all ranks make the same calls.
+is_closing = False
 _toggled: dict[int, list[Any]] = {}
 
 
 class Trainer:
-    logger = None
+    logger = progress_bar_callback = None
     loggers = ()
     sanity_checking = False
     accumulate_grad_batches = 1  # a step is an update, however it is divided
@@ -122,11 +126,38 @@ def is_accumulator(value: Any) -> bool:
     return all(hasattr(value, name) for name in ("update", "compute", "reset"))
 
 
-def _log(name: str, value: Any, *_: Any, batch_size: int | None = None, **__: Any) -> None:
+def _gathered(values: Any) -> Any:
+    values = torch.as_tensor(values, device=_api.device()).contiguous()
+    parts = [torch.empty_like(values) for _ in range(_run.host.ranks)]
+    torch.distributed.all_gather(parts, values)
+    return torch.stack(parts)
+
+
+def _all_gather(data: Any) -> Any:
+    if _run.host.ranks == 1:
+        return data
+    return tree_map_only((torch.Tensor, int, float), _gathered, data)
+
+
+@functools.cache
+def _warn_of_reduction(name: str) -> None:
+    if _api.rank() == 0:
+        _api.warn(f"{name} is a mean, whatever its reduce_fx; for another, use validation_end")
+
+
+def _log(name: str, value: Any, *_: Any, batch_size: int | None = None, **options: Any) -> None:
+    if options.get("reduce_fx", "mean") not in ("mean", torch.mean):
+        _warn_of_reduction(name)
     if logged is None:
         _api.log(name, value.compute() if is_accumulator(value) else value)
+    elif is_accumulator(value):
+        logged[name] = value
+    elif is_closing and options.get("sync_dist"):
+        logged[name] = _gathered(value).double().mean()
     else:
-        logged[name] = value if batch_size is None or is_accumulator(value) else (value, batch_size)
+        # It may be a tensor of shape [1], which a step's own result would have to squeeze.
+        number = value.reshape(()) if getattr(value, "shape", None) == (1,) else value
+        logged[name] = number if batch_size is None else (number, batch_size)
 
 
 def _log_dict(dictionary: Mapping[str, Any], *_: Any, **options: Any) -> None:
@@ -142,6 +173,7 @@ _METHODS = {
     "untoggle_optimizer": _untoggle_optimizer,
     "toggled_optimizer": _toggled_optimizer,
     "clip_gradients": _clip_gradients,
+    "all_gather": _all_gather,
     "log": _log,
     "log_dict": _log_dict,
 }

@@ -53,6 +53,13 @@ def call_if_there(net: Any, name: str, *arguments: Any) -> Any:
     return method(*arguments) if method else None
 
 
+def set_up(net: Any) -> None:
+    """Many a module has a `setup` with another meaning."""
+    signature = signature_of(own_method(net, "setup"))
+    if signature is not None and "stage" in signature.parameters:
+        net.setup(stage="fit")
+
+
 def takes_labels(kind: Any) -> bool:
     """Hugging Face's models then give their own loss."""
     signature = signature_of(kind.forward)
