@@ -57,7 +57,7 @@ Value RunFolder::read_prepared() const {
   if (!os::exists(prepared())) {
     return {};
   }
-  const Value results = parse_json(os::read_file(prepared())).value_or(Value());
+  Value results = parse_json(os::read_file(prepared())).value_or(Value());
   const auto is_text = [](const auto& entry) { return entry.value.is(Value::Type::text); };
   if (!results.is(Value::Type::table) || !std::ranges::all_of(results.entries(), is_text)) {
     throw bad_input(

@@ -56,7 +56,8 @@ class Inspection {
   }
 
   void check_training(const config::Settings& settings) {
-    for (std::uint32_t number = 1; const config::PluginUse* use = settings.use(number); ++number) {
+    for (std::uint32_t number = 1; settings.use(number) != nullptr; ++number) {
+      const config::PluginUse* use = settings.use(number);
       noting_problems(
           use->table, [&] { prepare(*use, services_, settings.runtime.threads); }, "preparing");
     }

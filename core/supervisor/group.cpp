@@ -20,7 +20,8 @@ std::vector<os::Fd> make_ring_memory(std::uint64_t slots) {
 std::vector<std::string> plugins_of(const Member& member, const Assignment& assignment) {
   const config::Settings& settings = assignment.settings;
   std::vector<std::string> names;
-  for (std::uint32_t number = 1; const config::PluginUse* use = settings.use(number); ++number) {
+  for (std::uint32_t number = 1; settings.use(number) != nullptr; ++number) {
+    const config::PluginUse* use = settings.use(number);
     const bool is_dataset = use->kind == "dataset";
     const bool is_listed =
         is_dataset && !assignment.job["sets"].items()[number - 1]["listed_batches"].items().empty();
