@@ -1,7 +1,10 @@
+#include <cblas.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "models/mlp/blas_limits.hpp"
 #include "models/mlp/kernels.hpp"
 #include "models/mlp/network.hpp"
 #include "models/mlp/team.hpp"
@@ -101,3 +104,14 @@ TEST_CASE("a team does each part once, with denormals flushed there and only the
   CHECK(done == std::vector<int>{2000, 1500, 1000, 500});
   CHECK(halved_smallest() > 0);
 }
+
+#if defined(__x86_64__)
+TEST_CASE("an OpenBLAS that has fallen back to SSE3 gets the kernels that the CPU can run") {
+  REQUIRE(mlp::switch_kernels("Prescott"));
+  REQUIRE(std::string(openblas_get_corename()) == "Prescott");
+  mlp::set_up_blas();
+  const bool has_avx2 = static_cast<bool>(__builtin_cpu_supports("avx2"));
+  CHECK((std::string(openblas_get_corename()) != "Prescott") == has_avx2);
+  CHECK(std::getenv("OPENBLAS_CORETYPE") == nullptr);
+}
+#endif

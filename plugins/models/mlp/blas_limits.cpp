@@ -3,17 +3,65 @@
 #include <cblas.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
+// Only in builds that choose their kernels at run time.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void gotoblas_dynamic_init();
+[[gnu::weak, gnu::visibility("default")]] void gotoblas_dynamic_quit();
+}
 
 namespace mlp {
+namespace {
 
-void warn_of_slow_kernels([[maybe_unused]] const stoker::Host& host) {
+// Null unless OpenBLAS has fallen back by itself.
+const char* better_kernels() {
 #if defined(__x86_64__)
-  if (std::string_view(openblas_get_corename()) == "Prescott" && __builtin_cpu_supports("avx2")) {
-    host.warn(
-        "this OpenBLAS doesn't know this CPU, and uses slow kernels; update it, or set "
-        "OPENBLAS_CORETYPE=Haswell in the environment");
+  if (std::string_view(openblas_get_corename()) == "Prescott" &&
+      std::getenv("OPENBLAS_CORETYPE") == nullptr && __builtin_cpu_supports("avx2") &&
+      __builtin_cpu_supports("fma")) {
+    return __builtin_cpu_supports("avx512vl") ? "SkylakeX" : "Haswell";
   }
 #endif
+  return nullptr;
+}
+
+}  // namespace
+
+bool switch_kernels(const char* name) {
+  if (gotoblas_dynamic_init == nullptr || gotoblas_dynamic_quit == nullptr) {
+    return false;
+  }
+  // It takes the name only from the environment. setenv could free what another thread reads.
+  static std::string choice;
+  static std::vector<char*> variables;
+  choice = fmt::format("OPENBLAS_CORETYPE={}", name);
+  variables = {choice.data()};
+  for (char** each = environ; *each != nullptr; ++each) {
+    variables.push_back(*each);
+  }
+  variables.push_back(nullptr);
+  char** const original = std::exchange(environ, variables.data());
+  gotoblas_dynamic_quit();
+  gotoblas_dynamic_init();
+  environ = original;
+  return true;
+}
+
+void set_up_blas() {
+  openblas_set_num_threads(1);
+  if (const char* name = better_kernels()) {
+    switch_kernels(name);
+  }
+}
+
+void warn_of_slow_kernels(const stoker::Host& host) {
+  if (const char* name = better_kernels(); name != nullptr && !switch_kernels(name)) {
+    host.warn("this OpenBLAS was built for an older CPU, and is slow here; install a newer one");
+  }
 }
 
 void require_address_space(const stoker::Host& host) {

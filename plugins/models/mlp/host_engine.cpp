@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "blas_limits.hpp"
 #include "engine.hpp"
 #include "inputs.hpp"
 #include "kernels.hpp"
@@ -26,7 +27,7 @@ class HostEngine : public Engine {
         variance_(recipe.rule.is_adam ? mean_.size() : 0),
         scores_(context.host.threads()),
         squares_(context.host.threads()) {
-    openblas_set_num_threads(1);
+    set_up_blas();
   }
 
   void train(const stoker::Batch& batch, const stoker::Report& report) override {

@@ -5,14 +5,14 @@
 
 #include <filesystem>
 
+#include "blas_limits.hpp"
+
 namespace mlp {
 namespace {
 
 class SimulatedLauncher : public Launcher {
  public:
-  explicit SimulatedLauncher(const stoker::Device& device) : device_(device) {
-    openblas_set_num_threads(1);
-  }
+  explicit SimulatedLauncher(const stoker::Device& device) : device_(device) { set_up_blas(); }
 
   void launch(const Kernel& kernel, std::size_t threads) override {
     std::visit(
