@@ -16,17 +16,37 @@ namespace {
 
 // No plugin's key is without a space.
 constexpr const char* class_index_key = "classes";
+constexpr std::int64_t most_classes = 1 << 26;
 
 plugin::PluginFailure bad_weights(const std::string& text) {
   return {Failure::Kind::input, "data.class_weights " + text, "data", "class_weights"};
 }
 
+// Balancing needs no class's number, so labels such as -1 and 1 will do.
+void number_from_zero(std::vector<std::int64_t>& labels, const std::vector<double>& weights) {
+  std::int64_t lowest = 0;
+  for (const std::int64_t label : labels) {
+    lowest = label == no_class ? lowest : std::min(lowest, label);
+  }
+  if (lowest < 0 && (!weights.empty() || lowest < -most_classes)) {
+    throw bad_weights(fmt::format(
+        R"(counts classes from 0, but a label is {}; renumber them, or choose "balanced")",
+        lowest));
+  }
+  for (std::int64_t& label : labels) {
+    label -= label == no_class || label >= most_classes ? 0 : lowest;
+  }
+}
+
 // The number of classes, their starts, and the members.
-std::vector<std::uint64_t> sorted_by_class(const std::vector<std::int64_t>& labels,
+std::vector<std::uint64_t> sorted_by_class(std::vector<std::int64_t> labels,
                                            const std::vector<double>& weights) {
-  constexpr std::int64_t most_classes = 1 << 26;
+  number_from_zero(labels, weights);
   const std::int64_t highest = std::ranges::max(labels);
-  if (highest < 0 || highest >= most_classes) {
+  if (highest == no_class) {
+    throw bad_weights("finds no sample with a class; check the labels of data.train");
+  }
+  if (highest >= most_classes) {
     throw bad_weights(fmt::format(
         "needs classes that are numbered from 0, but the highest label is {}", highest));
   }

@@ -64,7 +64,7 @@ std::int64_t integer_in(const std::vector<std::byte>& bytes, DLDataType dtype) {
 
 std::vector<std::int64_t> labels_of(plugin::Dataset& dataset, const config::Settings& settings,
                                     link::Post& post) {
-  std::vector<std::int64_t> labels(dataset.info().samples, -1);
+  std::vector<std::int64_t> labels(dataset.info().samples, no_class);
   if (dataset.write_labels(labels)) {
     return labels;
   }

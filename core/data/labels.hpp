@@ -7,7 +7,10 @@
 
 namespace stoker::data {
 
-// Each sample's class. A negative one is none, as for a sample that will be skipped.
+// As of a sample that will be skipped.
+inline constexpr std::int64_t no_class = INT64_MIN;
+
+// Each sample's class.
 std::vector<std::int64_t> labels_of(plugin::Dataset& dataset, const config::Settings& settings,
                                     link::Post& post);
 

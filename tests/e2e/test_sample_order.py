@@ -1,6 +1,7 @@
 """Samplers and class weights."""
 
 from collections import Counter
+from itertools import chain
 
 import pytest
 
@@ -92,6 +93,25 @@ def test_class_weights_decide_how_often_a_class_is_drawn(stoker, has_targets):
         counts = Counter(max(index - 27, 0) // 3 for index in drawn)
         assert [counts[kind] / (50 * 36) for kind in range(3)] == pytest.approx(shares, abs=0.04)
         assert set(drawn) == {n for n in range(36) if shares[max(n - 27, 0) // 3]}
+
+
+def test_negative_labels_are_classes_too(stoker):
+    data = dataset("train", "samplers:Signed")
+    stoker.train(NUMPY, data, "data.class_weights=balanced", "train.epochs=20", RECORDED)
+    drawn = [index for batch in indices_of(stoker).values() for index in batch]
+    assert sum(index < 33 for index in drawn) / len(drawn) == pytest.approx(0.5, abs=0.06)
+    refused = stoker.train(NUMPY, data, "data.class_weights=[1, 2]", status=2, out="listed")
+    assert "a label is -1; renumber them" in refused.stderr
+
+
+def test_a_dataset_that_shuffles_itself_each_epoch_does_so_alike_in_all_loaders(stoker):
+    words = [dataset("train", "samplers:Reshuffled"), "data.shuffle=false", "train.epochs=5"]
+    run = stoker.train(NUMPY, *words, "data.workers=2", RECORDED, stop_after(17), status=143)
+    stoker("resume", "run")
+    orders = [list(chain(*batches)) for batches in by_epoch(indices_of(stoker))]
+    assert [sorted(order) for order in orders] == [list(range(36))] * 5
+    assert len(set(map(tuple, orders))) == 5
+    assert run.outcome() == stoker.undisturbed(NUMPY, *words)
 
 
 def test_class_weights_work_for_a_native_dataset_and_survive_a_kill(stoker):

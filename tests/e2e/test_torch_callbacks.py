@@ -59,6 +59,23 @@ def test_a_module_may_gather_and_log_as_under_lightning(stoker):
     }
 
 
+def test_what_a_module_does_between_steps_survives_stops_in_an_epoch_and_an_evaluation(stoker):
+    stoker.write("mine.py", STOPPING.replace("10 in", "4 in"))
+    words = ["model={target='habits:Habitual', ddp={find_unused_parameters=true}}"]
+    words += ["data={workers=0, valid={batch_size=1}}", "runtime.ranks=2"]
+    stops = [stop_after(7), hook("stop", "mine.py:Hook")]
+    run = stoker.train(OWN_STEP, *words, *stops, status=143)
+    stoker("resume", "run", status=143)
+    assert run.series("valid/judged") == {5: 11}
+    stoker("resume", "run")
+    assert run.series("valid/judged") == {5: 11, 10: 11, 15: 11}
+    assert run.series("train/seen_epoch") == {5: 36, 10: 36, 15: 36}
+    assert set(run.series("train/lr").values()) == {7}
+    assert set(run.series("rank").values()) == {0.5}
+    assert stoker.lines("calls") == ["[0.0, 0.0, 1.0] [2.0]"] * 3
+    assert run.outcome() == stoker.undisturbed(OWN_STEP, *words)
+
+
 def test_an_evaluation_that_a_model_gathers_by_itself_starts_over(stoker):
     config = SCRIPTED + NUMPY[NUMPY.index("[python]") : NUMPY.index("[data]")]
     words = ["model.plugin=orderly", "train.epochs=1", "data.valid.batch_size=2"]

@@ -104,3 +104,30 @@ def test_own_updates_end_at_a_gradient_that_is_not_finite(stoker):
 def test_own_updates_refuse_micro_batches(stoker):
     said = stoker.refused(OWN_OPTIMIZERS, *MANUAL, "train.micro_batches=2")
     assert "divide them there, and remove train.micro_batches" in said
+
+
+SCHEDULED = """
+import research, torch
+from lapses import note
+class Counting:
+    def __init__(self, optimizer):
+        self.optimizer = optimizer
+    def step(self, global_step):
+        note(global_step)
+class Net(research.Configured):
+    def configure_optimizers(self):
+        optimizer = torch.optim.SGD(self.parameters(), 0.1)
+        epochs = self.trainer.max_epochs
+        falling = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1 - epoch / epochs)
+        return [optimizer], [falling, {"scheduler": Counting(optimizer), "interval": "step"}]
+"""
+
+
+def test_a_scheduler_may_take_the_step_or_hide_the_length_in_a_function(stoker):
+    stoker.write("mine.py", SCHEDULED)
+    words = ["model={target='mine.py:Net', args={total=0}}", "data.workers=0"]
+    run = stoker.train(OWN_OPTIMIZERS, *words, stop_after(12), status=143)
+    assert stoker.lines("calls") == [str(step) for step in range(1, 12)]
+    stoker("resume", "run", "train.epochs=8")
+    rates = run.series("train/lr")
+    assert [rates[12], rates[13]] == pytest.approx([0.05, 0.075])

@@ -1,6 +1,7 @@
 """The objects that stoker.register_state has been given."""
 
 import collections
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,12 +19,31 @@ class _Access(NamedTuple):
     put: Callable[[Any], object]
 
 
+def _within(present: Any, stored: Any) -> Any:
+    """An inner container keeps its class, such as defaultdict, which a checkpoint doesn't hold."""
+    if not any(isinstance(present, kind) and isinstance(stored, kind) for kind in (dict, list)):
+        return stored
+    # Two places may begin with the same one.
+    restored = copy.copy(present)
+    _refill(restored, stored)
+    return restored
+
+
+def _update(container: dict[Any, Any], content: dict[Any, Any], before: dict[Any, Any]) -> None:
+    make = getattr(container, "default_factory", None) or (lambda: None)
+    # A Counter's own `update` adds.
+    for key, value in content.items():
+        container[key] = _within(before[key] if key in before else make(), value)
+
+
 def _refill(container: Any, content: Any) -> None:
+    before = container.copy()
     container.clear()
     if isinstance(container, dict):
-        # A Counter's own `update` adds.
-        for key, value in content.items():
-            container[key] = value
+        _update(container, content, before)
+    elif isinstance(container, list):
+        container.extend(map(_within, before, content))
+        container.extend(content[len(before) :])
     else:
         (container.update if isinstance(container, set) else container.extend)(content)
 
@@ -49,7 +69,7 @@ def _access_to(name: str, thing: Any) -> _Access:
     if isinstance(thing, (dict, list, set, collections.deque)):
         return _Access(lambda: thing, lambda state: _refill(thing, state))
     if hasattr(thing, "__dict__") and not (inspect.isclass(thing) or inspect.isroutine(thing)):
-        return _Access(lambda: vars(thing), vars(thing).update)
+        return _Access(lambda: vars(thing), lambda state: _update(vars(thing), state, vars(thing)))
     raise BadInput(
         f"the state '{name}' is a {type(thing).__name__}, which can't be changed in place; keep "
         "it in a dict, and register that"

@@ -86,10 +86,14 @@ class Ranking(Net):
     def validation_step(self, batch):
         x, _ = batch
         numbers = (100 * x[:, 0]).round().long()
-        return {"records": {"x": x, "names": [f"n{each}" for each in numbers.tolist()]}}
+        names = [f"n{each}" for each in numbers.tolist()]
+        return {
+            "records": {"x": x, "names": names, "pair": (numbers, x), "bare": numbers.squeeze()}
+        }
 
     def validation_end(self, records):
         numbers = (100 * records["x"][:, 0]).round().long().tolist()
+        assert records["pair"][0].tolist() == numbers == records["bare"].tolist()
         note(f"{stoker.clock().set} {numbers} {records['names'] == [f'n{n}' for n in numbers]}")
         return {"score": [1, 3, 2, 2, 2][stoker.clock().epoch - 1]}
 
@@ -143,7 +147,7 @@ class Adversaries(nn.Module):
         loss = self.critic(made).square().mean()
         own = list(self.artist.parameters())
         for each, gradient in zip(own, torch.autograd.grad(loss, own), strict=True):
-            each.grad = gradient
+            each.grad = gradient if each.grad is None else each.grad.copy_(gradient)
         for_artist.step()
         self.lr_schedulers().step()
         self.log("artist", loss)

@@ -65,3 +65,20 @@ class Timed(Points):
         clock = stoker.clock()
         x = [clock.step, clock.epoch, clock.total_steps or 0, clock.set == "train", self.number, 0]
         return np.float32(x), index % 3
+
+
+class Reshuffled(Points):
+    def __init__(self):
+        super().__init__()
+        self.order = list(range(36))
+
+    def set_epoch(self, number):
+        if number > 0:
+            random.shuffle(self.order)
+
+    def __getitem__(self, index):
+        return point(self.order[index])
+
+
+class Signed(Points):
+    targets = (-1,) * 33 + (1,) * 3

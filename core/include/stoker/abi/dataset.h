@@ -65,8 +65,8 @@ typedef struct stoker_dataset_api {
   stoker_status (*list)(void* instance, uint64_t pass, uint64_t random_key,
                         const stoker_listing** listing, stoker_error* error);
 
-  /* Optional; called in the probe, for data.class_weights. Writes each sample's class, or -1 if it
-   * has none. Without it, the host reads every sample. */
+  /* Optional; called in the probe, for data.class_weights. Writes each sample's class, or INT64_MIN
+   * if it has none. Without it, the host reads every sample. */
   stoker_status (*labels)(void* instance, int64_t* classes, stoker_error* error);
 } stoker_dataset_api;
 

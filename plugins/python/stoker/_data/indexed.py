@@ -5,8 +5,8 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stoker import _abi, _randomness
-from stoker._data.wrappers import set_epoch
+from stoker import _abi, _api, _randomness
+from stoker._data.wrappers import hears_epochs, set_epoch
 from stoker._errors import BadInput
 from stoker._loans import shares
 from stoker._randomness import Generator, generators
@@ -23,18 +23,40 @@ def _reads_batches(dataset: Any) -> bool:
 
 
 class Indexed:
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: Any, key: int) -> None:
+        self._dataset, self._key = dataset, key
         self._reads_batches = _reads_batches(dataset)
         self._pass: int | None = None
+        self._redraws = self._has_told_of_length = False
         self.samples = len(dataset)
         # Seeding can cost more than reading, so only those are seeded that the dataset draws from.
         self._drawn_from: set[str] = set()
         self._is_observed = False
 
+    def _tell(self, number: int) -> None:
+        _randomness.seed_all(_randomness.derive(_randomness.derive(self._key, number), 1))
+        before = _randomness.states()
+        set_epoch(self._dataset, number)
+        self._redraws = self._redraws or _randomness.states() != before
+        _api.progress()
+        if len(self._dataset) != self.samples and not self._has_told_of_length:
+            self._has_told_of_length = True
+            _api.warn(
+                f"set_epoch has changed its length to {len(self._dataset)}, but every pass is over "
+                f"{self.samples} samples; to choose among them, use a sampler"
+            )
+
     def enter(self, number: int) -> None:
-        if number != self._pass:
-            set_epoch(self._dataset, number)
+        """A set_epoch that draws may build on the pass before, as by a shuffle in place, so it is
+        told of every pass. The first two show whether it does."""
+        if number == self._pass:
+            return
+        if hears_epochs(self._dataset):
+            for missed in range(0 if self._pass is None else self._pass + 1, number):
+                if missed > 1 and not self._redraws:
+                    break
+                self._tell(missed)
+            self._tell(number)
         self._pass = number
 
     def read_one(self, index: int, number: int, key: int) -> Any:
@@ -46,12 +68,13 @@ class Indexed:
         return [self._dataset[index]]
 
     def survey(self, order: _abi.Order | None) -> Iterator[Any]:
-        """The same few items in every process."""
+        """The same few items in every process, unless there is no way back to the first pass."""
         number = self._pass or 0
+        surveyed = number if self._redraws else 0
         for share in shares(self.samples, SURVEYED):
             if order is None or order.begin_sample(ctypes.addressof(order), share.start):
                 with contextlib.suppress(Exception):  # it is reported when its turn comes
-                    yield from self.read_one(share.start, 0, share.start)
+                    yield from self.read_one(share.start, surveyed, share.start)
         self.enter(number)
 
     def _read_observing(self, order: _abi.Order) -> list[Any]:

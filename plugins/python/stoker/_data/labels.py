@@ -11,6 +11,8 @@ from stoker._data.indexed import Indexed
 from stoker._data.wrappers import wrapped_by
 from stoker._errors import BadInput
 
+_NO_CLASS = np.iinfo(np.int64).min
+
 
 def _declared_by(dataset: Any) -> _arrays.Array | None:
     for name in ("targets", "labels"):
@@ -48,7 +50,7 @@ def labels_of(dataset: Any, source: Indexed) -> _arrays.Array:
     if (declared := _declared_by(dataset)) is not None:
         return declared
     _api.info("it has no `targets`, so every sample is read for its class")
-    labels = np.full(source.samples, -1, np.int64)
+    labels = np.full(source.samples, _NO_CLASS, np.int64)
     failure = None
     for index in range(source.samples):
         _api.progress()
@@ -59,5 +61,6 @@ def labels_of(dataset: Any, source: Indexed) -> _arrays.Array:
         else:
             labels[index] = _label_in(item)
     if failure:
-        _api.warn(f"{(labels < 0).sum()} samples have no class and are never drawn, as {failure}")
+        unread = (labels == _NO_CLASS).sum()
+        _api.warn(f"{unread} samples have no class and are never drawn, as {failure}")
     return labels

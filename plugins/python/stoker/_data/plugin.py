@@ -49,7 +49,7 @@ class Dataset(_boundary.Instance):
                 "it is for iterables, and this dataset is map-style; remove it", "shards"
             )
         else:
-            self._source = Indexed(self._theirs)
+            self._source = Indexed(self._theirs, host.raw.random_key)
             if samplers:
                 self._sampling = Sampling(host, self._theirs, self._source.enter)
         self._order: _abi.Order | None = None

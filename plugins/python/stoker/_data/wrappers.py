@@ -14,6 +14,10 @@ def wrapped_by(dataset: Any) -> list[Any]:
     return list(members) if isinstance(members, (list, tuple)) else []
 
 
+def hears_epochs(dataset: Any) -> bool:
+    return hasattr(dataset, "set_epoch") or any(map(hears_epochs, wrapped_by(dataset)))
+
+
 def set_epoch(dataset: Any, number: int) -> None:
     if hasattr(dataset, "set_epoch"):
         dataset.set_epoch(number)

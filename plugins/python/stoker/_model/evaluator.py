@@ -8,14 +8,16 @@ from typing import Any
 import torch
 
 from stoker import _abi, _api, _randomness
-from stoker._errors import BadInput
+from stoker._errors import BadInput, add_remark
 from stoker._host import Host
 from stoker._loans import Part
 from stoker._model import lent
+from stoker._model.accumulators import is_accumulator, take
 from stoker._model.average import Average
 from stoker._model.methods import call_if_there, own_method, places_in
 from stoker._model.modes import Modes, keep_buffers
 from stoker._model.objective import Objective
+from stoker._model.outset import Outset
 from stoker._model.records import Records
 from stoker._model.results import Result, metrics_of
 from stoker._model.team import Team
@@ -36,19 +38,22 @@ class Evaluator:
         objective: Objective,
         modes: Modes,
         average: Average | None,
+        outset: Outset,
         team: Team | None,
         host: Host,
     ) -> None:
         self._modules, self._net, self._objective = modules, modules[0], objective
         self._modes, self._average, self._team, self._host = modes, average, team, host
+        self._outset = outset
+        self._has_rows = False
         self._records = Records(host.ranks)
         end = own_method(self._net, "validation_end")
         self._takes_records = end is not None and places_in(end) > 0
         # Then the module gathers something by itself, which no checkpoint holds.
         self.starts_over = (
             (end is not None and not self._takes_records)
-            or any(own_method(self._net, name) for name in _BRACKETS)
-            or any(map(lent.is_accumulator, self._net.modules()))
+            or any(own_method(self._net, name) for name in (*_BRACKETS, "on_validation_end"))
+            or bool(lent.accumulators)
         )
         self._accumulators: dict[str, Any] = {}
         self._open: Any = None  # the host's moment, during an evaluation
@@ -62,10 +67,13 @@ class Evaluator:
 
     def _enter(self, is_first_batch: bool) -> None:
         self._modes.evaluate()
+        begins = is_first_batch or self._open != self._host.moment
+        if begins and self.starts_over:
+            self._outset.keep()
         if self._average:
             self._average.put_in()
-        if is_first_batch or self._open != self._host.moment:
-            self._open = self._host.moment
+        if begins:
+            self._open, self._has_rows = self._host.moment, False
             self._records.pieces.clear()
             if self._team:
                 self._team.share_buffers()
@@ -77,6 +85,7 @@ class Evaluator:
         if not parts:
             return []
         ((rows, data),) = parts
+        self._has_rows = True
         put_back = (
             keep_buffers(self._modules) if self._objective.evaluates_by_training_step else None
         )
@@ -86,9 +95,7 @@ class Evaluator:
         if put_back:
             put_back()
         entries = self._objective.take_entries()
-        self._accumulators |= {
-            name: each for name, each in entries.items() if lent.is_accumulator(each)
-        }
+        self._accumulators |= {name: each for name, each in entries.items() if is_accumulator(each)}
         if "records" in entries and self._takes_records:
             self._records.add(batch.positions[0], batch.indices[:rows], entries["records"])
         elif "records" in entries:
@@ -107,16 +114,23 @@ class Evaluator:
     def end(self, set_name: str) -> Result:
         self._enter(False)
         records = self._gathered(set_name)
-        lent.logged = logged = self._accumulators
+        lent.logged = logged = lent.accumulators.of_all_ranks(self._accumulators)
         self._accumulators, lent.is_closing = {}, True
         try:
             with self.apart(1):
                 returned = call_if_there(self._net, "validation_end", records)
                 call_if_there(self._net, _BRACKETS[1])
-                for name, each in logged.items():
-                    if lent.is_accumulator(each):
-                        logged[name] = each.compute()
-                        each.reset()
+                logged |= {
+                    name: take(each) for name, each in logged.items() if is_accumulator(each)
+                }
+        except Exception as error:
+            if self.starts_over and not self._has_rows:
+                add_remark(
+                    error,
+                    f"This rank got no rows of data.{set_name}. Its batch_size is for all ranks "
+                    "together; raise it to their number.",
+                )
+            raise
         finally:
             lent.logged, lent.is_closing = None, False
         if not isinstance(returned, Mapping | None):
@@ -125,6 +139,7 @@ class Evaluator:
                 '{"wer": 0.1}'
             )
         self._open = None
+        self._outset.forget()
         if self._average:
             self._average.take_out()
         return metrics_of({**logged, **(returned or {})}, 1)

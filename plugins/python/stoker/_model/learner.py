@@ -12,17 +12,20 @@ from stoker._errors import add_remark
 from stoker._host import Host, encoded
 from stoker._loans import Borrower, Part
 from stoker._model import lent
+from stoker._model.accumulators import Accumulators
 from stoker._model.archive import Archive
+from stoker._model.attributes import Attributes
 from stoker._model.automatic import Automatic
 from stoker._model.average import Average
 from stoker._model.batchnorm import synchronised
 from stoker._model.evaluator import Evaluator
 from stoker._model.gradient import number
 from stoker._model.manual import Manual
-from stoker._model.methods import call_if_there, callback, set_up
-from stoker._model.modes import Modes, keep_buffers
+from stoker._model.methods import call_if_there, callback
+from stoker._model.modes import Modes, keep_buffers, set_up_for_training
 from stoker._model.objective import Objective
 from stoker._model.optimizers import Optimizers
+from stoker._model.outset import Outset
 from stoker._model.recipe import Recipe
 from stoker._model.results import Result
 from stoker._model.updater import Updater
@@ -47,7 +50,7 @@ def _build(recipe: Recipe, host: Host, device: Any) -> tuple[Any, Any]:
     net = recipe.net.build()
     recipe.check_net(type(net))
     lent.lend_to(net, host, device)
-    set_up(net)
+    set_up_for_training(net)
     if recipe.weights:
         load_initial(net, recipe.weights, recipe.options["strict_weights"])
     if recipe.options["sync_batchnorm"] and host.ranks > 1:
@@ -95,6 +98,7 @@ class Learner(_boundary.Instance):
         host, gpu = self.host, self._gpu
         net, loss = _build(recipe, host, device)
         self._net = net
+        lent.accumulators = Accumulators(net, host.ranks)
         # A loss may have parameters and buffers of its own.
         loss_module = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
         self._modules = modules = torch.nn.ModuleList([net, loss_module.to(device)])
@@ -115,14 +119,29 @@ class Learner(_boundary.Instance):
         self._average = average = (
             Average(net, recipe.options) if recipe.options["ema_decay"] else None
         )
-        self._evaluator = Evaluator(modules, objective, modes, average, self._stepper.team, host)
         call_if_there(net, "on_train_start")
+        modes.note_start()
+        self._attributes = Attributes(net)
         self._marks = {"epoch": 0}  # the latest that has begun
         ours = Registry()
         ours.add("marks", self._marks)
         ours.add("metrics", lent.latest_metrics)
-        by_rank = {"step": self._stepper, "modes": modes, "ours": ours, "theirs": host.registry}
-        self._archive = Archive(modules, optimizers, average, self._evaluator, by_rank, host)
+        theirs = {
+            "theirs": host.registry,
+            "attributes": self._attributes,
+            "accumulators": lent.accumulators,
+        }
+        outset, team = Outset(net, theirs), self._stepper.team
+        self._evaluator = evaluator = Evaluator(
+            modules, objective, modes, average, outset, team, host
+        )
+        by_rank = {"step": self._stepper, "modes": modes, "ours": ours, **theirs}
+        self._archive = Archive(modules, optimizers, average, evaluator, outset, by_rank, host)
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        if method := callback(self._net, name):
+            with self._attributes.saving_changes():
+                method(*arguments)
 
     def _with_parts(
         self, batch: _abi.Batch, wanted: int, use: Callable[..., None], at: int
@@ -151,7 +170,7 @@ class Learner(_boundary.Instance):
         rates = self._optimizers.follow(clock, self.host.length[0])
         if self._marks["epoch"] < clock.epoch:
             self._marks["epoch"] = clock.epoch
-            call_if_there(self._net, "on_train_epoch_start")
+            self._call("on_train_epoch_start")
         if team := self._stepper.team:
             parts = team.evened(parts, batch, self._micro_batches)
         put_back = keep_buffers(self._modules) if self._skips_non_finite else None
@@ -160,7 +179,8 @@ class Learner(_boundary.Instance):
         lent.set_counters(clock.step, clock.epoch)
         _report(results, report)
         for name, rate in rates:
-            report.add(ctypes.addressof(report), name, rate, 1)
+            if name.decode() not in entries:
+                report.add(ctypes.addressof(report), name, rate, 1)
         if not is_good:
             report.not_finite(ctypes.addressof(report))
             if put_back:
@@ -189,7 +209,8 @@ class Learner(_boundary.Instance):
         name = _abi.Set.from_address(set_address).name
         self._enter(_abi.Clock.from_address(clock), name)
         prefix = os.fsdecode(name) + "/"
-        result = self._evaluator.end(os.fsdecode(name))
+        with self._attributes.saving_changes():
+            result = self._evaluator.end(os.fsdecode(name))
         named = {key.removeprefix(prefix): each for key, each in result.items()}
         _report([named], _abi.Report.from_address(report))
 
@@ -202,15 +223,17 @@ class Learner(_boundary.Instance):
             lent.latest_metrics[name] = lent.latest_metrics[name.partition("/")[2]] = torch.tensor(
                 value, dtype=torch.float64
             )
-        if after := callback(self._net, "on_validation_end"):
-            with self._evaluator.apart(2):
-                after(metrics)
+        with self._evaluator.apart(2):
+            self._call("on_validation_end", metrics)
 
     def after_epoch(self, clock: int) -> None:
         self._enter(_abi.Clock.from_address(clock), b"train")
-        if after := callback(self._net, "on_train_epoch_end"):
+        if callback(self._net, "on_train_epoch_end"):
             self._modes.train()
-            after()
+            lent.is_closing = True
+            self._call("on_train_epoch_end")
+            lent.is_closing = False
+        lent.accumulators.close_epoch()
 
     def save(self, address: int) -> None:
         self._archive.save(address)

@@ -10,7 +10,10 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from stoker import _api
+from stoker._errors import BadInput
 from stoker._host import Host
+from stoker._model.accumulators import Accumulators, is_accumulator
+from stoker._model.all_gather import gathered
 from stoker._preparing import is_lightnings
 
 
@@ -27,8 +30,9 @@ schedulers: list[Any] = []
 latest_metrics: dict[str, Any] = {}
 # What `log` has been given, while a step or the end of an evaluation collects it.
 logged: dict[str, Any] | None = None
-# Whether that is the end of an evaluation, where all ranks make the same calls.
+# Whether an evaluation or an epoch is ending, where all ranks make the same calls.
 is_closing = False
+accumulators = Accumulators(torch.nn.Module(), 1)
 _toggled: dict[int, list[Any]] = {}
 
 
@@ -37,6 +41,13 @@ class Trainer:
     loggers = ()
     sanity_checking = False
     accumulate_grad_batches = 1  # a step is an update, however it is divided
+    should_stop = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "should_stop":
+            vars(self)[name] = value
+        elif value:
+            _api.finish_early("it has set trainer.should_stop")
 
     def __getattr__(self, name: str) -> Any:
         host = _run.host
@@ -121,22 +132,12 @@ def _clip_gradients(
         torch.nn.utils.clip_grad_norm_(_parameters_of(optimizer), gradient_clip_val)
 
 
-def is_accumulator(value: Any) -> bool:
-    """As one of TorchMetrics'."""
-    return all(hasattr(value, name) for name in ("update", "compute", "reset"))
-
-
-def _gathered(values: Any) -> Any:
-    values = torch.as_tensor(values, device=_api.device()).contiguous()
-    parts = [torch.empty_like(values) for _ in range(_run.host.ranks)]
-    torch.distributed.all_gather(parts, values)
-    return torch.stack(parts)
-
-
-def _all_gather(data: Any) -> Any:
+def _all_gather(data: Any, group: None = None, sync_grads: bool = False) -> Any:
+    if group is not None:
+        raise BadInput("all_gather takes no group; call torch.distributed's own")
     if _run.host.ranks == 1:
         return data
-    return tree_map_only((torch.Tensor, int, float), _gathered, data)
+    return tree_map_only((torch.Tensor, int, float), lambda each: gathered(each, sync_grads), data)
 
 
 @functools.cache
@@ -148,12 +149,16 @@ def _warn_of_reduction(name: str) -> None:
 def _log(name: str, value: Any, *_: Any, batch_size: int | None = None, **options: Any) -> None:
     if options.get("reduce_fx", "mean") not in ("mean", torch.mean):
         _warn_of_reduction(name)
+    if is_closing and options.get("sync_dist") and not is_accumulator(value):
+        value = gathered(value).double().mean()
+    if is_accumulator(value) and _run.host.clock()[2] == "train":
+        # Lightning's default is the batch's in a step, and the epoch's at its end.
+        is_wanted = not is_closing and bool(options.get("on_epoch"))
+        accumulators.in_training[name] = value, is_wanted
     if logged is None:
         _api.log(name, value.compute() if is_accumulator(value) else value)
     elif is_accumulator(value):
         logged[name] = value
-    elif is_closing and options.get("sync_dist"):
-        logged[name] = _gathered(value).double().mean()
     else:
         # It may be a tensor of shape [1], which a step's own result would have to squeeze.
         number = value.reshape(()) if getattr(value, "shape", None) == (1,) else value
@@ -177,7 +182,7 @@ _METHODS = {
     "log": _log,
     "log_dict": _log_dict,
 }
-COUNTERS = ("global_step", "current_epoch")
+_COUNTERS = ("global_step", "current_epoch")
 _trainer = Trainer()
 
 
@@ -196,8 +201,12 @@ def lend_to(net: Any, host: Host, device: Any) -> None:
     for name, value in {"trainer": _trainer, "device": device, "global_rank": host.rank}.items():
         if not hasattr(net, name):
             members[name] = value
-    _run.counters = [name for name in COUNTERS if not hasattr(net, name)]
+    _run.counters = [name for name in _COUNTERS if not hasattr(net, name)]
     set_counters(0, 0)
+
+
+def is_counter(module: Any, name: str) -> bool:
+    return module is _run.net and name in _run.counters
 
 
 def set_counters(updates: int, epoch: int) -> None:

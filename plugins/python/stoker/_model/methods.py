@@ -53,11 +53,13 @@ def call_if_there(net: Any, name: str, *arguments: Any) -> Any:
     return method(*arguments) if method else None
 
 
-def set_up(net: Any) -> None:
-    """Many a module has a `setup` with another meaning."""
+def set_up(net: Any) -> bool:
+    """Says whether it did. Many a module has a `setup` with another meaning."""
     signature = signature_of(own_method(net, "setup"))
-    if signature is not None and "stage" in signature.parameters:
-        net.setup(stage="fit")
+    if signature is None or "stage" not in signature.parameters:
+        return False
+    net.setup(stage="fit")
+    return True
 
 
 def takes_labels(kind: Any) -> bool:

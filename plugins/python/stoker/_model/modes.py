@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from stoker._model.methods import own_method, set_up
+
 
 def keep_buffers(modules: Any) -> Callable[[], None]:
     """Gives a function that puts them back."""
@@ -19,14 +21,42 @@ def keep_buffers(modules: Any) -> Callable[[], None]:
     return put_back
 
 
+def _resting_in(net: Any) -> list[Any]:
+    """The outermost layers that are in evaluation mode."""
+    if not net.training:
+        return [net]
+    return [layer for child in net.children() for layer in _resting_in(child)]
+
+
+def _train_all_but(net: Any, layers: list[Any]) -> None:
+    net.train()
+    for layer in layers:
+        if layer is not net:
+            layer.eval()
+
+
+def set_up_for_training(net: Any) -> None:
+    """A pretrained layer often comes in evaluation mode, and is meant to stay so only if frozen.
+    Without a step of its own, a module gets what a plain loop would give it."""
+    built = _resting_in(net) if own_method(net, "training_step") else []
+    _train_all_but(
+        net, [each for each in built if not any(p.requires_grad for p in each.parameters())]
+    )
+    if set_up(net):
+        _train_all_but(net, _resting_in(net))
+
+
 class Modes:
     """A single layer that has been put in evaluation mode stays so."""
 
     def __init__(self, modules: Any, net: Any) -> None:
         self._modules, self._net = modules, net
-        modules.train()
         # The layers that were not training when an evaluation began; None during training.
         self._resting: list[str] | None = None
+        self._frozen_at_first = self._frozen()
+
+    def note_start(self) -> None:
+        """What is frozen by now will be so again when a checkpoint is loaded."""
         self._frozen_at_first = self._frozen()
 
     def _not_training(self) -> list[str]:
@@ -35,7 +65,9 @@ class Modes:
     def _rest_only(self, names: list[str]) -> None:
         resting = set(names)
         for name, each in self._modules.named_modules():
-            each.training = name not in resting
+            if each.training == (name in resting):
+                each.train(not each.training)
+                each.training = name not in resting  # whatever its own method thinks
 
     def _frozen(self) -> set[str]:
         return {name for name, each in self._modules.named_parameters() if not each.requires_grad}

@@ -78,7 +78,9 @@ class Optimizers:
             optimizer = getattr(
                 entry["scheduler"], "optimizer", entry.get("optimizer", self.all[0])
             )
-            self.schedules.append(schedule := Schedule(entry["scheduler"], optimizer))
+            self.schedules.append(
+                schedule := Schedule(entry["scheduler"], optimizer, recipe.length)
+            )
             if recipe.scheduler or not is_manual:
                 schedule.go_by(
                     entry.get("interval", "epoch"),

@@ -34,6 +34,7 @@ class Recipe:
         self.net = Target.of(host)
         run = host.run
         self.evaluated = [os.fsdecode(each[0].name) for each in run.sets[1 : run.set_count]]
+        self.length = tuple(host.length)
         self._micro_batches: int = run.micro_batches
         self._read_optimizer(host)
         self.loss = self.scheduler = None

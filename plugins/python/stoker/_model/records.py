@@ -15,6 +15,28 @@ from stoker._errors import BadInput
 Piece = tuple[int, list[int], bytes]
 
 
+def _is_array(value: Any) -> bool:
+    return isinstance(value, (torch.Tensor, np.ndarray))
+
+
+def _are_columns(records: Any, count: int) -> bool:
+    return type(records) is tuple and all(
+        (isinstance(each, (list, tuple)) or (_is_array(each) and each.ndim)) and len(each) == count
+        for each in records
+    )
+
+
+def _unsqueezed(parts: list[Any], counts: list[int]) -> list[Any]:
+    """squeeze() takes the first axis from a batch of one."""
+    if not all(map(_is_array, parts)):
+        return parts
+    axes = max(1, *(each.ndim for each in parts))
+    return [
+        each[None] if count == 1 and each.ndim == axes - 1 else each
+        for each, count in zip(parts, counts, strict=True)
+    ]
+
+
 def _joined(parts: list[Any], counts: list[int], order: list[int]) -> Any:
     """Records that are not one for each sample stay in the order of their batches."""
     first = parts[0]
@@ -24,7 +46,10 @@ def _joined(parts: list[Any], counts: list[int], order: list[int]) -> Any:
         raise BadInput(
             'the "records" of two batches have different keys; return the same each time'
         )
-    is_array = all(isinstance(each, (torch.Tensor, np.ndarray)) and each.ndim for each in parts)
+    if all(_are_columns(each, count) for each, count in zip(parts, counts, strict=True)):
+        return tuple(_joined(list(each), counts, order) for each in zip(*parts, strict=True))
+    parts = _unsqueezed(parts, counts)
+    is_array = all(_is_array(each) and each.ndim for each in parts)
     lists = [each if isinstance(each, (list, tuple)) or np.ndim(each) else [each] for each in parts]
     is_by_sample = list(map(len, lists)) == counts
     if is_array and len({(type(each), each.shape[1:]) for each in parts}) == 1:

@@ -1,6 +1,7 @@
 """One scheduler, stepped by the clock, by a metric or by the module itself."""
 
 import inspect
+import re
 from typing import Any
 
 from stoker import _abi, _api, _state
@@ -8,7 +9,9 @@ from stoker._errors import BadInput
 from stoker._model.settings import copy_of, merged, without_functions
 from stoker._targets import signature_of
 
-_COUNTS = ("epoch", "step", "t", "num_updates")
+# What the argument of a scheduler's `step` is called.
+_METRIC = re.compile("metric|loss|score|acc|err|wer|val|ppl|measure|result")
+_COUNT = re.compile("step|epoch|iter|update|count|batch|time|^(it|[iknt])$")
 
 
 def _needed_by_step(scheduler: Any) -> str | None:
@@ -22,12 +25,13 @@ def _needed_by_step(scheduler: Any) -> str | None:
 
 def takes_metric(scheduler: Any) -> bool:
     """Or its class."""
-    return _needed_by_step(scheduler) not in (None, *_COUNTS)
+    name = _needed_by_step(scheduler)
+    return name is not None and bool(_METRIC.search(name) or not _COUNT.search(name))
 
 
 def monitored_set(monitor: str | None, evaluated: list[str]) -> str:
     named = (monitor or "").partition("/")[0]
-    if not evaluated or named == "train":
+    if not evaluated or (named not in evaluated and re.match("train(_|$)", named)):
         raise BadInput(
             "the scheduler steps on a metric, which must be an evaluation's; "
             + (f'name one, as "{evaluated[0]}/loss"' if evaluated else "add a set, as [data.valid]")
@@ -36,15 +40,17 @@ def monitored_set(monitor: str | None, evaluated: list[str]) -> str:
 
 
 class Schedule:
-    def __init__(self, scheduler: Any, optimizer: Any) -> None:
+    def __init__(self, scheduler: Any, optimizer: Any, length: Any) -> None:
         """Until it is told what to go by, only the module steps it."""
         if inspect.isclass(scheduler) or not hasattr(scheduler, "step"):
             raise BadInput(f"{scheduler!r} is no scheduler; give an object that has a `step`")
         self.scheduler, self.optimizer = scheduler, optimizer
         self.interval: str | None = None
         self._monitor, self._frequency = "", 1
-        self._takes_count = _needed_by_step(scheduler) in _COUNTS
+        self._takes_count = bool(_needed_by_step(scheduler)) and not takes_metric(scheduler)
         self._ticks = 0
+        # Its functions may depend on the run's length, which its state doesn't show.
+        self._length = length if hasattr(scheduler, "lr_lambdas") else None
         try:
             self._built = copy_of(self._own_state())
         except BadInput:
@@ -58,6 +64,11 @@ class Schedule:
             )
         self._frequency = frequency
         if takes_metric(self.scheduler):
+            if not monitor and not _METRIC.search(name := _needed_by_step(self.scheduler) or ""):
+                raise BadInput(
+                    f"the scheduler's step takes '{name}'; if that is a metric, name it as the "
+                    "monitor, and if it is a count, call it 'step' or 'epoch'"
+                )
             prefix = monitored_set(monitor, sets) + "/"
             self._monitor = prefix + (monitor or "loss").removeprefix(prefix)
         else:
@@ -97,10 +108,14 @@ class Schedule:
     def state(self) -> dict[str, Any]:
         """One that goes by the clock can be replayed instead."""
         own = None if self.interval and self._built is None else self._own_state()
-        return {"ticks": self._ticks, "built": self._built, "own": own}
+        return {"ticks": self._ticks, "built": self._built, "own": own, "length": self._length}
 
     def can_take(self, state: dict[str, Any]) -> bool:
-        return state["own"] is not None and _state.is_same(state["built"], self._built)
+        return (
+            state["own"] is not None
+            and state["length"] == self._length
+            and _state.is_same(state["built"], self._built)
+        )
 
     def restore(self, state: dict[str, Any]) -> None:
         self._ticks = state["ticks"]

@@ -33,8 +33,8 @@ class SharingTeam(Team):
         self.broadcast(self._parameters)
         self.share = 0.0  # this rank's, of the batch's rows
         self._touched: set[int] = set()
-        # By the parameter's id, the gradient that all ranks have alike.
-        self._shared: dict[int, weakref.ref[Any]] = {}
+        # By the parameter's id, the gradient that all ranks have alike, and its version.
+        self._shared: dict[int, tuple[weakref.ref[Any], int]] = {}
         for each in self._parameters:
             if each.is_floating_point() or each.is_complex():
                 was_trained = each.requires_grad
@@ -51,14 +51,16 @@ class SharingTeam(Team):
         self._share(self._parameters, [id(each) in touched for each in self._parameters])
 
     def is_shared(self, parameter: Any) -> bool:
-        known = self._shared.get(id(parameter))
-        return parameter.grad is None or (known is not None and known() is parameter.grad)
+        gradient, known = parameter.grad, self._shared.get(id(parameter))
+        if gradient is None or known is None:
+            return gradient is None
+        return bool(known[1] == gradient._version) and known[0]() is gradient
 
     def note_shared(self, parameter: Any) -> None:
-        self._shared[id(parameter)] = weakref.ref(parameter.grad)
+        self._shared[id(parameter)] = weakref.ref(parameter.grad), parameter.grad._version
 
     def share_assigned(self, parameters: list[Any]) -> None:
-        """Those whose gradient no backward pass has made."""
+        """Those whose gradient no backward pass has made, or that has been changed since."""
         self._share(parameters, [not self.is_shared(each) for each in parameters])
 
     def _share(self, parameters: list[Any], wanted: list[bool]) -> None:
@@ -73,7 +75,6 @@ class SharingTeam(Team):
                     "several ranks can't share a sparse gradient in a step that makes its own "
                     "updates; set sparse=False in the layer"
                 )
-            self.note_shared(each)
         with torch.no_grad():
             for bucket in _buckets([each.grad for each in chosen]):
                 flat = torch.cat([each.reshape(-1) for each in bucket])
@@ -81,3 +82,5 @@ class SharingTeam(Team):
                 pieces = flat.split([each.numel() for each in bucket])
                 for each, piece in zip(bucket, pieces, strict=True):
                     each.copy_(piece.view(each.shape))
+        for each in chosen:
+            self.note_shared(each)

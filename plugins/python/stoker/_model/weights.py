@@ -13,6 +13,10 @@ def _is_weight(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and not is_lazy(value) and not value.is_sparse
 
 
+def tensors_in(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in state.items() if _is_weight(each)}
+
+
 def _listed(names: list[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
@@ -66,7 +70,7 @@ def load_initial(net: Any, path: str, is_strict: bool) -> None:
 class Weights:
     def __init__(self, net: Any) -> None:
         self._net = net
-        weights = self.tensors()
+        weights = tensors_in(net.state_dict())
         for name, each in weights.items():
             if not _state.is_storable(each.dtype):
                 raise BadInput(f"{name} is {each.dtype}, which a checkpoint can't hold; convert it")
@@ -80,12 +84,8 @@ class Weights:
             name: each for name, each in state.items() if not (_is_weight(each) or is_lazy(each))
         }
 
-    def tensors(self) -> dict[str, Any]:
-        return {name: each for name, each in self._net.state_dict().items() if _is_weight(each)}
-
-    def save(self, writer: _state.Writer) -> dict[str, Any]:
+    def save(self, writer: _state.Writer, state: dict[str, Any]) -> dict[str, Any]:
         """Gives the entries that are no tensors, for the caller to keep."""
-        state = self._net.state_dict()
         for name in self._unbounded:
             writer.allow_non_finite(name)
         for name, each in state.items():

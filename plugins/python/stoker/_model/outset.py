@@ -1,0 +1,38 @@
+"""A module's state from before an evaluation, for a checkpoint from which that will start over."""
+
+import copy
+from typing import Any
+
+import torch
+
+from stoker import _state
+from stoker._model.methods import own_method
+
+
+class Outset:
+    def __init__(self, net: Any, by_rank: dict[str, Any]) -> None:
+        """Those `by_rank` have a `state` that an evaluation may change."""
+        self._net, self._by_rank = net, by_rank
+        # Which may swap other weights in. Without it, copying the parameters would be a waste.
+        self._may_change_parameters = own_method(net, "on_validation_epoch_start") is not None
+        self.weights: dict[str, Any] | None = None
+        self._states: dict[str, bytes] = {}
+
+    def keep(self) -> None:
+        self.weights = weights = self._net.state_dict(keep_vars=True)
+        for name, each in weights.items():
+            if not isinstance(each, torch.Tensor):
+                weights[name] = copy.deepcopy(each)
+            elif not torch.nn.parameter.is_lazy(each) and (
+                self._may_change_parameters or not isinstance(each, torch.nn.Parameter)
+            ):
+                weights[name] = each.detach().to("cpu", copy=True)
+        self._states = {
+            name: _state.to_bytes(each.state(), "the state") for name, each in self._by_rank.items()
+        }
+
+    def forget(self) -> None:
+        self.weights, self._states = None, {}
+
+    def states(self) -> dict[str, Any]:
+        return {name: _state.from_bytes(each) for name, each in self._states.items()}
