@@ -71,6 +71,8 @@ class Soak:
             victim = os.pidfd_open(pid)
             stack.callback(os.close, victim)
             name = Path(f"/proc/{pid}/comm").read_text().strip()
+            if name == "stoker" and pid != keeper:
+                name = "stoker-super"  # it has the keeper's name until it has set its own
             if pid not in self.stoker.survivors():
                 return False
             if fault.startswith("SIG"):
