@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 import idx_files
-from harness import LEARNING, SCRIPTED
+from harness import LEARNING, SCRIPTED, wait_until
 
 WITH_EVERYTHING = [
     "train.epochs=12",
@@ -145,7 +145,8 @@ def test_a_restart_notices_that_the_data_was_replaced(stoker):
     stoker.reach("gate-2")
     stoker.write("other", idx_files.idx_bytes(255 - idx_files.images()))
     (stoker.folder / "other").rename(stoker.folder / "images")
-    os.kill(int(stoker.lines("gate-2.reached")[0]), signal.SIGKILL)
+    (pid,) = wait_until(lambda: stoker.lines("gate-2.reached"), "the rank has written its pid")
+    os.kill(int(pid), signal.SIGKILL)
     assert "its data has changed since the run began" in stoker.finish(process, 1).stderr
 
 
