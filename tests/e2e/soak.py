@@ -57,6 +57,16 @@ def excusable_exits(struck):
     return exits
 
 
+def name_of(pid, keeper):
+    """A process that has just started still has its parent's."""
+    head, _, rest = Path(f"/proc/{pid}/stat").read_text().rpartition(")")
+    name, parent = head.partition("(")[2], int(rest.split()[1])
+    if pid == keeper or name not in ("stoker", "stoker-super"):
+        return name
+    is_supervisor = name == "stoker" or parent == keeper
+    return "stoker-super" if is_supervisor else "exe"
+
+
 class Soak:
     def __init__(self, stoker, seed):
         self.stoker, self.draw = stoker, random.Random(seed)
@@ -70,9 +80,7 @@ class Soak:
             # By descriptor, since a pid may be another process's by the time that it is used.
             victim = os.pidfd_open(pid)
             stack.callback(os.close, victim)
-            name = Path(f"/proc/{pid}/comm").read_text().strip()
-            if name == "stoker" and pid != keeper:
-                name = "stoker-super"  # it has the keeper's name until it has set its own
+            name = name_of(pid, keeper)
             if pid not in self.stoker.survivors():
                 return False
             if fault.startswith("SIG"):
