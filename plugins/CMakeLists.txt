@@ -1,10 +1,8 @@
 # A plugin's parts are a library apart from its entry point, so that the tests can link them too.
 
-add_library(idx_parts STATIC datasets/idx/array.cpp datasets/idx/classes.cpp datasets/idx/file_bytes.cpp)
-target_link_libraries(idx_parts PUBLIC stoker_abi fmt::fmt PRIVATE PkgConfig::deflate)
-stoker_add_plugin(idx SOURCES datasets/idx/idx.cpp LIBRARIES idx_parts PkgConfig::xxhash)
-
-stoker_add_plugin(synthetic SOURCES datasets/synthetic/synthetic.cpp)
+include_directories(.)
+add_subdirectory(datasets)
+add_subdirectory(transforms)
 
 add_library(mlp_parts STATIC
   models/mlp/blas_limits.cpp

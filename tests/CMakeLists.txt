@@ -15,16 +15,16 @@ file(GLOB core_tests CONFIGURE_DEPENDS
 add_library(core_tests OBJECT ${core_tests})
 target_link_libraries(core_tests PUBLIC test_support stoker_cli)
 
-file(GLOB plugin_tests CONFIGURE_DEPENDS include/*.cpp shipped/*.cpp)
+file(GLOB plugin_tests CONFIGURE_DEPENDS include/*.cpp shipped/*.cpp fuzz/*.cpp)
 add_library(plugin_tests OBJECT ${plugin_tests})
-target_include_directories(plugin_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
-target_link_libraries(plugin_tests PUBLIC test_support idx_parts mlp_parts clearml_parts)
+target_include_directories(plugin_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins ${PROJECT_SOURCE_DIR}/plugins/transforms)
+target_link_libraries(plugin_tests PUBLIC test_support media_parts resampling_parts mlp_parts clearml_parts)
 
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC test_support)
 
 add_executable(unit_tests)
-target_link_libraries(unit_tests PRIVATE test_main core_tests plugin_tests)
+target_link_libraries(unit_tests PRIVATE test_main core_tests plugin_tests image_parts sound_parts)
 add_test(NAME unit_tests COMMAND unit_tests)
 
 # Apart, so that ThreadSanitizer needs little else built. That of GCC 12 can't cope with the address
@@ -37,6 +37,16 @@ else()
   add_test(NAME race_tests COMMAND race_tests)
 endif()
 set_tests_properties(unit_tests race_tests PROPERTIES TIMEOUT 600)
+
+add_executable(gather bench/gather.cpp)
+target_compile_options(gather PRIVATE -O2)
+target_link_libraries(gather PRIVATE Threads::Threads)
+
+if(STOKER_SANITIZERS MATCHES "fuzzer")
+  add_executable(fuzzer fuzz/main.cpp fuzz/targets.cpp)
+  target_link_libraries(fuzzer PRIVATE test_support media_parts image_parts sound_parts)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
 
 add_subdirectory(doubles)
 add_subdirectory(plugins)

@@ -39,7 +39,7 @@ int plugins_command(const Arguments& arguments, supervisor::Surroundings& surrou
     return 0;
   }
   for (const config::PluginInfo& info : plugins) {
-    print(printable(fmt::format("{:<8} {:<16} {}\n", info.kind, info.name, info.help)));
+    print(printable(fmt::format("{:<9} {:<19} {}\n", info.kind, info.name, info.help)));
   }
   return 0;
 }

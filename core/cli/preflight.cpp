@@ -83,7 +83,7 @@ Value job_config(const config::Config& config, config::Purpose purpose) {
   if (purpose == config::Purpose::data_only) {
     Value training_data;
     for (const auto& [key, value] : values["data"].entries()) {
-      if (key == "train" || !value.is(Value::Type::table)) {
+      if (key == "train" || !config::is_set(key, value)) {
         training_data.set(key, value);
       }
     }

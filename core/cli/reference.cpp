@@ -56,11 +56,20 @@ std::string reference_markdown(const std::vector<config::PluginInfo>& plugins) {
       "A resume may change a key that is *free*, and is refused if a *fixed* one differs from the "
       "checkpoint's.\n\n"
       "## The core\n";
-  const std::vector<config::KeyPath> tables{
-      {},          {"data"},          {"data", "train"},    {"data", "NAME"},
-      {"model"},   {"train"},         {"checkpoint"},       {"checkpoint", "best"},
-      {"runtime"}, {"hooks", "NAME"}, {"trackers", "NAME"}, {"python"},
-      {"slurm"}};
+  const std::vector<config::KeyPath> tables{{},
+                                            {"data"},
+                                            {"data", "train"},
+                                            {"data", "NAME"},
+                                            {"data", "NAME", "transforms", "NAME"},
+                                            {"model"},
+                                            {"train"},
+                                            {"checkpoint"},
+                                            {"checkpoint", "best"},
+                                            {"runtime"},
+                                            {"hooks", "NAME"},
+                                            {"trackers", "NAME"},
+                                            {"python"},
+                                            {"slurm"}};
   for (const config::KeyPath& path : tables) {
     text += fmt::format("\n### {}\n\n{}",
                         path.empty() ? "Top level" : "`[" + config::dotted(path) + "]`",

@@ -161,8 +161,10 @@ std::optional<Value> check_value(Node node, const Option& option, const std::str
   if (is_word || (!option.list && !option.table)) {
     return check_item(node, option, key, problems);
   }
-  if (option.list && option.takes_text() && node.type == Value::Type::text &&
-      !node.scalar.text().starts_with('[')) {
+  const bool is_lone_item =
+      option.takes_text() ? node.type == Value::Type::text && !node.scalar.text().starts_with('[')
+                          : node.type == Value::Type::integer || node.type == Value::Type::real;
+  if (option.list && is_lone_item) {
     node.children = {node};
     node.type = Value::Type::list;
   }

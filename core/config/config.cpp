@@ -146,6 +146,18 @@ Value Config::fixed_values() const {
                                 : setting.option.written(setting.value);
       fixed.set(setting.key(), without_secret_variables(toml_value(written)));
     }
+    // Which there are, and their order, is no key's value.
+    if (setting.table.size() == 2 && setting.table.front() == "data" &&
+        setting.option.name == "plugin") {
+      const KeyPath list = appended(setting.table, "transforms");
+      Value names = Value::list();
+      for (const Setting& other : settings_) {
+        if (other.option.name == "plugin" && other.table == appended(list, other.table.back())) {
+          names.push(other.table.back());
+        }
+      }
+      fixed.set(dotted(list), toml_value(names));
+    }
   }
   return fixed;
 }

@@ -1,26 +1,19 @@
 #include "config/core_options.hpp"
 
+#include "config/data_options.hpp"
+
 namespace stoker::config {
 namespace {
 
 using enum OptionType;
 
 constexpr double most_steps = 1e15;
-constexpr double most_rows = 1e8;
 
 Options resumable(Options options) {
   for (Option& option : options) {
     option.resumable = true;
   }
   return options;
-}
-
-Option plugin_option(bool required) {
-  return {.name = "plugin",
-          .type = text,
-          .help = required ? "The plugin, whose options are this table's other keys."
-                           : "The plugin; by default the table's name.",
-          .required = required};
 }
 
 Options top_options() {
@@ -40,88 +33,6 @@ Options top_options() {
        .fallback = "[]",
        .list = true,
        .resumable = true},
-  };
-}
-
-Options data_options() {
-  return {
-      {.name = "batch_size",
-       .type = integer,
-       .help = "Samples in one step, on all ranks together.",
-       .fallback = "32",
-       .minimum = 1,
-       .maximum = most_rows},
-      {.name = "shuffle",
-       .type = boolean,
-       .help = "Gives each pass over the training set a new order.",
-       .fallback = "true"},
-      {.name = "class_weights",
-       .type = real,
-       .help =
-           R"(Draws training samples with replacement, each as often as its class's weight says; "balanced" makes all classes equally frequent.)",
-       .minimum = 0,
-       .words = {"balanced"},
-       .list = true},
-      {.name = "drop_last",
-       .type = boolean,
-       .help = "Leaves out a pass's last training batch if it is short. Evaluation drops nothing.",
-       .fallback = "false"},
-      {.name = "workers",
-       .type = integer,
-       .help = "Loader processes for each rank; with 0 the rank loads its own batches.",
-       .fallback = "auto",
-       .minimum = 0,
-       .maximum = 256,
-       .words = {"auto"},
-       .resumable = true},
-      {.name = "prefetch",
-       .type = integer,
-       .help =
-           "Batches in a rank's ring, the one in use included; a device or several ranks add one.",
-       .fallback = "auto",
-       .minimum = 1,
-       .maximum = 512,
-       .words = {"auto"},
-       .resumable = true},
-      {.name = "prefetch_memory",
-       .type = size,
-       .help = "The most memory that an automatic `prefetch` may plan for, though it takes two "
-               "batches at least.",
-       .fallback = "2GiB",
-       .resumable = true},
-      {.name = "on_error",
-       .type = text,
-       .help = "What a sample does to the run if reading it fails, crashes or hangs.",
-       .fallback = "fail",
-       .words = {"fail", "skip"},
-       .resumable = true},
-      {.name = "max_skipped_samples",
-       .type = integer,
-       .help = "Different samples that may be skipped, in all sets; one more fails the run.",
-       .fallback = "100",
-       .minimum = 1,
-       .resumable = true},
-  };
-}
-
-Options evaluation_set_options() {
-  return {
-      plugin_option(true),
-      {.name = "every",
-       .type = text,
-       .help = R"(When to evaluate: "N epochs", "N steps" or "end". The last step always is.)",
-       .fallback = "1 epoch",
-       .resumable = true},
-      {.name = "batch_size",
-       .type = integer,
-       .help = "By default data.batch_size.",
-       .minimum = 1,
-       .maximum = most_rows,
-       .resumable = true},
-      {.name = "limit",
-       .type = integer,
-       .help = "Evaluates only this many samples, from the start of the set.",
-       .minimum = 1},
   };
 }
 
@@ -369,20 +280,22 @@ Options tracker_options() {
 
 }  // namespace
 
+Option plugin_option(bool required) {
+  return {.name = "plugin",
+          .type = text,
+          .help = required ? "The plugin, whose options are this table's other keys."
+                           : "The plugin; by default the table's name.",
+          .required = required};
+}
+
 Section section_at(const KeyPath& path) {
   if (path.empty()) {
     return {.options = top_options(),
             .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers",
                        "python", "slurm"}};
   }
-  if (path == KeyPath{"data"}) {
-    return {.options = data_options(), .tables = {"train"}, .has_named_tables = true};
-  }
-  if (path == KeyPath{"data", "train"}) {
-    return {.options = {plugin_option(true)}, .plugin_kind = "dataset"};
-  }
-  if (path.size() == 2 && path.front() == "data") {
-    return {.options = evaluation_set_options(), .plugin_kind = "dataset", .removable = true};
+  if (path.front() == "data") {
+    return data_section_at(path);
   }
   if (path == KeyPath{"model"}) {
     return {.options = {plugin_option(true)}, .plugin_kind = "model"};

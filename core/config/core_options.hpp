@@ -17,6 +17,8 @@ struct Section {
   bool removable = false;             // by setting it to false in a later layer
 };
 
+Option plugin_option(bool required);
+
 // Empty for a path that is no table of the core's.
 Section section_at(const KeyPath& path);
 

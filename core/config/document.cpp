@@ -9,9 +9,13 @@
 #include "config/references.hpp"
 #include "config/targets.hpp"
 #include "config/toml_reader.hpp"
+#include "config/transform_list.hpp"
 
 namespace stoker::config {
 namespace {
+
+// A path under which no key is special, but that a list of transforms has names.
+constexpr std::string_view among_overrides = "\n";
 
 bool changes(const Node& lower, const Node& upper, std::string_view key) {
   const Node* before = lower.find(key);
@@ -22,11 +26,22 @@ bool changes(const Node& lower, const Node& upper, std::string_view key) {
 // The options of one plugin mean nothing to another.
 void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPath& path) {
   const Section section = section_at(path);
-  if (section.plugin_kind.empty() || !changes(lower, upper, "plugin")) {
+  const auto takes_over = [&](const char* key, const char* other) {
+    return section.plugin_kind == "dataset" && upper.find(key) != nullptr &&
+           lower.find(other) != nullptr;
+  };
+  if (takes_over("plugin", "split_from")) {
+    lower.remove("split_from");
+    lower.remove("split_size");
+  }
+  if (takes_over("split_from", "plugin")) {
+    lower.remove("plugin");
+  } else if (section.plugin_kind.empty() || !changes(lower, upper, "plugin")) {
     return;
   }
   std::erase_if(lower.children, [&](const Node& node) {
-    return find_option(section.options, node.key) == nullptr;
+    return find_option(section.options, node.key) == nullptr &&
+           std::ranges::count(section.tables, node.key) == 0;
   });
 }
 
@@ -52,11 +67,17 @@ void merge(Node& lower, Node upper, const KeyPath& path) {
   for (Node& node : upper.children) {
     const KeyPath inner = appended(path, node.key);
     Node* present = lower.find(node.key);
+    if (present != nullptr &&
+        is_transform_list(
+            {inner.begin() + (inner.front() == among_overrides ? 1 : 0), inner.end()})) {
+      name_transforms(*present);
+    }
     if (present == nullptr) {
       lower.children.push_back(std::move(node));
-    } else if (present->is_table() && node.is_table()) {
+    } else if (present->is_table() && node.is_table() && !node.was_list) {
       merge(*present, std::move(node), inner);
-    } else if (present->is_table() && node.scalar == Value(false) && section_at(inner).removable) {
+    } else if (present->is_table() && node.scalar == Value(false) &&
+               (lower.was_list || section_at(inner).removable)) {
       lower.remove(node.key);
     } else {
       *present = std::move(node);
@@ -168,7 +189,7 @@ Node load_document(const os::Path& file, const std::vector<std::string>& overrid
   Node layer;
   for (const std::string& text : overrides) {
     if (auto tree = read_override(text, origin, problems)) {
-      merge(layer, std::move(*tree), {"vars"});  // a path under which no key is special
+      merge(layer, std::move(*tree), {std::string(among_overrides)});
     }
   }
   problems.throw_if_any();

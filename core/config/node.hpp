@@ -29,11 +29,12 @@ struct Node {
   std::string key;
   Origin origin;
   Value::Type type = Value::Type::table;
-  Value scalar;
-  std::vector<Node> children;  // of a table or a list, in the order written
+  Value scalar{};
+  std::vector<Node> children{};  // of a table or a list, in the order written
   // The text of an override, a default or a variable. Whether it is TOML or a bare string depends
   // on the key's type, which isn't known when it is read.
-  std::optional<std::string> typed;
+  std::optional<std::string> typed{};
+  bool was_list = false;  // so it replaces a lower layer's table, and isn't merged with it
 
   static Node of(Value scalar, Origin origin);
 

@@ -61,7 +61,7 @@ const Option* find_option(const Options& options, std::string_view name);
 
 // What the probe learnt about a plugin.
 struct PluginInfo {
-  std::string kind;  // "dataset", "model" or "hook"
+  std::string kind;  // as "dataset"
   std::string name;
   std::string error{};  // why it can't be used; the rest is then empty
   std::string library{};

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "config/check_value.hpp"
-#include "config/references.hpp"
+#include "config/transform_list.hpp"
 
 namespace stoker::config {
 namespace {
@@ -18,7 +18,8 @@ void set_text(Node& table, const std::string& key, const std::string& text) {
 
 class Outliner {
  public:
-  Outliner(Node& root, Problems& problems) : root_(&root), problems_(&problems) {}
+  Outliner(Node& root, References& references, Problems& problems)
+      : root_(&root), references_(&references), problems_(&problems) {}
 
   Outline run() {
     visit(*root_, {});
@@ -37,6 +38,9 @@ class Outliner {
 
  private:
   void visit(Node& node, const KeyPath& path) {
+    if (is_transform_list(path) && !read_transform_list(node, path)) {
+      return;
+    }
     if (!node.is_table()) {
       problems_->add(node.origin.place,
                      fmt::format("{0} must be a table, not {1}; write its keys under [{0}]",
@@ -45,7 +49,8 @@ class Outliner {
     }
     const Section section = section_at(path);
     outline_.tables.push_back({path, section});
-    if ((section.plugin_kind == "hook" || section.plugin_kind == "tracker") &&
+    if ((section.plugin_kind == "hook" || section.plugin_kind == "tracker" ||
+         section.plugin_kind == "transform") &&
         node.find("plugin") == nullptr) {
       set_text(node, "plugin", path.back());
     }
@@ -63,6 +68,21 @@ class Outliner {
         visit_named(child, appended(path, child.key));
       }
     }
+  }
+
+  bool read_transform_list(Node& node, const KeyPath& path) {
+    if (node.type == Value::Type::text) {
+      node = references_->expand(node).value_or(Node{node.key, node.origin});
+    }
+    name_transforms(node);
+    if (!node.is_table() || node.find("plugin") != nullptr) {
+      problems_->add(
+          node.origin.place,
+          fmt::format(R"({} must be a list, as [{{ plugin = "resize", size = 224 }}, "flip"])",
+                      dotted(path)));
+      return false;
+    }
+    return true;
   }
 
   void visit_named(Node& node, const KeyPath& path) {
@@ -87,17 +107,18 @@ class Outliner {
   }
 
   Node* root_;
+  References* references_;
   Problems* problems_;
   Outline outline_;
 };
 
 }  // namespace
 
-Outline outline(Node& root, Purpose purpose, Problems& problems) {
+Outline outline(Node& root, Purpose purpose, References& references, Problems& problems) {
   if (root.find("name") == nullptr) {
     set_text(root, "name", escape_invalid_utf8(os::Path(root.origin.place).stem().string()));
   }
-  Outline found = Outliner(root, problems).run();
+  Outline found = Outliner(root, references, problems).run();
   if (purpose != Purpose::training) {
     const std::string kept = purpose == Purpose::data_only ? "data" : "trackers";
     std::erase_if(found.tables, [&](const Table& table) {

@@ -7,6 +7,7 @@
 
 #include "config/core_options.hpp"
 #include "config/node.hpp"
+#include "config/references.hpp"
 
 namespace stoker::config {
 
@@ -29,6 +30,6 @@ struct Outline {
 };
 
 // Adds to `root` the tables that every config has, and the values that default to a name.
-Outline outline(Node& root, Purpose purpose, Problems& problems);
+Outline outline(Node& root, Purpose purpose, References& references, Problems& problems);
 
 }  // namespace stoker::config

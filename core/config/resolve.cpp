@@ -45,6 +45,11 @@ void add_plugin_options(Outline& outline, Node& root, const DescribePlugins& des
   for (Table& table : outline.tables) {
     table.complete = table.section.plugin_kind.empty();
     const Node* named = root.find(appended(table.path, "plugin"));
+    if (named == nullptr && find_option(table.section.options, "split_from") != nullptr &&
+        root.find(appended(table.path, "split_from")) != nullptr) {
+      table.section.options.front().required = false;
+      table.complete = true;
+    }
     if (table.plugin.empty()) {
       if (!table.complete && named != nullptr && named->scalar == Value("")) {
         problems.add(named->origin.place,
@@ -143,7 +148,8 @@ void check_variables(const Node& root, const References& references,
 
 Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) {
   Problems problems;
-  Outline found = outline(document, purpose, problems);
+  References references(document, problems);
+  Outline found = outline(document, purpose, references, problems);
   add_plugin_options(found, document, describe, problems);
   report_unknown_keys(document, found.tables, problems);
   for (const Table& table : found.tables) {
@@ -157,7 +163,6 @@ Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) 
       config.add_secret_variable(std::move(variable));
     }
   }
-  References references(document, problems);
   References secret_references(document, problems);
   for (const Table& table : found.tables) {
     for (const Option& option : table.section.options) {

@@ -67,6 +67,43 @@ void settle_best_mode(Config& config, const Node& root, Problems& problems) {
   }
 }
 
+void settle_split(Config& config, const std::string& table, Problems& problems) {
+  const std::string source = config.value(table + ".split_from").text_or("");
+  const bool has_size = !config.value(table + ".split_size").is_null();
+  if (source.empty()) {
+    if (has_size || config.value(table + ".split_from") == Value("")) {
+      problems.add(
+          config.place_of(table, "split_size"),
+          fmt::format(R"({0} isn't split from any set; set {0}.split_from = "train")", table));
+    }
+  } else if (!config.value(table + ".plugin").is_null()) {
+    problems.add(config.place_of(table, "split_from"),
+                 fmt::format("{} has both a plugin and split_from; keep one", table));
+  } else if (config.value("data." + source + ".plugin").is_null()) {
+    problems.add(
+        config.place_of(table, "split_from"),
+        fmt::format(R"({}.split_from is "{}", which is no set with a plugin; name one, as "train")",
+                    table, source));
+  } else if (!has_size) {
+    config.set(table + ".split_size", 0.1);
+  }
+}
+
+void settle_budget(Config& config, Problems& problems) {
+  constexpr int bound_with_budget = 65536;
+  if (config.value("data.batch_elements").is_null()) {
+    return;
+  }
+  if (config.find("data.batch_size")->origin.layer == 0) {
+    config.set("data.batch_size", bound_with_budget);
+  }
+  if (!config.value("data.class_weights").is_null()) {
+    problems.add(
+        config.place_of("data", "batch_elements"),
+        "data.batch_elements and data.class_weights would both decide the order; keep one");
+  }
+}
+
 void check_metric(const Setting& setting, const std::string& metric,
                   const std::vector<std::string>& sets, const std::vector<std::string>& reported,
                   Problems& problems) {
@@ -98,7 +135,11 @@ void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& pr
     return;
   }
   require_table(root, {"data", "train"}, "synthetic", problems);
+  settle_budget(config, problems);
   for (const Setting& setting : config.settings()) {
+    if (is_cadence(setting)) {
+      settle_split(config, dotted(setting.table), problems);
+    }
     if (is_cadence(setting) && !setting.value.is_null() && !parse_cadence(setting.value.text())) {
       problems.add(setting.origin.place,
                    fmt::format(R"({} must be like "1 epoch", "2000 steps" or "end", not "{}")",

@@ -1,5 +1,6 @@
 #include "config/settings.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/text.hpp"
@@ -12,7 +13,8 @@ PluginUse use_of(const Value& table, const KeyPath& path) {
   const Section section = section_at(path);
   PluginUse use{section.plugin_kind, table["plugin"].text(), dotted(path), Value::table()};
   for (const auto& [key, value] : table.entries()) {
-    if (find_option(section.options, key) == nullptr) {
+    if (find_option(section.options, key) == nullptr &&
+        std::ranges::count(section.tables, key) == 0) {
       use.options.set(key, value);
     }
   }
@@ -24,8 +26,26 @@ std::optional<std::uint64_t> optional_count(const Value& value) {
 }
 
 SetSettings set_of(const Value& data, const std::string& name) {
+  const Value& table = data[name];
+  const std::string source = table["split_from"].text_or(name);
   SetSettings set{
-      name, use_of(data[name], {"data", name}), data["batch_size"].count(), std::nullopt, {}};
+      name, use_of(data[source], {"data", source}), data["batch_size"].count(), std::nullopt, {}};
+  if (source != name) {
+    set.split_from = source;
+    set.split_size = table["split_size"].real();
+    set.use.origin = std::exchange(set.use.table, "data." + name);
+  }
+  if (table.has("subset")) {
+    set.subset = table["subset"].real();
+  }
+  for (const auto& [key, transform] : table["transforms"].entries()) {
+    set.transforms.push_back({key, use_of(transform, {"data", name, "transforms", key}), {}});
+    for (const Value& field : transform["fields"].items()) {
+      set.transforms.back().fields.push_back(field.text());
+    }
+  }
+  set.wants_samples =
+      !set.transforms.empty() || !data["pad"].entries().empty() || data.has("batch_elements");
   set.drop_last = name == "train" && data["drop_last"].boolean();
   if (name != "train") {
     set.batch_size = data[name]["batch_size"].count_or(set.batch_size);
@@ -70,6 +90,10 @@ std::optional<Cadence> parse_cadence(std::string_view text) {
   return Cadence{steps ? Cadence::Unit::steps : Cadence::Unit::epochs, count};
 }
 
+bool is_set(std::string_view key, const Value& value) {
+  return value.is(Value::Type::table) && find_option(section_at({"data"}).options, key) == nullptr;
+}
+
 std::vector<TrackerSettings> trackers_of(const Value& values) {
   std::vector<TrackerSettings> trackers;
   for (const auto& [name, table] : values["trackers"].entries()) {
@@ -101,13 +125,21 @@ SignalAction RuntimeSettings::action_of(int signal) const {
 }
 
 const PluginUse* Settings::use(std::uint32_t number) const {
-  if (number == 0 || number > sets.size() + (model ? 1 : 0) + hooks.size()) {
-    return nullptr;
+  for (const SetSettings& set : sets) {
+    for (const TransformSettings& transform : set.transforms) {
+      if (transform.use.number == number) {
+        return &transform.use;
+      }
+    }
+    if (set.use.number == number) {
+      return &set.use;
+    }
   }
-  if (number <= sets.size()) {
-    return &sets[number - 1].use;
+  if (model && model->number == number) {
+    return &*model;
   }
-  return number == model->number ? &*model : &hooks[number - model->number - 1];
+  const auto hook = std::ranges::find(hooks, number, &PluginUse::number);
+  return hook != hooks.end() ? &*hook : nullptr;
 }
 
 Settings::Settings(const Value& values)
@@ -115,11 +147,17 @@ Settings::Settings(const Value& values)
   std::uint32_t uses = 0;
   const Value& data = values["data"];
   for (const auto& [key, value] : data.entries()) {
-    if (value.is(Value::Type::table)) {
+    if (is_set(key, value)) {
       sets.emplace_back(set_of(data, key)).use.number = ++uses;
     }
   }
   shuffle = data["shuffle"].boolean();
+  split_seed = data["split_seed"].count();
+  for (const auto& [field, value] : data["pad"].entries()) {
+    padding[field] = value.real();
+  }
+  batch_elements = data["batch_elements"].count_or(0);
+  bucket_width = data["bucket_width"].real();
   weighs_classes = !data["class_weights"].is_null();
   for (const Value& weight : data["class_weights"].items()) {
     class_weights.push_back(weight.real());
@@ -129,6 +167,11 @@ Settings::Settings(const Value& values)
   prefetch_bytes = data["prefetch_memory"].count();
 
   max_skipped_samples = data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
+  for (SetSettings& set : sets) {
+    for (TransformSettings& transform : set.transforms) {
+      transform.use.number = ++uses;
+    }
+  }
   if (!values.has("model")) {
     return;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,8 +32,15 @@ struct PluginUse {
   std::string plugin;
   std::string table;         // "data.train"
   Value options;             // without the core's keys
-  std::uint32_t number = 0;  // from 1, among the config's datasets, model and hooks
+  std::uint32_t number = 0;  // from 1, among the config's datasets, transforms, model and hooks
   HttpSettings http{};
+  std::string origin{};  // of a set that is split off: the table whose dataset it has
+};
+
+struct TransformSettings {
+  std::string name;
+  PluginUse use;
+  std::vector<std::string> fields;
 };
 
 struct SetSettings {
@@ -42,7 +50,19 @@ struct SetSettings {
   std::optional<std::uint64_t> limit;
   Cadence every;
   bool drop_last = false;
+  std::vector<TransformSettings> transforms{};
+  bool wants_samples = false;  // as in stoker_context
+  std::string split_from{};
+  // These two are shares up to 1, and beyond that counts.
+  double split_size = 0;
+  std::optional<double> subset{};
+
+  // The set that names its dataset.
+  const std::string& source() const { return split_from.empty() ? name : split_from; }
 };
+
+// Of an entry of [data].
+bool is_set(std::string_view key, const Value& value);
 
 struct TrackerSettings {
   std::string name;
@@ -95,6 +115,10 @@ struct Settings {
 
   std::vector<SetSettings> sets;  // "train" first
   bool shuffle = true;
+  std::uint64_t split_seed = 0;
+  std::map<std::string, double> padding;  // by field
+  std::uint64_t batch_elements = 0;       // 0 without a budget
+  double bucket_width = 0;
   bool weighs_classes = false;
   std::vector<double> class_weights;  // none to balance them
   unsigned workers = 0;

@@ -21,21 +21,12 @@ Failure with_advice_to_skip(const Failure& failure) {
                   text, text.find('\n') != std::string::npos ? '\n' : ' ')};
 }
 
-Failure naming_sample(const Failure& failure, std::uint64_t index, const plugin::SetInfo& set) {
-  const std::string files = join(set.sources(), " and ");
-  return {failure.kind(), fmt::format("cannot read sample {}{} in {}", index,
-                                      files.empty() ? "" : " of " + files, failure.what())};
+Failure naming_sample(const Failure& failure, std::uint64_t index, Pipeline& pipeline) {
+  return {failure.kind(), fmt::format("cannot read {} in {}", pipeline.dataset().sample_text(index),
+                                      failure.what())};
 }
 
 }  // namespace
-
-stoker_status BatchMaker::SampleTarget::allocate_field(stoker_sample* self, std::size_t field,
-                                                       const std::int64_t* shape, void** data,
-                                                       stoker_error* error) {
-  const auto& target = *static_cast<SampleTarget*>(self);
-  return plugin::answering(error,
-                           [&] { *data = target.maker->allocate(*target.set, field, shape); });
-}
 
 BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link::Handover& handover)
     : post_(services.post),
@@ -45,7 +36,6 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
       skips_(plan.settings.max_skipped_samples > 0),
       verdicts_(services.child->verdicts()),
       known_good_(plan.sets.size()),
-      gathered_(STOKER_MAX_FIELDS),
       micro_batches_(plan.settings.micro_batches),
       run_(plan.view(services.device)),
       whole_(*post_, verdicts_, run_.raw()) {
@@ -53,13 +43,16 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
   const bool checks_fingerprints = services.child->job()["restarted"].boolean();
   services.muted = true;
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
-    plugin::Dataset& dataset = datasets_.emplace_back(plan.settings.sets[number], services);
-    if (dataset.info().text() != plan.sets[number].text()) {
+    Pipeline& pipeline = pipelines_.emplace_back(
+        plan.settings, number, services, number != training_set ? &plan.sets.front() : nullptr);
+    plugin::Dataset& dataset = pipeline.dataset();
+    if (pipeline.info().text() != plan.sets[number].text() ||
+        pipeline.info().all_samples != plan.sets[number].all_samples) {
       throw dataset.instance().failure(
           Failure::Kind::input,
           fmt::format(
               "it had {} when the run began, but now has {}; its data must not change during a run",
-              plan.sets[number].text(), dataset.info().text()));
+              plan.sets[number].text(), pipeline.info().text()));
     }
     if (checks_fingerprints && dataset.fingerprint() != plan.sets[number].fingerprint) {
       throw dataset.instance().failure(
@@ -102,21 +95,24 @@ void BatchMaker::fill(Slot& slot) {
 }
 
 std::optional<Failure> BatchMaker::try_read(const link::SampleId& id, SampleTarget& sample) {
-  plugin::Dataset& dataset = datasets_[id.set];
+  Pipeline& pipeline = pipelines_[id.set];
   sample.index = id.index;
   sample.pass = id.pass;
   sample.random_key =
       stoker_random_derive(stoker_random_derive(random_keys_[id.set], id.pass), id.index);
   try {
-    dataset.read(sample);
+    if (pipeline.dataset().has_files()) {
+      post_->name_sample(pipeline.dataset().name(id.index));
+    }
+    pipeline.read(sample);
     known_good_[id.set] = id;
     return std::nullopt;
   } catch (const Failure& thrown) {
-    drop_sample(dataset.info());
+    gatherer_.drop_sample();
     if (thrown.kind() == Failure::Kind::transient) {
-      throw naming_sample(thrown, id.index, dataset.info());
+      throw naming_sample(thrown, id.index, pipeline);
     }
-    return naming_sample(thrown, id.index, dataset.info());
+    return naming_sample(thrown, id.index, pipeline);
   }
 }
 
@@ -125,7 +121,7 @@ std::optional<Failure> BatchMaker::try_known_good(link::SampleId id, SampleTarge
   post_->advance();
   std::optional<Failure> failure = try_read(id, sample);
   if (!failure) {
-    drop_sample(datasets_[id.set].info());
+    gatherer_.drop_sample();
   }
   return failure;
 }
@@ -152,24 +148,26 @@ std::optional<std::string> BatchMaker::read_sample(const link::SampleId& id, Sam
 }
 
 Value BatchMaker::read_batch(Slot& slot) {
-  const plugin::Dataset& dataset = datasets_.at(slot.header().set);
-  const plugin::SetInfo& set = dataset.info();
+  Pipeline& pipeline = pipelines_.at(slot.header().set);
+  const plugin::SetInfo& set = pipeline.info();
   slot.clear_answer(set);
   const SlotHeader& header = slot.header();
+  const bool makes_batches = pipeline.dataset().makes_batches();
   std::array<void*, STOKER_MAX_FIELDS> dense{};
-  for (std::size_t field = 0; field < set.fields.size() && !dataset.makes_batches(); ++field) {
+  for (std::size_t field = 0; field < set.fields.size() && !makes_batches; ++field) {
     if (set.fields[field].layout == STOKER_DENSE) {
       dense[field] = slot.at<std::byte>(header.columns[field].values);
-    } else {
-      gathered_[field].values.clear();
-      gathered_[field].offsets.assign(1, 0);
-      gathered_[field].shapes.clear();
-      gathered_[field].allocated = false;
     }
   }
+  gatherer_.begin_batch(set);
+  const auto allocate = [](stoker_sample* self, std::size_t field, const std::int64_t* shape,
+                           void** data, stoker_error* error) {
+    return plugin::answering(
+        error, [&] { *data = static_cast<SampleTarget*>(self)->gatherer->allocate(field, shape); });
+  };
   SampleTarget sample{
-      {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), SampleTarget::allocate_field},
-      this,
+      {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), allocate, plugin::needs_all},
+      &gatherer_,
       &set};
   if (skips_ && header.has_known_good && !known_good_[header.set]) {
     post_->begin_sample(header.known_good);
@@ -179,15 +177,15 @@ Value BatchMaker::read_batch(Slot& slot) {
                                 failure->what()));
     }
   }
-  return dataset.makes_batches() ? make_whole(slot, sample) : read_rows(slot, sample, dense);
+  return makes_batches ? make_whole(slot, sample) : read_rows(slot, sample, dense);
 }
 
 bool BatchMaker::try_whole(Slot& slot, std::span<const std::uint64_t> indices, bool is_last_try) {
   const link::SampleId first{slot.header().set, indices.empty() ? 0 : indices.front(),
                              slot.header().pass};
-  plugin::Dataset& dataset = datasets_[first.set];
+  Pipeline& pipeline = pipelines_[first.set];
   const std::optional<Failure> failure = whole_.try_to_make(
-      dataset, slot,
+      pipeline, slot,
       {indices, random_keys_[first.set], first.set == training_set ? micro_batches_ : 1});
   if (!failure) {
     known_good_[first.set] = indices.empty() ? known_good_[first.set] : first;
@@ -201,7 +199,7 @@ bool BatchMaker::try_whole(Slot& slot, std::span<const std::uint64_t> indices, b
                                 first.index, failure->what()));
     }
   } else if (is_final || !skips_) {
-    const Failure named = naming_sample(*failure, whole_.sample_in_hand(), dataset.info());
+    const Failure named = naming_sample(*failure, whole_.sample_in_hand(), pipeline);
     throw is_final ? named : with_advice_to_skip(named);
   }
   return false;
@@ -248,8 +246,6 @@ Value BatchMaker::read_rows(Slot& slot, SampleTarget& sample, std::span<void*> d
   const std::size_t field_count = set.fields.size();
   std::array<std::uint64_t, STOKER_MAX_FIELDS> strides{};
   std::ranges::transform(set.fields, strides.begin(), &plugin::FieldInfo::sample_bytes);
-  const bool all_dense = std::ranges::count(set.fields, STOKER_DENSE, &plugin::FieldInfo::layout) ==
-                         std::ssize(set.fields);
   Value skipped;
   const std::span<const std::uint64_t> indices = slot.indices();
   // Once the ring is closed, nobody will look at the batch.
@@ -265,80 +261,10 @@ Value BatchMaker::read_rows(Slot& slot, SampleTarget& sample, std::span<void*> d
     for (std::size_t field = 0; field < field_count; ++field) {
       dense[field] = static_cast<std::byte*>(dense[field]) + strides[field];
     }
-    if (!all_dense) {
-      end_sample(set);
-    }
+    gatherer_.keep_sample();
   }
-  append_gathered(set, slot);
+  gatherer_.append_to(slot);
   return skipped;
-}
-
-void BatchMaker::drop_sample(const plugin::SetInfo& set) {
-  for (std::size_t field = 0; field < set.fields.size(); ++field) {
-    Gathered& gathered = gathered_[field];
-    if (set.fields[field].layout != STOKER_DENSE && std::exchange(gathered.allocated, false)) {
-      gathered.values.resize(static_cast<std::size_t>(gathered.offsets.back()) *
-                             set.fields[field].element_bytes());
-      gathered.shapes.resize(gathered.shapes.size() - set.fields[field].shape.size());
-    }
-  }
-}
-
-void* BatchMaker::allocate(const plugin::SetInfo& set, std::size_t field,
-                           const std::int64_t* shape) {
-  if (field >= set.fields.size() || set.fields[field].layout == STOKER_DENSE ||
-      gathered_[field].allocated) {
-    throw failed(fmt::format(
-        "field {} can't be allocated: only a ragged or opaque field can, once in a sample", field));
-  }
-  const plugin::FieldInfo& declared = set.fields[field];
-  Gathered& gathered = gathered_[field];
-  std::uint64_t bytes = declared.element_bytes();
-  for (std::size_t axis = 0; axis < declared.shape.size(); ++axis) {
-    if (shape[axis] < 0 ||
-        (declared.shape[axis] != STOKER_VARYING && declared.shape[axis] != shape[axis]) ||
-        __builtin_mul_overflow(bytes, shape[axis], &bytes)) {
-      throw failed(fmt::format("an extent of {} on axis {} doesn't fit the field {}", shape[axis],
-                               axis, declared.text()));
-    }
-  }
-  const std::size_t start = gathered.values.size();
-  gathered.values.resize(start + bytes);
-  gathered.shapes.insert(gathered.shapes.end(), shape, shape + declared.shape.size());
-  gathered.allocated = true;
-  return gathered.values.data() + start;
-}
-
-void BatchMaker::end_sample(const plugin::SetInfo& set) {
-  for (std::size_t field = 0; field < set.fields.size(); ++field) {
-    const plugin::FieldInfo& declared = set.fields[field];
-    Gathered& gathered = gathered_[field];
-    if (declared.layout == STOKER_DENSE) {
-      continue;
-    }
-    for (std::size_t axis = 0; !gathered.allocated && axis < declared.shape.size(); ++axis) {
-      gathered.shapes.push_back(std::max<std::int64_t>(declared.shape[axis], 0));
-    }
-    gathered.offsets.push_back(
-        static_cast<std::int64_t>(gathered.values.size() / declared.element_bytes()));
-    gathered.allocated = false;
-  }
-}
-
-void BatchMaker::append_gathered(const plugin::SetInfo& set, Slot& slot) {
-  const auto append = [&](std::span<const std::byte> bytes) {
-    return slot.append(bytes_of(bytes)).offset;
-  };
-  for (std::size_t field = 0; field < set.fields.size(); ++field) {
-    if (set.fields[field].layout != STOKER_DENSE) {
-      const Gathered& gathered = gathered_[field];
-      const ColumnPlace place{append(gathered.values),
-                              static_cast<std::uint64_t>(gathered.offsets.back()),
-                              append(std::as_bytes(std::span(gathered.offsets))),
-                              append(std::as_bytes(std::span(gathered.shapes)))};
-      slot.header().columns[field] = place;
-    }
-  }
 }
 
 }  // namespace stoker::data

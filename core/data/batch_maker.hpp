@@ -6,11 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "data/gatherer.hpp"
+#include "data/pipeline.hpp"
 #include "data/plan.hpp"
 #include "data/slot.hpp"
 #include "data/whole_batch.hpp"
 #include "link/verdicts.hpp"
-#include "plugin/dataset.hpp"
 
 namespace stoker::data {
 
@@ -25,21 +26,9 @@ class BatchMaker {
   void fill(Slot& slot);
 
  private:
-  // A ragged or opaque field is gathered here, since its place depends on the whole batch.
-  struct Gathered {
-    std::vector<std::byte> values;
-    std::vector<std::int64_t> offsets;
-    std::vector<std::int64_t> shapes;
-    bool allocated = false;  // by the present sample
-  };
-
   struct SampleTarget : stoker_sample {
-    BatchMaker* maker;
+    Gatherer* gatherer;
     const plugin::SetInfo* set;
-
-    static stoker_status allocate_field(stoker_sample* self, std::size_t field,
-                                        const std::int64_t* shape, void** data,
-                                        stoker_error* error);
   };
 
   // Returns the rows that it skipped.
@@ -53,10 +42,6 @@ class BatchMaker {
   // Throws a transient failure, and returns any other.
   std::optional<Failure> try_read(const link::SampleId& id, SampleTarget& sample);
   std::optional<Failure> try_known_good(link::SampleId id, SampleTarget& sample);
-  void drop_sample(const plugin::SetInfo& set);
-  void* allocate(const plugin::SetInfo& set, std::size_t field, const std::int64_t* shape);
-  void end_sample(const plugin::SetInfo& set);
-  void append_gathered(const plugin::SetInfo& set, Slot& slot);
 
   link::Post* post_;
   link::Seat* seat_;
@@ -65,10 +50,10 @@ class BatchMaker {
   bool skips_;
   link::Verdicts verdicts_;
   std::optional<std::uint32_t> verdicts_seen_;
-  std::deque<plugin::Dataset> datasets_;
+  std::deque<Pipeline> pipelines_;
   std::vector<std::uint64_t> random_keys_;
   std::vector<std::optional<link::SampleId>> known_good_;  // by set
-  std::vector<Gathered> gathered_;
+  Gatherer gatherer_;
   std::uint32_t micro_batches_;
   plugin::RunView run_;
   WholeBatch whole_;

@@ -140,6 +140,15 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
       tensor.ndim += sample_axes;
       shape[0] = static_cast<std::int64_t>(rows);
       std::copy(field.shape.begin(), field.shape.end(), shape.begin() + 1);
+    } else if (field.layout == STOKER_PADDED) {
+      tensor.ndim += sample_axes;
+      shape[0] = static_cast<std::int64_t>(rows);
+      std::copy_n(
+          checked_array<std::int64_t>(slot, place.shapes, field.shape.size(), sizeof(std::int64_t)),
+          field.shape.size(), shape.begin() + 1);
+      const std::optional<std::uint64_t> row_bytes = field.bytes_for(&shape[1]);
+      expect_intact(row_bytes && *row_bytes <= slot.capacity() &&
+                    rows * *row_bytes == place.elements * field.element_bytes());
     } else {
       shape[0] = static_cast<std::int64_t>(place.elements);
       column.offsets =

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <stoker/cpp/rng.hpp>
 
@@ -14,7 +13,6 @@
 namespace stoker::data {
 namespace {
 
-// No plugin's key is without a space.
 constexpr const char* class_index_key = "classes";
 constexpr std::int64_t most_classes = 1 << 26;
 
@@ -79,25 +77,6 @@ std::vector<std::uint64_t> sorted_by_class(std::vector<std::int64_t> labels,
   return stored;
 }
 
-// `bytes` are stored if the cache lacks them.
-std::string_view through_cache(plugin::Cache& cache, std::string_view bytes) {
-  const stoker_build_fn copy = [](void* context, stoker_buffer* buffer, stoker_error* error) {
-    const std::string_view from = *static_cast<std::string_view*>(context);
-    void* to = nullptr;
-    const stoker_status status = buffer->resize(buffer, from.size(), &to, error);
-    if (status == STOKER_OK) {
-      std::memcpy(to, from.data(), from.size());
-    }
-    return status;
-  };
-  std::string_view stored;
-  if (plugin::ErrorSink error;
-      cache.get(class_index_key, copy, &bytes, stored, &error) != STOKER_OK) {
-    throw failed(error.text);
-  }
-  return stored;
-}
-
 }  // namespace
 
 std::string ClassIndex::build(plugin::Dataset& dataset, const config::Settings& settings,
@@ -105,16 +84,16 @@ std::string ClassIndex::build(plugin::Dataset& dataset, const config::Settings& 
   if (dataset.info().is_stream) {
     throw bad_weights("needs a map-style dataset, and data.train is a stream; remove it");
   }
-  if (dataset.list(0)) {
+  if (dataset.list(0, [](std::uint64_t /*index*/) { return true; })) {
     throw bad_weights("and the sampler of data.train would both decide the order; keep one");
   }
   const std::vector<std::uint64_t> stored =
       sorted_by_class(labels_of(dataset, settings, *services.post), settings.class_weights);
-  return checksum(through_cache(services.cache, bytes_of(std::span(stored))));
+  return checksum(services.cache.keep(class_index_key, bytes_of(std::span(stored))));
 }
 
 ClassIndex::ClassIndex(const config::Settings& settings, plugin::Services& services) {
-  const std::string_view bytes = through_cache(services.cache, {});
+  const std::string_view bytes = services.cache.keep(class_index_key, {});
   const std::span stored(reinterpret_cast<const std::uint64_t*>(bytes.data()),
                          bytes.size() / sizeof(std::uint64_t));
   starts_ = stored.subspan(1, stored.front() + 1);

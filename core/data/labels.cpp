@@ -5,36 +5,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "data/lone_sample.hpp"
+#include "data/selection.hpp"
+
 namespace stoker::data {
 namespace {
-
-// Somewhere for a sample to go.
-struct LoneSample : stoker_sample {
-  const plugin::SetInfo* set;
-  std::vector<std::vector<std::byte>> fields;
-  std::vector<void*> places;
-
-  explicit LoneSample(const plugin::SetInfo& info) : stoker_sample{}, set(&info) {
-    for (const plugin::FieldInfo& field : info.fields) {
-      places.push_back(fields.emplace_back(field.sample_bytes()).data());
-    }
-    size = sizeof(stoker_sample);
-    dense = places.data();
-    allocate = [](stoker_sample* self, std::size_t field, const std::int64_t* shape, void** data,
-                  stoker_error* error) {
-      return plugin::answering(error, [&] {
-        LoneSample& sample = *static_cast<LoneSample*>(self);
-        const plugin::FieldInfo& declared = sample.set->fields.at(field);
-        std::size_t bytes = declared.element_bytes();
-        for (const std::int64_t extent : std::span(shape, declared.shape.size())) {
-          bytes *= static_cast<std::size_t>(extent);
-        }
-        sample.fields[field].resize(bytes);
-        *data = sample.fields[field].data();
-      });
-    };
-  }
-};
 
 std::size_t label_field_of(const plugin::Dataset& dataset) {
   const std::vector<plugin::FieldInfo>& fields = dataset.info().fields;
@@ -65,12 +40,17 @@ std::int64_t integer_in(const std::vector<std::byte>& bytes, DLDataType dtype) {
 std::vector<std::int64_t> labels_of(plugin::Dataset& dataset, const config::Settings& settings,
                                     link::Post& post) {
   std::vector<std::int64_t> labels(dataset.info().samples, no_class);
+  const Selection selection(settings, 0, labels.size());
   if (dataset.write_labels(labels)) {
+    for (std::uint64_t index = 0; index < labels.size(); ++index) {
+      labels[index] = selection.contains(index) ? labels[index] : no_class;
+    }
     return labels;
   }
   const std::size_t field = label_field_of(dataset);
   LoneSample sample(dataset.info());
-  for (; sample.index < labels.size(); ++sample.index) {
+  for (std::uint64_t place = 0; place < selection.size(); ++place) {
+    sample.index = selection(place);
     post.advance();
     sample.random_key = stoker_random_derive(settings.seed, sample.index);
     try {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/length_index.hpp"
 #include "data/schedule.hpp"
 
 namespace stoker::data {
@@ -17,15 +18,45 @@ std::uint64_t most_rows_in(const plugin::Listing& listing) {
   return most;
 }
 
+// A set that is split off doesn't take its source's sampler.
+std::optional<plugin::Listing> own_listing(plugin::Dataset& dataset, std::size_t set,
+                                           const config::Settings& settings, std::uint64_t pass) {
+  if (!settings.sets[set].split_from.empty()) {
+    return std::nullopt;
+  }
+  const Selection selection(settings, set, dataset.info().all_samples);
+  return dataset.list(pass, [&](std::uint64_t index) { return selection.contains(index); });
+}
+
+void survey_lengths(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
+                    const config::Settings& settings, plugin::Services& services) {
+  if (own_listing(dataset, number, settings, 0)) {
+    throw plugin::PluginFailure(
+        Failure::Kind::input,
+        fmt::format(
+            "data.batch_elements and the sampler of data.{} would both decide the order; keep one",
+            set.name),
+        "data", "batch_elements");
+  }
+  set.order = LengthIndex::build(dataset, number, settings, services);
+  const plugin::Listing listing = LengthIndex(number, settings, services).list(0);
+  set.listed_batches = {listing.batch_ends.size()};
+  set.batch_size = most_rows_in(listing);
+}
+
 }  // namespace
 
-void Sampler::survey(plugin::Dataset& dataset, plugin::SetInfo& set,
+void Sampler::survey(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
                      const config::Settings& settings, plugin::Services& services) {
   // A bound on work, and not on time, so that every launch finds the same length.
   constexpr std::uint64_t most_counted_samples = 1'000'000;
   constexpr std::uint64_t most_counted_passes = 1000;
-  const bool trains = set.name == settings.sets[training_set].name;
+  const bool trains = number == training_set;
   if (set.samples == 0) {
+    return;
+  }
+  if (settings.batch_elements > 0) {
+    survey_lengths(dataset, number, set, settings, services);
     return;
   }
   if (trains && settings.weighs_classes) {
@@ -38,7 +69,7 @@ void Sampler::survey(plugin::Dataset& dataset, plugin::SetInfo& set,
           : 1;
   for (std::uint64_t pass = 0, counted = 0; pass < passes && counted < most_counted_samples;
        ++pass) {
-    const std::optional<plugin::Listing> listing = dataset.list(pass);
+    const std::optional<plugin::Listing> listing = own_listing(dataset, number, settings, pass);
     if (!listing) {
       return;
     }
@@ -77,13 +108,17 @@ const plugin::Listing& Sampler::listing(std::size_t set, std::uint64_t pass, std
 }
 
 plugin::Listing Sampler::list(std::size_t set, std::uint64_t pass) {
+  if (settings_->batch_elements > 0) {
+    return LengthIndex(set, *settings_, *services_).list(pass);
+  }
   link::Post& post = *services_->post;
   const link::Phase before = post.phase();
   post.enter(link::Phase::starting);
   std::optional<plugin::Dataset>& dataset = sources_[set].dataset;
   if (!dataset) {
     services_->muted = true;
-    dataset.emplace(settings_->sets[set], *services_);
+    dataset.emplace(settings_->sets[set], *services_,
+                    set != training_set ? &sets_->front() : nullptr);
     services_->muted = false;
     if (pass > 0) {
       checked_listing(set, 0);
@@ -100,7 +135,7 @@ plugin::Listing Sampler::list(std::size_t set, std::uint64_t pass) {
 plugin::Listing Sampler::checked_listing(std::size_t set, std::uint64_t pass) {
   plugin::Dataset& dataset = sources_[set].dataset.value();
   const plugin::SetInfo& info = (*sets_)[set];
-  std::optional<plugin::Listing> listing = dataset.list(pass);
+  std::optional<plugin::Listing> listing = own_listing(dataset, set, *settings_, pass);
   if (!listing || (pass == 0 && listing->checksum != info.order) ||
       (pass < info.listed_batches.size() &&
        listing->batch_ends.size() != info.listed_batches[pass])) {

@@ -10,11 +10,12 @@
 
 namespace stoker::data {
 
-// A rank's source for the orders that need the data: a dataset's own, and draws by class.
+// A rank's source for the orders that need the data: a dataset's own, draws by class, and batches
+// by length.
 class Sampler {
  public:
   // In the probe: adds to a set's description what a schedule needs of its order.
-  static void survey(plugin::Dataset& dataset, plugin::SetInfo& set,
+  static void survey(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
                      const config::Settings& settings, plugin::Services& services);
 
   // `reach` is how many steps apart two cursors can be.

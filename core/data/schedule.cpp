@@ -36,7 +36,8 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
                                set.use.table, settings.runtime.ranks));
     }
     sets_.push_back({set.name, sets[number].samples, set.batch_size, set.every,
-                     shards_itself ? std::max(settings.workers, 1U) : 1, sets[number].is_listed()});
+                     shards_itself ? std::max(settings.workers, 1U) : 1, sets[number].is_listed(),
+                     Selection(settings, number, sets[number].all_samples)});
   }
 
   const Set& train = sets_[training_set];
@@ -56,8 +57,11 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
 void Schedule::measure(const config::Settings& settings, const plugin::SetInfo& train) {
   constexpr auto endless = static_cast<std::uint64_t>(std::numeric_limits<std::int64_t>::max());
   const std::uint64_t batch_size = sets_[training_set].batch_size;
-  const std::uint64_t steps_per_pass =
+  std::uint64_t steps_per_pass =
       train.is_stream || train.is_listed() ? 0 : (samples_per_pass_ + batch_size - 1) / batch_size;
+  if (settings.batch_elements > 0) {
+    steps_per_pass = train.listed_batches.front();
+  }
   steps_per_epoch_ = settings.steps_per_epoch > 0 ? settings.steps_per_epoch : steps_per_pass;
   if (settings.steps > 0) {
     total_steps_ = settings.steps;
@@ -199,8 +203,13 @@ void Schedule::fill_indices(const Work& work, std::span<std::uint64_t> indices) 
     map([&](std::uint64_t position) { return listing.indices[position]; });
   } else if (work.set == training_set && classes != nullptr) {
     map([&](std::uint64_t position) { return classes->draw(stoker_random_derive(key, position)); });
-  } else if (work.set == training_set && shuffles_) {
-    map(Shuffle(key, sets_[training_set].samples));
+  } else {
+    if (work.set == training_set && shuffles_) {
+      map(Shuffle(key, sets_[training_set].samples));
+    }
+    if (sets_[work.set].selection.is_drawn()) {
+      map(sets_[work.set].selection);
+    }
   }
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/value.hpp"
 #include "config/settings.hpp"
+#include "data/selection.hpp"
 #include "plugin/shapes.hpp"
 
 namespace stoker::data {
@@ -105,6 +106,7 @@ class Schedule {
     config::Cadence every;
     std::uint32_t shards;
     bool is_listed;
+    Selection selection;
   };
 
   void measure(const config::Settings& settings, const plugin::SetInfo& train);

@@ -34,4 +34,18 @@ std::uint64_t Shuffle::operator()(std::uint64_t position) const {
   return position;
 }
 
+std::uint64_t Shuffle::position_of(std::uint64_t value) const {
+  invariant(value < count_, "an index lies within its set");
+  do {
+    std::uint64_t low = value & ((std::uint64_t{1} << low_bits_) - 1);
+    std::uint64_t high = value >> low_bits_;
+    for (std::size_t round = round_keys_.size(); round > 0; round -= 2) {
+      low ^= stoker_random_at(round_keys_[round - 1], high) >> (64 - low_bits_);
+      high ^= stoker_random_at(round_keys_[round - 2], low) >> (64 - high_bits_);
+    }
+    value = (high << low_bits_) | low;
+  } while (value >= count_);
+  return value;
+}
+
 }  // namespace stoker::data

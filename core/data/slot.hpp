@@ -20,8 +20,8 @@ namespace stoker::data {
 struct ColumnPlace {
   std::uint64_t values = 0;
   std::uint64_t elements = 0;
-  std::uint64_t offsets = 0;  // these two only if it isn't dense
-  std::uint64_t shapes = 0;
+  std::uint64_t offsets = 0;  // only if it is ragged or opaque
+  std::uint64_t shapes = 0;   // likewise; if it is padded, the one that all rows have
 };
 
 struct Extent {

@@ -37,9 +37,9 @@ void* WholeBatch::make_room(std::string_view layout, std::uint64_t bytes) {
   return slot_->at<void>(data_place.offset);
 }
 
-std::optional<Failure> WholeBatch::try_to_make(plugin::Dataset& dataset, Slot& slot,
+std::optional<Failure> WholeBatch::try_to_make(Pipeline& pipeline, Slot& slot,
                                                const Request& request) {
-  const plugin::SetInfo& set = dataset.info();
+  const plugin::SetInfo& set = pipeline.info();
   slot.clear_answer(set);
   const SlotHeader& header = slot.header();
   std::array<void*, STOKER_MAX_FIELDS> places{};
@@ -72,7 +72,7 @@ std::optional<Failure> WholeBatch::try_to_make(plugin::Dataset& dataset, Slot& s
   post_->begin_sample(in_hand_);
   try {
     if (rows > 0) {
-      dataset.make(*this);
+      pipeline.make(*this);
     }
   } catch (const Failure& failure) {
     return failure;

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "data/pipeline.hpp"
 #include "data/slot.hpp"
 #include "link/verdicts.hpp"
-#include "plugin/dataset.hpp"
 
 namespace stoker::data {
 
@@ -22,7 +22,7 @@ class WholeBatch : private stoker_order {
     std::uint32_t micro_batches;
   };
   // Returns the dataset's failure, if it has one.
-  std::optional<Failure> try_to_make(plugin::Dataset& dataset, Slot& slot, const Request& request);
+  std::optional<Failure> try_to_make(Pipeline& pipeline, Slot& slot, const Request& request);
 
   // That it was reading last, or STOKER_NO_SAMPLE.
   std::uint64_t sample_in_hand() const { return in_hand_.index; }

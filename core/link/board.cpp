@@ -80,4 +80,16 @@ void SharedBoard::clear_seat(std::size_t number) const {
   std::memset(static_cast<void*>(&seat(number)), 0, sizeof(Seat));
 }
 
+void Post::name_sample(std::string_view name) {
+  name.remove_prefix(name.size() - std::min(name.size(), name_.size() - 1));
+  for (std::size_t at = 0; at <= name.size(); ++at) {
+    name_[at].store(at < name.size() ? name[at] : '\0', std::memory_order_relaxed);
+  }
+}
+
+std::string Post::sample_name() const {
+  std::string name(name_.begin(), name_.end());
+  return name.substr(0, name.find('\0'));
+}
+
 }  // namespace stoker::link

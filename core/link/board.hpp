@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "link/collectives.hpp"
@@ -51,8 +52,11 @@ class alignas(128) Post {
     set_.store(sample.set, std::memory_order_relaxed);
     index_.store(sample.index, std::memory_order_relaxed);
     pass_.store(sample.pass, std::memory_order_relaxed);
+    name_[0].store(0, std::memory_order_relaxed);
     advance();
   }
+  // Of the one in hand. It keeps the end of a long name.
+  void name_sample(std::string_view name);
   // The number of the config's table whose plugin the thread is in, or 0.
   void set_plugin(std::uint32_t number) { plugin_.store(number, std::memory_order_relaxed); }
 
@@ -60,6 +64,7 @@ class alignas(128) Post {
   std::uint64_t progress() const { return progress_.load(std::memory_order_relaxed); }
   std::uint32_t plugin() const { return plugin_.load(std::memory_order_relaxed); }
   SampleId sample() const { return {set_, index_, pass_}; }
+  std::string sample_name() const;
 
  private:
   std::atomic<Phase> phase_;
@@ -68,6 +73,7 @@ class alignas(128) Post {
   std::atomic<std::uint64_t> set_;
   std::atomic<std::uint64_t> index_;
   std::atomic<std::uint64_t> pass_;
+  std::array<std::atomic<char>, 472> name_;
 };
 
 // A thread's stack, as it has taken it itself.

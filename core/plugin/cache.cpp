@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <cstring>
+
 #include "plugin/errors.hpp"
 
 namespace stoker::plugin {
@@ -73,6 +75,23 @@ stoker_status Cache::get(const std::string& key, stoker_build_fn build, void* co
   }
   bytes = mapped_.at(key).bytes();
   return STOKER_OK;
+}
+
+std::string_view Cache::keep(const std::string& key, std::string_view bytes) {
+  const stoker_build_fn copy = [](void* context, stoker_buffer* buffer, stoker_error* error) {
+    const std::string_view from = *static_cast<std::string_view*>(context);
+    void* to = nullptr;
+    const stoker_status status = buffer->resize(buffer, from.size(), &to, error);
+    if (status == STOKER_OK) {
+      std::memcpy(to, from.data(), from.size());
+    }
+    return status;
+  };
+  std::string_view stored;
+  if (ErrorSink error; get("core's " + key, copy, &bytes, stored, &error) != STOKER_OK) {
+    throw failed(error.text);
+  }
+  return stored;
 }
 
 }  // namespace stoker::plugin

@@ -24,6 +24,9 @@ class Cache {
   stoker_status get(const std::string& key, stoker_build_fn build, void* context,
                     std::string_view& bytes, stoker_error* error);
 
+  // For the core's own entries: `bytes` are stored if it lacks the key.
+  std::string_view keep(const std::string& key, std::string_view bytes);
+
   const Value& index() const { return index_; }
 
  private:

@@ -5,80 +5,81 @@
 #include <span>
 
 #include "base/checksum.hpp"
+#include "base/text.hpp"
+#include "plugin/fields.hpp"
 
 namespace stoker::plugin {
 
-Dataset::Dataset(const config::SetSettings& settings, Services& services)
-    : instance_(settings.use, services, 1, nullptr),
+namespace {
+
+// A set that is split off has the very dataset of its source.
+std::optional<SetInfo> to_conform_to(const config::SetSettings& settings, const SetInfo* training) {
+  if (training == nullptr || settings.source() == training->name) {
+    return std::nullopt;
+  }
+  SetInfo given = *training;
+  given.fields = training->given_fields;
+  given.samples = training->all_samples;
+  return given;
+}
+
+}  // namespace
+
+Dataset::Dataset(const config::SetSettings& settings, Services& services, const SetInfo* training)
+    : training_(to_conform_to(settings, training)),
+      instance_(settings.use, services, 1, nullptr),
       api_(instance_.api<stoker_dataset_api>()),
       batcher_(instance_.offered<stoker_batcher>(STOKER_BATCHER_EXTENSION)),
       order_key_(stream_key(services.seed, "listing " + settings.name)),
       batch_size_(settings.batch_size),
       drops_last_(settings.drop_last) {
-  constexpr std::uint64_t most_samples = std::uint64_t{1} << 62U;
   if (api_.describe == nullptr || api_.read == nullptr) {
     throw instance_.failure(Failure::Kind::input,
                             "it lacks `describe` or `read`, which every dataset needs");
   }
+  stoker_context& context = instance_.context();
+  context.wants_samples = settings.wants_samples ? 1 : 0;
+  context.may_pack = services.may_pack && !settings.wants_samples ? 1 : 0;
+  context.training = training_ ? training_->raw() : nullptr;
   instance_.create();
+  describe(settings, context.may_pack != 0);
+}
+
+void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
+  constexpr std::uint64_t most_samples = std::uint64_t{1} << 62U;
   const stoker_dataset_info* described = nullptr;
   instance_.call(api_.describe, instance_.object(), &described);
   stoker_dataset_info raw = described != nullptr ? at_our_size(described) : stoker_dataset_info{};
-  info_.is_stream = makes_batches() && raw.samples == STOKER_UNKNOWN_COUNT;
+  makes_batches_ = batcher_.make != nullptr && raw.reads_samples == 0;
+  has_files_ = raw.has_files != 0;
+  info_.is_stream = makes_batches_ && raw.samples == STOKER_UNKNOWN_COUNT;
   info_.shards_itself = info_.is_stream && raw.shards_itself != 0;
   raw.samples = info_.is_stream ? most_samples : raw.samples;
-  const bool may_pack = makes_batches() && services.may_pack;
-  if ((raw.field_count == 0 && !may_pack) || raw.field_count > STOKER_MAX_FIELDS ||
-      raw.samples > most_samples) {
+  if ((raw.field_count == 0 && !(makes_batches_ && may_pack)) ||
+      raw.field_count > STOKER_MAX_FIELDS || raw.samples > most_samples) {
     throw instance_.failure(Failure::Kind::input,
                             fmt::format("it declares {} fields and {} samples; a dataset has 1 to "
                                         "{} fields, and at most 2^62 samples",
                                         raw.field_count, raw.samples, int{STOKER_MAX_FIELDS}));
   }
-  all_samples_ = raw.samples;
   info_.name = settings.name;
-  info_.samples = std::min(raw.samples, settings.limit.value_or(raw.samples));
-  info_.batch_size = std::min(settings.batch_size, info_.samples);
-  for (const stoker_field* field : std::span(raw.fields, raw.field_count)) {
-    info_.fields.push_back(checked_field(at_our_size(field)));
-  }
-}
-
-FieldInfo Dataset::checked_field(const stoker_field& raw) const {
-  constexpr double largest_sample_bytes = 0x1p36;  // times the largest batch, it still fits 64 bits
-  const std::string name = raw.name != nullptr ? raw.name : "";
-  const auto expect = [&](bool holds, std::string_view rule) {
-    if (!holds) {
+  info_.samples = info_.all_samples = raw.samples;
+  for (const stoker_field* declared : std::span(raw.fields, raw.field_count)) {
+    FieldInfo field = checked_field(*declared, instance_);
+    const bool is_taken = find_field(info_.fields, field.name) != nullptr;
+    if (is_taken || (makes_batches_ && field.layout != STOKER_DENSE)) {
       throw instance_.failure(Failure::Kind::input,
-                              fmt::format("its field '{}' must {}", name, rule));
+                              fmt::format("its field '{}' must {}", field.name,
+                                          is_taken ? "have a name of its own"
+                                                   : "be dense, since it makes whole batches"));
     }
-  };
-  const auto has_name = [&](const FieldInfo& other) { return other.name == name; };
-  expect(!name.empty() && std::none_of(info_.fields.begin(), info_.fields.end(), has_name),
-         "have a name of its own");
-  expect(raw.dtype.bits > 0 && raw.dtype.bits % 8 == 0 && raw.dtype.lanes == 1,
-         "have elements of whole bytes, in one lane");
-  expect(raw.ndim >= 0 && raw.ndim <= STOKER_MAX_AXES, "have at most 8 axes");
-  expect(raw.layout >= STOKER_DENSE && raw.layout <= STOKER_OPAQUE, "be dense, ragged or opaque");
-  expect(raw.layout == STOKER_DENSE || !makes_batches(), "be dense, since it makes whole batches");
-
-  FieldInfo field{name,        raw.layout,
-                  raw.dtype,   {raw.shape, raw.shape + raw.ndim},
-                  raw.classes, raw.source != nullptr ? raw.source : ""};
-  auto bytes = static_cast<double>(field.element_bytes());
-  for (const std::int64_t extent : field.shape) {
-    expect(extent >= 0 || (extent == STOKER_VARYING && raw.layout != STOKER_DENSE),
-           "have no negative extent, but STOKER_VARYING if it isn't dense");
-    bytes *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+    info_.fields.push_back(std::move(field));
   }
-  expect(raw.layout == STOKER_DENSE ||
-             std::count(field.shape.begin(), field.shape.end(), STOKER_VARYING) > 0,
-         "have a varying axis, or be dense");
-  expect(bytes <= largest_sample_bytes, "hold at most 64 GiB in a sample");
-  return field;
+  info_.given_fields = info_.fields;
 }
 
-std::optional<Listing> Dataset::list(std::uint64_t pass) {
+std::optional<Listing> Dataset::list(std::uint64_t pass,
+                                     const std::function<bool(std::uint64_t)>& is_member) {
   const stoker_listing* given = nullptr;
   if (api_.list != nullptr && !info_.is_stream) {
     instance_.call(api_.list, instance_.object(), pass, stoker_random_derive(order_key_, pass),
@@ -107,11 +108,11 @@ std::optional<Listing> Dataset::list(std::uint64_t pass) {
   };
   for (std::uint64_t at = 0; const std::uint64_t end : ends) {
     for (; at < end; ++at) {
-      expect(indices[at] < all_samples_, [&] {
+      expect(indices[at] < info_.samples, [&] {
         return fmt::format("has the index {}, but they must be from 0 to {}",
-                           static_cast<std::int64_t>(indices[at]), all_samples_ - 1);
+                           static_cast<std::int64_t>(indices[at]), info_.samples - 1);
       });
-      if (indices[at] < info_.samples) {
+      if (is_member(indices[at])) {
         listing.indices.push_back(indices[at]);
       }
       if (!is_cut && open_rows() == batch_size_) {
@@ -134,6 +135,36 @@ bool Dataset::write_labels(std::span<std::int64_t> classes) {
     instance_.call(api_.labels, instance_.object(), classes.data());
   }
   return api_.labels != nullptr;
+}
+
+std::optional<std::uint64_t> Dataset::length(std::uint64_t index) {
+  if (api_.length == nullptr) {
+    return std::nullopt;
+  }
+  std::uint64_t length = 0;
+  instance_.call(api_.length, instance_.object(), index, &length);
+  return length;
+}
+
+std::string_view Dataset::name(std::uint64_t index) {
+  const char* text = nullptr;
+  if (api_.name != nullptr) {
+    instance_.call(api_.name, instance_.object(), index, &text);
+  }
+  return text != nullptr ? text : "";
+}
+
+std::string Dataset::sample_text(std::uint64_t index) {
+  if (const std::string_view own = name(index); !own.empty()) {
+    return fmt::format("sample {} ({})", index, own);
+  }
+  const std::string files = join(info_.sources(), " and ");
+  return fmt::format("sample {}{}", index, files.empty() ? "" : " of " + files);
+}
+
+stoker_status needs_all(stoker_sample* /*self*/, std::size_t /*field*/, std::int64_t* /*first*/,
+                        std::int64_t* /*count*/, stoker_error* /*error*/) {
+  return STOKER_OK;
 }
 
 std::string Dataset::fingerprint() {

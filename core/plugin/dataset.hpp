@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -9,7 +10,7 @@
 
 namespace stoker::plugin {
 
-// As stoker_listing, without empty batches and without samples beyond the set's limit.
+// As stoker_listing, without empty batches and without samples that aren't the set's.
 struct Listing {
   std::vector<std::uint64_t> indices;
   std::vector<std::uint64_t> batch_ends;
@@ -19,35 +20,51 @@ struct Listing {
 // A dataset plugin, opened, with what it says of itself checked.
 class Dataset {
  public:
-  Dataset(const config::SetSettings& settings, Services& services);
+  // `training` is null for the training set itself.
+  Dataset(const config::SetSettings& settings, Services& services, const SetInfo* training);
 
-  // Without the fingerprint, which may be costly.
+  // Of all of its samples, as it gives them; without the fingerprint, which may be costly.
   const SetInfo& info() const { return info_; }
   std::string fingerprint();
 
   void read(stoker_sample& sample) { instance_.call(api_.read, instance_.object(), &sample); }
 
-  bool makes_batches() const { return batcher_.make != nullptr; }
+  bool makes_batches() const { return makes_batches_; }
   void make(stoker_order& order) { instance_.call(batcher_.make, instance_.object(), &order); }
 
   // Nothing if it leaves the order to us.
-  std::optional<Listing> list(std::uint64_t pass);
+  std::optional<Listing> list(std::uint64_t pass,
+                              const std::function<bool(std::uint64_t)>& is_member);
   // False if it can't tell without reading them.
   bool write_labels(std::span<std::int64_t> classes);
+  // Likewise nothing.
+  std::optional<std::uint64_t> length(std::uint64_t index);
+
+  bool has_files() const { return has_files_; }
+  // Empty if it has none for it. Valid until the next call.
+  std::string_view name(std::uint64_t index);
+  // "sample 7 (/data/cat/7.jpg)", or "sample 7 of /data/x.npy"
+  std::string sample_text(std::uint64_t index);
 
   const Instance& instance() const { return instance_; }
 
  private:
-  FieldInfo checked_field(const stoker_field& raw) const;
+  void describe(const config::SetSettings& settings, bool may_pack);
 
+  std::optional<SetView> training_;
   Instance instance_;
   stoker_dataset_api api_;
   stoker_batcher batcher_;
   SetInfo info_;
+  bool makes_batches_ = false;
+  bool has_files_ = false;
   std::uint64_t order_key_;
-  std::uint64_t all_samples_ = 0;
   std::uint64_t batch_size_;
   bool drops_last_;
 };
+
+// As stoker_sample.needed, where all of a field is.
+stoker_status needs_all(stoker_sample* self, std::size_t field, std::int64_t* first,
+                        std::int64_t* count, stoker_error* error);
 
 }  // namespace stoker::plugin

@@ -62,7 +62,8 @@ void Instance::offer_services(unsigned threads) {
   host_.local_rank = services_->child->local_rank();
   host_.local_ranks =
       static_cast<std::uint32_t>(services_->child->job()["local_ranks"].count_or(host_.ranks));
-  host_.random_key = stream_key(services_->seed, "plugin " + use_.table);
+  host_.random_key =
+      stream_key(services_->seed, "plugin " + (use_.origin.empty() ? use_.table : use_.origin));
   host_.device = services_->device;
   host_.deterministic = services_->deterministic ? 1 : 0;
   host_.prepared = [](const stoker_host* self, const char* table) noexcept -> const char* {

@@ -25,7 +25,8 @@ class Instance {
   void create();
 
   const std::string& table() const { return use_.table; }
-  const stoker_context* context() const { return &context_; }
+  // It may be changed before create().
+  stoker_context& context() { return context_; }
   void* object() const { return object_; }
 
   template <class Api>

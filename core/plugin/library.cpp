@@ -22,9 +22,10 @@ struct Kind {
   config::KeyPath example_table;  // one with every key that the core may define beside the plugin's
 };
 
-const std::array<Kind, 4>& known_kinds() {
-  static const std::array<Kind, 4> kinds{{
+const std::array<Kind, 5>& known_kinds() {
+  static const std::array<Kind, 5> kinds{{
       {STOKER_KIND_DATASET, "dataset", {"data", "valid"}},
+      {STOKER_KIND_TRANSFORM, "transform", {"data", "valid", "transforms", "any"}},
       {STOKER_KIND_MODEL, "model", {"model"}},
       {STOKER_KIND_HOOK, "hook", {"hooks", "any"}},
       {STOKER_KIND_TRACKER, "tracker", {"trackers", "any"}},
@@ -75,10 +76,10 @@ Entry* entry_of(const os::Path& path) {
                                 path.string(), reason));
   }
   if (!loaded.back().has("stoker_plugin_entry")) {
-    throw bad_input(
-        fmt::format("{} is not a Stoker plugin: it does not export stoker_plugin_entry; "
-                    "use STOKER_DATASET, STOKER_MODEL, STOKER_HOOK or STOKER_TRACKER in it",
-                    path.string()));
+    throw bad_input(fmt::format(
+        "{} is not a Stoker plugin: it does not export stoker_plugin_entry; "
+        "use STOKER_DATASET, STOKER_TRANSFORM, STOKER_MODEL, STOKER_HOOK or STOKER_TRACKER in it",
+        path.string()));
   }
   refuse_if_it_patches(loaded.back(), path);
   return &loaded.back().get<Entry>("stoker_plugin_entry");
@@ -129,7 +130,7 @@ config::Option option_of(const stoker_option& raw) {
 }
 
 config::Options options_of(const stoker_plugin& plugin, const Kind& kind, const os::Path& path) {
-  const config::Options reserved = config::section_at(kind.example_table).options;
+  const config::Section reserved = config::section_at(kind.example_table);
   config::Options options;
   for (const stoker_option* declared : std::span(plugin.options, plugin.option_count)) {
     const stoker_option raw = at_our_size(declared);
@@ -141,7 +142,8 @@ config::Options options_of(const stoker_plugin& plugin, const Kind& kind, const 
     if (raw.type < STOKER_OPTION_BOOLEAN || raw.type > STOKER_OPTION_CODE) {
       throw refuse("whose type this Stoker doesn't know; use a newer Stoker");
     }
-    if (!is_plain_name(option.name) || find_option(reserved, option.name) != nullptr ||
+    if (!is_plain_name(option.name) || find_option(reserved.options, option.name) != nullptr ||
+        std::ranges::count(reserved.tables, option.name) > 0 ||
         find_option(options, option.name) != nullptr) {
       throw refuse(
           "whose name is taken, by the core or by another option, or is no bare key; rename it");

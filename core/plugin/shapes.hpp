@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,17 +21,34 @@ struct FieldInfo {
   std::vector<std::int64_t> shape;
   std::int64_t classes = 0;
   std::string source;
+  std::vector<std::string> names{};
+  double rate = 0;
+  // Only a pipeline needs these two, so they aren't stored.
+  std::vector<std::int64_t> usual_shape{};
+  double padding = 0;
 
   std::uint64_t element_bytes() const { return dtype.bits / 8U; }
   // 0 unless it is dense.
   std::uint64_t sample_bytes() const;
+  std::size_t varying_axes() const;
+  // Of a sample that has nothing of it.
+  std::vector<std::int64_t> empty_shape() const;
+  // These take a sample's extents. Unless they fit the field, one gives nothing, and one throws.
+  std::optional<std::uint64_t> bytes_for(const std::int64_t* extents) const;
+  std::uint64_t checked_bytes(const std::int64_t* extents) const;
+  // The product of the varying ones.
+  std::uint64_t length_of(const std::int64_t* extents) const;
+
   // "x: uint8 [28, 28]", "y: int64 [] (10 classes)"
   std::string text() const;
 };
 
+// Null if there is none.
+const FieldInfo* find_field(const std::vector<FieldInfo>& fields, std::string_view name);
+
 struct SetInfo {
   std::string name;
-  std::uint64_t samples = 0;  // after `limit`
+  std::uint64_t samples = 0;  // after splits, `subset` and `limit`
   std::uint64_t batch_size = 0;
   std::vector<FieldInfo> fields;  // none if its batches are packed
   std::string fingerprint;
@@ -39,6 +57,10 @@ struct SetInfo {
   // If it lists its own passes: the batches in each of the first few, and a checksum of the first.
   std::vector<std::uint64_t> listed_batches{};
   std::string order{};  // with class weights, that of the labels
+
+  // As its dataset gives them.
+  std::uint64_t all_samples = 0;
+  std::vector<FieldInfo> given_fields{};
 
   bool is_listed() const { return !listed_batches.empty(); }
 
@@ -63,6 +85,37 @@ struct RunLength {
   std::uint64_t epochs = 0;
 };
 
+// Valid while its field is.
+class FieldView {
+ public:
+  explicit FieldView(const FieldInfo& field);
+  FieldView(const FieldView&) = delete;
+  FieldView& operator=(const FieldView&) = delete;
+  ~FieldView() = default;
+
+  const stoker_field* raw() const { return &raw_; }
+
+ private:
+  std::vector<const char*> names_;
+  stoker_field raw_;
+};
+
+class SetView {
+ public:
+  explicit SetView(SetInfo set);
+  SetView(const SetView&) = delete;
+  SetView& operator=(const SetView&) = delete;
+  ~SetView() = default;
+
+  const stoker_set* raw() const { return &raw_; }
+
+ private:
+  SetInfo info_;
+  std::deque<FieldView> fields_;
+  std::vector<const stoker_field*> pointers_;
+  stoker_set raw_{};
+};
+
 class RunView {
  public:
   RunView(std::vector<SetInfo> sets, RunLength length, DLDevice device,
@@ -75,10 +128,7 @@ class RunView {
   const stoker_set* set(std::size_t number) const { return set_pointers_.at(number); }
 
  private:
-  std::vector<SetInfo> infos_;
-  std::deque<stoker_field> fields_;
-  std::deque<std::vector<const stoker_field*>> field_pointers_;
-  std::deque<stoker_set> sets_;
+  std::deque<SetView> sets_;
   std::vector<const stoker_set*> set_pointers_;
   stoker_run run_{};
 };

@@ -34,7 +34,7 @@ void prepare(const config::PluginUse& use, plugin::Services& services, unsigned 
   const auto preparer = instance.offered<stoker_preparer>(STOKER_PREPARER_EXTENSION);
   const char* name = use.plugin.c_str();
   if (preparer.lock_name != nullptr) {
-    instance.call(preparer.lock_name, instance.context(), &name);
+    instance.call(preparer.lock_name, &instance.context(), &name);
   }
   if (preparer.prepare == nullptr || name == nullptr) {
     return;
@@ -42,7 +42,7 @@ void prepare(const config::PluginUse& use, plugin::Services& services, unsigned 
   os::NamedLock lock(name);
   wait_for_turn(lock, use.table, services);
   const char* given = nullptr;
-  instance.call(preparer.prepare, instance.context(), &given);
+  instance.call(preparer.prepare, &instance.context(), &given);
   if (given == nullptr) {
     return;
   }

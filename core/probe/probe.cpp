@@ -1,8 +1,8 @@
 #include "probe/probe.hpp"
 
+#include "data/pipeline.hpp"
 #include "data/plan.hpp"
 #include "data/sampler.hpp"
-#include "plugin/dataset.hpp"
 #include "probe/preparation.hpp"
 #include "probe/survey.hpp"
 #include "track/tracker.hpp"
@@ -64,20 +64,31 @@ class Inspection {
     if (!problems_.items().empty()) {
       return;
     }
-    for (const config::SetSettings& set : settings.sets) {
-      noting_problems(set.use.table, [&] { open_set(set); });
+    // The others conform to the training set.
+    for (std::size_t number = 0; number < settings.sets.size(); ++number) {
+      if (number == 0 || training_ || settings.sets[number].split_from.empty()) {
+        noting_problems(settings.sets[number].use.table, [&] { open_set(number); });
+      }
     }
     if (problems_.items().empty()) {
       noting_problems("data", [&] { check_against_run(); });
     }
   }
 
-  void open_set(const config::SetSettings& set) {
-    plugin::Dataset dataset(set, services_);
-    plugin::SetInfo info = dataset.info();
-    info.fingerprint = dataset.fingerprint();
-    data::Sampler::survey(dataset, info, *settings_, services_);
+  void open_set(std::size_t number) {
+    data::Pipeline pipeline(*settings_, number, services_, training_ ? &*training_ : nullptr);
+    plugin::SetInfo info = pipeline.info();
+    info.fingerprint = pipeline.dataset().fingerprint();
+    data::Sampler::survey(pipeline.dataset(), number, info, *settings_, services_);
     job_.slot("sets").push(info.to_value());
+    if (number == 0) {
+      training_ = info;
+      fixed_transform_ = pipeline.fixed_transform();
+    } else if (!fixed_transform_.empty() && settings_->sets[number].transforms.empty()) {
+      child_->channel().send(link::log_record(
+          "warning", "data." + info.name + " has no transforms, and doesn't take over " +
+                         fixed_transform_ + "; list those that it needs in its own `transforms`"));
+    }
   }
 
   void check_against_run() {
@@ -103,7 +114,7 @@ class Inspection {
   void check_hook(const config::PluginUse& use, const plugin::RunView& run) {
     plugin::Instance hook(use, services_, settings_->runtime.threads, run.raw());
     if (const auto api = hook.api<stoker_hook_api>(); api.check != nullptr) {
-      hook.call(api.check, hook.context());
+      hook.call(api.check, &hook.context());
     }
   }
 
@@ -124,7 +135,7 @@ class Inspection {
     }
     const char* const* names = nullptr;
     if (api.check != nullptr) {
-      model.call(api.check, model.context(), &names);
+      model.call(api.check, &model.context(), &names);
     }
     for (; names != nullptr && *names != nullptr; ++names) {
       metrics_.push(*names);
@@ -135,6 +146,8 @@ class Inspection {
   Value job_;
   std::optional<config::Settings> settings_;  // unless there are only trackers
   plugin::Services services_;
+  std::optional<plugin::SetInfo> training_;
+  std::string fixed_transform_;  // one of its that doesn't augment
   Value metrics_ = Value::list();
   Value problems_ = Value::list();
 };

@@ -25,8 +25,9 @@ std::vector<std::string> plugins_of(const Member& member, const Assignment& assi
     const bool is_dataset = use->kind == "dataset";
     const bool is_listed =
         is_dataset && !assignment.job["sets"].items()[number - 1]["listed_batches"].items().empty();
-    if (is_dataset ? member.is_loader() || settings.workers == 0 || is_listed
-                   : !member.is_loader()) {
+    if (is_dataset || use->kind == "transform"
+            ? member.is_loader() || settings.workers == 0 || is_listed
+            : !member.is_loader()) {
       names.push_back(use->plugin);
     }
   }
@@ -125,7 +126,11 @@ std::string Group::whereabouts(const link::Post& post) const {
   if (phase == link::Phase::reading && use != nullptr && sample.set < assignment_->sources.size()) {
     const std::string& files = assignment_->sources[sample.set];
     text += sample.index == link::no_sample ? " a batch" : fmt::format(" sample {}", sample.index);
-    text += files.empty() ? "" : " of " + files;
+    if (const std::string name = post.sample_name(); !name.empty()) {
+      text += fmt::format(" ({})", name);
+    } else if (!files.empty()) {
+      text += " of " + files;
+    }
   } else if (phase == link::Phase::training || phase == link::Phase::evaluating) {
     text += fmt::format(" after step {}", board().step.load());
   }

@@ -57,3 +57,20 @@ function(stoker_add_plugin name)
     target_link_options(plugin_${name} PRIVATE -Wl,-z,defs)
   endif()
 endfunction()
+
+# stoker_add_optional_parts(NAME PACKAGES pkg-config-name... SOURCES file... STAND_IN file)
+#
+# NAME_parts: the sources, or else the stand-in, which says that their packages were missing. That
+# is also no_NAME_parts, for the tests.
+function(stoker_add_optional_parts name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "STAND_IN" "PACKAGES;SOURCES")
+  add_library(no_${name}_parts OBJECT EXCLUDE_FROM_ALL ${arg_STAND_IN})
+  target_link_libraries(no_${name}_parts PUBLIC stoker_abi)
+  pkg_check_modules(${name} IMPORTED_TARGET GLOBAL ${arg_PACKAGES})
+  if(${name}_FOUND)
+    add_library(${name}_parts OBJECT ${arg_SOURCES})
+    target_link_libraries(${name}_parts PUBLIC stoker_abi PkgConfig::${name})
+  else()
+    add_library(${name}_parts ALIAS no_${name}_parts)
+  endif()
+endfunction()

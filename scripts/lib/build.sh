@@ -23,11 +23,11 @@ compile() { cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}" >&2; }
 # is installed with the rest. Someone who has set an index of their own keeps to that.
 install_torch_for_cpu() {
   local torch pip=("$1/bin/python" -m pip)
-  torch=$(grep '^torch==' <<<"$2") || return 0
-  if [[ -e /dev/nvidiactl || $("${pip[@]}" config list) == *index-url* ]]; then
+  mapfile -t torch < <(grep -E '^torch(vision|audio)?==' <<<"$2")
+  if [[ ${#torch[@]} == 0 || -e /dev/nvidiactl || $("${pip[@]}" config list) == *index-url* ]]; then
     return 0
   fi
-  "${pip[@]}" install --quiet --no-deps --retries 0 --timeout 10 "$torch" \
+  "${pip[@]}" install --quiet --no-deps --retries 0 --timeout 10 "${torch[@]}" \
     --index-url https://download.pytorch.org/whl/cpu >/dev/null 2>&1 || true
 }
 

@@ -23,10 +23,16 @@ build libssl-dev             OpenSSL's libcrypto
 build libdw-dev              elfutils' libdw
 build libopenblas-dev        OpenBLAS
 build libgloo-dev            Gloo
+build libjpeg-dev            libjpeg-turbo, only for images
+build libpng-dev             libpng, only for images
+build libsndfile1-dev        libsndfile, only for audio
+build libsoxr-dev            the SoX resampler, only for audio
+build libkissfft-dev         KISS FFT, only for log_mel
 data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that FASHION_MNIST names
 test  catch2                 Catch2, version 2 or 3
 test  librapidcheck-dev      RapidCheck
 test  python3-venv           Python 3.11 or later, with venv
+python python3-venv          Python 3.11 or later, with venv
 test  git                    git
 test  util-linux             unshare, nsenter, prlimit, setpriv, setsid and taskset
 test  openssl                the openssl program
@@ -37,6 +43,8 @@ test  iproute2               ip and ss
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy             clang-tidy (CI's is version 14)
 lint  shellcheck             ShellCheck
+fuzz  clang                  Clang 14 or later
+fuzz  libclang-rt-dev        Clang's libFuzzer and sanitizers
 TABLE
 }
 

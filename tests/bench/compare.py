@@ -25,6 +25,7 @@ from measuring import (
     timed,
     verdict,
 )
+from native_data import large_rows, photos, scale, small_rows
 from tracking import backlog, outage, scalar
 
 
@@ -168,6 +169,10 @@ def main():
             ranks,
             step,
             delivery,
+            small_rows,
+            large_rows,
+            photos,
+            scale,
             launch,
             recovery,
             watching,

@@ -17,6 +17,7 @@ TEST_CASE("a shuffle is a permutation") {
     std::set<std::uint64_t> seen;
     for (std::uint64_t position = 0; position < count; ++position) {
       seen.insert(shuffle(position));
+      RC_ASSERT(shuffle.position_of(shuffle(position)) == position);
     }
     RC_ASSERT(seen.size() == count);
     RC_ASSERT(*seen.rbegin() == count - 1);

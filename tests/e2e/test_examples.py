@@ -53,10 +53,27 @@ def test_the_convolutional_net_reaches_90_percent_and_its_weights_load_into_it(s
     assert right.float().mean() == pytest.approx(accuracy, abs=3e-4)
 
 
+ON_FILES = {"npy": 0.75, "csv": 0.68, "image_folder": 0.7, "tar": 0.75, "audio": 0.75}
+
+
+def test_each_kind_of_file_has_an_example_that_learns(stoker):
+    runpy.run_path(ROOT / "configs/example_data.py")["main"](stoker.folder / "data")
+    for name, accuracy in ON_FILES.items():
+        ended = stoker(
+            "run", ROOT / f"configs/{name}.toml", "--out", name, env={"EXAMPLE_DATA": "data"}
+        )
+        assert "warning" not in ended.stderr
+        assert list(stoker.run(name).series("valid/accuracy").values())[-1] > accuracy, name
+
+
 # The others have tests of their own.
 @pytest.mark.parametrize(
     "config",
-    [path for path in sorted(ROOT.glob("configs/*.toml")) if '"torch"' not in path.read_text()],
+    [
+        path
+        for path in sorted(ROOT.glob("configs/*.toml"))
+        if '"torch"' not in path.read_text() and path.stem not in ON_FILES
+    ],
     ids=lambda path: path.name,
 )
 def test_every_shipped_config_runs(stoker, config):
@@ -82,7 +99,7 @@ def test_the_manuals_config_is_the_examples_and_its_hook_and_tracker_work(stoker
     assert re.search(r"^\d+ best [\d.]+$", run.stdout + run.stderr, re.M)
 
 
-def test_the_manuals_dataset_builds_and_learns(stoker):
+def test_the_manuals_dataset_and_transform_build_and_learn(stoker):
     page = (ROOT / "docs/plugins.md").read_text()
     stoker.write("noisy_line.cpp", re.search(r"```cpp\n(.*?)```", page, re.S)[1])
     for name, target in {
@@ -91,7 +108,11 @@ def test_the_manuals_dataset_builds_and_learns(stoker):
         "build": BUILD,
     }.items():
         (stoker.folder / name).symlink_to(target)
-    commands = re.search(r"```sh\n(.*?)```", page, re.S)[1]
+    commands = re.search(r"```sh\n(.*?)```", page, re.S)[1].rstrip()
+    stoker.write("jitter.cpp", re.findall(r"```cpp\n(.*?)```", page, re.S)[1])
+    *building, running = commands.splitlines()
+    building.append(building[-1].replace("noisy_line", "jitter"))
+    commands = "\n".join([*building, f"{running} 'data.train.transforms=[\"jitter\"]'"])
     subprocess.run(["sh", "-ec", commands], cwd=stoker.folder, check=True, timeout=300)
     (folder,) = stoker.folder.glob("runs/*")
     losses = list(stoker.run(folder).series("train/loss").values())

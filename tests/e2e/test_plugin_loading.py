@@ -11,11 +11,14 @@ NO_PATH = {"STOKER_PLUGIN_PATH": ""}
 
 def test_plugins_lists_and_describes(stoker):
     listed = [line.split()[:2] for line in stoker("plugins", env=NO_PATH).stdout.splitlines()]
+    datasets = "audio csv idx image_folder npy python synthetic tar"
+    transforms = "cast crop flip log_mel normalise random_resized_crop resize transpose"
     assert listed == [
-        *(["dataset", name] for name in ("idx", "python", "synthetic")),
+        *(["dataset", name] for name in datasets.split()),
         *(["hook", name] for name in ("early_stopping", "python")),
         *(["model", name] for name in ("mlp", "torch")),
         *(["tracker", name] for name in ("clearml", "mlflow", "python", "tensorboard", "webhook")),
+        *(["transform", name] for name in transforms.split()),
     ]
     assert "lr = 0.001" in stoker("plugins", "mlp").stdout
 

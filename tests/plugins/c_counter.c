@@ -20,10 +20,17 @@ static stoker_status create(const stoker_context* context, void** instance, stok
 static stoker_status describe(void* instance, const stoker_dataset_info** info,
                               stoker_error* error) {
   static const int64_t pair[] = {2};
-  static const stoker_field x = {sizeof(x), "x", STOKER_DENSE, {kDLFloat, 32, 1}, 1, pair, 0, NULL};
-  static const stoker_field y = {sizeof(y), "y", STOKER_DENSE, {kDLFloat, 64, 1}, 0, NULL, 0, NULL};
+  static const stoker_field x = {.size = sizeof(x),
+                                 .name = "x",
+                                 .layout = STOKER_DENSE,
+                                 .dtype = {kDLFloat, 32, 1},
+                                 .ndim = 1,
+                                 .shape = pair};
+  static const stoker_field y = {
+      .size = sizeof(y), .name = "y", .layout = STOKER_DENSE, .dtype = {kDLFloat, 64, 1}};
   static const stoker_field* const fields[] = {&x, &y};
-  static const stoker_dataset_info described = {sizeof(described), 8, 2, fields, 0};
+  static const stoker_dataset_info described = {
+      .size = sizeof(described), .samples = 8, .field_count = 2, .fields = fields};
   (void)instance;
   (void)error;
   *info = &described;

@@ -36,5 +36,6 @@
 #include <stoker/abi/run.h>
 #include <stoker/abi/state.h>
 #include <stoker/abi/tracker.h>
+#include <stoker/abi/transform.h>
 
 #endif

@@ -11,3 +11,4 @@
 #include <stoker/cpp/http.hpp>
 #include <stoker/cpp/model.hpp>
 #include <stoker/cpp/tracker.hpp>
+#include <stoker/cpp/transform.hpp>

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <optional>
 
+#include "common/bytes.hpp"
+
 namespace idx {
 namespace {
 
@@ -26,27 +28,7 @@ std::optional<DLDataType> element_type(std::byte code) {
 }
 
 std::int64_t big_endian(std::span<const std::byte> bytes) {
-  std::int64_t value = 0;
-  for (const std::byte byte : bytes) {
-    value = value * 256 + std::to_integer<int>(byte);
-  }
-  return value;
-}
-
-std::string_view looks_like(std::string_view start) {
-  if (start.starts_with("\x93NUMPY")) {
-    return "a NumPy file";
-  }
-  if (start.starts_with("PK")) {
-    return "a zip archive";
-  }
-  if (start.starts_with("\x1F\x8B")) {
-    return "gzipped twice";
-  }
-  if (start.starts_with("<")) {
-    return "a web page, as a failed download leaves";
-  }
-  return start.starts_with("version https://git-lfs") ? "a Git LFS pointer" : "";
+  return static_cast<std::int64_t>(datasets::big_endian(datasets::text_of(bytes)));
 }
 
 }  // namespace
@@ -58,18 +40,16 @@ Array::Array(std::span<const std::byte> file, const std::string& path, const cha
   const auto truncated = [&](const std::string& detail) {
     return refuse(fmt::format("is truncated: {}; copy or download it again", detail));
   };
-  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  const std::string_view text = datasets::text_of(file);
   const bool zeros_first = text.substr(0, 2).find_first_not_of('\0') == std::string_view::npos;
   if (zeros_first && file.size() < magic_bytes) {
     throw truncated("it ends inside its header");
   }
   const std::optional<DLDataType> dtype = zeros_first ? element_type(file[2]) : std::nullopt;
   if (!dtype || file[3] == std::byte{0}) {
-    const std::string_view guess = looks_like(text);
     throw refuse(fmt::format(
         "is not an IDX file: {}; give a file like train-images-idx3-ubyte, plain or gzipped",
-        guess.empty() ? "it does not start with the IDX magic number"
-                      : fmt::format("it seems to be {}", guess)));
+        datasets::guess_kind(text, "it does not start with the IDX magic number")));
   }
   dtype_ = *dtype;
   const auto axes = std::to_integer<std::size_t>(file[3]);

@@ -4,21 +4,21 @@
 #include <stoker/plugin.hpp>
 
 #include "array.hpp"
-#include "classes.hpp"
-#include "file_bytes.hpp"
+#include "common/classes.hpp"
+#include "common/file_bytes.hpp"
 
 namespace idx {
 namespace {
 
 struct Source {
   std::string path;
-  FileBytes file;
+  datasets::FileBytes file;
   Array array;
 
   Source(const stoker::Context& context, const char* option)
       : path(context.options.get<std::string>(option)),
         file(path, option, context.host),
-        array(file.bytes(), path, option) {}
+        array(std::as_bytes(std::span(file.bytes())), path, option) {}
 
   // Of the decompressed bytes, so that a gzipped copy is the same data.
   std::uint64_t hash() const { return XXH3_64bits(file.bytes().data(), file.bytes().size()); }
@@ -71,7 +71,10 @@ class Idx {
                             ? std::optional(context.options.get<std::int64_t>("classes"))
                             : std::nullopt;
     if (labels_.array.holds_labels() && stated != 0) {
-      classes_ = count_classes(labels_.array, labels_.path, stated);
+      classes_ = datasets::count_classes(
+          {labels_.array.samples(), [&](std::uint64_t index) { return labels_.array.label(index); },
+           labels_.path, "labels"},
+          stated);
     }
   }
 

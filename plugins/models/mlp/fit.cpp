@@ -35,7 +35,7 @@ const stoker_field& usable_field(const stoker_set& set, const char* name) {
       field_width(*field) > std::size_t{std::numeric_limits<int>::max()}) {
     throw stoker::BadInput(
         fmt::format("{} must hold the same number of integers or floats in each sample, one at "
-                    "least; choose another model",
+                    "least; use a transform, as resize, crop or cast, or choose another model",
                     field_text(set, *field)));
   }
   return *field;

@@ -7,12 +7,7 @@
 #include <xmmintrin.h>
 #endif
 
-// Clang before 15 doesn't export a cloned function under its plain name.
-#if defined(__x86_64__) && !(defined(__clang__) && __clang_major__ < 15)
-#define MLP_VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define MLP_VECTORISED
-#endif
+#include "vectorised.hpp"
 
 namespace mlp {
 namespace {
@@ -42,35 +37,34 @@ FlushDenormals::FlushDenormals() : mode_before_(float_mode()) {
 }
 FlushDenormals::~FlushDenormals() { set_float_mode(mode_before_); }
 
-MLP_VECTORISED void scale_bytes(const std::uint8_t* __restrict bytes, float* __restrict out,
-                                std::size_t count) {
+VECTORISED void scale_bytes(const std::uint8_t* __restrict bytes, float* __restrict out,
+                            std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
     out[at] = static_cast<float>(bytes[at]) * byte_scale;
   }
 }
 
-MLP_VECTORISED void add_to(float* __restrict sums, const float* __restrict values,
-                           std::size_t count) {
+VECTORISED void add_to(float* __restrict sums, const float* __restrict values, std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
     sums[at] += values[at];
   }
 }
 
-MLP_VECTORISED void add_bias_and_rectify(float* __restrict values, const float* __restrict bias,
-                                         std::size_t count) {
+VECTORISED void add_bias_and_rectify(float* __restrict values, const float* __restrict bias,
+                                     std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
     values[at] = rectified(values[at] + bias[at]);
   }
 }
 
-MLP_VECTORISED void mask_gradient(float* __restrict gradient, const float* __restrict outputs,
-                                  float scale, std::size_t count) {
+VECTORISED void mask_gradient(float* __restrict gradient, const float* __restrict outputs,
+                              float scale, std::size_t count) {
   for (std::size_t at = 0; at < count; ++at) {
     gradient[at] = masked(gradient[at], outputs[at], scale);
   }
 }
 
-MLP_VECTORISED double sum_of_squares(const float* values, std::size_t count) {
+VECTORISED double sum_of_squares(const float* values, std::size_t count) {
   std::array<float, 32> lanes{};
   std::size_t at = 0;
   for (; at + lanes.size() <= count; at += lanes.size()) {
@@ -88,18 +82,18 @@ MLP_VECTORISED double sum_of_squares(const float* values, std::size_t count) {
   return sum;
 }
 
-MLP_VECTORISED void adam_update(const Update& step, float* __restrict weights,
-                                const float* __restrict gradient, float* __restrict mean,
-                                float* __restrict variance, std::size_t count) {
+VECTORISED void adam_update(const Update& step, float* __restrict weights,
+                            const float* __restrict gradient, float* __restrict mean,
+                            float* __restrict variance, std::size_t count) {
   const Update local = step;
   for (std::size_t at = 0; at < count; ++at) {
     local.adam(weights[at], gradient[at], mean[at], variance[at]);
   }
 }
 
-MLP_VECTORISED void sgd_update(const Update& step, float* __restrict weights,
-                               const float* __restrict gradient, float* __restrict velocity,
-                               std::size_t count) {
+VECTORISED void sgd_update(const Update& step, float* __restrict weights,
+                           const float* __restrict gradient, float* __restrict velocity,
+                           std::size_t count) {
   const Update local = step;
   for (std::size_t at = 0; at < count; ++at) {
     local.sgd(weights[at], gradient[at], velocity[at]);

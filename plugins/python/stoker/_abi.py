@@ -21,7 +21,8 @@ from typing import Any
 OK, BAD_INPUT, FAILED, RETRY, REFUSED = range(5)
 DATASET, MODEL, HOOK, TRACKER = range(1, 5)
 BOOLEAN, INTEGER, REAL, TEXT, LIST, TABLE = range(1, 7)
-DENSE, RAGGED, OPAQUE = range(1, 4)
+DENSE, RAGGED, OPAQUE, PADDED = range(1, 5)
+VARYING = -1
 INFO, WARNING = 1, 2
 SUM = 1
 CPU, CUDA = 1, 2
@@ -99,6 +100,10 @@ class Field(Struct):
         shape=POINTER(c_int64),
         classes=c_int64,
         source=c_char_p,
+        name_count=c_size_t,
+        names=POINTER(c_char_p),
+        rate=c_double,
+        usual_shape=POINTER(c_int64),
     )
 
 
@@ -156,7 +161,14 @@ class Host(Struct):
 
 
 class Context(Struct):
-    _fields_ = members(host=c_void_p, options=c_void_p, run=POINTER(Run), may_pack=c_int32)
+    _fields_ = members(
+        host=c_void_p,
+        options=c_void_p,
+        run=POINTER(Run),
+        may_pack=c_int32,
+        wants_samples=c_int32,
+        training=c_void_p,
+    )
 
 
 class Lifecycle(Struct):
@@ -200,13 +212,23 @@ class Interpreter(Struct):
 
 class DatasetInfo(Struct):
     _fields_ = members(
-        samples=c_uint64, field_count=c_size_t, fields=pointers_to(Field), shards_itself=c_int32
+        samples=c_uint64,
+        field_count=c_size_t,
+        fields=pointers_to(Field),
+        shards_itself=c_int32,
+        reads_samples=c_int32,
+        has_files=c_int32,
     )
 
 
 class Sample(Struct):
     _fields_ = members(
-        index=c_uint64, pass_=c_uint64, random_key=c_uint64, dense=c_void_p, allocate=c_void_p
+        index=c_uint64,
+        pass_=c_uint64,
+        random_key=c_uint64,
+        dense=POINTER(c_void_p),
+        allocate=fallible(c_size_t, POINTER(c_int64), POINTER(c_void_p)),
+        needed=c_void_p,
     )
 
 
@@ -221,6 +243,8 @@ class DatasetApi(Struct):
         fingerprint=fallible(POINTER(c_char_p)),
         list=fallible(c_uint64, c_uint64, POINTER(c_void_p)),
         labels=fallible(c_void_p),
+        length=c_void_p,
+        name=c_void_p,
     )
 
 

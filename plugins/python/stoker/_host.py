@@ -58,6 +58,7 @@ class Host:
         self.options: dict[str, Any] = value_at(context.options)
         self.run: Any = context.run[0] if context.run else None
         self.may_pack = bool(context.may_pack)
+        self.wants_samples = bool(context.wants_samples)
         self.rank: int = self.raw.rank
         self.ranks: int = self.raw.ranks
         self.seed: int = self.raw.seed

@@ -92,7 +92,7 @@ class Loan:
             made = self.tensor(dtype, shape, offset)
             return made.long() if is_label and _arrays.is_tensor(made) else made
 
-        if column.layout == _abi.DENSE:
+        if column.layout in (_abi.DENSE, _abi.PADDED):
             shape = tuple(values.shape[1 : values.ndim])
             return field(
                 (rows.stop - rows.start, *shape), rows.start * _arrays.size_of(dtype, shape)

@@ -14,11 +14,12 @@ typedef struct stoker_column {
   const char* name;
   stoker_layout layout;
   int32_t sample_ndim;
-  /* Contiguous and aligned to 256 bytes. Dense: {rows, ...}. Otherwise one axis, which holds the
+  /* Contiguous and aligned to 256 bytes. Dense: {rows, ...}. Padded: likewise, with each axis as
+   * long as in the longest of this rank's rows. Otherwise one axis, which holds the
    * samples end to end. On the run's device, in the stored type, unless it is opaque. */
   const DLTensor* values;
-  /* NULL when dense; always in host memory. Row r is the elements [offsets[r], offsets[r + 1]),
-   * and its shape starts at shapes[r * sample_ndim]. */
+  /* NULL when dense or padded; always in host memory. Row r is the elements [offsets[r],
+   * offsets[r + 1]), and its shape starts at shapes[r * sample_ndim]. */
   const int64_t* offsets;
   const int64_t* shapes;
   const void* host_values; /* the same bytes in host memory, on any device */

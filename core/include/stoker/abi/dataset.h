@@ -19,6 +19,10 @@ typedef struct stoker_dataset_info {
   /* Of a stream: each loader of each rank reads a shard of its own. Otherwise one loader of each
    * rank goes through all of it, and takes the rank's rows. */
   int32_t shards_itself;
+  /* With abi/batcher.h, and not of a stream: `read` writes the fields, and `make` isn't called. */
+  int32_t reads_samples;
+  /* The host asks for `name` before each read, so that a crash's report has it. */
+  int32_t has_files;
 } stoker_dataset_info;
 
 typedef struct stoker_sample {
@@ -32,6 +36,10 @@ typedef struct stoker_sample {
    * until `read` returns. */
   stoker_status (*allocate)(struct stoker_sample* self, size_t field, const int64_t* shape,
                             void** data, stoker_error* error);
+  /* After `allocate`: narrows first[] and count[], which start as the whole of each axis, to the
+   * box that will be used. The rest may be left unwritten. */
+  stoker_status (*needed)(struct stoker_sample* self, size_t field, int64_t* first, int64_t* count,
+                          stoker_error* error);
 } stoker_sample;
 
 /* The samples of one pass, in order. Any may come more than once, or never. */
@@ -68,6 +76,14 @@ typedef struct stoker_dataset_api {
   /* Optional; called in the probe, for data.class_weights. Writes each sample's class, or INT64_MIN
    * if it has none. Without it, the host reads every sample. */
   stoker_status (*labels)(void* instance, int64_t* classes, stoker_error* error);
+
+  /* Optional; called in the probe, for data.batch_elements. Gives the product of the varying
+   * extents of a sample's first ragged field. Without it, the host reads every sample. */
+  stoker_status (*length)(void* instance, uint64_t index, uint64_t* length, stoker_error* error);
+
+  /* Optional. What messages call a sample, as its file's path. Valid until the next call on the
+   * instance. */
+  stoker_status (*name)(void* instance, uint64_t index, const char** text, stoker_error* error);
 } stoker_dataset_api;
 
 #ifdef __cplusplus

@@ -17,7 +17,8 @@ enum {
   STOKER_KIND_DATASET = 1,
   STOKER_KIND_MODEL = 2,
   STOKER_KIND_HOOK = 3,
-  STOKER_KIND_TRACKER = 4
+  STOKER_KIND_TRACKER = 4,
+  STOKER_KIND_TRANSFORM = 5
 };
 
 /* It and all that it points to are static. */

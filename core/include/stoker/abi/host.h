@@ -100,6 +100,11 @@ typedef struct stoker_context {
   const stoker_value* options; /* a table: checked, with defaults filled in */
   const stoker_run* run;       /* for models and hooks; else NULL */
   int32_t may_pack;            /* for datasets: the model takes packed batches (abi/batcher.h) */
+  /* For datasets: the config has transforms, padding or a budget, which need single samples. */
+  int32_t wants_samples;
+  /* For an evaluation set's dataset: the training set as its own dataset gives it, to conform to.
+   * Else NULL. */
+  const stoker_set* training;
 } stoker_context;
 
 #ifdef __cplusplus

@@ -14,7 +14,8 @@ typedef int32_t stoker_layout;
 enum {
   STOKER_DENSE = 1,  /* every sample has the same shape */
   STOKER_RAGGED = 2, /* the axes marked STOKER_VARYING differ from sample to sample */
-  STOKER_OPAQUE = 3  /* uint8 of shape {STOKER_VARYING} that the host never converts or uploads */
+  STOKER_OPAQUE = 3, /* uint8 of shape {STOKER_VARYING} that the host never converts or uploads */
+  STOKER_PADDED = 4  /* what data.pad makes of a ragged one; no plugin declares it */
 };
 enum { STOKER_VARYING = -1, STOKER_MAX_AXES = 8, STOKER_MAX_FIELDS = 64 };
 
@@ -28,6 +29,16 @@ typedef struct stoker_field {
   const int64_t* shape;
   int64_t classes;    /* for labels, which then lie in [0, classes); else 0 */
   const char* source; /* the file that it comes from, for messages; may be NULL */
+  /* Of its classes, or else of the elements along its last axis; there may be none. The host
+   * renumbers an evaluation set's named classes as the training set's. Such a field is a dense
+   * int64. */
+  size_t name_count;
+  const char* const* names;
+  double rate; /* elements a second along its last axis, as of sound; else 0 */
+  /* NULL, or the one shape that all the samples of a ragged field have had that the dataset looked
+   * at. Unless transforms or padding see to the others, the host then requires it of all, and
+   * makes the field dense. The dataset still writes it as a ragged one. */
+  const int64_t* usual_shape;
 } stoker_field;
 
 /* Stands for a number of samples or steps that isn't known in advance, as a stream's. */

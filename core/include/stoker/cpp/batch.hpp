@@ -30,17 +30,18 @@ class Column {
     return {static_cast<const T*>(host_data()), element_count(shape_of(tensor()))};
   }
 
+  // These two include any padding.
   ShapeView row_shape(std::size_t row) const {
     const auto axes = static_cast<std::size_t>(raw_->sample_ndim);
-    return raw_->layout == STOKER_DENSE ? shape_of(tensor()).subspan(1)
-                                        : ShapeView(raw_->shapes + row * axes, axes);
+    return raw_->shapes == nullptr ? shape_of(tensor()).subspan(1)
+                                   : ShapeView(raw_->shapes + row * axes, axes);
   }
 
   template <class T>
   std::span<const T> row(std::size_t row) const {
     const std::size_t count = element_count(row_shape(row));
     const std::size_t first =
-        raw_->layout == STOKER_DENSE ? row * count : static_cast<std::size_t>(raw_->offsets[row]);
+        raw_->offsets == nullptr ? row * count : static_cast<std::size_t>(raw_->offsets[row]);
     return values<T>().subspan(first, count);
   }
 

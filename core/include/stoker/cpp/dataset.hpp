@@ -6,41 +6,19 @@
 //   std::string fingerprint();                              optional
 //   Batches batches(std::uint64_t pass, Rng rng);           optional
 //   std::int64_t label(std::uint64_t index);                optional
+//   std::uint64_t length(std::uint64_t index);              optional
+//   std::string name(std::uint64_t index);                  optional; asked before each read
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <span>
 #include <stoker/cpp/entry.hpp>
-#include <stoker/cpp/tensor.hpp>
+#include <stoker/cpp/field.hpp>
 #include <string>
 #include <vector>
 
 namespace stoker {
-
-// An axis of this extent makes a field ragged.
-inline constexpr std::int64_t varying = STOKER_VARYING;
-
-struct Field {
-  std::string name;
-  DLDataType dtype;
-  Shape shape{};
-  std::int64_t classes = 0;
-  std::string source{};
-  bool opaque = false;
-
-  // Bytes of any length that only the model interprets.
-  static Field bytes(std::string name) { return {std::move(name), u8, {varying}, 0, {}, true}; }
-
-  stoker_layout layout() const {
-    if (opaque) {
-      return STOKER_OPAQUE;
-    }
-    return std::ranges::count(shape, varying) > 0 ? STOKER_RAGGED : STOKER_DENSE;
-  }
-};
-
-using Fields = std::vector<Field>;
 
 // Those of one pass, each as its samples' indices.
 using Batches = std::vector<std::vector<std::uint64_t>>;
@@ -70,12 +48,24 @@ class Sample {
   template <class T>
   std::span<T> field(std::size_t number, const Shape& shape) const {
     expect_type<T>(number);
-    if (shape.size() != (*fields_)[number].shape.size()) {
+    return {reinterpret_cast<T*>(field_bytes(number, shape).data()), element_count(shape)};
+  }
+
+  std::span<std::byte> field_bytes(std::size_t number, const Shape& shape) const {
+    if (shape.size() != fields_->at(number).shape.size()) {
       misused(number, "with another number of axes than it declared");
     }
     void* data = nullptr;
     detail::throwing(raw_->allocate, raw_, number, shape.data(), &data);
-    return {static_cast<T*>(data), element_count(shape)};
+    return {static_cast<std::byte*>(data),
+            element_count(shape) * (*fields_)[number].dtype.bits / 8};
+  }
+
+  // Once a field has been given `shape`: the part of it that must be written.
+  Box needed(std::size_t number, const Shape& shape) const {
+    Box box{Shape(shape.size()), shape};
+    detail::throwing(raw_->needed, raw_, number, box.first.data(), box.count.data());
+    return box;
   }
 
  private:
@@ -105,9 +95,14 @@ class Sample {
 namespace detail {
 
 template <class T>
+concept names_samples = requires(T object) {
+  object.name(0);
+};
+
+template <class T>
 struct DatasetInstance : Instance<T> {
   Fields fields;
-  std::vector<stoker_field> raw_fields;
+  std::vector<RawField> raw_fields;
   std::vector<const stoker_field*> pointers;
   stoker_dataset_info info{};
   std::vector<std::uint64_t> listed, batch_ends;
@@ -117,13 +112,15 @@ struct DatasetInstance : Instance<T> {
       : Instance<T>(context), fields(this->object.fields()) {
     raw_fields.reserve(fields.size());
     for (const Field& field : fields) {
-      raw_fields.push_back({sizeof(stoker_field), field.name.c_str(), field.layout(), field.dtype,
-                            static_cast<std::int32_t>(field.shape.size()), field.shape.data(),
-                            field.classes, field.source.empty() ? nullptr : field.source.c_str()});
-      pointers.push_back(&raw_fields.back());
+      pointers.push_back(&raw_fields.emplace_back(field).raw);
     }
-    info = {sizeof(stoker_dataset_info), static_cast<std::uint64_t>(this->object.size()),
-            pointers.size(), pointers.data(), 0};
+    info = {sizeof(stoker_dataset_info),
+            static_cast<std::uint64_t>(this->object.size()),
+            pointers.size(),
+            pointers.data(),
+            0,
+            0,
+            names_samples<T> ? 1 : 0};
   }
 
   const stoker_listing* list(const Batches& batches) {
@@ -175,6 +172,20 @@ const stoker_plugin* dataset_plugin(const char* name) {
           for (std::uint64_t index = 0; index < held.info.samples; ++index) {
             classes[index] = held.object.label(index);
           }
+        });
+      };
+    }
+    if constexpr (requires(T object) { object.length(0); }) {
+      api.length = [](void* self, std::uint64_t index, std::uint64_t* length, stoker_error* error) {
+        return with<Holder>(self, error,
+                            [&](Holder& held) { *length = held.object.length(index); });
+      };
+    }
+    if constexpr (names_samples<T>) {
+      api.name = [](void* self, std::uint64_t index, const char** text, stoker_error* error) {
+        return with<Holder>(self, error, [&](Holder& held) {
+          held.lent_text = held.object.name(index);
+          *text = held.lent_text.c_str();
         });
       };
     }

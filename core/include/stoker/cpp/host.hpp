@@ -90,10 +90,11 @@ class Host {
 struct Context {
   Options options;
   Host host;
-  const stoker_run* run;  // for models and hooks
+  const stoker_run* run;       // for models and hooks
+  const stoker_set* training;  // for an evaluation set's dataset
 
   explicit Context(const stoker_context* raw)
-      : options(raw->options), host(raw->host), run(raw->run) {}
+      : options(raw->options), host(raw->host), run(raw->run), training(raw->training) {}
 
   // For models and hooks: "train" first, then the evaluation sets.
   std::span<const stoker_set* const> sets() const { return {run->sets, run->set_count}; }

@@ -22,11 +22,15 @@ inline constexpr DLDataType dtype_of{std::floating_point<T> ? std::uint8_t{kDLFl
 
 inline constexpr DLDataType u8 = dtype_of<std::uint8_t>;
 inline constexpr DLDataType i8 = dtype_of<std::int8_t>;
+inline constexpr DLDataType u16 = dtype_of<std::uint16_t>;
 inline constexpr DLDataType i16 = dtype_of<std::int16_t>;
 inline constexpr DLDataType i32 = dtype_of<std::int32_t>;
 inline constexpr DLDataType i64 = dtype_of<std::int64_t>;
 inline constexpr DLDataType f32 = dtype_of<float>;
 inline constexpr DLDataType f64 = dtype_of<double>;
+inline constexpr DLDataType f16{kDLFloat, 16, 1};
+inline constexpr DLDataType bf16{kDLBfloat, 16, 1};
+inline constexpr DLDataType boolean{6, 8, 1};  // kDLBool, which DLPack has only since 0.8
 
 constexpr bool same_dtype(DLDataType a, DLDataType b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
@@ -76,12 +80,26 @@ DLTensor tensor_of(const T* values, ShapeView shape, DLDevice memory = {kDLCPU, 
           0};
 }
 
-// "[28, 28]"
+// "uint8", as NumPy and PyTorch call it.
+inline std::string dtype_text(DLDataType dtype) {
+  const std::string bits = std::to_string(dtype.bits);
+  switch (dtype.code) {
+    case kDLInt: return "int" + bits;
+    case kDLUInt: return "uint" + bits;
+    case kDLFloat: return "float" + bits;
+    case kDLBfloat: return "bfloat" + bits;
+    case kDLComplex: return "complex" + bits;
+    case boolean.code: return "bool";
+    default: return "type " + std::to_string(dtype.code) + " of " + bits + " bits";
+  }
+}
+
+// "[28, 28]", or "[3, ?]" with an axis that varies
 inline std::string shape_text(ShapeView shape) {
   std::string text = "[";
   for (const std::int64_t extent : shape) {
     text += text.size() > 1 ? ", " : "";
-    text += std::to_string(extent);
+    text += extent < 0 ? "?" : std::to_string(extent);
   }
   return text + "]";
 }

@@ -90,8 +90,9 @@ class Collator:
     """DataLoader turns lists of one length inside out. Those whose length varies are left to each
     sample, also in a batch in which they happen to agree: `survey` gives samples to tell by."""
 
-    def __init__(self, survey: Callable[[], Iterable[Any]]) -> None:
+    def __init__(self, survey: Callable[[], Iterable[Any]], stacks_lists: bool = False) -> None:
         self._survey = survey
+        self._stacks_lists = stacks_lists  # of numbers, in a batch of one
         self._lengths: dict[_Path, set[int]] | None = None
 
     def __call__(self, items: Sequence[Any]) -> Any:
@@ -129,7 +130,9 @@ class Collator:
             _tell_once(path, "keys")
         elif all(issubclass(kind, (list, tuple)) for kind in kinds):
             is_record = hasattr(first, "_fields") or (isinstance(first, tuple) and not path)
-            if is_record or not self._varies(path):
+            if self._stacks_lists and path and all(isinstance(item, _NUMBERS) for item in first):
+                return _numbers(values) if first else Stack.whole(np.zeros((1, 0), np.int64))
+            if is_record or self._stacks_lists or not self._varies(path):
                 if len(lengths := set(map(len, values))) > 1:
                     raise BadInput(
                         f"{_name_of(path)} has the lengths {min(lengths)} and {max(lengths)} in "

@@ -1,14 +1,14 @@
-"""For a native model: a batch as dense fields, declared from one sample."""
+"""For a native model, or the host's transforms: samples as fields, declared from a few."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from stoker import _abi, _arrays
 from stoker._errors import BadInput
-from stoker._host import encoded
+from stoker._host import call, encoded
 from stoker._packing import Stack
 
 
@@ -33,23 +33,54 @@ def _text(stack: Stack | None) -> str:
     return f"{stack.dtype} {list(stack.shape[1:])}" if stack else "missing, or of varying shape"
 
 
+def _extents(shape: Sequence[int]) -> Any:
+    return (ctypes.c_int64 * len(shape))(*shape)
+
+
+def _declared(name: str, stack: Stack, classes: Any) -> _abi.Field:
+    field = _abi.Field(
+        name=encoded(name),
+        layout=_abi.DENSE,
+        dtype=_abi.DLDataType(*_arrays.DTYPES[stack.dtype], 1),
+        ndim=len(stack.shape[1:]),
+        shape=_extents(stack.shape[1:]),
+    )
+    if name == "y" and "int" in stack.dtype:
+        field.classes = classes if isinstance(classes, int) else len(classes or ())
+        if isinstance(classes, (list, tuple)) and all(isinstance(each, str) for each in classes):
+            field.name_count = len(classes)
+            field.names = (ctypes.c_char_p * len(classes))(*map(encoded, classes))
+    return field
+
+
+def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]]) -> None:
+    """The axes vary that are seen to; or else the last two may."""
+    shape = [
+        each[0] if len(set(each)) == 1 else _abi.VARYING for each in zip(*shapes, strict=False)
+    ]
+    if shape and _abi.VARYING not in shape and not field.name_count:
+        field.usual_shape = _extents(shape)
+        shape[-2:] = [_abi.VARYING] * len(shape[-2:])
+    if _abi.VARYING in shape:
+        field.layout, field.shape = _abi.RAGGED, _extents(shape)
+
+
 class Fields:
-    def __init__(self, batch_of_one: Any, classes: Any) -> None:
-        self._first = _leaves(batch_of_one)
+    """From batches of one sample. With `may_vary` they are written one by one, in any shape."""
+
+    def __init__(self, batches: Sequence[Any], classes: Any, may_vary: bool) -> None:
+        self._first = _leaves(batches[0])
         if not self._first:
-            raise BadInput("its items hold no numbers, which is all that a native model takes")
-        count = classes if isinstance(classes, int) else len(classes or ())
-        self._declared = [
-            _abi.Field(
-                name=encoded(name),
-                layout=_abi.DENSE,
-                dtype=_abi.DLDataType(*_arrays.DTYPES[stack.dtype], 1),
-                ndim=len(stack.shape[1:]),
-                shape=(ctypes.c_int64 * len(stack.shape[1:]))(*stack.shape[1:]),
-                classes=count if name == "y" and "int" in stack.dtype else 0,
+            raise BadInput(
+                "its items hold no numbers, which is all that a native model or a transform takes"
             )
-            for name, stack in self._first.items()
-        ]
+        self._declared = [_declared(name, stack, classes) for name, stack in self._first.items()]
+        seen = [_leaves(batch) for batch in batches]
+        for field, name in zip(self._declared, self._first if may_vary else (), strict=False):
+            stacks = [each[name] for each in seen if name in each]
+            _let_vary(
+                field, [each.shape[1:] for each in stacks if len(each.shape) == field.ndim + 1]
+            )
 
     def declare_in(self, info: _abi.DatasetInfo) -> None:
         info.field_count = count = len(self._declared)
@@ -57,11 +88,21 @@ class Fields:
 
     def checked(self, batch: Any, rows: int) -> list[Stack]:
         found = _leaves(batch)
-        for name, first in self._first.items():
+        for field, (name, first) in zip(self._declared, self._first.items(), strict=True):
             stack = found.get(name)
-            if not stack or (stack.dtype, stack.shape) != (first.dtype, (rows, *first.shape[1:])):
+            is_alike = stack and (stack.dtype, len(stack.shape)) == (first.dtype, len(first.shape))
+            if stack and is_alike and field.layout == _abi.DENSE:
+                is_alike = stack.shape == (rows, *first.shape[1:])
+            if not is_alike:
                 raise BadInput(
                     f"the field '{name}' is {_text(stack)}, but in the first sample "
-                    f"{_text(first)}; a native model needs all samples alike"
+                    f"{_text(first)}; a native model or a transform needs all samples alike"
                 )
         return [found[name] for name in self._first]
+
+    def write(self, batch_of_one: Any, sample: _abi.Sample) -> None:
+        for number, stack in enumerate(self.checked(batch_of_one, 1)):
+            place = ctypes.c_void_p(sample.dense[number])
+            if self._declared[number].layout == _abi.RAGGED:
+                call(sample.allocate, sample, number, _extents(stack.shape[1:]), place)
+            stack.write(place.value or 0)

@@ -56,7 +56,15 @@ class Dataset(_boundary.Instance):
         self._info = _abi.DatasetInfo(samples=self._source.samples, shards_itself=shards_itself)
         self._fields = None
         if not host.may_pack:
-            self._fields = Fields(self._first_batch(), getattr(self._theirs, "classes", 0))
+            one_by_one = (
+                host.wants_samples and isinstance(self._source, Indexed) and not self._has_collate
+            )
+            self._info.reads_samples = one_by_one
+            if one_by_one:
+                self._collate = Collator(self._survey, stacks_lists=True)
+            seen = [self._collate([item]) for item in self._survey()] if one_by_one else []
+            classes = getattr(self._theirs, "classes", 0)
+            self._fields = Fields(seen or [self._first_batch()], classes, one_by_one)
             self._fields.declare_in(self._info)
 
     def _build(self) -> Any:
@@ -112,12 +120,14 @@ class Dataset(_boundary.Instance):
         ctypes.memmove(address, labels.ctypes.data, labels.nbytes)
 
     def read(self, address: int) -> None:
-        """Only tries whether it can be."""
+        """Unless the host wants samples one by one, it only tries whether it can be."""
         assert isinstance(self._source, Indexed)
         sample = _abi.Sample.from_address(address)
         with self._apart():
             items = self._source.read_one(sample.index, sample.pass_, sample.random_key)
-            if self._fields:
+            if self._fields and self._info.reads_samples:
+                self._fields.write(self._collate(items), sample)
+            elif self._fields:
                 self._fields.checked(self._collate(items), 1)
 
     def make(self, address: int) -> None:

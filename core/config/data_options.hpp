@@ -1,0 +1,10 @@
+// The core's keys in [data], and in the tables below it.
+#pragma once
+
+#include "config/core_options.hpp"
+
+namespace stoker::config {
+
+Section data_section_at(const KeyPath& path);
+
+}  // namespace stoker::config

@@ -1,0 +1,60 @@
+#include "data/selection.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <map>
+
+#include "base/text.hpp"
+#include "plugin/errors.hpp"
+#include "plugin/services.hpp"
+
+namespace stoker::data {
+namespace {
+
+// Up to 1, an amount is a share.
+std::uint64_t samples_for(double amount, std::uint64_t of) {
+  const double samples = std::round(amount <= 1 ? amount * static_cast<double>(of) : amount);
+  return std::max<std::uint64_t>(static_cast<std::uint64_t>(samples), 1);
+}
+
+}  // namespace
+
+Selection::Selection(const config::Settings& settings, std::size_t set, std::uint64_t all_samples)
+    : count_(all_samples) {
+  const config::SetSettings& own = settings.sets[set];
+  // By name, so that the tables' order doesn't matter.
+  std::map<std::string, const config::SetSettings*> splits;
+  for (const config::SetSettings& other : settings.sets) {
+    if (other.split_from == own.source()) {
+      splits[other.name] = &other;
+    }
+  }
+  if (all_samples > 0 && (!splits.empty() || own.subset)) {
+    shuffle_.emplace(plugin::stream_key(settings.split_seed, "split"), all_samples);
+    std::uint64_t taken = 0;
+    for (const auto& [name, split] : splits) {
+      const std::uint64_t samples = samples_for(split->split_size, all_samples);
+      if (taken + samples >= all_samples) {
+        throw plugin::PluginFailure(
+            Failure::Kind::input,
+            fmt::format("data.{}.split_size leaves nothing of the {} of data.{}; lower it", name,
+                        counted(all_samples, "sample"), own.source()),
+            split->use.table, "split_size");
+      }
+      if (split == &own) {
+        first_ = taken;
+        count_ = samples;
+      }
+      taken += samples;
+    }
+    if (own.split_from.empty()) {
+      first_ = taken;
+      count_ = all_samples - taken;
+    }
+    count_ = std::min(count_, samples_for(own.subset.value_or(1), count_));
+  }
+  count_ = std::min(count_, own.limit.value_or(count_));
+}
+
+}  // namespace stoker::data

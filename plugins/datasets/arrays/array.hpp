@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stoker/cpp/tensor.hpp>
+#include <string>
+#include <string_view>
+
+namespace datasets {
+
+struct ElementType {
+  DLDataType dtype{};
+  bool is_swapped = false;  // not in this machine's byte order
+  // Of NumPy's text, which has no dtype: the bytes in a string, and in each of its letters.
+  std::size_t text_bytes = 0;
+  std::size_t letter_bytes = 0;
+
+  std::size_t bytes() const { return letter_bytes > 0 ? text_bytes : dtype.bits / 8U; }
+  bool is_integer() const {
+    return letter_bytes == 0 && (dtype.code == kDLInt || dtype.code == kDLUInt);
+  }
+};
+
+// A view of an array in a file. Axis 0 counts its rows.
+class Array {
+ public:
+  // Throws unless `elements` are as many as the shape says.
+  Array(ElementType type, stoker::Shape shape, bool is_fortran, std::string_view elements);
+
+  const ElementType& type() const { return type_; }
+  const stoker::Shape& shape() const { return shape_; }
+  bool is_fortran() const { return is_fortran_; }
+  std::string_view elements() const { return elements_; }
+  std::uint64_t rows() const {
+    return shape_.empty() ? 1 : static_cast<std::uint64_t>(shape_.front());
+  }
+  std::size_t row_bytes() const { return row_bytes_; }
+
+  // In C order, and in this machine's byte order.
+  void copy_row(std::uint64_t row, std::byte* to) const;
+
+  // These two count elements as they are stored.
+  std::int64_t integer_at(std::uint64_t element) const;
+  std::string text_at(std::uint64_t element) const;
+
+ private:
+  void gather_fortran_row(std::uint64_t row, std::byte* to) const;
+
+  ElementType type_;
+  stoker::Shape shape_;
+  bool is_fortran_;
+  std::string_view elements_;
+  std::size_t row_bytes_ = 0;
+};
+
+}  // namespace datasets

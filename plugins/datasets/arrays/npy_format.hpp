@@ -1,0 +1,12 @@
+// NumPy's .npy: a magic string, a version, a length, a Python dict as text, and the elements.
+#pragma once
+
+#include "arrays/array.hpp"
+
+namespace datasets {
+
+inline bool is_npy(std::string_view file) { return file.starts_with("\x93NUMPY"); }
+
+Array parse_npy(std::string_view file);
+
+}  // namespace datasets

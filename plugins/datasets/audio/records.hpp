@@ -1,0 +1,46 @@
+// A manifest's entries, whatever its form: a table, JSON lines, a JSON array, or SpeechBrain's
+// JSON object by ID.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tables/numbers.hpp"
+
+namespace datasets {
+
+class Records {
+ public:
+  // A table's header has one of `path_keys`.
+  Records(std::string_view text, const std::vector<std::string>& path_keys);
+
+  void for_each(const std::function<void()>& visit);
+
+  // These are of the entry in hand. Keys are in any letter case; "wav.file" is in a nested object.
+  std::optional<std::string_view> find(std::string_view key) const;
+  // Nothing if it is absent or empty. Throws unless it is a number, 0 at least.
+  std::optional<double> amount(std::string_view key);
+  std::vector<std::string> keys() const;
+  std::uint64_t number() const { return number_; }
+
+  // "row 7", "line 7" or "entry 7"
+  std::string place(std::uint64_t number) const;
+  std::optional<double> read_number(std::string_view cell, std::uint64_t number,
+                                    std::string_view key);
+
+ private:
+  void walk(std::string_view json, std::size_t depth, const std::function<void()>& visit);
+
+  std::string_view text_;
+  bool has_lines_ = false;
+  std::optional<Table> table_;
+  std::optional<Numbers> numbers_;
+  std::uint64_t number_ = 0;
+  std::vector<std::string> keys_;  // in lower case
+  std::vector<std::string> json_values_;
+  const Rows* row_ = nullptr;
+};
+
+}  // namespace datasets

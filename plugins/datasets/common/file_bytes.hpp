@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <stoker/cpp/host.hpp>
+#include <string>
+
+#include "common/files.hpp"
+
+namespace datasets {
+
+// A file's contents, shared by all processes: a plain file is mapped, and a gzipped one is
+// decompressed once, into the host's cache. The content decides which it is, not the name.
+class FileBytes {
+ public:
+  // Failures blame `option`.
+  FileBytes(const std::string& path, const std::string& option, const stoker::Host& host);
+
+  std::string_view bytes() const { return bytes_; }
+  // Of nothing, if it was gzipped.
+  const MappedFile& mapping() const { return mapping_; }
+
+ private:
+  MappedFile mapping_;
+  std::string_view bytes_;
+};
+
+inline bool is_gzip(std::string_view file) { return file.starts_with("\x1F\x8B"); }
+
+// For a file that is needed only for a moment: itself, or its contents in `room`.
+std::string_view gunzipped(std::string_view file, std::string& room);
+
+// A raw deflate stream. False unless it fills `to` exactly, with this CRC-32.
+bool inflate(std::string_view compressed, std::uint32_t checksum, std::span<std::byte> to);
+
+}  // namespace datasets

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <stoker/cpp/error.hpp>
+#include <stoker/cpp/tensor.hpp>
+
+#include "common/fingerprint.hpp"
+
+namespace datasets {
+
+// Samples that are looked at before a run: for their shape, and for a fingerprint.
+inline std::vector<std::uint64_t> surveyed_among(std::uint64_t samples) {
+  constexpr std::uint64_t most = 64;
+  return spread_over(samples, most);
+}
+
+// As stoker_field.usual_shape; empty if they differ. A bad sample is left to be met later.
+inline stoker::Shape usual_shape_of(std::uint64_t samples,
+                                    const std::function<stoker::Shape(std::uint64_t)>& measure) {
+  stoker::Shape usual;
+  for (const std::uint64_t index : surveyed_among(samples)) {
+    try {
+      const stoker::Shape shape = measure(index);
+      if (!usual.empty() && shape != usual) {
+        return {};
+      }
+      usual = shape;
+    } catch (const stoker::BadInput&) {
+      continue;
+    }
+  }
+  return usual;
+}
+
+}  // namespace datasets

@@ -1,0 +1,35 @@
+// A table's rows as features and a label.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tables/labels.hpp"
+
+namespace datasets {
+
+struct CsvRules {
+  std::string label;
+  LabelRules labels{};
+  std::vector<std::string> features{};  // with none, all but the label and those to ignore
+  std::vector<std::string> ignored{};
+  std::string missing = "fail";  // or "drop", or "fill"
+  float filling = 0;
+  char separator = 0;  // these two are 0 unless the user has stated them
+  char decimal = 0;
+  bool has_header = true;
+};
+
+struct CsvContents {
+  std::vector<std::string> features;
+  LabelSet labels;
+  std::vector<std::string> notes;  // of all that was left out or filled in
+};
+
+using TakeFeatures = std::function<void(std::span<const float> row)>;
+
+CsvContents read_samples(std::string_view text, const CsvRules& rules, const TakeFeatures& take);
+
+}  // namespace datasets

@@ -1,0 +1,144 @@
+#include <stoker/plugin.hpp>
+
+#include "common/bytes.hpp"
+#include "common/class_names.hpp"
+#include "common/files.hpp"
+#include "common/options.hpp"
+#include "common/survey.hpp"
+#include "common/words.hpp"
+#include "image_folder/listing.hpp"
+#include "images/image.hpp"
+
+namespace datasets {
+namespace {
+
+class ImageFolder {
+ public:
+  static constexpr const char* help =
+      "JPEG and PNG images in a folder for each class, as the fields x and y.";
+
+  static stoker::OptionList options() {
+    using stoker::Option;
+    return joined(
+        {{Option::path("root", "The folder that holds the classes' folders.")
+              .required()
+              .resumable(),
+          Option::text(
+              "class_names",
+              "All classes, in the order of their numbers; by default the folders, sorted.")
+              .list()},
+         ImageReader::options()});
+  }
+
+  explicit ImageFolder(const stoker::Context& context)
+      : root_(context.options.get<std::string>("root")), reader_(context.options) {
+    Index index(context, "image_folder",
+                [&](IndexWriter& writer) { build_index(context, writer); });
+    paths_ = index.next_texts();
+    ends_ = index.next<std::uint64_t>();
+    numbers_ = index.next<std::int64_t>();
+    names_ = index.next_texts();
+    listed_ = index.next_number();
+    Index survey(context, "image_folder's survey", [&](IndexWriter& writer) {
+      writer.add(usual_shape_of(size(), [&](std::uint64_t sample) { return measure(sample); }));
+    });
+    usual_shape_ = survey.next<std::int64_t>();
+  }
+
+  stoker::Fields fields() const {
+    stoker::Field x = reader_.field("x", root_);
+    x.usual_shape.assign(usual_shape_.begin(), usual_shape_.end());
+    return {x, {"y", stoker::i64, {}, std::ssize(names_), root_, false, names_.all()}};
+  }
+
+  std::uint64_t size() const { return paths_.size(); }
+  std::string name(std::uint64_t index) const { return fmt::format("{}/{}", root_, paths_[index]); }
+
+  std::int64_t label(std::uint64_t index) const {
+    return numbers_[static_cast<std::size_t>(std::ranges::upper_bound(ends_, index) -
+                                             ends_.begin())];
+  }
+
+  std::uint64_t length(std::uint64_t index) const {
+    const stoker::Shape shape = measure(index);
+    return static_cast<std::uint64_t>(shape[1] * shape[2]);
+  }
+
+  void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) {
+    const std::string_view file = load(index);
+    about("it", "", [&] { reader_.read(file, out, 0); });
+    out.field<std::int64_t>(1)[0] = label(index);
+  }
+
+  std::string fingerprint() const {
+    Fingerprint fingerprint;
+    fingerprint.add_number(static_cast<std::uint64_t>(listed_));
+    for (const std::uint64_t index : surveyed_among(size())) {
+      fingerprint.add_glimpse(name(index));
+    }
+    return fingerprint.text();
+  }
+
+ private:
+  void build_index(const stoker::Context& context, IndexWriter& writer) const {
+    const ImageListing listing = list_images(root_, [&] { context.host.progress(); });
+    if (!listing.foreign.empty()) {
+      context.host.warn(fmt::format("only JPEG and PNG can be read, so these are left out: {}",
+                                    listed(listing.foreign)));
+    }
+    if (listing.paths.size() == 0) {
+      throw stoker::BadInput(
+          fmt::format("{} has no {}; lay it out as ROOT/CLASS/IMAGE", root_,
+                      listing.folders.empty() ? "folders" : "JPEG or PNG image in its folders"),
+          "root");
+    }
+    std::vector<std::string> empty;
+    for (std::size_t at = 0; at < listing.ends.size(); ++at) {
+      if (listing.ends[at] == (at > 0 ? listing.ends[at - 1] : 0)) {
+        empty.push_back(listing.folders[at]);
+      }
+    }
+    if (!empty.empty()) {
+      context.host.warn(
+          fmt::format("these folders count as classes, but have no image: {}", listed(empty)));
+    }
+    const NamedClasses classes = about(root_, "root", [&] {
+      return number_classes(
+          listing.folders.size(),
+          [&](std::uint64_t at) { return std::string_view(listing.folders[at]); },
+          [](std::uint64_t /*at*/) { return "a folder"; },
+          context.options.get("class_names", listing.folders));
+    });
+    writer.add(listing.paths);
+    writer.add(listing.ends);
+    writer.add(classes.numbers);
+    writer.add(classes.names);
+    writer.add_number(static_cast<std::int64_t>(listing.fingerprint.number()));
+  }
+
+  std::string_view load(std::uint64_t index) {
+    const OpenFile file(name(index));
+    about("it", "", [&] { check_image_bytes(file.size()); });
+    return file.read(0, file.size(), room_);
+  }
+
+  stoker::Shape measure(std::uint64_t index) const {
+    const MappedFile file(name(index), "");
+    return about("it", "", [&] { return reader_.measure(file.bytes()); });
+  }
+
+  std::string root_;
+  ImageReader reader_;
+  Texts paths_;
+  std::span<const std::uint64_t> ends_;
+  std::span<const std::int64_t> numbers_;  // of the folders' classes
+  Texts names_;
+  std::int64_t listed_ = 0;  // the listing's fingerprint
+  std::span<const std::int64_t> usual_shape_;
+  std::string room_;
+};
+
+}  // namespace
+}  // namespace datasets
+
+STOKER_DATASET("image_folder", datasets::ImageFolder)

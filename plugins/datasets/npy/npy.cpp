@@ -1,0 +1,139 @@
+#include <stoker/plugin.hpp>
+
+#include "common/bytes.hpp"
+#include "npy/column.hpp"
+#include "npy/windows.hpp"
+
+namespace datasets {
+namespace {
+
+class Npy {
+ public:
+  static constexpr const char* help =
+      "Mapped arrays in .npy, .npz or safetensors files, or windows over a file of tokens.";
+
+  static stoker::OptionList options() {
+    using stoker::Option;
+    return {
+        Option::path(
+            "fields",
+            R"(Each field's array, with the samples along its first axis: "x.npy", or "all.npz:images".)")
+            .table()
+            .resumable(),
+        Option::integer("classes",
+                        "Labels in y must be below this; by default it follows from the highest, "
+                        "but not of tokens. With 0 they are plain numbers.")
+            .at_least(0),
+        Option::text("class_names",
+                     "If y holds text: all classes, in the order of their numbers; by default "
+                     "those that occur, sorted.")
+            .list(),
+        Option::path("tokens",
+                     "In place of `fields`: a flat array, whose windows become x, and y one token "
+                     "further on.")
+            .resumable(),
+        Option::integer("window", "Tokens in a window.").at_least(1),
+        Option::integer("stride",
+                        "Tokens from one window's start to the next's; by default `window`.")
+            .at_least(1),
+        Option::text("dtype", "Of a file of tokens that has no header; little-endian.")
+            .words({"uint8", "uint16", "uint32", "int16", "int32", "int64"}),
+    };
+  }
+
+  explicit Npy(const stoker::Context& context) {
+    const stoker::Options& options = context.options;
+    if (options.has("tokens") == options.has("fields")) {
+      throw stoker::BadInput(
+          R"(it needs either fields = { x = "x.npy", y = "y.npy" }, or `tokens`; set one of them)");
+    }
+    if (options.has("tokens")) {
+      windows_.emplace(context);
+      return;
+    }
+    for (const char* option : {"window", "stride", "dtype"}) {
+      if (options.has(option)) {
+        throw stoker::BadInput("it is for `tokens`, and not for `fields`; remove it", option);
+      }
+    }
+    open_columns(context);
+  }
+
+  stoker::Fields fields() const {
+    stoker::Fields all = windows_ ? windows_->fields() : stoker::Fields();
+    for (const ArrayColumn& column : columns_) {
+      all.push_back(column.field());
+    }
+    return all;
+  }
+
+  std::uint64_t size() const {
+    return windows_ ? windows_->size() : columns_.front().source().array().rows();
+  }
+
+  void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
+    if (windows_) {
+      windows_->read(index, out);
+    }
+    for (std::size_t number = 0; const ArrayColumn& column : columns_) {
+      column.read(index, out.field_bytes(number++).data());
+    }
+  }
+
+  std::int64_t label(std::uint64_t index) const {
+    for (const ArrayColumn& column : columns_) {
+      const Array& array = column.source().array();
+      if (column.field().name == "y" && !column.field().names.empty()) {
+        std::int64_t number = 0;
+        column.read(index, reinterpret_cast<std::byte*>(&number));
+        return number;
+      }
+      if (column.field().name == "y" && array.type().is_integer() &&
+          array.row_bytes() == array.type().bytes()) {
+        return array.integer_at(index);
+      }
+    }
+    return INT64_MIN;
+  }
+
+  std::string fingerprint() const {
+    Fingerprint fingerprint;
+    if (windows_) {
+      windows_->source().add_to(fingerprint);
+    }
+    for (const ArrayColumn& column : columns_) {
+      column.source().add_to(fingerprint);
+    }
+    return fingerprint.text();
+  }
+
+ private:
+  void open_columns(const stoker::Context& context) {
+    const auto files = context.options.get<stoker::Options>("fields");
+    std::vector<std::string> names = files.keys();
+    if (names.empty()) {
+      throw stoker::BadInput(R"(it is empty; write it as { x = "x.npy", y = "y.npy" })", "fields");
+    }
+    // TOML gives a table's keys no order, and x and y should always make the same pair.
+    std::ranges::sort(names);
+    for (const std::string& name : names) {
+      const ArraySource& added =
+          columns_.emplace_back(context, name, files.get<std::string>(name.c_str())).source();
+      if (added.array().rows() != size()) {
+        throw stoker::BadInput(fmt::format("{} has {} rows, but {} has {}; give arrays that belong "
+                                           "together, with the samples along their first axis",
+                                           added.path(), added.array().rows(),
+                                           columns_.front().source().path(), size()),
+                               "fields");
+      }
+    }
+  }
+
+  std::vector<ArrayColumn> columns_;
+  std::optional<TokenWindows> windows_;
+};
+
+}  // namespace
+}  // namespace datasets
+
+STOKER_DATASET("npy", datasets::Npy)

@@ -1,0 +1,24 @@
+// Windows over a flat file of tokens, as x, and as y one token further on.
+#pragma once
+
+#include "npy/source.hpp"
+
+namespace datasets {
+
+class TokenWindows {
+ public:
+  explicit TokenWindows(const stoker::Context& context);
+
+  const ArraySource& source() const { return source_; }
+  stoker::Fields fields() const;
+  std::uint64_t size() const { return (source_.array().rows() - window_ - 1) / stride_ + 1; }
+  void read(std::uint64_t index, stoker::Sample out) const;
+
+ private:
+  ArraySource source_;
+  std::uint64_t window_;
+  std::uint64_t stride_;
+  std::int64_t vocabulary_;
+};
+
+}  // namespace datasets

@@ -1,0 +1,201 @@
+#include "tables/labels.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "common/bytes.hpp"
+#include "common/class_names.hpp"
+#include "common/words.hpp"
+#include "tables/numbers.hpp"
+
+namespace datasets {
+namespace {
+
+constexpr double highest_class = 1 << 24;  // up to which a float is exact
+
+bool is_whole(float value) { return std::trunc(value) == value; }
+
+// Whole numbers may be classes, or amounts such as prices.
+std::string kind_of_numbers(const std::vector<float>& values) {
+  constexpr float few_classes = 32;
+  constexpr std::size_t many_values = 1U << 16U;
+  if (!std::ranges::all_of(values, is_whole)) {
+    return "values";
+  }
+  std::set<float> distinct;
+  for (std::size_t at = 0; at < values.size() && distinct.size() < many_values; ++at) {
+    distinct.insert(values[at]);
+  }
+  const float lowest = *distinct.begin();
+  const float highest = *distinct.rbegin();
+  // All but the highest, which may be a stray.
+  const float high = distinct.size() > 2 ? *std::next(distinct.rbegin()) : highest;
+  if (distinct.size() < many_values && lowest >= 0 &&
+      (highest < few_classes || high < 2 * static_cast<float>(distinct.size()))) {
+    return "classes";
+  }
+  if (distinct.size() == 2) {
+    return "names";
+  }
+  if (distinct.size() >= many_values ||
+      (distinct.size() > 20 && 2 * distinct.size() > values.size())) {
+    return "values";
+  }
+  throw stoker::BadInput(
+      fmt::format(
+          R"(has labels that may be classes or amounts: {} different whole numbers from {} to {}; set label_kind = "names" to make each a class, or "values" to predict them)",
+          distinct.size(), lowest, highest),
+      "label_kind");
+}
+
+// One stray 255 among ten classes would silently give a model with 256 outputs.
+std::optional<std::size_t> stray_among(const std::vector<float>& values) {
+  const auto highest = std::ranges::max_element(values);
+  float second = 0;
+  for (const float value : values) {
+    second = value < *highest ? std::max(second, value) : second;
+  }
+  return second > 0 && *highest > 2 * second + 32
+             ? std::optional<std::size_t>(highest - values.begin())
+             : std::nullopt;
+}
+
+}  // namespace
+
+stoker::OptionList LabelRules::options() {
+  using stoker::Option;
+  return {
+      Option::text(
+          "label_kind",
+          R"(What the labels are: "names" of classes, the numbers of "classes", or "values" to predict.)")
+          .words({"auto", "names", "classes", "values"})
+          .defaults_to("auto"),
+      Option::text(
+          "class_names",
+          "All classes, in the order of their numbers; by default those that occur, sorted.")
+          .list()};
+}
+
+LabelRules LabelRules::of(const stoker::Context& context) {
+  LabelRules rules{context.options.get<std::string>("label_kind"),
+                   context.options.get<std::vector<std::string>>("class_names", {})};
+  const stoker_field* trained =
+      context.training != nullptr ? stoker::find_field(*context.training, "y") : nullptr;
+  if (!rules.names.empty()) {
+    if (rules.kind != "auto" && rules.kind != "names") {
+      throw stoker::BadInput(
+          fmt::format(R"(it is for names, and label_kind is "{}"; remove one)", rules.kind),
+          "class_names");
+    }
+    rules.kind = "names";
+  } else if (rules.kind == "auto" && trained != nullptr && trained->ndim == 0) {
+    rules.kind = trained->classes > 0 ? "classes" : "values";
+    rules.kind = trained->name_count > 0 ? "names" : rules.kind;
+  }
+  return rules;
+}
+
+bool LabelRules::is_missing(std::string_view cell) const {
+  return cell.empty() || (kind != "names" && datasets::is_missing(cell));
+}
+
+void LabelSet::write_to(IndexWriter& index) const {
+  index.add_number(classes);
+  index.add(names);
+  index.add(numbers);
+  index.add(values);
+}
+
+StoredLabels::StoredLabels(Index& index)
+    : classes_(index.next_number()),
+      names_(index.next_texts()),
+      numbers_(index.next<std::int64_t>()),
+      values_(index.next<float>()) {}
+
+stoker::Field StoredLabels::field(const std::string& source) const {
+  return {"y", classes_ > 0 ? stoker::i64 : stoker::f32, {}, classes_, source, false, names_.all()};
+}
+
+void StoredLabels::write(std::uint64_t index, stoker::Sample out, std::size_t field) const {
+  if (classes_ > 0) {
+    out.field<std::int64_t>(field)[0] = numbers_[index];
+  } else {
+    out.field<float>(field)[0] = values_[index];
+  }
+}
+
+std::int64_t StoredLabels::class_of(std::uint64_t index) const {
+  return classes_ > 0 ? numbers_[index] : INT64_MIN;
+}
+
+void LabelColumn::add(std::string_view cell, std::uint64_t row) {
+  const std::less<> is_before;
+  if (is_before(cell.data(), file_.data()) ||
+      !is_before(cell.data(), file_.data() + file_.size())) {
+    cell = copies_.emplace_back(cell);
+  }
+  cells_.push_back(
+      {cell.data(), static_cast<std::uint32_t>(cell.size()), static_cast<std::uint32_t>(row)});
+}
+
+bool LabelColumn::holds_names(const PlaceOf& place_of) const {
+  const auto is_name = [](const Cell& cell) {
+    return !parse_number(cell.text(), '.') && !parse_number(cell.text(), ',');
+  };
+  // Counting stops once it is clear.
+  std::size_t names = 0;
+  for (auto cell = cells_.begin(); cell != cells_.end() && 2 * names < cells_.size(); ++cell) {
+    names += is_name(*cell) ? 1U : 0U;
+  }
+  if (names > 0 && 2 * names < cells_.size()) {
+    const Cell& first = *std::ranges::find_if(cells_, is_name);
+    refuse(
+        R"(has the label {} in {}, but most of its labels are numbers; mend it, or set label_kind = "names")",
+        in_quotes(first.text()), place_of(first.row));
+  }
+  return names > 0;
+}
+
+LabelSet LabelColumn::as_names(const LabelRules& rules, const PlaceOf& place_of) const {
+  NamedClasses classes = number_classes(
+      cells_.size(), [&](std::uint64_t index) { return cells_[index].text(); },
+      [&](std::uint64_t index) { return place_of(cells_[index].row); }, rules.names);
+  return {std::ssize(classes.names), std::move(classes.names), std::move(classes.numbers)};
+}
+
+LabelSet LabelColumn::interpret(const LabelRules& rules, const ReadNumber& read,
+                                const PlaceOf& place_of) const {
+  if (rules.kind == "names" || (rules.kind == "auto" && holds_names(place_of))) {
+    return as_names(rules, place_of);
+  }
+  const auto refuse_label = [&](std::size_t index, std::string_view why) {
+    refuse("has the label {} in {}, {}; mend it, or set `label_kind`",
+           in_quotes(cells_[index].text()), place_of(cells_[index].row), why);
+  };
+  LabelSet labels;
+  labels.values.reserve(cells_.size());
+  for (const Cell& cell : cells_) {
+    const double value = read(cell.text(), cell.row).value_or(HUGE_VAL);
+    if (std::abs(value) > std::numeric_limits<float>::max()) {
+      refuse_label(labels.values.size(), "where a number belongs");
+    }
+    labels.values.push_back(static_cast<float>(value));
+  }
+  const std::string kind = rules.kind == "auto" ? kind_of_numbers(labels.values) : rules.kind;
+  if (kind != "classes") {
+    return kind == "names" ? as_names(rules, place_of) : labels;
+  }
+  if (const auto stray = rules.kind == "auto" ? stray_among(labels.values) : std::nullopt) {
+    refuse_label(*stray, "far above all other classes");
+  }
+  labels.numbers.reserve(cells_.size());
+  for (const float value : std::exchange(labels.values, {})) {
+    if (value < 0 || value >= highest_class || !is_whole(value)) {
+      refuse_label(labels.numbers.size(), "where the number of a class belongs");
+    }
+    labels.classes = std::max(labels.classes, labels.numbers.emplace_back(value) + 1);
+  }
+  return labels;
+}
+
+}  // namespace datasets

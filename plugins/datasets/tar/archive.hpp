@@ -1,0 +1,14 @@
+// The files in a tar archive: ustar, pax, and GNU's long names and large sizes.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+namespace datasets {
+
+using VisitMember = std::function<void(std::string_view name, std::string_view content)>;
+
+// Touches only the headers. A hard link has its target's content; folders are left out.
+void walk_tar(std::string_view file, const VisitMember& visit);
+
+}  // namespace datasets

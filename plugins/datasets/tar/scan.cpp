@@ -1,0 +1,183 @@
+#include "tar/scan.hpp"
+
+#include <map>
+
+#include "common/bytes.hpp"
+#include "common/words.hpp"
+#include "tar/samples.hpp"
+
+namespace datasets {
+namespace {
+
+Content content_for(std::string_view ending) {
+  const std::string_view last = ending.substr(ending.rfind('.') + 1);
+  if (is_among(last, {"jpg", "jpeg", "png"})) {
+    return Content::image;
+  }
+  if (is_among(last, {"cls", "cls2", "class", "index", "inx", "id"})) {
+    return Content::label;
+  }
+  if (is_among(last, {"wav", "flac"})) {
+    return Content::sound;
+  }
+  return last == "npy" ? Content::array : Content::bytes;
+}
+
+bool is_data(const SampleFile& file) { return content_for(file.ending) != Content::bytes; }
+
+// By field, as "jpg;png".
+using Endings = std::map<std::string, std::string>;
+
+// The first image, sound or array is x, a class is y, and the others keep their endings as names.
+Endings endings_like(const std::vector<SampleFile>& files) {
+  std::map<std::pair<Content, std::string>, std::string> sorted;
+  for (const SampleFile& file : files) {
+    sorted[{content_for(file.ending), fmt::format("{:4}{}", file.ending.size(), file.ending)}] =
+        file.ending;
+  }
+  Endings endings;
+  for (const auto& [rank, ending] : sorted) {
+    const Content content = rank.first;
+    const std::string usual = content == Content::label ? "y" : "x";
+    const bool is_usual = content != Content::bytes && !endings.contains(usual);
+    std::string kin;
+    if (is_usual && content <= Content::sound) {
+      kin = content == Content::image ? ";jpg;jpeg;png" : ";wav;flac";
+    }
+    endings[is_usual ? usual : ending] =
+        ending + (ending.find('.') == std::string::npos ? kin : "");
+  }
+  return endings;
+}
+
+class Scanner {
+ public:
+  Scanner(const stoker::Context& context, IndexWriter& writer)
+      : host_(context.host), writer_(&writer) {
+    if (context.options.has("fields")) {
+      const auto stated = context.options.get<stoker::Options>("fields");
+      for (const std::string& name : stated.keys()) {
+        const std::string written = lower_case(stated.get<std::string>(name.c_str()));
+        endings_[name] = written.substr(written.starts_with('.') ? 1 : 0);
+      }
+    }
+  }
+
+  void scan(std::string_view shard) {
+    walk_samples(shard, [&](std::string_view key, const std::vector<SampleFile>& files) {
+      host_.progress();
+      // A README is no sample to go by.
+      if (endings_.empty() && (files.size() > 1 || is_data(files.front()) ||
+                               !is_among(files.front().ending, {"md", "rst", "csv"}))) {
+        endings_ = endings_like(files);
+      }
+      if (!endings_.empty()) {
+        add_sample(key, files, shard);
+      }
+    });
+    ends_.push_back(keys_.size());
+  }
+
+  void finish(const std::string& source) {
+    std::vector<std::string> names;
+    std::vector<std::string> endings;
+    std::vector<Content> contents;
+    for (const auto& [name, ending] : endings_) {
+      // Where most samples lack a field, it is no case for data.on_error.
+      if (2 * tallies_[name].found <= keys_.size()) {
+        throw stoker::BadInput(
+            fmt::format("only {} of the {} samples in {} have a file that ends in {}, for the "
+                        "field {}; the first has {}. Set `fields`, or pack each "
+                        "sample's files next to each other, as tar --sort=name does",
+                        tallies_[name].found, keys_.size(), source, in_quotes(ending), name,
+                        listed(first_endings_)),
+            "fields");
+      }
+      names.push_back(name);
+      endings.push_back(ending);
+      contents.push_back(content_for(pieces_of(ending, ';').front()));
+    }
+    std::vector<std::int64_t> classes(names.size());
+    std::ranges::transform(names, classes.begin(),
+                           [&](const std::string& name) { return tallies_[name].classes; });
+    writer_->end_section();
+    writer_->add(ends_);
+    writer_->add(keys_);
+    writer_->add(names);
+    writer_->add(endings);
+    writer_->add(contents);
+    writer_->add(classes);
+  }
+
+ private:
+  struct Tally {
+    std::uint64_t found = 0;
+    std::int64_t classes = 0;
+  };
+
+  static const SampleFile* find_file(const std::vector<SampleFile>& files,
+                                     std::string_view endings) {
+    for (const std::string_view ending : pieces_of(endings, ';')) {
+      if (const auto found = std::ranges::find(files, trimmed(ending), &SampleFile::ending);
+          found != files.end()) {
+        return &*found;
+      }
+    }
+    return nullptr;
+  }
+
+  void add_sample(std::string_view key, const std::vector<SampleFile>& files,
+                  std::string_view shard) {
+    for (std::size_t at = first_endings_.size(); keys_.size() == 0 && at < files.size(); ++at) {
+      first_endings_.push_back(files[at].ending);
+    }
+    std::vector<Catalogue::Place> places;
+    // Other files, as a README, are no sample.
+    bool has_any = std::ranges::any_of(files, is_data);
+    for (const auto& [name, endings] : endings_) {
+      const SampleFile* file = find_file(files, endings);
+      places.push_back({});
+      if (file == nullptr) {
+        continue;
+      }
+      has_any = true;
+      places.back() = {static_cast<std::uint64_t>(file->content.data() - shard.data()),
+                       file->content.size()};
+      Tally& tally = tallies_[name];
+      ++tally.found;
+      if (content_for(file->ending) == Content::label) {
+        tally.classes = std::max<std::int64_t>(
+            tally.classes,
+            std::int64_t{1} + number_in<std::int32_t>(trimmed(file->content)).value_or(-1));
+      }
+    }
+    if (has_any) {
+      writer_->append(std::as_bytes(std::span(places)));
+      keys_.add(key);
+    }
+  }
+
+  stoker::Host host_;
+  IndexWriter* writer_;
+  Endings endings_;
+  std::map<std::string, Tally> tallies_;
+  std::vector<std::string> first_endings_;
+  TextList keys_;
+  std::vector<std::uint64_t> ends_;
+};
+
+}  // namespace
+
+void scan_shards(const Texts& shards, const std::vector<std::string_view>& unpacked,
+                 const stoker::Context& context, IndexWriter& writer) {
+  Scanner scanner(context, writer);
+  for (std::size_t number = 0; number < shards.size(); ++number) {
+    const std::string path(shards[number]);
+    const MappedFile file = unpacked[number].empty() ? MappedFile(path, "shards") : MappedFile();
+    about(path, "shards",
+          [&] { scanner.scan(unpacked[number].empty() ? file.bytes() : unpacked[number]); });
+  }
+  scanner.finish(fmt::format("{}{}", shards[0], shards.size() > 1 ? " and the other shards" : ""));
+}
+
+}  // namespace datasets

@@ -1,0 +1,89 @@
+#include <stoker/plugin.hpp>
+
+#include "common/options.hpp"
+#include "tar/members.hpp"
+
+namespace datasets {
+namespace {
+
+class Tar {
+ public:
+  static constexpr const char* help = "WebDataset shards, read in any order through an index.";
+
+  static stoker::OptionList options() {
+    using stoker::Option;
+    return joined(
+        {{Option::path("shards",
+                       R"(Files, folders, or patterns like "train-{000..127}.tar" and "*.tar".)")
+              .list()
+              .required()
+              .resumable(),
+          Option::text(
+              "fields",
+              R"(Each field's ending, or several, as in { x = "jpg;png", y = "cls" }; by default as the first sample has them.)")
+              .table(),
+          Option::integer("classes",
+                          "Labels must be below this; by default it follows from the highest. With "
+                          "0 they are plain numbers.")
+              .at_least(0),
+          Option::path("index", "A file in which to keep the index for later runs.").resumable()},
+         ImageReader::options(),
+         SoundReader::options()});
+  }
+
+  explicit Tar(const stoker::Context& context) : catalogue_(context) {
+    for (std::size_t number = 0; number < catalogue_.fields(); ++number) {
+      readers_.emplace_back(context, catalogue_, number);
+    }
+  }
+
+  stoker::Fields fields() const {
+    stoker::Fields all;
+    for (const MemberReader& reader : readers_) {
+      all.push_back(reader.field());
+    }
+    return all;
+  }
+
+  std::uint64_t size() const { return catalogue_.samples(); }
+  std::string name(std::uint64_t index) const { return catalogue_.sample_name(index); }
+  std::string fingerprint() { return catalogue_.fingerprint(); }
+
+  void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) {
+    for (MemberReader& reader : readers_) {
+      reader.read(index, out);
+    }
+  }
+
+  std::uint64_t length(std::uint64_t index) const {
+    const MemberReader& reader = *std::ranges::find(
+        readers_, STOKER_RAGGED, [](const MemberReader& each) { return each.field().layout(); });
+    std::uint64_t length = 1;
+    for (std::size_t axis = 0; const std::int64_t extent : reader.measure(index)) {
+      length *=
+          axis < reader.field().shape.size() && reader.field().shape[axis++] == stoker::varying
+              ? static_cast<std::uint64_t>(extent)
+              : 1;
+    }
+    return length;
+  }
+
+  std::int64_t label(std::uint64_t index) const {
+    const auto found = std::ranges::find_if(
+        readers_, [](const MemberReader& each) { return each.field().classes > 0; });
+    try {
+      return found != readers_.end() ? found->label(index) : INT64_MIN;
+    } catch (const stoker::BadInput&) {
+      return INT64_MIN;  // then it is never drawn
+    }
+  }
+
+ private:
+  Catalogue catalogue_;
+  std::vector<MemberReader> readers_;
+};
+
+}  // namespace
+}  // namespace datasets
+
+STOKER_DATASET("tar", datasets::Tar)
