@@ -43,6 +43,7 @@ test  iproute2               ip and ss
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy             clang-tidy (CI's is version 14)
 lint  shellcheck             ShellCheck
+bench ffmpeg                 FFmpeg, whose libraries SPDL needs
 fuzz  clang                  Clang 14 or later
 fuzz  libclang-rt-dev        Clang's libFuzzer and sanitizers
 TABLE

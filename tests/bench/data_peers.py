@@ -102,9 +102,10 @@ def spdl_photos(way, folder):
             builder = builder.pipe(decode, concurrency=3).aggregate(64).pipe(collate)
         pipeline = builder.add_sink(4).build(num_threads=3)
         with pipeline.auto_stop():
-            for batch in pipeline:
-                assert batch.shape == (64, 224, 224, 3)
-                yield batch
+            shapes = [batch.shape for batch in pipeline]
+        # It logs a failure, and goes on without that image.
+        assert shapes == [(64, 224, 224, 3)] * (len(paths) // 64)
+        return shapes
 
     return rate(epoch, len(paths))
 

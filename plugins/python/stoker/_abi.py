@@ -229,6 +229,7 @@ class Sample(Struct):
         dense=POINTER(c_void_p),
         allocate=fallible(c_size_t, POINTER(c_int64), POINTER(c_void_p)),
         needed=c_void_p,
+        upcoming_index=c_uint64,
     )
 
 
