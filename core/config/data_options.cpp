@@ -33,6 +33,10 @@ Options data_options() {
        .help = "Makes batches of samples of like length: as many as fit this budget, if each is as "
                "long as the longest.",
        .minimum = 1},
+      {.name = "length_field",
+       .type = text,
+       .help = "The field whose elements count; by default the first that is seen to vary, of the "
+               "padded ones if there are any."},
       {.name = "bucket_width",
        .type = real,
        .help = "By what share of the longest the lengths may differ among samples that are "

@@ -157,6 +157,7 @@ Settings::Settings(const Value& values)
     padding[field] = value.real();
   }
   batch_elements = data["batch_elements"].count_or(0);
+  length_field = data["length_field"].text_or("");
   bucket_width = data["bucket_width"].real();
   weighs_classes = !data["class_weights"].is_null();
   for (const Value& weight : data["class_weights"].items()) {
@@ -168,6 +169,10 @@ Settings::Settings(const Value& values)
 
   max_skipped_samples = data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
   for (SetSettings& set : sets) {
+    // So that the model gets batches of one form from all of a plugin's sets.
+    set.wants_samples = std::ranges::any_of(sets, [&](const SetSettings& other) {
+      return other.wants_samples && other.use.plugin == set.use.plugin;
+    });
     for (TransformSettings& transform : set.transforms) {
       transform.use.number = ++uses;
     }

@@ -119,6 +119,7 @@ struct Settings {
   std::map<std::string, double> padding;  // by field
   std::uint64_t batch_elements = 0;       // 0 without a budget
   double bucket_width = 0;
+  std::string length_field;
   bool weighs_classes = false;
   std::vector<double> class_weights;  // none to balance them
   unsigned workers = 0;

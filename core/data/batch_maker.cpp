@@ -34,6 +34,7 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
       board_(&services.child->board()),
       handover_(&handover),
       skips_(plan.settings.max_skipped_samples > 0),
+      ranks_(plan.settings.runtime.ranks),
       verdicts_(services.child->verdicts()),
       known_good_(plan.sets.size()),
       micro_batches_(plan.settings.micro_batches),
@@ -160,6 +161,7 @@ Value BatchMaker::read_batch(Slot& slot) {
     }
   }
   gatherer_.begin_batch(set);
+  pipeline.begin_batch((std::max<std::uint64_t>(header.rows, 1) - 1) * ranks_ + 1);
   const auto allocate = [](stoker_sample* self, std::size_t field, const std::int64_t* shape,
                            void** data, stoker_error* error) {
     return plugin::answering(

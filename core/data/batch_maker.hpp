@@ -48,6 +48,7 @@ class BatchMaker {
   const link::Board* board_;
   const link::Handover* handover_;
   bool skips_;
+  unsigned ranks_;
   link::Verdicts verdicts_;
   std::optional<std::uint32_t> verdicts_seen_;
   std::deque<Pipeline> pipelines_;

@@ -5,6 +5,8 @@
 #include <map>
 #include <stoker/cpp/tensor.hpp>
 
+#include "base/text.hpp"
+
 namespace stoker::data {
 namespace {
 
@@ -15,7 +17,47 @@ std::string caseless(std::string name) {
   return name;
 }
 
+// Such as "1" and "2", for the classes 0 and 1.
+bool are_other_numbers(const std::vector<std::string>& names) {
+  bool differ = false;
+  for (std::size_t number = 0; number < names.size(); ++number) {
+    if (names[number].find_first_not_of("-0123456789") != std::string::npos) {
+      return false;
+    }
+    differ = differ || parse_count(names[number]) != number;
+  }
+  return differ;
+}
+
 }  // namespace
+
+void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training) {
+  for (const plugin::FieldInfo& field : dataset.info().given_fields) {
+    const plugin::FieldInfo* trained = plugin::find_field(training.given_fields, field.name);
+    if (trained == nullptr || trained->classes == 0 || field.classes == 0) {
+      continue;
+    }
+    const auto [own, theirs] = std::ranges::mismatch(field.names, trained->names);
+    if (dataset.info().fields.empty() && own != field.names.end() &&
+        theirs != trained->names.end()) {
+      dataset.warn(fmt::format(
+          R"(its class {} is "{}", but the training set's is "{}", and Stoker can't renumber the batches that a dataset )"
+          "makes itself; number them alike in its code, or give the set a transform",
+          own - field.names.begin(), *own, *theirs));
+    }
+    if (field.names.empty() != trained->names.empty() && !dataset.info().fields.empty() &&
+        (are_other_numbers(field.names) || are_other_numbers(trained->names) ||
+         (!field.names.empty() && field.classes < trained->classes))) {
+      throw dataset.instance().failure(
+          Failure::Kind::input,
+          fmt::format("its field {} and the training set's may number their classes differently, "
+                      "since only one of them goes by names; "
+                      "give both the same `label_kind`, or list all `class_names` in the order of "
+                      "their numbers",
+                      field.name));
+    }
+  }
+}
 
 bool ClassNumbers::are_needed(const plugin::FieldInfo& field, const plugin::FieldInfo& trained) {
   return field.classes > 0 && trained.classes > 0 && !field.names.empty() &&

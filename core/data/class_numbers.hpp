@@ -8,6 +8,10 @@
 
 namespace stoker::data {
 
+// Of an evaluation set whose classes can't be renumbered, and may not mean what the training set's
+// do: throws or, where they are in its own code's hands, warns.
+void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training);
+
 // Gives an evaluation set's named classes the training set's numbers.
 class ClassNumbers {
  public:

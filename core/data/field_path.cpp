@@ -33,7 +33,7 @@ void FieldPath::describe_transforms() {
 }
 
 void* FieldPath::place_in_batch(stoker_sample& out, const std::int64_t* shape) const {
-  if (output().layout == STOKER_DENSE) {
+  if (out.dense[number_] != nullptr) {
     return out.dense[number_];
   }
   void* data = nullptr;

@@ -26,7 +26,7 @@ std::string cache_key_of(const config::SetSettings& set) { return "lengths of " 
 
 std::uint64_t length_of(plugin::Dataset& dataset, std::uint64_t index, LoneSample& sample,
                         std::size_t field) {
-  if (const std::optional<std::uint64_t> stated = dataset.length(index)) {
+  if (const std::optional<std::uint64_t> stated = dataset.length(index, field)) {
     return *stated;
   }
   sample.index = index;
@@ -37,15 +37,17 @@ std::uint64_t length_of(plugin::Dataset& dataset, std::uint64_t index, LoneSampl
 }
 
 // A sample that will be skipped counts as empty. It is named when a loader meets it.
-std::vector<Measured> measure_all(plugin::Dataset& dataset, const Selection& selection,
-                                  const config::Settings& settings, link::Post& post) {
-  const std::size_t field = measured_field(dataset.info()).value();
+std::vector<Measured> measure_all(plugin::Dataset& dataset, std::size_t field,
+                                  const Selection& selection, const config::Settings& settings,
+                                  link::Post& post) {
   const bool skips = settings.max_skipped_samples > 0;
   std::vector<Measured> measured;
   LoneSample sample(dataset.info());
+  const link::Phase before = post.phase();
+  post.enter(link::Phase::reading);
   for (std::uint64_t place = 0; place < selection.size(); ++place) {
-    post.advance();
     Measured& each = measured.emplace_back(Measured{0, selection(place)});
+    post.begin_sample({0, each.index, 0});
     try {
       each.length = length_of(dataset, each.index, sample, field);
     } catch (const plugin::PluginFailure& failure) {
@@ -57,6 +59,7 @@ std::vector<Measured> measure_all(plugin::Dataset& dataset, const Selection& sel
       }
     }
   }
+  post.enter(before);
   const auto is_oversize = [&](const Measured& each) {
     return each.length > settings.batch_elements;
   };
@@ -80,10 +83,25 @@ std::vector<Measured> measure_all(plugin::Dataset& dataset, const Selection& sel
 
 }  // namespace
 
-std::optional<std::size_t> measured_field(const plugin::SetInfo& given) {
-  const auto found = std::ranges::find(given.fields, STOKER_RAGGED, &plugin::FieldInfo::layout);
-  return found != given.fields.end() ? std::optional<std::size_t>(found - given.fields.begin())
-                                     : std::nullopt;
+std::optional<std::size_t> measured_field(const plugin::SetInfo& given,
+                                          const config::Settings& settings,
+                                          const plugin::SetInfo* training) {
+  if (settings.batch_elements == 0) {
+    return std::nullopt;
+  }
+  const std::string& wanted =
+      training != nullptr ? training->measured_field : settings.length_field;
+  const auto fitness = [&](const plugin::FieldInfo& field) {
+    return std::tuple(field.layout == STOKER_RAGGED && (wanted.empty() || field.name == wanted),
+                      settings.padding.contains(field.name), field.usual_shape.empty());
+  };
+  const auto found = std::ranges::max_element(given.fields, {}, fitness);
+  if (found == given.fields.end() || !std::get<0>(fitness(*found))) {
+    throw bad_budget(fmt::format(
+        "data.batch_elements needs {} whose length varies, but data.{} has {}; use data.batch_size",
+        wanted.empty() ? "samples" : "a field " + wanted, given.name, given.text()));
+  }
+  return found - given.fields.begin();
 }
 
 std::string oversize_text(std::uint64_t length, std::uint64_t budget) {
@@ -91,17 +109,12 @@ std::string oversize_text(std::uint64_t length, std::uint64_t budget) {
                      budget);
 }
 
-std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set,
+std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set, std::size_t field,
                                const config::Settings& settings, plugin::Services& services) {
   const config::SetSettings& own = settings.sets[set];
-  if (!measured_field(dataset.info())) {
-    throw bad_budget(
-        fmt::format("data.batch_elements needs samples whose length varies, but data.{} has {}; "
-                    "use data.batch_size",
-                    own.name, dataset.info().text()));
-  }
-  std::vector<Measured> measured = measure_all(
-      dataset, Selection(settings, set, dataset.info().all_samples), settings, *services.post);
+  std::vector<Measured> measured =
+      measure_all(dataset, field, Selection(settings, set, dataset.info().all_samples), settings,
+                  *services.post);
   std::ranges::sort(measured, [](const Measured& a, const Measured& b) {
     return std::pair(b.length, a.index) < std::pair(a.length, b.index);
   });
@@ -127,7 +140,9 @@ std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set,
   for (const Measured& each : measured) {
     stored.push_back(each.index);
   }
-  return checksum(services.cache.keep(cache_key_of(own), bytes_of(std::span(stored))));
+  services.cache.keep(cache_key_of(own), bytes_of(std::span(stored)));
+  // A resume may cut an evaluation set's samples into other batches.
+  return checksum(bytes_of(std::span(stored).last(set == 0 ? stored.size() : measured.size())));
 }
 
 LengthIndex::LengthIndex(std::size_t set, const config::Settings& settings,

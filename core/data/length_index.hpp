@@ -13,8 +13,10 @@
 
 namespace stoker::data {
 
-// The one whose elements count: the first that is ragged.
-std::optional<std::size_t> measured_field(const plugin::SetInfo& given);
+// The one whose elements count; nothing without a budget. Throws if it has none.
+std::optional<std::size_t> measured_field(const plugin::SetInfo& given,
+                                          const config::Settings& settings,
+                                          const plugin::SetInfo* training);
 
 // "has 9 elements, more than..."
 std::string oversize_text(std::uint64_t length, std::uint64_t budget);
@@ -23,7 +25,7 @@ std::string oversize_text(std::uint64_t length, std::uint64_t budget);
 class LengthIndex {
  public:
   // In the probe. Returns a checksum of the plan.
-  static std::string build(plugin::Dataset& dataset, std::size_t set,
+  static std::string build(plugin::Dataset& dataset, std::size_t set, std::size_t field,
                            const config::Settings& settings, plugin::Services& services);
 
   LengthIndex(std::size_t set, const config::Settings& settings, plugin::Services& services);

@@ -25,13 +25,28 @@ void refuse_to_divide_stream(const config::Settings& settings, const config::Set
   }
 }
 
+// A field that a transform has given one shape keeps its lengths, as it has them in other sets.
+bool vary_again(plugin::FieldInfo& field, const plugin::FieldInfo& given) {
+  if (given.layout != STOKER_RAGGED) {
+    return false;
+  }
+  for (std::size_t axis = 0; axis < field.shape.size(); ++axis) {
+    const bool varies = field.shape.size() == given.shape.size()
+                            ? given.shape[axis] == STOKER_VARYING
+                            : axis + 1 == field.shape.size();
+    field.shape[axis] = varies ? std::int64_t{STOKER_VARYING} : field.shape[axis];
+  }
+  return !field.shape.empty();
+}
+
 }  // namespace
 
 Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Services& services,
                    const plugin::SetInfo* training)
     : dataset_(settings.sets[set], services, training),
       info_(dataset_.info()),
-      budget_(settings.batch_elements) {
+      budget_(settings.batch_elements),
+      measured_field_(measured_field(info_, settings, training)) {
   const config::SetSettings& own = settings.sets[set];
   const Selection selection(settings, set, info_.all_samples);
   if (info_.is_stream) {
@@ -40,6 +55,10 @@ Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Se
   info_.samples = selection.size();
   info_.batch_size = std::min(own.batch_size, info_.samples);
   check_transforms_fields(own);
+  info_.measured_field = measured_field_ ? info_.fields[*measured_field_].name : "";
+  if (training != nullptr) {
+    check_class_names(dataset_, *training);
+  }
 
   for (std::size_t number = 0; number < info_.fields.size(); ++number) {
     plugin::FieldInfo& field = info_.fields[number];
@@ -48,8 +67,7 @@ Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Se
     if (trained != nullptr && ClassNumbers::are_needed(field, *trained)) {
       class_numbers_.try_emplace(number, field, *trained, dataset_.instance());
     }
-    const bool stays_ragged = settings.padding.contains(field.name) ||
-                              (budget_ > 0 && measured_field(dataset_.info()) == number);
+    const bool stays_ragged = settings.padding.contains(field.name) || measured_field_ == number;
     field = paths_.emplace_back(field, number, own, services, stays_ragged).output();
     if (dataset_.makes_batches() && field.layout != STOKER_DENSE) {
       throw dataset_.instance().failure(
@@ -93,7 +111,8 @@ void Pipeline::add_padding(const config::Settings& settings, bool trains) {
       throw refuse(fmt::format("data.{} has {}; name a field whose length varies", info_.name,
                                info_.text()));
     }
-    if (found->layout == STOKER_DENSE) {
+    if (found->layout == STOKER_DENSE &&
+        !vary_again(*found, *plugin::find_field(dataset_.info().fields, name))) {
       continue;
     }
     if (element_of(value, found->dtype).empty()) {
@@ -127,15 +146,27 @@ std::string Pipeline::fixed_transform() const {
   return "";
 }
 
+void Pipeline::hold_to_budget(std::uint64_t index, std::uint64_t length) {
+  if (length > budget_) {
+    throw bad_input("it " + oversize_text(length, budget_));
+  }
+  // Stated lengths are rounded, and augmentation may stretch a sample a little.
+  if (length > (budget_ + budget_ / 4) / batch_rows_ &&
+      !std::exchange(has_told_of_overrun_, true)) {
+    dataset_.warn(
+        fmt::format("sample {} has {} elements, more than when it was measured, so its batch is "
+                    "well beyond data.batch_elements; "
+                    "check the lengths that are stated, and that none depends on chance",
+                    index, length));
+  }
+}
+
 void* Pipeline::allocate(stoker_sample& out, std::size_t field, const std::int64_t* shape) {
   if (field >= paths_.size()) {
     throw failed(fmt::format("there is no field {} to allocate", field));
   }
-  if (budget_ > 0 && measured_field(dataset_.info()) == field) {
-    if (const std::uint64_t length = dataset_.info().fields[field].length_of(shape);
-        length > budget_) {
-      throw bad_input("it " + oversize_text(length, budget_));
-    }
+  if (measured_field_ == field) {
+    hold_to_budget(out.index, dataset_.info().fields[field].length_of(shape));
   }
   return paths_[field].allocate(out, shape);
 }

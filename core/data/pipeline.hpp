@@ -25,6 +25,8 @@ class Pipeline {
   // The name of a transform that isn't random, or "".
   std::string fixed_transform() const;
 
+  // The fewest rows that all ranks together have in the batch that comes.
+  void begin_batch(std::uint64_t rows) { batch_rows_ = rows; }
   // For a dataset that makes batches, `read` only tries a sample.
   void read(stoker_sample& out) {
     if (is_direct_) {
@@ -43,6 +45,7 @@ class Pipeline {
 
   void check_transforms_fields(const config::SetSettings& settings) const;
   void add_padding(const config::Settings& settings, bool trains);
+  void hold_to_budget(std::uint64_t index, std::uint64_t length);
   void read_along_paths(stoker_sample& out);
   void* allocate(stoker_sample& out, std::size_t field, const std::int64_t* shape);
 
@@ -51,6 +54,9 @@ class Pipeline {
   std::deque<FieldPath> paths_;
   std::map<std::size_t, ClassNumbers> class_numbers_;  // by field
   std::uint64_t budget_;
+  std::optional<std::size_t> measured_field_;
+  std::uint64_t batch_rows_ = 1;
+  bool has_told_of_overrun_ = false;
   bool is_direct_;
   std::vector<std::vector<std::byte>> whole_fields_;  // of a batch, before its transforms
 };

@@ -38,7 +38,11 @@ void survey_lengths(plugin::Dataset& dataset, std::size_t number, plugin::SetInf
             set.name),
         "data", "batch_elements");
   }
-  set.order = LengthIndex::build(dataset, number, settings, services);
+  set.order = LengthIndex::build(
+      dataset, number,
+      static_cast<std::size_t>(plugin::find_field(set.fields, set.measured_field) -
+                               set.fields.data()),
+      settings, services);
   const plugin::Listing listing = LengthIndex(number, settings, services).list(0);
   set.listed_batches = {listing.batch_ends.size()};
   set.batch_size = most_rows_in(listing);

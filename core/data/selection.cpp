@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <map>
 
 #include "base/text.hpp"
 #include "plugin/errors.hpp"
@@ -23,23 +22,23 @@ std::uint64_t samples_for(double amount, std::uint64_t of) {
 Selection::Selection(const config::Settings& settings, std::size_t set, std::uint64_t all_samples)
     : count_(all_samples) {
   const config::SetSettings& own = settings.sets[set];
-  // By name, so that the tables' order doesn't matter.
-  std::map<std::string, const config::SetSettings*> splits;
+  // In the config's order, so that adding one leaves the earlier ones as they are.
+  std::vector<const config::SetSettings*> splits;
   for (const config::SetSettings& other : settings.sets) {
     if (other.split_from == own.source()) {
-      splits[other.name] = &other;
+      splits.push_back(&other);
     }
   }
   if (all_samples > 0 && (!splits.empty() || own.subset)) {
     shuffle_.emplace(plugin::stream_key(settings.split_seed, "split"), all_samples);
     std::uint64_t taken = 0;
-    for (const auto& [name, split] : splits) {
+    for (const config::SetSettings* split : splits) {
       const std::uint64_t samples = samples_for(split->split_size, all_samples);
       if (taken + samples >= all_samples) {
         throw plugin::PluginFailure(
             Failure::Kind::input,
-            fmt::format("data.{}.split_size leaves nothing of the {} of data.{}; lower it", name,
-                        counted(all_samples, "sample"), own.source()),
+            fmt::format("data.{}.split_size leaves nothing of the {} of data.{}; lower it",
+                        split->name, counted(all_samples, "sample"), own.source()),
             split->use.table, "split_size");
       }
       if (split == &own) {

@@ -16,6 +16,7 @@ class Selection {
   Selection(const config::Settings& settings, std::size_t set, std::uint64_t all_samples);
 
   std::uint64_t size() const { return count_; }
+  std::uint64_t first() const { return first_; }
   bool is_drawn() const { return shuffle_.has_value(); }
 
   // The index of its member at `place`.

@@ -76,6 +76,9 @@ void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
     info_.fields.push_back(std::move(field));
   }
   info_.given_fields = info_.fields;
+  if (info_.fields.empty() && raw.packed_labels != nullptr) {
+    info_.given_fields = {checked_field(*raw.packed_labels, instance_)};
+  }
 }
 
 std::optional<Listing> Dataset::list(std::uint64_t pass,
@@ -137,12 +140,12 @@ bool Dataset::write_labels(std::span<std::int64_t> classes) {
   return api_.labels != nullptr;
 }
 
-std::optional<std::uint64_t> Dataset::length(std::uint64_t index) {
+std::optional<std::uint64_t> Dataset::length(std::uint64_t index, std::size_t field) {
   if (api_.length == nullptr) {
     return std::nullopt;
   }
   std::uint64_t length = 0;
-  instance_.call(api_.length, instance_.object(), index, &length);
+  instance_.call(api_.length, instance_.object(), index, field, &length);
   return length;
 }
 
@@ -152,6 +155,11 @@ std::string_view Dataset::name(std::uint64_t index) {
     instance_.call(api_.name, instance_.object(), index, &text);
   }
   return text != nullptr ? text : "";
+}
+
+void Dataset::warn(const std::string& text) {
+  const stoker_host* host = instance_.context().host;
+  host->log(host, STOKER_LOG_WARNING, text.c_str());
 }
 
 std::string Dataset::sample_text(std::uint64_t index) {

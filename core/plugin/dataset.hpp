@@ -38,13 +38,16 @@ class Dataset {
   // False if it can't tell without reading them.
   bool write_labels(std::span<std::int64_t> classes);
   // Likewise nothing.
-  std::optional<std::uint64_t> length(std::uint64_t index);
+  std::optional<std::uint64_t> length(std::uint64_t index, std::size_t field);
 
   bool has_files() const { return has_files_; }
   // Empty if it has none for it. Valid until the next call.
   std::string_view name(std::uint64_t index);
   // "sample 7 (/data/cat/7.jpg)", or "sample 7 of /data/x.npy"
   std::string sample_text(std::uint64_t index);
+
+  // In its name.
+  void warn(const std::string& text);
 
   const Instance& instance() const { return instance_; }
 

@@ -137,6 +137,7 @@ Value SetInfo::to_value() const {
                        {"listed_batches", Value::list_of(listed_batches)},
                        {"order", order},
                        {"all_samples", all_samples},
+                       {"measured_field", measured_field},
                        {"given_fields", fields_as_value(given_fields)}});
 }
 
@@ -151,7 +152,8 @@ SetInfo SetInfo::from_value(const Value& value) {
               {},
               value["order"].text(),
               value["all_samples"].count(),
-              fields_from(value["given_fields"])};
+              fields_from(value["given_fields"]),
+              value["measured_field"].text()};
   for (const Value& count : value["listed_batches"].items()) {
     set.listed_batches.push_back(count.count());
   }

@@ -58,9 +58,11 @@ struct SetInfo {
   std::vector<std::uint64_t> listed_batches{};
   std::string order{};  // with class weights, that of the labels
 
-  // As its dataset gives them.
+  // As its dataset gives them; if that packs its batches, at most its labels.
   std::uint64_t all_samples = 0;
   std::vector<FieldInfo> given_fields{};
+
+  std::string measured_field{};  // whose elements a budget counts
 
   bool is_listed() const { return !listed_batches.empty(); }
 

@@ -171,11 +171,16 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
     if (std::optional<Value> answer = read_answer(*channel, activity)) {
       return std::move(*answer);
     }
+    const auto place = [&] {
+      return post.phase() == link::Phase::reading
+                 ? fmt::format("{}, at sample {},", activity, post.sample().index)
+                 : activity;
+    };
     if (exit) {
       throw bad_input(
           fmt::format("the process that was {} {}; that is a fault in the plugin, or in a library "
                       "that it uses{}",
-                      activity, exit->text(), on_further_lines(crash_stack_)));
+                      place(), exit->text(), on_further_lines(crash_stack_)));
     }
     const double waited = clock.tick();
     if (const std::uint64_t seen = post.progress(); std::exchange(progress, seen) != seen) {
@@ -187,7 +192,7 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
       throw bad_input(
           fmt::format("{} made no progress for {}; if it needs longer, the plugin should report "
                       "progress, or raise runtime.setup_timeout{}",
-                      activity, exact_duration(timeout_seconds), on_further_lines(stacks)));
+                      place(), exact_duration(timeout_seconds), on_further_lines(stacks)));
     }
     if (waited > next_notice) {
       log_(link::log_record("info",

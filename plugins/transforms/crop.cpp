@@ -43,6 +43,15 @@ class Crop {
     if (!is_sequence_) {
       require_picture(field);
     }
+    // Sound from a dataset that gives no rate would become a square, and mostly padding.
+    if (const Size whole = is_sequence_ ? Size{} : Size::of(field.shape);
+        stated_.size() == 1 && !is_sequence_ && field.shape.size() == 2 &&
+        ((whole.height == stoker::varying) != (whole.width == stoker::varying) ||
+         (whole.height > 0 && 4 * std::min(whole.height, whole.width) < stated_.front()))) {
+      throw stoker::BadInput(
+          text_of(field) + ", which may be no image; give both extents, as [height, width]",
+          "size");
+    }
     filling_ = stoker::element_of(fill_, field.dtype);
     if (filling_.empty()) {
       throw stoker::BadInput(text_of(field) + ", which can't hold that value; choose another",

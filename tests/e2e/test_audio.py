@@ -70,6 +70,9 @@ MANIFESTS = {
     '2,1,$data_root/a.flac,0,0,no,"a, b"\n',
     "SpeechBrain's JSON": json.dumps(SPEECHBRAIN, indent=2),
     "the same on one line": json.dumps(SPEECHBRAIN),
+    "a start and a duration": "file,start,duration,label,words\n"
+    'a.flac,0.25,0.5,yes,sí\na.flac,,,no,"a, b"',
+    "times": 'file,start_time,end_time,label,words\na.flac,0.25,0.75,yes,sí\na.flac,0,1,no,"a, b"',
     "JSON lines": lines(*NEMO),
     "a JSON array": json.dumps(NEMO, indent=1).encode("utf-8-sig"),
     "a spreadsheet's": "Clips\r\nPath;Start;End;Label;Words\r\n"

@@ -58,7 +58,8 @@ def test_however_it_is_saved_it_reads_as_the_clean_one(stoker, content):
         ("a,kind\n2024-01-02,x", 'row 2, column 1 ("a"), which is not a finite number'),
         ("a,kind\n1e39,x", "too large for a float32"),
         ("a,kind\n1,0\n2,1\n3,l", 'the label "l" in row 4, column 2 ("kind"), but most'),
-        ("a,kind\n1,0\n2,1\n3,2\n4,255", 'the label "255" in row 5'),
+        ("a,kind\n" + "1,0\n2,1\n" * 2 + "4,255", 'the label "255" in row 6'),
+        ("1,2,3\n4,kind,5\n6,7,8", "has data in row 1, above row 2"),
         ("a,kind\n1,100\n2,200\n3,300", "may be classes or amounts"),
         ("a,kind\n1,Cat\n2,cat", 'the class "Cat" in row 2, column 2 ("kind"), and "cat" in row 3'),
         ("kind,a\nx,1\ny,2\nTotal,3", "looks like a sum"),
@@ -113,6 +114,17 @@ def test_labels_are_classes_names_or_values(stoker, labels, options, y, dtype):
     stoker.write("t.csv", "a,kind\n" + "".join(f"1,{each}\n" for each in labels.split()))
     got = samples(stoker, table("csv", path="t.csv", label="kind", **options))["y"]
     assert (got, got[0].dtype) == (y, dtype)
+
+
+def test_a_label_that_equals_its_columns_name_is_no_header(stoker):
+    stoker.write("t.csv", ",a,kind\n0,5,other\n1,6,kind\n")
+    assert_same(samples(stoker, CSV)["x"], [[5], [6]])
+
+
+def test_numbers_that_are_names_in_only_one_set_are_refused(stoker):
+    stoker.write("t.csv", "a,kind\n5,1\n6,2\n")
+    valid = table("csv", "valid", path="t.csv", label="kind", label_kind="names")
+    assert "may number their classes differently" in refusal(stoker, CSV, valid)
 
 
 def test_columns_can_be_chosen_with_or_without_a_header(stoker):

@@ -178,6 +178,30 @@ def test_classes_have_the_same_numbers_in_every_set(stoker):
     assert samples(stoker, FOLDER, valid, stated, name="valid")["y"] == [2, 1, 0]
 
 
+def test_a_python_datasets_classes_count_too(stoker):
+    for name in ("images/a", "images/b"):
+        stoker.write(f"{name}/1.jpg", JPEG)
+    stoker.write(
+        "d.py",
+        """
+class Folder(list):
+    def __init__(self, classes):
+        super().__init__((0.0, at) for at in range(len(classes)))
+        self.classes = classes
+""",
+    )
+    theirs = {"target": "d.py:Folder", "args": {"classes": ["b"]}}
+    assert samples(stoker, FOLDER, table("python", "valid", **theirs), name="valid")["y"] == [1]
+    packed = [
+        table("python", target="d.py:Folder", args={"classes": ["a", "b"]}),
+        table("python", "valid", **theirs),
+    ]
+    model = "model={plugin='torch', target='torch.nn:PReLU', loss.target='torch.nn:MSELoss', "
+    model += "optimizer.target='torch.optim:SGD'}"
+    message = stoker("check", stoker.write("c.toml", CONFIG), *packed, model).stderr
+    assert 'its class 0 is "b", but the training set\'s is "a"' in message
+
+
 def test_images_of_one_size_are_dense_and_an_odd_one_is_named(stoker):
     write_images(stoker, [JPEG] * 200)
     record(stoker, FOLDER, "model={plugin='mlp'}")

@@ -128,6 +128,34 @@ def test_sound_is_measured_as_resampled_and_padded_after_its_transforms(stoker):
     assert "it has 1600 elements, more than" in failure(stoker, dataset, "data.batch_elements=1000")
 
 
+def test_a_batch_that_outgrows_its_plan_gets_a_warning(stoker):
+    stoker.write("0.wav", sound(tone(800)))
+    dataset = table("audio", manifest=stoker.write("m.csv", "wav,duration" + "\n0.wav,0.01" * 9))
+    assert (
+        "well beyond data.batch_elements"
+        in record(stoker, dataset, "data.batch_elements=900").messages()
+    )
+
+
+def test_the_field_that_varies_counts_and_all_sets_have_one_form(stoker):
+    stoker.write(
+        "d.py",
+        """
+import numpy as np
+def pairs(lengths):
+    return [(np.zeros((3, 4, 4)), np.ones((length, 6))) for length in lengths]
+""",
+    )
+    train = table("python", target="d.py:pairs", args={"lengths": [50, 1, 49, 2]})
+    valid = table("python", "valid", target="d.py:pairs", args={"lengths": [7, 7]})
+    record(stoker, train, valid, "data.batch_elements=100", "data.pad={y=0}")
+    assert [each["y_length"] for each in take_batches(stoker)] == [[50, 49], [2, 1]]
+    assert take_batches(stoker, "valid")[0]["y_length"] == [7, 7]
+    stoker("resume", "run", "train.epochs=2", "data.valid.batch_size=1")
+    cropped = "data.train.transforms=[{plugin='crop', size=[5, 6], fields='y'}]"
+    assert samples(stoker, train, cropped, "data.pad={y=0}")["y_length"] == [5] * 4
+
+
 def test_a_budget_needs_lengths_that_vary(stoker):
     dense = arrays(stoker, x=np.zeros((3, 2)))
     assert "needs samples whose length varies" in refusal(stoker, dense, *BUDGET)

@@ -20,7 +20,8 @@ def test_splits_divide_a_set_by_their_own_seed(stoker):
     sets = members(stoker, *three, names=("train", "valid", "test"))
     assert list(map(len, sets)) == [33, 10, 7]
     assert sorted(sets[0] + sets[1] + sets[2]) == list(X)
-    assert members(stoker, *reversed(three), "seed=9", "runtime.ranks=3") == sets[:2]
+    assert members(stoker, *three, "seed=9", "runtime.ranks=3") == sets[:2]
+    assert members(stoker, VALID)[1] == sets[1]
     assert members(stoker, *three, "data.split_seed=1")[1] != sets[1]
 
 

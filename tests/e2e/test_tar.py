@@ -65,6 +65,16 @@ def test_sounds_and_arrays_under_names_of_ones_own(stoker):
     assert_same(got["mel"], [np.arange(6.0 * number).reshape(3, -1).T for number in (1, 2)])
 
 
+def test_an_image_and_its_mask_must_be_told_apart(stoker):
+    mask = picture(6, 8).quantize(5)
+    dataset = table(
+        "tar", shards=stoker.write("s.tar", shard({"0.jpg": IMAGES[0], "0.png": encoded(mask)}))
+    )
+    assert "any of which may be x" in refusal(stoker, dataset)
+    got = samples(stoker, dataset, "data.train.fields={x='jpg', y='png'}", "data.train.masks=y")
+    assert_same(got["y"], [[np.asarray(mask)]])
+
+
 def test_what_the_tar_program_packs_with_hard_links(stoker):
     for name, content in files_of(range(3), "d/").items():
         stoker.write(name, content)
@@ -85,6 +95,7 @@ WHOLE = shard(files_of(range(3)))
         (WHOLE[:1024] + b"?" + WHOLE[1025:], "no header at byte 1024"),
         (b"PK\x03\x04" + bytes(600), "a zip archive"),
         (shard({"a" * (2 << 20) + ".cls": b"1"}), "the limit is 1 MiB"),
+        (shard({f"{at}.cls": b"%d" % (at % 2 if at else 255) for at in range(9)}), "the label 255"),
         (shard({}), "there is no sample"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

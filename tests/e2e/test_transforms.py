@@ -217,6 +217,11 @@ def test_they_follow_a_python_dataset_too(stoker, vision, target, growth):
     assert_same(samples(stoker, dataset)["x"], theirs, 1)
 
 
+def test_one_number_does_not_crop_sound_to_a_square(stoker):
+    stereo = arrays(stoker, x=np.zeros((3, 2, 400)), transforms=[step("crop", size=100)])
+    assert "may be no image" in refusal(stoker, stereo)
+
+
 def test_a_list_is_overridden_by_name_or_replaced_and_a_resume_keeps_it(stoker):
     def shape(*overrides):
         return samples(stoker, dataset, *overrides)["x"][0].shape

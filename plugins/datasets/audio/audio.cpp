@@ -88,7 +88,10 @@ class Audio {
   }
 
   // A stated duration saves opening the file.
-  std::uint64_t length(std::uint64_t index) const {
+  std::uint64_t length(std::uint64_t index, std::size_t field) const {
+    if (field > 0) {
+      return texts_[index].size();
+    }
     const Timing& timing = timings_[index];
     const double stated = std::min(timing.seconds * static_cast<double>(reader_.rate()), 0x1p62);
     return stated > 0 && timing.stop < 0 ? static_cast<std::uint64_t>(std::llround(stated))
@@ -110,10 +113,14 @@ class Audio {
 
   std::string fingerprint() const {
     Fingerprint fingerprint;
-    // Without the paths, which change when the data moves.
-    fingerprint.add(index_.bytes().substr(static_cast<std::size_t>(
-        reinterpret_cast<const char*>(timings_.data()) - index_.bytes().data())));
+    fingerprint.add(text_of(std::as_bytes(timings_)));
+    if (labels_) {
+      labels_->add_to(fingerprint);
+    }
     for (std::uint64_t index = 0; index < size(); ++index) {
+      fingerprint.add(texts_.size() > 0 ? texts_[index] : "");
+      // Without its folder, which changes when the data moves.
+
       fingerprint.add(paths_[index].substr(paths_[index].rfind('/') + 1));
     }
     for (const std::uint64_t index : surveyed_among(size())) {
@@ -123,8 +130,8 @@ class Audio {
   }
 
  private:
-  std::map<std::string, std::string> placeholders_of(const stoker::Options& options) const {
-    std::map<std::string, std::string> values{{"data_root", root_}, {"data_folder", root_}};
+  Placeholders placeholders_of(const stoker::Options& options) const {
+    Placeholders values{{"data_root", root_}, {"data_folder", root_}};
     if (options.has("replacements")) {
       const auto given = options.get<stoker::Options>("replacements");
       for (const std::string& key : given.keys()) {
@@ -177,7 +184,7 @@ class Audio {
 
   std::string manifest_;
   std::string root_;
-  std::map<std::string, std::string> placeholders_;
+  Placeholders placeholders_;
   Index index_;
   Texts paths_;
   std::span<const Timing> timings_;

@@ -33,6 +33,12 @@ class ManifestReader {
     if (manifest_.timings.empty()) {
       refuse("lists no clips; give it an entry for each");
     }
+    if (has_offsets_ && rules_->unit == "samples") {
+      throw stoker::BadInput(
+          "has segments with an offset or a duration, which are seconds; give start and stop, or "
+          "remove segment_unit",
+          "segment_unit");
+    }
     manifest_.counts_samples = rules_->unit == "auto" ? guess_unit() : rules_->unit == "samples";
     if (!label_key_.empty()) {
       manifest_.labels = labels_.interpret(
@@ -68,27 +74,40 @@ class ManifestReader {
         option);
   }
 
-  Timing read_timing(const std::string& prefix) {
-    std::optional<double> seconds = records_.amount("duration");
-    seconds = seconds ? seconds : records_.amount("length");
-    // NeMo's way, which is in seconds.
-    if (const std::optional<double> offset = records_.amount("offset")) {
-      has_offsets_ = true;
-      return {*offset, seconds ? *offset + *seconds : -1, seconds.value_or(-1)};
+  std::optional<double> first_amount(std::initializer_list<std::string> keys) {
+    for (const std::string& key : keys) {
+      if (const std::optional<double> amount = records_.amount(key)) {
+        return amount;
+      }
     }
-    std::optional<double> stop = records_.amount(prefix + "stop");
+    return std::nullopt;
+  }
+
+  Timing read_timing() {
+    constexpr double longest_length_in_seconds = 1000;  // others state a `length` in samples
+    const std::string inner = path_key_ + ".";
+    const std::optional<double> length = records_.amount("length");
+    const double seconds =
+        records_.amount("duration")
+            .value_or(length < longest_length_in_seconds ? length.value_or(-1) : -1);
+    const std::optional<double> offset = first_amount({"offset", "start_time"});
+    const std::optional<double> start =
+        offset ? offset : first_amount({inner + "start", "start", "begin"});
+    std::optional<double> stop = first_amount({inner + "stop", "stop"});
     has_stops_ = has_stops_ || stop;
-    stop = stop ? stop : records_.amount(prefix + "end");
-    const std::optional<double> start = records_.amount(prefix + "start");
     // For SpeechBrain, a start that equals the stop means all from there on.
-    if (has_stops_ && start == stop) {
-      stop.reset();
+    if (stop && start == stop) {
+      return {*start, -1, seconds};
     }
+    stop = stop ? stop : first_amount({inner + "end", "end", "end_time"});
+    const bool ends_by_duration = start && !stop && seconds >= 0;
+    has_offsets_ = has_offsets_ || offset || ends_by_duration;
+    stop = ends_by_duration ? *start + seconds : stop;
     if (stop && *stop <= start.value_or(0)) {
       refuse("has a segment from {} to {} in {}; it must end after its start", start.value_or(0),
              *stop, records_.place(records_.number()));
     }
-    return {start.value_or(-1), stop.value_or(-1), seconds.value_or(-1)};
+    return {start.value_or(-1), stop.value_or(-1), seconds};
   }
 
   void read_entry() {
@@ -99,7 +118,7 @@ class ManifestReader {
              records_.place(records_.number()));
     }
     manifest_.paths.add(path);
-    manifest_.timings.push_back(read_timing(is_nested ? path_key_ + "." : ""));
+    manifest_.timings.push_back(read_timing());
     if (!text_key_.empty()) {
       manifest_.texts.add(required(text_key_, "text"));
     }
@@ -155,11 +174,8 @@ Manifest read_manifest(std::string_view text, const ManifestRules& rules,
   return ManifestReader(text, rules).run(progress);
 }
 
-std::string replace_placeholders(std::string path,
-                                 const std::map<std::string, std::string>& values) {
-  // Backwards, so that $data_root comes before $data.
-  for (auto each = values.rbegin(); each != values.rend(); ++each) {
-    const auto& [name, value] = *each;
+std::string replace_placeholders(std::string path, const Placeholders& values) {
+  for (const auto& [name, value] : values) {
     for (const std::string& mark : {"${" + name + "}", "{" + name + "}", "$" + name}) {
       if (const std::size_t at = path.find(mark); at != std::string::npos) {
         path.replace(at, mark.size(), value);

@@ -38,8 +38,10 @@ struct Manifest {
 Manifest read_manifest(std::string_view text, const ManifestRules& rules,
                        const std::function<void()>& progress);
 
+// Backwards, so that $data_root comes before $data.
+using Placeholders = std::map<std::string, std::string, std::greater<>>;
+
 // With SpeechBrain's $name and {name} replaced.
-std::string replace_placeholders(std::string path,
-                                 const std::map<std::string, std::string>& values);
+std::string replace_placeholders(std::string path, const Placeholders& values);
 
 }  // namespace datasets

@@ -25,7 +25,8 @@ Records::Records(std::string_view text, const std::vector<std::string>& path_key
   std::vector<std::size_t> timed;
   for (const std::string& column : table.columns()) {
     if (is_among(keys_.emplace_back(lower_case(column)),
-                 {"start", "stop", "end", "offset", "duration", "length"})) {
+                 {"begin", "start_time", "end_time", "start", "stop", "end", "offset", "duration",
+                  "length"})) {
       timed.push_back(keys_.size() - 1);
     }
   }

@@ -13,12 +13,17 @@ struct LabelUse {
   std::uint64_t samples = 0;
 };
 
-using LabelUses = std::map<std::int64_t, LabelUse>;
+}  // namespace
 
-// One stray 255 among ten classes would silently give a model with 256 outputs. So refuse a few
-// labels that lie above a gap, when all below it form an unbroken range of well-used classes.
-void refuse_strays(const LabelUses& uses, const Labels& labels) {
-  const std::uint64_t samples = labels.count;
+std::optional<Stray> find_stray(std::uint64_t samples, const LabelAt& label_at) {
+  constexpr std::size_t most_classes = 1U << 20U;
+  std::map<std::int64_t, LabelUse> uses;
+  for (std::uint64_t index = 0; index < samples; ++index) {
+    ++uses.try_emplace(label_at(index), LabelUse{index}).first->second.samples;
+    if (uses.size() > most_classes) {
+      return std::nullopt;
+    }
+  }
   constexpr std::uint64_t samples_per_stray = 100;
   constexpr std::uint64_t fewest_per_class = 2;
   std::uint64_t below = 0;
@@ -28,50 +33,54 @@ void refuse_strays(const LabelUses& uses, const Labels& labels) {
     if (label != expected) {
       const bool few = samples - below <= std::max<std::uint64_t>(1, samples / samples_per_stray);
       if (few && classes_below > 1 && below >= fewest_per_class * classes_below) {
-        throw stoker::BadInput(
-            fmt::format("{} of {} has the label {}, which is out of range: {} of {} samples "
-                        "have labels from {} to {}; "
-                        "mend the file or, if it is right, set {} = {}",
-                        labels.name_of(use.first_sample), labels.path, label, below, samples,
-                        uses.begin()->first, expected - 1, labels.count_option,
-                        uses.rbegin()->first + 1),
-            labels.option);
+        return Stray{use.first_sample,
+                     fmt::format("{} of {} samples have labels from {} to {}", below, samples,
+                                 uses.begin()->first, expected - 1)};
       }
-      return;
+      break;
     }
     below += use.samples;
     ++classes_below;
   }
+  return std::nullopt;
 }
 
-}  // namespace
-
 std::int64_t count_classes(const Labels& labels, std::optional<std::int64_t> stated) {
-  constexpr std::size_t most_classes = 1U << 20U;
-  LabelUses uses;
+  const auto out_of_range = [&](std::uint64_t index, const std::string& why) {
+    return stoker::BadInput(
+        fmt::format("sample {} of {} has the label {}, which is out of range: {}", index,
+                    labels.path, labels.at(index), why),
+        labels.option);
+  };
+  std::int64_t highest = -1;
   for (std::uint64_t index = 0; index < labels.count; ++index) {
     const std::int64_t label = labels.at(index);
-    if (label < 0 || (stated && label >= *stated)) {
-      throw stoker::BadInput(
-          fmt::format(
-              "{} of {} has the label {}, which is out of range: {}", labels.name_of(index),
-              labels.path, label,
-              label < 0
-                  ? "labels start at 0; mend the file, or set classes = 0 if they are plain numbers"
-                  : fmt::format("classes = {} allows 0 to {}; mend the file, or raise that",
-                                *stated, *stated - 1)),
-          labels.option);
+    if (label < 0) {
+      throw out_of_range(
+          index, "labels start at 0; mend the file, or set classes = 0 if they are plain numbers");
     }
-    ++uses.try_emplace(label, LabelUse{index}).first->second.samples;
-    if (!stated && uses.size() > most_classes) {
-      return 0;
+    if (stated && label >= *stated) {
+      throw out_of_range(
+          index, fmt::format("classes = {} allows 0 to {}; mend the file, or raise that", *stated,
+                             *stated - 1));
     }
+    highest = std::max(highest, label);
   }
-  if (stated || uses.empty()) {
-    return stated.value_or(0);
+  if (const std::optional<Stray> stray =
+          stated ? std::nullopt : find_stray(labels.count, labels.at)) {
+    throw out_of_range(stray->sample,
+                       fmt::format("{}; mend the file or, if it is right, set classes = {}",
+                                   stray->others, highest + 1));
   }
-  refuse_strays(uses, labels);
-  return uses.rbegin()->first + 1;
+  return stated.value_or(highest + 1);
+}
+
+std::int64_t count_classes_if_any(const Labels& labels, std::optional<std::int64_t> stated) {
+  bool are_plain = stated == 0;
+  for (std::uint64_t index = 0; !stated && !are_plain && index < labels.count; ++index) {
+    are_plain = labels.at(index) < 0 || labels.at(index) > INT32_MAX;
+  }
+  return are_plain ? 0 : count_classes(labels, stated);
 }
 
 }  // namespace datasets

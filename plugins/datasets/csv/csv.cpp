@@ -107,8 +107,8 @@ class Csv {
   // Of what was read, so that the table may be saved again in another way.
   std::string fingerprint() const {
     Fingerprint fingerprint;
-    fingerprint.add(index_.bytes().substr(
-        0, static_cast<std::size_t>(features_[0].data() - index_.bytes().data())));
+    fingerprint.add(text_of(std::as_bytes(values_)));
+    labels_.add_to(fingerprint);
     return fingerprint.text();
   }
 

@@ -59,7 +59,7 @@ class ImageFolder {
                                              ends_.begin())];
   }
 
-  std::uint64_t length(std::uint64_t index) const {
+  std::uint64_t length(std::uint64_t index, std::size_t /*field*/) const {
     const stoker::Shape shape = measure(index);
     return static_cast<std::uint64_t>(shape[1] * shape[2]);
   }

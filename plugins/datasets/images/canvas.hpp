@@ -14,6 +14,7 @@ struct PixelFormat {
   std::size_t channels = 3;  // grey, RGB or RGBA
   bool is_wide = false;      // 16 bits, and not 8
   bool turns_upright = true;
+  bool is_mask = false;  // it has one channel, and a PNG's stored numbers are kept
 };
 
 struct Span {

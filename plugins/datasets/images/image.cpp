@@ -38,11 +38,12 @@ stoker::OptionList ImageReader::options() {
           Option::boolean("upright", "Turns an image as its EXIF data says.").defaults_to("true")};
 }
 
-ImageReader::ImageReader(const stoker::Options& options) {
+ImageReader::ImageReader(const stoker::Options& options, bool is_mask) {
   require_image_codecs();
   const auto colour = options.get<std::string>("colour");
-  format_ = {colour.starts_with("rgb") ? colour.size() : 1,
-             options.get<std::string>("pixels") == "uint16", options.get<bool>("upright")};
+  format_ = {colour.starts_with("rgb") && !is_mask ? colour.size() : 1,
+             options.get<std::string>("pixels") == "uint16" && !is_mask,
+             options.get<bool>("upright"), is_mask};
 }
 
 stoker::Field ImageReader::field(const std::string& name, const std::string& source) const {

@@ -18,7 +18,7 @@ class ImageReader {
  public:
   static stoker::OptionList options();
   // Throws if this build can't decode images.
-  explicit ImageReader(const stoker::Options& options);
+  explicit ImageReader(const stoker::Options& options, bool is_mask = false);
 
   stoker::Field field(const std::string& name, const std::string& source) const;
   stoker::Shape measure(std::string_view file) const;

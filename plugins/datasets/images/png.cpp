@@ -47,6 +47,13 @@ class PngDecoder {
   }
 
   void convert_to(const PixelFormat& format) {
+    if (format.is_mask) {
+      if (png_get_channels(png_, info_) != 1 || png_get_bit_depth(png_, info_) > 8) {
+        fail(png_, "a mask must be grey or have a palette, with at most 8 bits");
+      }
+      png_set_packing(png_);
+      return;
+    }
     png_set_expand(png_);
     if (format.is_wide) {
       png_set_expand_16(png_);

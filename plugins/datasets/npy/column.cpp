@@ -32,23 +32,18 @@ ArrayColumn::ArrayColumn(const stoker::Context& context, const std::string& name
 }
 
 void ArrayColumn::count_label_classes(const stoker::Context& context) {
-  const Array& array = source_.array();
-  const std::int64_t stated = context.options.get("classes", std::int64_t{-1});
-  field_.classes =
-      Index(context, "npy's classes", [&](IndexWriter& writer) {
-        bool are_plain = stated == 0;
-        for (std::uint64_t index = 0; stated < 0 && !are_plain && index < array.rows(); ++index) {
-          are_plain = array.integer_at(index) < 0 || array.integer_at(index) > INT32_MAX;
-        }
-        const auto label_at = [&](std::uint64_t index) {
-          context.host.progress();
-          return array.integer_at(index);
-        };
-        writer.add_number(are_plain
-                              ? 0
-                              : count_classes({array.rows(), label_at, source_.path(), "fields"},
-                                              stated > 0 ? std::optional(stated) : std::nullopt));
-      }).next_number();
+  const auto label_at = [&](std::uint64_t index) {
+    context.host.progress();
+    return source_.array().integer_at(index);
+  };
+  const auto stated = context.options.has("classes")
+                          ? std::optional(context.options.get<std::int64_t>("classes"))
+                          : std::nullopt;
+  Index index(context, "npy's classes", [&](IndexWriter& writer) {
+    writer.add_number(
+        count_classes_if_any({source_.array().rows(), label_at, source_.path(), "fields"}, stated));
+  });
+  field_.classes = index.next_number();
 }
 
 void ArrayColumn::number_names(const stoker::Context& context) {

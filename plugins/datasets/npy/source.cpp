@@ -102,6 +102,9 @@ Array ArraySource::find_array(const std::string& field, const stoker::Host& host
   if (written_ != file_path_) {
     refuse("names a part of a file that has no parts; remove what follows the colon");
   }
+  if (field == "tokens" && !is_npy(file) && !raw_type) {
+    refuse(R"(has no header; say what its tokens are, as with dtype = "uint16")");
+  }
   if (is_npy(file) || !raw_type) {
     return parse_npy(file);
   }

@@ -15,23 +15,11 @@ std::optional<ElementType> raw_type_of(const stoker::Options& options) {
   return std::nullopt;
 }
 
-ArraySource open_tokens(const stoker::Context& context) {
-  const auto path = context.options.get<std::string>("tokens");
-  try {
-    return {path, "tokens", "tokens", context.host, raw_type_of(context.options)};
-  } catch (const stoker::BadInput& fault) {
-    if (std::string_view(fault.what()).find("lacks the magic string") == std::string_view::npos) {
-      throw;
-    }
-    throw stoker::BadInput(
-        path + R"( has no header; say what its tokens are, as with dtype = "uint16")", "tokens");
-  }
-}
-
 }  // namespace
 
 TokenWindows::TokenWindows(const stoker::Context& context)
-    : source_(open_tokens(context)),
+    : source_(context.options.get<std::string>("tokens"), "tokens", "tokens", context.host,
+              raw_type_of(context.options)),
       window_(context.options.get<std::uint64_t>("window", 0)),
       stride_(context.options.get("stride", window_)),
       vocabulary_(context.options.get<std::int64_t>("classes", 0)) {

@@ -28,10 +28,12 @@ std::string kind_of_numbers(const std::vector<float>& values) {
   }
   const float lowest = *distinct.begin();
   const float highest = *distinct.rbegin();
-  // All but the highest, which may be a stray.
-  const float high = distinct.size() > 2 ? *std::next(distinct.rbegin()) : highest;
-  if (distinct.size() < many_values && lowest >= 0 &&
-      (highest < few_classes || high < 2 * static_cast<float>(distinct.size()))) {
+  const float dense_below = 2 * static_cast<float>(distinct.size());
+  const auto number_at = [&](std::uint64_t index) {
+    return static_cast<std::int64_t>(values[index]);
+  };
+  if (distinct.size() < many_values && lowest >= 0 && highest < highest_class &&
+      (highest < std::max(few_classes, dense_below) || find_stray(values.size(), number_at))) {
     return "classes";
   }
   if (distinct.size() == 2) {
@@ -46,18 +48,6 @@ std::string kind_of_numbers(const std::vector<float>& values) {
           R"(has labels that may be classes or amounts: {} different whole numbers from {} to {}; set label_kind = "names" to make each a class, or "values" to predict them)",
           distinct.size(), lowest, highest),
       "label_kind");
-}
-
-// One stray 255 among ten classes would silently give a model with 256 outputs.
-std::optional<std::size_t> stray_among(const std::vector<float>& values) {
-  const auto highest = std::ranges::max_element(values);
-  float second = 0;
-  for (const float value : values) {
-    second = value < *highest ? std::max(second, value) : second;
-  }
-  return second > 0 && *highest > 2 * second + 32
-             ? std::optional<std::size_t>(highest - values.begin())
-             : std::nullopt;
 }
 
 }  // namespace
@@ -124,6 +114,13 @@ void StoredLabels::write(std::uint64_t index, stoker::Sample out, std::size_t fi
   }
 }
 
+void StoredLabels::add_to(Fingerprint& fingerprint) const {
+  fingerprint.add(text_of(classes_ > 0 ? std::as_bytes(numbers_) : std::as_bytes(values_)));
+  for (const std::string& name : names_.all()) {
+    fingerprint.add(name);
+  }
+}
+
 std::int64_t StoredLabels::class_of(std::uint64_t index) const {
   return classes_ > 0 ? numbers_[index] : INT64_MIN;
 }
@@ -185,15 +182,17 @@ LabelSet LabelColumn::interpret(const LabelRules& rules, const ReadNumber& read,
   if (kind != "classes") {
     return kind == "names" ? as_names(rules, place_of) : labels;
   }
-  if (const auto stray = rules.kind == "auto" ? stray_among(labels.values) : std::nullopt) {
-    refuse_label(*stray, "far above all other classes");
-  }
   labels.numbers.reserve(cells_.size());
   for (const float value : std::exchange(labels.values, {})) {
     if (value < 0 || value >= highest_class || !is_whole(value)) {
       refuse_label(labels.numbers.size(), "where the number of a class belongs");
     }
     labels.classes = std::max(labels.classes, labels.numbers.emplace_back(value) + 1);
+  }
+  const auto number_at = [&](std::uint64_t index) { return labels.numbers[index]; };
+  if (const std::optional<Stray> stray =
+          rules.kind == "auto" ? find_stray(cells_.size(), number_at) : std::nullopt) {
+    refuse_label(stray->sample, "but " + stray->others);
   }
   return labels;
 }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "common/fingerprint.hpp"
 #include "common/index.hpp"
 
 namespace datasets {
@@ -41,6 +42,7 @@ class StoredLabels {
 
   stoker::Field field(const std::string& source) const;
   void write(std::uint64_t index, stoker::Sample out, std::size_t field) const;
+  void add_to(Fingerprint& fingerprint) const;
   // As stoker_dataset_api.labels.
   std::int64_t class_of(std::uint64_t index) const;
 

@@ -18,6 +18,8 @@ std::size_t width_of(const Cells& cells) {
   return width;
 }
 
+bool is_plain_number(std::string_view cell) { return number_in<double>(cell).has_value(); }
+
 // numpy.savetxt starts a header with "# ", and joined files have a byte order mark before each.
 std::string_view column_name(std::string_view cell) {
   return cell.starts_with("# ") ? trimmed(cell.substr(2))
@@ -27,7 +29,8 @@ std::string_view column_name(std::string_view cell) {
 // What the first rows look like with one separator.
 struct Trial {
   char separator;
-  std::uint64_t header_row = 0;  // the fullest with a known column; a title may have one too
+  std::uint64_t header_row =
+      0;  // the first of the widest with a known column; a title may have one too
   std::size_t header_names = 0;
   std::size_t usual_width = 0;
   std::uint64_t first_usual_row = 0;
@@ -66,8 +69,7 @@ struct Trial {
             return known.size() == name.size() && lower_case(known) == lower_case(name);
           });
     };
-    const auto names =
-        rows.cells().size() - static_cast<std::size_t>(std::ranges::count(rows.cells(), ""));
+    const std::size_t names = width_of(rows.cells());
     if (names > header_names && std::ranges::any_of(rows.cells(), is_known)) {
       header_names = names;
       header_row = rows.number();
@@ -121,9 +123,18 @@ Table::Table(std::string_view text, const TableHints& hints) : text_(text) {
   if (separator_ == ' ' && columns_.size() > 1 && columns_.front() == "#") {
     columns_.erase(columns_.begin());
   }
+  for (Rows above(text, separator_); above.next() && above.number() < header_row_;) {
+    const auto numbers = std::ranges::count_if(above.cells(), is_plain_number);
+    if (above.cells().size() == columns_.size() &&
+        numbers >= std::max<std::ptrdiff_t>(std::ssize(columns_) - 1, 2)) {
+      refuse(
+          "has data in row {}, above row {}, which looks like its header; remove what is above "
+          "that or, if it has no header, set header = false",
+          above.number(), header_row_);
+    }
+  }
   if (trial.header_row == 0) {
-    const bool has_numbers = std::ranges::any_of(
-        columns_, [](const std::string& cell) { return number_in<double>(cell).has_value(); });
+    const bool has_numbers = std::ranges::any_of(columns_, is_plain_number);
     throw stoker::BadInput(
         fmt::format(
             "has no column {}{}: row {} has {}; {}", hints.known_columns.size() > 1 ? "among " : "",

@@ -36,6 +36,7 @@ void list_shards(const stoker::Context& context, IndexWriter& writer) {
       signature.add(name + "=" + fields.get<std::string>(name.c_str()));
     }
   }
+  signature.add_number(context.options.has("classes") ? 1 : 0);
   writer.add(paths);
   writer.add(are_gzipped);
   writer.add(std::vector{signature.text()});

@@ -23,7 +23,7 @@ class Catalogue {
   std::size_t fields() const { return names_.size(); }
   std::string_view name_of(std::size_t field) const { return names_[field]; }
   Content content_of(std::size_t field) const { return contents_[field]; }
-  // Of a field of labels: one more than the highest.
+  // Of y, unless the config states it; else 0.
   std::int64_t classes_of(std::size_t field) const { return classes_[field]; }
 
   std::string source() const;

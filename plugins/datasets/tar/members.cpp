@@ -22,7 +22,11 @@ MemberReader::MemberReader(const stoker::Context& context, Catalogue& catalogue,
   const std::string name = field_.name;
   const std::string source = catalogue.source();
   if (content_ == Content::image) {
-    field_ = images_.emplace(context.options).field(name, source);
+    field_ = images_
+                 .emplace(context.options,
+                          std::ranges::count(
+                              context.options.get<std::vector<std::string>>("masks", {}), name) > 0)
+                 .field(name, source);
   } else if (content_ == Content::sound) {
     const auto rate_of = [&](std::uint64_t sample) {
       return with_file(sample, [](std::string_view file) { return open_recording(file)->rate; });
@@ -35,7 +39,7 @@ MemberReader::MemberReader(const stoker::Context& context, Catalogue& catalogue,
     field_ = {name,
               stoker::i64,
               {},
-              context.options.get("classes", catalogue.classes_of(number)),
+              name == "y" ? context.options.get("classes", catalogue.classes_of(number)) : 0,
               source};
   } else if (content_ == Content::array) {
     declare_array();

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/bytes.hpp"
+#include "common/classes.hpp"
 #include "common/words.hpp"
 #include "tar/samples.hpp"
 
@@ -28,24 +29,35 @@ bool is_data(const SampleFile& file) { return content_for(file.ending) != Conten
 // By field, as "jpg;png".
 using Endings = std::map<std::string, std::string>;
 
-// The first image, sound or array is x, a class is y, and the others keep their endings as names.
+// A sample's one image, or else sound, or else array, is x, and its class is y. The others keep
+// their endings as names.
 Endings endings_like(const std::vector<SampleFile>& files) {
-  std::map<std::pair<Content, std::string>, std::string> sorted;
+  std::map<Content, std::vector<std::string>> by_content;
   for (const SampleFile& file : files) {
-    sorted[{content_for(file.ending), fmt::format("{:4}{}", file.ending.size(), file.ending)}] =
-        file.ending;
+    by_content[content_for(file.ending)].push_back(file.ending);
   }
   Endings endings;
-  for (const auto& [rank, ending] : sorted) {
-    const Content content = rank.first;
+  for (auto& [content, found] : by_content) {
     const std::string usual = content == Content::label ? "y" : "x";
-    const bool is_usual = content != Content::bytes && !endings.contains(usual);
-    std::string kin;
-    if (is_usual && content <= Content::sound) {
-      kin = content == Content::image ? ";jpg;jpeg;png" : ";wav;flac";
+    if (std::ranges::count(found, "cls") > 0) {
+      endings[usual] = "cls";
+      std::erase(found, "cls");
     }
-    endings[is_usual ? usual : ending] =
-        ending + (ending.find('.') == std::string::npos ? kin : "");
+    if (content == Content::bytes || endings.contains(usual)) {
+      for (const std::string& ending : found) {
+        endings[ending] = ending;
+      }
+    } else if (found.size() > 1) {
+      throw stoker::BadInput(
+          fmt::format(
+              R"(has samples with {}, any of which may be {}; name them, as in fields = {{ {} = "{}" }})",
+              listed(found), usual, usual, found.front()),
+          "fields");
+    } else if (content <= Content::sound && found.front().find('.') == std::string::npos) {
+      endings[usual] = content == Content::image ? "jpg;jpeg;png" : "wav;flac";
+    } else {
+      endings[usual] = found.front();
+    }
   }
   return endings;
 }
@@ -53,7 +65,7 @@ Endings endings_like(const std::vector<SampleFile>& files) {
 class Scanner {
  public:
   Scanner(const stoker::Context& context, IndexWriter& writer)
-      : host_(context.host), writer_(&writer) {
+      : host_(context.host), writer_(&writer), has_stated_classes_(context.options.has("classes")) {
     if (context.options.has("fields")) {
       const auto stated = context.options.get<stoker::Options>("fields");
       for (const std::string& name : stated.keys()) {
@@ -98,8 +110,15 @@ class Scanner {
       contents.push_back(content_for(pieces_of(ending, ';').front()));
     }
     std::vector<std::int64_t> classes(names.size());
-    std::ranges::transform(names, classes.begin(),
-                           [&](const std::string& name) { return tallies_[name].classes; });
+    std::ranges::transform(names, classes.begin(), [&](const std::string& name) {
+      const std::vector<std::int64_t>& labels = tallies_[name].labels;
+      const bool is_counted = name == "y" && !has_stated_classes_;
+      return is_counted ? count_classes_if_any(
+                              {labels.size(), [&](std::uint64_t index) { return labels[index]; },
+                               source, "shards"},
+                              std::nullopt)
+                        : 0;
+    });
     writer_->end_section();
     writer_->add(ends_);
     writer_->add(keys_);
@@ -112,7 +131,7 @@ class Scanner {
  private:
   struct Tally {
     std::uint64_t found = 0;
-    std::int64_t classes = 0;
+    std::vector<std::int64_t> labels;
   };
 
   static const SampleFile* find_file(const std::vector<SampleFile>& files,
@@ -146,9 +165,10 @@ class Scanner {
       Tally& tally = tallies_[name];
       ++tally.found;
       if (content_for(file->ending) == Content::label) {
-        tally.classes = std::max<std::int64_t>(
-            tally.classes,
-            std::int64_t{1} + number_in<std::int32_t>(trimmed(file->content)).value_or(-1));
+        // One that is missing or no number is met in its turn.
+        const std::int64_t before = tally.labels.empty() ? 0 : tally.labels.back();
+        tally.labels.resize(keys_.size(), before);
+        tally.labels.push_back(number_in<std::int64_t>(trimmed(file->content)).value_or(before));
       }
     }
     if (has_any) {
@@ -159,6 +179,7 @@ class Scanner {
 
   stoker::Host host_;
   IndexWriter* writer_;
+  bool has_stated_classes_;
   Endings endings_;
   std::map<std::string, Tally> tallies_;
   std::vector<std::string> first_endings_;

@@ -22,9 +22,14 @@ class Tar {
               "fields",
               R"(Each field's ending, or several, as in { x = "jpg;png", y = "cls" }; by default as the first sample has them.)")
               .table(),
-          Option::integer("classes",
-                          "Labels must be below this; by default it follows from the highest. With "
-                          "0 they are plain numbers.")
+          Option::text(
+              "masks",
+              "Fields whose images hold labels: they get one channel, with a palette's indices.")
+              .list(),
+          Option::integer(
+              "classes",
+              "Labels in y must be below this; by default it follows from the highest. With "
+              "0 they are plain numbers.")
               .at_least(0),
           Option::path("index", "A file in which to keep the index for later runs.").resumable()},
          ImageReader::options(),
@@ -34,6 +39,12 @@ class Tar {
   explicit Tar(const stoker::Context& context) : catalogue_(context) {
     for (std::size_t number = 0; number < catalogue_.fields(); ++number) {
       readers_.emplace_back(context, catalogue_, number);
+    }
+    for (const std::string& mask : context.options.get<std::vector<std::string>>("masks", {})) {
+      if (std::ranges::none_of(
+              readers_, [&](const MemberReader& each) { return each.field().name == mask; })) {
+        throw stoker::BadInput("there is no field " + mask + "; name it in `fields`", "masks");
+      }
     }
   }
 
@@ -55,9 +66,8 @@ class Tar {
     }
   }
 
-  std::uint64_t length(std::uint64_t index) const {
-    const MemberReader& reader = *std::ranges::find(
-        readers_, STOKER_RAGGED, [](const MemberReader& each) { return each.field().layout(); });
+  std::uint64_t length(std::uint64_t index, std::size_t field) const {
+    const MemberReader& reader = readers_[field];
     std::uint64_t length = 1;
     for (std::size_t axis = 0; const std::int64_t extent : reader.measure(index)) {
       length *=

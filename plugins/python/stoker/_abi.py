@@ -218,6 +218,7 @@ class DatasetInfo(Struct):
         shards_itself=c_int32,
         reads_samples=c_int32,
         has_files=c_int32,
+        packed_labels=POINTER(Field),
     )
 
 

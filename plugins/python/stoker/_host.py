@@ -59,6 +59,8 @@ class Host:
         self.run: Any = context.run[0] if context.run else None
         self.may_pack = bool(context.may_pack)
         self.wants_samples = bool(context.wants_samples)
+        training = _abi.Set.from_address(context.training) if context.training else _abi.Set()
+        self.training_fields = [training.fields[at][0] for at in range(training.field_count)]
         self.rank: int = self.raw.rank
         self.ranks: int = self.raw.ranks
         self.seed: int = self.raw.seed

@@ -44,7 +44,7 @@ std::uint8_t weighted(const std::uint8_t* values, std::size_t pitch, const std::
 }  // namespace
 
 #if defined(__x86_64__)
-// NOLINTBEGIN(portability-simd-intrinsics): no portable form has a byte shuffle or a paired product
+// No portable form has a byte shuffle or a paired product.
 #define WITH_AVX2 __attribute__((target("avx2")))
 namespace {
 
@@ -55,7 +55,8 @@ WITH_AVX2 __m256i load(const void* from) {
 }
 
 WITH_AVX2 __m256i add_products(__m256i sums, __m256i pairs, __m256i weights) {
-  return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, weights));
+  return reinterpret_cast<__m256i>(reinterpret_cast<__v8si>(sums) +
+                                   reinterpret_cast<__v8si>(_mm256_madd_epi16(pairs, weights)));
 }
 
 // Each half of the result has four bytes from that half of each.
@@ -126,7 +127,6 @@ WITH_AVX2 void ByteScaler::mix_rows_quickly(std::size_t output, std::uint8_t* to
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + left), as_bytes(sums));
   }
 }
-// NOLINTEND(portability-simd-intrinsics)
 #else
 namespace {
 bool has_avx2() { return false; }

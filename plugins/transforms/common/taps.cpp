@@ -31,8 +31,9 @@ Taps::Taps(Filter filter, std::size_t inputs, std::size_t outputs)
       firsts[output] = (2 * output + 1) * inputs / (2 * outputs);
     } else {
       firsts[output] = static_cast<std::size_t>(std::max(centre_of(output) - reach + 0.5, 0.0));
-      counts[output] = std::min(static_cast<std::size_t>(centre_of(output) + reach + 0.5), inputs) -
-                       firsts[output];
+      counts[output] =
+          std::min(static_cast<std::size_t>(std::floor(centre_of(output) + reach + 0.5)), inputs) -
+          firsts[output];
     }
   }
   stride = (std::ranges::max(counts) + 1) / 2 * 2;

@@ -23,6 +23,8 @@ typedef struct stoker_dataset_info {
   int32_t reads_samples;
   /* The host asks for `name` before each read, so that a crash's report has it. */
   int32_t has_files;
+  /* Of one that packs its batches: NULL, or its labels, for the names of their classes alone. */
+  const stoker_field* packed_labels;
 } stoker_dataset_info;
 
 typedef struct stoker_sample {
@@ -79,8 +81,9 @@ typedef struct stoker_dataset_api {
   stoker_status (*labels)(void* instance, int64_t* classes, stoker_error* error);
 
   /* Optional; called in the probe, for data.batch_elements. Gives the product of the varying
-   * extents of a sample's first ragged field. Without it, the host reads every sample. */
-  stoker_status (*length)(void* instance, uint64_t index, uint64_t* length, stoker_error* error);
+   * extents of a sample's ragged field. Without it, the host reads every sample. */
+  stoker_status (*length)(void* instance, uint64_t index, size_t field, uint64_t* length,
+                          stoker_error* error);
 
   /* Optional. What messages call a sample, as its file's path. Valid until the next call on the
    * instance. */

@@ -6,7 +6,7 @@
 //   std::string fingerprint();                              optional
 //   Batches batches(std::uint64_t pass, Rng rng);           optional
 //   std::int64_t label(std::uint64_t index);                optional
-//   std::uint64_t length(std::uint64_t index);              optional
+//   std::uint64_t length(std::uint64_t index, std::size_t field);   optional
 //   std::string name(std::uint64_t index);                  optional; asked before each read
 #pragma once
 
@@ -121,7 +121,8 @@ struct DatasetInstance : Instance<T> {
             pointers.data(),
             0,
             0,
-            names_samples<T> ? 1 : 0};
+            names_samples<T> ? 1 : 0,
+            nullptr};
   }
 
   const stoker_listing* list(const Batches& batches) {
@@ -176,10 +177,11 @@ const stoker_plugin* dataset_plugin(const char* name) {
         });
       };
     }
-    if constexpr (requires(T object) { object.length(0); }) {
-      api.length = [](void* self, std::uint64_t index, std::uint64_t* length, stoker_error* error) {
+    if constexpr (requires(T object) { object.length(0, 0); }) {
+      api.length = [](void* self, std::uint64_t index, std::size_t field, std::uint64_t* length,
+                      stoker_error* error) {
         return with<Holder>(self, error,
-                            [&](Holder& held) { *length = held.object.length(index); });
+                            [&](Holder& held) { *length = held.object.length(index, field); });
       };
     }
     if constexpr (names_samples<T>) {

@@ -14,7 +14,7 @@ namespace stoker {
 class Float16 {
  public:
   explicit Float16(float value) {
-    const std::uint32_t size = std::bit_cast<std::uint32_t>(std::abs(value));
+    const auto size = std::bit_cast<std::uint32_t>(std::abs(value));
     std::uint32_t bits = std::isnan(value) ? 0x7E00 : 0x7C00;
     if (std::abs(value) < 0x1p-14F) {
       bits = static_cast<std::uint32_t>(std::nearbyint(std::abs(value) * 0x1p24F));

@@ -37,30 +37,54 @@ def _extents(shape: Sequence[int]) -> Any:
     return (ctypes.c_int64 * len(shape))(*shape)
 
 
-def _declared(name: str, stack: Stack, classes: Any) -> _abi.Field:
+def _declared(name: str, dtype: str, shape: Sequence[int], dataset: Any) -> _abi.Field:
     field = _abi.Field(
         name=encoded(name),
         layout=_abi.DENSE,
-        dtype=_abi.DLDataType(*_arrays.DTYPES[stack.dtype], 1),
-        ndim=len(stack.shape[1:]),
-        shape=_extents(stack.shape[1:]),
+        dtype=_abi.DLDataType(*_arrays.DTYPES[dtype], 1),
+        ndim=len(shape),
+        shape=_extents(shape),
     )
-    if name == "y" and "int" in stack.dtype:
+    if name == "y" and "int" in dtype:
+        classes = getattr(dataset, "classes", 0)
         field.classes = classes if isinstance(classes, int) else len(classes or ())
-        if isinstance(classes, (list, tuple)) and all(isinstance(each, str) for each in classes):
-            field.name_count = len(classes)
-            field.names = (ctypes.c_char_p * len(classes))(*map(encoded, classes))
+        if names := _class_names(dataset):
+            field.name_count = len(names)
+            field.names = (ctypes.c_char_p * len(names))(*map(encoded, names))
     return field
 
 
-def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]]) -> None:
-    """The axes vary that are seen to; or else the last two may."""
+def _class_names(dataset: Any) -> Sequence[str]:
+    """None if torchvision's target_transform may have renumbered them."""
+    classes = getattr(dataset, "classes", ())
+    are_names = isinstance(classes, (list, tuple)) and all(
+        isinstance(each, str) for each in classes
+    )
+    return classes if are_names and getattr(dataset, "target_transform", None) is None else ()
+
+
+def packed_labels(dataset: Any) -> Any:
+    return ctypes.pointer(_declared("y", "int64", (), dataset)) if _class_names(dataset) else None
+
+
+def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]], training: Any) -> None:
+    """The axes vary that are seen to; or else those of the training set, or the last two, may."""
     shape = [
         each[0] if len(set(each)) == 1 else _abi.VARYING for each in zip(*shapes, strict=False)
     ]
     if shape and _abi.VARYING not in shape and not field.name_count:
         field.usual_shape = _extents(shape)
         shape[-2:] = [_abi.VARYING] * len(shape[-2:])
+        for trained in training:
+            if (trained.name, trained.ndim, trained.layout) == (
+                field.name,
+                field.ndim,
+                _abi.RAGGED,
+            ):
+                pairs = zip(shapes[0], trained.shape[: field.ndim], strict=True)
+                shape = [theirs if theirs == _abi.VARYING else own for own, theirs in pairs]
+    elif len(shape) == 3 and _abi.VARYING in shape[1:]:
+        shape[1:] = [_abi.VARYING] * 2  # an image's two sides go together
     if _abi.VARYING in shape:
         field.layout, field.shape = _abi.RAGGED, _extents(shape)
 
@@ -68,18 +92,23 @@ def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]]) -> None:
 class Fields:
     """From batches of one sample. With `may_vary` they are written one by one, in any shape."""
 
-    def __init__(self, batches: Sequence[Any], classes: Any, may_vary: bool) -> None:
+    def __init__(self, batches: Sequence[Any], dataset: Any, may_vary: bool, training: Any) -> None:
         self._first = _leaves(batches[0])
         if not self._first:
             raise BadInput(
                 "its items hold no numbers, which is all that a native model or a transform takes"
             )
-        self._declared = [_declared(name, stack, classes) for name, stack in self._first.items()]
+        self._declared = [
+            _declared(name, stack.dtype, stack.shape[1:], dataset)
+            for name, stack in self._first.items()
+        ]
         seen = [_leaves(batch) for batch in batches]
         for field, name in zip(self._declared, self._first if may_vary else (), strict=False):
             stacks = [each[name] for each in seen if name in each]
             _let_vary(
-                field, [each.shape[1:] for each in stacks if len(each.shape) == field.ndim + 1]
+                field,
+                [each.shape[1:] for each in stacks if len(each.shape) == field.ndim + 1],
+                training,
             )
 
     def declare_in(self, info: _abi.DatasetInfo) -> None:

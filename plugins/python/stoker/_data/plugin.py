@@ -7,7 +7,7 @@ from typing import Any
 
 from stoker import _abi, _boundary, _host, _randomness
 from stoker._data.collate import Collator
-from stoker._data.fields import Fields
+from stoker._data.fields import Fields, packed_labels
 from stoker._data.indexed import SURVEYED, Indexed
 from stoker._data.labels import labels_of
 from stoker._data.sampling import OPTIONS, Sampling
@@ -63,9 +63,12 @@ class Dataset(_boundary.Instance):
             if one_by_one:
                 self._collate = Collator(self._survey, stacks_lists=True)
             seen = [self._collate([item]) for item in self._survey()] if one_by_one else []
-            classes = getattr(self._theirs, "classes", 0)
-            self._fields = Fields(seen or [self._first_batch()], classes, one_by_one)
+            self._fields = Fields(
+                seen or [self._first_batch()], self._theirs, one_by_one, host.training_fields
+            )
             self._fields.declare_in(self._info)
+        else:
+            self._info.packed_labels = packed_labels(self._theirs)
 
     def _build(self) -> Any:
         # The same for all sets and processes, so that a random split agrees with itself.
