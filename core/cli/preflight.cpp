@@ -211,10 +211,15 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
   }
   const config::RuntimeSettings runtime(job["config"]["runtime"]);
   probing.signals().set_runtime(runtime);
-  const Value inspection = probing.client().inspect(job, runtime.setup_seconds);
+  const Value& data = std::as_const(job)["config"]["data"];
+  const std::uint64_t most_hazards =
+      data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
+  const Value inspection =
+      probing.client().inspect(job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
   throw_problems_in(inspection, config);
   job.set("sets", inspection["sets"]);
   job.set("cache", inspection["cache"]);
+  job.set("hazards", inspection["hazards"]);
   job.set("prepared", inspection["prepared"]);
   return {config,          job,    finder.found(), probing.client().take_cache(),
           probing.notes(), survey, unsettled_toml};

@@ -168,7 +168,7 @@ Value BatchMaker::read_batch(Slot& slot) {
         error, [&] { *data = static_cast<SampleTarget*>(self)->gatherer->allocate(field, shape); });
   };
   SampleTarget sample{
-      {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), allocate, plugin::needs_all, 0},
+      {sizeof(stoker_sample), 0, header.pass, 0, dense.data(), allocate, plugin::needs_all},
       &gatherer_,
       &set};
   if (skips_ && header.has_known_good && !known_good_[header.set]) {
@@ -243,7 +243,6 @@ Value BatchMaker::make_whole(Slot& slot, SampleTarget& sample) {
 }
 
 Value BatchMaker::read_rows(Slot& slot, SampleTarget& sample, std::span<void*> dense) {
-  constexpr std::size_t rows_ahead = 4;  // enough to hide the wait for memory behind small rows
   const SlotHeader& header = slot.header();
   const plugin::SetInfo& set = *sample.set;
   const std::size_t field_count = set.fields.size();
@@ -257,8 +256,6 @@ Value BatchMaker::read_rows(Slot& slot, SampleTarget& sample, std::span<void*> d
       continue;
     }
 
-    sample.upcoming_index =
-        indices[std::min(row + rows_ahead, indices.size() - 1)] & ~quarantined_bit;
     if (const auto reason = read_sample({header.set, indices[row], header.pass}, sample)) {
       skipped.push(Value::table({{"row", row}, {"reason", *reason}}));
       continue;

@@ -39,17 +39,16 @@ std::uint64_t length_of(plugin::Dataset& dataset, std::uint64_t index, LoneSampl
 // A sample that will be skipped counts as empty. It is named when a loader meets it.
 std::vector<Measured> measure_all(plugin::Dataset& dataset, std::size_t field,
                                   const Selection& selection, const config::Settings& settings,
-                                  link::Post& post) {
+                                  const plugin::Services& services) {
   const bool skips = settings.max_skipped_samples > 0;
   std::vector<Measured> measured;
   LoneSample sample(dataset.info());
-  const link::Phase before = post.phase();
-  post.enter(link::Phase::reading);
+  const std::string& table = dataset.instance().table();
   for (std::uint64_t place = 0; place < selection.size(); ++place) {
     Measured& each = measured.emplace_back(Measured{0, selection(place)});
-    post.begin_sample({0, each.index, 0});
     try {
-      each.length = length_of(dataset, each.index, sample, field);
+      each.length =
+          services.look_at(table, each.index) ? length_of(dataset, each.index, sample, field) : 0;
     } catch (const plugin::PluginFailure& failure) {
       if (!skips || failure.kind() == Failure::Kind::transient) {
         throw plugin::PluginFailure(
@@ -59,7 +58,7 @@ std::vector<Measured> measure_all(plugin::Dataset& dataset, std::size_t field,
       }
     }
   }
-  post.enter(before);
+  services.look_at(table, link::no_sample);
   const auto is_oversize = [&](const Measured& each) {
     return each.length > settings.batch_elements;
   };
@@ -112,9 +111,8 @@ std::string oversize_text(std::uint64_t length, std::uint64_t budget) {
 std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set, std::size_t field,
                                const config::Settings& settings, plugin::Services& services) {
   const config::SetSettings& own = settings.sets[set];
-  std::vector<Measured> measured =
-      measure_all(dataset, field, Selection(settings, set, dataset.info().all_samples), settings,
-                  *services.post);
+  std::vector<Measured> measured = measure_all(
+      dataset, field, Selection(settings, set, dataset.info().all_samples), settings, services);
   std::ranges::sort(measured, [](const Measured& a, const Measured& b) {
     return std::pair(b.length, a.index) < std::pair(a.length, b.index);
   });

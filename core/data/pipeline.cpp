@@ -225,8 +225,7 @@ void Pipeline::make(stoker_order& order) {
                         order.random_keys[row],
                         row_places.data(),
                         nullptr,
-                        nullptr,
-                        0};
+                        nullptr};
       paths_[field].transform(
           whole_fields_[field].data() + row * dataset_.info().fields[field].sample_bytes(), out);
     }

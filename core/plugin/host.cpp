@@ -70,6 +70,9 @@ void Instance::offer_services(unsigned threads) {
     const Value& result = std::as_const(owner_of(self).services_->prepared)[table];
     return result.is_null() ? nullptr : result.text().c_str();
   };
+  host_.look_at = [](const stoker_host* self, std::uint64_t index) noexcept {
+    return owner_of(self).services_->look_at(self->table, index) ? 1 : 0;
+  };
   host_.extension = extension;
   offer_logging();
   host_.log = [](const stoker_host* self, stoker_log_level level, const char* text) noexcept {

@@ -1,5 +1,7 @@
 #include "plugin/services.hpp"
 
+#include <algorithm>
+
 #include "base/checksum.hpp"
 #include "link/launch.hpp"
 #include "plugin/guarding.hpp"
@@ -21,11 +23,24 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
       device{device_type_of(job["config"]["runtime"]["device"].text()), 0},
       deterministic(job["config"]["runtime"]["deterministic"].boolean()),
       prepared(job["prepared"]),
+      hazards(job["hazards"]),
       cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]),
       logbook(child) {
   device.device_id =
       device.device_type != kDLCPU ? static_cast<std::int32_t>(child.local_rank()) : 0;
   set_fork_policy(job["config"]["runtime"]["fork"].text());
+}
+
+bool Services::look_at(const std::string& table, std::uint64_t index) const {
+  const std::vector<Value>& known = hazards[table].items();
+  if (index != link::no_sample && std::ranges::count(known, Value(index)) > 0) {
+    return false;
+  }
+  if (child->role() == "probe") {
+    post->begin_sample({0, index, 0});
+    post->enter(index != link::no_sample ? link::Phase::reading : link::Phase::starting);
+  }
+  return true;
 }
 
 }  // namespace stoker::plugin

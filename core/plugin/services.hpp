@@ -28,6 +28,9 @@ struct Services {
   // `job` has "config", "libraries" and, for a reader of the cache, "cache".
   Services(link::Child& child, const Value& job, Cache::Role cache_role);
 
+  // As stoker_host.look_at.
+  bool look_at(const std::string& table, std::uint64_t index) const;
+
   link::Child* child;
   link::Post* post;
   Value libraries;  // paths, by plugin
@@ -37,6 +40,7 @@ struct Services {
   DLDevice device;
   bool deterministic;
   Value prepared;  // texts, by table
+  Value hazards;   // by table, the samples that have crashed or hung a probe
   Cache cache;
   Logbook logbook;
   std::atomic<double> retry_after_seconds = 0;  // as the last HTTP answer said

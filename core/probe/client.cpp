@@ -65,9 +65,26 @@ Value Client::survey(Value request, double timeout_seconds) {
   return ask(request, python_.is_null() ? "looking for GPUs" : "starting Python", timeout_seconds);
 }
 
-Value Client::inspect(Value job, double timeout_seconds) {
+Value Client::inspect(Value job, Patience patience) {
   job.set("type", "inspect");
-  Value answer = ask(job, "checking the plugins", timeout_seconds);
+  seconds_for_sample_ = patience.seconds_for_sample;
+  Value answer;
+  for (std::uint64_t hazards = 0; answer.is_null(); ++hazards) {
+    try {
+      answer = ask(job, "checking the plugins", patience.seconds);
+    } catch (const Failure&) {
+      const link::Post& post = board_.seat(0).main;
+      if (probe_ || post.phase() != link::Phase::reading || hazards == patience.most_hazards) {
+        throw;
+      }
+      job.slot("hazards").slot(table_).push(post.sample().index);
+      log_(link::log_record(
+          "warning",
+          fmt::format("{}: looking at sample {} crashed or hung; starting over without it", table_,
+                      post.sample().index)));
+    }
+  }
+  answer.set("hazards", std::as_const(job)["hazards"]);
   if (probe_ && !python_.is_null()) {
     let_probe_clean_up();
   }
@@ -134,6 +151,7 @@ std::optional<Value> Client::read_answer(link::Channel& channel, std::string& ac
       throw link::failure_in(*message);
     }
     if (type == "working") {
+      table_ = (*message)["table"].text();
       activity = fmt::format("{} [{}]", (*message)["activity"].text(), (*message)["table"].text());
     } else {
       log_(*message);
@@ -186,13 +204,15 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
     if (const std::uint64_t seen = post.progress(); std::exchange(progress, seen) != seen) {
       progress_time = waited;
     }
-    if (waited - progress_time > timeout_seconds) {
+    const bool has_sample = post.phase() == link::Phase::reading;
+    if (const double most = has_sample ? seconds_for_sample_ : timeout_seconds;
+        waited - progress_time > most) {
       const std::string stacks = link::stacks_text(examine());
       end_probe();
-      throw bad_input(
-          fmt::format("{} made no progress for {}; if it needs longer, the plugin should report "
-                      "progress, or raise runtime.setup_timeout{}",
-                      place(), exact_duration(timeout_seconds), on_further_lines(stacks)));
+      throw bad_input(fmt::format(
+          "{} made no progress for {}; if it needs longer, the plugin should report "
+          "progress, or raise runtime.{}_timeout{}",
+          place(), exact_duration(most), has_sample ? "hang" : "setup", on_further_lines(stacks)));
     }
     if (waited > next_notice) {
       log_(link::log_record("info",

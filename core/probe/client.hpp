@@ -30,8 +30,14 @@ class Client {
   void use_python(Value table);
 
   Value survey(Value request, double timeout_seconds);
+  struct Patience {
+    double seconds;
+    double seconds_for_sample;
+    std::uint64_t most_hazards;  // samples that may crash or hang it, after which it starts over
+  };
   // Only once. `job` has "config" and "libraries". What the datasets cache is then in take_cache().
-  Value inspect(Value job, double timeout_seconds);
+  // The answer has those samples as "hazards".
+  Value inspect(Value job, Patience patience);
 
   os::Fd take_cache() { return std::move(cache_); }
 
@@ -51,6 +57,8 @@ class Client {
   link::SharedBoard board_{1};
   std::string crash_stack_;
   Value python_;
+  std::string table_;  // that it is working on
+  double seconds_for_sample_ = 0;
 
   os::Fd cache_;
   std::optional<link::Launched> probe_;

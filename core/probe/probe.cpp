@@ -50,6 +50,7 @@ class Inspection {
     try {
       body();
     } catch (const plugin::PluginFailure& failure) {
+      services_.look_at(table, link::no_sample);
       problems_.push(Value::table(
           {{"table", failure.table()}, {"option", failure.option()}, {"text", failure.what()}}));
     }

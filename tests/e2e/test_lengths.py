@@ -156,6 +156,29 @@ def pairs(lengths):
     assert samples(stoker, train, cropped, "data.pad={y=0}")["y_length"] == [5] * 4
 
 
+@pytest.mark.parametrize("fault", ["os.abort()", "signal.pause()"])
+def test_a_sample_that_breaks_the_measuring_is_named_or_skipped(stoker, fault):
+    stoker.write(
+        "d.py",
+        f"""
+import os, signal
+class Clips(list):
+    def __getitem__(self, index):
+        if index in (0, 19):
+            {fault}
+        return [1.0] * (1 + index % 5), 0
+def clips():
+    return Clips(range(20))
+""",
+    )
+    dataset = [table("python", target="d.py:clips"), *BUDGET]
+    dataset += ["runtime.hang_timeout=1s"] if "pause" in fault else []
+    assert "opening [data.train], at sample 0," in refusal(stoker, *dataset)
+    run = record(stoker, *dataset, "data.on_error=skip")
+    assert sorted(each["sample"] for each in run.events("skipped")) == [0, 19]
+    assert sorted(chain(*order(stoker))) == list(range(1, 19))
+
+
 def test_a_budget_needs_lengths_that_vary(stoker):
     dense = arrays(stoker, x=np.zeros((3, 2)))
     assert "needs samples whose length varies" in refusal(stoker, dense, *BUDGET)

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -61,16 +60,6 @@ inline std::uint64_t big_endian(std::string_view bytes) {
     value = value << 8U | static_cast<unsigned char>(byte);
   }
   return value;
-}
-
-// Of a longer row, the processor fetches the rest by itself.
-inline void prefetch_row(const void* rows, std::uint64_t row, std::size_t row_bytes) {
-  constexpr std::size_t line_bytes = 64;
-  constexpr std::size_t most_bytes = 1024;
-  for (std::size_t at = 0; at < std::min(row_bytes, most_bytes) + line_bytes - 1;
-       at += line_bytes) {
-    __builtin_prefetch(static_cast<const char*>(rows) + row * row_bytes + std::min(at, row_bytes));
-  }
 }
 
 // What a file of the wrong kind is: "it seems to be a zip archive"; else `otherwise`.

@@ -98,7 +98,6 @@ class Csv {
   std::int64_t label(std::uint64_t index) const { return labels_.class_of(index); }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
-    prefetch_row(values_.data(), out.upcoming_index(), features_.size() * sizeof(float));
     std::ranges::copy(values_.subspan(index * features_.size(), features_.size()),
                       out.field<float>(0).begin());
     labels_.write(index, out, 1);

@@ -78,10 +78,6 @@ Array::Array(std::span<const std::byte> file, const std::string& path, const cha
   sample_bytes_ = samples_ > 0 ? elements_.size() / samples_ : 0;
 }
 
-void Array::prefetch(std::uint64_t index) const {
-  datasets::prefetch_row(elements_.data(), index, sample_bytes_);
-}
-
 void Array::copy_sample(std::uint64_t index, std::span<std::byte> to) const {
   std::memcpy(to.data(), elements_.data() + index * sample_bytes_, sample_bytes_);
   const std::size_t width = dtype_.bits / 8U;

@@ -19,7 +19,6 @@ class Array {
   std::uint64_t samples() const { return samples_; }
   const stoker::Shape& sample_shape() const { return sample_shape_; }
 
-  void prefetch(std::uint64_t index) const;
   // In this machine's byte order.
   void copy_sample(std::uint64_t index, std::span<std::byte> to) const;
 

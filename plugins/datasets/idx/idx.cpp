@@ -88,7 +88,6 @@ class Idx {
   std::uint64_t size() const { return images_.array.samples(); }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
-    images_.array.prefetch(out.upcoming_index());
     images_.array.copy_sample(index, out.field_bytes(0));
     if (labels_.array.holds_labels()) {
       out.field<std::int64_t>(1)[0] = labels_.array.label(index);

@@ -76,8 +76,6 @@ class Npy {
       windows_->read(index, out);
     }
     for (std::size_t number = 0; const ArrayColumn& column : columns_) {
-      const Array& array = column.source().array();
-      prefetch_row(array.elements().data(), out.upcoming_index(), array.row_bytes());
       column.read(index, out.field_bytes(number++).data());
     }
   }

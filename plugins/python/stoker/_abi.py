@@ -157,6 +157,7 @@ class Host(Struct):
         device=DLDevice,
         deterministic=c_int32,
         prepared=quick(c_char_p, c_char_p),
+        look_at=quick(c_int32, c_uint64),
     )
 
 
@@ -230,7 +231,6 @@ class Sample(Struct):
         dense=POINTER(c_void_p),
         allocate=fallible(c_size_t, POINTER(c_int64), POINTER(c_void_p)),
         needed=c_void_p,
-        upcoming_index=c_uint64,
     )
 
 

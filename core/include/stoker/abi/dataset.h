@@ -42,7 +42,6 @@ typedef struct stoker_sample {
    * box that will be used. The rest may be left unwritten. */
   stoker_status (*needed)(struct stoker_sample* self, size_t field, int64_t* first, int64_t* count,
                           stoker_error* error);
-  uint64_t upcoming_index; /* one that is likely to be read soon, and so worth prefetching */
 } stoker_sample;
 
 /* The samples of one pass, in order. Any may come more than once, or never. */

@@ -91,6 +91,10 @@ typedef struct stoker_host {
 
   /* What `prepare` has given for a table (abi/preparer.h), or NULL. Any thread. */
   const char* (*prepared)(const struct stoker_host* self, const char* table);
+
+  /* For a dataset that looks at samples in `create`: names the one to blame for a crash or hang,
+   * and UINT64_MAX afterwards. With 0, it is known to do that, and must not be read. */
+  int32_t (*look_at)(const struct stoker_host* self, uint64_t index);
 } stoker_host;
 
 /* What an instance is made from. All of it is valid until the instance is destroyed. */

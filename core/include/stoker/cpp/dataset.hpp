@@ -29,7 +29,6 @@ class Sample {
   Sample(stoker_sample* raw, const Fields& fields) : raw_(raw), fields_(&fields) {}
 
   std::uint64_t pass() const { return raw_->pass; }
-  std::uint64_t upcoming_index() const { return raw_->upcoming_index; }
 
   // A dense field, in the ring slot.
   template <class T>

@@ -2,7 +2,7 @@
 
 import contextlib
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from stoker import _abi, _api, _randomness
@@ -67,12 +67,12 @@ class Indexed:
             return self._dataset.__getitems__([index])
         return [self._dataset[index]]
 
-    def survey(self, order: _abi.Order | None) -> Iterator[Any]:
+    def survey(self, may_read: Callable[[int], bool]) -> Iterator[Any]:
         """The same few items in every process, unless there is no way back to the first pass."""
         number = self._pass or 0
         surveyed = number if self._redraws else 0
         for share in shares(self.samples, SURVEYED):
-            if order is None or order.begin_sample(ctypes.addressof(order), share.start):
+            if may_read(share.start):
                 with contextlib.suppress(Exception):  # it is reported when its turn comes
                     yield from self.read_one(share.start, surveyed, share.start)
         self.enter(number)

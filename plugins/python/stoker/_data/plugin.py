@@ -67,6 +67,7 @@ class Dataset(_boundary.Instance):
                 seen or [self._first_batch()], self._theirs, one_by_one, host.training_fields
             )
             self._fields.declare_in(self._info)
+            self._blame(_abi.NO_SAMPLE)
         else:
             self._info.packed_labels = packed_labels(self._theirs)
 
@@ -85,12 +86,17 @@ class Dataset(_boundary.Instance):
             self.host.moment = moment
 
     def _survey(self) -> Iterator[Any]:
-        yield from self._source.survey(self._order)
+        if isinstance(self._source, Indexed):
+            yield from self._source.survey(self._blame)
+        else:
+            yield from self._source.survey(self._order)
         self._blame(_abi.NO_SAMPLE)
 
-    def _blame(self, index: int) -> None:
+    def _blame(self, index: int) -> bool:
+        """False if that sample is known to crash or hang."""
         if self._order is not None:
-            self._order.begin_sample(ctypes.addressof(self._order), index)
+            return bool(self._order.begin_sample(ctypes.addressof(self._order), index))
+        return bool(self.host.raw.look_at(ctypes.addressof(self.host.raw), index))
 
     def _first_batch(self) -> Any:
         if isinstance(self._source, Stream):
@@ -100,8 +106,9 @@ class Dataset(_boundary.Instance):
             tried = min(self._source.samples, SURVEYED)
             for index in range(1, tried):
                 with contextlib.suppress(Exception):
-                    return self._collate(self._source.read_one(index - 1, 0, index - 1))
-            if tried:
+                    if self._blame(index - 1):
+                        return self._collate(self._source.read_one(index - 1, 0, index - 1))
+            if tried and self._blame(tried - 1):
                 return self._collate(self._source.read_one(tried - 1, 0, tried - 1))
         raise BadInput("it has no samples; check its `args`", "target")
 
