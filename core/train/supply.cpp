@@ -74,7 +74,12 @@ void Supply::release_copied() {
 }
 
 const data::BatchView* Supply::take(const data::Work& work) {
+  link::Post& post = child_->seat().main;
   if (conveyor_) {
+    // A driver that blocks right after a save must not get the time of one.
+    if (post.phase() == link::Phase::saving) {
+      post.enter(link::Phase::waiting_for_device);
+    }
     if (feed_.is_exhausted()) {
       conveyor_->await_copy(released_loads_);
     }
@@ -88,8 +93,7 @@ const data::BatchView* Supply::take(const data::Work& work) {
     return view;
   }
   // A driver that blocks must get neither the time of a start nor the excuse of a wait.
-  if (link::Post& post = child_->seat().main;
-      post.phase() == link::Phase::starting || link::is_waiting(post.phase())) {
+  if (post.phase() == link::Phase::starting || link::is_waiting(post.phase())) {
     post.enter(link::Phase::waiting_for_device);
   }
   const bool staged = conveyor_->stages();
