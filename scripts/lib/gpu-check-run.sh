@@ -25,5 +25,9 @@ fi
 timeout 45 build/bin/stoker doctor --device "$device"
 status=0
 timeout 100 python3 tests/bench/gpu.py "$device" "$scratch" || status=1
-timeout 330 python3 -m pytest -o cache_dir="$scratch/cache" --basetemp failed-tests --maxfail 5 "${selection[@]}" || status=1
+if [[ $device == cuda ]]; then
+  timeout 300 python3 tests/bench/gpu_training.py "$scratch" || status=1
+fi
+timeout 600 python3 -m pytest -p xdist --numprocesses=auto --maxprocesses=8 -o cache_dir="$scratch/cache" \
+  --basetemp failed-tests --maxfail 5 "${selection[@]}" || status=1
 exit "$status"

@@ -5,7 +5,9 @@ import re
 import pytest
 
 from devices import on
-from python_configs import TORCH, hook
+from harness import LEARNING
+from plain_loops import assert_equal_to_a_plain_loop
+from python_configs import CODE, OWN_OPTIMIZERS, OWN_STEP, TORCH, dataset, hook, stop_after
 
 
 @on("simulated-1", "gpu-1", "gpu-2")
@@ -42,3 +44,55 @@ def test_a_dataset_may_compute_on_its_ranks_gpu(stoker, crew):
     crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=7}")
     run = stoker.train(TORCH, *words, crashing, "checkpoint.every_steps=4")
     assert run.outcome() == stoker.undisturbed(TORCH, *words, "data.workers=2")
+
+
+@on("gpu-1")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_losses_and_weights_equal_those_of_a_plain_loop_on_the_gpu(stoker, crew, precision):
+    assert_equal_to_a_plain_loop(stoker, precision, "cuda")
+
+
+HABITS = {
+    "half precision": [TORCH, "model.precision=16-mixed"],
+    "a fused optimizer": [TORCH, "model.optimizer.args.fused=true", "model.precision=bf16-mixed"],
+    "micro-batches": [TORCH, "train.micro_batches=3", "model.ema_decay=0.9"],
+    "compiled": [TORCH, "model.compile=true"],
+    "own updates": [OWN_OPTIMIZERS, "model.target=research:Adversaries", "data.valid=false"],
+    "padded text": [
+        OWN_STEP,
+        "model.target=nets:SteppingTagger",
+        dataset("train", "nets:Sentences", "[36]", "collate='nets:padded'"),
+        dataset("valid", "nets:Sentences", "[9]", "collate='nets:padded'"),
+    ],
+    "a native dataset": [
+        LEARNING[: LEARNING.index("[model]")] + TORCH[TORCH.index("[model]") :],
+        f"python.path=['{CODE}']",
+    ],
+}
+
+
+@on("gpu-1")
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_stop_changes_nothing_on_the_gpu(stoker, crew, habit):
+    words = [*HABITS[habit], "runtime.deterministic=true", "data.workers=0"]
+    run = stoker.train(*words, stop_after(7), status=143)
+    assert "warning" not in stoker("resume", "run").stderr
+    assert run.outcome() == stoker.undisturbed(*words)
+
+
+@on("gpu-1")
+def test_a_skipped_step_leaves_weights_and_buffers_on_the_gpu(stoker, crew):
+    words = [
+        "data={shuffle=false, train={args={nan_at=9}}}",
+        "train={epochs=1, on_nonfinite='skip'}",
+    ]
+    run = stoker.train(TORCH, *words, "checkpoint={every_steps=1, keep_last=9}")
+    assert [each["step"] for each in run.events("nonfinite")] == [2]
+    assert run.weights(1) == run.weights(2) != run.weights(3)
+
+
+@on("gpu-1")
+def test_a_tensor_that_the_model_keeps_on_the_gpu_never_changes(stoker, crew):
+    sink = "model={target='kinds:Sink', args={keeps=true}}"
+    words = [sink, dataset("train", "kinds:Items", "['large', 64]"), "data.valid=false"]
+    assert "so it gets copies from now on" in stoker.train(OWN_STEP, *words).messages()

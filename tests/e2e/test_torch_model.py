@@ -9,39 +9,13 @@ import torch
 
 import nets
 from harness import LEARNING, usage, wait_until
-from plain_loops import batches_of, started_from, weights_in
+from plain_loops import assert_equal_to_a_plain_loop, batches_of, started_from, weights_in
 from python_configs import CODE, OWN_STEP, RECORDED, TORCH, hook
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_losses_and_weights_equal_those_of_a_plain_loop(stoker, precision):
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    net = nets.Net(dropout=0)
-    words = ["model.args.dropout=0", "model.clip_norm=0.5", f"model.precision={precision}"]
-    run = stoker.train(TORCH, started_from(stoker, net), *words, RECORDED)
-
-    optimizer = torch.optim.AdamW(net.parameters(), lr=0.02)
-    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
-    scaler = torch.amp.GradScaler("cpu", enabled=precision == "16-mixed")
-    dtype = torch.float16 if precision == "16-mixed" else torch.bfloat16
-    losses, rates = [], []
-    for x, y in batches_of(stoker):
-        optimizer.zero_grad()
-        with torch.autocast("cpu", dtype, enabled=precision != "32-true"):
-            loss = torch.nn.CrossEntropyLoss()(net(x), y)
-        scaler.scale(loss).backward()
-        scaler.unscale_(optimizer)
-        torch.nn.utils.clip_grad_norm_(net.parameters(), 0.5)
-        scaler.step(optimizer)
-        scaler.update()
-        losses.append(loss.item())
-        rates.append(schedule.get_last_lr()[0])
-        schedule.step()
-    assert list(run.series("train/loss").values()) == losses
-    assert list(run.series("train/lr").values()) == rates
-    torch.testing.assert_close(weights_in(run), dict(net.state_dict()), rtol=0, atol=0)
-    assert run.series("valid/accuracy")[20] > 0.6
+    assert_equal_to_a_plain_loop(stoker, precision, "cpu")
 
 
 def test_an_optimizer_may_need_a_closure_and_a_loss_be_a_function(stoker):

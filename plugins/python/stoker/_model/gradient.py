@@ -12,7 +12,7 @@ from stoker._loans import Part
 from stoker._model.batchnorm import SyncBatchNorm
 from stoker._model.ddp import DdpTeam
 from stoker._model.objective import Objective
-from stoker._model.results import Result
+from stoker._model.results import Result, in_numbers
 from stoker._model.updater import Updater
 
 
@@ -20,10 +20,6 @@ class Outcome(NamedTuple):
     results: list[Result]  # this rank's
     loss: float  # these two over all ranks
     weight: float
-
-
-def number(value: Any) -> float:
-    return float(value.item() if isinstance(value, torch.Tensor) else value)
 
 
 @contextlib.contextmanager
@@ -59,9 +55,10 @@ class Gradient:
             return self._accumulate(parts, batch)
         rows, data = parts[0]
         result = self._objective.train(data, rows, batch)
-        loss, weight = result["loss"]
-        self._updater.backward(loss)
-        return Outcome([result], loss.item(), number(weight))
+        self._updater.backward(result["loss"][0])
+        self._updater.measure_ahead()
+        result = in_numbers(result)
+        return Outcome([result], *result["loss"])
 
     def _forward(self, part: Part, batch: _abi.Batch) -> tuple[Any, Result]:
         rows, data = part
@@ -92,9 +89,9 @@ class Gradient:
             is_last = len(results) + 1 == len(parts)
             with team.accumulating(is_last) if team else contextlib.nullcontext():
                 loss, result = self._forward(part, batch)
-                weight = number(result["loss"][1]) if part[0] else 0.0
-                results.append(result if part[0] else {})
-                loss_sum += loss.item() * weight if weight else 0.0
+                results.append(in_numbers(result) if part[0] else {})
+                mean, weight = results[-1].get("loss", (0.0, 0.0))
+                loss_sum += mean * weight if weight else 0.0
                 weight_sum += weight
                 if self._updater.scales_loss and len(results) == 1:
                     guessed *= self._weight_of_a_row(weight, part[0])

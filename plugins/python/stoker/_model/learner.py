@@ -19,7 +19,6 @@ from stoker._model.automatic import Automatic
 from stoker._model.average import Average
 from stoker._model.batchnorm import synchronised
 from stoker._model.evaluator import Evaluator
-from stoker._model.gradient import number
 from stoker._model.manual import Manual
 from stoker._model.methods import call_if_there, callback
 from stoker._model.modes import Modes, keep_buffers, set_up_for_training
@@ -27,7 +26,7 @@ from stoker._model.objective import Objective
 from stoker._model.optimizers import Optimizers
 from stoker._model.outset import Outset
 from stoker._model.recipe import Recipe
-from stoker._model.results import Result
+from stoker._model.results import Result, number
 from stoker._model.updater import Updater
 from stoker._model.weights import load_initial
 from stoker._records import metrics_in

@@ -18,6 +18,13 @@ def _needs_closure(optimizer: Any) -> bool:
     return closure is not None and closure.default is closure.empty
 
 
+def _norm_of(gradients: list[Any]) -> Any:
+    values = [each.coalesce().values() if each.is_sparse else each for each in gradients]
+    if not values:
+        return None
+    return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(values))).detach()
+
+
 class Updater:
     def __init__(self, net: Any, optimizers: Optimizers, recipe: Recipe, device: Any) -> None:
         self._optimizers = optimizers
@@ -27,12 +34,14 @@ class Updater:
         self._clip_norm, self._clip_value = (
             recipe.options[key] for key in ("clip_norm", "clip_value")
         )
+        self._norm_ahead: Any = None
         self.scales_loss = scales = recipe.options["precision"] == "16-mixed"
         self._scaler = torch.amp.GradScaler(device.type) if scales else None
         if scales and self._with_closure:
             raise BadInput('this optimizer takes no loss scaling; use "bf16-mixed"', "precision")
 
     def clear(self) -> None:
+        self._norm_ahead = None
         for parameter in self._optimizers.parameters:
             parameter.grad = None
 
@@ -51,22 +60,29 @@ class Updater:
             self._trained[key] = [self._optimizers.parameters[place] for place in places]
         return self._trained[key]
 
+    def _gradients_of(self, optimizers: list[Any]) -> list[Any]:
+        parameters = self.trained_by(optimizers)
+        return [gradient for each in parameters if (gradient := each.grad) is not None]
+
+    def measure_ahead(self) -> None:
+        """Queues the check's work while a GPU is still busy with the backward pass."""
+        if not (self._scaler or self._before_step):
+            self._norm_ahead = _norm_of(self._gradients_of(self._optimizers.all))
+
     def check_and_clip(self, optimizers: list[Any]) -> bool:
         """Says whether their gradient is finite."""
         for optimizer in optimizers if self._before_step else ():
             self._before_step(optimizer)  # type: ignore[misc]
-        parameters = self.trained_by(optimizers)
-        gradients = [gradient for each in parameters if (gradient := each.grad) is not None]
-        values = [each.coalesce().values() if each.is_sparse else each for each in gradients]
-        if not values:
+        norm, self._norm_ahead = self._norm_ahead, None
+        if norm is None and (norm := _norm_of(self._gradients_of(optimizers))) is None:
             return True
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(values))).detach()
         if not math.isfinite(norm):
             return False
         if self._clip_norm:
-            torch._foreach_mul_(gradients, (self._clip_norm / (norm + 1e-6)).clamp(max=1.0))
+            factor = (self._clip_norm / (norm + 1e-6)).clamp(max=1.0)
+            torch._foreach_mul_(self._gradients_of(optimizers), factor)
         if self._clip_value:
-            torch.nn.utils.clip_grad_value_(parameters, self._clip_value)
+            torch.nn.utils.clip_grad_value_(self.trained_by(optimizers), self._clip_value)
         return True
 
     def _update_scaled(self, scaler: Any) -> bool:
