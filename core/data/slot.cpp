@@ -38,12 +38,15 @@ void Slot::clear_answer(const plugin::SetInfo& set) {
   head.layout = head.packed = head.state = {};
   head.missing_rows = head.note = 0;
   head.used_bytes = place_dense_fields(set, head.rows, head.columns, head.given_state_bytes);
-  reserve(head.used_bytes);
+  const std::uint64_t used_bytes = head.used_bytes;
+  reserve(used_bytes);
+  mapping_->populate(used_bytes);
 }
 
 Extent Slot::extend(std::uint64_t bytes) {
   const Extent added{os::round_up(header().used_bytes, column_alignment), bytes};
   reserve(added.offset + bytes);
+  mapping_->populate(added.offset + bytes);
   header().used_bytes = added.offset + bytes;
   return added;
 }

@@ -39,6 +39,16 @@ Mapping::~Mapping() {
   }
 }
 
+void Mapping::populate(std::size_t bytes) {
+  // MADV_POPULATE_READ, which maps shared memory for writing too. Before Linux 5.14 it just fails.
+  constexpr int advice = 22;
+  if (bytes > populated_) {
+    const std::size_t end = round_up(bytes, page_size());
+    ::madvise(data_ + populated_, end - populated_, advice);
+    populated_ = end;
+  }
+}
+
 void Mapping::make_private(std::size_t kept_bytes) {
   void* copy = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy == MAP_FAILED || ::mremap(std::memcpy(copy, data_, kept_bytes), size_, size_,

@@ -20,15 +20,21 @@ class Mapping {
   Mapping(const Fd& fd, std::uint64_t offset, std::size_t size, Access access,
           std::string_view what);
   Mapping(Mapping&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+      : data_(std::exchange(other.data_, nullptr)),
+        size_(std::exchange(other.size_, 0)),
+        populated_(std::exchange(other.populated_, 0)) {}
   Mapping& operator=(Mapping&& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
+    std::swap(populated_, other.populated_);
     return *this;
   }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
+
+  // Enters the pages of its first bytes at once, which is several times cheaper than a fault each.
+  void populate(std::size_t bytes);
 
   // Puts a copy of its first bytes, of this process's own, at the same address.
   void make_private(std::size_t kept_bytes);
@@ -40,6 +46,7 @@ class Mapping {
  private:
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
+  std::size_t populated_ = 0;
 };
 
 // Empty, and never able to shrink, so that no mapping of it can raise SIGBUS.

@@ -334,6 +334,10 @@ void Trainer::close_step() {
   const stoker_clock clock = present_clock();
   if (plan_.schedule.ends_epoch(state_.cursor) && clock.epoch > state_.closed_epochs) {
     state_.closed_epochs = clock.epoch;
+    // Hooks often export weights here, which must have proved good.
+    if (reports_.unread() > 0) {
+      settle();
+    }
     services_.post->enter(link::Phase::training);
     if (learner_->after_epoch(clock)) {
       hear_finish(clock.step);

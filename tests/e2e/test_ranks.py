@@ -50,6 +50,16 @@ def test_regression_with_sgd_gives_the_same_gradient(stoker, crew):
     )
 
 
+@on("simulated-1", "gpu-1")
+def test_sums_that_take_several_stages_give_the_same_gradient(stoker, crew):
+    large = [
+        "data={batch_size=333, train={samples=999}}",
+        "model={hidden=[600, 500], optimizer='sgd', lr=0.1, clip_norm=0.1}",
+        "train.epochs=1",
+    ]
+    assert_close(stoker.train(LEARNING, *large), stoker.train(LEARNING, *large, *ALONE, out="one"))
+
+
 @on("cpu-3", "simulated-3")
 def test_more_ranks_than_samples_in_a_batch(stoker, crew):
     tiny = ["data.batch_size=2", "data.valid.samples=1", "train.epochs=1"]

@@ -55,12 +55,12 @@ def test_losses_and_weights_equal_those_of_a_plain_loop_on_the_gpu(stoker, crew,
 HABITS = {
     "half precision": [TORCH, "model.precision=16-mixed"],
     "a fused optimizer": [TORCH, "model.optimizer.args.fused=true", "model.precision=bf16-mixed"],
-    "micro-batches": [TORCH, "train.micro_batches=3", "model.ema_decay=0.9"],
+    "micro-batches": [TORCH, "train.micro_batches=2", "model.ema_decay=0.9"],
     "compiled": [TORCH, "model.compile=true"],
     "own updates": [OWN_OPTIMIZERS, "model.target=research:Adversaries", "data.valid=false"],
     "padded text": [
         OWN_STEP,
-        "model.target=nets:SteppingTagger",
+        "model.target=nets:FlatTagger",
         dataset("train", "nets:Sentences", "[36]", "collate='nets:padded'"),
         dataset("valid", "nets:Sentences", "[9]", "collate='nets:padded'"),
     ],
@@ -96,3 +96,22 @@ def test_a_tensor_that_the_model_keeps_on_the_gpu_never_changes(stoker, crew):
     sink = "model={target='kinds:Sink', args={keeps=true}}"
     words = [sink, dataset("train", "kinds:Items", "['large', 64]"), "data.valid=false"]
     assert "so it gets copies from now on" in stoker.train(OWN_STEP, *words).messages()
+
+
+SPIKE = """
+import nets, stoker
+class Net(nets.Net):
+    def training_step(self, batch):
+        out = self(batch[0])
+        assert out.isfinite().all()
+        return out.square().mean() + (out * 0 + (stoker.clock().step != 3)).sqrt().mean()
+"""
+
+
+@on("simulated-1", "gpu-1")
+def test_a_bad_gradient_of_a_good_loss_fails_the_run_and_is_never_saved(stoker, crew):
+    stoker.write("spike.py", SPIKE)
+    words = ["model.target=spike.py:Net", "data.valid=false", "checkpoint.every_steps=2"]
+    run = stoker.train(OWN_STEP, *words, status=1)
+    assert "the gradient is not finite at step 3" in run.status()["reason"]
+    assert run.saved_steps() == [2]

@@ -34,7 +34,9 @@ class DeviceEngine : public Engine {
         variance_(recipe.rule.is_adam ? device_.allocate<float>(count_) : nullptr),
         targets_(device_.allocate<float>(labels_.size() * recipe.architecture.widths.back())),
         positions_(device_.allocate<std::uint64_t>(labels_.size())),
+        bias_sums_(device_.allocate<float>(most_bias_lanes)),
         partial_sums_(device_.allocate<double>(std::max(square_lanes, 2 * labels_.size()))),
+        half_folded_(device_.allocate<double>(half_folded_lanes)),
         folded_(device_.allocate<double>(folded_lanes)),
         totals_(device_.allocate<Totals>(1)) {
     device_.upload(parameters_, recipe.architecture.initial_parameters(context.host.rng()).data(),
@@ -60,9 +62,7 @@ class DeviceEngine : public Engine {
     for (const stoker_ticket ticket : tickets_) {
       world_.wait(ticket);
     }
-    const std::size_t lanes = std::min(square_lanes, count_);
-    launch(SumSquares{gradient_, count_, lanes, partial_sums_}, lanes);
-    launch(Fold{partial_sums_, lanes, folded_lanes, folded_}, folded_lanes);
+    sum_squares();
     launch(Decide{folded_, gradient_ + count_, recipe_->rule, recipe_->learning_rate(batch.step()),
                   totals_},
            1);
@@ -85,7 +85,11 @@ class DeviceEngine : public Engine {
   std::string numerics() override { return launcher_->numerics(); }
 
  private:
-  static constexpr std::size_t square_lanes = folded_lanes * folded_lanes;
+  // A long sum takes several stages, since it needs this many threads to keep a GPU's memory busy.
+  static constexpr std::size_t square_lanes = std::size_t{1} << 18U;
+  static constexpr std::size_t most_bias_lanes = std::size_t{1} << 18U;
+  static constexpr std::size_t half_folded_lanes = 32 * folded_lanes;
+  static constexpr std::size_t terms_in_a_stage = 64;
 
   // The driver's errors spoil the process, but need not come again in another.
   template <class Call>
@@ -154,10 +158,34 @@ class DeviceEngine : public Engine {
     }
   }
 
+  void sum_squares() {
+    const double* sums = partial_sums_;
+    std::size_t lanes = half_folded_lanes;
+    if (count_ > terms_in_a_stage * half_folded_lanes) {
+      launch(SumSquares{gradient_, count_, square_lanes, partial_sums_}, square_lanes);
+      launch(Fold{partial_sums_, square_lanes, lanes, half_folded_}, lanes);
+      sums = half_folded_;
+    } else {
+      lanes = std::min(lanes, count_);
+      launch(SumSquares{gradient_, count_, lanes, partial_sums_}, lanes);
+    }
+    launch(Fold{sums, lanes, folded_lanes, folded_}, folded_lanes);
+  }
+
+  void sum_bias(const float* deltas, std::size_t rows, std::size_t width, float* sums) {
+    const std::size_t groups =
+        std::min({rows / terms_in_a_stage, terms_in_a_stage, most_bias_lanes / width});
+    if (groups > 2) {
+      launch(SumBias{deltas, rows * width, groups * width, bias_sums_}, groups * width);
+      deltas = bias_sums_;
+      rows = groups;
+    }
+    launch(SumBias{deltas, rows * width, width, sums}, width);
+  }
+
   void go_back_through(std::size_t number, std::size_t rows) {
     const Layer& layer = layers_[number];
-    launch(SumBias{deltas_[number], rows * layer.outputs, layer.outputs, gradient_ + layer.bias},
-           layer.outputs);
+    sum_bias(deltas_[number], rows, layer.outputs, gradient_ + layer.bias);
     if (rows == 0) {
       const std::size_t weights = layer.inputs * layer.outputs;
       launch(SumBias{nullptr, 0, weights, gradient_ + layer.weights}, weights);
@@ -191,7 +219,9 @@ class DeviceEngine : public Engine {
   float* variance_;
   float* targets_;
   std::uint64_t* positions_;
+  float* bias_sums_;
   double* partial_sums_;
+  double* half_folded_;
   double* folded_;
   Totals* totals_;
   std::vector<float*> activations_;  // by width

@@ -86,6 +86,14 @@ class SteppingTagger(Tagger):
         return {"loss": loss, "labelled": ((labels >= 0).float().mean(), labels.numel())}
 
 
+class FlatTagger(Tagger):
+    """On a GPU, only the cross-entropy of flat logits has a deterministic kernel."""
+
+    def training_step(self, batch):
+        logits = self(batch["x"]).transpose(1, 2).flatten(0, 1)
+        return functional.cross_entropy(logits, batch["y"].flatten())
+
+
 class Masked(Net):
     """Only the samples of the first class count."""
 

@@ -34,8 +34,8 @@ typedef struct stoker_model_api {
   stoker_status (*check)(const stoker_context* context, const char* const** metrics,
                          stoker_error* error);
 
-  /* Required. One update. If the loss or the gradient is not finite, it must leave the weights and
-   * the optimizer as they were, and say so, on all ranks alike. */
+  /* Required. One update. If the loss or the gradient is not finite, it must say so, on all ranks
+   * alike, and if the run `skips_non_finite` leave the weights and the optimizer as they were. */
   stoker_status (*train)(void* instance, const stoker_batch* batch, stoker_report* report,
                          stoker_error* error);
 

@@ -11,8 +11,9 @@ from stoker import _abi
 from stoker._loans import Part
 from stoker._model.batchnorm import SyncBatchNorm
 from stoker._model.ddp import DdpTeam
+from stoker._model.download import ResultDownload
 from stoker._model.objective import Objective
-from stoker._model.results import Result, in_numbers
+from stoker._model.results import Result
 from stoker._model.updater import Updater
 
 
@@ -55,9 +56,9 @@ class Gradient:
             return self._accumulate(parts, batch)
         rows, data = parts[0]
         result = self._objective.train(data, rows, batch)
+        download = ResultDownload(result)
         self._updater.backward(result["loss"][0])
-        self._updater.measure_ahead()
-        result = in_numbers(result)
+        result = download.result()
         return Outcome([result], *result["loss"])
 
     def _forward(self, part: Part, batch: _abi.Batch) -> tuple[Any, Result]:
@@ -89,7 +90,7 @@ class Gradient:
             is_last = len(results) + 1 == len(parts)
             with team.accumulating(is_last) if team else contextlib.nullcontext():
                 loss, result = self._forward(part, batch)
-                results.append(in_numbers(result) if part[0] else {})
+                results.append(ResultDownload(result).result() if part[0] else {})
                 mean, weight = results[-1].get("loss", (0.0, 0.0))
                 loss_sum += mean * weight if weight else 0.0
                 weight_sum += weight

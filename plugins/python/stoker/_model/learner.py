@@ -82,10 +82,10 @@ class Learner(_boundary.Instance):
         _distributed.join(host, gpu.index if gpu else None)
         if host.is_deterministic:
             _device.make_deterministic()
+        self._skips_non_finite = bool(host.run.skips_non_finite)
         self._assemble(Recipe(host), gpu or torch.device("cpu"))
         self._borrower = Borrower(gpu)
         self._micro_batches: int = host.run.micro_batches
-        self._skips_non_finite = bool(host.run.skips_non_finite)
         self._after_update = callback(self._net, "on_train_batch_end")
         self._is_deterministic = host.is_deterministic and _device.is_still_deterministic()
         if host.rank > 0:
@@ -107,7 +107,7 @@ class Learner(_boundary.Instance):
         )
         lent.optimizers[:] = optimizers.all
         lent.schedulers[:] = [each.scheduler for each in optimizers.schedules]
-        updater = Updater(net, optimizers, recipe, device)
+        self._updater = updater = Updater(net, optimizers, recipe, device, self._skips_non_finite)
         self._objective = objective = Objective(net, loss, recipe, device, is_manual)
         self._stepper = (
             Manual(modules, objective, optimizers, updater, host, gpu)
@@ -145,6 +145,11 @@ class Learner(_boundary.Instance):
     def _with_parts(
         self, batch: _abi.Batch, wanted: int, use: Callable[..., None], at: int
     ) -> None:
+        if self._updater.has_spoilt_weights:
+            # The host reads a GPU's reports a few batches late, and then ends the run.
+            report = _abi.Report.from_address(at)
+            report.not_finite(at)
+            return
         self.host.enter(batch.clock[0], batch.set[0].name)
         if self._simulated and batch.rows:
             # Its memory is the host's, once its stream has caught up.

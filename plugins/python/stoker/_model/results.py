@@ -27,11 +27,6 @@ def number(value: Any) -> float:
     return float(value.item() if isinstance(value, torch.Tensor) else value)
 
 
-def in_numbers(result: Result) -> Result:
-    """It waits for a GPU, so it belongs before the update, not behind it."""
-    return {name: (number(mean), number(weight)) for name, (mean, weight) in result.items()}
-
-
 def _weighted(value: Any, rows: int) -> Weighted | None:
     if isinstance(value, (tuple, list)) and len(value) == 2 and all(map(_is_number, value)):
         return value[0], value[1]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from stoker._errors import BadInput
+from stoker._model.download import Download
 from stoker._model.methods import callback
 from stoker._model.optimizers import Optimizers
 from stoker._model.recipe import Recipe
@@ -26,7 +27,9 @@ def _norm_of(gradients: list[Any]) -> Any:
 
 
 class Updater:
-    def __init__(self, net: Any, optimizers: Optimizers, recipe: Recipe, device: Any) -> None:
+    def __init__(
+        self, net: Any, optimizers: Optimizers, recipe: Recipe, device: Any, skips_non_finite: bool
+    ) -> None:
         self._optimizers = optimizers
         self._with_closure = list(filter(_needs_closure, optimizers.all))
         self._before_step = callback(net, "on_before_optimizer_step")
@@ -34,14 +37,15 @@ class Updater:
         self._clip_norm, self._clip_value = (
             recipe.options[key] for key in ("clip_norm", "clip_value")
         )
-        self._norm_ahead: Any = None
+        # Only where a bad gradient ends the run anyway, with nothing saved after it.
+        self._runs_ahead = not (device.type == "cpu" or skips_non_finite or self._with_closure)
+        self.has_spoilt_weights = False
         self.scales_loss = scales = recipe.options["precision"] == "16-mixed"
         self._scaler = torch.amp.GradScaler(device.type) if scales else None
         if scales and self._with_closure:
             raise BadInput('this optimizer takes no loss scaling; use "bf16-mixed"', "precision")
 
     def clear(self) -> None:
-        self._norm_ahead = None
         for parameter in self._optimizers.parameters:
             parameter.grad = None
 
@@ -64,26 +68,37 @@ class Updater:
         parameters = self.trained_by(optimizers)
         return [gradient for each in parameters if (gradient := each.grad) is not None]
 
-    def measure_ahead(self) -> None:
-        """Queues the check's work while a GPU is still busy with the backward pass."""
-        if not (self._scaler or self._before_step):
-            self._norm_ahead = _norm_of(self._gradients_of(self._optimizers.all))
-
-    def check_and_clip(self, optimizers: list[Any]) -> bool:
-        """Says whether their gradient is finite."""
+    def _measure(self, optimizers: list[Any]) -> Any:
         for optimizer in optimizers if self._before_step else ():
             self._before_step(optimizer)  # type: ignore[misc]
-        norm, self._norm_ahead = self._norm_ahead, None
-        if norm is None and (norm := _norm_of(self._gradients_of(optimizers))) is None:
-            return True
-        if not math.isfinite(norm):
-            return False
+        return _norm_of(self._gradients_of(optimizers))
+
+    def _clip(self, optimizers: list[Any], norm: Any) -> None:
         if self._clip_norm:
             factor = (self._clip_norm / (norm + 1e-6)).clamp(max=1.0)
             torch._foreach_mul_(self._gradients_of(optimizers), factor)
         if self._clip_value:
             torch.nn.utils.clip_grad_value_(self.trained_by(optimizers), self._clip_value)
-        return True
+
+    def check_and_clip(self, optimizers: list[Any]) -> bool:
+        """Says whether their gradient is finite."""
+        if (norm := self._measure(optimizers)) is None:
+            return True
+        if is_finite := math.isfinite(norm):
+            self._clip(optimizers, norm)
+        return is_finite
+
+    def _update_ahead(self) -> bool:
+        """Queues the update before the verdict on its gradient is in, which keeps a GPU busy."""
+        optimizers = self._optimizers.all
+        norm = self._measure(optimizers)
+        verdict = Download([0 if norm is None else norm])
+        if norm is not None:
+            self._clip(optimizers, norm)
+        for optimizer in optimizers:
+            optimizer.step()
+        self.has_spoilt_weights = not math.isfinite(verdict.numbers()[0])
+        return not self.has_spoilt_weights
 
     def _update_scaled(self, scaler: Any) -> bool:
         optimizers = [
@@ -104,6 +119,8 @@ class Updater:
         """Says whether the gradient was finite. `again` makes it anew, and gives the loss."""
         if self._scaler:
             return self._update_scaled(self._scaler)
+        if self._runs_ahead:
+            return self._update_ahead()
         optimizers = self._optimizers.all
         if not self.check_and_clip(optimizers):
             return False
