@@ -1,4 +1,5 @@
 add_library(stoker_abi INTERFACE)
+add_library(stoker::plugin ALIAS stoker_abi)
 target_include_directories(stoker_abi INTERFACE include)
 target_include_directories(stoker_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 
@@ -8,7 +9,7 @@ target_compile_definitions(stoker_base PRIVATE STOKER_VERSION="${PROJECT_VERSION
 
 # It may be preloaded into any program, so it uses nothing but libc, and no sanitizer.
 stoker_add_layer(guard SHARED LIBRARIES ${CMAKE_DL_LIBS})
-set_target_properties(stoker_guard PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stoker)
+stoker_ship(stoker_guard lib/stoker)
 target_compile_options(stoker_guard PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
 target_link_options(stoker_guard PRIVATE -fno-sanitize=all -nodefaultlibs -Wl,-z,defs,-z,now)
 target_link_libraries(stoker_guard PRIVATE c gcc)
@@ -28,7 +29,8 @@ target_include_directories(stoker_plugin PRIVATE ${PROJECT_BINARY_DIR}/layers/ht
 target_compile_definitions(stoker_plugin PRIVATE BOOST_DLL_USE_STD_FS)
 stoker_add_layer(data USES plugin device)
 stoker_add_layer(track USES plugin journal)
-stoker_add_layer(probe USES data track collective)
+stoker_add_layer(contract USES data track)
+stoker_add_layer(probe USES contract collective)
 stoker_add_layer(train USES data checkpoint collective)
 stoker_add_layer(cluster USES journal link)
 stoker_add_layer(supervisor USES config cluster)
@@ -50,13 +52,13 @@ if(STOKER_HAS_CUDA)
   stoker_compile_cuda(normalise.fatbin device/cuda/normalise.cu --fatbin)
   set_source_files_properties(device/cuda/kernels.cpp PROPERTIES
     OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS STOKER_FATBIN="${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON)
-  stoker_add_module(cuda cuda SOURCES device/cuda/driver.cpp device/cuda/kernels.cpp device/cuda/monitor.cpp
+  stoker_add_module(cuda cuda NVIDIA SOURCES device/cuda/driver.cpp device/cuda/kernels.cpp device/cuda/monitor.cpp
     LIBRARIES stoker_backends CUDA::cuda_driver ${CMAKE_DL_LIBS})
   # It is linked against the toolkit's stub of the driver, which must never be found at run time.
-  set_target_properties(module_cuda PROPERTIES SKIP_BUILD_RPATH ON)
+  set_target_properties(module_cuda PROPERTIES SKIP_BUILD_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)
 endif()
 if(STOKER_HAS_NCCL)
-  stoker_add_module(nccl nccl SOURCES collective/nccl/fabric.cpp LIBRARIES stoker_backends CUDA::toolkit ${NCCL_LIBRARY})
+  stoker_add_module(nccl nccl NVIDIA SOURCES collective/nccl/fabric.cpp LIBRARIES stoker_backends CUDA::toolkit ${NCCL_LIBRARY})
   target_include_directories(module_nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 endif()
 
@@ -65,7 +67,7 @@ set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUS
 
 add_executable(stoker cli/main.cpp)
 target_link_libraries(stoker PRIVATE stoker_cli)
-set_target_properties(stoker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+stoker_ship(stoker bin)
 
 # The same roles as a library, for an interpreter to load.
 stoker_add_module(host host SOURCES roles/main.cpp LIBRARIES stoker_roles)
@@ -73,7 +75,6 @@ target_link_options(module_host PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SO
 
 add_executable(examiner examiner/main.cpp)
 target_link_libraries(examiner PRIVATE stoker_examiner)
-set_target_properties(examiner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stoker)
+stoker_ship(examiner lib/stoker)
 
 add_dependencies(stoker examiner module_http module_gloo)
-add_dependencies(product stoker)

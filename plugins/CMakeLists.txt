@@ -20,19 +20,19 @@ target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas T
 # Without these two, square roots and comparisons keep the loops scalar. Neither changes a result.
 set_source_files_properties(models/mlp/kernels.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
-stoker_add_plugin(mlp SOURCES models/mlp/mlp.cpp LIBRARIES mlp_parts)
+stoker_add_own_plugin(mlp SOURCES models/mlp/mlp.cpp LIBRARIES mlp_parts)
 if(STOKER_HAS_CUDA)
   stoker_compile_cuda(mlp_launch.o models/mlp/cuda/launch.cu --compile -Xcompiler=-fPIC,-fvisibility=hidden)
-  stoker_add_module(mlp_cuda plugins/mlp/cuda
+  stoker_add_module(mlp_cuda plugins/mlp/cuda NVIDIA
     SOURCES models/mlp/cuda/launcher.cpp ${CMAKE_CURRENT_BINARY_DIR}/mlp_launch.o
     LIBRARIES stoker_abi CUDA::cublas CUDA::cudart_static)
 endif()
 
-stoker_add_plugin(early_stopping SOURCES hooks/early_stopping/early_stopping.cpp LIBRARIES fmt::fmt)
+stoker_add_own_plugin(early_stopping SOURCES hooks/early_stopping/early_stopping.cpp LIBRARIES fmt::fmt)
 
 # Neither needs Python to be built: the package reaches the ABI through ctypes.
-stoker_add_plugin(python SOURCES python/python.cpp)
-stoker_add_plugin(torch SOURCES python/torch.cpp)
+stoker_add_own_plugin(python SOURCES python/python.cpp)
+stoker_add_own_plugin(torch SOURCES python/torch.cpp)
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py python/py.typed)
 foreach(file IN LISTS python_files)
   add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/lib/stoker/${file} DEPENDS ${file}

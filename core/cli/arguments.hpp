@@ -4,11 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "base/value.hpp"
+
 namespace stoker::cli {
 
 struct Arguments {
   std::string command;
-  std::string target;  // the config, the run's folder or the plugin's name
+  std::string target;  // the config, the run's folder or a name
   std::vector<std::string> overrides;
   std::string out;
   bool resume = false;
@@ -21,6 +23,9 @@ struct Arguments {
   bool markdown = false;
   bool dry_run = false;
   std::string device = "auto";
+  std::string kind;
+  std::string language = "cpp";
+  std::vector<std::string> words;  // to complete
 
   // Set if there is nothing left to do: help was printed, or the words were wrong.
   std::optional<int> exit_status;
@@ -28,5 +33,9 @@ struct Arguments {
 
 // Without the program's name.
 Arguments parse_arguments(std::vector<std::string> words);
+
+// A tree of {commands, flags, positionals}, each by name. An argument that takes a value has the
+// list of its choices, perhaps empty, and a plain flag has null.
+Value describe_commands();
 
 }  // namespace stoker::cli

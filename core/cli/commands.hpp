@@ -6,6 +6,11 @@
 
 namespace stoker::cli {
 
+// These need only the install.
+int new_command(const Arguments& arguments);
+int paths_command(const Arguments& arguments);
+int completion_command(const Arguments& arguments);
+
 // These need only a run's folder.
 int status_command(const Arguments& arguments);
 int metrics_command(const Arguments& arguments);
@@ -17,6 +22,9 @@ int run_command(const Arguments& arguments, supervisor::Surroundings& surroundin
 int resume_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int check_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int plugins_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int plugins_test_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int schema_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int complete_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int sync_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int bench_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int submit_command(const Arguments& arguments, supervisor::Surroundings& surroundings);

@@ -24,19 +24,27 @@ int as_user_command(const std::vector<std::string>& words) {
   if (arguments.exit_status) {
     return *arguments.exit_status;
   }
-  const std::map<std::string, int (*)(const Arguments&)> commands{{"status", status_command},
-                                                                  {"metrics", metrics_command},
-                                                                  {"stop", stop_command},
-                                                                  {"stacks", stacks_command}};
+  const std::map<std::string, int (*)(const Arguments&)> commands{
+      {"status", status_command},        {"metrics", metrics_command}, {"stop", stop_command},
+      {"stacks", stacks_command},        {"new", new_command},         {"paths", paths_command},
+      {"completion", completion_command}};
   const auto command = commands.find(arguments.command);
   return command != commands.end() ? command->second(arguments) : supervisor::run_keeper(words);
 }
 
 int as_supervisor(pid_t keeper) {
   const std::map<std::string, int (*)(const Arguments&, supervisor::Surroundings&)> commands{
-      {"run", run_command},         {"resume", resume_command}, {"check", check_command},
-      {"plugins", plugins_command}, {"bench", bench_command},   {"sync", sync_command},
-      {"submit", submit_command},   {"doctor", doctor_command}};
+      {"run", run_command},
+      {"resume", resume_command},
+      {"check", check_command},
+      {"plugins", plugins_command},
+      {"bench", bench_command},
+      {"sync", sync_command},
+      {"submit", submit_command},
+      {"doctor", doctor_command},
+      {"plugins test", plugins_test_command},
+      {"schema", schema_command},
+      {"complete", complete_command}};
   supervisor::Surroundings surroundings(keeper);
   std::vector<std::string> words;
   const Value given = link::read_job(os::Fd::inherited(supervisor::arguments_fd));

@@ -261,6 +261,15 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
           unsettled_toml};
 }
 
+void set_folder(supervisor::Assignment& assignment, const journal::RunFolder& folder) {
+  assignment.job.set("folder", std::filesystem::absolute(folder.path()).string());
+  // Python code may change its directory.
+  const bool may_move = !assignment.job["in_python"].is_null();
+  assignment.job.set(
+      "checkpoints",
+      (may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints()).string());
+}
+
 void set_crew_size(supervisor::Assignment& assignment, std::uint64_t workers,
                    std::uint64_t threads) {
   assignment.job.slot("config").slot("data").set("workers", workers);

@@ -42,6 +42,8 @@ struct Situation {
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
                  const std::vector<std::string>& overrides, const Situation& situation);
 
+void set_folder(supervisor::Assignment& assignment, const journal::RunFolder& folder);
+
 // For each rank, in place of what the config says.
 void set_crew_size(supervisor::Assignment& assignment, std::uint64_t workers,
                    std::uint64_t threads);

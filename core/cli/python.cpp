@@ -30,7 +30,8 @@ std::string wanted_interpreter(const config::Config& config) {
       return os::Path(folder) / "bin/python";
     }
   }
-  return "python3";
+  // Stoker's own, if pip has put it into an environment.
+  return os::exists(os::prefix_path("pyvenv.cfg")) ? os::prefix_path("bin/python") : "python3";
 }
 
 }  // namespace

@@ -66,15 +66,6 @@ void set_up_debugging(supervisor::Assignment& assignment, const std::string& deb
   }
 }
 
-void set_folder(supervisor::Assignment& assignment, const RunFolder& folder) {
-  assignment.job.set("folder", std::filesystem::absolute(folder.path()).string());
-  // Python code may change its directory.
-  const bool may_move = !assignment.job["in_python"].is_null();
-  assignment.job.set(
-      "checkpoints",
-      (may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints()).string());
-}
-
 std::string crew_text(const supervisor::Assignment& assignment) {
   const config::RuntimeSettings& runtime = assignment.settings.runtime;
   const std::string each = fmt::format("with {} and {}", counted(runtime.threads, "thread"),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/core_options.hpp"
+#include "config/examples.hpp"
 #include "config/paths.hpp"
 #include "config/references.hpp"
 #include "config/targets.hpp"
@@ -129,6 +130,9 @@ class DocumentLoader {
       throw bad_input(
           fmt::format("{}: extends must be a file's name, or a list of them", parent.origin.place));
     }
+    if (parent.scalar.text().starts_with(example_prefix)) {
+      return example_path(parent.scalar.text());
+    }
     os::Path file = resolve_path(parent.scalar.text(), parent.origin.base);
     if (!os::exists(file)) {
       throw bad_input(
@@ -180,7 +184,8 @@ std::optional<Node> read_override(const std::string& text, const Origin& origin,
 
 Node load_document(const os::Path& file, const std::vector<std::string>& overrides) {
   DocumentLoader loader;
-  Node root = loader.load(file);
+  const bool is_example = file.string().starts_with(example_prefix) && !os::exists(file);
+  Node root = loader.load(is_example ? example_path(file) : file);
 
   // They form one layer, so that their order matters only where a key comes twice.
   const Origin origin{std::string(command_line), std::filesystem::current_path(),

@@ -1,5 +1,6 @@
 #include <curl/curl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -20,6 +21,17 @@ template <class T, auto Free>
 using Owned = std::unique_ptr<T, decltype([](T* owned) { Free(owned); })>;
 
 bool is_set(const char* text) { return text != nullptr && *text != '\0'; }
+
+// A package's libcurl comes from Debian or its kin, and looks only where those keep certificates.
+const char* bundle_of_another_system() {
+  const auto exists = [](const char* path) { return ::access(path, R_OK) == 0; };
+  for (const char* path : {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (exists(path) && !exists("/etc/ssl/certs/ca-certificates.crt")) {
+      return path;
+    }
+  }
+  return nullptr;
+}
 
 // "https://host:port"; "" unless it is an HTTP or HTTPS address.
 std::string server_of(const char* address) {
@@ -133,6 +145,8 @@ class Client {
       set(::stat(*bundle, &status) == 0 && S_ISDIR(status.st_mode) ? CURLOPT_CAPATH
                                                                    : CURLOPT_CAINFO,
           *bundle);
+    } else if (const char* systems = bundle_of_another_system()) {
+      set(CURLOPT_CAINFO, systems);
     }
     if (is_set(request.client_certificate)) {
       set(CURLOPT_SSLCERT, request.client_certificate);

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
+#include <cstring>
 
 namespace stoker::os {
 
@@ -150,6 +152,22 @@ void remove_tree(const Path& path) {
   if (error) {
     throw system_failure("remove " + path.string(), error.value());
   }
+}
+
+TemporaryFolder::TemporaryFolder(const std::string& name) {
+  const char* given = std::getenv("TMPDIR");
+  const Path parent = given != nullptr && *given != '\0' ? given : "/tmp";
+  std::string pattern = std::filesystem::absolute(parent) / (name + "-XXXXXX");
+  if (::mkdtemp(pattern.data()) == nullptr) {
+    throw bad_input("cannot make a folder in " + parent.string() + ": " + std::strerror(errno) +
+                    "; set TMPDIR to another");
+  }
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
 }
 
 std::vector<std::string> names_in(const Path& folder) {

@@ -54,6 +54,20 @@ void sync_folder(const Path& path);
 void rename(const Path& from, const Path& to);
 void remove_tree(const Path& path);
 
+// In TMPDIR, for its owner alone. It is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const std::string& name);
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
 // Sorted; empty if the folder doesn't exist.
 std::vector<std::string> names_in(const Path& folder);
 

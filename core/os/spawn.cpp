@@ -150,6 +150,12 @@ std::string installed_path(const std::string& name) {
          name;
 }
 
+std::string prefix_path(const std::string& name) {
+  const std::filesystem::path prefix =
+      std::filesystem::path(installed_path("plugins")).parent_path().parent_path().parent_path();
+  return name.empty() ? prefix : prefix / name;
+}
+
 std::string host_name() {
   utsname system{};
   ::uname(&system);

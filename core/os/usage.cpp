@@ -1,9 +1,13 @@
 #include "os/usage.hpp"
 
+#include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <csignal>
 #include <ctime>
@@ -58,6 +62,21 @@ std::optional<Usage> usage_of(pid_t pid) {
   }
   return Usage{*memory * 1024, number_after(status, "VmSize:").value_or(0) * 1024,
                count_open_files(folder / "fd"), cpu_seconds_of(pid)};
+}
+
+Holdings own_holdings() {
+  const auto files = static_cast<std::int64_t>(count_open_files("/proc/self/fd"));
+  // On the stack, since the heap must not grow between the kernel's count and malloc's.
+  std::array<char, 16384> buffer{};
+  const File file("/proc/self/status", O_RDONLY);
+  const ssize_t length = ::read(file.fd().get(), buffer.data(), buffer.size());
+  const std::string_view status(buffer.data(),
+                                static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
+  const auto number = [&](const char* label) {
+    return static_cast<std::int64_t>(number_after(status, label).value_or(0));
+  };
+  return {files, number("Threads:"),
+          number("VmData:") * 1024 - static_cast<std::int64_t>(::mallinfo2().fordblks)};
 }
 
 std::uint64_t room_for_files(pid_t pid, const Usage& usage) {

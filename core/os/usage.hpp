@@ -1,8 +1,9 @@
-// What another process uses. These read /proc, and so may block.
+// What a process uses. These read /proc, and so may block.
 #pragma once
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -20,7 +21,26 @@ struct Usage {
 // Nothing if the process is dead or dying.
 std::optional<Usage> usage_of(pid_t pid);
 
-// What it may still take.
+// What this process holds, or a change of that.
+struct Holdings {
+  std::int64_t files = 0;
+  std::int64_t threads = 0;
+  std::int64_t bytes = 0;  // private and writable, without what is free inside malloc
+
+  Holdings operator+(const Holdings& other) const {
+    return {files + other.files, threads + other.threads, bytes + other.bytes};
+  }
+  Holdings operator-(const Holdings& other) const {
+    return {files - other.files, threads - other.threads, bytes - other.bytes};
+  }
+  Holdings lesser(const Holdings& other) const {
+    return {std::min(files, other.files), std::min(threads, other.threads),
+            std::min(bytes, other.bytes)};
+  }
+};
+Holdings own_holdings();
+
+// What a process may still take.
 std::uint64_t room_for_files(pid_t pid, const Usage& usage);
 MemoryRoom room_for_memory(pid_t pid, const Usage& usage);
 

@@ -11,6 +11,7 @@
 
 #include "guard/guard.hpp"
 #include "os/signals.hpp"
+#include "plugin/audit.hpp"
 #include "plugin/interpreter.hpp"
 
 namespace stoker::plugin {
@@ -23,6 +24,7 @@ struct Guarded {
 
   struct Pending {
     guard::Notice notice;
+    const std::string* audited_table;
     std::atomic<bool> filled;
   };
   std::array<Pending, 256> notices{};
@@ -90,6 +92,7 @@ void post_notice(const guard::Notice& notice) {
     return;
   }
   guarded.notices[number].notice = notice;
+  guarded.notices[number].audited_table = last_audited();
   guarded.notices[number].filled = true;
   guarded.child->board().announce();
   // A library whose fork is denied may well end the process next.
@@ -134,6 +137,18 @@ Value notice_record(const guard::Notice& notice) {
                   is_request ? "after the run has acted on that signal" : "before Stoker's own"));
 }
 
+Value notice_finding(const guard::Notice& notice, const std::string& table) {
+  using Kind = guard::Notice::Kind;
+  const bool forks = notice.kind == Kind::forked || notice.kind == Kind::fork_denied;
+  const std::string deed =
+      forks ? "called fork"
+            : (notice.kind == Kind::ignores ? "ignores " : "installed a handler for ") +
+                  os::signal_name(notice.signal);
+  Value record = finding(table, forks ? "forks" : "signals", Verdict::failed, deed);
+  record.set("library", notice.library);
+  return record;
+}
+
 }  // namespace
 
 void arm_guard(link::Child& child) {
@@ -166,10 +181,12 @@ void set_fork_policy(const std::string& word) {
 
 void log_guard_notices() {
   while (guarded.logged < guarded.notices.size() && guarded.notices[guarded.logged].filled) {
-    Value record = notice_record(guarded.notices[guarded.logged].notice);
+    const Guarded::Pending& pending = guarded.notices[guarded.logged];
+    Value record = notice_record(pending.notice);
     record.set("once", true);
-    guarded.child->record(record);
-    guarded.child->channel().flush();
+    report(*guarded.child, pending.audited_table != nullptr
+                               ? notice_finding(pending.notice, *pending.audited_table)
+                               : record);
     ++guarded.logged;
     os::futex_wake(guarded.logged, guarded.notices.size());
   }

@@ -123,6 +123,11 @@ const void* Instance::extension(const stoker_host* host, const char* name) {
       sizeof(stoker_http), [](const stoker_host* self, const stoker_http_request* request,
                               const stoker_http_response** response, stoker_error* error) {
         Instance& owner = owner_of(self);
+        if (owner.services_->is_offline) {
+          owner.services_->has_wanted_network = true;
+          error->set(error, "no request is sent without --online", nullptr);
+          return stoker_status{STOKER_BAD_INPUT};
+        }
         const config::HttpSettings& settings = owner.use_.http;
         const stoker_status status = http_module()(
             {settings.proxy.c_str(), settings.ca_bundle.c_str(), settings.timeout_seconds}, self,

@@ -27,6 +27,7 @@ Instance::Instance(const config::PluginUse& use, Services& services, unsigned th
                    const stoker_run* run)
     : use_(use),
       services_(&services),
+      ledger_(services.audited.has(use.kind) ? std::optional<Ledger>(use.table) : std::nullopt),
       plugin_(load_for(use, services)),
       lifecycle_(plugin_.lifecycle != nullptr ? at_our_size(plugin_.lifecycle)
                                               : stoker_lifecycle{}),
@@ -60,10 +61,29 @@ void Instance::create() {
     const stoker_process process{sizeof(stoker_process), child.role().c_str(), child.number()};
     call(lifecycle_.process_start, &process);
   }
+  if (ledger_) {
+    try_lifetimes();
+  }
   call(plugin_.create, &context_, &object_);
   created_ = true;
   guard::reclaim_signals();
   Relay::of_this_process().add(*this);
+}
+
+void Instance::try_lifetimes() {
+  // Python frees objects when it likes, and a device's memory lasts. A tracker's trial has its own.
+  if (services_->in_python.has(use_.plugin) || use_.kind == "tracker" ||
+      (context_.run != nullptr && context_.run->device.device_type != kDLCPU)) {
+    return;
+  }
+  audit_lifetimes(*services_->child, use_.table, [&] {
+    call(plugin_.create, &context_, &object_);
+    call_hook(*services_->post, services_->post->phase(), lifecycle_.shutdown);
+    if (plugin_.destroy != nullptr) {
+      plugin_.destroy(object_);
+    }
+  });
+  ledger_.emplace(use_.table);
 }
 
 void Instance::leave(link::Post& post) {
@@ -98,6 +118,9 @@ void Instance::tell(SignalHook hook, int signal, link::Post& post) {
 }
 
 void Instance::shut_down() {
+  if (ledger_) {
+    std::exchange(ledger_, std::nullopt)->report_leaks(*services_->child);
+  }
   call_hook(*services_->post, link::Phase::in_shutdown_hook,
             std::exchange(lifecycle_.shutdown, nullptr));
 }

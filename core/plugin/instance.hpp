@@ -2,9 +2,11 @@
 
 #include <stoker/plugin.h>
 
+#include <optional>
 #include <string>
 
 #include "config/settings.hpp"
+#include "plugin/audit.hpp"
 #include "plugin/errors.hpp"
 #include "plugin/library.hpp"
 #include "plugin/services.hpp"
@@ -45,8 +47,14 @@ class Instance {
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {
     services_->post->set_plugin(use_.number);
+    if (ledger_) {
+      ledger_->begin_call();
+    }
     const stoker_status status = function(arguments..., &error_);
     leave(*services_->post);
+    if (ledger_) {
+      ledger_->end_call();
+    }
     if (status != STOKER_OK) {
       throw_reported(status);
     }
@@ -80,10 +88,12 @@ class Instance {
   template <class Body>
   static stoker_status with_logbook(const stoker_host* self, stoker_error* error, Body body);
 
+  void try_lifetimes();
   [[noreturn]] void throw_reported(stoker_status status);
 
   config::PluginUse use_;
   Services* services_;
+  std::optional<Ledger> ledger_;  // first, since a library may act while it is loaded
   stoker_plugin plugin_;
   stoker_lifecycle lifecycle_;
   ValueView options_;

@@ -17,6 +17,7 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
     : child(&child),
       post(&child.seat().main),
       libraries(job["libraries"]),
+      in_python(job["in_python"]),
       seed(job["config"]["seed"].count()),
       ranks(static_cast<unsigned>(job["config"]["runtime"]["ranks"].count_or(1))),
       may_pack(job["may_pack"] == Value(true)),
@@ -25,7 +26,8 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
       prepared(job["prepared"]),
       hazards(job["hazards"]),
       cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]),
-      logbook(child) {
+      logbook(child),
+      audited(job["audited"]) {
   device.device_id =
       device.device_type != kDLCPU ? static_cast<std::int32_t>(child.local_rank()) : 0;
   set_fork_policy(job["config"]["runtime"]["fork"].text());

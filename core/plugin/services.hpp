@@ -34,6 +34,7 @@ struct Services {
   link::Child* child;
   link::Post* post;
   Value libraries;  // paths, by plugin
+  Value in_python;  // plugins, as a table's keys
   std::uint64_t seed;
   unsigned ranks;
   bool may_pack;
@@ -47,6 +48,10 @@ struct Services {
   std::set<std::string> started;                // plugins that have had their process_start
   std::atomic<bool> muted = false;              // while repeating what the probe has said already
   std::optional<EarlyFinish> early_finish;
+  // These three are for `stoker plugins test`.
+  Value audited;  // kinds of plugin, as a table's keys
+  bool is_offline = false;
+  std::atomic<bool> has_wanted_network = false;
   std::map<std::string, const void*, std::less<>> rank_extensions;  // for models and hooks
 };
 

@@ -91,6 +91,16 @@ Value Client::inspect(Value job, Patience patience) {
   return answer;
 }
 
+void Client::try_plugins(Value request, Patience patience) {
+  request.set("type", "try");
+  seconds_for_sample_ = patience.seconds_for_sample;
+  ask(request, "testing the plugins", patience.seconds);
+  if (probe_ && !python_.is_null()) {
+    let_probe_clean_up();
+  }
+  end_probe();
+}
+
 // Python's temporary files and semaphores are removed only when it exits.
 void Client::let_probe_clean_up() {
   constexpr int most_moments = 250;

@@ -39,6 +39,10 @@ class Client {
   // The answer has those samples as "hazards".
   Value inspect(Value job, Patience patience);
 
+  // In a probe of its own. If that crashes or hangs, it throws, and table() is to blame.
+  void try_plugins(Value request, Patience patience);
+  const std::string& table() const { return table_; }
+
   os::Fd take_cache() { return std::move(cache_); }
 
  private:

@@ -1,5 +1,6 @@
 #include "probe/probe.hpp"
 
+#include "contract/trial.hpp"
 #include "data/pipeline.hpp"
 #include "data/plan.hpp"
 #include "data/sampler.hpp"
@@ -159,6 +160,10 @@ class Inspection {
 Value answer(link::Child& child, const Value& request) {
   if (request["type"] == Value("describe")) {
     return describe_plugins(request);
+  }
+  if (request["type"] == Value("try")) {
+    contract::run_trial(child, request);
+    return Value::table({{"type", "answer"}});
   }
   return request["type"] == Value("survey") ? survey(request) : Inspection(child, request).run();
 }

@@ -112,6 +112,10 @@ void Console::show_progress(const Value& record) {
 void Console::pass_through(std::string_view output) { write_above_progress(output); }
 
 void Console::write_above_progress(std::string_view text) {
+  if (is_quiet_) {
+    progress_line_.clear();
+    return;
+  }
   at_line_start_ = text.empty() ? at_line_start_ : text.ends_with('\n');
   const std::string_view erase = progress_shown_ ? erase_line : "";
   progress_shown_ = at_line_start_ && !progress_line_.empty();

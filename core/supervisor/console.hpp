@@ -19,6 +19,7 @@ class Console {
   bool show(const Value& record);
   // For when something else writes to the terminal too.
   void use_plain_lines() { on_terminal_ = false; }
+  void set_quiet(bool is_quiet) { is_quiet_ = is_quiet; }
   // What a child printed, as it is.
   void pass_through(std::string_view output);
   // Clears the progress line, and waits a little for the rest to be written.
@@ -30,6 +31,7 @@ class Console {
   void write(std::string text);
 
   bool on_terminal_;
+  bool is_quiet_ = false;
   std::set<std::string> shown_once_;
   std::string progress_line_;
   bool progress_shown_ = false;

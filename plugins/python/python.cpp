@@ -17,10 +17,23 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const python::Declaration hook("python", "A hook that is written in Python.", {});
   static const python::Declaration tracker("python", "A tracker that is written in Python.", {},
                                            false);
+  static const python::Declaration transform(
+      "python", "A Python function of one field, as an array; PyTorch's own get a tensor.",
+      {Option::integer("shape",
+                       "The result's, with -1 for an axis that varies; by default it is learnt "
+                       "from made-up inputs.")
+           .list()
+           .at_least(-1),
+       Option::text("dtype",
+                    "The result is converted to this. With `shape`, it is by default the input's.")
+           .words({"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32",
+                   "float64"})},
+      false);
   switch (kind) {
     case STOKER_KIND_DATASET: return dataset.raw();
     case STOKER_KIND_HOOK: return hook.raw();
     case STOKER_KIND_TRACKER: return tracker.raw();
+    case STOKER_KIND_TRANSFORM: return transform.raw();
     default: return nullptr;
   }
 }

@@ -42,3 +42,13 @@ if(STOKER_SANITIZERS)
   add_link_options(-fsanitize=${STOKER_SANITIZERS})
 endif()
 add_link_options(-Wl,--as-needed)
+
+# With the cache, a wheel's build takes its objects from the checkout's. Paths count from the build
+# folder, so that it doesn't matter where that lies.
+set(STOKER_COMPILER_CACHE ${PROJECT_SOURCE_DIR}/build/ccache CACHE PATH "Where ccache keeps objects; empty for no cache")
+find_program(CCACHE_PROGRAM ccache)
+cmake_path(GET STOKER_COMPILER_CACHE PARENT_PATH cache_parent)
+execute_process(COMMAND test -w "${cache_parent}" RESULT_VARIABLE cannot_cache)
+if(CCACHE_PROGRAM AND NOT cannot_cache AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT STOKER_SANITIZERS)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DIR=${STOKER_COMPILER_CACHE} CCACHE_BASEDIR=${PROJECT_BINARY_DIR} ${CCACHE_PROGRAM})
+endif()

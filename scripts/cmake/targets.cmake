@@ -1,3 +1,27 @@
+include(${CMAKE_CURRENT_LIST_DIR}/package/add_plugin.cmake)
+
+# A wheel's data goes to the prefix of the environment that it is installed into.
+if(SKBUILD)
+  set(STOKER_DESTINATION ${SKBUILD_DATA_DIR}/)
+endif()
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME stoker)
+
+# stoker_ship(TARGET FOLDER): a binary of the product, in FOLDER under the build folder or a prefix.
+function(stoker_ship target folder)
+  file(RELATIVE_PATH home /${folder} /lib/stoker)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
+    INSTALL_RPATH "$ORIGIN/./${home};$ORIGIN/./${home}/libraries" INSTALL_RPATH_USE_LINK_PATH ON)
+  # The older kind of search path also serves the libraries that a carried library needs.
+  target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
+  install(TARGETS ${target} DESTINATION ${STOKER_DESTINATION}${folder})
+  add_dependencies(product ${target})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "MODULE_LIBRARY")
+    set_property(GLOBAL APPEND PROPERTY STOKER_MODULES ${target})
+  endif()
+endfunction()
+
 # The headers of core/NAME are reached, as "NAME/file.hpp", through a link in layers/NAME.
 function(stoker_show_headers name)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/layers/${name})
@@ -23,38 +47,31 @@ function(stoker_add_layer name)
   target_link_libraries(stoker_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
 endfunction()
 
-# stoker_add_module(NAME PATH SOURCES file... [LIBRARIES target...])
+# stoker_add_module(NAME PATH [NVIDIA] SOURCES file... [LIBRARIES target...])
 #
 # lib/stoker/PATH.so, which is loaded only when it is needed, so that the rest runs without its
-# libraries.
+# libraries. NVIDIA's are the machine's own, so LD_LIBRARY_PATH comes first for them.
 function(stoker_add_module name path)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "NVIDIA" "" "SOURCES;LIBRARIES")
+  set(path lib/stoker/${path})
   cmake_path(GET path PARENT_PATH folder)
   cmake_path(GET path FILENAME file)
   add_library(module_${name} MODULE ${arg_SOURCES})
-  set_target_properties(module_${name} PROPERTIES
-    PREFIX "" OUTPUT_NAME ${file} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stoker/${folder})
+  set_target_properties(module_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${file})
   target_link_libraries(module_${name} PRIVATE ${arg_LIBRARIES})
-  add_dependencies(product module_${name})
+  stoker_ship(module_${name} ${folder})
+  if(arg_NVIDIA)
+    target_link_options(module_${name} PRIVATE -Wl,--enable-new-dtags)
+  endif()
 endfunction()
 
-# stoker_add_plugin(NAME SOURCES file... [LIBRARIES target...] [OUTPUT folder])
+# stoker_add_own_plugin(NAME SOURCES file... [LIBRARIES target...] [OUTPUT folder])
 #
-# NAME.so, which sees only the public headers, and exports only its entry point. Without
-# OUTPUT, it ships.
-function(stoker_add_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "OUTPUT" "SOURCES;LIBRARIES")
-  add_library(plugin_${name} MODULE ${arg_SOURCES})
-  if(NOT arg_OUTPUT)
-    set(arg_OUTPUT ${PROJECT_BINARY_DIR}/lib/stoker/plugins)
-    add_dependencies(product plugin_${name})
-  endif()
-  set_target_properties(plugin_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${arg_OUTPUT})
-  target_link_libraries(plugin_${name} PRIVATE stoker_abi ${arg_LIBRARIES})
-  target_link_options(plugin_${name} PRIVATE
-    "-Wl,--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin_exports.map")
-  if(NOT STOKER_SANITIZERS)
-    target_link_options(plugin_${name} PRIVATE -Wl,-z,defs)
+# The target plugin_NAME, built as anyone's plugin is. Without OUTPUT, it ships.
+function(stoker_add_own_plugin name)
+  stoker_add_plugin(${name} ${ARGN} TARGET plugin_${name})
+  if(NOT "OUTPUT" IN_LIST ARGN)
+    stoker_ship(plugin_${name} lib/stoker/plugins)
   endif()
 endfunction()
 

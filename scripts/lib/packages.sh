@@ -9,6 +9,7 @@ package_table() {
 build g++                    a C++20 compiler (GCC 12 or later), and one for C
 build cmake                  CMake 3.22 or later
 build ninja-build            Ninja
+build ccache                 ccache, only so that a wheel is built sooner
 build pkgconf                pkg-config
 build libboost-dev           Boost's headers, 1.74 or later
 build libtomlplusplus-dev    toml++ 3.3 or later
@@ -40,6 +41,11 @@ test  gdb                    gdb
 test  mount                  mount
 test  openmpi-bin            Open MPI's mpirun
 test  iproute2               ip and ss
+test  clang                  Clang 14 or later
+test  libc++-dev             its C++ library
+test  libc++abi-dev          and that one's runtime
+test  zsh                    zsh
+test  fish                   fish
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy             clang-tidy (CI's is version 14)
 lint  shellcheck             ShellCheck

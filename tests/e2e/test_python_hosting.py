@@ -1,4 +1,5 @@
 import ctypes
+import importlib
 import os
 import re
 import subprocess
@@ -15,8 +16,7 @@ PACKAGE = ROOT / "plugins/python"
 
 
 def test_the_packages_structs_are_those_of_the_headers(tmp_path):
-    abi = {}
-    exec((PACKAGE / "stoker/_abi.py").read_text(), abi)
+    abi = vars(importlib.import_module("stoker._abi"))
     lines = ["#include <stoker/plugin.h>"]
     for name, struct in abi.items():
         if name.startswith("DL") or struct in abi["Struct"].__subclasses__():

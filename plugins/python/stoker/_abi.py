@@ -4,7 +4,6 @@ import ctypes
 from ctypes import (
     CFUNCTYPE,
     POINTER,
-    PYFUNCTYPE,
     c_char_p,
     c_double,
     c_int32,
@@ -16,10 +15,11 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
-from typing import Any
+
+from stoker._structs import Struct, fallible, members, pointers_to, quick
 
 OK, BAD_INPUT, FAILED, RETRY, REFUSED = range(5)
-DATASET, MODEL, HOOK, TRACKER = range(1, 5)
+DATASET, MODEL, HOOK, TRACKER, TRANSFORM = range(1, 6)
 BOOLEAN, INTEGER, REAL, TEXT, LIST, TABLE = range(1, 7)
 DENSE, RAGGED, OPAQUE, PADDED = range(1, 5)
 VARYING = -1
@@ -27,32 +27,6 @@ INFO, WARNING = 1, 2
 SUM = 1
 CPU, CUDA = 1, 2
 UNKNOWN_COUNT = NO_SAMPLE = 2**64 - 1
-
-
-def fallible(*arguments: Any) -> Any:
-    """A function of its object, these, and a stoker_error."""
-    return CFUNCTYPE(c_int32, c_void_p, *arguments, c_void_p)
-
-
-def quick(result: Any, *arguments: Any) -> Any:
-    """A function of its object and these, too short to give up the GIL for."""
-    return PYFUNCTYPE(result, c_void_p, *arguments)
-
-
-def members(**types: Any) -> list[tuple[str, Any]]:
-    return [("size", c_size_t), *types.items()]
-
-
-def pointers_to(struct: Any) -> Any:
-    return POINTER(POINTER(struct))
-
-
-class Struct(ctypes.Structure):
-    def __init__(self, **values: Any) -> None:
-        super().__init__(size=ctypes.sizeof(self))
-        types = {member[0]: member[1] for member in self._fields_}
-        for name, value in values.items():
-            setattr(self, name, types[name](value) if callable(value) else value)
 
 
 class DLDevice(ctypes.Structure):
@@ -247,6 +221,25 @@ class DatasetApi(Struct):
         labels=fallible(c_void_p),
         length=c_void_p,
         name=c_void_p,
+    )
+
+
+class Edit(Struct):
+    _fields_ = members(
+        input=c_void_p,
+        shape=POINTER(c_int64),
+        pass_=c_uint64,
+        random_key=c_uint64,
+        allocate=fallible(POINTER(c_int64), POINTER(c_void_p)),
+    )
+
+
+class TransformApi(Struct):
+    _fields_ = members(
+        describe=fallible(c_void_p, POINTER(c_void_p)),
+        apply=fallible(c_void_p),
+        needs=c_void_p,
+        is_random=CFUNCTYPE(c_int32, c_void_p),
     )
 
 

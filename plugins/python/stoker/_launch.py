@@ -18,6 +18,7 @@ _PLUGINS = {
     _abi.MODEL: "stoker._model.plugin",
     _abi.HOOK: "stoker._hook",
     _abi.TRACKER: "stoker._tracker",
+    _abi.TRANSFORM: "stoker._transform",
 }
 
 

@@ -11,8 +11,8 @@
 #ifndef STOKER_ABI_COLLECTIVE_H
 #define STOKER_ABI_COLLECTIVE_H
 
-#include <dlpack/dlpack.h>
 #include <stoker/abi/error.h>
+#include <stoker/abi/tensor.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -4,8 +4,8 @@
 #ifndef STOKER_ABI_DEVICE_H
 #define STOKER_ABI_DEVICE_H
 
-#include <dlpack/dlpack.h>
 #include <stoker/abi/error.h>
+#include <stoker/abi/tensor.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -2,9 +2,9 @@
 #ifndef STOKER_ABI_RUN_H
 #define STOKER_ABI_RUN_H
 
-#include <dlpack/dlpack.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stoker/abi/tensor.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -3,8 +3,8 @@
 #ifndef STOKER_ABI_STATE_H
 #define STOKER_ABI_STATE_H
 
-#include <dlpack/dlpack.h>
 #include <stoker/abi/error.h>
+#include <stoker/abi/tensor.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -43,7 +43,7 @@ struct Field {
     if (opaque) {
       return STOKER_OPAQUE;
     }
-    return std::ranges::count(shape, varying) > 0 ? STOKER_RAGGED : STOKER_DENSE;
+    return std::count(shape.begin(), shape.end(), varying) > 0 ? STOKER_RAGGED : STOKER_DENSE;
   }
 };
 

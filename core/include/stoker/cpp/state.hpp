@@ -46,7 +46,7 @@ class StateReader {
       throw BadInput("the checkpoint has no tensor '" + name +
                      "' of the type that the plugin needs");
     }
-    if (!std::ranges::equal(shape_of(*stored), shape)) {
+    if (Shape(stored->shape, stored->shape + stored->ndim) != shape) {
       throw BadInput("'" + name + "' has the shape " + shape_text(shape_of(*stored)) +
                      " in the checkpoint, but " + shape_text(shape) + " now");
     }

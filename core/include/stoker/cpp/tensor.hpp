@@ -1,7 +1,7 @@
 // Element types and shapes.
 #pragma once
 
-#include <dlpack/dlpack.h>
+#include <stoker/abi/tensor.h>
 
 #include <concepts>
 #include <cstddef>

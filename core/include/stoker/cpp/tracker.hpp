@@ -6,8 +6,8 @@
 //   void open(TrackedRun run);
 //   void on_start(const Event& event);    and likewise on_rewind, on_metric, on_log, on_text,
 //                                         on_image, on_file, on_model, on_alert and on_end
-//   void flush();                         after each batch, which counts as delivered once it
-//   returns void poll();
+//   void flush();                         after each batch, which then counts as delivered
+//   void poll();
 #pragma once
 
 #include <cstdint>

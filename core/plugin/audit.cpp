@@ -1,0 +1,111 @@
+#include "plugin/audit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <set>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace stoker::plugin {
+namespace {
+
+std::atomic<const std::string*> audited_table = nullptr;
+
+// Of each resource, what it has gained in every one of the stretches between the readings.
+os::Holdings least_growth(const std::vector<os::Holdings>& readings) {
+  os::Holdings least{INT64_MAX, INT64_MAX, INT64_MAX};
+  for (std::size_t at = 1; at < readings.size(); ++at) {
+    least = least.lesser(readings[at] - readings[at - 1]);
+  }
+  return least;
+}
+
+void report_growth(link::Child& child, const std::string& table, const os::Holdings& growth,
+                   std::int64_t allowed_bytes, const std::string& stretch) {
+  const auto judge = [&](const char* check, bool leaks, const std::string& amount) {
+    report(child, leaks ? finding(table, check, Verdict::failed,
+                                  fmt::format("it keeps {} more {}", amount, stretch))
+                        : finding(table, check, Verdict::ok));
+  };
+  const auto count = [](std::int64_t gain) {
+    return static_cast<std::uint64_t>(std::max<std::int64_t>(gain, 0));
+  };
+  judge("files", growth.files > 0, counted(count(growth.files), "open file"));
+  judge("threads", growth.threads > 0, counted(count(growth.threads), "thread"));
+  // A thread's stack, or a stream's buffer, is no further leak.
+  judge("memory", growth.bytes > allowed_bytes && growth.threads <= 0 && growth.files <= 0,
+        rough_size(count(growth.bytes)));
+}
+
+}  // namespace
+
+Value finding(const std::string& table, std::string_view check, Verdict verdict,
+              const std::string& text) {
+  return Value::table({{"type", "finding"},
+                       {"table", table},
+                       {"check", check},
+                       {"verdict", static_cast<int>(verdict)},
+                       {"text", text}});
+}
+
+void report(link::Child& child, const Value& record) {
+  child.record(record);
+  child.channel().flush();
+}
+
+void audit_lifetimes(link::Child& child, const std::string& table,
+                     const std::function<void()>& live) {
+  constexpr std::int64_t allowed_bytes = 4096;
+  std::vector<os::Holdings> readings(5);
+  for (os::Holdings& reading : readings) {
+    live();
+    reading = os::own_holdings();
+  }
+  report_growth(child, table, least_growth(readings), allowed_bytes,
+                "with each instance that is made and destroyed");
+}
+
+Ledger::Ledger(const std::string& table) {
+  static auto& tables = *new std::set<std::string>();
+  audited_table = table_ = &*tables.insert(table).first;
+}
+
+void Ledger::begin_call() {
+  audited_table = table_;
+  before_ = os::own_holdings();
+}
+
+void Ledger::end_call() {
+  const os::Holdings after = os::own_holdings();
+  entries_.push_back({entries_.back().own + (after - before_), after});
+}
+
+void Ledger::report_leaks(link::Child& child) const {
+  // A history of a few numbers a step is no leak.
+  constexpr std::int64_t allowed_bytes_a_call = 256;
+  // The host's own records of a step gather, until they are sent.
+  constexpr std::int64_t least_allowed_bytes = 32 << 10;
+  constexpr std::size_t shortest_quarter = 4;
+  const std::size_t quarter = entries_.size() / 4;
+  if (quarter < shortest_quarter) {
+    return;
+  }
+  std::vector<os::Holdings> own;
+  std::vector<os::Holdings> of_process;
+  for (std::size_t end = quarter; end <= 4 * quarter; end += quarter) {
+    own.push_back(entries_[end - 1].own);
+    of_process.push_back(entries_[end - 1].of_process);
+  }
+  report_growth(
+      child, *table_, least_growth(own).lesser(least_growth(of_process)),
+      std::max(allowed_bytes_a_call * static_cast<std::int64_t>(quarter), least_allowed_bytes),
+      fmt::format("with every {} calls", quarter));
+}
+
+const std::string* last_audited() { return audited_table; }
+
+}  // namespace stoker::plugin

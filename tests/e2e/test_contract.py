@@ -1,0 +1,177 @@
+"""`stoker plugins test` finds each defect, blames the right plugin, and passes sound ones."""
+
+import json
+import signal
+
+import pytest
+from harness import LEARNING, ROOT
+
+SLOPPY = """
+[data]
+batch_size = 4
+workers = 1
+[data.train]
+plugin = "sloppy"
+transforms = ["sloppy"]
+[model]
+plugin = "sloppy"
+[train]
+epochs = 1000
+[hooks.first]
+plugin = "sloppy"
+[hooks.second]
+plugin = "sloppy"
+[trackers.sloppy]
+[runtime]
+threads = 1
+"""
+DATASET, TRANSFORM = "data.train", "data.train.transforms.sloppy"
+MODEL, HOOK, TRACKER = "model", "hooks.first", "trackers.sloppy"
+KINDS = [DATASET, TRANSFORM, MODEL, HOOK, TRACKER]
+CODE = ROOT / "tests/e2e/user_code/sloppy_code.py"
+
+
+def checks_of(stoker, config, *words, status=0):
+    """By table and check. The test's temporary folder must be gone afterwards."""
+    scratch = stoker.folder / "scratch"
+    scratch.mkdir(exist_ok=True)
+    name = stoker.write("c.toml", config) if "\n" in str(config) else config
+    words = ["plugins", "test", name, *words, "--json"]
+    found = json.loads(stoker(*words, status=status, env={"TMPDIR": str(scratch)}).stdout)
+    assert found["passed"] == (status == 0)
+    assert not list(scratch.glob("stoker-plugins-test*"))
+    return {
+        (table, check): result
+        for table, entry in found["tables"].items()
+        for check, result in entry["checks"].items()
+    }
+
+
+def having(verdict, checks):
+    return {key for key, result in checks.items() if result["verdict"] == verdict}
+
+
+def test_sound_plugins_of_every_kind_pass_every_check(stoker):
+    checks = checks_of(stoker, SLOPPY, *(f"{table}.defect=caches" for table in KINDS))
+    common = "runs files threads memory forks signals"
+    wanted = {
+        DATASET: "inside written order process",
+        TRANSFORM: "inside written input order process",
+        MODEL: "repeat resume",
+        HOOK: "repeat resume",
+        "hooks.second": "repeat resume",
+        TRACKER: "rewind durable replay",
+    }
+    assert having("ok", checks) == set(checks)
+    assert set(checks) == {
+        (table, check) for table, own in wanted.items() for check in f"{common} {own}".split()
+    }
+    assert sorted(each.name for each in stoker.folder.iterdir()) == ["c.toml", "scratch"]
+
+
+OF_WRITERS = [
+    ("counts", "order process", "came out differently the second time"),
+    ("uses_pid", "process", "in another process"),
+    ("overruns", "inside", "4 bytes past the end of the field x"),
+    ("underruns", "inside", "4 bytes before the start of the field x"),
+    ("leaves_gap", "written", "byte 12 of 16 in the field x"),
+    ("adds", "written", "depends on what its memory held"),
+]
+OF_LEARNERS = [
+    ("unseeded", "repeat", "in a second run with the same seed"),
+    ("forgets", "resume", "after a resume from step 17"),
+    ("loads_another", "resume", "no tensor 'other'"),
+]
+OF_ALL = [
+    ("leaks_files", "files", "open file"),
+    ("leaks_threads", "threads", "thread"),
+    ("leaks_memory", "memory", "iB more"),
+    ("leaks_files_at_birth", "files", "with each instance"),
+    ("leaks_threads_at_birth", "threads", "with each instance"),
+    ("leaks_memory_at_birth", "memory", "with each instance"),
+    ("forks", "forks", "it called fork"),
+    ("handles", "signals", "a handler for SIGTERM"),
+    ("handles_at_birth", "signals", "a handler for SIGTERM"),
+    ("crashes", "runs", "SIGSEGV"),
+]
+DEFECTS = [
+    *((table, *each) for table in (DATASET, TRANSFORM) for each in OF_WRITERS),
+    *((table, *each) for table in (MODEL, HOOK, "hooks.second") for each in OF_LEARNERS),
+    *((table, *each) for table in KINDS for each in OF_ALL),
+    (DATASET, "fails_at_last", "runs", "at sample 63"),
+    (TRANSFORM, "writes_input", "input", "wrote to its input"),
+    (TRANSFORM, "reads_more", "input", "outside the box"),
+    (TRACKER, "duplicates", "replay", "stored twice"),
+    (TRACKER, "truncates", "replay", "is gone after a fresh instance"),
+    (TRACKER, "starts_once", "replay", "that run exists already"),
+    (TRACKER, "refuses_old_steps", "rewind", "steps must increase"),
+    (TRACKER, "drops_old_steps", "rewind", "dropped the new value of step 45"),
+    (TRACKER, "buffers", "durable", "only after the call"),
+]
+
+
+@pytest.mark.parametrize(
+    ("table", "defect", "failing", "words"), DEFECTS, ids=[f"{a}-{b}" for a, b, *_ in DEFECTS]
+)
+def test_a_defect_fails_its_own_check_of_its_own_table(stoker, table, defect, failing, words):
+    checks = checks_of(stoker, SLOPPY, f"{table}.defect={defect}", status=1)
+    assert having("failed", checks) == {(table, check) for check in failing.split()}
+    result = checks[table, failing.split()[0]]
+    assert words in result["text"]
+    assert result["fix"]
+
+
+@pytest.mark.parametrize("table", [DATASET, MODEL])
+def test_a_hang_is_a_failure_with_its_place(stoker, table):
+    overrides = [f"{table}.defect=hangs", "runtime.hang_timeout=2s"]
+    checks = checks_of(stoker, SLOPPY, *overrides, status=1)
+    assert having("failed", checks) == {(table, "runs")}
+    assert "2s" in checks[table, "runs"]["text"]
+
+
+@pytest.mark.parametrize(
+    ("defect", "failing"),
+    [
+        ("none", ""),
+        ("own_generator", "order process"),
+        ("uses_pid", "process"),
+        ("leaks_files", "files"),
+        ("leaks_threads", "threads"),
+        ("leaks_memory", "memory"),
+        ("handles", "signals"),
+        ("forks", "forks"),
+    ],
+)
+def test_a_python_dataset_is_tested_without_a_model(stoker, defect, failing):
+    config = f'[data.train]\nplugin = "python"\ntarget = "{CODE}:Points"\n'
+    checks = checks_of(stoker, config, f"data.train.args.defect={defect}", status=int(bool(failing)))
+    assert having("failed", checks) == {(DATASET, check) for check in failing.split()}
+    assert (DATASET, "runs") in having("ok", checks)
+
+
+def test_a_python_hook_without_state_fails_the_resume(stoker):
+    config = f'{LEARNING}[hooks.counter]\nplugin = "python"\ntarget = "{CODE}:Forgetful"\n'
+    checks = checks_of(stoker, config, status=1)
+    assert having("failed", checks) == {("hooks.counter", "resume")}
+    assert "batches at step 18" in checks["hooks.counter", "resume"]["text"]
+
+
+def test_the_report_says_what_failed_how_to_fix_it_and_what_was_left(stoker):
+    words = ["plugins", "test", stoker.write("c.toml", SLOPPY), "data.train.defect=overruns"]
+    report = stoker(*words, status=1).stdout
+    assert report.startswith("data.train (dataset sloppy)\n  ok        runs, written, order")
+    assert "\n  FAILED    inside: it wrote up to 4 bytes past the end of the field x" in report
+    assert "\n  fix       Write no more elements" in report
+    assert "model (model sloppy)\n  untested  runs: " in report
+    assert report.endswith(" checks passed, 1 failed\n")
+
+
+def test_ctrl_c_ends_it_and_leaves_nothing(stoker):
+    config = stoker.write("c.toml", LEARNING)
+    words = ["plugins", "test", config, "hooks.spy.gate_steps=[7]"]
+    stoker.training = stoker.start(*words, env={"TMPDIR": str(stoker.folder)})
+    stoker.reach("gate-7")
+    stoker.training.send_signal(signal.SIGINT)
+    stoker.open("gate-7")
+    assert stoker.finish(stoker.training, 130).stdout == ""
+    assert not list(stoker.folder.glob("stoker-plugins-test*"))
