@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <set>
+#include <span>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -96,9 +97,14 @@ void Ledger::report_leaks(link::Child& child) const {
   }
   std::vector<os::Holdings> own;
   std::vector<os::Holdings> of_process;
-  for (std::size_t end = quarter; end <= 4 * quarter; end += quarter) {
-    own.push_back(entries_[end - 1].own);
-    of_process.push_back(entries_[end - 1].of_process);
+  for (std::size_t start = 0; start < 4 * quarter; start += quarter) {
+    // The least of each quarter, since a sample in hand or a checkpoint on its way comes and goes.
+    Entry least = entries_[start];
+    for (const Entry& entry : std::span(entries_).subspan(start, quarter)) {
+      least = {least.own.lesser(entry.own), least.of_process.lesser(entry.of_process)};
+    }
+    own.push_back(least.own);
+    of_process.push_back(least.of_process);
   }
   report_growth(
       child, *table_, least_growth(own).lesser(least_growth(of_process)),

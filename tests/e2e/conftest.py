@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("devices", "harness", "soak")
+pytest.register_assert_rewrite("contract", "devices", "harness", "soak")
 
 from harness import Stoker  # noqa: E402
 from python_configs import TORCH  # noqa: E402

@@ -219,6 +219,7 @@ class Run:
 class Stoker:
     def __init__(self, folder):
         self.folder = folder
+        self.program = PROGRAM
         self.mark = f"STOKER_TEST={uuid.uuid4()}"
         self.started = []
         self.training = None
@@ -239,21 +240,25 @@ class Stoker:
             subprocess.run([*git, *words], check=True, capture_output=True)
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
-    def start(self, *words, env=None, prefix=(), **streams):
+    def environment_with(self, env):
         environment = {
             **isolated_environment(),
             "HOME": str(self.folder),
+            "PATH": f"{self.program.parent}:{os.environ['PATH']}",
             "VIRTUAL_ENV": sys.prefix,
             "STOKER_PLUGIN_PATH": str(BUILD / "tests/working_plugins"),
             **dict([self.mark.split("=")]),
             **self.environment,
             **(env or {}),
         }
+        return {name: value for name, value in environment.items() if value is not None}
+
+    def start(self, *words, env=None, prefix=(), program=None, **streams):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [*prefix, PROGRAM, *map(str, words)],
+            [*prefix, program or self.program, *map(str, words)],
             cwd=self.folder,
-            env={name: value for name, value in environment.items() if value is not None},
+            env=self.environment_with(env),
             text=True,
             **{"process_group": 0, **pipes, **streams},
         )
@@ -268,6 +273,10 @@ class Stoker:
 
     def __call__(self, *words, status=0, **options):
         return self.finish(self.start(*words, **options), status)
+
+    def shell(self, script, **options):
+        """Runs commands as a user would, with the program in PATH."""
+        return self("-ec", script, program="bash", **options)
 
     def start_training(self, config, *overrides, out="run", **options):
         words = ["run", self.write("c.toml", config), *self.overrides, *overrides, "--out", out]

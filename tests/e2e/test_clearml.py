@@ -11,6 +11,7 @@ import urllib.request
 import pytest
 
 from clearml_stand_in import ACCESS_KEY, SECRET_KEY, ClearMl
+from contract import assert_all_pass
 from harness import LEARNING, wait_until
 
 TRACKED = "trackers.clearml.project=Stoker tests/c++ (x)/a"
@@ -81,6 +82,11 @@ def running_task(stand_in):
     (task,) = stand_in.tasks.values()
     assert task["status"] == "in_progress"
     return task
+
+
+def test_it_keeps_the_contract(stoker, stand_in):
+    stoker.environment |= stand_in.environment
+    assert_all_pass(stoker, LEARNING, TRACKED, "--online", table="trackers.clearml")
 
 
 def test_everything_arrives(stoker, remote):

@@ -1,10 +1,14 @@
 """`stoker plugins test` finds each defect, blames the right plugin, and passes sound ones."""
 
-import json
 import signal
 
 import pytest
+
+from contract import assert_all_pass, checks_of, having
 from harness import LEARNING, ROOT
+from idx_files import CONFIG, write_set
+from recording import inline, step
+from servers import Server
 
 SLOPPY = """
 [data]
@@ -29,26 +33,6 @@ DATASET, TRANSFORM = "data.train", "data.train.transforms.sloppy"
 MODEL, HOOK, TRACKER = "model", "hooks.first", "trackers.sloppy"
 KINDS = [DATASET, TRANSFORM, MODEL, HOOK, TRACKER]
 CODE = ROOT / "tests/e2e/user_code/sloppy_code.py"
-
-
-def checks_of(stoker, config, *words, status=0):
-    """By table and check. The test's temporary folder must be gone afterwards."""
-    scratch = stoker.folder / "scratch"
-    scratch.mkdir(exist_ok=True)
-    name = stoker.write("c.toml", config) if "\n" in str(config) else config
-    words = ["plugins", "test", name, *words, "--json"]
-    found = json.loads(stoker(*words, status=status, env={"TMPDIR": str(scratch)}).stdout)
-    assert found["passed"] == (status == 0)
-    assert not list(scratch.glob("stoker-plugins-test*"))
-    return {
-        (table, check): result
-        for table, entry in found["tables"].items()
-        for check, result in entry["checks"].items()
-    }
-
-
-def having(verdict, checks):
-    return {key for key, result in checks.items() if result["verdict"] == verdict}
 
 
 def test_sound_plugins_of_every_kind_pass_every_check(stoker):
@@ -144,7 +128,9 @@ def test_a_hang_is_a_failure_with_its_place(stoker, table):
 )
 def test_a_python_dataset_is_tested_without_a_model(stoker, defect, failing):
     config = f'[data.train]\nplugin = "python"\ntarget = "{CODE}:Points"\n'
-    checks = checks_of(stoker, config, f"data.train.args.defect={defect}", status=int(bool(failing)))
+    checks = checks_of(
+        stoker, config, f"data.train.args.defect={defect}", status=int(bool(failing))
+    )
     assert having("failed", checks) == {(DATASET, check) for check in failing.split()}
     assert (DATASET, "runs") in having("ok", checks)
 
@@ -175,3 +161,36 @@ def test_ctrl_c_ends_it_and_leaves_nothing(stoker):
     stoker.open("gate-7")
     assert stoker.finish(stoker.training, 130).stdout == ""
     assert not list(stoker.folder.glob("stoker-plugins-test*"))
+
+
+def test_a_tracker_reaches_its_server_only_when_asked(stoker):
+    with Server() as server:
+        webhook = f"trackers.webhook.url={server.url}"
+        assert having("untested", checks_of(stoker, LEARNING, webhook)) == {
+            ("trackers.webhook", "runs")
+        }
+        assert server.requests == []
+        assert_all_pass(stoker, LEARNING, webhook, "--online", table="trackers.webhook")
+        assert server.requests
+
+
+@pytest.mark.parametrize("crew", ["runtime.ranks=2", "runtime.device=simulated"])
+def test_the_shipped_plugins_pass_that_no_example_has(stoker, crew):
+    """Those of the examples, MLflow and ClearML are held to it beside their other tests."""
+    write_set(stoker)
+    transforms = [
+        step("flip"),
+        step("crop", size=[3, 2]),
+        step("transpose", axes=[1, 0]),
+        step("cast", dtype="float32"),
+        step("resize", size=[5, 5]),
+        step("random_resized_crop", size=[4, 4]),
+        step("normalise", mean=1, std=2),
+    ]
+    overrides = [
+        f"data.train.transforms={inline(transforms)}",
+        "data.valid={split_from='train', transforms='${data.train.transforms}'}",
+        "hooks.early_stopping.metric=valid/loss",
+        "trackers.tensorboard={}",
+    ]
+    assert_all_pass(stoker, CONFIG, *overrides, crew, table="trackers.tensorboard")

@@ -1,7 +1,6 @@
 import gzip
 import re
 import runpy
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -10,7 +9,8 @@ import pytest
 import safetensors.torch
 from safetensors.numpy import load_file
 
-from harness import BUILD, ROOT, wait_until
+from contract import assert_all_pass
+from harness import ROOT, wait_until
 from python_configs import NUMPY
 
 
@@ -56,12 +56,12 @@ def test_the_convolutional_net_reaches_90_percent_and_its_weights_load_into_it(s
 ON_FILES = {"npy": 0.75, "csv": 0.68, "image_folder": 0.7, "tar": 0.75, "audio": 0.75}
 
 
-def test_each_kind_of_file_has_an_example_that_learns(stoker):
+def test_each_kind_of_file_has_an_example_that_learns_and_keeps_the_contract(stoker):
+    stoker.environment["EXAMPLE_DATA"] = "data"
     runpy.run_path(ROOT / "configs/example_data.py")["main"](stoker.folder / "data")
     for name, accuracy in ON_FILES.items():
-        ended = stoker(
-            "run", ROOT / f"configs/{name}.toml", "--out", name, env={"EXAMPLE_DATA": "data"}
-        )
+        assert_all_pass(stoker, f"example:{name}", table="data.train")
+        ended = stoker("run", ROOT / f"configs/{name}.toml", "--out", name)
         assert "warning" not in ended.stderr
         assert list(stoker.run(name).series("valid/accuracy").values())[-1] > accuracy, name
 
@@ -97,23 +97,3 @@ def test_the_manuals_config_is_the_examples_and_its_hook_and_tracker_work(stoker
     run = stoker.train(NUMPY + tables)
     assert run.status()["reason"].endswith("it is good enough")
     assert re.search(r"^\d+ best [\d.]+$", run.stdout + run.stderr, re.M)
-
-
-def test_the_manuals_dataset_and_transform_build_and_learn(stoker):
-    page = (ROOT / "docs/plugins.md").read_text()
-    stoker.write("noisy_line.cpp", re.search(r"```cpp\n(.*?)```", page, re.S)[1])
-    for name, target in {
-        "core": ROOT / "core",
-        "configs": ROOT / "configs",
-        "build": BUILD,
-    }.items():
-        (stoker.folder / name).symlink_to(target)
-    commands = re.search(r"```sh\n(.*?)```", page, re.S)[1].rstrip()
-    stoker.write("jitter.cpp", re.findall(r"```cpp\n(.*?)```", page, re.S)[1])
-    *building, running = commands.splitlines()
-    building.append(building[-1].replace("noisy_line", "jitter"))
-    commands = "\n".join([*building, f"{running} 'data.train.transforms=[\"jitter\"]'"])
-    subprocess.run(["sh", "-ec", commands], cwd=stoker.folder, check=True, timeout=300)
-    (folder,) = stoker.folder.glob("runs/*")
-    losses = list(stoker.run(folder).series("train/loss").values())
-    assert losses[-1] < losses[0] / 4

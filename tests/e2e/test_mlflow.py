@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from contract import assert_all_pass
 from harness import LEARNING, isolated_environment, wait_until
 from servers import Proxy, mlflow_server
 
@@ -67,6 +68,10 @@ def remote(port, monkeypatch):
         monkeypatch.setenv(name, value)
     with Proxy(port) as proxy:
         yield Remote(proxy)
+
+
+def test_it_keeps_the_contract(stoker, remote):
+    assert_all_pass(stoker, LEARNING, *remote.overrides, "--online", table="trackers.mlflow")
 
 
 def test_everything_arrives(stoker, remote, tmp_path_factory):

@@ -12,7 +12,7 @@ NO_PATH = {"STOKER_PLUGIN_PATH": ""}
 def test_plugins_lists_and_describes(stoker):
     listed = [line.split()[:2] for line in stoker("plugins", env=NO_PATH).stdout.splitlines()]
     datasets = "audio csv idx image_folder npy python synthetic tar"
-    transforms = "cast crop flip log_mel normalise random_resized_crop resize transpose"
+    transforms = "cast crop flip log_mel normalise python random_resized_crop resize transpose"
     assert listed == [
         *(["dataset", name] for name in datasets.split()),
         *(["hook", name] for name in ("early_stopping", "python")),
@@ -41,6 +41,14 @@ def test_two_plugins_of_one_name_are_both_listed(stoker):
     message = stoker.refused(SCRIPTED, "plugin_path=.")
     assert str(WORKING / "scripted_data.so") in message
     assert str(stoker.folder / "libscripted_data.so") in message
+
+
+def test_a_plugin_that_is_not_found_lists_every_folder_that_was_searched(stoker):
+    message = stoker.refused(SCRIPTED, "plugin_path=['mine']", "model.plugin=unheard_of")
+    assert "unheard_of.so is not in" in message
+    for folder in (BUILD / "lib/stoker/plugins", WORKING):
+        assert str(folder) in message
+    assert f"{stoker.folder}/mine (which does not exist)" in message
 
 
 @pytest.mark.parametrize(

@@ -55,3 +55,14 @@ file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/*.
 add_library(templates OBJECT ${templates})
 set_target_properties(templates PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(templates PRIVATE stoker_abi)
+
+# Each against its own release's headers, and never the present ones.
+file(GLOB releases CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/abi/*)
+foreach(release IN LISTS releases)
+  cmake_path(GET release FILENAME number)
+  add_library(veteran_${number} MODULE ${release}/veteran.c)
+  target_include_directories(veteran_${number} PRIVATE ${release})
+  target_include_directories(veteran_${number} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  set_target_properties(veteran_${number} PROPERTIES
+    PREFIX "" OUTPUT_NAME veteran LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/veterans/${number})
+endforeach()

@@ -1,0 +1,37 @@
+/* What models and hooks keep in a checkpoint: named tensors, in groups. A group is a safetensors
+ * file. The model's group "model" becomes model.safetensors, and holds the weights alone. */
+#ifndef STOKER_ABI_STATE_H
+#define STOKER_ABI_STATE_H
+
+#include <stoker/abi/error.h>
+#include <stoker/abi/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct stoker_state_writer {
+  size_t size;
+  /* Copies a contiguous tensor before it returns; the file is written later, on another thread.
+   * `group` consists of letters, digits, '_' and '-'. Keep other bytes as a uint8 tensor. It
+   * may be on the rank's device. Every rank saves, and rank 0's tensors are kept, for all. */
+  stoker_status (*put)(struct stoker_state_writer* self, const char* group, const char* name,
+                       const DLTensor* tensor, stoker_error* error);
+  /* Weights that aren't finite are never saved, but for those so named, such as a mask's. */
+  void (*allow_non_finite)(struct stoker_state_writer* self, const char* name);
+} stoker_state_writer;
+
+/* What these return stays valid until `load` returns. It is in host memory, and may be
+ * unaligned. */
+typedef struct stoker_state_reader {
+  size_t size;
+  /* NULL if there is no such tensor. */
+  const DLTensor* (*get)(struct stoker_state_reader* self, const char* group, const char* name);
+  /* The name of a group's tensor number `position`; NULL past the last. */
+  const char* (*name_at)(struct stoker_state_reader* self, const char* group, size_t position);
+} stoker_state_reader;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

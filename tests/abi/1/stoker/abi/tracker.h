@@ -1,0 +1,104 @@
+/* A tracker follows the run's journal, in a process of its own. The host keeps its place, makes the
+ * batches and does the retrying. After any error it destroys the instance, and makes a new one:
+ *
+ *   STOKER_RETRY     the same events come again, after a pause
+ *   STOKER_REFUSED   they come again in smaller batches, until the one at fault is found; that one
+ *                    is reported, set aside, and tried again at the run's end and by `stoker sync`
+ *   anything else    the user is told, and nothing is passed over
+ *
+ * So an event may come twice, or late; `seq` and `name` identify it. */
+#ifndef STOKER_ABI_TRACKER_H
+#define STOKER_ABI_TRACKER_H
+
+#include <stoker/abi/error.h>
+#include <stoker/abi/options.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Metrics and log lines come in batches, and any other event alone. Ignore kinds that you don't
+ * know. */
+typedef int32_t stoker_event_kind;
+enum {
+  STOKER_EVENT_START = 1,  /* a `run` or `resume`: the config as TOML `text`, and as `settings` */
+  STOKER_EVENT_REWIND = 2, /* the steps after `step` will be made again */
+  STOKER_EVENT_METRIC = 3, /* `name`, `value` */
+  STOKER_EVENT_LOG = 4,    /* `text`; `name` is "info", "warning", "error" or "output" */
+  STOKER_EVENT_TEXT = 5,   /* `name`, `text` */
+  STOKER_EVENT_IMAGE = 6,  /* `name`, the `path` of a PNG, `width`, `height` */
+  STOKER_EVENT_FILE = 7,   /* `name`, `path`; incident reports too */
+  STOKER_EVENT_MODEL = 8,  /* the `path` of a completed run's weights, just before its end */
+  STOKER_EVENT_ALERT = 9,  /* `text`; `name` is "slow", or an incident's kind, as "hang" */
+  STOKER_EVENT_END = 10    /* `name` is "completed", "stopped" or "failed"; `text` says why */
+};
+
+enum {
+  /* Of a metric: it was delivered before a rewind, with this very value. */
+  STOKER_EVENT_IS_REPEAT = 1
+};
+
+/* Text that a kind doesn't use is "". */
+typedef struct stoker_event {
+  size_t size;
+  stoker_event_kind kind;
+  uint32_t flags;
+  uint64_t seq; /* of its record in the journal */
+  double time;  /* seconds since 1970 */
+  uint64_t step;
+  const char* name;
+  double value;
+  const char* text;
+  const char* path;
+  uint32_t width;
+  uint32_t height;
+  const stoker_value* settings; /* by dotted key, without secrets; NULL for other kinds */
+} stoker_event;
+
+/* Valid until the instance is destroyed. */
+typedef struct stoker_tracked_run {
+  size_t size;
+  const char* id; /* unique to the run, and the same after a resume */
+  const char* name;
+  const char* folder;
+  const char* host;
+  const char* git_commit; /* may be "" */
+  double started;
+
+  /* Notes that are stored together with the tracker's place, if the call that makes them succeeds.
+   * `recall` gives "" for an unknown key, and is valid until the next `remember`. */
+  const char* (*recall)(const struct stoker_tracked_run* self, const char* key);
+  void (*remember)(const struct stoker_tracked_run* self, const char* key, const char* text);
+
+  void (*show_url)(const struct stoker_tracked_run* self, const char* url);
+  /* Makes a live run save and stop. */
+  void (*request_stop)(const struct stoker_tracked_run* self, const char* reason);
+} stoker_tracked_run;
+
+/* `create` is also called in the probe, to check the options, and must not use the network. Text
+ * that is handed back is valid until the next call on the instance. */
+typedef struct stoker_tracker_api {
+  size_t size;
+
+  /* Optional. Where it delivers to, as a server and a project. Each gets a place of its own. */
+  stoker_status (*destination)(void* instance, const char** text, stoker_error* error);
+
+  /* Optional; for `stoker check --online`. Tries the server and the credentials, changes nothing,
+   * and says what it found. */
+  stoker_status (*check)(void* instance, const char** text, stoker_error* error);
+
+  /* Optional. Before an instance's first events. */
+  stoker_status (*open)(void* instance, const stoker_tracked_run* run, stoker_error* error);
+
+  /* Required. They count as delivered once it returns. */
+  stoker_status (*deliver)(void* instance, const stoker_event* const* events, size_t count,
+                           stoker_error* error);
+
+  /* Optional. Every two seconds while the run is live, once its latest start has been delivered. */
+  stoker_status (*poll)(void* instance, stoker_error* error);
+} stoker_tracker_api;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,30 @@
+"""The findings of `stoker plugins test`."""
+
+import json
+
+
+def checks_of(stoker, config, *words, status=0):
+    """By table and check. The test's temporary folder must be gone afterwards."""
+    scratch = stoker.folder / "scratch"
+    scratch.mkdir(exist_ok=True)
+    name = stoker.write("c.toml", config) if "\n" in str(config) else config
+    words = ["plugins", "test", name, *words, "--json"]
+    found = json.loads(stoker(*words, status=status, env={"TMPDIR": str(scratch)}).stdout)
+    assert found["passed"] == (status == 0)
+    assert not list(scratch.glob("stoker-plugins-test*"))
+    return {
+        (table, check): result
+        for table, entry in found["tables"].items()
+        for check, result in entry["checks"].items()
+    }
+
+
+def having(verdict, checks):
+    return {key for key, result in checks.items() if result["verdict"] == verdict}
+
+
+def assert_all_pass(stoker, config, *words, table):
+    """With a line of findings on `table`, and no check left untested."""
+    checks = checks_of(stoker, config, *words)
+    assert having("ok", checks) == set(checks)
+    assert (table, "memory") in checks
