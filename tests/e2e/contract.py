@@ -24,7 +24,8 @@ def having(verdict, checks):
 
 
 def assert_all_pass(stoker, config, *words, table):
-    """With a line of findings on `table`, and no check left untested."""
+    """With findings on `table`. Only what a server has stored can't be seen."""
     checks = checks_of(stoker, config, *words)
-    assert having("ok", checks) == set(checks)
+    unseen = {(table, "durable")} if "--online" in words else set()
+    assert set(checks) - having("ok", checks) == unseen
     assert (table, "memory") in checks

@@ -123,6 +123,7 @@ def test_plugins_of_another_compiler_and_cxx_library_run_and_their_errors_arrive
         assert b"libc++.so" in (stoker.folder / f"{kind}.so").read_bytes()
     overrides = ["plugin_path=.", "model.plugin=model", "trackers.tracker={}", "data.valid=false"]
     run = stoker.train(LEARNING, *overrides, "data.train.classes=0")
-    assert len(stoker.lines("run/metrics.txt")) == len(run.metrics()) == 20
+    tracked = [line for line in stoker.lines("run/metrics.txt") if line.endswith("train/loss")]
+    assert len(tracked) == len(run.metrics()) == 20
     failed = stoker.train(LEARNING, *overrides, out="failed", status=2)
     assert "the field 'y' has another element type" in failed.stderr

@@ -25,7 +25,9 @@ def test_the_printed_steps_build_it_train_with_it_and_pass_it(stoker, kind, lang
     if kind == "hook":
         assert min(run.series("lowest").values()) == min(run.series("valid/loss").values())
     if kind == "tracker":
-        assert len(stoker.lines(folder / "metrics.txt")) == len(run.metrics())
+        rows = [line.split() for line in stoker.lines(folder / "metrics.txt")]
+        tracked = {int(step): float(value) for _, step, value, name in rows if name == "train/loss"}
+        assert tracked == pytest.approx(run.series("train/loss"), rel=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["dataset", "tracker"])

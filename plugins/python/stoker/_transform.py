@@ -128,4 +128,5 @@ PLUGIN = _boundary.plugin(
         apply=_boundary.method(Transform.apply),
         is_random=lambda handle: _boundary.instance_of(handle).is_random,
     ),
+    {b"stoker.preparer/1": None},
 )
