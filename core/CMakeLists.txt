@@ -37,7 +37,9 @@ stoker_add_layer(supervisor USES config cluster)
 stoker_add_layer(examiner USES link LIBRARIES PkgConfig::dw)
 stoker_add_layer(conformance USES collective)
 stoker_add_layer(roles USES conformance probe train)
-stoker_add_layer(cli USES roles supervisor LIBRARIES CLI11::CLI11)
+stoker_add_layer(review USES journal checkpoint)
+stoker_add_layer(syntax USES base LIBRARIES CLI11::CLI11)
+stoker_add_layer(cli USES roles supervisor review syntax)
 
 # Modules take only headers from the layers.
 set(headers ${PROJECT_BINARY_DIR}/layers/base ${PROJECT_BINARY_DIR}/layers/link ${PROJECT_BINARY_DIR}/layers/device
@@ -63,7 +65,7 @@ if(STOKER_HAS_NCCL)
 endif()
 
 # Optimising CLI11 would take longer than any other file, to save microseconds.
-set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
+target_compile_options(stoker_syntax PRIVATE -O0)
 
 add_executable(stoker cli/main.cpp)
 target_link_libraries(stoker PRIVATE stoker_cli)

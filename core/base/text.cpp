@@ -189,4 +189,8 @@ std::optional<std::string> closest(std::string_view word,
 std::string escape_invalid_utf8(std::string_view text) { return escape_bytes(text, false); }
 std::string printable(std::string_view text) { return escape_bytes(text, true); }
 
+std::string on_one_line(std::string_view text) {
+  return join(split(join(split(printable(text), '\n'), "\\n"), '\t'), "\\t");
+}
+
 }  // namespace stoker

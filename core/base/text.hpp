@@ -38,4 +38,7 @@ std::string escape_invalid_utf8(std::string_view text);
 // Likewise, and control characters other than newline and tab, which a terminal would obey.
 std::string printable(std::string_view text);
 
+// Likewise, with \n and \t for those two.
+std::string on_one_line(std::string_view text);
+
 }  // namespace stoker

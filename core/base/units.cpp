@@ -123,6 +123,9 @@ std::string rough_duration(double seconds) {
   if (whole < 3600) {
     return fmt::format("{}m{:02}s", whole / 60, whole % 60);
   }
+  if (constexpr long long day = 86400; whole >= 2 * day) {
+    return fmt::format("{}d{:02}h", whole / day, whole / 3600 % 24);
+  }
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 

@@ -18,7 +18,7 @@ std::optional<std::uint64_t> parse_size(std::string_view text);
 std::string exact_duration(double seconds);
 std::string exact_size(std::uint64_t bytes);
 
-// "3.2s", "4m05s", "2h10m"
+// "3.2s", "4m05s", "2h10m", "3d04h"
 std::string rough_duration(double seconds);
 // "1.5 GiB"
 std::string rough_size(std::uint64_t bytes);

@@ -1,10 +1,12 @@
 // Each returns the exit status. A Failure that it throws means 2: nothing has been trained.
 #pragma once
 
-#include "cli/arguments.hpp"
 #include "supervisor/supervisor.hpp"
+#include "syntax/arguments.hpp"
 
 namespace stoker::cli {
+
+using syntax::Arguments;
 
 // These need only the install.
 int new_command(const Arguments& arguments);
@@ -16,6 +18,9 @@ int status_command(const Arguments& arguments);
 int metrics_command(const Arguments& arguments);
 int stop_command(const Arguments& arguments);
 int stacks_command(const Arguments& arguments);
+int ls_command(const Arguments& arguments);
+int compare_command(const Arguments& arguments);
+int logs_command(const Arguments& arguments);
 
 // These need plugins, and so run in a supervisor, under a keeper.
 int run_command(const Arguments& arguments, supervisor::Surroundings& surroundings);

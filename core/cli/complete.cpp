@@ -134,7 +134,7 @@ class OverrideCompletion {
 
 // How far the words before the last have got.
 struct Position {
-  Value command = describe_commands();
+  Value command = syntax::describe_commands();
   Words given;  // its positional arguments
   Value flag;   // whose value comes next
 

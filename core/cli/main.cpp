@@ -20,14 +20,21 @@ constexpr int usage_status = 2;
 constexpr std::size_t role_words = 4;
 
 int as_user_command(const std::vector<std::string>& words) {
-  const Arguments arguments = parse_arguments(words);
+  const Arguments arguments = syntax::parse_arguments(words);
   if (arguments.exit_status) {
     return *arguments.exit_status;
   }
   const std::map<std::string, int (*)(const Arguments&)> commands{
-      {"status", status_command},        {"metrics", metrics_command}, {"stop", stop_command},
-      {"stacks", stacks_command},        {"new", new_command},         {"paths", paths_command},
-      {"completion", completion_command}};
+      {"status", status_command},
+      {"metrics", metrics_command},
+      {"stop", stop_command},
+      {"stacks", stacks_command},
+      {"new", new_command},
+      {"paths", paths_command},
+      {"completion", completion_command},
+      {"ls", ls_command},
+      {"compare", compare_command},
+      {"logs", logs_command}};
   const auto command = commands.find(arguments.command);
   return command != commands.end() ? command->second(arguments) : supervisor::run_keeper(words);
 }
@@ -51,7 +58,7 @@ int as_supervisor(pid_t keeper) {
   for (const Value& word : given.items()) {
     words.push_back(word.text());
   }
-  const Arguments arguments = parse_arguments(words);
+  const Arguments arguments = syntax::parse_arguments(words);
   int status = usage_status;
   try {
     status = commands.at(arguments.command)(arguments, surroundings);

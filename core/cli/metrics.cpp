@@ -1,26 +1,14 @@
 #include "journal/metrics.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "base/json.hpp"
-#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/table.hpp"
 #include "journal/run_folder.hpp"
 
 namespace stoker::cli {
-namespace {
-
-// A spreadsheet would run a cell that starts like a formula, unless an apostrophe comes first.
-std::string csv_cell(const std::string& text) {
-  const std::string cell = (text.find_first_of("=+-@\t\r") == 0 ? "'" : "") + printable(text);
-  return cell.find_first_of(",;\"\n\t") == std::string::npos
-             ? cell
-             : '"' + join(split(cell, '"'), "\"\"") + '"';
-}
-
-}  // namespace
 
 int metrics_command(const Arguments& arguments) {
   constexpr std::size_t piece_bytes = 65536;
@@ -39,11 +27,7 @@ int metrics_command(const Arguments& arguments) {
         }
       });
   print(rows);
-  if (damaged > 0) {
-    os::write_fully(STDERR_FILENO, printable(fmt::format("stoker: warning: skipped {} in {}\n",
-                                                         counted(damaged, "damaged line"),
-                                                         folder.events().string())));
-  }
+  warn_of_damaged_lines(damaged, folder.events());
   return 0;
 }
 

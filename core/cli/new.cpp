@@ -43,7 +43,8 @@ std::string read_template(const std::string& name, bool is_python) {
 std::string class_name(const std::string& name, const std::string& kind) {
   std::string joined;
   bool starts_word = true;
-  for (const char letter : name.ends_with("_" + kind) ? name : name + "_" + kind) {
+  const std::string suffix = "_" + kind;
+  for (const char letter : name.ends_with(suffix) ? name : name + suffix) {
     const bool separates = letter == '_' || letter == '-';
     if (!separates) {
       joined += starts_word ? static_cast<char>(std::toupper(letter)) : letter;

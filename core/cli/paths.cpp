@@ -1,6 +1,4 @@
 // The commands that print what an install holds.
-#include "cli/paths.hpp"
-
 #include <fmt/core.h>
 
 #include <map>
@@ -8,11 +6,12 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "os/spawn.hpp"
+#include "syntax/installed_parts.hpp"
 
 namespace stoker::cli {
 
 int paths_command(const Arguments& arguments) {
-  for (const auto& [name, path] : installed_parts) {
+  for (const auto& [name, path] : syntax::installed_parts) {
     if (arguments.target.empty()) {
       print(fmt::format("{:<10} {}\n", name, os::prefix_path(path)));
     } else if (arguments.target == name) {

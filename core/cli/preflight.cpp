@@ -169,6 +169,7 @@ struct Checked {
   std::vector<Value> notes;
   Value survey;
   std::string unsettled_toml;
+  Value libraries;
 };
 
 Checked check_config(supervisor::Surroundings& surroundings, const os::Path& file,
@@ -222,7 +223,7 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
   job.set("hazards", inspection["hazards"]);
   job.set("prepared", inspection["prepared"]);
   return {config,          job,    finder.found(), probing.client().take_cache(),
-          probing.notes(), survey, unsettled_toml};
+          probing.notes(), survey, unsettled_toml, inspection["versions"]};
 }
 
 }  // namespace
@@ -240,7 +241,7 @@ Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& f
 
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
                  const std::vector<std::string>& overrides, const Situation& situation) {
-  auto [config, job, plugins, cache, notes, survey, unsettled_toml] =
+  auto [config, job, plugins, cache, notes, survey, unsettled_toml, libraries] =
       check_config(surroundings, file, overrides, situation);
   const data::Plan plan(job);
   if (!situation.runs_elsewhere) {
@@ -258,7 +259,8 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
           plugins,
           notes,
           survey,
-          unsettled_toml};
+          unsettled_toml,
+          libraries};
 }
 
 void set_folder(supervisor::Assignment& assignment, const journal::RunFolder& folder) {

@@ -22,6 +22,7 @@ struct Prepared {
   std::vector<Value> notes;       // log records that have been shown, and belong in the journal
   Value survey;                   // as in probe/survey.hpp
   std::string unsettled_toml;     // with every "auto" left as it is
+  Value libraries;                // as in probe/versions.hpp
 
   std::string length_text() const;
 };

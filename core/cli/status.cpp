@@ -6,12 +6,13 @@
 #include "cli/output.hpp"
 #include "cli/summary.hpp"
 #include "journal/run_folder.hpp"
+#include "review/overview.hpp"
 
 namespace stoker::cli {
 
 int status_command(const Arguments& arguments) {
   const journal::RunFolder folder = journal::RunFolder::existing(arguments.target);
-  const Value status = status_of(folder);
+  const Value status = review::status_of(folder);
   if (arguments.json) {
     print(to_json(status) + "\n");
     return 0;

@@ -6,6 +6,7 @@
 #include "cli/summary.hpp"
 #include "journal/mailbox.hpp"
 #include "os/clock.hpp"
+#include "review/overview.hpp"
 
 namespace stoker::cli {
 
@@ -18,7 +19,7 @@ int stop_command(const Arguments& arguments) {
       os::sleep_seconds(0.02);
     }
   }
-  const Value status = status_of(folder);
+  const Value status = review::status_of(folder);
   print(printable(summary_text(status, folder.path())));
   return status["state"] == Value("stopped") || status["state"] == Value("completed") ? 0 : 1;
 }

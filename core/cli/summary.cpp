@@ -7,39 +7,9 @@
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "journal/run_folder.hpp"
-#include "supervisor/console.hpp"
+#include "supervisor/record_text.hpp"
 
 namespace stoker::cli {
-
-// Only the lock can say that a run is alive: run.json can't be told of a kill.
-Value status_of(const journal::RunFolder& folder) {
-  // In this order, so that a run which ends in between is not taken for a killed one.
-  const journal::Published published = journal::read_published(folder);
-  const Value summary = folder.read_summary();
-  const bool ended = !published.held && summary["state"].text_or("running") != "running";
-  const Value& figures = ended ? summary : published.status;
-
-  Value status =
-      Value::table({{"name", summary["name"]}, {"state", published.held ? "running" : "failed"}});
-  for (const char* key : {"step", "total_steps", "epoch", "restarts", "replaced_loaders"}) {
-    status.set(key, figures[key].count_or(0));
-  }
-  status.set("host", summary["host"]);
-  status.set("processes", published.held && published.status.has("processes")
-                              ? published.status["processes"]
-                              : Value::list());
-  if (ended) {
-    for (const char* key : {"state", "reason", "result"}) {
-      status.set(key, summary[key]);
-    }
-  } else if (!published.held) {
-    status.set("reason",
-               summary.is_null()
-                   ? "run.json is missing or damaged"
-                   : "it was killed, or its machine went down, before it could record its end");
-  }
-  return status;
-}
 
 namespace {
 

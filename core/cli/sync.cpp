@@ -10,13 +10,14 @@
 #include "cli/preflight.hpp"
 #include "cli/summary.hpp"
 #include "journal/writer.hpp"
+#include "review/overview.hpp"
 
 namespace stoker::cli {
 namespace {
 
 // Otherwise a killed run would stay "running" on the servers for good.
 void record_end_if_killed(const journal::RunFolder& folder) {
-  const Value status = status_of(folder);
+  const Value status = review::status_of(folder);
   if (status["state"] != Value("failed") || folder.read_summary()["state"] != Value("running")) {
     return;
   }

@@ -5,31 +5,23 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "base/version.hpp"
 #include "checkpoint/store.hpp"
 #include "cli/delivery.hpp"
 #include "cli/folders.hpp"
 #include "cli/gathering.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
+#include "cli/provenance.hpp"
 #include "cli/resume_rules.hpp"
 #include "cli/summary.hpp"
 #include "os/clock.hpp"
 #include "os/random.hpp"
-#include "os/spawn.hpp"
 #include "supervisor/follower.hpp"
 
 namespace stoker::cli {
 namespace {
 
 using journal::RunFolder;
-
-Value git_commit_of(const os::Path& config) {
-  const std::string folder = std::filesystem::absolute(config).parent_path();
-  const auto commit =
-      os::output_of({"git", "-C", folder, "rev-parse", "--verify", "--quiet", "HEAD"}, 2);
-  return commit ? Value(trim(*commit)) : Value();
-}
 
 // What an interrupted or damaged past has left, in words.
 std::vector<std::string> notices_about(const RunFolder& folder, const journal::Writer& writer,
@@ -123,17 +115,17 @@ class FolderRun {
         {{"format", journal::run_format},
          {"id", before.has("id") ? before["id"] : Value(os::random_token())},
          {"name", prepared_.assignment.settings.name},
+         {"group", prepared_.config.value("group")},
          {"state", "running"},
-         {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())},
-         {"versions", Value::table({{"stoker", version()}, {"plugins", prepared_.plugins}})},
-         {"host", os::host_name()},
-         {"git_commit",
-          before.has("git_commit") ? before["git_commit"] : git_commit_of(request.config)}});
+         {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())}});
+    add_provenance(summary_, before, prepared_, request.config, request.words,
+                   surroundings.secrets);
     folder_.write_summary(summary_);
 
     const std::vector<std::string> notices =
         notices_about(folder_, writer, manifest, continuing && before.is_null());
     recorder_.emplace(folder_, std::move(lock), std::move(writer));
+    recorder_->recall_metrics(before.has("metrics") ? before["metrics"] : status["metrics"]);
     for (const std::string& notice : notices) {
       surroundings.console.show(prepared_.notes.emplace_back(link::log_record("warning", notice)));
     }
@@ -208,6 +200,7 @@ class FolderRun {
     summary_.set("epoch", standing.epoch);
     summary_.set("restarts", standing.restarts);
     summary_.set("replaced_loaders", standing.replaced_loaders);
+    summary_.set("metrics", recorder_->metrics());
     summary_.set("result", ending.result);
     recorder_->record(standing.attempt,
                       Value::table({{"type", "end"},
@@ -277,9 +270,11 @@ int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
   if (launcher.nodes > 1) {
     refuse_if_taken(RunFolder(*request.folder), request.may_continue);
   }
-  // Looking for the lock and for git takes up to three seconds.
-  surroundings.pulse.begin("opening the run's folder",
-                           {std::max(prepared.assignment.settings.runtime.setup_seconds, 5.0), 5});
+  constexpr double opening_seconds = git_seconds + 3;
+  surroundings.pulse.begin(
+      "opening the run's folder",
+      {std::max(prepared.assignment.settings.runtime.setup_seconds, opening_seconds),
+       opening_seconds});
   return FolderRun(request, std::move(prepared), surroundings).run();
 }
 

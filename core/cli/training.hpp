@@ -17,7 +17,8 @@ struct TrainingRequest {
   std::optional<os::Path> folder;  // by default a new one under runs/
   bool may_continue = false;
   bool debug = false;
-  std::string debugger{};  // the start of a shell command
+  std::string debugger{};            // the start of a shell command
+  std::vector<std::string> words{};  // of the command
 };
 
 int train(TrainingRequest request, supervisor::Surroundings& surroundings);

@@ -22,6 +22,11 @@ Options top_options() {
        .type = text,
        .help = "Names the run and its folder; by default the config file's name.",
        .resumable = true},
+      {.name = "group",
+       .type = text,
+       .help = "Marks runs that belong together, in `stoker ls` and in the trackers. A sweep sets "
+               "it to its folder's name.",
+       .resumable = true},
       {.name = "seed",
        .type = integer,
        .help = "Decides the data order, the initial weights and every random draw.",

@@ -89,8 +89,8 @@ class Stage {
 
 class TrackerTrial {
  public:
-  TrackerTrial(const std::string& table, link::Child& child, const os::Path& scratch)
-      : table_(table), child_(&child), story_(tell_story(scratch)) {
+  TrackerTrial(std::string table, link::Child& child, const os::Path& scratch)
+      : table_(std::move(table)), child_(&child), story_(tell_story(scratch)) {
     for (const Batch& batch : story_) {
       if (batch.front().kind == STOKER_EVENT_REWIND) {
         metrics_before_rewind_ = metrics_.size();

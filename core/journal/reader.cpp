@@ -50,16 +50,26 @@ std::optional<std::string_view> Reader::next_line() {
   return line;
 }
 
-std::optional<Value> Reader::next(std::string_view type) {
-  const std::string marker = type.empty() ? "" : fmt::format(R"("type":"{}")", type);
+std::optional<Value> Reader::next_if(const std::function<bool(std::string_view)>& is_wanted) {
   while (const auto line = next_line()) {
-    if (line->find(marker) == std::string_view::npos) {
+    if (!is_wanted(*line)) {
       continue;
     }
-    std::optional<Value> record = parse_sealed_json(*line);
-    if (!record) {
-      ++damaged_lines_;
-    } else if (type.empty() || (*record)["type"].text_or("") == type) {
+    if (std::optional<Value> record = parse_sealed_json(*line)) {
+      return record;
+    }
+    ++damaged_lines_;
+  }
+  return std::nullopt;
+}
+
+std::optional<Value> Reader::next(std::string_view type) {
+  const std::string marker = type.empty() ? "" : fmt::format(R"("type":"{}")", type);
+  const auto is_marked = [&](std::string_view line) {
+    return line.find(marker) != std::string_view::npos;
+  };
+  while (std::optional<Value> record = next_if(is_marked)) {
+    if (type.empty() || (*record)["type"].text_or("") == type) {
       return record;
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,9 @@ class Reader {
   // Skips damaged lines, and a last line without its newline. A `type` other than "" picks records
   // of that type, without the cost of parsing the rest.
   std::optional<Value> next(std::string_view type = "");
+
+  // Likewise, of the lines that `is_wanted` picks.
+  std::optional<Value> next_if(const std::function<bool(std::string_view line)>& is_wanted);
 
   // To the start of a line.
   void seek(std::uint64_t offset);

@@ -20,10 +20,10 @@ double unix_seconds() {
          1e6;
 }
 
-std::string local_time(const char* format) {
-  const std::time_t now = std::time(nullptr);
+std::string local_time(const char* format, double time) {
+  const auto whole = static_cast<std::time_t>(time);
   std::tm parts{};
-  ::localtime_r(&now, &parts);
+  ::localtime_r(&whole, &parts);
   std::array<char, 64> text{};
   return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
 }

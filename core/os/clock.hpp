@@ -10,8 +10,8 @@ double steady_seconds();
 // Since 1970, to the microsecond.
 double unix_seconds();
 
-// The local time now, in strftime's notation.
-std::string local_time(const char* format);
+// In strftime's notation.
+std::string local_time(const char* format, double time = unix_seconds());
 
 void sleep_seconds(double seconds);
 

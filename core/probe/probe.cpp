@@ -6,6 +6,7 @@
 #include "data/sampler.hpp"
 #include "probe/preparation.hpp"
 #include "probe/survey.hpp"
+#include "probe/versions.hpp"
 #include "track/tracker.hpp"
 
 namespace stoker::probe {
@@ -40,6 +41,7 @@ class Inspection {
                          {"cache", services_.cache.index()},
                          {"prepared", services_.prepared},
                          {"metrics", metrics_},
+                         {"versions", loaded_versions()},
                          {"problems", problems_}});
   }
 

@@ -4,14 +4,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <cstdlib>
 
-#include "base/json.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "os/clock.hpp"
 #include "os/fd.hpp"
+#include "supervisor/record_text.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -28,40 +26,7 @@ std::size_t terminal_columns() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-std::string short_number(const Value& value) {
-  if (value.is_null()) {
-    return "-";
-  }
-  if (value.is(Value::Type::integer)) {
-    return std::to_string(value.integer());
-  }
-  const double size = std::abs(value.real());
-  if (!std::isfinite(size)) {
-    return number_text(value.real());
-  }
-  return size == 0 || (size >= 0.01 && size < 1e6) ? fmt::format("{:.4f}", value.real())
-                                                   : fmt::format("{:.3e}", value.real());
-}
-
-std::string progress_text(const Value& record) {
-  const std::uint64_t total = record["total_steps"].count();
-  return fmt::format(
-      "step {}/{}  epoch {}  loss {}  {} samples/s  data wait {:.0f}%  {} left",
-      record["step"].count(), total > 0 ? std::to_string(total) : "?", record["epoch"].count(),
-      short_number(record["loss"]), rough_count(record["samples_per_s"].real()),
-      100 * record["data_wait"].real(),
-      record.has("seconds_left") ? rough_duration(record["seconds_left"].real()) : "?");
-}
-
 }  // namespace
-
-std::string metrics_text(const Value& metrics) {
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : metrics.entries()) {
-    parts.push_back(name + " " + short_number(value));
-  }
-  return join(parts, "  ");
-}
 
 Console::Console() : on_terminal_(stderr_is_terminal()) {}
 
@@ -69,24 +34,12 @@ bool Console::show(const Value& record) {
   if (record.has("once") && !shown_once_.insert(record["text"].text()).second) {
     return false;
   }
-  const std::string& type = record["type"].text();
-  std::string line;
-  if (type == "progress") {
+  if (record["type"].text() == "progress") {
     show_progress(record);
-  } else if (type == "log") {
-    const std::string& level = record["level"].text();
-    line = fmt::format("stoker: {}{}", level == "info" ? "" : level + ": ", record["text"].text());
-  } else if (type == "incident") {
-    const std::string& stack = record["stack"].text();
-    line = fmt::format("stoker: warning: {}; {}\n{}", record["verdict"].text(),
-                       record["consequence"].text(), shown_once_.insert(stack).second ? stack : "");
-    line.pop_back();
-  } else if (type == "skipped") {
-    line = fmt::format("stoker: warning: {}; it is skipped from now on", record["reason"].text());
-  } else if (type == "metrics" && record.has("set") && record["set"].text() != "train") {
-    line = fmt::format("step {}  epoch {}  {}", record["step"].count(), record["epoch"].count(),
-                       metrics_text(record["values"]));
   }
+  const bool has_new_stack =
+      record.has("stack") && shown_once_.insert(record["stack"].text()).second;
+  const std::string line = record_text(record, has_new_stack);
   if (!line.empty()) {
     write_above_progress((at_line_start_ ? "" : "\n") + printable(line) + "\n");
   }

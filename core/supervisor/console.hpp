@@ -41,7 +41,4 @@ class Console {
   os::WorkQueue queue_{"stoker-console"};
 };
 
-// "valid/loss 0.3412  valid/samples 10000"
-std::string metrics_text(const Value& metrics);
-
 }  // namespace stoker::supervisor

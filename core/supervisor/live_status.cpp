@@ -52,6 +52,7 @@ void LiveStatus::update(const Standing& standing, const Value& training_processe
                                      {"total_steps", standing.total_steps},
                                      {"restarts", standing.restarts},
                                      {"replaced_loaders", standing.replaced_loaders},
+                                     {"metrics", recorder_->metrics()},
                                      {"processes", processes}});
   if (status != published_) {
     published_ = status;

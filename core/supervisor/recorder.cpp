@@ -50,6 +50,15 @@ const journal::RunFolder& Recorder::folder() const { return files_->folder; }
 
 void Recorder::record(std::uint64_t attempt, const Value& body) {
   gathered_ += journal::record_line(++last_seq_, attempt, body);
+  if (body.has("set") && body["type"].text() == "metrics") {
+    recall_metrics(body["values"]);
+  }
+}
+
+void Recorder::recall_metrics(const Value& metrics) {
+  for (const auto& [name, value] : metrics.entries()) {
+    metrics_.set(name, value);
+  }
 }
 
 void Recorder::commit() {

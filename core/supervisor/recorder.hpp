@@ -33,6 +33,10 @@ class Recorder {
   std::uint64_t keep_synced(double now);
   std::uint64_t last_seq() const { return last_seq_; }
 
+  // Each set's latest, by name.
+  const Value& metrics() const { return metrics_; }
+  void recall_metrics(const Value& metrics);
+
   void append_output(const std::string& process, std::string output);
   void write_incident(std::string name, std::string text);
   void publish(Value status);
@@ -61,6 +65,7 @@ class Recorder {
   std::uint64_t last_seq_;
   std::shared_ptr<Files> files_;
   std::string gathered_;
+  Value metrics_ = Value::table();
   double next_look_time_ = 0;
   double next_sync_time_ = 0;
   std::uint64_t last_synced_seq_ = 0;

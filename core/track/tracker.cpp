@@ -35,7 +35,8 @@ void Tracker::open(const Value& run, Value notes) {
     return run_[key].is(Value::Type::text) ? run_[key].text().c_str() : "";
   };
   view_ = {{sizeof(stoker_tracked_run), text("id"), text("name"), text("folder"), text("host"),
-            text("git_commit"), run_["started"].real(), nullptr, nullptr, nullptr, nullptr},
+            text("git_commit"), run_["started"].real(), nullptr, nullptr, nullptr, nullptr,
+            text("group")},
            this};
   view_.recall = [](const stoker_tracked_run* self, const char* key) noexcept {
     const Value& note = owner_of(self).notes_[key];

@@ -7,6 +7,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "checkpoint/selection.hpp"
 #include "os/clock.hpp"
 
 namespace stoker::train {
@@ -145,10 +146,8 @@ void Archive::wait_until_written() {
 void Archive::describe_in(Value& result) const {
   result.set("checkpoint", store_.path_of(state_->cursor.step).filename().string());
   if (const std::optional<checkpoint::Kept> best = saver_ ? saver_->best() : std::nullopt) {
-    result.set("best", Value::table({{"checkpoint", store_.path_of(best->step).filename().string()},
-                                     {"step", best->step},
-                                     {"metric", plan_->settings.checkpoint.best_metric},
-                                     {"value", best->score.value_or(0)}}));
+    result.set("best",
+               checkpoint::describe_best(store_, *best, plan_->settings.checkpoint.best_metric));
   }
 }
 

@@ -218,6 +218,9 @@ class ClearMl {
     }
     std::vector<std::string> tags{own_tag};
     std::ranges::transform(tags_, std::back_inserter(tags), undated);
+    if (!run_.group().empty()) {
+      tags.push_back(undated(run_.group()));
+    }
     Json task{{"name", long_enough(run_.name())},
               {"type", "training"},
               {"project", project},

@@ -122,6 +122,9 @@ class Mlflow {
     if (!run_.git_commit().empty()) {
       tags.push_back(pair_of("mlflow.source.git.commit", run_.git_commit()));
     }
+    if (!run_.group().empty()) {
+      tags.push_back(pair_of("stoker.group", run_.group()));
+    }
     if (options_.has("tags")) {
       const auto given = options_.get<stoker::Options>("tags");
       for (const std::string& key : given.keys()) {

@@ -84,6 +84,7 @@ class Webhook {
            {{"event", event.name},
             {"id", fmt::format("{}-{}", run_.id(), event.seq)},
             {"name", run_.name()},
+            {"group", run_.group()},
             {"step", event.step},
             {"time", event.time},
             {"detail", event.text},

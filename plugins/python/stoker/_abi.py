@@ -182,6 +182,7 @@ class Interpreter(Struct):
         stacks_signal=c_int32,
         stacks_thread=c_int32,
         stacks_fd=c_int32,
+        versions=CFUNCTYPE(c_void_p),
     )
 
 
@@ -426,6 +427,7 @@ class TrackedRun(Struct):
         remember=quick(None, c_char_p, c_char_p),
         show_url=quick(None, c_char_p),
         request_stop=quick(None, c_char_p),
+        group=c_char_p,
     )
 
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stoker import _abi, _api, _boundary, _distributed, _host, _stacks
+from stoker import _abi, _api, _boundary, _distributed, _host, _stacks, _versions
 
 _PLUGINS = {
     _abi.DATASET: "stoker._data.plugin",
@@ -101,6 +101,7 @@ def main() -> int:
         stacks_signal=stacks.signal,
         stacks_thread=stacks.thread,
         stacks_fd=stacks.fd,
+        versions=_versions.address_of_text,
     )
     status: int = host.stoker_host_main(
         role.encode(), int(number), int(supervisor), ctypes.byref(interpreter)

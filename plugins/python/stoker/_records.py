@@ -81,6 +81,7 @@ class TrackedRun:
     def __init__(self, raw: _abi.TrackedRun) -> None:
         self.id = os.fsdecode(raw.id)
         self.name = os.fsdecode(raw.name)
+        self.group = os.fsdecode(raw.group)
         self.folder = os.fsdecode(raw.folder)
         self.host = os.fsdecode(raw.host)
         self.git_commit = os.fsdecode(raw.git_commit)

@@ -44,6 +44,7 @@ class TrackedRun {
 
   std::string id() const { return raw_->id; }
   std::string name() const { return raw_->name; }
+  std::string group() const { return raw_->group; }
   std::string folder() const { return raw_->folder; }
   std::string host() const { return raw_->host; }
   std::string git_commit() const { return raw_->git_commit; }

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-namespace stoker::cli {
+namespace stoker::syntax {
 
 struct InstalledPart {
   const char* name;
@@ -22,4 +22,4 @@ inline constexpr std::array<InstalledPart, 9> installed_parts{{
     {"schema", "share/stoker/config.schema.json"},
 }};
 
-}  // namespace stoker::cli
+}  // namespace stoker::syntax

@@ -6,7 +6,7 @@
 
 #include "base/value.hpp"
 
-namespace stoker::cli {
+namespace stoker::syntax {
 
 struct Arguments {
   std::string command;
@@ -25,7 +25,14 @@ struct Arguments {
   std::string device = "auto";
   std::string kind;
   std::string language = "cpp";
-  std::vector<std::string> words;  // to complete
+  std::vector<std::string> words;  // all of them; or those to complete
+  std::vector<std::string> folders;
+  std::string sort;
+  bool reverse = false;
+  std::vector<std::string> where;
+  std::vector<std::string> show;
+  bool csv = false;
+  bool follow = false;
 
   // Set if there is nothing left to do: help was printed, or the words were wrong.
   std::optional<int> exit_status;
@@ -38,4 +45,4 @@ Arguments parse_arguments(std::vector<std::string> words);
 // list of its choices, perhaps empty, and a plain flag has null.
 Value describe_commands();
 
-}  // namespace stoker::cli
+}  // namespace stoker::syntax

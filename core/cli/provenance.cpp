@@ -1,0 +1,92 @@
+#include "cli/provenance.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/version.hpp"
+#include "config/toml_reader.hpp"
+#include "os/clock.hpp"
+#include "os/spawn.hpp"
+
+namespace stoker::cli {
+namespace {
+
+std::optional<std::string> ask_git(const os::Path& folder, std::vector<std::string> words) {
+  words.insert(words.begin(), {"git", "--no-optional-locks", "-C", folder});
+  return os::output_of(words, git_seconds / 3);
+}
+
+// The repository of the config, or else of the working directory. Untracked files don't count,
+// since runs/ is often among them.
+Value git_state(const os::Path& config) {
+  const os::Path own = std::filesystem::absolute(config).parent_path();
+  for (const os::Path& folder : {own, std::filesystem::current_path()}) {
+    if (const auto commit = ask_git(folder, {"rev-parse", "--verify", "--quiet", "HEAD"})) {
+      const auto changes = ask_git(folder, {"status", "--porcelain", "--untracked-files=no"});
+      return Value::table({{"git_commit", trim(*commit)},
+                           {"git_dirty", changes ? Value(!changes->empty()) : Value()}});
+    }
+    if (own == std::filesystem::current_path()) {
+      break;
+    }
+  }
+  return {};
+}
+
+// Whatever its length, a secret is left out with the whole override that holds it.
+std::string without_secret(const std::string& word, const config::Config& config) {
+  const std::size_t equals = word.find('=');
+  const auto path =
+      equals == std::string::npos ? std::nullopt : config::read_key(word.substr(0, equals));
+  const auto is_secret_here = [&](const config::Setting& setting) {
+    const config::KeyPath own = config::appended(setting.table, setting.option.name);
+    const auto [in_word, in_own] = std::ranges::mismatch(*path, own);
+    return (in_word == path->end() || in_own == own.end()) && !setting.value.is_null() &&
+           (setting.option.secret || !setting.credentials().empty());
+  };
+  return path && std::ranges::any_of(config.settings(), is_secret_here)
+             ? word.substr(0, equals + 1) + "***"
+             : word;
+}
+
+Value versions_of(const Prepared& prepared) {
+  Value versions = Value::table({{"stoker", version()}, {"plugins", prepared.plugins}});
+  for (const auto& [kind, named] : prepared.libraries.entries()) {
+    versions.set(kind, named);
+  }
+  if (prepared.assignment.settings.runtime.device == "cuda") {
+    const Value& survey = prepared.survey;
+    versions.set("gpu", Value::table({{"card", survey["cards"].items().front()["name"]},
+                                      {"driver", survey["driver"]}}));
+  }
+  return versions;
+}
+
+}  // namespace
+
+void add_provenance(Value& summary, const Value& before, const Prepared& prepared,
+                    const os::Path& config, const std::vector<std::string>& words,
+                    const Secrets& secrets) {
+  const Value git = git_state(config);
+  Value command = Value::table({{"time", os::unix_seconds()},
+                                {"directory", std::filesystem::current_path().string()},
+                                {"words", Value::list_of(std::array{"stoker"})},
+                                {"git_commit", git["git_commit"]},
+                                {"git_dirty", git["git_dirty"]}});
+  for (const std::string& word : words) {
+    command.slot("words").push(without_secret(word, prepared.config));
+  }
+  secrets.hide_in(command.slot("words"));
+
+  summary.set("versions", versions_of(prepared));
+  summary.set("host", os::host_name());
+  for (const char* key : {"git_commit", "git_dirty"}) {
+    summary.set(key, before.has(key) ? before[key] : git[key]);
+  }
+  summary.set("commands", Value::list_of(before["commands"].items()));
+  summary.slot("commands").push(command);
+  summary.set("data", prepared.assignment.job["data"]);
+  summary.set("settings", prepared.config.shown_values());
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,27 @@
+#include "syntax/commands.hpp"
+
+namespace stoker::syntax {
+
+void add_overrides(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("OVERRIDES", arguments.overrides,
+                  "Overrides, as model.lr=0.01 or 'model.hidden=[64, 32]'")
+      ->type_name("KEY=VALUE");
+}
+
+CLI::App& add_config_command(CLI::App& app, Arguments& arguments, const char* name,
+                             const char* description, const std::string& footer) {
+  CLI::App& command = *app.add_subcommand(name, description)->footer(footer);
+  command.add_option("CONFIG", arguments.target, "A TOML file, or example:NAME")->required();
+  add_overrides(command, arguments);
+  return command;
+}
+
+CLI::App& add_folder_command(CLI::App& app, Arguments& arguments, const char* name,
+                             const char* description, const std::string& footer) {
+  CLI::App& command = *app.add_subcommand(name, description)->footer(footer);
+  command.add_option("DIR", arguments.target, "A run's folder")->required();
+  return command;
+}
+
+}  // namespace stoker::syntax
