@@ -58,9 +58,7 @@ os::Path Store::hidden(std::string_view prefix, std::uint64_t step) const {
 std::vector<std::uint64_t> Store::steps() const {
   std::vector<std::uint64_t> found;
   for (const std::string& name : os::names_in(folder_)) {
-    const auto step =
-        name.starts_with(step_prefix) ? parse_count(name.substr(step_prefix.size())) : std::nullopt;
-    if (step && name == folder_name(*step)) {
+    if (const std::optional<std::uint64_t> step = step_named(name)) {
       found.push_back(*step);
     }
   }
@@ -205,6 +203,32 @@ void Store::sweep() const {
       os::remove_tree(folder_ / name);
     }
   }
+}
+
+std::optional<std::uint64_t> step_named(const std::string& name) {
+  const auto step =
+      name.starts_with(step_prefix) ? parse_count(name.substr(step_prefix.size())) : std::nullopt;
+  return step && name == folder_name(*step) ? step : std::nullopt;
+}
+
+Opened open_weights(const os::Path& file, const Store::Progress& progress) {
+  const os::Path folder = file.parent_path();
+  if (const auto step = step_named(folder.filename());
+      step && os::exists(folder / manifest_name) &&
+      !Store(folder.parent_path()).read(*step, progress)) {
+    throw bad_input(fmt::format("the checkpoint {} is damaged; choose another", folder.string()));
+  }
+  Opened opened;
+  const os::File weights(file, O_RDONLY);
+  opened.mappings.emplace_back(weights.fd(), 0, weights.size(), os::Access::read, file.string());
+  try {
+    opened.files["model"] = parse_safetensors(opened.mappings.back().bytes());
+  } catch (const Failure& failure) {
+    throw bad_input(
+        fmt::format("{} is no safetensors file ({}); write one with safetensors.torch.save_model",
+                    file.string(), failure.what()));
+  }
+  return opened;
 }
 
 }  // namespace stoker::checkpoint

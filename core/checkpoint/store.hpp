@@ -77,4 +77,11 @@ class Store {
   os::Path folder_;
 };
 
+// From a name like "step-000000500".
+std::optional<std::uint64_t> step_named(const std::string& name);
+
+// A safetensors file, as the group "model". One that is part of a checkpoint is held against its
+// checksums.
+Opened open_weights(const os::Path& file, const Store::Progress& progress);
+
 }  // namespace stoker::checkpoint

@@ -43,6 +43,8 @@ int as_supervisor(pid_t keeper) {
   const std::map<std::string, int (*)(const Arguments&, supervisor::Surroundings&)> commands{
       {"run", run_command},
       {"resume", resume_command},
+      {"eval", eval_command},
+      {"predict", predict_command},
       {"check", check_command},
       {"plugins", plugins_command},
       {"bench", bench_command},
@@ -66,6 +68,8 @@ int as_supervisor(pid_t keeper) {
     surroundings.console.show(link::log_record(
         "info", os::signal_name(interrupted.signal) + ": stopped before anything was changed"));
     status = 128 + interrupted.signal;
+  } catch (const ReaderGone&) {
+    status = 0;
   } catch (const std::exception& thrown) {
     Value error = link::log_record("error", as_failure(thrown).what());
     surroundings.secrets.hide_in(error);

@@ -7,6 +7,7 @@
 #include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "checkpoint/store.hpp"
 #include "cli/hardware.hpp"
 #include "cli/probing.hpp"
 #include "cli/python.hpp"
@@ -16,6 +17,7 @@
 #include "data/plan.hpp"
 #include "os/limits.hpp"
 #include "plugin/discovery.hpp"
+#include "review/choice.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -160,6 +162,26 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
                {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}}));
 }
 
+// To one file, since a run's best checkpoint changes. A resume needs it no more.
+void pin_weights(config::Config& config, const Situation& situation, Probing& probing) {
+  const Value& given = config.value("model.weights");
+  if (given.is_null()) {
+    return;
+  }
+  if (!situation.conditions.is_null()) {
+    config.set("model.weights", situation.used_weights);
+    return;
+  }
+  try {
+    const os::Path file = review::weights_at(given.text());
+    checkpoint::open_weights(file, [&] { probing.signals().attend(); });
+    config.set("model.weights", file.string());
+  } catch (const Failure& failure) {
+    throw bad_input(
+        fmt::format("{}: model.weights: {}", config.place_of("model", "weights"), failure.what()));
+  }
+}
+
 // A config that the probe has held against its plugins.
 struct Checked {
   config::Config config;
@@ -177,6 +199,9 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
   const config::Purpose purpose = situation.purpose;
   surroundings.pulse.begin("reading " + file.string(), {unconfigured_setup_seconds});
   config::Node document = config::load_document(file, overrides);
+  if (situation.edit) {
+    situation.edit(document);
+  }
   if (situation.runs_elsewhere) {
     document.child("slurm", document.origin);
   }
@@ -192,6 +217,7 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
     settle_interpreter(config);
     probing.client().use_python(config.values()["python"]);
   }
+  pin_weights(config, situation, probing);
   const std::string unsettled_toml = config.toml();
   Value survey;
   if (purpose != config::Purpose::trackers_only) {
@@ -203,7 +229,8 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
   Value job = Value::table({{"config", job_config(config, purpose)},
                             {"in_python", finder.in_python()},
                             {"may_pack", survey["takes_packed"]},
-                            {"prepared", situation.prepared}});
+                            {"prepared", situation.prepared},
+                            {"application", Value::table({{"task", situation.task}})}});
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }

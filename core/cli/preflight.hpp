@@ -1,7 +1,10 @@
 // Everything that can be checked before a run starts, and what its processes then need.
 #pragma once
 
+#include <stoker/abi/host.h>
+
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -37,6 +40,9 @@ struct Situation {
   bool online = false;
   bool runs_elsewhere = false;  // as a Slurm job, so this machine's hardware doesn't matter
   bool is_checkup = false;      // for `stoker doctor`
+  Value used_weights{};         // model.weights of the run that is continued
+  std::function<void(config::Node& document)> edit{};  // before anything is checked
+  stoker_task task = STOKER_TASK_TRAIN;
 };
 
 // Throws if the config would not run.

@@ -251,6 +251,7 @@ int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
       situation.conditions =
           checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
       situation.prepared = situation.conditions.is_null() ? Value() : folder.read_prepared();
+      situation.used_weights = folder.read_summary()["settings"]["model.weights"];
     }
   }
   Prepared prepared = prepare(surroundings, request.config, request.overrides, situation);

@@ -41,6 +41,15 @@ Options top_options() {
   };
 }
 
+Options model_options() {
+  return {plugin_option(true),
+          {.name = "weights",
+           .type = path,
+           .help = "Where a new run's weights come from: a run's folder (its best checkpoint, or "
+                   "else its last), a checkpoint's folder, or a safetensors file.",
+           .resumable = true}};
+}
+
 Options train_options() {
   Options options = resumable({
       {.name = "epochs",
@@ -303,7 +312,7 @@ Section section_at(const KeyPath& path) {
     return data_section_at(path);
   }
   if (path == KeyPath{"model"}) {
-    return {.options = {plugin_option(true)}, .plugin_kind = "model"};
+    return {.options = model_options(), .plugin_kind = "model"};
   }
   if (path == KeyPath{"train"}) {
     return {.options = train_options()};

@@ -183,6 +183,7 @@ Settings::Settings(const Value& values)
 
   model = use_of(values["model"], {"model"});
   model->number = ++uses;
+  initial_weights = values["model"]["weights"].text_or("");
   for (const auto& [key, value] : values["hooks"].entries()) {
     hooks.emplace_back(use_of(value, {"hooks", key})).number = ++uses;
   }

@@ -128,6 +128,7 @@ struct Settings {
   std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
 
   std::optional<PluginUse> model;
+  std::string initial_weights;  // a file; "" for none
   std::vector<PluginUse> hooks;
 
   // 0 where unset.

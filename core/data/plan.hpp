@@ -6,6 +6,7 @@
 #include "config/settings.hpp"
 #include "data/ring.hpp"
 #include "data/schedule.hpp"
+#include "plugin/services.hpp"
 #include "plugin/shapes.hpp"
 
 namespace stoker::data {
@@ -17,7 +18,8 @@ struct Plan {
         sets(plugin::sets_from(job["sets"])),
         schedule(settings, sets),
         ring(plan_ring(settings, sets)),
-        rank(static_cast<unsigned>(job["rank"].count_or(0))) {}
+        rank(static_cast<unsigned>(job["rank"].count_or(0))),
+        task(plugin::task_of(job)) {}
 
   // A rank's rows of a batch.
   Work part_of(Work work, unsigned owner) const {
@@ -42,6 +44,7 @@ struct Plan {
   Schedule schedule;
   RingSize ring;
   unsigned rank;
+  stoker_task task;
 };
 
 }  // namespace stoker::data

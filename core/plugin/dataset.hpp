@@ -41,6 +41,7 @@ class Dataset {
   std::optional<std::uint64_t> length(std::uint64_t index, std::size_t field);
 
   bool has_files() const { return has_files_; }
+  bool names_samples() const { return api_.name != nullptr; }
   // Empty if it has none for it. Valid until the next call.
   std::string_view name(std::uint64_t index);
   // "sample 7 (/data/cat/7.jpg)", or "sample 7 of /data/x.npy"

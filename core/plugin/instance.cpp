@@ -32,8 +32,15 @@ Instance::Instance(const config::PluginUse& use, Services& services, unsigned th
       lifecycle_(plugin_.lifecycle != nullptr ? at_our_size(plugin_.lifecycle)
                                               : stoker_lifecycle{}),
       options_(use.options),
-      context_{sizeof(stoker_context),    &host_, options_.raw(), run,
-               services.may_pack ? 1 : 0, 0,      nullptr} {
+      context_{sizeof(stoker_context),
+               &host_,
+               options_.raw(),
+               run,
+               services.may_pack ? 1 : 0,
+               0,
+               nullptr,
+               nullptr,
+               services.task} {
   offer_services(threads);
 }
 

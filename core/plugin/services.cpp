@@ -13,6 +13,10 @@ std::uint64_t stream_key(std::uint64_t seed, const std::string& label) {
   return stoker_random_derive(seed, hash_bytes(label));
 }
 
+stoker_task task_of(const Value& job) {
+  return static_cast<stoker_task>(job["application"]["task"].count_or(STOKER_TASK_TRAIN));
+}
+
 Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
     : child(&child),
       post(&child.seat().main),
@@ -23,6 +27,7 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
       may_pack(job["may_pack"] == Value(true)),
       device{device_type_of(job["config"]["runtime"]["device"].text()), 0},
       deterministic(job["config"]["runtime"]["deterministic"].boolean()),
+      task(task_of(job)),
       prepared(job["prepared"]),
       hazards(job["hazards"]),
       cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]),

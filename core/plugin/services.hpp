@@ -17,6 +17,8 @@ namespace stoker::plugin {
 // labels.
 std::uint64_t stream_key(std::uint64_t seed, const std::string& label);
 
+stoker_task task_of(const Value& job);
+
 struct EarlyFinish {
   std::string table;  // of the plugin that asked
   std::string reason;
@@ -40,6 +42,7 @@ struct Services {
   bool may_pack;
   DLDevice device;
   bool deterministic;
+  stoker_task task;
   Value prepared;  // texts, by table
   Value hazards;   // by table, the samples that have crashed or hung a probe
   Cache cache;

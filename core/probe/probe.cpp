@@ -132,7 +132,17 @@ class Inspection {
       throw model.failure(Failure::Kind::input,
                           "it lacks `train`, `save` or `load`, which every model needs");
     }
-    if (api.evaluate == nullptr && settings_->sets.size() > 1) {
+    const bool predicts = services_.task == STOKER_TASK_PREDICT;
+    if (api.predict == nullptr && predicts) {
+      throw model.failure(Failure::Kind::input, "it has no `predict`; add one to the plugin");
+    }
+    if (api.takes_weights == 0 && !settings_->initial_weights.empty()) {
+      throw model.failure(
+          Failure::Kind::input,
+          "this model can't start from given weights (it lacks `takes_weights`); remove the key",
+          "weights");
+    }
+    if (api.evaluate == nullptr && settings_->sets.size() > 1 && !predicts) {
       throw model.failure(Failure::Kind::input, "it has no `evaluate`; add one, or remove [data." +
                                                     settings_->sets.back().name + "]");
     }

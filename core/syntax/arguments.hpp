@@ -33,6 +33,9 @@ struct Arguments {
   std::vector<std::string> show;
   bool csv = false;
   bool follow = false;
+  std::string checkpoint;
+  std::vector<std::string> sets;
+  bool force = false;
 
   // Set if there is nothing left to do: help was printed, or the words were wrong.
   std::optional<int> exit_status;

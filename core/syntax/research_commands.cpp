@@ -42,10 +42,41 @@ void add_listing_commands(CLI::App& app, Arguments& arguments) {
       .add_flag("-f,--follow", arguments.follow, "Go on printing until the run ends");
 }
 
+CLI::App& add_checkpoint_command(CLI::App& app, Arguments& arguments, const char* name,
+                                 const char* description, const std::string& footer) {
+  CLI::App& command = add_folder_command(app, arguments, name, description, footer);
+  add_overrides(command, arguments);
+  command.add_option("--checkpoint", arguments.checkpoint, "By default the best, or else the last")
+      ->type_name("best|last|STEP");
+  command
+      .add_option("--set", arguments.sets,
+                  "An evaluation set; by default those that overrides change, or else all")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  return command;
+}
+
+void add_checkpoint_commands(CLI::App& app, Arguments& arguments) {
+  add_checkpoint_command(app, arguments, "eval",
+                         "Evaluate a run's checkpoint, on its own data or on other",
+                         "The run's folder is only read, so the run may be live.\n"
+                         "Example: stoker eval runs/try --checkpoint last data.valid.path=test.csv")
+      .add_flag("--json", arguments.json, "Print JSON");
+  CLI::App& predict = add_checkpoint_command(
+      app, arguments, "predict", "Write a checkpoint's outputs for a set, in the set's order",
+      "The set needs no labels. FILE.npy holds the first output, and FILE.NAME.npy each other "
+      "one.\n"
+      "Example: stoker predict runs/try data.valid.root=photos --out photos.csv");
+  predict.add_option("--out", arguments.out, "A .csv or .npy file; by default CSV is printed")
+      ->type_name("FILE");
+  predict.add_flag("--force", arguments.force, "Replace the file if it exists");
+}
+
 }  // namespace
 
 void add_research_commands(CLI::App& app, Arguments& arguments) {
   add_listing_commands(app, arguments);
+  add_checkpoint_commands(app, arguments);
 }
 
 }  // namespace stoker::syntax

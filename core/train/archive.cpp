@@ -41,7 +41,32 @@ Archive::Archive(link::Child& child, const data::Plan& plan, Supply& supply,
       store_(child.job()["checkpoints"].text()),
       conditions_(child.job()["conditions"]) {}
 
-void Archive::open() {
+void Archive::open_chosen() {
+  const Value& application = child_->job()["application"];
+  const std::uint64_t step = application["step"].count();
+  opened_ = store_.read(step, [this] { child_->seat().main.advance(); });
+  if (!opened_) {
+    throw bad_input(fmt::format(
+        "the checkpoint {} {}; choose another with --checkpoint", store_.path_of(step).string(),
+        os::exists(store_.path_of(step)) ? "is damaged" : "has just been removed"));
+  }
+  // As after a run's last step, where just these sets are still to be evaluated.
+  data::Cursor& cursor = state_->cursor;
+  cursor.step = step;
+  cursor.epoch = state_->closed_epochs = opened_->manifest["loop"]["cursor"]["epoch"].count();
+  cursor.finishing = true;
+  for (std::size_t set = 0; set < plan_->sets.size(); ++set) {
+    const bool is_wanted =
+        std::ranges::count(application["sets"].items(), Value(plan_->sets[set].name)) > 0;
+    cursor.evaluations[set].done_at_step = is_wanted ? step + 1 : step;
+  }
+}
+
+bool Archive::open() {
+  if (plan_->task != STOKER_TASK_TRAIN) {
+    open_chosen();
+    return true;
+  }
   const auto progress = [this] { child_->seat().main.advance(); };
   if (world_->rank() == 0) {
     store_.sweep();
@@ -62,6 +87,7 @@ void Archive::open() {
     supply_->quarantine().restore(opened_->manifest["skipped"]);
     restore_bookmarks();
   }
+  return opened_.has_value();
 }
 
 void Archive::restore_bookmarks() {
@@ -92,11 +118,16 @@ void Archive::gather_bookmarks(checkpoint::Snapshot& snapshot) {
   }
 }
 
-bool Archive::restore(Learner& learner) {
+void Archive::restore(Learner& learner) {
   conditions_.set("numerics", learner.numerics());
   const std::optional<checkpoint::Opened> opened = std::exchange(opened_, std::nullopt);
   if (opened) {
     learner.load(*opened);
+  }
+  if (plan_->task != STOKER_TASK_TRAIN) {
+    return;
+  }
+  if (opened) {
     child_->record_for_all(
         link::log_record("info", "resuming from " + store_.path_of(opened->step).string()));
     warn_if_inexact(*child_, opened->manifest["conditions"], conditions_);
@@ -107,10 +138,12 @@ bool Archive::restore(Learner& learner) {
   if (child_->rank() == 0) {
     saver_.emplace(*child_, store_, plan_->settings.checkpoint);
   }
-  return opened.has_value();
 }
 
 void Archive::save(Learner& learner, plugin::Logbook& logbook) {
+  if (plan_->task != STOKER_TASK_TRAIN) {
+    return;
+  }
   if (saver_) {
     saver_->wait_for_room();
   }

@@ -16,10 +16,11 @@ class Archive {
   Archive(link::Child& child, const data::Plan& plan, Supply& supply, collective::World& world,
           LoopState& state);
 
-  // Sets the loop's and the data's state from the newest checkpoint, if there is one.
-  void open();
-  // And then the plugins'. False if the run starts afresh.
-  bool restore(Learner& learner);
+  // Sets the loop's and the data's state from the newest checkpoint, and says whether there is one.
+  // Unless the task is to train, it only reads the chosen one, and never saves.
+  bool open();
+  // And then the plugins'.
+  void restore(Learner& learner);
 
   // Null on other ranks than the first.
   Saver* saver() { return saver_ ? &*saver_ : nullptr; }
@@ -31,6 +32,7 @@ class Archive {
   void describe_in(Value& result) const;
 
  private:
+  void open_chosen();
   void restore_bookmarks();
   void gather_bookmarks(checkpoint::Snapshot& snapshot);
 

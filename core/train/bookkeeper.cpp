@@ -1,5 +1,7 @@
 #include "train/bookkeeper.hpp"
 
+#include <fmt/core.h>
+
 namespace stoker::train {
 
 Bookkeeper::Bookkeeper(link::Child& child, const data::Plan& plan,
@@ -34,6 +36,7 @@ bool Bookkeeper::enter_step(const Awaited& batch, const Account& account) {
 
 void Bookkeeper::enter_evaluation(const Awaited& batch, const Account& account) {
   LoopState::Set& so_far = state_->sets[batch.work.set];
+  evaluated_set_ = batch.work.set;
   if (batch.work.position == 0) {
     so_far.tally.clear();
     so_far.samples = 0;
@@ -87,6 +90,15 @@ void Bookkeeper::log_metrics(const data::Work& work, const Value& metrics) {
 void Bookkeeper::report_progress_if_due(double now) {
   if (meter_.is_due(now)) {
     report_progress(now);
+  }
+  constexpr double telling_seconds = 10;
+  if (plan_->task != STOKER_TASK_TRAIN && evaluated_set_ && now - told_time_ >= telling_seconds) {
+    told_time_ = now;
+    const plugin::SetInfo& set = plan_->sets[*evaluated_set_];
+    child_->record_for_all(link::log_record(
+        "info",
+        fmt::format("data.{}: {}{} samples done", set.name, state_->sets[*evaluated_set_].samples,
+                    set.is_stream ? "" : fmt::format(" of {}", set.samples))));
   }
 }
 

@@ -14,7 +14,7 @@ class Bookkeeper {
   Bookkeeper(link::Child& child, const data::Plan& plan, const data::Quarantine& quarantine,
              LoopState& state);
 
-  void start_timing(double now) { meter_ = Meter(now); }
+  void start_timing(double now) { meter_ = Meter(told_time_ = now); }
   void count_wait(double seconds) { meter_.count_wait(seconds); }
 
   // `rows` are all ranks'.
@@ -49,6 +49,8 @@ class Bookkeeper {
   Meter meter_{0};
   std::deque<Awaited> awaited_;
   data::Work entered_;  // the latest update
+  std::optional<std::size_t> evaluated_set_;
+  double told_time_ = 0;  // of how far that has got
 };
 
 }  // namespace stoker::train

@@ -10,12 +10,27 @@ Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, un
   instance.create();
 }
 
-Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device)
+Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device,
+                 bool starts_afresh)
     : device_(device),
       run_(plan.view(device != nullptr ? device->driver().where() : services.device)),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {
-  model_.create();
+  if (const std::string& file = plan.settings.initial_weights; starts_afresh && !file.empty()) {
+    const checkpoint::Opened weights =
+        checkpoint::open_weights(file, [&] { services.post->advance(); });
+    CheckpointReader reader(weights, "");
+    model_.context().weights = &reader;
+    model_.create();
+    model_.context().weights = nullptr;
+    services.child->record_for_all(
+        link::log_record("info", "starting from the weights in " + file));
+  } else {
+    model_.create();
+  }
+  if (plan.task == STOKER_TASK_PREDICT) {
+    predictor_.emplace(plan, services, device);
+  }
   for (const config::PluginUse& use : plan.settings.hooks) {
     hooks_.emplace_back(use, services, plan.settings.runtime.threads, run_.raw());
   }
@@ -30,7 +45,13 @@ void Learner::train(const stoker_batch& batch, BatchReport& report) {
 }
 
 void Learner::evaluate(const stoker_batch& batch, BatchReport& report) {
-  model_.call(model_api_.evaluate, model_.object(), &batch, &report);
+  if (!predictor_) {
+    model_.call(model_api_.evaluate, model_.object(), &batch, &report);
+    return;
+  }
+  predictor_->begin_batch(batch);
+  model_.call(model_api_.predict, model_.object(), &batch, &*predictor_);
+  predictor_->end_batch();
 }
 
 Tally Learner::end_evaluation(const stoker_set* set, const stoker_clock& clock) {

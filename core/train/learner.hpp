@@ -7,6 +7,7 @@
 #include "data/plan.hpp"
 #include "plugin/instance.hpp"
 #include "plugin/shapes.hpp"
+#include "train/predictor.hpp"
 #include "train/reports.hpp"
 
 namespace stoker::train {
@@ -14,14 +15,16 @@ namespace stoker::train {
 // A rank's plugins, the model and the hooks, addressed as one.
 class Learner {
  public:
-  Learner(const data::Plan& plan, plugin::Services& services, device::Device* device);
+  Learner(const data::Plan& plan, plugin::Services& services, device::Device* device,
+          bool starts_afresh);
 
   const stoker_set* set(std::size_t number) const { return run_.set(number); }
 
   void train(const stoker_batch& batch, BatchReport& report);
+  // Or predicts, if that is the task.
   void evaluate(const stoker_batch& batch, BatchReport& report);
 
-  bool ends_evaluations() const { return model_api_.end_evaluation != nullptr; }
+  bool ends_evaluations() const { return model_api_.end_evaluation != nullptr && !predictor_; }
   Tally end_evaluation(const stoker_set* set, const stoker_clock& clock);
   bool repeats_evaluations() const;
 
@@ -51,6 +54,7 @@ class Learner {
   plugin::Instance model_;
   stoker_model_api model_api_;
   std::deque<Hook> hooks_;
+  std::optional<Predictor> predictor_;
 };
 
 }  // namespace stoker::train

@@ -5,6 +5,17 @@ namespace stoker::train {
 LoopState::LoopState(const data::Plan& plan)
     : cursor(plan.schedule.start()), sets(plan.sets.size()) {}
 
+Value LoopState::final_metrics() const {
+  Value metrics = Value::table();
+  // Training metrics stand in only where nothing is evaluated.
+  for (std::size_t set = sets.size() > 1 ? 1 : 0; set < sets.size(); ++set) {
+    for (const auto& [name, value] : sets[set].latest.entries()) {
+      metrics.set(name, value);
+    }
+  }
+  return metrics;
+}
+
 bool LoopState::start_evaluations_over() {
   bool was_under_way = false;
   for (std::size_t number = 0; number < sets.size(); ++number) {

@@ -28,6 +28,8 @@ struct LoopState {
   Value to_value(const data::Plan& plan, const Value& checksums) const;
   static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& checksums);
 
+  Value final_metrics() const;
+
   // Returns whether one was under way.
   bool start_evaluations_over();
 

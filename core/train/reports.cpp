@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace stoker::train {
@@ -87,6 +88,15 @@ const BatchReport& Reports::read() {
   BatchReport& report = reports_[read_++ % reports_.size()];
   report.fetch();
   return report;
+}
+
+Account account_of(const BatchReport& report, unsigned rank) {
+  Account account{report.tally, {}, 0};
+  if (!std::isfinite(report.tally.sum_of("loss").value_or(0))) {
+    account.spoilt_ranks.push_back(rank);
+  }
+  account.skipping_ranks = !report.gradient_finite || !account.spoilt_ranks.empty() ? 1 : 0;
+  return account;
 }
 
 }  // namespace stoker::train

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "device/device.hpp"
+#include "train/ballot.hpp"
 #include "train/tally.hpp"
 
 namespace stoker::train {
@@ -45,6 +46,8 @@ class BatchReport : public stoker_report {
   std::vector<Awaited> awaited_;
   std::optional<Failure> failure_;
 };
+
+Account account_of(const BatchReport& report, unsigned rank);
 
 // The reports that have not been read yet, oldest first.
 class Reports {

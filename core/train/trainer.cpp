@@ -2,25 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "base/json.hpp"
 #include "os/clock.hpp"
 #include "plugin/relay.hpp"
 
 namespace stoker::train {
-namespace {
-
-Account account_of(const BatchReport& report, unsigned rank) {
-  Account account{report.tally, {}, 0};
-  if (!std::isfinite(report.tally.sum_of("loss").value_or(0))) {
-    account.spoilt_ranks.push_back(rank);
-  }
-  account.skipping_ranks = !report.gradient_finite || !account.spoilt_ranks.empty() ? 1 : 0;
-  return account;
-}
-
-}  // namespace
 
 Trainer::Trainer(link::Child& child)
     : child_(&child),
@@ -38,7 +24,7 @@ Trainer::Trainer(link::Child& child)
   for (const plugin::SetInfo& set : plan_.sets) {
     random_keys_.push_back(plugin::stream_key(plan_.settings.seed, "batches " + set.name));
   }
-  archive_.open();
+  unsaved_ = !archive_.open();
   publish_step();
   services_.logbook.set_step(state_.cursor.step);
   world_.set_step(state_.cursor.step);
@@ -47,10 +33,10 @@ Trainer::Trainer(link::Child& child)
   if (starts_early) {
     supply_.start_from(state_.cursor);
   }
-  learner_.emplace(plan_, services_, supply_.device());
+  learner_.emplace(plan_, services_, supply_.device(), unsaved_);
   // After the model, so that their code finds the process group that it has set up.
   supply_.open_datasets(services_);
-  unsaved_ = !archive_.restore(*learner_);
+  archive_.restore(*learner_);
   if ((learner_->repeats_evaluations() && state_.start_evaluations_over()) || !starts_early) {
     supply_.start_from(state_.cursor);
   }
@@ -66,7 +52,7 @@ Value Trainer::run() {
     if (unsaved_) {
       save();
     }
-    if (!plan_.schedule.next(state_.cursor)) {
+    if (!plan_.schedule.next(state_.cursor) && plan_.task == STOKER_TASK_TRAIN) {
       bookkeeper_.throw_if_useless();
     }
     if (state_.skipped_in_a_row == 0 && archive_.saver() != nullptr) {
@@ -296,7 +282,9 @@ void Trainer::close_evaluation(const data::Work& work) {
   }
   const Value metrics = bookkeeper_.close_evaluation(work, of_whole_set);
   services_.post->enter(link::Phase::evaluating);
-  learner_->after_evaluation(learner_->set(work.set), present_clock(), metrics);
+  if (plan_.task == STOKER_TASK_TRAIN) {
+    learner_->after_evaluation(learner_->set(work.set), present_clock(), metrics);
+  }
   hear_finish(work.step);
   settle();
 }
@@ -404,18 +392,12 @@ void Trainer::save() {
 
 Value Trainer::outcome() const {
   const bool completed = !plan_.schedule.next(state_.cursor);
-  Value result = Value::table({{"metrics", Value::table()}});
+  Value result = Value::table({{"metrics", state_.final_metrics()}});
   archive_.describe_in(result);
-  // Training metrics stand in only where nothing is evaluated.
-  for (std::size_t set = state_.sets.size() > 1 ? 1 : 0; set < state_.sets.size(); ++set) {
-    for (const auto& [name, value] : state_.sets[set].latest.entries()) {
-      result.slot("metrics").set(name, value);
-    }
-  }
   if (Value skipped = supply_.quarantine().to_value(); !skipped.entries().empty()) {
     result.set("skipped", std::move(skipped));
   }
-  const std::string reason = completed && state_.cursor.finishing
+  const std::string reason = completed && state_.cursor.finishing && state_.early_finish
                                  ? state_.early_finish->table + ": " + state_.early_finish->reason
                                  : "";
   return Value::table({{"type", "finished"},

@@ -43,8 +43,8 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
        Option::any("compile", "true, or a table of arguments for torch.compile.")
            .defaults_to("false")
            .resumable(),
-       Option::path("weights", "A safetensors file with the initial weights.").resumable(),
-       Option::boolean("strict_weights", "Whether that file must hold all weights, and no others.")
+       Option::boolean("strict_weights",
+                       "Whether `weights` must hold all of the module's, and no others.")
            .defaults_to("true")
            .resumable(),
        Option::any("ddp", "Arguments for DistributedDataParallel, on several ranks.")

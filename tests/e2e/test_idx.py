@@ -109,3 +109,13 @@ def test_a_label_that_only_training_meets_is_named_too(stoker):
     bad = ["data.shuffle=false", "data.train.fault=label", "data.train.fault_at=5"]
     run = stoker.train(SCRIPTED, "model={plugin='mlp'}", *bad, status=1)
     assert "sample 5 has the label 77 in the field y of data.train (/scripted/labels)" in run.stderr
+
+
+def test_only_images_to_predict_need_no_labels(stoker):
+    write_set(stoker)
+    stoker.write("few", idx_bytes(images()[:5]))
+    stoker.train(CONFIG)
+    unlabelled = "data.new={plugin='idx', images='few'}"
+    assert "data.new.labels: it is missing" in stoker.refused(CONFIG, unlabelled)
+    for words in [[unlabelled], [unlabelled, "data.new.labels=labels"]]:
+        assert len(stoker("predict", "run", *words).stdout.splitlines()) == 1 + 5

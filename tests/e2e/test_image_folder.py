@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from harness import BUILD, isolated_environment
+from harness import BUILD, LEARNING, isolated_environment
 from media_files import encoded, picture, planes
 from recording import (
     CONFIG,
@@ -286,3 +286,23 @@ def test_a_plugin_whose_library_was_missing_says_so(stoker):
         )
         assert ended.returncode == 2
         assert f"was built without {library}" in ended.stderr
+
+
+@pytest.mark.parametrize("below", ["", "unsorted/", "light/"])
+def test_images_are_predicted_by_name_wherever_they_lie(stoker, below):
+    def plain(level):
+        return encoded(Image.new("RGB", (2, 2), (level,) * 3), "PNG")
+
+    for number in range(8):
+        stoker.write(f"images/dark/{number}.png", plain(number))
+        stoker.write(f"images/light/{number}.png", plain(255 - number))
+    stoker.write(f"new/{below}b.png", plain(250))
+    stoker.write(f"new/{below}a.png", plain(9))
+    source = "{plugin='image_folder', root='images'}"
+    stoker.train(LEARNING, f"data.train={source}", f"data.valid={source}", "train.steps=40")
+    lines = stoker("predict", "run", "data.valid.root=new").stdout.splitlines()
+    assert [line.split(",")[:4] for line in lines] == [
+        ["index", "name", "class", "class_name"],
+        ["0", f"{stoker.folder}/new/{below}a.png", "0", "dark"],
+        ["1", f"{stoker.folder}/new/{below}b.png", "1", "light"],
+    ]

@@ -100,7 +100,7 @@ void csv(std::string_view file) {
         ++rows;
       });
   require(rows > 0 && values == rows * contents.features.size(), "the rows differ in width");
-  check_labels(contents.labels, rows);
+  check_labels(contents.labels.value(), rows);
 }
 
 void manifest(std::string_view file) {

@@ -40,6 +40,7 @@ double gradient_error(const mlp::Architecture& architecture, float dropout, std:
   const std::vector<std::uint64_t> rngs = fill_at_random(network, stoker::Rng(2));
   for (std::size_t part = 0; part < parts; ++part) {
     network.forward(mlp::share_of(batch_rows, part, parts), rngs);
+    network.score(mlp::share_of(batch_rows, part, parts));
     network.backward(mlp::share_of(batch_rows, part, parts));
   }
   double squares = 0;
@@ -54,7 +55,8 @@ double gradient_error(const mlp::Architecture& architecture, float dropout, std:
   for (std::size_t at = 0; at < network.parameters().size(); ++at) {
     const auto loss_at = [&](float value) {
       network.parameters()[at] = value;
-      return network.forward({0, batch_rows}, rngs).loss / batch_rows;
+      network.forward({0, batch_rows}, rngs);
+      return network.score({0, batch_rows}).loss / batch_rows;
     };
     const float value = network.parameters()[at];
     const double slope =
@@ -84,8 +86,10 @@ TEST_CASE("dropout keeps the mean") {
   std::ranges::fill(network.parameters(), 1.0F);
   network.begin_batch(1, 1);
   const std::vector<std::uint64_t> rngs{1};
-  const double dropped = std::sqrt(network.forward({0, 1}, rngs).loss);
-  const double whole = std::sqrt(network.forward({0, 1}, {}).loss);
+  network.forward({0, 1}, rngs);
+  const double dropped = std::sqrt(network.score({0, 1}).loss);
+  network.forward({0, 1}, {});
+  const double whole = std::sqrt(network.score({0, 1}).loss);
   CHECK(dropped != whole);
   CHECK(std::abs(dropped / whole - 1) < 0.02);
 }

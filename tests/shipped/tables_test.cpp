@@ -77,8 +77,8 @@ TEST_CASE("a table in any dialect is read rightly, or called ambiguous") {
     RC_ASSERT(refusal.empty());
     RC_ASSERT(found == eighths);
     for (std::size_t row = 0; row < labels.size(); ++row) {
-      RC_ASSERT(contents.labels.names.at(
-                    static_cast<std::size_t>(contents.labels.numbers.at(row))) == labels[row]);
+      RC_ASSERT(contents.labels->names.at(
+                    static_cast<std::size_t>(contents.labels->numbers.at(row))) == labels[row]);
     }
   }));
 }

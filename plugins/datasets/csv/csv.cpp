@@ -36,7 +36,8 @@ CsvRules rules_of(const stoker::Context& context) {
                  .ignored = options.get<Names>("ignore", {}),
                  .separator = separator_of(options),
                  .decimal = decimal == "auto" ? '\0' : decimal.front(),
-                 .has_header = options.get<bool>("header")};
+                 .has_header = options.get<bool>("header"),
+                 .may_lack_labels = context.may_lack_labels()};
   const bool is_word = stoker_value_find(options.raw(), "missing")->type == STOKER_VALUE_TEXT;
   rules.missing = is_word ? options.get<std::string>("missing") : "fill";
   rules.filling = is_word ? NAN : options.get<float>("missing");
@@ -86,28 +87,38 @@ class Csv {
         index_(context, context.training != nullptr ? "csv to evaluate" : "csv",
                [&](IndexWriter& writer) { build_index(context, writer); }),
         values_(index_.next<float>()),
-        labels_(index_),
+        labels_(index_.next_number() != 0 ? std::optional(StoredLabels(index_)) : std::nullopt),
         features_(index_.next_texts()) {}
 
   stoker::Fields fields() const {
-    return {{"x", stoker::f32, {std::ssize(features_)}, 0, path_, false, features_.all()},
-            labels_.field(path_)};
+    stoker::Fields all{
+        {"x", stoker::f32, {std::ssize(features_)}, 0, path_, false, features_.all()}};
+    if (labels_) {
+      all.push_back(labels_->field(path_));
+    }
+    return all;
   }
 
   std::uint64_t size() const { return values_.size() / features_.size(); }
-  std::int64_t label(std::uint64_t index) const { return labels_.class_of(index); }
+  std::int64_t label(std::uint64_t index) const {
+    return labels_ ? labels_->class_of(index) : INT64_MIN;
+  }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
     std::ranges::copy(values_.subspan(index * features_.size(), features_.size()),
                       out.field<float>(0).begin());
-    labels_.write(index, out, 1);
+    if (labels_) {
+      labels_->write(index, out, 1);
+    }
   }
 
   // Of what was read, so that the table may be saved again in another way.
   std::string fingerprint() const {
     Fingerprint fingerprint;
     fingerprint.add(text_of(std::as_bytes(values_)));
-    labels_.add_to(fingerprint);
+    if (labels_) {
+      labels_->add_to(fingerprint);
+    }
     return fingerprint.text();
   }
 
@@ -127,7 +138,10 @@ class Csv {
       });
     });
     writer.end_section();
-    contents.labels.write_to(writer);
+    writer.add_number(contents.labels ? 1 : 0);
+    if (contents.labels) {
+      contents.labels->write_to(writer);
+    }
     writer.add(contents.features);
     if (context.training == nullptr) {
       context.host.info(fmt::format("the features are {}", listed(contents.features)));
@@ -140,7 +154,7 @@ class Csv {
   std::string path_;
   Index index_;
   std::span<const float> values_;
-  StoredLabels labels_;
+  std::optional<StoredLabels> labels_;
   Texts features_;
 };
 

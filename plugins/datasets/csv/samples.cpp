@@ -9,12 +9,20 @@
 namespace datasets {
 namespace {
 
+std::vector<std::string> known_columns(const CsvRules& rules) {
+  std::vector<std::string> known{rules.label};
+  if (rules.may_lack_labels && !rules.features.empty()) {
+    known.push_back(rules.features.front());
+  }
+  return known;
+}
+
 class SampleReader {
  public:
   SampleReader(std::string_view text, const CsvRules& rules)
       : rules_(&rules),
-        table_(text, {{rules.label}, "label", rules.separator, rules.has_header}),
-        label_(table_.require(rules.label, "label")),
+        table_(text, {known_columns(rules), "label", rules.separator, rules.has_header}),
+        label_(label_column()),
         columns_(feature_columns()),
         numbers_(table_, with_label(columns_), rules.decimal),
         labels_(text),
@@ -31,7 +39,9 @@ class SampleReader {
                                                       table_.place(rows.number(), 0))
                                         : "";
       if (read_row(rows)) {
-        labels_.add(rows.cells()[label_], rows.number());
+        if (label_) {
+          labels_.add(rows.cells()[*label_], rows.number());
+        }
         take(values_);
         ++taken;
       }
@@ -45,23 +55,46 @@ class SampleReader {
     }
     if (gaps_ > 0) {
       contents_.notes.push_back(fmt::format(
-          "{}: {}, the first in {}",
+          "{}: {}, the first in {}{}",
           rules_->missing == "drop" ? "rows left out for an empty cell" : "empty cells filled in",
-          gaps_, first_gap_));
+          gaps_, first_gap_,
+          rules_->missing == "drop" && rules_->may_lack_labels
+              ? "; the index of a prediction counts only the others"
+              : ""));
     }
     for (const std::size_t column : columns_) {
       contents_.features.push_back(table_.columns()[column]);
     }
-    contents_.labels = labels_.interpret(
-        rules_->labels,
-        [&](std::string_view cell, std::uint64_t row) { return numbers_.read(cell, row, label_); },
-        [&](std::uint64_t row) { return table_.place(row, label_); });
+    if (label_) {
+      contents_.labels = labels_.interpret(
+          rules_->labels,
+          [&](std::string_view cell, std::uint64_t row) {
+            return numbers_.read(cell, row, *label_);
+          },
+          [&](std::uint64_t row) { return table_.place(row, *label_); });
+    }
     return std::move(contents_);
   }
 
  private:
+  // A table to predict may lack it, or have it empty.
+  std::optional<std::size_t> label_column() const {
+    if (!rules_->may_lack_labels) {
+      return table_.require(rules_->label, "label");
+    }
+    const std::optional<std::size_t> column = table_.find(rules_->label);
+    for (Rows rows = table_.rows(); column && table_.next(rows);) {
+      if (rules_->labels.is_missing(rows.cells()[*column])) {
+        return std::nullopt;
+      }
+    }
+    return column;
+  }
+
   std::vector<std::size_t> with_label(std::vector<std::size_t> columns) const {
-    columns.push_back(label_);
+    if (label_) {
+      columns.push_back(*label_);
+    }
     return columns;
   }
 
@@ -87,7 +120,9 @@ class SampleReader {
 
   std::vector<std::size_t> feature_columns() {
     std::vector<bool> is_left_out(table_.columns().size());
-    is_left_out[label_] = true;
+    if (const std::optional<std::size_t> column = table_.find(rules_->label)) {
+      is_left_out[*column] = true;
+    }
     for (const std::string& name : rules_->ignored) {
       is_left_out[table_.require(name, "ignore")] = true;
     }
@@ -143,13 +178,13 @@ class SampleReader {
         return false;
       }
     }
-    return !rules_->labels.is_missing(rows.cells()[label_]) || meet_gap(rows, label_);
+    return !label_ || !rules_->labels.is_missing(rows.cells()[*label_]) || meet_gap(rows, *label_);
   }
 
   const CsvRules* rules_;
   CsvContents contents_;
   Table table_;
-  std::size_t label_;
+  std::optional<std::size_t> label_;
   std::vector<std::size_t> columns_;
   Numbers numbers_;
   LabelColumn labels_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,11 +21,12 @@ struct CsvRules {
   char separator = 0;  // these two are 0 unless the user has stated them
   char decimal = 0;
   bool has_header = true;
+  bool may_lack_labels = false;
 };
 
 struct CsvContents {
   std::vector<std::string> features;
-  LabelSet labels;
+  std::optional<LabelSet> labels;
   std::vector<std::string> notes;  // of all that was left out or filled in
 };
 

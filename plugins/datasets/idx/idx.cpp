@@ -35,8 +35,9 @@ class Idx {
         Option::path("images", "The inputs, with the samples along the first axis.")
             .required()
             .resumable(),
-        Option::path("labels", "One class number, or any targets, for each sample.")
-            .required()
+        Option::path("labels",
+                     "One class number, or any targets, for each sample. Only a set to predict may "
+                     "lack them.")
             .resumable(),
         Option::integer("classes",
                         "Labels must be below this; by default it follows from the highest. With 0 "
@@ -45,64 +46,83 @@ class Idx {
     };
   }
 
-  explicit Idx(const stoker::Context& context)
-      : images_(context, "images"), labels_(context, "labels") {
+  explicit Idx(const stoker::Context& context) : images_(context, "images") {
     if (images_.array.sample_shape().empty()) {
       throw stoker::BadInput(fmt::format("{} holds one number a sample, as a file of labels does; "
                                          "are images and labels swapped?",
                                          images_.path),
                              "images");
     }
-    if (labels_.array.sample_shape().size() > 1 && labels_.array.dtype().code != kDLFloat &&
-        context.options.get("classes", -1) != 0) {
-      throw stoker::BadInput(
-          fmt::format("{} holds images of {}, not labels; give the labels' file or, for such "
-                      "targets, set classes = 0",
-                      labels_.path, stoker::shape_text(labels_.array.sample_shape())),
-          "labels");
+    if (context.options.has("labels")) {
+      labels_.emplace(context, "labels");
+    } else if (!context.may_lack_labels()) {
+      throw stoker::BadInput("it is missing; set it to the file of the images' labels", "labels");
     }
-    if (images_.array.samples() != labels_.array.samples()) {
-      throw stoker::BadInput(
-          fmt::format("{} has {} labels, but {} has {} images; give two files that belong together",
-                      labels_.path, labels_.array.samples(), images_.path, images_.array.samples()),
-          "labels");
+    // Those of the images that an override has replaced.
+    if (labels_ && context.may_lack_labels() && labels_->array.samples() != size()) {
+      labels_.reset();
     }
-    const auto stated = context.options.has("classes")
-                            ? std::optional(context.options.get<std::int64_t>("classes"))
-                            : std::nullopt;
-    if (labels_.array.holds_labels() && stated != 0) {
-      classes_ = datasets::count_classes(
-          {labels_.array.samples(), [&](std::uint64_t index) { return labels_.array.label(index); },
-           labels_.path, "labels"},
-          stated);
+    if (labels_) {
+      examine_labels(context);
     }
   }
 
   stoker::Fields fields() const {
-    const Array& labels = labels_.array;
-    return {{"x", images_.array.dtype(), images_.array.sample_shape(), 0, images_.path},
-            {"y", labels.holds_labels() ? stoker::i64 : labels.dtype(), labels.sample_shape(),
-             classes_, labels_.path}};
+    stoker::Fields all{{"x", images_.array.dtype(), images_.array.sample_shape(), 0, images_.path}};
+    if (labels_) {
+      const Array& labels = labels_->array;
+      all.push_back({"y", labels.holds_labels() ? stoker::i64 : labels.dtype(),
+                     labels.sample_shape(), classes_, labels_->path});
+    }
+    return all;
   }
 
   std::uint64_t size() const { return images_.array.samples(); }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
     images_.array.copy_sample(index, out.field_bytes(0));
-    if (labels_.array.holds_labels()) {
-      out.field<std::int64_t>(1)[0] = labels_.array.label(index);
-    } else {
-      labels_.array.copy_sample(index, out.field_bytes(1));
+    if (labels_ && labels_->array.holds_labels()) {
+      out.field<std::int64_t>(1)[0] = labels_->array.label(index);
+    } else if (labels_) {
+      labels_->array.copy_sample(index, out.field_bytes(1));
     }
   }
 
   std::string fingerprint() const {
-    return fmt::format("{:016x}-{:016x}", images_.hash(), labels_.hash());
+    return fmt::format("{:016x}-{:016x}", images_.hash(), labels_ ? labels_->hash() : 0);
   }
 
  private:
+  void examine_labels(const stoker::Context& context) {
+    if (labels_->array.sample_shape().size() > 1 && labels_->array.dtype().code != kDLFloat &&
+        context.options.get("classes", -1) != 0) {
+      throw stoker::BadInput(
+          fmt::format("{} holds images of {}, not labels; give the labels' file or, for such "
+                      "targets, set classes = 0",
+                      labels_->path, stoker::shape_text(labels_->array.sample_shape())),
+          "labels");
+    }
+    if (images_.array.samples() != labels_->array.samples()) {
+      throw stoker::BadInput(
+          fmt::format("{} has {} labels, but {} has {} images; give two files that belong together",
+                      labels_->path, labels_->array.samples(), images_.path,
+                      images_.array.samples()),
+          "labels");
+    }
+    const auto stated = context.options.has("classes")
+                            ? std::optional(context.options.get<std::int64_t>("classes"))
+                            : std::nullopt;
+    if (labels_->array.holds_labels() && stated != 0) {
+      classes_ =
+          datasets::count_classes({labels_->array.samples(),
+                                   [&](std::uint64_t index) { return labels_->array.label(index); },
+                                   labels_->path, "labels"},
+                                  stated);
+    }
+  }
+
   Source images_;
-  Source labels_;
+  std::optional<Source> labels_;
   std::int64_t classes_ = 0;
 };
 

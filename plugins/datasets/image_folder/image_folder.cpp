@@ -12,6 +12,20 @@
 namespace datasets {
 namespace {
 
+// Images to predict may lie loose, or in folders that are no classes.
+bool is_unlabelled(const stoker::Context& context, const ImageListing& listing) {
+  if (!context.may_lack_labels()) {
+    return false;
+  }
+  const stoker_field* trained = stoker::find_field(*context.training, "y");
+  const std::vector<std::string> known =
+      trained != nullptr ? stoker::Field::from(*trained).names : listing.folders;
+  return listing.ends.empty() || listing.ends.back() < listing.paths.size() ||
+         std::ranges::any_of(listing.folders, [&](const std::string& folder) {
+           return !known.empty() && std::ranges::count(known, folder) == 0;
+         });
+}
+
 class ImageFolder {
  public:
   static constexpr const char* help =
@@ -32,22 +46,26 @@ class ImageFolder {
 
   explicit ImageFolder(const stoker::Context& context)
       : root_(context.options.get<std::string>("root")), reader_(context.options) {
-    Index index(context, "image_folder",
+    Index index(context, context.may_lack_labels() ? "image_folder to predict" : "image_folder",
                 [&](IndexWriter& writer) { build_index(context, writer); });
     paths_ = index.next_texts();
     ends_ = index.next<std::uint64_t>();
     numbers_ = index.next<std::int64_t>();
     names_ = index.next_texts();
     listed_ = index.next_number();
-    Index survey(context, "image_folder's survey", [&](IndexWriter& writer) {
-      writer.add(usual_shape_of(size(), [&](std::uint64_t sample) { return measure(sample); }));
-    });
+    Index survey(
+        context, fmt::format("image_folder's survey of {}", size()), [&](IndexWriter& writer) {
+          writer.add(usual_shape_of(size(), [&](std::uint64_t sample) { return measure(sample); }));
+        });
     usual_shape_ = survey.next<std::int64_t>();
   }
 
   stoker::Fields fields() const {
     stoker::Field x = reader_.field("x", root_);
     x.usual_shape.assign(usual_shape_.begin(), usual_shape_.end());
+    if (names_.size() == 0) {
+      return {x};
+    }
     return {x, {"y", stoker::i64, {}, std::ssize(names_), root_, false, names_.all()}};
   }
 
@@ -67,7 +85,9 @@ class ImageFolder {
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) {
     const std::string_view file = load(index);
     about("it", "", [&] { reader_.read(file, out, 0); });
-    out.field<std::int64_t>(1)[0] = label(index);
+    if (names_.size() > 0) {
+      out.field<std::int64_t>(1)[0] = label(index);
+    }
   }
 
   std::string fingerprint() const {
@@ -81,7 +101,8 @@ class ImageFolder {
 
  private:
   void build_index(const stoker::Context& context, IndexWriter& writer) const {
-    const ImageListing listing = list_images(root_, [&] { context.host.progress(); });
+    const ImageListing listing =
+        list_images(root_, context.may_lack_labels(), [&] { context.host.progress(); });
     if (!listing.foreign.empty()) {
       context.host.warn(fmt::format("only JPEG and PNG can be read, so these are left out: {}",
                                     listed(listing.foreign)));
@@ -92,6 +113,16 @@ class ImageFolder {
                       listing.folders.empty() ? "folders" : "JPEG or PNG image in its folders"),
           "root");
     }
+    const NamedClasses classes =
+        is_unlabelled(context, listing) ? NamedClasses{} : classes_of(context, listing);
+    writer.add(listing.paths);
+    writer.add(listing.ends);
+    writer.add(classes.numbers);
+    writer.add(classes.names);
+    writer.add_number(static_cast<std::int64_t>(listing.fingerprint.number()));
+  }
+
+  NamedClasses classes_of(const stoker::Context& context, const ImageListing& listing) const {
     std::vector<std::string> empty;
     for (std::size_t at = 0; at < listing.ends.size(); ++at) {
       if (listing.ends[at] == (at > 0 ? listing.ends[at - 1] : 0)) {
@@ -102,18 +133,13 @@ class ImageFolder {
       context.host.warn(
           fmt::format("these folders count as classes, but have no image: {}", listed(empty)));
     }
-    const NamedClasses classes = about(root_, "root", [&] {
+    return about(root_, "root", [&] {
       return number_classes(
           listing.folders.size(),
           [&](std::uint64_t at) { return std::string_view(listing.folders[at]); },
           [](std::uint64_t /*at*/) { return "a folder"; },
           context.options.get("class_names", listing.folders));
     });
-    writer.add(listing.paths);
-    writer.add(listing.ends);
-    writer.add(classes.numbers);
-    writer.add(classes.names);
-    writer.add_number(static_cast<std::int64_t>(listing.fingerprint.number()));
   }
 
   std::string_view load(std::uint64_t index) {

@@ -78,7 +78,7 @@ class Lister {
   Lister(std::string root, const std::function<void()>& progress)
       : root_(std::move(root)), progress_(&progress) {}
 
-  ImageListing run() {
+  ImageListing run(bool with_loose_ones) {
     const Folder top = read_folder(root_, *progress_);
     listing_.folders = top.folders;
     ancestors_ = {top.identity};
@@ -87,10 +87,13 @@ class Lister {
       gather(name, files);
       for (const auto& [folder, entries] : files) {
         for (const Entry& entry : entries) {
-          consider(folder, entry);
+          consider(folder + "/" + entry.name, entry.bytes);
         }
       }
       listing_.ends.push_back(listing_.paths.size());
+    }
+    for (const Entry& entry : with_loose_ones ? top.files : std::vector<Entry>()) {
+      consider(entry.name, entry.bytes);
     }
     return std::move(listing_);
   }
@@ -111,13 +114,12 @@ class Lister {
 
   // What is named like an image isn't opened yet: that would take long, and a damaged one should be
   // reported, and not passed over.
-  void consider(const std::string& folder, const Entry& entry) {
-    const std::string path = folder + "/" + entry.name;
+  void consider(const std::string& path, std::uint64_t bytes) {
     const std::string ending = lower_case(path.substr(std::min(path.rfind('.'), path.size())));
     if (is_among(ending, {".jpg", ".jpeg", ".png"}) || starts_like_image(root_ + "/" + path)) {
       listing_.paths.add(path);
       listing_.fingerprint.add(path);
-      listing_.fingerprint.add_number(entry.bytes);
+      listing_.fingerprint.add_number(bytes);
     } else if (is_among(ending, {".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".heic",
                                  ".avif"})) {
       listing_.foreign.push_back(path);
@@ -133,8 +135,9 @@ class Lister {
 
 }  // namespace
 
-ImageListing list_images(const std::string& root, const std::function<void()>& progress) {
-  return Lister(root, progress).run();
+ImageListing list_images(const std::string& root, bool with_loose_ones,
+                         const std::function<void()>& progress) {
+  return Lister(root, progress).run(with_loose_ones);
 }
 
 }  // namespace datasets

@@ -18,6 +18,8 @@ struct ImageListing {
   std::vector<std::string> foreign;  // images in other formats
 };
 
-ImageListing list_images(const std::string& root, const std::function<void()>& progress);
+// Those that lie in the root itself come last, if they are wanted, and belong to no folder.
+ImageListing list_images(const std::string& root, bool with_loose_ones,
+                         const std::function<void()>& progress);
 
 }  // namespace datasets

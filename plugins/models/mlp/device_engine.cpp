@@ -74,6 +74,11 @@ class DeviceEngine : public Engine {
     pass_rows(batch, report, 0);
   }
 
+  void infer(const stoker::Batch& batch, std::span<float> outputs) override {
+    go_forward(batch, 0);
+    device_.download(outputs.data(), activations_.back(), outputs.size());
+  }
+
   State state() override {
     return {device_.where(), parameters_, mean_, variance_, &totals_->updates};
   }
@@ -118,6 +123,11 @@ class DeviceEngine : public Engine {
   void pass_rows(const stoker::Batch& batch, const stoker::Report& report, float dropout) {
     const std::size_t rows = batch.rows();
     if (rows > 0) {
+      if (recipe_->classifies()) {
+        // Only to check them. A float holds every class that model.outputs allows.
+        read_labels(batch, layers_.back().outputs, labels_);
+      }
+      device_.normalise(batch.column("y").tensor(), targets_);
       go_forward(batch, dropout);
       launch(ScoreRow{activations_.back(), targets_, layers_.back().outputs, recipe_->classifies(),
                       1 / static_cast<float>(batch.global_rows()), deltas_.back(), partial_sums_},
@@ -134,14 +144,9 @@ class DeviceEngine : public Engine {
   void go_forward(const stoker::Batch& batch, float dropout) {
     const stoker_batch& raw = *batch.raw();
     const std::size_t rows = raw.rows;
-    if (recipe_->classifies()) {
-      // Only to check them. A float holds every class that model.outputs allows.
-      read_labels(batch, layers_.back().outputs, labels_);
-    }
     const DLTensor& x = batch.column("x").tensor();
     device_.normalise(x, activations_.front(),
                       stoker::same_dtype(x.dtype, stoker::u8) ? byte_scale : 1);
-    device_.normalise(batch.column("y").tensor(), targets_);
     const bool has_holes = dropout > 0 && raw.positions[rows - 1] - raw.positions[0] != rows - 1;
     if (has_holes) {
       device_.upload(positions_, raw.positions, rows);  // it waits, but skipped samples are few

@@ -27,6 +27,9 @@ class Engine {
   virtual void train(const stoker::Batch& batch, const stoker::Report& report) = 0;
   virtual void evaluate(const stoker::Batch& batch, const stoker::Report& report) = 0;
 
+  // The last layer's outputs, for a batch that has rows.
+  virtual void infer(const stoker::Batch& batch, std::span<float> outputs) = 0;
+
   virtual State state() = 0;
   // Into the state, from host memory.
   virtual void write(void* to, const void* from, std::size_t bytes) = 0;

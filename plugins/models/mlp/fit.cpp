@@ -128,6 +128,9 @@ Architecture fit_architecture(const stoker::Context& context) {
 
   for (const stoker_set* set : context.sets()) {
     check_width(*set, "x", field_width(x), "as in " + field_text(train, x));
+    if (context.task == STOKER_TASK_PREDICT) {
+      continue;
+    }
     if (architecture.loss == Loss::cross_entropy) {
       check_labels(*set, outputs, stated);
     } else {

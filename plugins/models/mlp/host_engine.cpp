@@ -66,6 +66,18 @@ class HostEngine : public Engine {
     pass_rows(batch, report, false);
   }
 
+  void infer(const stoker::Batch& batch, std::span<float> outputs) override {
+    const DLTensor& x = batch.column("x").tensor();
+    const std::size_t parts = std::min(parts_for(batch), batch.rows());
+    network_.begin_batch(batch.rows(), batch.global_rows());
+    team_.run(parts, [&](std::size_t part) {
+      const Range share = share_of(batch.rows(), part, parts);
+      convert_rows(x, share, true, network_.inputs(share.first));
+      network_.forward(share, {});
+    });
+    std::copy_n(network_.outputs(), outputs.size(), outputs.begin());
+  }
+
   State state() override {
     return {{kDLCPU, 0}, network_.parameters().data(), mean_.data(), variance_.data(), &updates_};
   }
@@ -110,7 +122,8 @@ class HostEngine : public Engine {
       if (!classifies) {
         convert_rows(y, share, false, network_.targets(share.first));
       }
-      scores_[part] = network_.forward(share, row_keys_);
+      network_.forward(share, row_keys_);
+      scores_[part] = network_.score(share);
       if (training) {
         network_.backward(share);
       }

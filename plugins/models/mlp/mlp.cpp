@@ -1,11 +1,11 @@
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <stoker/plugin.hpp>
 
 #include "blas_limits.hpp"
 #include "engine.hpp"
 #include "fit.hpp"
 #include "launchers.hpp"
+#include "weights.hpp"
 
 namespace mlp {
 namespace {
@@ -17,6 +17,7 @@ class Mlp {
       "by 255.";
   static constexpr const char* version = "1";
   static constexpr bool spans_ranks = true;
+  static constexpr bool takes_weights = true;
 
   static stoker::OptionList options() {
     using stoker::Option;
@@ -72,6 +73,11 @@ class Mlp {
             .defaults_to("0.0")
             .at_least(0)
             .resumable(),
+        Option::boolean(
+            "strict_weights",
+            "Whether `weights` must fit every layer; otherwise those that don't start anew.")
+            .defaults_to("true")
+            .resumable(),
     };
   }
 
@@ -88,7 +94,11 @@ class Mlp {
       : recipe_(context),
         engine_(context.run->device.device_type == kDLCPU ? host_engine(context, recipe_)
                                                           : device_engine(context, recipe_)),
-        is_first_rank_(context.host.rank() == 0) {}
+        is_first_rank_(context.host.rank() == 0) {
+    if (context.weights != nullptr) {
+      start_from_weights(context, recipe_.architecture, *engine_);
+    }
+  }
 
   void train(stoker::Batch batch, stoker::Report report) {
     engine_->train(batch, report);
@@ -98,6 +108,24 @@ class Mlp {
   }
 
   void evaluate(stoker::Batch batch, stoker::Report report) { engine_->evaluate(batch, report); }
+
+  void predict(stoker::Batch batch, stoker::Outputs outputs) {
+    if (batch.rows() == 0) {
+      return;
+    }
+    const auto rows = static_cast<std::int64_t>(batch.rows());
+    const auto width = static_cast<std::int64_t>(recipe_.architecture.widths.back());
+    std::vector<float> values(static_cast<std::size_t>(rows * width));
+    engine_->infer(batch, values);
+    outputs.put("output", values.data(), {rows, width});
+    if (recipe_.classifies()) {
+      std::vector<std::int64_t> classes;
+      for (auto row = values.begin(); row != values.end(); row += width) {
+        classes.push_back(std::max_element(row, row + width) - row);
+      }
+      outputs.put("class", classes.data(), {rows});
+    }
+  }
 
   void save(stoker::StateWriter writer) {
     for_each_tensor([&](const char* group, const std::string& name, const auto* values,
@@ -123,14 +151,8 @@ class Mlp {
   template <class Visit>
   void for_each_tensor(Visit visit) {
     const Engine::State state = engine_->state();
-    const std::vector<Layer> layers = recipe_.architecture.layers();
-    for (std::size_t number = 0; number < layers.size(); ++number) {
-      const Layer& layer = layers[number];
-      const auto outputs = static_cast<std::int64_t>(layer.outputs);
-      visit("model", fmt::format("layers.{}.weight", number), state.parameters + layer.weights,
-            {outputs, static_cast<std::int64_t>(layer.inputs)});
-      visit("model", fmt::format("layers.{}.bias", number), state.parameters + layer.bias,
-            {outputs});
+    for (const NamedWeights& weights : named_weights(recipe_.architecture)) {
+      visit("model", weights.name, state.parameters + weights.first, weights.shape);
     }
     const auto count = static_cast<std::int64_t>(recipe_.architecture.parameters());
     visit("optimizer", "updates", state.updates, {});

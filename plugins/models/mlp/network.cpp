@@ -52,7 +52,7 @@ void Network::drop_out(float* values, std::size_t count, std::uint64_t key) cons
   }
 }
 
-Score Network::forward(Range rows, std::span<const std::uint64_t> keys) {
+void Network::forward(Range rows, std::span<const std::uint64_t> keys) {
   for (std::size_t number = 0; number < layers_.size(); ++number) {
     const Layer& layer = layers_[number];
     const float* bias = parameters_.data() + layer.bias;
@@ -73,6 +73,9 @@ Score Network::forward(Range rows, std::span<const std::uint64_t> keys) {
       }
     }
   }
+}
+
+Score Network::score(Range rows) {
   Score total;
   for (std::size_t row = rows.first; row < rows.first + rows.count; ++row) {
     const Score score = score_row(row);

@@ -32,7 +32,9 @@ class Network {
   std::span<std::int64_t> labels() { return labels_; }
 
   // Dropout applies if `keys` has a stream for each row of the batch.
-  Score forward(Range rows, std::span<const std::uint64_t> keys);
+  void forward(Range rows, std::span<const std::uint64_t> keys);
+  const float* outputs() const { return activations_.back().data(); }
+  Score score(Range rows);
   // For the mean loss over the batch of all ranks.
   void backward(Range rows);
 

@@ -26,6 +26,7 @@ VARYING = -1
 INFO, WARNING = 1, 2
 SUM = 1
 CPU, CUDA = 1, 2
+TASK_PREDICT = 2
 UNKNOWN_COUNT = NO_SAMPLE = 2**64 - 1
 
 
@@ -143,6 +144,8 @@ class Context(Struct):
         may_pack=c_int32,
         wants_samples=c_int32,
         training=c_void_p,
+        weights=c_void_p,
+        task=c_int32,
     )
 
 
@@ -334,6 +337,13 @@ class StateReader(Struct):
     )
 
 
+class Outputs(Struct):
+    _fields_ = members(
+        put=fallible(c_char_p, POINTER(DLTensor)),
+        put_texts=fallible(c_char_p, c_size_t, POINTER(c_char_p)),
+    )
+
+
 class ModelApi(Struct):
     _fields_ = members(
         check=fallible(c_void_p),
@@ -349,6 +359,8 @@ class ModelApi(Struct):
         repeats_evaluations=CFUNCTYPE(c_int32, c_void_p),
         after_evaluation=fallible(c_void_p),
         after_epoch=fallible(c_void_p),
+        predict=fallible(c_void_p, c_void_p),
+        takes_weights=c_int32,
     )
 
 

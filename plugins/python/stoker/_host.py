@@ -57,6 +57,8 @@ class Host:
         self.raw = _abi.Host.from_address(context.host)
         self.options: dict[str, Any] = value_at(context.options)
         self.run: Any = context.run[0] if context.run else None
+        self.weights: int | None = context.weights  # a reader, while the instance is made
+        self.predicts: bool = context.task == _abi.TASK_PREDICT
         self.may_pack = bool(context.may_pack)
         self.wants_samples = bool(context.wants_samples)
         training = _abi.Set.from_address(context.training) if context.training else _abi.Set()

@@ -5,6 +5,7 @@
 #include <stoker/abi/error.h>
 #include <stoker/abi/options.h>
 #include <stoker/abi/run.h>
+#include <stoker/abi/state.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -97,6 +98,11 @@ typedef struct stoker_host {
   int32_t (*look_at)(const struct stoker_host* self, uint64_t index);
 } stoker_host;
 
+/* What the run is for. Unless it trains, the model is loaded from a checkpoint, and then only gets
+ * batches of evaluation sets. To predict, those need no labels. */
+typedef int32_t stoker_task;
+enum { STOKER_TASK_TRAIN = 0, STOKER_TASK_EVALUATE = 1, STOKER_TASK_PREDICT = 2 };
+
 /* What an instance is made from. All of it is valid until the instance is destroyed. */
 typedef struct stoker_context {
   size_t size;
@@ -109,6 +115,10 @@ typedef struct stoker_context {
   /* For an evaluation set's dataset: the training set as its own dataset gives it, to conform to.
    * Else NULL. */
   const stoker_set* training;
+  /* For a model that `takes_weights`, in a run that starts from model.weights: that file, as the
+   * group "model". Valid only during `create`. Else NULL. */
+  stoker_state_reader* weights;
+  stoker_task task;
 } stoker_context;
 
 #ifdef __cplusplus

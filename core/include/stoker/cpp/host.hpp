@@ -90,11 +90,21 @@ class Host {
 struct Context {
   Options options;
   Host host;
-  const stoker_run* run;       // for models and hooks
-  const stoker_set* training;  // for an evaluation set's dataset
+  const stoker_run* run;         // for models and hooks
+  const stoker_set* training;    // for an evaluation set's dataset
+  stoker_state_reader* weights;  // for a model that takes them; read them with a StateReader
+  stoker_task task;
 
   explicit Context(const stoker_context* raw)
-      : options(raw->options), host(raw->host), run(raw->run), training(raw->training) {}
+      : options(raw->options),
+        host(raw->host),
+        run(raw->run),
+        training(raw->training),
+        weights(raw->weights),
+        task(raw->task) {}
+
+  // For a dataset.
+  bool may_lack_labels() const { return task == STOKER_TASK_PREDICT && training != nullptr; }
 
   // For models and hooks: "train" first, then the evaluation sets.
   std::span<const stoker_set* const> sets() const { return {run->sets, run->set_count}; }

@@ -5,10 +5,12 @@
 //   void load(StateReader reader);
 //   void evaluate(Batch batch, Report report);              optional
 //   void end_evaluation(const stoker_set& set, Report report);    optional
+//   void predict(Batch batch, Outputs outputs);             optional
 //   static MetricNames check(const Context& context);       optional
 //   std::string numerics();                                 optional
 //   static void check_device(DLDeviceType type);            optional
 //   static constexpr bool spans_ranks = true;               optional
+//   static constexpr bool takes_weights = true;             optional
 #pragma once
 
 #include <stoker/cpp/batch.hpp>
@@ -38,6 +40,29 @@ class Report {
 
  private:
   stoker_report* raw_;
+};
+
+class Outputs {
+ public:
+  explicit Outputs(stoker_outputs* raw) : raw_(raw) {}
+
+  // The shape begins with the batch's rows.
+  template <class T>
+  void put(const char* name, const T* values, const Shape& shape,
+           DLDevice memory = {kDLCPU, 0}) const {
+    const DLTensor tensor = tensor_of(values, shape, memory);
+    detail::throwing(raw_->put, raw_, name, &tensor);
+  }
+
+  void put(const char* name, const std::vector<std::string>& texts) const {
+    std::vector<const char*> pointers(texts.size());
+    std::transform(texts.begin(), texts.end(), pointers.begin(),
+                   [](const std::string& text) { return text.c_str(); });
+    detail::throwing(raw_->put_texts, raw_, name, pointers.size(), pointers.data());
+  }
+
+ private:
+  stoker_outputs* raw_;
 };
 
 namespace detail {
@@ -82,6 +107,14 @@ const stoker_plugin* model_plugin(const char* name) {
       };
       api.repeats_evaluations = [](void* /*self*/) { return 1; };
     }
+    if constexpr (requires { &T::predict; }) {
+      api.predict = [](void* self, const stoker_batch* batch, stoker_outputs* outputs,
+                       stoker_error* error) {
+        return with<Holder>(self, error, [&](Holder& held) {
+          held.object.predict(Batch(batch), Outputs(outputs));
+        });
+      };
+    }
     if constexpr (requires { &T::check; }) {
       api.check = check_model<T>;
     }
@@ -100,6 +133,9 @@ const stoker_plugin* model_plugin(const char* name) {
     }
     if constexpr (requires { T::spans_ranks; }) {
       api.spans_ranks = T::spans_ranks;
+    }
+    if constexpr (requires { T::takes_weights; }) {
+      api.takes_weights = T::takes_weights;
     }
     return api;
   }();

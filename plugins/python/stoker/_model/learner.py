@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from stoker import _abi, _api, _boundary, _device, _distributed, _host, _randomness
+from stoker import _abi, _api, _boundary, _device, _distributed, _host, _randomness, _state
 from stoker._errors import add_remark
 from stoker._host import Host, encoded
 from stoker._loans import Borrower, Part
@@ -25,6 +25,7 @@ from stoker._model.modes import Modes, keep_buffers, set_up_for_training
 from stoker._model.objective import Objective
 from stoker._model.optimizers import Optimizers
 from stoker._model.outset import Outset
+from stoker._model.predictor import Predictor
 from stoker._model.recipe import Recipe
 from stoker._model.results import Result, number
 from stoker._model.updater import Updater
@@ -50,8 +51,8 @@ def _build(recipe: Recipe, host: Host, device: Any) -> tuple[Any, Any]:
     recipe.check_net(type(net))
     lent.lend_to(net, host, device)
     set_up_for_training(net)
-    if recipe.weights:
-        load_initial(net, recipe.weights, recipe.options["strict_weights"])
+    if host.weights:
+        load_initial(net, _state.Reader(host.weights), recipe.options["strict_weights"])
     if recipe.options["sync_batchnorm"] and host.ranks > 1:
         net = synchronised(net, device.type == "cuda")
     net.to(device)
@@ -134,6 +135,7 @@ class Learner(_boundary.Instance):
         self._evaluator = evaluator = Evaluator(
             modules, objective, modes, average, outset, team, host
         )
+        self._predictor = Predictor(net, loss, objective, modes, average)
         by_rank = {"step": self._stepper, "modes": modes, "ours": ours, **theirs}
         self._archive = Archive(modules, optimizers, average, evaluator, outset, by_rank, host)
 
@@ -142,28 +144,31 @@ class Learner(_boundary.Instance):
             with self._attributes.saving_changes():
                 method(*arguments)
 
-    def _with_parts(
-        self, batch: _abi.Batch, wanted: int, use: Callable[..., None], at: int
-    ) -> None:
+    def _with_report(self, batch: int, wanted: int, use: Callable[..., None], address: int) -> None:
+        report = _abi.Report.from_address(address)
         if self._updater.has_spoilt_weights:
             # The host reads a GPU's reports a few batches late, and then ends the run.
-            report = _abi.Report.from_address(at)
-            report.not_finite(at)
-            return
+            report.not_finite(address)
+        else:
+            self._with_parts(_abi.Batch.from_address(batch), wanted, use, report)
+
+    def _with_parts(
+        self, batch: _abi.Batch, wanted: int, use: Callable[..., None], sink: Any
+    ) -> None:
         self.host.enter(batch.clock[0], batch.set[0].name)
         if self._simulated and batch.rows:
             # Its memory is the host's, once its stream has caught up.
             _host.call(self._simulated.download, self._simulated, None, None, 0)
         loan = self._borrower.borrow()
         try:
-            use(loan.parts(batch, wanted), batch, _abi.Report.from_address(at))
+            use(loan.parts(batch, wanted), batch, sink)
         except Exception as error:
             add_remark(error, _samples_in(batch))
             raise
         self._borrower.give_back(loan, batch)
 
     def train(self, batch: int, report: int) -> None:
-        self._with_parts(_abi.Batch.from_address(batch), self._micro_batches, self._train, report)
+        self._with_report(batch, self._micro_batches, self._train, report)
         if self._is_deterministic:
             self._is_deterministic = _device.is_still_deterministic()
 
@@ -200,11 +205,16 @@ class Learner(_boundary.Instance):
         lent.set_counters(clock.step, clock.epoch)
 
     def evaluate(self, batch: int, report: int) -> None:
-        self._with_parts(_abi.Batch.from_address(batch), 1, self._evaluate, report)
+        self._with_report(batch, 1, self._evaluate, report)
 
     def _evaluate(self, parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
         self._enter(batch.clock[0], batch.set[0].name)
         _report(self._evaluator.evaluate(parts, batch), report)
+
+    def predict(self, batch_address: int, outputs: int) -> None:
+        batch = _abi.Batch.from_address(batch_address)
+        self._enter(batch.clock[0], batch.set[0].name)
+        self._with_parts(batch, 1, self._predictor.predict, _abi.Outputs.from_address(outputs))
 
     def repeats_evaluations(self) -> bool:
         return self._evaluator.starts_over

@@ -22,7 +22,7 @@ _Step = Callable[[Any, int, _abi.Batch, bool], tuple[Result, _Entries]]
 _AUTOCAST = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
-def _index_parameter(method: Any) -> str | None:
+def index_parameter(method: Any) -> str | None:
     signature = signature_of(method)
     for each in list(signature.parameters.values())[1:] if signature else ():
         if each.name == "dataloader_idx":
@@ -65,7 +65,7 @@ class _OwnStep:
         is_manual: bool = False,
         lists_records: bool = False,
     ) -> None:
-        self._index_name = _index_parameter(method)
+        self._index_name = index_parameter(method)
         signature = signature_of(method)
         self._sets = (
             recipe.evaluated if signature and "dataloader_idx" in signature.parameters else []
@@ -136,22 +136,22 @@ class Objective:
             self._validation = _OwnStep(method, recipe, compiles, lists_records=lists_records)
         self._entries: _Entries = {}
         self.evaluates_by_training_step = loss is None and self._validation is self._training
-        self._precision: Callable[[], Any] = contextlib.nullcontext
+        self.precision: Callable[[], Any] = contextlib.nullcontext
         if dtype := _AUTOCAST.get(recipe.options["precision"]):
             # Its copies of the weights would outlast an update within the step.
             caches = not is_manual
-            self._precision = functools.partial(
+            self.precision = functools.partial(
                 torch.autocast, device.type, dtype, cache_enabled=caches
             )
 
     def train(self, data: Any, rows: int, batch: _abi.Batch) -> Result:
-        with self._precision():
+        with self.precision():
             self._entries = {}
             result, self._entries = self._training(data, rows, batch, True)
         return result
 
     def evaluate(self, data: Any, rows: int, batch: _abi.Batch) -> Result:
-        with torch.no_grad(), self._precision():
+        with torch.no_grad(), self.precision():
             result, self._entries = self._validation(data, rows, batch, False)
         return result
 

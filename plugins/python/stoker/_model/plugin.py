@@ -9,7 +9,7 @@ from stoker._model.recipe import Recipe
 
 _CALLS = (
     *("train", "evaluate", "end_evaluation", "after_evaluation", "after_epoch"),
-    *("save", "load", "numerics"),
+    *("save", "load", "numerics", "predict"),
 )
 
 
@@ -25,6 +25,7 @@ PLUGIN = _boundary.plugin(
         check_device=_boundary.guarded(_check_device),
         spans_ranks=1,
         takes_packed=1,
+        takes_weights=1,
         repeats_evaluations=lambda handle: _boundary.instance_of(handle).repeats_evaluations(),
         **{name: _boundary.method(getattr(Learner, name)) for name in _CALLS},
     ),

@@ -36,6 +36,7 @@ class Recipe:
         self.evaluated = [os.fsdecode(each[0].name) for each in run.sets[1 : run.set_count]]
         self.length = tuple(host.length)
         self._micro_batches: int = run.micro_batches
+        self.predicts = host.predicts
         self._read_optimizer(host)
         self.loss = self.scheduler = None
         if "loss" in options:
@@ -58,15 +59,6 @@ class Recipe:
         self.ddp: dict[str, Any] = options.get("ddp", {})
         ours = {"module", "device_ids", "output_device", "process_group", "device_mesh"}
         _check_keys(self.ddp, "ddp", DistributedDataParallel, ours)
-
-        self.weights: str | None = options.get("weights")
-        if self.weights:
-            import safetensors  # noqa: F401
-
-            if not os.path.isfile(self.weights):
-                raise BadInput(
-                    f"there is no file {self.weights}; name a safetensors file", "weights"
-                )
 
     def _read_optimizer(self, host: Host) -> None:
         spec = self.options.get("optimizer", {})
@@ -124,6 +116,9 @@ class Recipe:
                 "module, and step each of self.optimizers() there",
                 "target",
             )
+        has_forward = own_method(kind, "forward") not in (None, torch.nn.Module.forward)
+        if self.predicts and not has_forward and not own_method(kind, "predict_step"):
+            raise BadInput(f"{kind.__name__} has no forward; add a predict_step(batch)", "target")
         self.is_manual(kind)
         is_first_look = _host.role == "probe" or not inspect.isclass(self.net.found)
         if is_first_look and _api.rank() == 0:
@@ -144,7 +139,7 @@ class Recipe:
             )
         if self.options["precision"] == "16-mixed":
             raise BadInput(f'{whose} gets no loss scaling; use "bf16-mixed"', "precision")
-        if self.evaluated and not own_method(net, "validation_step"):
+        if self.evaluated and not self.predicts and not own_method(net, "validation_step"):
             raise BadInput(
                 f"{whose} can't evaluate data.{self.evaluated[0]}; add a validation_step"
             )

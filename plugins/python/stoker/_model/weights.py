@@ -53,18 +53,14 @@ def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, cure: s
         _api.info(f"{whose} {', and '.join(faults)}")
 
 
-def load_initial(net: Any, path: str, is_strict: bool) -> None:
-    import safetensors.torch
+def _stored_in(reader: _state.Reader) -> dict[str, Any]:
+    return {name: _state.tensor_of(each) for name, each in reader.blocks("model").items()}
 
-    try:
-        stored = safetensors.torch.load_file(path)
-    except safetensors.SafetensorError as error:
-        raise BadInput(
-            f"{path} is no safetensors file ({error}); write one with safetensors.torch.save_model",
-            "weights",
-        ) from error
-    cure = "to load only what fits, set model.strict_weights = false"
-    _load(net, stored, path, is_strict, cure if is_strict else "its names must be the module's")
+
+def load_initial(net: Any, reader: _state.Reader, is_strict: bool) -> None:
+    loosely = "to load only what fits, set model.strict_weights = false"
+    cure = loosely if is_strict else "its names must be the module's"
+    _load(net, _stored_in(reader), "model.weights", is_strict, cure)
 
 
 class Weights:
@@ -94,5 +90,5 @@ class Weights:
         return self._extras(state)
 
     def load(self, reader: _state.Reader, extras: dict[str, Any]) -> None:
-        stored = {name: _state.tensor_of(each) for name, each in reader.blocks("model").items()}
-        _load(self._net, stored | extras, "the checkpoint", True, "put the module's code back")
+        stored = _stored_in(reader) | extras
+        _load(self._net, stored, "the checkpoint", True, "put the module's code back")

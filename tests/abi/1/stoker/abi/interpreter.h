@@ -29,6 +29,10 @@ typedef struct stoker_interpreter {
   int32_t stacks_signal;
   int32_t stacks_thread;
   int32_t stacks_fd;
+
+  /* Its own and its imported packages', as lines of a name, a space and a version. Valid until the
+   * next call. */
+  const char* (*versions)(void);
 } stoker_interpreter;
 
 /* Plays a role until its end. */

@@ -25,6 +25,19 @@ typedef struct stoker_report {
   void (*not_finite_if)(struct stoker_report* self, const int32_t* flag);
 } stoker_report;
 
+/* What a model makes of a batch, by name. Each batch that has rows must give the same names. Both
+ * copy before they return. */
+typedef struct stoker_outputs {
+  size_t size;
+  /* Contiguous real numbers, whose first axis is this rank's rows. They may be on its device. If
+   * "class" is one int64 a row, the host adds the names of the training set's classes. */
+  stoker_status (*put)(struct stoker_outputs* self, const char* name, const DLTensor* rows,
+                       stoker_error* error);
+  /* One UTF-8 text for each of those rows. */
+  stoker_status (*put_texts)(struct stoker_outputs* self, const char* name, size_t count,
+                             const char* const* texts, stoker_error* error);
+} stoker_outputs;
+
 typedef struct stoker_model_api {
   size_t size;
 
@@ -76,6 +89,13 @@ typedef struct stoker_model_api {
   stoker_status (*after_evaluation)(void* instance, const stoker_evaluation* evaluation,
                                     stoker_error* error);
   stoker_status (*after_epoch)(void* instance, const stoker_clock* clock, stoker_error* error);
+
+  /* Optional; for `stoker predict`, in the place of `evaluate`. The main output comes first. */
+  stoker_status (*predict)(void* instance, const stoker_batch* batch, stoker_outputs* outputs,
+                           stoker_error* error);
+
+  /* Says that `create` starts from the context's `weights`, if there are any. */
+  int32_t takes_weights;
 } stoker_model_api;
 
 #ifdef __cplusplus

@@ -73,6 +73,8 @@ typedef struct stoker_tracked_run {
   void (*show_url)(const struct stoker_tracked_run* self, const char* url);
   /* Makes a live run save and stop. */
   void (*request_stop)(const struct stoker_tracked_run* self, const char* reason);
+
+  const char* group; /* shared by runs that belong together, as a sweep's; may be "" */
 } stoker_tracked_run;
 
 /* `create` is also called in the probe, to check the options, and must not use the network. Text

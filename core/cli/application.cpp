@@ -1,0 +1,149 @@
+#include "cli/application.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "checkpoint/store.hpp"
+#include "config/document.hpp"
+
+namespace stoker::cli {
+namespace {
+
+bool is_overridden(const config::Node& node) {
+  return node.origin.place == config::command_line ||
+         std::ranges::any_of(node.children, is_overridden);
+}
+
+// What the training needed, or was fitted to its machine.
+void drop_training_keys(config::Node& document) {
+  for (const char* table : {"hooks", "trackers", "slurm"}) {
+    document.remove(table);
+  }
+  for (const auto& [table, key] : {std::pair("checkpoint", "best"),
+                                   {"model", "weights"},
+                                   {"train", "max_time"},
+                                   {"runtime", "ranks"},
+                                   {"runtime", "device"},
+                                   {"runtime", "threads"},
+                                   {"runtime", "network"}}) {
+    if (const config::Node* node = document.find(config::KeyPath{table, key});
+        node != nullptr && !is_overridden(*node)) {
+      document.find(table)->remove(key);
+    }
+  }
+}
+
+review::Choice open_choice(const syntax::Arguments& arguments,
+                           supervisor::Surroundings& surroundings) {
+  surroundings.pulse.begin("opening " + arguments.target, {unconfigured_setup_seconds});
+  return review::choose_checkpoint(arguments.target, arguments.checkpoint);
+}
+
+}  // namespace
+
+Application::Application(const syntax::Arguments& arguments, stoker_task task,
+                         supervisor::Surroundings& surroundings)
+    : surroundings_(&surroundings),
+      task_(task),
+      choice_(open_choice(arguments, surroundings)),
+      prepared_(prepare_config(arguments)) {
+  choose_sets(arguments.sets);
+  warn_of_changed_data();
+}
+
+Prepared Application::prepare_config(const syntax::Arguments& arguments) {
+  const os::Path file = choice_.folder.config();
+  if (!os::exists(file)) {
+    throw bad_input(fmt::format("{} is missing; put the run's config there", file.string()));
+  }
+  config::Node document = config::load_document(file, arguments.overrides);
+  for (const config::Node& set : document.child("data", document.origin).children) {
+    if (set.is_table() && is_overridden(set)) {
+      overridden_sets_.push_back(set.key);
+    }
+  }
+  Situation situation{.edit = drop_training_keys, .task = task_};
+  const Value kept = choice_.folder.read_prepared();
+  for (const auto& [table, result] : kept.entries()) {
+    if (std::ranges::none_of(overridden_sets_, [&, table = table](const std::string& set) {
+          return (table + ".").starts_with("data." + set + ".");
+        })) {
+      situation.prepared.set(table, result);
+    }
+  }
+  return prepare(*surroundings_, file, arguments.overrides, situation);
+}
+
+void Application::choose_sets(const std::vector<std::string>& named) {
+  constexpr const char* cure =
+      R"(add one as overrides, such as data.test.plugin=idx data.test.images=FILE)";
+  std::vector<std::string> known;
+  for (const config::SetSettings& set : std::span(prepared_.assignment.settings.sets).subspan(1)) {
+    known.push_back(set.name);
+  }
+  if (known.empty()) {
+    throw bad_input(fmt::format("the run has no evaluation set; {}", cure));
+  }
+  for (const std::string& name : named) {
+    if (std::ranges::count(known, name) == 0) {
+      throw bad_input(fmt::format("'{}' is no evaluation set of the run; choose from {}, or {}",
+                                  name, join(known, ", "), cure));
+    }
+  }
+  std::ranges::copy_if(known, std::back_inserter(sets_), [&](const std::string& name) {
+    return std::ranges::count(named.empty() ? overridden_sets_ : named, name) > 0;
+  });
+  sets_ = sets_.empty() ? known : sets_;
+  if (task_ == STOKER_TASK_PREDICT && sets_.size() > 1) {
+    throw bad_input(
+        fmt::format("say which set to predict, with --set {}", join(sets_, " or --set ")));
+  }
+}
+
+void Application::warn_of_changed_data() const {
+  const Value manifest =
+      checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
+  for (const auto& [set, now] : prepared_.assignment.job["data"].entries()) {
+    const Value& before = manifest["data"][set];
+    // A set gets its samples back if one that was split off is given other data.
+    const bool is_meant =
+        std::ranges::any_of(overridden_sets_, [&, set = set](const std::string& other) {
+          return other == set ||
+                 manifest["fixed"]["data." + other + ".split_from"] == Value('"' + set + '"');
+        });
+    if (!before.is_null() && !is_meant &&
+        (before["fingerprint"] != now["fingerprint"] || before["contents"] != now["contents"])) {
+      surroundings_->console.show(link::log_record(
+          "warning",
+          fmt::format("data.{} has changed since the checkpoint was made{}", set,
+                      set == "train" ? ", and classes are numbered as it has them now" : "")));
+    }
+  }
+}
+
+supervisor::Ending Application::run(const std::vector<std::string>& spools) {
+  supervisor::Assignment& assignment = prepared_.assignment;
+  set_folder(assignment, choice_.folder);
+  Value& application = assignment.job.slot("application");
+  application.set("step", choice_.step);
+  application.set("sets", Value::list_of(sets_));
+  application.set("spools", Value::list_of(spools));
+  surroundings_->console.show(link::log_record(
+      "info", fmt::format("{} data.{} with {}{}",
+                          task_ == STOKER_TASK_PREDICT ? "predicting" : "evaluating",
+                          join(sets_, ", data."), choice_.path().string(),
+                          choice_.reason.empty() ? "" : ", " + choice_.reason)));
+  supervisor::Log log{&surroundings_->console, &surroundings_->secrets, nullptr};
+  supervisor::Ending ending =
+      supervisor::Supervisor(*surroundings_, assignment, log, nullptr, {}).run();
+  surroundings_->outlive_keeper(false);
+  surroundings_->pulse.begin("printing", {});
+  if (ending.outcome.state == supervisor::Outcome::State::failed) {
+    surroundings_->console.show(link::log_record("error", ending.outcome.reason));
+  }
+  return ending;
+}
+
+}  // namespace stoker::cli
