@@ -39,8 +39,9 @@ stoker_add_layer(examiner USES link LIBRARIES PkgConfig::dw)
 stoker_add_layer(conformance USES collective)
 stoker_add_layer(roles USES conformance probe train)
 stoker_add_layer(review USES journal checkpoint)
+stoker_add_layer(sweep USES config review abi)
 stoker_add_layer(syntax USES base LIBRARIES CLI11::CLI11)
-stoker_add_layer(cli USES roles supervisor review syntax)
+stoker_add_layer(cli USES roles supervisor sweep syntax)
 
 # Modules take only headers from the layers.
 set(headers ${PROJECT_BINARY_DIR}/layers/base ${PROJECT_BINARY_DIR}/layers/link ${PROJECT_BINARY_DIR}/layers/device

@@ -6,7 +6,6 @@
 
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
-#include "config/document.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -58,13 +57,14 @@ Prepared Application::prepare_config(const syntax::Arguments& arguments) {
   if (!os::exists(file)) {
     throw bad_input(fmt::format("{} is missing; put the run's config there", file.string()));
   }
-  config::Node document = config::load_document(file, arguments.overrides);
+  config::Node document = read_config(*surroundings_, file, arguments.overrides);
+  drop_training_keys(document);
   for (const config::Node& set : document.child("data", document.origin).children) {
     if (set.is_table() && is_overridden(set)) {
       overridden_sets_.push_back(set.key);
     }
   }
-  Situation situation{.edit = drop_training_keys, .task = task_};
+  Situation situation{.task = task_};
   const Value kept = choice_.folder.read_prepared();
   for (const auto& [table, result] : kept.entries()) {
     if (std::ranges::none_of(overridden_sets_, [&, table = table](const std::string& set) {
@@ -73,7 +73,8 @@ Prepared Application::prepare_config(const syntax::Arguments& arguments) {
       situation.prepared.set(table, result);
     }
   }
-  return prepare(*surroundings_, file, arguments.overrides, situation);
+  Probing probing(*surroundings_);
+  return prepare(probing, std::move(document), situation);
 }
 
 void Application::choose_sets(const std::vector<std::string>& named) {

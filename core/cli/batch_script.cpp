@@ -1,6 +1,7 @@
 #include "cli/batch_script.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <csignal>
@@ -10,6 +11,7 @@
 #include "base/units.hpp"
 #include "cli/output.hpp"
 #include "config/settings.hpp"
+#include "os/spawn.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -102,10 +104,38 @@ std::string config_copy_name(const std::string& toml) {
   return "config-" + checksum(toml) + ".toml";
 }
 
-std::string batch_script(const config::Config& config, const os::Path& program,
-                         const os::Path& working_folder, const os::Path& run_folder,
-                         const std::string& copy_name) {
-  const os::Path own_folder = run_folder / slurm_folder;
+void refuse_written_secrets(const config::Config& config) {
+  config::Problems problems;
+  for (const config::Setting& setting : config.settings()) {
+    if (!setting.value.is_null() && setting.variable.empty() &&
+        (setting.option.secret || !setting.credentials().empty())) {
+      problems.add(
+          setting.origin.place,
+          fmt::format(
+              R"({} holds a secret, which would have to be stored for a later process; put it into an environment variable, and write "${{NAME}}")",
+              setting.key()));
+    }
+  }
+  problems.throw_if_any();
+}
+
+std::string submit_script(const os::Path& own_folder, const std::string& script) {
+  constexpr double patience_seconds = 300;
+  const os::Path draft = own_folder / "next-job.sh";
+  os::replace_file(draft, script);
+  const std::optional<std::string> answer =
+      os::output_of({"sbatch", "--parsable", draft}, patience_seconds, STDERR_FILENO);
+  if (!answer) {
+    os::remove_tree(draft);
+    throw bad_input(
+        "sbatch has refused the job, or is not installed here; --dry-run shows the script");
+  }
+  os::rename(draft, own_folder / "job.sh");
+  return std::string(trim(answer->substr(0, answer->find(';'))));
+}
+
+std::string batch_script(const config::Config& config, const BatchJob& job) {
+  const bool is_array = !job.array.empty();
   std::string setup;
   for (const Value& line : config.value("slurm.setup").items()) {
     setup += line.text() + "\n";
@@ -113,7 +143,9 @@ std::string batch_script(const config::Config& config, const os::Path& program,
   // The log is named from within its folder, since Slurm takes a '%' in that name for a pattern.
   const std::string directives =
       directive("--job-name=" + as_plain_name(config.value("name").text())) +
-      directive("--chdir=" + own_folder.string()) + directive("--output=%j.log") +
+      directive("--chdir=" + job.own_folder.string()) +
+      (is_array ? directive("--array=" + job.array) + directive("--output=%A_%a.log")
+                : directive("--output=%j.log")) +
       directive("--open-mode=append") + directive("--requeue") +
       directive(fmt::format("--signal=USR1@{}", warning_seconds(config))) +
       resource_directives(config) + users_directives(config);
@@ -123,7 +155,7 @@ std::string batch_script(const config::Config& config, const os::Path& program,
 set -e
 cd {working_folder}
 {setup}set +e
-
+{task}
 # On pre-emption or scancel the run gets SIGTERM too, and is left time to save.
 trap : TERM
 srun --kill-on-bad-exit=0 --wait=60 ${{SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}} \
@@ -133,14 +165,18 @@ status=$?
 
 # Only a run that has saved and stopped at the time limit's warning goes on.
 if [ "$status" = {warned} ] && [ "${{SLURM_RESTART_COUNT:-0}}" -lt {max_requeues} ]; then
-  scontrol requeue "$SLURM_JOB_ID"
+  scontrol requeue "{job}"
 fi
 exit "$status"
 )",
-      fmt::arg("directives", directives), fmt::arg("working_folder", shell_word(working_folder)),
-      fmt::arg("setup", setup), fmt::arg("program", shell_word(program)),
-      fmt::arg("config", shell_word(own_folder / copy_name)),
-      fmt::arg("run_folder", shell_word(run_folder)), fmt::arg("warned", 128 + SIGUSR1),
+      fmt::arg("directives", directives),
+      fmt::arg("working_folder", shell_word(std::filesystem::current_path())),
+      fmt::arg("setup", setup),
+      fmt::arg("program", shell_word(std::filesystem::read_symlink(os::own_program))),
+      fmt::arg("config", job.config),
+      fmt::arg("task", is_array ? "printf -v task %03d \"$SLURM_ARRAY_TASK_ID\"\n" : ""),
+      fmt::arg("job", is_array ? "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" : "$SLURM_JOB_ID"),
+      fmt::arg("run_folder", job.run_folder), fmt::arg("warned", 128 + SIGUSR1),
       fmt::arg("max_requeues", config.value("slurm.max_requeues").count()));
 }
 

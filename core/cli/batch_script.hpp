@@ -1,4 +1,4 @@
-// The script that `stoker submit` gives to Slurm.
+// The script that `stoker submit` and `stoker sweep` give to Slurm.
 #pragma once
 
 #include <string>
@@ -14,9 +14,22 @@ inline constexpr const char* slurm_folder = "slurm";
 // A name of its own for each content, since a job that is queued already must keep its config.
 std::string config_copy_name(const std::string& toml);
 
-// All paths are absolute. Throws if the config can't be put into a script.
-std::string batch_script(const config::Config& config, const os::Path& program,
-                         const os::Path& working_folder, const os::Path& run_folder,
-                         const std::string& copy_name);
+// Throws if a secret is written in it, since its copy for another process would lack that.
+void refuse_written_secrets(const config::Config& config);
+
+// All paths are absolute.
+struct BatchJob {
+  os::Path own_folder;
+  // These two are words for the shell, in which an array's task is $task, with three digits.
+  std::string config;
+  std::string run_folder;
+  std::string array{};  // as --array takes it
+};
+
+// Throws if the config can't be put into a script.
+std::string batch_script(const config::Config& config, const BatchJob& job);
+
+// Returns the job's id, and keeps the script in the folder.
+std::string submit_script(const os::Path& own_folder, const std::string& script);
 
 }  // namespace stoker::cli

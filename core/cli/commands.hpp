@@ -25,6 +25,7 @@ int logs_command(const Arguments& arguments);
 // These need plugins, and so run in a supervisor, under a keeper.
 int run_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int resume_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
+int sweep_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int eval_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int predict_command(const Arguments& arguments, supervisor::Surroundings& surroundings);
 int check_command(const Arguments& arguments, supervisor::Surroundings& surroundings);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/text.hpp"
 #include "os/limits.hpp"
@@ -142,7 +143,7 @@ class Fitter {
   // Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
   void settle_cpus() {
     const std::uint64_t cpus = std::max<std::uint64_t>(
-        os::cpu_budget() / most_on_a_node(config_->value("runtime.ranks").count()), 1);
+        usable_cpus() / most_on_a_node(config_->value("runtime.ranks").count()), 1);
     // The checkpoint's figures are for its own number of ranks.
     const bool is_alike = situation_->conditions["ranks"] == config_->value("runtime.ranks");
     const auto settle = [&](const char* key, const char* condition, std::uint64_t fitting) {
@@ -164,6 +165,19 @@ class Fitter {
 };
 
 }  // namespace
+
+std::uint64_t usable_cpus() {
+  const char* given = std::getenv("STOKER_CPUS");
+  if (given == nullptr || *given == '\0') {
+    return os::cpu_budget();
+  }
+  const std::uint64_t cpus = parse_count(given).value_or(0);
+  if (cpus == 0) {
+    throw bad_input(
+        fmt::format("STOKER_CPUS is '{}'; set it to a number of CPUs, or unset it", given));
+  }
+  return std::min<std::uint64_t>(cpus, os::cpu_budget());
+}
 
 Value fit_to_hardware(config::Config& config, const Value& model_library,
                       const Situation& situation, Probing& probing) {

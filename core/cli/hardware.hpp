@@ -6,6 +6,9 @@
 
 namespace stoker::cli {
 
+// What "auto" may plan for: the process's own, within STOKER_CPUS.
+std::uint64_t usable_cpus();
+
 // Throws if the config asks for what isn't there. Returns the probe's survey.
 Value fit_to_hardware(config::Config& config, const Value& model_library,
                       const Situation& situation, Probing& probing);

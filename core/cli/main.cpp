@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/probing.hpp"
+#include "cli/sweep_pool.hpp"
 #include "link/launch.hpp"
 #include "roles/child.hpp"
 #include "supervisor/keeper.hpp"
@@ -41,19 +42,13 @@ int as_user_command(const std::vector<std::string>& words) {
 
 int as_supervisor(pid_t keeper) {
   const std::map<std::string, int (*)(const Arguments&, supervisor::Surroundings&)> commands{
-      {"run", run_command},
-      {"resume", resume_command},
-      {"eval", eval_command},
-      {"predict", predict_command},
-      {"check", check_command},
-      {"plugins", plugins_command},
-      {"bench", bench_command},
-      {"sync", sync_command},
-      {"submit", submit_command},
-      {"doctor", doctor_command},
-      {"plugins test", plugins_test_command},
-      {"schema", schema_command},
-      {"complete", complete_command}};
+      {"run", run_command},         {"resume", resume_command},
+      {"sweep", sweep_command},     {"eval", eval_command},
+      {"predict", predict_command}, {"check", check_command},
+      {"plugins", plugins_command}, {"bench", bench_command},
+      {"sync", sync_command},       {"submit", submit_command},
+      {"doctor", doctor_command},   {"plugins test", plugins_test_command},
+      {"schema", schema_command},   {"complete", complete_command}};
   supervisor::Surroundings surroundings(keeper);
   std::vector<std::string> words;
   const Value given = link::read_job(os::Fd::inherited(supervisor::arguments_fd));
@@ -86,6 +81,11 @@ int play_role(const std::vector<std::string>& words) {
   const auto parent = static_cast<pid_t>(parse_count(words[3]).value_or(0));
   if (words[1] == "supervisor") {
     return as_supervisor(parent);
+  }
+  if (words[1] == trial_role) {
+    return os::follow_parent(parent, SIGKILL)
+               ? supervisor::run_keeper({words.begin() + role_words, words.end()})
+               : 1;
   }
   roles::play_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
   return 0;

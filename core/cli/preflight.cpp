@@ -191,22 +191,17 @@ struct Checked {
   std::vector<Value> notes;
   Value survey;
   std::string unsettled_toml;
+  Value metrics;
   Value libraries;
 };
 
-Checked check_config(supervisor::Surroundings& surroundings, const os::Path& file,
-                     const std::vector<std::string>& overrides, const Situation& situation) {
+Checked check_config(Probing& probing, config::Node document, const Situation& situation) {
+  supervisor::Surroundings& surroundings = probing.surroundings();
   const config::Purpose purpose = situation.purpose;
-  surroundings.pulse.begin("reading " + file.string(), {unconfigured_setup_seconds});
-  config::Node document = config::load_document(file, overrides);
-  if (situation.edit) {
-    situation.edit(document);
-  }
   if (situation.runs_elsewhere) {
     document.child("slurm", document.origin);
   }
   surroundings.pulse.begin("checking the plugins", {unconfigured_setup_seconds});
-  Probing probing(surroundings);
   PluginFinder finder(probing.client());
   config::Config config = config::resolve(
       std::move(document), purpose,
@@ -249,8 +244,15 @@ Checked check_config(supervisor::Surroundings& surroundings, const os::Path& fil
   job.set("cache", inspection["cache"]);
   job.set("hazards", inspection["hazards"]);
   job.set("prepared", inspection["prepared"]);
-  return {config,          job,    finder.found(), probing.client().take_cache(),
-          probing.notes(), survey, unsettled_toml, inspection["versions"]};
+  return {config,
+          job,
+          finder.found(),
+          probing.client().is_series() ? os::Fd() : probing.client().take_cache(),
+          probing.notes(),
+          survey,
+          unsettled_toml,
+          inspection["metrics"],
+          inspection["versions"]};
 }
 
 }  // namespace
@@ -262,14 +264,28 @@ std::string Prepared::length_text() const {
 
 Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
                        const std::vector<std::string>& overrides) {
-  return check_config(surroundings, file, overrides, {.purpose = config::Purpose::trackers_only})
+  config::Node document = read_config(surroundings, file, overrides);
+  Probing probing(surroundings);
+  return check_config(probing, std::move(document), {.purpose = config::Purpose::trackers_only})
       .job;
+}
+
+config::Node read_config(supervisor::Surroundings& surroundings, const os::Path& file,
+                         const std::vector<std::string>& overrides) {
+  surroundings.pulse.begin("reading " + file.string(), {unconfigured_setup_seconds});
+  return config::load_document(file, overrides);
 }
 
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
                  const std::vector<std::string>& overrides, const Situation& situation) {
-  auto [config, job, plugins, cache, notes, survey, unsettled_toml, libraries] =
-      check_config(surroundings, file, overrides, situation);
+  config::Node document = read_config(surroundings, file, overrides);
+  Probing probing(surroundings);
+  return prepare(probing, std::move(document), situation);
+}
+
+Prepared prepare(Probing& probing, config::Node document, const Situation& situation) {
+  auto [config, job, plugins, cache, notes, survey, unsettled_toml, metrics, libraries] =
+      check_config(probing, std::move(document), situation);
   const data::Plan plan(job);
   if (!situation.runs_elsewhere) {
     require_room_for(plan, situation.launcher);
@@ -279,7 +295,7 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
   for (const plugin::SetInfo& set : plan.sets) {
     sources.push_back(join(set.sources(), " and "));
   }
-  surroundings.pulse.begin("printing", {});
+  probing.surroundings().pulse.begin("printing", {});
   return {config,
           {job, plan.settings, sources, plan.ring.slots, std::move(cache)},
           plan.schedule.total_steps(),
@@ -287,6 +303,7 @@ Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
           notes,
           survey,
           unsettled_toml,
+          metrics,
           libraries};
 }
 

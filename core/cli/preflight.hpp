@@ -4,10 +4,10 @@
 #include <stoker/abi/host.h>
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
+#include "cli/probing.hpp"
 #include "config/config.hpp"
 #include "config/outline.hpp"
 #include "supervisor/supervisor.hpp"
@@ -25,6 +25,7 @@ struct Prepared {
   std::vector<Value> notes;       // log records that have been shown, and belong in the journal
   Value survey;                   // as in probe/survey.hpp
   std::string unsettled_toml;     // with every "auto" left as it is
+  Value metrics;                  // that the model reports, if it can tell
   Value libraries;                // as in probe/versions.hpp
 
   std::string length_text() const;
@@ -41,13 +42,18 @@ struct Situation {
   bool runs_elsewhere = false;  // as a Slurm job, so this machine's hardware doesn't matter
   bool is_checkup = false;      // for `stoker doctor`
   Value used_weights{};         // model.weights of the run that is continued
-  std::function<void(config::Node& document)> edit{};  // before anything is checked
   stoker_task task = STOKER_TASK_TRAIN;
 };
 
 // Throws if the config would not run.
 Prepared prepare(supervisor::Surroundings& surroundings, const os::Path& file,
                  const std::vector<std::string>& overrides, const Situation& situation);
+
+// Likewise. In a series of configs, the result can't be run.
+Prepared prepare(Probing& probing, config::Node document, const Situation& situation);
+
+config::Node read_config(supervisor::Surroundings& surroundings, const os::Path& file,
+                         const std::vector<std::string>& overrides);
 
 void set_folder(supervisor::Assignment& assignment, const journal::RunFolder& folder);
 

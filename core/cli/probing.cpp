@@ -1,5 +1,6 @@
 #include "cli/probing.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 namespace stoker::cli {
@@ -14,7 +15,12 @@ Probing::Probing(supervisor::Surroundings& surroundings)
 
 void Probing::note(Value record) {
   surroundings_->secrets.hide_in(record);
-  if (surroundings_->console.show(record)) {
+  // A series of configs would say the same for each.
+  const auto is_same = [&](const Value& note) {
+    return note["text"] == std::as_const(record)["text"];
+  };
+  if (!(client_->is_series() && std::ranges::any_of(notes_, is_same)) &&
+      surroundings_->console.show(record)) {
     notes_.push_back(record);
   }
 }

@@ -40,6 +40,7 @@ class Probing {
   ~Probing();
 
   probe::Client& client() { return *client_; }
+  supervisor::Surroundings& surroundings() { return *surroundings_; }
   EarlySignals& signals() { return signals_; }
   // Shows a log record.
   void note(Value record);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <map>
 
 #include "base/text.hpp"
 #include "os/spawn.hpp"
@@ -45,11 +46,14 @@ void settle_interpreter(config::Config& config) {
                     "environment that has one, or set python.executable",
                     config.place_of("python", "executable"), wanted, why));
   };
-  const std::vector<std::string> lines =
-      split(os::output_of({wanted, "-c", introduction},
-                          config.value("runtime.setup_timeout").real(), STDERR_FILENO)
-                .value_or(""),
-            '\n');
+  static std::map<std::string, std::vector<std::string>> answers;  // a sweep asks for each trial
+  std::vector<std::string>& lines = answers[wanted];
+  if (lines.empty()) {
+    lines = split(os::output_of({wanted, "-c", introduction},
+                                config.value("runtime.setup_timeout").real(), STDERR_FILENO)
+                      .value_or(""),
+                  '\n');
+  }
   if (lines.size() < 4) {
     const bool is_path = wanted.find('/') != std::string::npos;
     throw refuse(!is_path             ? "is not in PATH, or does not run"

@@ -69,7 +69,8 @@ std::string reference_markdown(const std::vector<config::PluginInfo>& plugins) {
                                             {"hooks", "NAME"},
                                             {"trackers", "NAME"},
                                             {"python"},
-                                            {"slurm"}};
+                                            {"slurm"},
+                                            {"sweep"}};
   for (const config::KeyPath& path : tables) {
     text += fmt::format("\n### {}\n\n{}",
                         path.empty() ? "Top level" : "`[" + config::dotted(path) + "]`",

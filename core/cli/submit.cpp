@@ -9,26 +9,9 @@
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/resume_rules.hpp"
-#include "os/spawn.hpp"
 
 namespace stoker::cli {
 namespace {
-
-// The job reads a copy of the config, and no copy holds a secret.
-void refuse_written_secrets(const config::Config& config) {
-  config::Problems problems;
-  for (const config::Setting& setting : config.settings()) {
-    if (!setting.value.is_null() && setting.variable.empty() &&
-        (setting.option.secret || !setting.credentials().empty())) {
-      problems.add(
-          setting.origin.place,
-          fmt::format(
-              R"({} holds a secret, which would have to be stored for the job; put it into an environment variable, and write "${{NAME}}")",
-              setting.key()));
-    }
-  }
-  problems.throw_if_any();
-}
 
 void refuse_if_submitted(const os::Path& folder, bool may_continue) {
   refuse_if_taken(journal::RunFolder(folder), may_continue);
@@ -43,28 +26,21 @@ void refuse_if_submitted(const os::Path& folder, bool may_continue) {
 // Returns the job's id.
 std::string hand_to_slurm(const os::Path& folder, const std::string& script,
                           const std::string& toml) {
-  constexpr double patience_seconds = 300;
   const os::Path own = folder / slurm_folder;
   const os::Path copy = own / config_copy_name(toml);
-  const os::Path draft = own / "next-job.sh";
   const bool is_new = !os::exists(copy);
   os::make_folders(own);
   os::replace_file(copy, toml);
-  os::replace_file(draft, script);
-  const std::optional<std::string> answer =
-      os::output_of({"sbatch", "--parsable", draft}, patience_seconds, STDERR_FILENO);
-  if (!answer) {
-    os::remove_tree(draft);
+  try {
+    return submit_script(own, script);
+  } catch (const Failure&) {
     if (is_new) {
       os::remove_tree(copy);
       ::rmdir(own.c_str());
       ::rmdir(folder.c_str());
     }
-    throw bad_input(
-        "sbatch has refused the job, or is not installed here; --dry-run shows the script");
+    throw;
   }
-  os::rename(draft, own / "job.sh");
-  return std::string(trim(answer->substr(0, answer->find(';'))));
 }
 
 }  // namespace
@@ -76,10 +52,11 @@ int submit_command(const Arguments& arguments, supervisor::Surroundings& surroun
   const std::string& name = prepared.assignment.settings.name;
   os::Path folder = arguments.out.empty() ? default_folder(name) : os::Path(arguments.out);
   const auto script = [&] {
-    return batch_script(prepared.config, std::filesystem::read_symlink(os::own_program),
-                        std::filesystem::current_path(),
-                        std::filesystem::absolute(folder).lexically_normal(),
-                        config_copy_name(prepared.unsettled_toml));
+    const os::Path whole = std::filesystem::absolute(folder).lexically_normal();
+    return batch_script(prepared.config, {whole / slurm_folder,
+                                          shell_word(whole / slurm_folder /
+                                                     config_copy_name(prepared.unsettled_toml)),
+                                          shell_word(whole)});
   };
   // Before anything is made, since it may be refused.
   const std::string first_script = script();

@@ -128,16 +128,20 @@ Options checkpoint_options() {
   });
 }
 
+Option mode_option() {
+  return {.name = "mode",
+          .type = text,
+          .help = "Which end is best. It may be left out for a loss or an accuracy.",
+          .words = {"min", "max"}};
+}
+
 Options best_options() {
   return resumable({
       {.name = "metric",
        .type = metric,
        .help = R"(Saves whenever this evaluation metric is among the best, as "valid/loss".)",
        .required = true},
-      {.name = "mode",
-       .type = text,
-       .help = "Which end is best. It may be left out for a loss or an accuracy.",
-       .words = {"min", "max"}},
+      mode_option(),
   });
 }
 
@@ -271,6 +275,45 @@ Options slurm_options() {
   });
 }
 
+Options sweep_options() {
+  constexpr double most_trials = 10'000;
+  return resumable({
+      {.name = "values",
+       .type = any,
+       .help = "By key: a list to try each of; or, to draw at random, { choices = [...] }, or { "
+               "uniform = [low, high] }, and likewise log_uniform and integers.",
+       .table = true},
+      {.name = "trials",
+       .type = integer,
+       .help = "How many random draws to try, at each combination of the lists.",
+       .minimum = 1,
+       .maximum = most_trials},
+      {.name = "repeats",
+       .type = integer,
+       .help = "Runs of each setting, with the seeds from `seed` upwards.",
+       .fallback = "1",
+       .minimum = 1,
+       .maximum = most_trials},
+      {.name = "seed",
+       .type = integer,
+       .help = "Decides the random draws.",
+       .fallback = "0",
+       .minimum = 0},
+      {.name = "metric",
+       .type = metric,
+       .help = "What the trials are ranked by; by default checkpoint.best.metric, or else the "
+               "first evaluation set's loss."},
+      mode_option(),
+      {.name = "parallel",
+       .type = integer,
+       .help = R"(Trials at a time. "auto" is as many as the GPUs, cores and memory carry.)",
+       .fallback = "auto",
+       .minimum = 1,
+       .maximum = 4096,
+       .words = {"auto"}},
+  });
+}
+
 Options tracker_options() {
   return resumable({
       plugin_option(false),
@@ -306,7 +349,7 @@ Section section_at(const KeyPath& path) {
   if (path.empty()) {
     return {.options = top_options(),
             .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers",
-                       "python", "slurm"}};
+                       "python", "slurm", "sweep"}};
   }
   if (path.front() == "data") {
     return data_section_at(path);
@@ -328,6 +371,9 @@ Section section_at(const KeyPath& path) {
   }
   if (path == KeyPath{"slurm"}) {
     return {.options = slurm_options(), .removable = true};
+  }
+  if (path == KeyPath{"sweep"}) {
+    return {.options = sweep_options(), .removable = true};
   }
   if (path == KeyPath{"runtime"}) {
     return {.options = runtime_options()};

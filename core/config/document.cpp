@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "config/core_options.hpp"
 #include "config/examples.hpp"
@@ -48,7 +49,8 @@ void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPat
 
 // A mode belongs to its metric: the lowest accuracy is nobody's best.
 void drop_mode_if_metric_changes(Node& lower, const Node& upper, const KeyPath& path) {
-  if (path == KeyPath{"checkpoint", "best"} && changes(lower, upper, "metric")) {
+  if ((path == KeyPath{"checkpoint", "best"} || path == KeyPath{"sweep"}) &&
+      changes(lower, upper, "metric")) {
     lower.remove("mode");
   }
 }
@@ -86,6 +88,13 @@ void merge(Node& lower, Node upper, const KeyPath& path) {
   }
 }
 
+void set_layer(Node& node, int layer) {
+  node.origin.layer = layer;
+  for (Node& child : node.children) {
+    set_layer(child, layer);
+  }
+}
+
 class DocumentLoader {
  public:
   Node load(const os::Path& file) {
@@ -107,13 +116,6 @@ class DocumentLoader {
   int next_layer() { return ++layers_; }
 
  private:
-  static void set_layer(Node& node, int layer) {
-    node.origin.layer = layer;
-    for (Node& child : node.children) {
-      set_layer(child, layer);
-    }
-  }
-
   static std::vector<Node> parents_of(const Node& own) {
     const Node* written = own.find("extends");
     if (written == nullptr) {
@@ -153,7 +155,17 @@ class DocumentLoader {
   int layers_ = 0;
 };
 
-// A tree that holds this one value.
+Node tree_of(const KeyPath& path, Node value) {
+  Node tree;
+  Node* node = &tree;
+  for (const std::string& key : path) {
+    node = &node->child(key, value.origin);
+  }
+  *node = std::move(value);
+  node->key = path.back();
+  return tree;
+}
+
 std::optional<Node> read_override(const std::string& text, const Origin& origin,
                                   Problems& problems) {
   const std::size_t equals = text.find('=');
@@ -170,14 +182,7 @@ std::optional<Node> read_override(const std::string& text, const Origin& origin,
     problems.add(origin.place, "extends cannot be overridden; write it in a file");
     return std::nullopt;
   }
-  Node tree;
-  Node* node = &tree;
-  for (const std::string& key : *path) {
-    node = &node->child(key, origin);
-  }
-  *node = read_typed(text.substr(equals + 1), origin);
-  node->key = path->back();
-  return tree;
+  return tree_of(*path, read_typed(text.substr(equals + 1), origin));
 }
 
 }  // namespace
@@ -200,6 +205,15 @@ Node load_document(const os::Path& file, const std::vector<std::string>& overrid
   problems.throw_if_any();
   merge(root, std::move(layer), {});
   return root;
+}
+
+void overlay(Node& root, const std::vector<std::pair<KeyPath, Node>>& values) {
+  Node layer;
+  for (const auto& [path, value] : values) {
+    merge(layer, tree_of(path, value), {std::string(among_overrides)});
+  }
+  set_layer(layer, std::numeric_limits<int>::max());
+  merge(root, std::move(layer), {});
 }
 
 }  // namespace stoker::config

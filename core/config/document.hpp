@@ -11,4 +11,7 @@ namespace stoker::config {
 // Nothing is checked yet but the syntax.
 Node load_document(const os::Path& file, const std::vector<std::string>& overrides);
 
+// One more layer, above all others.
+void overlay(Node& root, const std::vector<std::pair<KeyPath, Node>>& values);
+
 }  // namespace stoker::config

@@ -119,13 +119,14 @@ Outline outline(Node& root, Purpose purpose, References& references, Problems& p
     set_text(root, "name", escape_invalid_utf8(os::Path(root.origin.place).stem().string()));
   }
   Outline found = Outliner(root, references, problems).run();
-  if (purpose != Purpose::training) {
-    const std::string kept = purpose == Purpose::data_only ? "data" : "trackers";
-    std::erase_if(found.tables, [&](const Table& table) {
-      return !table.path.empty() && table.path.front() != kept && table.path.front() != "runtime" &&
-             table.path.front() != "python";
-    });
-  }
+  const char* kept = purpose == Purpose::data_only    ? "data"
+                     : purpose == Purpose::sweep_only ? "sweep"
+                                                      : "trackers";
+  std::erase_if(found.tables, [&](const Table& table) {
+    const std::string top = table.path.empty() ? kept : table.path.front();
+    return purpose == Purpose::training ? top == "sweep"
+                                        : top != kept && top != "runtime" && top != "python";
+  });
   return found;
 }
 

@@ -12,9 +12,10 @@
 namespace stoker::config {
 
 enum class Purpose {
-  training,
+  training,       // [sweep] is ignored
   data_only,      // everything but the top level, [data] and [runtime] is ignored
   trackers_only,  // likewise, with [trackers] for [data]
+  sweep_only,     // likewise, with [sweep]
 };
 
 struct Table {

@@ -53,17 +53,19 @@ void settle_length(Config& config, const Node& root, Problems& problems) {
   }
 }
 
-void settle_best_mode(Config& config, const Node& root, Problems& problems) {
-  const std::string metric = config.value("checkpoint.best.metric").text_or("");
-  if (metric.empty() || root.find(KeyPath{"checkpoint", "best", "mode"}) != nullptr) {
+// For a table that has `metric` and `mode`.
+void settle_mode(Config& config, const Node& root, const KeyPath& path, Problems& problems) {
+  const std::string table = dotted(path);
+  const std::string metric = config.value(table + ".metric").text_or("");
+  if (metric.empty() || root.find(appended(path, "mode")) != nullptr) {
     return;
   }
   if (metric.ends_with("loss") || metric.ends_with("accuracy")) {
-    config.set("checkpoint.best.mode", metric.ends_with("loss") ? "min" : "max");
+    config.set(table + ".mode", metric.ends_with("loss") ? "min" : "max");
   } else {
     problems.add(
-        config.place_of("checkpoint.best", "metric"),
-        fmt::format(R"(say which {} is best: set checkpoint.best.mode to "min" or "max")", metric));
+        config.place_of(table, "metric"),
+        fmt::format(R"(say which {} is best: set {}.mode to "min" or "max")", metric, table));
   }
 }
 
@@ -131,7 +133,8 @@ void check_metric(const Setting& setting, const std::string& metric,
 }  // namespace
 
 void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& problems) {
-  if (purpose == Purpose::trackers_only) {
+  settle_mode(config, root, {"sweep"}, problems);
+  if (purpose == Purpose::trackers_only || purpose == Purpose::sweep_only) {
     return;
   }
   require_table(root, {"data", "train"}, "synthetic", problems);
@@ -151,7 +154,7 @@ void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& pr
   }
   require_table(root, {"model"}, "mlp", problems);
   settle_length(config, root, problems);
-  settle_best_mode(config, root, problems);
+  settle_mode(config, root, {"checkpoint", "best"}, problems);
   if (config.value("checkpoint.keep_every").count_or(0) > 0 &&
       config.value("checkpoint.every_steps") == Value(0)) {
     problems.add(

@@ -49,7 +49,7 @@ struct Draft : stoker_buffer {
 stoker_status Cache::build_entry(const std::string& key, stoker_build_fn build, void* context,
                                  stoker_error* error) {
   const os::Fd own = role_ == Role::reader ? os::make_shared_memory("stoker-cache") : os::Fd();
-  Draft draft(own ? own : memory_);
+  Draft draft(own ? own : *memory_);
   const stoker_status status = build(context, &draft, error);
   draft.release_beyond(status == STOKER_OK ? draft.mapping.size() : 0);
   if (status == STOKER_OK) {
@@ -66,7 +66,7 @@ stoker_status Cache::get(const std::string& key, stoker_build_fn build, void* co
                          std::string_view& bytes, stoker_error* error) {
   if (!mapped_.contains(key)) {
     if (index_.has(key)) {
-      mapped_[key] = os::Mapping(memory_, index_[key]["offset"].count(),
+      mapped_[key] = os::Mapping(*memory_, index_[key]["offset"].count(),
                                  index_[key]["bytes"].count(), os::Access::read, cache_purpose);
     } else if (const stoker_status status = build_entry(key, build, context, error);
                status != STOKER_OK) {
@@ -88,7 +88,8 @@ std::string_view Cache::keep(const std::string& key, std::string_view bytes) {
     return status;
   };
   std::string_view stored;
-  if (ErrorSink error; get("core's " + key, copy, &bytes, stored, &error) != STOKER_OK) {
+  if (ErrorSink error;
+      get(std::string(core_prefix) + key, copy, &bytes, stored, &error) != STOKER_OK) {
     throw failed(error.text);
   }
   return stored;

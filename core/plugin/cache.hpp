@@ -17,13 +17,15 @@ class Cache {
  public:
   enum class Role { builder, reader };
 
-  Cache(Role role, os::Fd memory, Value index)
-      : role_(role), memory_(std::move(memory)), index_(std::move(index)) {}
+  Cache(Role role, const os::Fd& memory, Value index)
+      : role_(role), memory_(&memory), index_(std::move(index)) {}
 
   // As stoker_host.cache.
   stoker_status get(const std::string& key, stoker_build_fn build, void* context,
                     std::string_view& bytes, stoker_error* error);
 
+  // Unlike a plugin's, their keys don't tell one config from another.
+  static constexpr std::string_view core_prefix = "core's ";
   // For the core's own entries: `bytes` are stored if it lacks the key.
   std::string_view keep(const std::string& key, std::string_view bytes);
 
@@ -34,7 +36,7 @@ class Cache {
                             stoker_error* error);
 
   Role role_;
-  os::Fd memory_;
+  const os::Fd* memory_;
   Value index_;
   std::map<std::string, os::Mapping> mapped_;
 };

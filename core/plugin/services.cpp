@@ -9,6 +9,16 @@
 
 namespace stoker::plugin {
 
+namespace {
+
+// A probe may serve one config after another.
+const os::Fd& cache_memory() {
+  static const os::Fd memory = os::Fd::inherited(link::cache_fd);
+  return memory;
+}
+
+}  // namespace
+
 std::uint64_t stream_key(std::uint64_t seed, const std::string& label) {
   return stoker_random_derive(seed, hash_bytes(label));
 }
@@ -30,7 +40,7 @@ Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
       task(task_of(job)),
       prepared(job["prepared"]),
       hazards(job["hazards"]),
-      cache(cache_role, os::Fd::inherited(link::cache_fd), job["cache"]),
+      cache(cache_role, cache_memory(), job["cache"]),
       logbook(child),
       audited(job["audited"]) {
   device.device_id =

@@ -8,9 +8,11 @@
 #include <array>
 #include <csignal>
 
+#include "base/json.hpp"
 #include "base/units.hpp"
 #include "link/examination.hpp"
 #include "os/clock.hpp"
+#include "plugin/cache.hpp"
 
 namespace stoker::probe {
 namespace {
@@ -46,8 +48,8 @@ void Client::end_probe() {
 }
 
 std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
-  const Value answer = ask(Value::table({{"type", "describe"}, {"library", library.string()}}),
-                           "loading " + library.string(), loading_timeout_seconds);
+  const Value answer = ask_once(Value::table({{"type", "describe"}, {"library", library.string()}}),
+                                "loading " + library.string(), loading_timeout_seconds);
   std::vector<config::PluginInfo> plugins;
   for (const Value& described : answer["plugins"].items()) {
     plugins.push_back(config::PluginInfo::from_value(described));
@@ -56,17 +58,42 @@ std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
 }
 
 void Client::use_python(Value table) {
+  if (python_ != table) {
+    dismiss_probe();
+    python_ = std::move(table);
+  }
+}
+
+void Client::dismiss_probe() {
+  if (probe_ && !python_.is_null()) {
+    let_probe_clean_up();
+  }
   end_probe();
-  python_ = std::move(table);
+}
+
+Value Client::ask_once(const Value& request, std::string activity, double timeout_seconds) {
+  Value& answer = answers_[pack(request)];
+  if (answer.is_null() || !is_series_) {
+    answer = ask(request, std::move(activity), timeout_seconds);
+  }
+  return answer;
 }
 
 Value Client::survey(Value request, double timeout_seconds) {
   request.set("type", "survey");
-  return ask(request, python_.is_null() ? "looking for GPUs" : "starting Python", timeout_seconds);
+  return ask_once(request, python_.is_null() ? "looking for GPUs" : "starting Python",
+                  timeout_seconds);
 }
 
 Value Client::inspect(Value job, Patience patience) {
   job.set("type", "inspect");
+  const Value& config = std::as_const(job)["config"];
+  Value& known_sets = answers_[pack(Value::list_of(std::array{
+      config["data"], config["runtime"], config["python"], std::as_const(job)["may_pack"]}))];
+  if (is_series_) {
+    job.set("sets", known_sets);
+    job.set("cache", cached_);
+  }
   seconds_for_sample_ = patience.seconds_for_sample;
   Value answer;
   for (std::uint64_t hazards = 0; answer.is_null(); ++hazards) {
@@ -85,8 +112,16 @@ Value Client::inspect(Value job, Patience patience) {
     }
   }
   answer.set("hazards", std::as_const(job)["hazards"]);
-  if (probe_ && !python_.is_null()) {
+  if (!is_series_ && probe_ && !python_.is_null()) {
     let_probe_clean_up();
+  }
+  if (is_series_ && std::as_const(answer)["problems"].items().empty()) {
+    known_sets = std::as_const(answer)["sets"];
+    for (const auto& [key, entry] : std::as_const(answer)["cache"].entries()) {
+      if (!key.starts_with(plugin::Cache::core_prefix)) {
+        cached_.set(key, entry);
+      }
+    }
   }
   return answer;
 }
@@ -95,10 +130,7 @@ void Client::try_plugins(Value request, Patience patience) {
   request.set("type", "try");
   seconds_for_sample_ = patience.seconds_for_sample;
   ask(request, "testing the plugins", patience.seconds);
-  if (probe_ && !python_.is_null()) {
-    let_probe_clean_up();
-  }
-  end_probe();
+  dismiss_probe();
 }
 
 // Python's temporary files and semaphores are removed only when it exits.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,13 +30,20 @@ class Client {
   // Later requests go to a probe in this interpreter.
   void use_python(Value table);
 
+  // For checking many configs, none of which is run: the probe stays, and isn't asked the same
+  // twice. Otherwise inspect() may be called only once.
+  void begin_series() { is_series_ = true; }
+  bool is_series() const { return is_series_; }
+  // It may clean up first.
+  void dismiss_probe();
+
   Value survey(Value request, double timeout_seconds);
   struct Patience {
     double seconds;
     double seconds_for_sample;
     std::uint64_t most_hazards;  // samples that may crash or hang it, after which it starts over
   };
-  // Only once. `job` has "config" and "libraries". What the datasets cache is then in take_cache().
+  // `job` has "config" and "libraries". What the datasets cache is then in take_cache().
   // The answer has those samples as "hazards".
   Value inspect(Value job, Patience patience);
 
@@ -47,6 +55,7 @@ class Client {
 
  private:
   Value ask(const Value& request, std::string activity, double timeout_seconds);
+  Value ask_once(const Value& request, std::string activity, double timeout_seconds);
   std::optional<Value> read_answer(link::Channel& channel, std::string& activity);
   void wait_a_moment() const;
   std::optional<os::Exit> collect_probe();
@@ -64,6 +73,9 @@ class Client {
   std::string table_;  // that it is working on
   double seconds_for_sample_ = 0;
 
+  bool is_series_ = false;
+  std::map<std::string, Value> answers_;  // by request
+  Value cached_;                          // the index of what datasets have cached in a series
   os::Fd cache_;
   std::optional<link::Launched> probe_;
 };

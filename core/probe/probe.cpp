@@ -60,8 +60,13 @@ class Inspection {
   }
 
   void check_training(const config::Settings& settings) {
+    // From an earlier config of a series, which had the same data.
+    const bool knows_sets = !std::as_const(job_)["sets"].is_null();
     for (std::uint32_t number = 1; settings.use(number) != nullptr; ++number) {
       const config::PluginUse* use = settings.use(number);
+      if (knows_sets && use->table.starts_with("data.")) {
+        continue;
+      }
       noting_problems(
           use->table, [&] { prepare(*use, services_, settings.runtime.threads); }, "preparing");
     }
@@ -69,7 +74,7 @@ class Inspection {
       return;
     }
     // The others conform to the training set.
-    for (std::size_t number = 0; number < settings.sets.size(); ++number) {
+    for (std::size_t number = 0; number < settings.sets.size() && !knows_sets; ++number) {
       if (number == 0 || training_ || settings.sets[number].split_from.empty()) {
         noting_problems(settings.sets[number].use.table, [&] { open_set(number); });
       }

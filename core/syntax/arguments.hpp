@@ -36,6 +36,7 @@ struct Arguments {
   std::string checkpoint;
   std::vector<std::string> sets;
   bool force = false;
+  bool slurm = false;
 
   // Set if there is nothing left to do: help was printed, or the words were wrong.
   std::optional<int> exit_status;

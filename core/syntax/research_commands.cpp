@@ -42,6 +42,22 @@ void add_listing_commands(CLI::App& app, Arguments& arguments) {
       .add_flag("-f,--follow", arguments.follow, "Go on printing until the run ends");
 }
 
+void add_sweep_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& sweep = add_config_command(
+      app, arguments, "sweep", "Try many settings side by side, and rank them",
+      "They come from the config's [sweep] table, and from overrides with commas. With a sweep's\n"
+      "folder for CONFIG, it prints the ranking so far, or with --resume continues.\n"
+      "Example: stoker sweep mlp.toml model.lr=0.01,0.001 sweep.repeats=3");
+  sweep.add_option("--out", arguments.out, "The sweep's folder; by default a new one under runs/")
+      ->type_name("DIR");
+  sweep.add_flag("--resume", arguments.resume, "Run the trials that have not completed");
+  sweep.add_flag("--slurm", arguments.slurm, "Submit the trials as a Slurm array");
+  sweep.add_flag("--dry-run", arguments.dry_run,
+                 "Check the trials, and print them, or the batch script");
+  sweep.add_flag("--csv", arguments.csv, "Print the ranking as CSV")
+      ->excludes(sweep.add_flag("--json", arguments.json, "Print it as JSON"));
+}
+
 CLI::App& add_checkpoint_command(CLI::App& app, Arguments& arguments, const char* name,
                                  const char* description, const std::string& footer) {
   CLI::App& command = add_folder_command(app, arguments, name, description, footer);
@@ -75,6 +91,7 @@ void add_checkpoint_commands(CLI::App& app, Arguments& arguments) {
 }  // namespace
 
 void add_research_commands(CLI::App& app, Arguments& arguments) {
+  add_sweep_command(app, arguments);
   add_listing_commands(app, arguments);
   add_checkpoint_commands(app, arguments);
 }

@@ -130,3 +130,11 @@ def test_a_cancelled_job_saves(stoker, slurm):
     slurm("scancel", number)
     assert slurm.end_of(number)["JobState"] == "CANCELLED"
     assert (run.status()["state"], run.saved_steps()) == ("stopped", [run.status()["step"]])
+
+
+def test_a_sweep_runs_as_an_array(stoker, slurm):
+    words = ["sweep", stoker.write("c.toml", LEARNING), "model.lr=0.1,0.2,0.05", "--out", "s"]
+    stoker(*words, "--slurm", prefix=slurm.prefix)
+    wait_until(lambda: not slurm("squeue", "--noheader"), "the array has ended")
+    assert stoker("sweep", "s").stdout.count("completed") == 3
+    assert stoker.run("s/trial-003").outcome() == stoker.undisturbed(LEARNING)

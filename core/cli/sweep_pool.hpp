@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "supervisor/surroundings.hpp"
+#include "sweep/ranking.hpp"
+#include "sweep/slots.hpp"
+
+namespace stoker::cli {
+
+// The role in which a trial's keeper starts. Its command follows the role's words.
+inline constexpr std::string_view trial_role = "trial";
+
+// Runs trials side by side. Each has a keeper of its own, and so watches and restarts itself.
+class SweepPool {
+ public:
+  SweepPool(supervisor::Surroundings& surroundings, sweep::Folder folder,
+            const std::vector<sweep::Slot>& slots, config::RuntimeSettings runtime,
+            std::string metric);
+
+  // Returns the signal that has stopped it, or one of its trials; else 0.
+  int run(const std::vector<sweep::Trial>& trials);
+
+ private:
+  struct Place {
+    sweep::Slot slot;
+    sweep::Trial trial{};
+    pid_t pid = 0;
+  };
+
+  bool is_busy() const;
+  void start(Place& place);
+  void collect();
+  void pass_on(int signal);
+  void tell_of_end(const sweep::Trial& trial, const os::Exit& exit);
+  void tell_of_progress();
+  void say(std::string_view level, const std::string& text);
+
+  supervisor::Surroundings* surroundings_;
+  sweep::Folder folder_;
+  config::RuntimeSettings runtime_;
+  std::string metric_;
+  std::vector<Place> places_;
+  std::deque<sweep::Trial> waiting_;
+  std::size_t ended_ = 0;
+  std::size_t total_ = 0;
+  int stop_signal_ = 0;
+  std::optional<double> abort_time_;
+};
+
+}  // namespace stoker::cli

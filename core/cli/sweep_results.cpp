@@ -1,0 +1,148 @@
+#include "cli/sweep_results.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "cli/output.hpp"
+#include "cli/table.hpp"
+#include "config/toml_writer.hpp"
+#include "sweep/space.hpp"
+
+namespace stoker::cli {
+namespace {
+
+// That of its first trial which hasn't completed.
+std::string entry_state(const sweep::Entry& entry) {
+  for (const Value& overview : entry.overviews) {
+    if (overview["state"] != Value("completed")) {
+      return overview["state"].text();
+    }
+  }
+  return "completed";
+}
+
+std::vector<Row> ranking_rows(const std::vector<sweep::Entry>& entries, const std::string& metric) {
+  const bool has_repeats =
+      std::ranges::any_of(entries, [](const auto& entry) { return entry.trials.size() > 1; });
+  std::vector<Row> rows{{"rank", metric}};
+  if (has_repeats) {
+    rows[0].insert(rows[0].end(), {"sd", "runs"});
+  }
+  for (const auto& axis : entries.front().values.entries()) {
+    rows[0].emplace_back(axis.key);
+  }
+  rows[0].insert(rows[0].end(), {"state", "trial"});
+  for (const sweep::Entry& entry : entries) {
+    Row row{entry.scores.empty() ? Value() : Value(rows.size()), entry.mean()};
+    if (has_repeats) {
+      row.insert(row.end(), {entry.deviation(), entry.scores.size()});
+    }
+    for (const auto& axis : entries.front().values.entries()) {
+      row.push_back(entry.values[axis.key]);
+    }
+    std::vector<std::string> names;
+    for (const sweep::Trial& trial : entry.trials) {
+      names.push_back(names.empty() ? trial.name() : fmt::format("{:03}", trial.number));
+    }
+    row.insert(row.end(), {entry_state(entry), join(names, " ")});
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+Value ranking_value(const std::vector<sweep::Entry>& entries, const std::string& metric) {
+  Value ranking = Value::list();
+  for (const sweep::Entry& entry : entries) {
+    Value trials = Value::list();
+    for (const Value& overview : entry.overviews) {
+      const std::optional<double> score = sweep::score_of(overview, metric);
+      trials.push(Value::table({{"folder", overview["folder"]},
+                                {"state", overview["state"]},
+                                {"score", score ? Value(*score) : Value()}}));
+    }
+    ranking.push(Value::table({{"values", entry.values},
+                               {"mean", entry.mean()},
+                               {"sd", entry.deviation()},
+                               {"trials", trials}}));
+  }
+  return ranking;
+}
+
+// The trial's own, but for what makes it a trial. False if the folder is only for reading.
+bool write_best_config(const sweep::Folder& folder, const sweep::Trial& trial,
+                       const std::string& name) {
+  try {
+    std::string text = fmt::format("name = {}\n", config::toml_value(name));
+    bool is_top = true;
+    for (const std::string& line : split(trim(os::read_file(folder.config_of(trial))), '\n')) {
+      is_top = is_top && !line.starts_with('[');
+      text += is_top && (line.starts_with("name = ") || line.starts_with("group = ")) ? ""
+                                                                                      : line + "\n";
+    }
+    if (os::try_read_file(folder.best()) != text) {
+      os::replace_file(folder.best(), text);
+    }
+    return true;
+  } catch (const Failure& failure) {
+    warn(failure.what());
+    return false;
+  }
+}
+
+void warn_of_missing_metric(const sweep::Folder& folder, const std::vector<sweep::Entry>& entries,
+                            const std::string& metric) {
+  std::set<std::string> names;
+  for (const sweep::Entry& entry : entries) {
+    for (const auto& given : entry.overviews.front()["metrics"].entries()) {
+      names.insert(given.key);
+    }
+  }
+  if (!names.empty() && !names.contains(metric) && entry_state(entries.front()) == "completed") {
+    warn(fmt::format(
+        "no trial has {}; rank them with `stoker sweep {} sweep.metric=NAME`, by one of {}", metric,
+        shell_word(folder.path()), join({names.begin(), names.end()}, ", ")));
+  }
+}
+
+}  // namespace
+
+bool conclude_sweep(const sweep::Folder& folder, const SweepSettings& settings,
+                    const syntax::Arguments& arguments) {
+  const std::string& metric = settings.goal.metric;
+  const std::vector<sweep::Entry> entries =
+      sweep::rank(folder, folder.read_trials(), settings.goal);
+  const sweep::Entry& best = entries.front();
+  const bool has_best =
+      !best.scores.empty() && write_best_config(folder, best.trials.front(), settings.name);
+  const bool is_complete = std::ranges::all_of(
+      entries, [](const sweep::Entry& entry) { return entry_state(entry) == "completed"; });
+  warn_of_missing_metric(folder, entries, metric);
+  if (arguments.json) {
+    print(to_json(Value::table({{"folder", folder.path().string()},
+                                {"metric", metric},
+                                {"mode", settings.goal.higher_is_better ? "max" : "min"},
+                                {"best_config", has_best ? Value(folder.best().string()) : Value()},
+                                {"ranking", ranking_value(entries, metric)}})) +
+          "\n");
+    return is_complete;
+  }
+  const std::vector<Row> rows = ranking_rows(entries, metric);
+  std::vector<Row> ending;
+  if (has_best) {
+    ending = {{"best:", sweep::values_text(best.values)},
+              {"its config:", folder.best().string()},
+              {"its run:", best.overviews.front()["folder"]}};
+  }
+  if (!is_complete) {
+    ending.push_back(
+        {"continue:", fmt::format("stoker sweep {} --resume", shell_word(folder.path()))});
+  }
+  print(arguments.csv ? as_csv(rows) : as_columns(rows) + "\n" + as_columns(ending));
+  return is_complete;
+}
+
+}  // namespace stoker::cli
