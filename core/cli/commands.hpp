@@ -20,6 +20,7 @@ int stop_command(const Arguments& arguments);
 int stacks_command(const Arguments& arguments);
 int ls_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
+int report_command(const Arguments& arguments);
 int logs_command(const Arguments& arguments);
 
 // These need plugins, and so run in a supervisor, under a keeper.

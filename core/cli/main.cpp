@@ -35,6 +35,7 @@ int as_user_command(const std::vector<std::string>& words) {
       {"completion", completion_command},
       {"ls", ls_command},
       {"compare", compare_command},
+      {"report", report_command},
       {"logs", logs_command}};
   const auto command = commands.find(arguments.command);
   return command != commands.end() ? command->second(arguments) : supervisor::run_keeper(words);

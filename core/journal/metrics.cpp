@@ -27,7 +27,8 @@ std::vector<Rewind> read_rewinds(Reader& reader) {
 
 }  // namespace
 
-std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisitor& visit) {
+std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisitor& visit,
+                                      const RecordVisitor& visit_other) {
   Reader reader(journal);
   const std::vector<Rewind> rewinds = read_rewinds(reader);
   auto next_rewind = rewinds.begin();
@@ -46,14 +47,16 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
 
   reader.seek(0);
   while (const auto record = reader.next()) {
-    if ((*record)["type"].text() != "metrics") {
-      continue;
-    }
     while (next_rewind != rewinds.end() && next_rewind->seq < (*record)["seq"].count()) {
       ++next_rewind;
     }
-    const std::uint64_t record_step = (*record)["step"].count();
-    if (next_rewind != rewinds.end() && record_step > next_rewind->step) {
+    const std::uint64_t record_step = (*record)["step"].count_or(0);
+    const bool is_undone = next_rewind != rewinds.end() && record_step > next_rewind->step;
+    const bool has_metrics = (*record)["type"].text() == "metrics";
+    if (!has_metrics && visit_other) {
+      visit_other(*record, is_undone);
+    }
+    if (!has_metrics || is_undone) {
       continue;
     }
 

@@ -111,8 +111,8 @@ bool looks_like_run(const journal::RunFolder& folder) {
   return folder.holds_run() ||
          (os::exists(folder.events()) &&
           (os::exists(folder.summary()) || os::exists(folder.config()))) ||
-         (os::exists(folder.summary()) && os::exists(folder.config()) &&
-          os::exists(folder.checkpoints()));
+         ((os::exists(folder.summary()) || os::exists(folder.lock())) &&
+          os::exists(folder.config()) && os::exists(folder.checkpoints()));
 }
 
 void collect_runs(const os::Path& folder, int levels_left, std::vector<os::Path>& found) {

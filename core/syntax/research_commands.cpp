@@ -37,6 +37,18 @@ void add_listing_commands(CLI::App& app, Arguments& arguments) {
       ->required();
   add_table_options(compare, arguments);
 
+  CLI::App& report =
+      *app.add_subcommand("report", "Write one HTML page of runs' curves, times and incidents")
+           ->footer(
+               "The page works offline, and the runs may be live.\nExample: stoker report "
+               "runs/longer runs/wider --out both.html");
+  report.add_option("RUN", arguments.folders, "Runs' folders, or folders that hold runs")
+      ->required();
+  report
+      .add_option("--out", arguments.out, "By default report.html; an earlier report is replaced")
+      ->type_name("FILE");
+  report.add_flag("--force", arguments.force, "Replace any other file too");
+
   add_folder_command(app, arguments, "logs", "Print a run's messages, and what its plugins printed",
                      "It works from any machine that shares the folder.")
       .add_flag("-f,--follow", arguments.follow, "Go on printing until the run ends");

@@ -102,6 +102,11 @@ void Bookkeeper::report_progress_if_due(double now) {
   }
 }
 
+void Bookkeeper::report_time_left_over(double now) {
+  child_->record_for_all(Value::table(
+      {{"type", "spent"}, {"step", state_->cursor.step}, {"spent", meter_.take_spent(now)}}));
+}
+
 void Bookkeeper::report_progress(double now) {
   if (meter_.has_steps()) {
     const std::uint64_t expected = plan_->schedule.expected_length().steps;

@@ -15,7 +15,9 @@ class Bookkeeper {
              LoopState& state);
 
   void start_timing(double now) { meter_ = Meter(told_time_ = now); }
-  void count_wait(double seconds) { meter_.count_wait(seconds); }
+  Meter& meter() { return meter_; }
+  // Since the last "progress" record.
+  void report_time_left_over(double now);
 
   // `rows` are all ranks'.
   void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }

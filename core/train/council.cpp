@@ -7,15 +7,17 @@ namespace stoker::train {
 Council::Council(link::Child& child, collective::World& world)
     : child_(&child), world_(&world), cast_time_(os::steady_seconds()) {}
 
-void Council::cast(Ballot ballot, double data_seconds) {
+double Council::cast(Ballot ballot, double data_seconds) {
   own_ = std::move(ballot);
-  if (world_->ranks() > 1) {
-    const double now = os::steady_seconds();
-    const double waited = world_->waited_seconds();
-    own_.paces = {{now - std::exchange(cast_time_, now),
-                   waited - std::exchange(waited_seconds_, waited), data_seconds}};
-    exchange_ = world_->begin_exchange(own_.pack());
+  if (world_->ranks() == 1) {
+    return 0;
   }
+  const double now = os::steady_seconds();
+  const double waited = world_->waited_seconds();
+  const double rank_seconds = waited - std::exchange(waited_seconds_, waited);
+  own_.paces = {{now - std::exchange(cast_time_, now), rank_seconds, data_seconds}};
+  exchange_ = world_->begin_exchange(own_.pack());
+  return rank_seconds;
 }
 
 Ballot Council::count() {

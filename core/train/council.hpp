@@ -15,7 +15,8 @@ class Council {
   Council(link::Child& child, collective::World& world);
 
   // `data_seconds` is how long the rank has waited for loaders since its last ballot.
-  void cast(Ballot ballot, double data_seconds);
+  // Returns how long it has waited for other ranks in that time.
+  double cast(Ballot ballot, double data_seconds);
   // All ranks' ballots, merged.
   Ballot count();
 

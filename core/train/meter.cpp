@@ -1,6 +1,7 @@
 #include "train/meter.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace stoker::train {
@@ -16,9 +17,18 @@ bool Meter::is_due(double now) const {
   return has_steps() && (!has_reported_ || now - window_start_ >= window_seconds);
 }
 
+Value Meter::take_spent(double now) {
+  // Microseconds are enough, and keep the journal short.
+  const auto rounded = [](double seconds) { return std::round(seconds * 1e6) / 1e6; };
+  return Value::table({{"all", rounded(now - std::exchange(window_start_, now))},
+                       {"data", rounded(std::exchange(waited_, 0))},
+                       {"ranks", rounded(std::exchange(waited_for_ranks_, 0))},
+                       {"saving", rounded(std::exchange(saving_, 0))}});
+}
+
 Value Meter::report(double now, std::uint64_t step, std::uint64_t epoch,
                     std::uint64_t total_steps) {
-  const double seconds = std::max(now - std::exchange(window_start_, now), 1e-9);
+  const double seconds = std::max(now - window_start_, 1e-9);
   Value record = Value::table({{"type", "progress"},
                                {"step", step},
                                {"total_steps", total_steps},
@@ -33,7 +43,7 @@ Value Meter::report(double now, std::uint64_t step, std::uint64_t epoch,
     record.set("seconds_left", static_cast<double>(total_steps - step) * timed_seconds_ /
                                    static_cast<double>(timed_steps_));
   }
-  waited_ = 0;
+  record.set("spent", take_spent(now));
   steps_ = 0;
   samples_ = 0;
   metrics_.clear();

@@ -65,7 +65,10 @@ Value Trainer::run() {
     archive_.wait_until_written();
     throw;
   }
+  const double waiting_since = os::steady_seconds();
   archive_.wait_until_written();
+  bookkeeper_.meter().count_save(os::steady_seconds() - waiting_since);
+  bookkeeper_.report_time_left_over(os::steady_seconds());
   // No rank shuts down, or runs a library's stop handler, before the checkpoint is there.
   world_.part();
   return outcome();
@@ -165,8 +168,7 @@ void Trainer::cast(Offer offer, std::size_t reports_left_unread) {
   ballot.wants_save = std::exchange(has_best_weights_, false) || ballot.wants_save;
   ballot.finish = std::exchange(untold_finish_, std::nullopt);
   const double waited_seconds = supply_.take_waited_seconds();
-  bookkeeper_.count_wait(waited_seconds);
-  council_.cast(std::move(ballot), waited_seconds);
+  bookkeeper_.meter().count_waits(waited_seconds, council_.cast(std::move(ballot), waited_seconds));
 }
 
 Offer Trainer::count() {
@@ -386,7 +388,9 @@ void Trainer::save() {
   const device::Range range(supply_.device(), "stoker: save");
   // A loss that isn't finite must be known first.
   settle();
+  const double start = os::steady_seconds();
   archive_.save(*learner_, services_.logbook);
+  bookkeeper_.meter().count_save(os::steady_seconds() - start);
   unsaved_ = save_is_due_ = false;
 }
 

@@ -29,6 +29,7 @@ build libpng-dev             libpng, only for images
 build libsndfile1-dev        libsndfile, only for audio
 build libsoxr-dev            the SoX resampler, only for audio
 build libkissfft-dev         KISS FFT, only for log_mel
+build libjs-dygraphs         dygraphs 2, only for `stoker report`
 data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that FASHION_MNIST names
 test  catch2                 Catch2, version 2 or 3
 test  librapidcheck-dev      RapidCheck
@@ -44,6 +45,7 @@ test  iproute2               ip and ss
 test  clang                  Clang 14 or later
 test  libc++-dev             its C++ library
 test  libc++abi-dev          and that one's runtime
+test  chromium               Chromium
 test  zsh                    zsh
 test  fish                   fish
 lint  clang-format           clang-format (CI's is version 14)

@@ -26,6 +26,7 @@ from measuring import (
     verdict,
 )
 from native_data import large_rows, photos, scale, small_rows
+from researching import listing, reporting, sweeping
 from tracking import backlog, outage, scalar
 
 
@@ -181,6 +182,9 @@ def main():
             scalar,
             outage,
             backlog,
+            listing,
+            reporting,
+            sweeping,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

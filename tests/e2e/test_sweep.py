@@ -202,7 +202,7 @@ def test_trials_share_the_cores_and_get_a_gpu_each(stoker):
         "seer.py", "import os\nclass Seer:\n  print('sees', os.environ['CUDA_VISIBLE_DEVICES'])"
     )
     seer = "hooks.seer={plugin='python', target='seer.py:Seer'}"
-    env = doubles(DOUBLE_GPUS=2) | {"CUDA_VISIBLE_DEVICES": "5,3"}
+    env = doubles(DOUBLE_GPUS=6) | {"CUDA_VISIBLE_DEVICES": "5,3"}
     ended = sweep(
         stoker, LEARNING, "seed=1,2", "runtime.ranks=auto", seer, out="g", env=env, status=None
     )
