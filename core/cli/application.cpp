@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
+#include "cli/sweep_plan.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -37,7 +38,15 @@ void drop_training_keys(config::Node& document) {
 review::Choice open_choice(const syntax::Arguments& arguments,
                            supervisor::Surroundings& surroundings) {
   surroundings.pulse.begin("opening " + arguments.target, {unconfigured_setup_seconds});
-  return review::choose_checkpoint(arguments.target, arguments.checkpoint);
+  const sweep::Folder sweep(arguments.target);
+  if (!sweep.holds_sweep()) {
+    return review::choose_checkpoint(arguments.target, arguments.checkpoint);
+  }
+  const sweep::Goal goal =
+      SweepSettings::read(read_config(surroundings, sweep.settings(), {})).goal;
+  return review::choose_checkpoint(
+      sweep.run_of(sweep::rank(sweep, sweep.read_trials(), goal).front().trials.front()),
+      arguments.checkpoint);
 }
 
 }  // namespace

@@ -4,16 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 namespace stoker::report {
-namespace {
-
-double with_few_digits(double number) {
-  return std::strtod(fmt::format("{:.6g}", number).c_str(), nullptr);
-}
-
-}  // namespace
 
 void Curve::Bucket::merge(const Bucket& other) {
   first_x = std::min(first_x, other.first_x);
@@ -56,25 +48,20 @@ void Curve::shrink_to(std::size_t points) {
   }
 }
 
-Value Curve::to_value() const {
-  Value points = Value::list();
+std::string Curve::json() const {
+  std::string points;
   for (const Bucket& bucket : buckets_) {
-    Value point;
-    point.push(bucket.last_x);
-    const auto push = [&](double number) {
-      point.push(bucket.count > 0 ? Value(with_few_digits(number)) : Value());
-    };
-    push(bucket.mean);
-    if (bucket.count != 1 || bucket.has_non_finite) {
-      push(bucket.least);
-      push(bucket.greatest);
+    points += fmt::format("{}[{},", points.empty() ? "" : ",", bucket.last_x);
+    if (bucket.count == 1 && !bucket.has_non_finite) {
+      points += fmt::format("{:.6g}", bucket.mean);
+    } else {
+      points += bucket.count == 0 ? "null,null,null"
+                                  : fmt::format("{:.6g},{:.6g},{:.6g}", bucket.mean, bucket.least,
+                                                bucket.greatest);
     }
-    if (bucket.has_non_finite) {
-      point.push(true);
-    }
-    points.push(std::move(point));
+    points += bucket.has_non_finite ? ",true]" : "]";
   }
-  return points;
+  return "[" + points + "]";
 }
 
 }  // namespace stoker::report

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
-
-#include "base/value.hpp"
 
 namespace stoker::report {
 
@@ -17,9 +16,10 @@ class Curve {
   std::size_t size() const { return buckets_.size(); }
   void shrink_to(std::size_t points);
 
-  // A list of [x, y], or [x, mean, least, greatest]. A fifth item, true, says that a value
-  // there wasn't finite; if none was, the three before it are null.
-  Value to_value() const;
+  // As JSON, since a tree would take twenty times the memory. A list of [x, y], or [x, mean, least,
+  // greatest]. A fifth item, true, says that a value there wasn't finite; if none was, the three
+  // before it are null.
+  std::string json() const;
 
  private:
   struct Bucket {

@@ -185,7 +185,7 @@ class Narrator {
         both.set(key, Value::table());
         for (auto& [name, curve] : *curves) {
           curve.shrink_to(points);
-          both.slot(key).set(name, curve.to_value());
+          both.slot(key).set(name, curve.json());
         }
       }
       if (points <= fewest_points || bytes_in_page(both) <= most_bytes) {

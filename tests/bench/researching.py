@@ -7,6 +7,7 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -29,16 +30,36 @@ def listing(rounds):
 SPIKY = f"""
 plugin_path = ["{ROOT}/build/tests/working_plugins"]
 data = {{ batch_size = 1, workers = 0, train = {{ plugin = "scripted_data", samples = 1000 }} }}
-model = {{ plugin = "scripted_model", losses = [1, 1, 1e9, -1e9, 1] }}
+model.plugin = "scripted_model"
+hooks.spiky = {{ plugin = "python", target = "spiky.py:Spiky" }}
+"""
+HOOK = """
+import random, stoker
+class Spiky:
+    def after_batch(self, batch):
+        stoker.log("level", {123457: 1e9, 150001: -1e9}.get(batch.step, random.random()))
+        for name in "abc":
+            stoker.log(name, random.random())
 """
 
 
 def report_of(points):
-    """Its seconds, peak bytes and size, and the least and greatest loss that it shows."""
+    """Its seconds, peak bytes and size, and the least and greatest level that it shows."""
     with scratch() as folder:
         Path(folder, "c.toml").write_text(SPIKY)
+        Path(folder, "spiky.py").write_text(HOOK)
         run, page = f"{folder}/run", Path(folder, "r.html")
-        timed([STOKER, "run", f"{folder}/c.toml", f"train.steps={points // 2}", "--out", run])
+        timed(
+            [
+                STOKER,
+                "run",
+                f"{folder}/c.toml",
+                f"python.executable={sys.executable}",
+                f"train.steps={points // 5}",
+                "--out",
+                run,
+            ]
+        )
         start = time.perf_counter()
         with subprocess.Popen([STOKER, "report", run, "--out", page], stdout=subprocess.PIPE) as it:
             peak = 0
@@ -48,13 +69,13 @@ def report_of(points):
                 time.sleep(0.002)
         seconds = time.perf_counter() - start
         (story,) = json.loads(re.search(r'id="data">(.*?)</script>', page.read_text())[1])["runs"]
-        assert len(story["curves"]) == 2
-        losses = [value for point in story["curves"]["train/loss"] for value in point[1:]]
-        return seconds, peak, page.stat().st_size, (min(losses), max(losses))
+        assert len(story["curves"]) == 5
+        levels = [value for point in json.loads(story["curves"]["level"]) for value in point[1:]]
+        return seconds, peak, page.stat().st_size, (min(levels), max(levels))
 
 
 def reporting(_rounds):
-    """Of real journals with two metrics a step, and two spikes of one step each."""
+    """Of real journals with five metrics a step, and two spikes of one step each."""
     results = {points: report_of(points) for points in (10**6, 10**7)}
     for points, (seconds, peak, size, extremes) in results.items():
         print(f"{points:,} points: {seconds:.1f} s, peak {peak / 1e6:.1f} MB, {size / 1e6:.2f} MB")

@@ -93,6 +93,7 @@ def test_everything_arrives(stoker, remote):
     talk = [
         "data.valid={plugin='scripted_data', features=6, say='12:30:00'}",
         "trackers.clearml.tags=['t']",
+        "group=tuning",
     ]
     commit = stoker.commit_folder()
     run = stoker.train(LEARNING, TRACKED, EVERYTHING, *talk, env=remote.environment)
@@ -100,6 +101,7 @@ def test_everything_arrives(stoker, remote):
     assert f"/projects/{task['project']}/experiments/{task['id']}" in run.stdout
     assert (task["status"], task["name"], "t" in task["tags"]) == ("completed", "c__", True)
     assert task["script"]["version_num"] == commit
+    assert "tuning" in task["tags"]
     assert task["hyperparams"]["model"]["lr"]["value"] == "0.05"
     assert task["configuration"]["config.toml"]["value"] == (run.path / "config.toml").read_text()
     remote.assert_has_all_points(run)

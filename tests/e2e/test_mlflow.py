@@ -76,7 +76,8 @@ def test_it_keeps_the_contract(stoker, remote):
 
 def test_everything_arrives(stoker, remote, tmp_path_factory):
     commit = stoker.commit_folder()
-    run = stoker.train(LEARNING, *remote.overrides, EVERYTHING, "trackers.mlflow.tags={team='a'}")
+    tags = ["trackers.mlflow.tags={team='a'}", "group=tuning"]
+    run = stoker.train(LEARNING, *remote.overrides, EVERYTHING, *tags)
     found = remote.run()
     assert f"/#/experiments/{found.info.experiment_id}/runs/{found.info.run_id}\n" in run.stdout
     assert (found.info.status, found.info.run_name, found.data.tags["team"]) == (
@@ -85,6 +86,7 @@ def test_everything_arrives(stoker, remote, tmp_path_factory):
         "a",
     )
     assert found.data.tags["mlflow.source.git.commit"] == commit
+    assert found.data.tags["stoker.group"] == "tuning"
     assert (found.data.params["model.lr"], found.data.params["model.hidden"]) == ("0.05", "[12]")
     remote.assert_has_each_point_once(run)
     assert len(remote.history("größe")) == 20

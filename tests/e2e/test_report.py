@@ -42,7 +42,10 @@ function painted(name, colour) {
 def report(stoker, *runs):
     stoker("report", *runs, "--out", "r.html")
     page = (stoker.folder / "r.html").read_text()
-    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["runs"]
+    stories = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["runs"]
+    for story in stories:
+        story["curves"] = {name: json.loads(text) for name, text in story["curves"].items()}
+    return stories
 
 
 def in_browser(stoker, script):
@@ -164,6 +167,15 @@ def test_a_long_curve_is_thinned_but_keeps_its_spikes(stoker):
         (4327, 1, 500),
         (7007, -3, 1),
     ]
+    seen = in_browser(
+        stoker,
+        """
+        const { graph, plot } = chart("level");
+        const context = plot.querySelector("canvas").getContext("2d");
+        seen.alpha = context.getImageData(...graph.toDomCoords(4327, 450), 1, 1).data[3];
+        """,
+    )
+    assert seen["alpha"] > 30
 
 
 def test_slow_data_is_named_with_what_to_change(stoker):

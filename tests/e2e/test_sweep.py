@@ -69,6 +69,7 @@ def test_a_grid_with_repeats_is_ranked_and_its_trials_are_ordinary_runs(stoker):
 
     stoker("run", "s/best.toml", "--out", "best")
     assert stoker.run("best").outcome() == stoker.run(entries[0]["trials"][0]["folder"]).outcome()
+    assert stoker("eval", "s").stdout.split()[1].startswith(entries[0]["trials"][0]["folder"])
     assert {run["group"] for run in json.loads(stoker("ls", "s", "--json").stdout)} == {"s"}
     by_loss = [entry["mean"] for entry in ranking(stoker, "sweep.metric=valid/loss")]
     assert by_loss == sorted(by_loss) != means

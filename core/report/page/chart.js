@@ -17,6 +17,19 @@ function banded(points, smoothing, isLog) {
   });
 }
 
+// In strokes: the library's own band is an area, in which a spike of one point can't be seen.
+function plotBand({ drawingContext: context, plotArea: area, points, color }) {
+  context.save();
+  Object.assign(context, { strokeStyle: color, globalAlpha: 0.3, lineWidth: 1.5 });
+  context.beginPath();
+  for (const point of points.filter((each) => Number.isFinite(each.y_top))) {
+    context.moveTo(point.canvasx, area.y + area.h * point.y_top);
+    context.lineTo(point.canvasx, area.y + area.h * point.y_bottom);
+  }
+  context.stroke();
+  context.restore();
+}
+
 function nearest(points, x) {
   const after = points.findIndex((point) => point[0] >= x);
   if (after <= 0) return points.at(after);
@@ -27,7 +40,9 @@ class Chart {
   // `kind` is a run's "curves", by step, or its "readings", by milliseconds.
   constructor(parent, name, runs, kind) {
     this.isByStep = kind === "curves";
-    this.series = runs.filter((run) => Object.hasOwn(run[kind], name)).map((run) => ({ run, points: run[kind][name] }));
+    this.series = runs
+      .filter((run) => Object.hasOwn(run[kind], name))
+      .map((run) => ({ run, points: JSON.parse(run[kind][name]) }));
     this.yText = name.endsWith("_bytes") ? asBytes : brief;
     this.plot = element("div", { className: "plot" });
     this.tip = element("div", { className: "tip" });
@@ -74,7 +89,7 @@ class Chart {
       drawPoints: this.series.every(({ points }) => isShort(points)),
       pointSize: 2,
       strokeWidth: 1.5,
-      fillAlpha: 0.25,
+      plotter: [plotBand, Dygraph.Plotters.linePlotter],
       gridLineColor: "#e6e9ed",
       axisLineColor: "#afb8c1",
       xRangePad: 6,
