@@ -25,7 +25,7 @@ stoker_add_module(http http SOURCES http/client.cpp LIBRARIES stoker_abi CURL::l
 target_include_directories(module_http PRIVATE ${PROJECT_BINARY_DIR}/layers/http)
 stoker_add_layer(device USES link abi)
 stoker_add_layer(collective USES device)
-stoker_add_layer(plugin USES config link guard abi LIBRARIES PkgConfig::deflate Boost::headers ${CMAKE_DL_LIBS})
+stoker_add_layer(plugin USES config checkpoint link guard abi LIBRARIES PkgConfig::deflate Boost::headers ${CMAKE_DL_LIBS})
 target_include_directories(stoker_plugin PRIVATE ${PROJECT_BINARY_DIR}/layers/http)
 target_compile_definitions(stoker_plugin PRIVATE BOOST_DLL_USE_STD_FS)
 stoker_add_layer(data USES plugin device)

@@ -36,7 +36,8 @@ Value describe_best(const Store& store, const Kept& best, const std::string& met
   return Value::table({{"checkpoint", store.path_of(best.step).filename().string()},
                        {"step", best.step},
                        {"metric", metric},
-                       {"value", best.score.value_or(0)}});
+                       {"value", best.score.value_or(0)},
+                       {"metrics", metrics_at(store, best.step)}});
 }
 
 }  // namespace stoker::checkpoint

@@ -6,7 +6,9 @@
 
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
-#include "cli/sweep_plan.hpp"
+#include "config/core_options.hpp"
+#include "plugin/shapes.hpp"
+#include "sweep/settings.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -35,18 +37,54 @@ void drop_training_keys(config::Node& document) {
   }
 }
 
+// Of a set: whether the key is its plugin's business, and so says what data it has.
+bool is_about_data(const config::Node& node) {
+  const config::Section section = config::section_at({"data", "valid"});
+  return node.key == "plugin" || (find_option(section.options, node.key) == nullptr &&
+                                  std::ranges::count(section.tables, node.key) == 0);
+}
+
+void fill_in_from(const config::Node& source, config::Node& table) {
+  if (config::Node* own = table.find(source.key); own == nullptr) {
+    table.children.push_back(source);
+  } else if (own->is_table() && source.is_table()) {
+    for (const config::Node& inner : source.children) {
+      fill_in_from(inner, *own);
+    }
+  }
+}
+
+// A set that is given other data has all of that. If it was split off, it reads it as its source
+// does. `stored` is [data] without the overrides.
+void adapt_to_other_data(config::Node& set, const config::Node& stored) {
+  if (std::ranges::none_of(set.children, [](const config::Node& node) {
+        return is_about_data(node) && is_overridden(node);
+      })) {
+    return;
+  }
+  std::erase_if(set.children, [](const config::Node& node) {
+    return !is_overridden(node) &&
+           (node.key == "limit" || node.key == "subset" || node.key.starts_with("split_")) &&
+           !is_about_data(node);
+  });
+  const config::Node* split_from = stored.find(config::KeyPath{set.key, "split_from"});
+  const config::Node* source =
+      split_from != nullptr ? stored.find(split_from->scalar.text_or("")) : nullptr;
+  if (source == nullptr ||
+      (set.find("plugin") != nullptr && set.find("plugin")->scalar != source->value()["plugin"])) {
+    return;
+  }
+  for (const config::Node& node : source->children) {
+    if (is_about_data(node)) {
+      fill_in_from(node, set);
+    }
+  }
+}
+
 review::Choice open_choice(const syntax::Arguments& arguments,
                            supervisor::Surroundings& surroundings) {
   surroundings.pulse.begin("opening " + arguments.target, {unconfigured_setup_seconds});
-  const sweep::Folder sweep(arguments.target);
-  if (!sweep.holds_sweep()) {
-    return review::choose_checkpoint(arguments.target, arguments.checkpoint);
-  }
-  const sweep::Goal goal =
-      SweepSettings::read(read_config(surroundings, sweep.settings(), {})).goal;
-  return review::choose_checkpoint(
-      sweep.run_of(sweep::rank(sweep, sweep.read_trials(), goal).front().trials.front()),
-      arguments.checkpoint);
+  return review::choose_checkpoint(sweep::run_meant_by(arguments.target), arguments.checkpoint);
 }
 
 }  // namespace
@@ -68,9 +106,13 @@ Prepared Application::prepare_config(const syntax::Arguments& arguments) {
   }
   config::Node document = read_config(*surroundings_, file, arguments.overrides);
   drop_training_keys(document);
-  for (const config::Node& set : document.child("data", document.origin).children) {
+  config::Node stored = read_config(*surroundings_, file, {});
+  for (config::Node& set : document.child("data", document.origin).children) {
     if (set.is_table() && is_overridden(set)) {
       overridden_sets_.push_back(set.key);
+      if (set.key != "train") {
+        adapt_to_other_data(set, stored.child("data", stored.origin));
+      }
     }
   }
   Situation situation{.task = task_};
@@ -112,6 +154,12 @@ void Application::choose_sets(const std::vector<std::string>& named) {
   }
 }
 
+bool Application::has_shards_of_its_own() const {
+  return std::ranges::any_of(
+      plugin::sets_from(prepared_.assignment.job["sets"]),
+      [&](const plugin::SetInfo& set) { return set.name == sets_.front() && set.shards_itself; });
+}
+
 void Application::warn_of_changed_data() const {
   const Value manifest =
       checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
@@ -145,6 +193,13 @@ supervisor::Ending Application::run(const std::vector<std::string>& spools) {
                           task_ == STOKER_TASK_PREDICT ? "predicting" : "evaluating",
                           join(sets_, ", data."), choice_.path().string(),
                           choice_.reason.empty() ? "" : ", " + choice_.reason)));
+  for (const config::SetSettings& set : assignment.settings.sets) {
+    if (set.limit && std::ranges::count(sets_, set.name) > 0) {
+      surroundings_->console.show(
+          link::log_record("info", fmt::format("data.{}.limit keeps it to its first {}", set.name,
+                                               counted(*set.limit, "sample"))));
+    }
+  }
   supervisor::Log log{&surroundings_->console, &surroundings_->secrets, nullptr};
   supervisor::Ending ending =
       supervisor::Supervisor(*surroundings_, assignment, log, nullptr, {}).run();

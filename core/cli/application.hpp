@@ -16,6 +16,9 @@ class Application {
   const review::Choice& choice() const { return choice_; }
   unsigned ranks() const { return prepared_.assignment.settings.runtime.ranks; }
 
+  // Of the set to predict.
+  bool has_shards_of_its_own() const;
+
   // Says why, if it fails. To predict, it needs a spool for each rank.
   supervisor::Ending run(const std::vector<std::string>& spools = {});
 

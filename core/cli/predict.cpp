@@ -22,19 +22,30 @@ os::Path with_suffix(os::Path file, const std::string& suffix) {
   return file.replace_extension().concat(suffix + ".npy");
 }
 
+std::vector<std::string> companions_of(const os::Path& out) {
+  std::vector<std::string> found;
+  for (const std::string& name : os::names_in(std::filesystem::absolute(out).parent_path())) {
+    if (out.extension() == ".npy" && name != out.filename() &&
+        name.starts_with(out.stem().string() + ".") && name.ends_with(".npy")) {
+      found.push_back(out.parent_path() / name);
+    }
+  }
+  return found;
+}
+
 // Before the work, which would be lost afterwards.
 void check_destination(const os::Path& out, bool may_replace) {
   if (out.extension() != ".csv" && out.extension() != ".npy") {
     throw bad_input(
         fmt::format("--out {} must end in .csv or .npy; without it, CSV is printed", out.string()));
   }
-  for (const std::string& name : os::names_in(std::filesystem::absolute(out).parent_path())) {
-    const bool is_companion = out.extension() == ".npy" &&
-                              name.starts_with(out.stem().string() + ".") && name.ends_with(".npy");
-    if (!may_replace && (name == out.filename() || is_companion)) {
-      throw bad_input(fmt::format("{} exists; choose another name, or add --force",
-                                  (out.parent_path() / name).string()));
-    }
+  if (os::exists(out) && !may_replace) {
+    throw bad_input(fmt::format("{} exists; choose another name, or add --force", out.string()));
+  }
+  if (const std::vector<std::string> others = companions_of(out); !others.empty() && !may_replace) {
+    throw bad_input(fmt::format(
+        "{} exists, and further outputs get names like it; choose another name, or add --force",
+        others.front()));
   }
   os::make_folders(std::filesystem::absolute(out).parent_path());
 }
@@ -119,8 +130,15 @@ std::vector<std::string> write_files(const outputs::Predictions& predictions, co
     }
   }
   std::vector<std::string> names;
+  names.reserve(drafts.size());
   for (os::Draft& file : drafts) {
     names.push_back(file.commit());
+  }
+  for (const std::string& other : companions_of(out)) {
+    if (std::ranges::count(names, other) == 0) {
+      surroundings.console.show(
+          link::log_record("warning", other + " is not of this prediction, and is left as it was"));
+    }
   }
   return names;
 }
@@ -145,7 +163,10 @@ int predict_command(const Arguments& arguments, supervisor::Surroundings& surrou
   if (ending.outcome.state != supervisor::Outcome::State::completed) {
     return ending.exit_status();
   }
-  const outputs::Predictions predictions(spools);
+  outputs::Predictions predictions(spools);
+  if (application.has_shards_of_its_own()) {
+    predictions.renumber();
+  }
   if (predictions.names().empty()) {
     surroundings.console.show(
         link::log_record("info", "the model gave no outputs, so there is nothing to write"));

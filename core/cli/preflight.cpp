@@ -18,6 +18,7 @@
 #include "os/limits.hpp"
 #include "plugin/discovery.hpp"
 #include "review/choice.hpp"
+#include "sweep/settings.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -173,7 +174,7 @@ void pin_weights(config::Config& config, const Situation& situation, Probing& pr
     return;
   }
   try {
-    const os::Path file = review::weights_at(given.text());
+    const os::Path file = review::weights_at(sweep::run_meant_by(given.text()));
     checkpoint::open_weights(file, [&] { probing.signals().attend(); });
     config.set("model.weights", file.string());
   } catch (const Failure& failure) {
@@ -229,6 +230,9 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }
+  if (!situation.conditions.is_null()) {
+    job.set("continues", true);
+  }
   if (situation.online) {
     job.set("online", true);
   }
@@ -256,6 +260,15 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
 }
 
 }  // namespace
+
+void Situation::recall(const journal::RunFolder& folder) {
+  if (folder.holds_run()) {
+    conditions =
+        checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
+    prepared = conditions.is_null() ? Value() : folder.read_prepared();
+    used_weights = folder.read_summary()["settings"]["model.weights"];
+  }
+}
 
 std::string Prepared::length_text() const {
   return total_steps > 0 ? counted(total_steps, "step")

@@ -43,6 +43,9 @@ struct Situation {
   bool is_checkup = false;      // for `stoker doctor`
   Value used_weights{};         // model.weights of the run that is continued
   stoker_task task = STOKER_TASK_TRAIN;
+
+  // From the run that the folder may hold.
+  void recall(const journal::RunFolder& folder);
 };
 
 // Throws if the config would not run.

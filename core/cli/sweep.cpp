@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/folders.hpp"
 #include "cli/output.hpp"
+#include "cli/sweep_plan.hpp"
 #include "cli/sweep_pool.hpp"
 #include "cli/sweep_results.hpp"
 #include "sweep/space.hpp"
@@ -71,12 +72,16 @@ class SweepCommand {
         surroundings_(&surroundings),
         is_stored_(sweep::Folder(arguments.target).holds_sweep()),
         document_(read_document()),
-        settings_(SweepSettings::read(document_)),
+        settings_(sweep::Settings::read(document_)),
         folder_(choose_folder()),
         plan_(surroundings, folder_, arguments.slurm) {}
 
   int run() {
     if (is_stored_ && !arguments_->resume) {
+      // So that `eval` of the folder takes the trial that is shown first.
+      if (!arguments_->overrides.empty()) {
+        os::replace_file(folder_.settings(), settings_.toml());
+      }
       conclude(0);
       return 0;
     }
@@ -95,8 +100,11 @@ class SweepCommand {
     }
     if (!lock) {
       lock = folder_.lock();
-      // Another may have come and gone while this one was being checked.
-      refuse_if_used(folder_, false);
+      if (folder_.holds_sweep()) {
+        throw bad_input(
+            fmt::format("another sweep has just used {}; try again, or choose another folder",
+                        folder_.path().string()));
+      }
     }
     plan_.store(settings_);
     if (left.empty()) {
@@ -193,7 +201,7 @@ class SweepCommand {
   supervisor::Surroundings* surroundings_;
   bool is_stored_;  // a sweep's folder stands in the config's place
   config::Node document_;
-  SweepSettings settings_;
+  sweep::Settings settings_;
   sweep::Folder folder_;
   SweepPlan plan_;
 };

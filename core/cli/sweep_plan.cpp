@@ -7,26 +7,16 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "checkpoint/store.hpp"
 #include "cli/batch_script.hpp"
 #include "cli/hardware.hpp"
 #include "config/document.hpp"
-#include "config/references.hpp"
-#include "config/resolve.hpp"
 #include "config/rules.hpp"
-#include "config/toml_writer.hpp"
 #include "data/plan.hpp"
 #include "os/limits.hpp"
 #include "sweep/space.hpp"
 
 namespace stoker::cli {
 namespace {
-
-config::Config resolve_sweep(config::Node document) {
-  document.child("sweep", document.origin);
-  return config::resolve(std::move(document), config::Purpose::sweep_only,
-                         [](auto& /*plugins*/, const auto& /*path*/) {});
-}
 
 void settle_goal(sweep::Goal& goal, const config::Config& sweep, const Prepared& trial) {
   if (!goal.metric.empty() && !goal.metric.starts_with("train/")) {
@@ -65,35 +55,73 @@ std::string identity_of(const Value& values) {
 bool may_change_in_sweep(std::string_view key) {
   return std::ranges::any_of(
       std::array{"name", "group", "runtime.", "slurm.", "python.", "data.workers", "data.prefetch",
-                 "train.max_time", "checkpoint.every_", "checkpoint.keep_", "model.weights"},
+                 "train.max_time", "checkpoint.every_", "checkpoint.keep_", "trackers."},
       [&](const char* start) { return key.starts_with(start); });
 }
 
+// The same for a trial that a widened sweep has under further keys, such as its seed.
+std::string identity_of(const Value& settings, const Value& values) {
+  Value both = Value::table();
+  for (const Value* part : {&settings, &values}) {
+    for (const auto& [key, value] : part->entries()) {
+      if (may_change_in_sweep(key) == (part == &values)) {
+        both.set(key, value);
+      }
+    }
+  }
+  return identity_of(both);
+}
+
+// The trials that a folder has, until the new plan claims them.
+class StoredTrials {
+ public:
+  explicit StoredTrials(const sweep::Folder& folder) : folder_(&folder) {
+    for (const sweep::Trial& trial :
+         folder.holds_sweep() ? folder.read_trials() : std::vector<sweep::Trial>()) {
+      left_[trial.number] = trial;
+      numbers_[identity_of(trial.values)] = trial.number;
+      numbers_[identity_of(folder.overview_of(trial)["settings"], trial.values)] = trial.number;
+      highest_ = std::max(highest_, trial.number);
+    }
+  }
+
+  // A new number if it is none of them.
+  std::uint64_t claim(const Value& settings, const Value& values) {
+    for (const std::string& identity : {identity_of(settings, values), identity_of(values)}) {
+      if (numbers_.contains(identity) && left_.erase(numbers_[identity]) > 0) {
+        return numbers_[identity];
+      }
+    }
+    // One that has failed, and been dropped, keeps its folder.
+    while (os::exists(folder_->run_of({++highest_, {}}))) {
+    }
+    return highest_;
+  }
+
+  void refuse_to_drop_the_rest() const {
+    for (const auto& [number, trial] : left_) {
+      if (const Value state = folder_->overview_of(trial)["state"];
+          state != Value("waiting") && state != Value("failed")) {
+        throw bad_input(
+            fmt::format("{} ran with {}, which the sweep no longer has with its other settings the "
+                        "same; undo that, or sweep in another folder",
+                        folder_->run_of(trial).string(), sweep::values_text(trial.values)));
+      }
+    }
+  }
+
+ private:
+  const sweep::Folder* folder_;
+  std::map<std::uint64_t, sweep::Trial> left_;
+  std::map<std::string, std::uint64_t> numbers_;  // by either identity
+  std::uint64_t highest_ = 0;
+};
+
 }  // namespace
 
-SweepSettings SweepSettings::read(const config::Node& document) {
-  const config::Config config = resolve_sweep(document);
-  const Value& parallel = config.value("sweep.parallel");
-  return {config.value("name").text(),
-          {config.value("sweep.metric").text_or(""), config.value("sweep.mode") == Value("max")},
-          parallel.is(Value::Type::integer) ? std::optional(parallel.count()) : std::nullopt};
-}
-
-std::string SweepSettings::toml() const {
-  return fmt::format("name = {}\n\n[sweep]\nmetric = {}\nmode = \"{}\"\nparallel = {}\n",
-                     config::toml_value(name), config::toml_value(goal.metric),
-                     goal.higher_is_better ? "max" : "min",
-                     config::toml_value(parallel ? Value(*parallel) : Value("auto")));
-}
-
-Prepared SweepPlan::check(Probing& probing, config::Node document, const sweep::Trial& trial) {
-  Situation situation{.runs_elsewhere = runs_elsewhere_};
-  const journal::RunFolder run(folder_.run_of(trial));
-  if (run.holds_run()) {
-    situation.conditions =
-        checkpoint::Store(run.checkpoints()).newest_manifest().value_or(Value())["conditions"];
-    situation.used_weights = run.read_summary()["settings"]["model.weights"];
-  }
+Prepared SweepPlan::check(Probing& probing, config::Node document, const Value& values,
+                          Situation situation) {
+  situation.runs_elsewhere = runs_elsewhere_;
   // Here it would take all GPUs, and not its share.
   if (const config::Node* ranks = document.find(config::KeyPath{"runtime", "ranks"});
       ranks != nullptr && ranks->scalar == Value("auto") && !runs_elsewhere_) {
@@ -106,7 +134,7 @@ Prepared SweepPlan::check(Probing& probing, config::Node document, const sweep::
     return prepared;
   } catch (const Failure& failure) {
     throw bad_input(fmt::format("with {}, so no trial has been started: {}",
-                                sweep::values_text(trial.values), failure.what()));
+                                sweep::values_text(values), failure.what()));
   }
 }
 
@@ -135,9 +163,16 @@ void SweepPlan::note_needs(const Prepared& prepared, const config::Node& documen
   gpus_ = std::max<std::uint64_t>(gpus_, prepared.survey["cards"].items().size());
 }
 
-void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const config::Config& config) const {
-  const Value before = folder_.overview_of(trial)["settings"];
-  const Value now = parse_json(to_json(config.shown_values())).value();
+void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const Prepared& prepared) const {
+  const auto with_data = [](Value settings, const Value& data) {
+    for (const auto& [set, described] : data.entries()) {
+      settings.set("the fingerprint of data." + set, described["fingerprint"]);
+    }
+    return parse_json(to_json(settings)).value();
+  };
+  const Value overview = folder_.overview_of(trial);
+  const Value before = with_data(overview["settings"], overview["data"]);
+  const Value now = with_data(prepared.config.shown_values(), prepared.assignment.job["data"]);
   for (const Value* side : {&before, &now}) {
     for (const auto& [key, value] : side->entries()) {
       if (!before.entries().empty() && before[key] != now[key] && !may_change_in_sweep(key)) {
@@ -150,44 +185,32 @@ void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const config::Confi
   }
 }
 
-void SweepPlan::plan(const config::Node& document, SweepSettings& settings) {
-  const config::Config sweep = resolve_sweep(document);
-  std::map<std::string, sweep::Trial> stored;
-  std::uint64_t highest = 0;
-  for (const sweep::Trial& trial :
-       folder_.holds_sweep() ? folder_.read_trials() : std::vector<sweep::Trial>()) {
-    stored[identity_of(trial.values)] = trial;
-    highest = std::max(highest, trial.number);
-  }
+void SweepPlan::plan(const config::Node& document, sweep::Settings& settings) {
+  const config::Config sweep = sweep::resolve_sweep(document);
+  StoredTrials stored(folder_);
   const std::string group = sweep.value("group").text_or(escape_invalid_utf8(
       std::filesystem::weakly_canonical(folder_.path() / "").parent_path().filename().string()));
   Probing probing(*surroundings_);
   probing.client().begin_series();
-  for (sweep::Point& point : sweep::points_of(document, sweep)) {
+  for (const sweep::Point& point : sweep::points_of(document, sweep)) {
     const Value values = sweep::values_of(point);
-    const auto known = stored.extract(identity_of(values));
-    const sweep::Trial& trial =
-        trials_.emplace_back(sweep::Trial{known ? known.mapped().number : ++highest, values});
-    for (const auto& [key, text] :
-         {std::pair("name", settings.name + "-" + trial.name()), {"group", group}}) {
-      point.push_back({{key}, config::Node::of(config::escape_references(text), document.origin)});
-    }
     config::Node own = document;
     config::overlay(own, point);
-    Prepared prepared = check(probing, std::move(own), trial);
-    refuse_if_changed(trial, prepared.config);
-    tomls_.push_back(prepared.unsettled_toml);
+    Prepared prepared = check(probing, std::move(own), values, {});
+    const sweep::Trial& trial = trials_.emplace_back(
+        sweep::Trial{stored.claim(prepared.config.shown_values(), values), values});
+    refuse_if_changed(trial, prepared);
+    tomls_.push_back(
+        sweep::renamed(prepared.unsettled_toml, settings.name + "-" + trial.name(), group));
     if (!first_) {
       settle_goal(settings.goal, sweep, first_.emplace(std::move(prepared)));
     }
   }
   probing.client().dismiss_probe();
-  for (const auto& [identity, trial] : stored) {
-    if (journal::RunFolder(folder_.run_of(trial)).holds_run()) {
-      throw bad_input(fmt::format(
-          "{} ran with {}, which the sweep no longer has; undo that, or sweep in another folder",
-          folder_.run_of(trial).string(), sweep::values_text(trial.values)));
-    }
+  stored.refuse_to_drop_the_rest();
+  if (folder_.holds_sweep() && sweep.value("sweep.metric").is_null() &&
+      sweep.value("sweep.mode").is_null()) {
+    settings.goal = sweep::Settings::read(config::load_document(folder_.settings(), {})).goal;
   }
 }
 
@@ -196,8 +219,10 @@ void SweepPlan::adopt_stored() {
   Probing probing(*surroundings_);
   probing.client().begin_series();
   for (const sweep::Trial& trial : unfinished()) {
-    Prepared prepared =
-        check(probing, read_config(*surroundings_, folder_.config_of(trial), {}), trial);
+    Situation situation;
+    situation.recall(journal::RunFolder(folder_.run_of(trial)));
+    Prepared prepared = check(probing, read_config(*surroundings_, folder_.config_of(trial), {}),
+                              trial.values, situation);
     if (!first_) {
       first_.emplace(std::move(prepared));
     }
@@ -205,7 +230,7 @@ void SweepPlan::adopt_stored() {
   probing.client().dismiss_probe();
 }
 
-void SweepPlan::store(const SweepSettings& settings) const {
+void SweepPlan::store(const sweep::Settings& settings) const {
   os::make_folders(folder_.configs());
   for (std::size_t at = 0; at < tomls_.size(); ++at) {
     surroundings_->pulse.beat();
@@ -224,7 +249,7 @@ std::vector<sweep::Trial> SweepPlan::unfinished() const {
   return left;
 }
 
-std::vector<sweep::Slot> SweepPlan::slots(const SweepSettings& settings) const {
+std::vector<sweep::Slot> SweepPlan::slots(const sweep::Settings& settings) const {
   return sweep::divide({usable_cpus(), gpus_, os::available_memory().bytes}, need_, trials_.size(),
                        settings.parallel);
 }

@@ -5,21 +5,10 @@
 #include <vector>
 
 #include "cli/preflight.hpp"
-#include "sweep/folder.hpp"
-#include "sweep/ranking.hpp"
+#include "sweep/settings.hpp"
 #include "sweep/slots.hpp"
 
 namespace stoker::cli {
-
-// What a sweep's folder keeps of [sweep].
-struct SweepSettings {
-  std::string name;
-  sweep::Goal goal;
-  std::optional<std::uint64_t> parallel;
-
-  static SweepSettings read(const config::Node& document);
-  std::string toml() const;
-};
 
 class SweepPlan {
  public:
@@ -27,22 +16,22 @@ class SweepPlan {
       : surroundings_(&surroundings), folder_(std::move(folder)), runs_elsewhere_(runs_elsewhere) {}
 
   // Those that the folder has keep their numbers.
-  void plan(const config::Node& document, SweepSettings& settings);
+  void plan(const config::Node& document, sweep::Settings& settings);
   // The folder's own.
   void adopt_stored();
-  void store(const SweepSettings& settings) const;
+  void store(const sweep::Settings& settings) const;
 
   const std::vector<sweep::Trial>& trials() const { return trials_; }
   // Neither completed nor running.
   std::vector<sweep::Trial> unfinished() const;
   // These need a trial that has been checked.
   const Prepared& first() const { return first_.value(); }
-  std::vector<sweep::Slot> slots(const SweepSettings& settings) const;
+  std::vector<sweep::Slot> slots(const sweep::Settings& settings) const;
 
  private:
-  Prepared check(Probing& probing, config::Node document, const sweep::Trial& trial);
+  Prepared check(Probing& probing, config::Node document, const Value& values, Situation situation);
   void note_needs(const Prepared& prepared, const config::Node& document);
-  void refuse_if_changed(const sweep::Trial& trial, const config::Config& config) const;
+  void refuse_if_changed(const sweep::Trial& trial, const Prepared& prepared) const;
 
   supervisor::Surroundings* surroundings_;
   sweep::Folder folder_;

@@ -9,7 +9,6 @@
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/table.hpp"
-#include "config/toml_writer.hpp"
 #include "sweep/space.hpp"
 
 namespace stoker::cli {
@@ -76,15 +75,11 @@ Value ranking_value(const std::vector<sweep::Entry>& entries, const std::string&
 bool write_best_config(const sweep::Folder& folder, const sweep::Trial& trial,
                        const std::string& name) {
   try {
-    std::string text = fmt::format("name = {}\n", config::toml_value(name));
-    bool is_top = true;
-    for (const std::string& line : split(trim(os::read_file(folder.config_of(trial))), '\n')) {
-      is_top = is_top && !line.starts_with('[');
-      text += is_top && (line.starts_with("name = ") || line.starts_with("group = ")) ? ""
-                                                                                      : line + "\n";
-    }
-    if (os::try_read_file(folder.best()) != text) {
-      os::replace_file(folder.best(), text);
+    const std::string heading = fmt::format(
+        "# The config of {}. A better trial's will replace it, so edit a copy.\n", trial.name());
+    if (!os::try_read_file(folder.best()).value_or("").starts_with(heading)) {
+      os::replace_file(folder.best(),
+                       heading + sweep::renamed(os::read_file(folder.config_of(trial)), name, ""));
     }
     return true;
   } catch (const Failure& failure) {
@@ -110,14 +105,14 @@ void warn_of_missing_metric(const sweep::Folder& folder, const std::vector<sweep
 
 }  // namespace
 
-bool conclude_sweep(const sweep::Folder& folder, const SweepSettings& settings,
+bool conclude_sweep(const sweep::Folder& folder, const sweep::Settings& settings,
                     const syntax::Arguments& arguments) {
   const std::string& metric = settings.goal.metric;
   const std::vector<sweep::Entry> entries =
       sweep::rank(folder, folder.read_trials(), settings.goal);
   const sweep::Entry& best = entries.front();
   const bool has_best =
-      !best.scores.empty() && write_best_config(folder, best.trials.front(), settings.name);
+      !best.scores.empty() && write_best_config(folder, best.best_trial(), settings.name);
   const bool is_complete = std::ranges::all_of(
       entries, [](const sweep::Entry& entry) { return entry_state(entry) == "completed"; });
   warn_of_missing_metric(folder, entries, metric);
@@ -135,7 +130,7 @@ bool conclude_sweep(const sweep::Folder& folder, const SweepSettings& settings,
   if (has_best) {
     ending = {{"best:", sweep::values_text(best.values)},
               {"its config:", folder.best().string()},
-              {"its run:", best.overviews.front()["folder"]}};
+              {"its run:", folder.run_of(best.best_trial()).string()}};
   }
   if (!is_complete) {
     ending.push_back(

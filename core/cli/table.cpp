@@ -17,6 +17,11 @@ std::size_t columns_taken(const std::string& text) {
   return ample - (fmt::format("{:<{}}", text, ample).size() - text.size());
 }
 
+bool is_signed_number(std::string_view text) {
+  return text.size() > 1 && text.find_first_of("+-") == 0 &&
+         text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
+}
+
 }  // namespace
 
 std::string brief_text(const Value& value) {
@@ -59,7 +64,8 @@ std::string csv_cell(const Value& value) {
   const std::string text = value.is_null() ? "" : value.text_or(to_json(value));
   // A spreadsheet would run a cell that starts like a formula, unless an apostrophe comes first.
   const bool looks_like_formula =
-      text.find_first_of("\t\r") == 0 || trim(text).find_first_of("=+-@") == 0;
+      (text.find_first_of("\t\r") == 0 || trim(text).find_first_of("=+-@") == 0) &&
+      !is_signed_number(text);
   const std::string cell = (looks_like_formula ? "'" : "") + printable(text);
   return cell.find_first_of(",;\"\n\t") == std::string::npos
              ? cell

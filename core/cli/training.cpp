@@ -247,12 +247,7 @@ int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
     if (launcher.nodes == 1) {
       refuse_if_taken(folder, request.may_continue);
     }
-    if (folder.holds_run()) {
-      situation.conditions =
-          checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
-      situation.prepared = situation.conditions.is_null() ? Value() : folder.read_prepared();
-      situation.used_weights = folder.read_summary()["settings"]["model.weights"];
-    }
+    situation.recall(folder);
   }
   Prepared prepared = prepare(surroundings, request.config, request.overrides, situation);
   if (launcher.nodes > 1) {

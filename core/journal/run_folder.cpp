@@ -11,6 +11,10 @@ namespace stoker::journal {
 
 RunFolder RunFolder::existing(const os::Path& path) {
   RunFolder folder(path);
+  if (!folder.holds_run() && os::exists(path / "sweep.json")) {
+    throw bad_input(fmt::format("{} is a sweep; name one of its trials, as {}", path.string(),
+                                (path / "trial-001").string()));
+  }
   if (!folder.holds_run()) {
     throw bad_input(
         fmt::format("{} {}; give a folder that `stoker run` made, such as one under runs/",

@@ -130,6 +130,12 @@ std::string_view Predictions::read_batch(std::string_view spool) {
   return spool;
 }
 
+void Predictions::renumber() {
+  for (std::uint64_t next = 0; Row & row : rows_) {
+    row.index = next++;
+  }
+}
+
 Cell Predictions::cell(std::size_t row, std::size_t output) const {
   const Batch& batch = batches_[rows_[row].batch];
   const Piece& piece = batch.pieces[output];

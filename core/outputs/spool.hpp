@@ -50,6 +50,9 @@ class Predictions {
  public:
   explicit Predictions(const std::vector<os::File>& spools);
 
+  // For samples whose indices count only within their shard.
+  void renumber();
+
   const std::vector<std::string>& names() const { return names_; }
   std::size_t size() const { return rows_.size(); }
   std::uint64_t index(std::size_t row) const { return rows_[row].index; }

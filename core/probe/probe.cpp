@@ -4,6 +4,7 @@
 #include "data/pipeline.hpp"
 #include "data/plan.hpp"
 #include "data/sampler.hpp"
+#include "plugin/checkpoint_reader.hpp"
 #include "probe/preparation.hpp"
 #include "probe/survey.hpp"
 #include "probe/versions.hpp"
@@ -156,6 +157,13 @@ class Inspection {
                           "it runs a batch in one piece; remove train.micro_batches");
     }
     const char* const* names = nullptr;
+    std::optional<checkpoint::Opened> weights;
+    std::optional<plugin::CheckpointReader> reader;
+    if (!settings_->initial_weights.empty() && !job_.has("continues")) {
+      weights =
+          checkpoint::open_weights(settings_->initial_weights, [&] { services_.post->advance(); });
+      model.context().weights = &reader.emplace(*weights, "");
+    }
     if (api.check != nullptr) {
       model.call(api.check, &model.context(), &names);
     }

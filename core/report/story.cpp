@@ -23,7 +23,7 @@ constexpr std::size_t most_names = 500;
 constexpr std::size_t most_marks = 100;
 constexpr std::size_t most_text_bytes = 30'000;
 
-std::string cut_short(std::string text, std::size_t most_bytes) {
+std::string cut_short(const std::string& text, std::size_t most_bytes) {
   return text.size() <= most_bytes ? text : text.substr(0, most_bytes) + " [...]";
 }
 

@@ -28,11 +28,19 @@ Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
                                 folder.path().string()));
   }
   if (which.empty() || which == "best") {
-    const Value settings = folder.read_summary()["settings"];
+    const Value summary = folder.read_summary();
+    const Value& settings = summary["settings"];
     const std::string metric = settings["checkpoint.best.metric"].text_or("");
+    // If that one is damaged, its user must hear so, and not get the next best.
+    const std::uint64_t chosen = summary["result"]["best"]["step"].count_or(0);
+    if (summary["result"].has("best") && std::ranges::count(steps, chosen) > 0) {
+      return {folder, chosen, "the best by " + metric};
+    }
     if (const auto best =
             checkpoint::best_in(store, metric, settings["checkpoint.best.mode"] == Value("max"))) {
-      return {folder, best->step, "the best by " + metric};
+      return {
+          folder, best->step,
+          (summary["result"].has("best") ? "the best that is left, by " : "the best by ") + metric};
     }
     if (!which.empty()) {
       throw bad_input(fmt::format(
@@ -47,7 +55,9 @@ Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
   }
   const std::string name = (os::Path(which) / "").parent_path().filename();
   const auto step = parse_count(name.starts_with("step-") ? name.substr(name.find('-') + 1) : name);
-  if (!step || std::ranges::count(steps, *step) == 0) {
+  std::error_code ignored;
+  if (!step || std::ranges::count(steps, *step) == 0 ||
+      (which != name && !std::filesystem::equivalent(which, store.path_of(*step), ignored))) {
     throw bad_input(
         fmt::format("{} has no checkpoint '{}'; choose `best`, `last`, or one of the steps {}",
                     folder.path().string(), which, steps_text(steps)));

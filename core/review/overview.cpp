@@ -102,7 +102,8 @@ void fill_overview(Value& overview, const journal::RunFolder& folder) {
     overview.set("best", Value::table({{"metric", best["metric"].text()},
                                        {"value", best["value"].real()},
                                        {"step", best["step"].count()},
-                                       {"checkpoint", best["checkpoint"].text()}}));
+                                       {"checkpoint", best["checkpoint"].text()},
+                                       {"metrics", best["metrics"]}}));
   }
 }
 

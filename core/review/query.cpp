@@ -41,7 +41,7 @@ std::strong_ordering natural_order(const std::string& left, const std::string& r
 
 std::partial_ordering order_of(const Value& left, const Value& right) {
   if (is_number(left) != is_number(right)) {
-    return is_number(right) <=> is_number(left);
+    return is_number(left) ? std::partial_ordering::less : std::partial_ordering::greater;
   }
   return is_number(left) ? left.real() <=> right.real()
                          : natural_order(as_words(left), as_words(right));

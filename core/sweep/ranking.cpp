@@ -6,8 +6,6 @@
 #include <numeric>
 
 #include "base/json.hpp"
-#include "checkpoint/store.hpp"
-#include "journal/run_folder.hpp"
 
 namespace stoker::sweep {
 
@@ -15,16 +13,16 @@ std::optional<double> score_of(const Value& overview, const std::string& metric)
   if (overview["state"] != Value("completed")) {
     return std::nullopt;
   }
-  Value score = overview["metrics"][metric];
-  if (const Value& best = overview["best"]; best["metric"] == Value(metric)) {
-    score = best["value"];
-  } else if (!best.is_null()) {
-    const checkpoint::Store store(journal::RunFolder(overview["folder"].text()).checkpoints());
-    const Value then = store.manifest(best["step"].count()).value_or(Value())["metrics"];
-    score = then.has(metric) ? then[metric] : score;
-  }
+  const Value& then = overview["best"]["metrics"][metric];
+  const Value& score = then.is_null() ? overview["metrics"][metric] : then;
   return !score.is_null() && std::isfinite(score.real()) ? std::optional(score.real())
                                                          : std::nullopt;
+}
+
+const Trial& Entry::best_trial() const {
+  const auto completed = std::ranges::find(overviews, Value("completed"),
+                                           [](const Value& overview) { return overview["state"]; });
+  return trials.at(static_cast<std::size_t>(completed - overviews.begin()));
 }
 
 Value Entry::mean() const {

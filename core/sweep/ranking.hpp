@@ -23,6 +23,8 @@ struct Entry {
   std::vector<Value> overviews{};
   std::vector<double> scores{};  // of those that have one
 
+  // Its first that has completed, since the best of its seeds would flatter it.
+  const Trial& best_trial() const;
   bool is_whole() const { return scores.size() == trials.size(); }
   // These two are null without enough scores.
   Value mean() const;

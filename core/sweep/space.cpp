@@ -160,6 +160,12 @@ std::vector<Point> draws_of(const std::vector<Axis>& axes, const config::Config&
   if (drawn != axes.end() && settings.value("sweep.trials").is_null()) {
     drawn->refuse("is drawn at random; set sweep.trials to the number of draws");
   }
+  if (drawn == axes.end() && settings.place_of("sweep", "trials") == config::command_line &&
+      !settings.value("sweep.trials").is_null()) {
+    throw bad_input(
+        "sweep.trials counts random draws, but nothing is drawn; write a key's values as { choices "
+        "= [...] }, or remove it");
+  }
   std::vector<Point> draws(settings.value("sweep.trials").count_or(1));
   for (std::uint64_t number = 0; number < draws.size(); ++number) {
     for (const Axis& axis : axes) {
@@ -175,6 +181,15 @@ std::vector<Point> draws_of(const std::vector<Axis>& axes, const config::Config&
 }  // namespace
 
 std::vector<std::string> with_lists_as_axes(std::vector<std::string> overrides) {
+  const auto key_of = [](const std::string& word) { return word.substr(0, word.find('=')); };
+  // As with plain values, the last of a key counts.
+  for (auto word = overrides.begin(); word != overrides.end();) {
+    const bool is_replaced =
+        word->find(',') != std::string::npos && word->find('{') == std::string::npos &&
+        std::any_of(word + 1, overrides.end(),
+                    [&](const std::string& later) { return key_of(later) == key_of(*word); });
+    word = is_replaced ? overrides.erase(word) : word + 1;
+  }
   for (std::string& word : overrides) {
     const std::size_t equals = word.find('=');
     const std::string text = equals == std::string::npos ? "" : word.substr(equals + 1);
@@ -216,7 +231,8 @@ std::vector<Point> points_of(const Node& document, const config::Config& setting
           Node::of(settings.value("seed").count() + repeat, document.origin));
     }
   }
-  std::ranges::stable_partition(axes, [](const Axis& axis) { return axis.key() != "seed"; });
+  std::stable_partition(axes.begin(), axes.end(),
+                        [](const Axis& axis) { return axis.key() != "seed"; });
   std::vector<Point> points = draws_of(axes, settings);
   for (const Axis& axis : axes) {
     std::vector<Point> ways;

@@ -46,6 +46,7 @@ void add_author_commands(CLI::App& app, Arguments& arguments) {
 
 void add_install_commands(CLI::App& app, Arguments& arguments) {
   std::vector<std::string> parts;
+  parts.reserve(installed_parts.size());
   for (const InstalledPart& part : installed_parts) {
     parts.emplace_back(part.name);
   }

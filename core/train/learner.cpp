@@ -1,6 +1,7 @@
 #include "train/learner.hpp"
 
-#include "train/plugin_state.hpp"
+#include "plugin/checkpoint_reader.hpp"
+#include "train/snapshot_writer.hpp"
 
 namespace stoker::train {
 
@@ -19,7 +20,7 @@ Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Dev
   if (const std::string& file = plan.settings.initial_weights; starts_afresh && !file.empty()) {
     const checkpoint::Opened weights =
         checkpoint::open_weights(file, [&] { services.post->advance(); });
-    CheckpointReader reader(weights, "");
+    plugin::CheckpointReader reader(weights, "");
     model_.context().weights = &reader;
     model_.create();
     model_.context().weights = nullptr;
@@ -120,10 +121,10 @@ void Learner::save(checkpoint::Snapshot* snapshot) {
 }
 
 void Learner::load(const checkpoint::Opened& opened) {
-  CheckpointReader model_reader(opened, "");
+  plugin::CheckpointReader model_reader(opened, "");
   model_.call(model_api_.load, model_.object(), &model_reader);
   for (Hook& hook : hooks_) {
-    CheckpointReader reader(opened, hook.instance.table() + ".");
+    plugin::CheckpointReader reader(opened, hook.instance.table() + ".");
     if (hook.api.load != nullptr && reader.has_any_group()) {
       hook.instance.call(hook.api.load, hook.instance.object(), &reader);
     }

@@ -12,7 +12,7 @@ import pytest
 
 from devices import on
 from harness import LEARNING, SCRIPTED, send
-from python_configs import OWN_STEP, TORCH, dataset
+from python_configs import NUMPY, OWN_STEP, TORCH, dataset
 
 BEST = ["checkpoint.best.metric=valid/loss", "checkpoint.every_steps=5", "checkpoint.keep_last=9"]
 # It overfits, so that the best checkpoint is not the last.
@@ -82,6 +82,7 @@ def test_mistakes_name_their_cure(stoker):
     for words, expected in [
         ("eval run --checkpoint best", "its config has no checkpoint.best"),
         ("eval run --checkpoint 7", "one of the steps 20"),
+        ("eval run --checkpoint other/step-000000020", "has no checkpoint"),
         ("eval run --set train", "choose from valid"),
         ("eval run data.valid=false", "add one as overrides"),
         ("eval run model.hidden=[5]", "in the checkpoint, but [5, 6] now"),
@@ -160,10 +161,32 @@ def test_a_table_without_labels_gets_class_names_that_stay_text(stoker, table):
     assert "data.train has changed since" in stoker("eval", "run").stderr
 
 
+def test_other_data_is_read_whole_and_as_the_source_of_a_split_is(stoker):
+    stoker.write("train.csv", "a,b,kind\n" + "9,1,-1\n1,9,+1\n" * 20)
+    stoker.write("new.csv", "a,b\n" + "9,1\n" * 7)
+    source = "data.train={plugin='csv', path='train.csv', label='kind', label_kind='names'}"
+    stoker.train(LEARNING, source, "data.valid={split_from='train', split_size=9, limit=3}")
+    assert "keeps it to its first 3 samples" in stoker("eval", "run").stderr
+    rows = predicted(stoker, "run", "data.valid.path=new.csv")
+    assert [row["class_name"] for row in rows] == ["-1"] * 7
+
+
+def test_a_damaged_best_checkpoint_is_not_passed_over(stoker):
+    run = stoker.train(LEARNING, *OVERFITTING)
+    (run.checkpoint(evaluated(stoker, "run")["step"]) / "manifest.json").write_text("x")
+    assert "is damaged" in stoker("eval", "run", status=2).stderr
+
+
+def test_a_stream_that_shards_itself_gets_one_index_for_each_sample(stoker):
+    stoker.write("halves.py", "import points\nHalf = lambda: map(points.point, range(5))")
+    stoker.train(NUMPY)
+    halves = dataset("valid", "halves.py:Half", more="shards='by_worker'")
+    rows = predicted(stoker, "run", halves, "data.valid.args={}", "data.workers=2")
+    assert [int(row["index"]) for row in rows] == list(range(10))
+
+
 def test_a_crash_repeats_nothing_and_a_stop_leaves_nothing(stoker):
-    stoker.train(
-        TORCH[: TORCH.index("[model]")] + LEARNING[LEARNING.index("[model]") :], "model.outputs=3"
-    )
+    stoker.train(NUMPY)
     whole = predicted(stoker, "run")
     crashing = "data.valid.args={lapse='crash', at=[9], once=true}"
     assert predicted(stoker, "run", crashing, "data.workers=0") == whole
@@ -238,10 +261,7 @@ def test_a_run_starts_from_anothers_best_weights_and_then_needs_them_no_more(sto
     assert run.weights() == first.weights(best)
 
     head = ["data.train.classes=4", "data.valid.classes=4"]
-    assert (
-        "set model.strict_weights = false"
-        in stoker.train(LEARNING, *frozen, *head, status=2, out="strict").stderr
-    )
+    assert "set model.strict_weights = false" in stoker.refused(LEARNING, *frozen, *head)
     loose = stoker.train(LEARNING, *frozen, *head, "model.strict_weights=false", out="loose")
     assert "1 of 2 layers are loaded" in loose.messages()
 

@@ -73,6 +73,10 @@ def test_a_grid_with_repeats_is_ranked_and_its_trials_are_ordinary_runs(stoker):
     assert {run["group"] for run in json.loads(stoker("ls", "s", "--json").stdout)} == {"s"}
     by_loss = [entry["mean"] for entry in ranking(stoker, "sweep.metric=valid/loss")]
     assert by_loss == sorted(by_loss) != means
+    last = ranking(stoker, "sweep.mode=max")[0]["trials"][0]["folder"]
+    assert last in stoker("eval", "s").stdout
+    assert last[2:] in stoker.lines("s/best.toml")[0]
+    assert "is a sweep" in stoker("status", "s", status=2).stderr
 
 
 def test_random_draws_follow_their_distributions_and_their_seed(stoker):
@@ -134,6 +138,8 @@ def test_a_failed_trial_does_not_end_the_rest(stoker):
     assert "continue:" in ended.stdout
     assert states(stoker) == ["failed", "completed", "completed"]
     assert ranking(stoker)[-1]["mean"] is None
+    sweep(stoker, LEARNING, *words, "model.lr=0.1,0.01,0.02", "--resume")
+    assert states(stoker) == ["completed"] * 3
 
 
 def held_sweep(stoker):
@@ -191,6 +197,19 @@ def test_a_sweep_is_widened_but_not_narrowed(stoker):
     assert more.stderr.count(" starts, ") == 1
     narrow = sweep(stoker, LEARNING, "model.lr=0.1,0.2", "--resume", status=2)
     assert "which the sweep no longer has" in narrow.stderr
+    wider = ["model.lr=0.05,0.1,0.2", "model.dropout=0.2,0", "sweep.repeats=2", "--resume"]
+    assert "running 9 of 12 trials" in sweep(stoker, LEARNING, *wider).stderr
+    other_start = sweep(stoker, LEARNING, *wider, "model.weights=s", status=2)
+    assert "ran with model.weights = null" in other_start.stderr
+
+
+def test_a_sweep_is_not_widened_on_other_data(stoker):
+    table = "data.valid={plugin='csv', path='v.csv', label='y'}"
+    stoker.write("v.csv", "a,b,c,d,e,f,y\n1,2,3,4,5,6,0\n1,2,3,4,5,6,2\n")
+    sweep(stoker, LEARNING, table, "model.lr=0.1,0.2")
+    stoker.write("v.csv", "a,b,c,d,e,f,y\n9,2,3,4,5,6,0\n1,2,3,4,5,6,2\n")
+    refusal = sweep(stoker, LEARNING, table, "model.lr=0.1,0.2,0.3", "--resume", status=2)
+    assert "the fingerprint of data.valid" in refusal.stderr
 
 
 def test_trials_share_the_cores_and_get_a_gpu_each(stoker):

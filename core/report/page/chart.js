@@ -48,7 +48,7 @@ class Chart {
     this.tip = element("div", { className: "tip" });
     this.pins = element("div");
     parent.append(element("figure", { className: "card" }, element("h3", {}, name), this.plot, this.tip));
-    this.plot.addEventListener("mousemove", (event) => this.showValuesAt(event.clientX));
+    this.plot.addEventListener("mousemove", (event) => this.showValuesAt(event));
     this.plot.addEventListener("mouseleave", () => this.tip.replaceChildren());
   }
 
@@ -125,12 +125,14 @@ class Chart {
     this.pins.replaceChildren(...pins);
   }
 
-  showValuesAt(clientX) {
+  showValuesAt({ clientX, clientY }) {
     const mostLines = 12;
     const box = this.plot.getBoundingClientRect();
     const x = this.graph.toDataXCoord(clientX - box.left);
-    const lines = this.shown().slice(0, mostLines).map(({ run, points }) => {
-      const [at, y, least, greatest, wasNotFinite] = nearest(points, x);
+    const found = this.shown().map(({ run, points }) => ({ run, point: nearest(points, x) }));
+    const distance = ({ point }) => Math.abs(this.graph.toDomYCoord(point[1]) + box.top - clientY) || 0;
+    if (found.length > mostLines) found.sort((a, b) => distance(a) - distance(b));
+    const lines = found.slice(0, mostLines).map(({ run, point: [at, y, least, greatest, wasNotFinite] }) => {
       const range = least !== greatest ? ` (${this.yText(least)} to ${this.yText(greatest)})` : "";
       const value = [y === null ? "" : this.yText(y) + range, wasNotFinite ? "not finite" : ""].filter(Boolean);
       const place = this.isByStep ? `step ${at}` : asDuration(at / 1000);

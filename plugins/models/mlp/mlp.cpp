@@ -84,8 +84,12 @@ class Mlp {
   static stoker::MetricNames check(const stoker::Context& context) {
     require_address_space(context.host);
     warn_of_slow_kernels(context.host);
-    return fit_architecture(context).loss == Loss::mse ? stoker::MetricNames{"loss"}
-                                                       : stoker::MetricNames{"loss", "accuracy"};
+    const Architecture architecture = fit_architecture(context);
+    if (context.weights != nullptr) {
+      check_weights(context, architecture);
+    }
+    return architecture.loss == Loss::mse ? stoker::MetricNames{"loss"}
+                                          : stoker::MetricNames{"loss", "accuracy"};
   }
 
   static void check_device(DLDeviceType type) { require_launcher(type); }

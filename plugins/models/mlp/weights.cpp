@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
 #include <stoker/cpp/elements.hpp>
 
 namespace mlp {
@@ -52,8 +51,8 @@ std::vector<NamedWeights> named_weights(const Architecture& architecture) {
   return all;
 }
 
-void start_from_weights(const stoker::Context& context, const Architecture& architecture,
-                        Engine& engine) {
+std::set<std::size_t> check_weights(const stoker::Context& context,
+                                    const Architecture& architecture) {
   const stoker::StateReader reader(context.weights);
   const std::vector<NamedWeights> all = named_weights(architecture);
   const std::size_t layers = all.back().layer + 1;
@@ -79,7 +78,14 @@ void start_from_weights(const stoker::Context& context, const Architecture& arch
     context.host.info(
         fmt::format("{}; {} of {} layers are loaded", faults, layers - left_out.size(), layers));
   }
-  for (const NamedWeights& weights : all) {
+  return left_out;
+}
+
+void start_from_weights(const stoker::Context& context, const Architecture& architecture,
+                        Engine& engine) {
+  const stoker::StateReader reader(context.weights);
+  const std::set<std::size_t> left_out = check_weights(context, architecture);
+  for (const NamedWeights& weights : named_weights(architecture)) {
     if (!left_out.contains(weights.layer)) {
       const std::vector<float> values = as_floats(*reader.find("model", weights.name));
       engine.write(engine.state().parameters + weights.first, values.data(),

@@ -1,6 +1,7 @@
 // The parameters under the names that model.safetensors has for them.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,10 @@ struct NamedWeights {
 };
 
 std::vector<NamedWeights> named_weights(const Architecture& architecture);
+
+// Throws unless the context's `weights` will do. Returns the layers that they leave as they are.
+std::set<std::size_t> check_weights(const stoker::Context& context,
+                                    const Architecture& architecture);
 
 // Puts the context's `weights` in the place of the initial ones.
 void start_from_weights(const stoker::Context& context, const Architecture& architecture,

@@ -1,9 +1,8 @@
-// Carries a plugin's tensors to and from a checkpoint's files, which are named PREFIX + group.
+// Carries a plugin's tensors to a checkpoint's files, which are named PREFIX + group.
 #pragma once
 
 #include <stoker/plugin.h>
 
-#include <deque>
 #include <string>
 
 #include "checkpoint/store.hpp"
@@ -20,17 +19,6 @@ struct SnapshotWriter : stoker_state_writer {
   checkpoint::Snapshot* snapshot;
   std::string prefix;
   device::Device* device;
-};
-
-struct CheckpointReader : stoker_state_reader {
-  CheckpointReader(const checkpoint::Opened& opened, std::string prefix);
-
-  bool has_any_group() const;
-  const std::vector<checkpoint::Tensor>& tensors_of(const char* group) const;
-
-  const checkpoint::Opened* opened;
-  std::string prefix;
-  std::deque<DLTensor> lent;
 };
 
 }  // namespace stoker::train

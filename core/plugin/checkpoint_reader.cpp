@@ -1,52 +1,10 @@
-#include "train/plugin_state.hpp"
-
-#include <fmt/core.h>
+#include "plugin/checkpoint_reader.hpp"
 
 #include <algorithm>
-#include <stoker/cpp/tensor.hpp>
 
 #include "base/text.hpp"
-#include "plugin/errors.hpp"
 
-namespace stoker::train {
-
-SnapshotWriter::SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix,
-                               device::Device* device)
-    : stoker_state_writer{sizeof(stoker_state_writer), nullptr, nullptr},
-      snapshot(snapshot),
-      prefix(std::move(prefix)),
-      device(device) {
-  allow_non_finite = [](stoker_state_writer* self, const char* name) noexcept {
-    if (checkpoint::Snapshot* kept = static_cast<SnapshotWriter*>(self)->snapshot) {
-      kept->files["model"].allow_non_finite(name);
-    }
-  };
-  put = [](stoker_state_writer* self, const char* group, const char* name, const DLTensor* tensor,
-           stoker_error* error) {
-    return plugin::answering(error, [&] {
-      if (!is_plain_name(group)) {
-        throw failed(
-            fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
-      }
-      static_cast<SnapshotWriter*>(self)->keep(group, name, *tensor);
-    });
-  };
-}
-
-void SnapshotWriter::keep(const std::string& group, const char* name, DLTensor tensor) const {
-  if (snapshot == nullptr) {
-    return;
-  }
-  std::vector<std::byte> fetched;
-  if (device != nullptr && tensor.device.device_type == device->driver().where().device_type) {
-    fetched.resize(element_count(tensor) * (tensor.dtype.bits / 8U));
-    device->transfer(device::Direction::download, fetched.data(), data_of(tensor), fetched.size());
-    tensor.data = fetched.data();
-    tensor.byte_offset = 0;
-    tensor.device = {kDLCPU, 0};
-  }
-  snapshot->files[prefix + group].add(name, tensor);
-}
+namespace stoker::plugin {
 
 CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string prefix)
     : stoker_state_reader{sizeof(stoker_state_reader), nullptr, nullptr},
@@ -88,4 +46,4 @@ const std::vector<checkpoint::Tensor>& CheckpointReader::tensors_of(const char* 
   return file == opened->files.end() ? none : file->second;
 }
 
-}  // namespace stoker::train
+}  // namespace stoker::plugin

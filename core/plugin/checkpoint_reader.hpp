@@ -1,0 +1,24 @@
+// Lends a plugin the tensors of a checkpoint's files, which are named PREFIX + group.
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <deque>
+#include <string>
+
+#include "checkpoint/store.hpp"
+
+namespace stoker::plugin {
+
+struct CheckpointReader : stoker_state_reader {
+  CheckpointReader(const checkpoint::Opened& opened, std::string prefix);
+
+  bool has_any_group() const;
+  const std::vector<checkpoint::Tensor>& tensors_of(const char* group) const;
+
+  const checkpoint::Opened* opened;
+  std::string prefix;
+  std::deque<DLTensor> lent;
+};
+
+}  // namespace stoker::plugin
