@@ -10,6 +10,7 @@
 #include "config/core_options.hpp"
 #include "config/document.hpp"
 #include "config/examples.hpp"
+#include "config/paths.hpp"
 #include "config/transform_list.hpp"
 #include "plugin/discovery.hpp"
 
@@ -162,9 +163,25 @@ Words keys_of(const Value& table) {
   return keys;
 }
 
+// bash leaves a word's quotes, and neither it nor fish expands a "~" yet.
+os::Path as_the_shell_would(std::string word) {
+  if (word.size() > 1 && word.find_first_of("\"'") == 0 && word.back() == word.front()) {
+    word = word.substr(1, word.size() - 2);
+  }
+  return word.starts_with('~') ? config::resolve_path(word, {}) : os::Path(word);
+}
+
 Words candidates_for(const std::string& word, const Position& at, Probing& probing) {
   if (!at.flag.is_null()) {
     return texts_in(at.flag);
+  }
+  if (const std::size_t equals = word.find('=');
+      word.starts_with('-') && equals != std::string::npos) {
+    Words whole = texts_in(at.command["flags"][word.substr(0, equals)]);
+    for (std::string& choice : whole) {
+      choice.insert(0, word, 0, equals + 1);
+    }
+    return whole;
   }
   if (word.starts_with('-')) {
     return keys_of(at.command["flags"]);
@@ -177,7 +194,7 @@ Words candidates_for(const std::string& word, const Position& at, Probing& probi
   const auto& [name, choices] = positionals[std::min(at.given.size(), positionals.size() - 1)];
   Words more = texts_in(choices);
   if (name == "OVERRIDES") {
-    const os::Path target = at.given.front();
+    const os::Path target = as_the_shell_would(at.given.front());
     more = OverrideCompletion(positionals.front().key == "DIR" ? target / "config.toml" : target,
                               {at.given.begin() + 1, at.given.end()}, probing)
                .candidates(word);

@@ -80,6 +80,11 @@ void refuse_bad_name(const std::string& name) {
 
 void write_experiment(const Arguments& arguments) {
   const std::string& name = arguments.target;
+  if (const std::string last = os::Path(name).filename();
+      last.find_first_not_of('.') == std::string::npos) {
+    throw bad_input(
+        fmt::format("'{}' names no file; give a name, and any folder with --out", name));
+  }
   const os::Path file = os::Path(arguments.out) / (name.ends_with(".toml") ? name : name + ".toml");
   if (std::error_code ignored; exists(std::filesystem::symlink_status(file, ignored))) {
     throw bad_input(file.string() + " exists already; choose another name");
@@ -128,11 +133,11 @@ void write_project(const Arguments& arguments) {
   for (const auto& [file, text] : files) {
     os::replace_file(folder / file, text);
   }
-  print(printable(
-      fmt::format("Wrote {0}, with the {1} in {2}. Next:\n\n  cd {3}\n{4}  stoker run {5}.toml\n"
-                  "  stoker plugins test {5}.toml\n",
-                  folder.string(), kind, source, shell_word(folder),
-                  is_python ? "" : "  cmake -B build && cmake --build build\n", name)));
+  print(printable(fmt::format(
+      "Wrote {0}, with the {1} in {2}. Next:\n\n  cd {3}\n{4}  stoker run {5}.toml\n"
+      "  stoker plugins test {5}.toml\n",
+      folder.string(), kind, source + (is_python && kind == "model" ? ", which needs PyTorch" : ""),
+      shell_word(folder), is_python ? "" : "  cmake -B build && cmake --build build\n", name)));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ std::vector<std::string> shortened(const config::Node& document,
   for (const config::Node& set : data != nullptr ? data->children : std::vector<config::Node>()) {
     if (set.key != "train" && config::is_set(set.key, set.value())) {
       overrides.push_back(config::toml_key({"data", set.key, "limit"}) + "=64");
-      overrides.push_back(config::toml_key({"data", set.key, "every"}) + "=10 steps");
+      overrides.push_back(config::toml_key({"data", set.key, "every"}) + "=5 steps");
     }
   }
   overrides.insert(overrides.end(), given.begin(), given.end());
@@ -96,7 +96,12 @@ class ContractTest {
       if (probing.client().table().empty()) {
         throw;
       }
-      findings_.add(probing.client().table(), "runs", plugin::Verdict::failed, failure.what());
+      const char* remark = details.has("tracker")
+                               ? "\n(Here it works in an empty folder, into which the files that "
+                                 "its options name by an absolute path are copied.)"
+                               : "";
+      findings_.add(probing.client().table(), "runs", plugin::Verdict::failed,
+                    failure.what() + std::string(remark));
     }
     return probing.notes();
   }
@@ -141,6 +146,10 @@ class ContractTest {
     }
     // Data that differs from run to run would be blamed on the model.
     if (!findings_.has_wrong_results()) {
+      surroundings_->console.show(
+          link::log_record("info",
+                           "training a few short runs; files that the model or a hook writes by "
+                           "itself go where they always do"));
       rehearse(assignment, scratch_.path(), *surroundings_, findings_);
     }
   }

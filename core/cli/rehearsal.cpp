@@ -8,6 +8,7 @@
 
 #include "base/checksum.hpp"
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "checkpoint/store.hpp"
 #include "cli/preflight.hpp"
 #include "cli/probing.hpp"
@@ -23,6 +24,7 @@ using plugin::Verdict;
 struct Take {
   std::string failure;
   std::uint64_t last_step = 0;
+  std::vector<Value> findings;
   std::map<std::pair<std::uint64_t, std::string>, std::string> metrics;  // by step and name
   std::map<std::pair<std::string, std::string>, std::string> tensors;    // by file and name
 };
@@ -31,6 +33,16 @@ struct Defect {
   std::string check;
   std::string text;
 };
+
+// One that `other` has, and `first` lacks, after a step.
+std::string surplus(const Take& first, const Take& other, std::uint64_t after) {
+  for (const auto& [key, value] : other.metrics) {
+    if (key.first > after && !first.metrics.contains(key)) {
+      return fmt::format("{} at step {} is logged in only one of the runs", key.second, key.first);
+    }
+  }
+  return "";
+}
 
 // What `other` has otherwise than `first`; "" if nothing.
 std::string difference(const Take& first, const Take& other, const std::set<std::string>& ignored) {
@@ -73,20 +85,28 @@ class Rehearsal {
   // With `audit`, it gets what the first run reports of leaks, forks and handlers.
   std::optional<Defect> find_defect(Findings* audit) {
     const journal::RunFolder folder = next_folder();
-    assignment_->job.set(
-        "audited", audit != nullptr ? Value::table({{"model", true}, {"hook", true}}) : Value());
-    const Take first = play(folder);
-    assignment_->job.set("audited", Value());
-    journal::Reader reader(folder.events());
-    while (const auto record = audit != nullptr ? reader.next("finding") : std::nullopt) {
-      audit->add_record(*record);
+    const Take first = play(folder, audit != nullptr);
+    // What other threads hold just then can look like a leak of memory, but not twice.
+    const bool is_suspect =
+        first.failure.empty() && std::ranges::any_of(first.findings, is_memory_leak);
+    const Take second = first.failure.empty() ? play(next_folder(), is_suspect) : Take();
+    for (Value finding : first.findings) {
+      const auto confirms = [&](const Value& again) {
+        return is_memory_leak(again) && again["table"] == std::as_const(finding)["table"];
+      };
+      if (is_memory_leak(finding) && is_suspect &&
+          std::ranges::none_of(second.findings, confirms)) {
+        finding = plugin::finding(std::as_const(finding)["table"].text(), "memory", Verdict::ok);
+      }
+      audit->add_record(finding);
     }
     if (!first.failure.empty()) {
       return {{"runs", first.failure}};
     }
-
-    const Take second = play(next_folder());
     const std::set<std::string> ignored = unsteady_metrics(first, second);
+    if (audit != nullptr) {
+      tell_of_blind_spots(*audit, first, ignored);
+    }
     if (const std::string text =
             second.failure.empty() ? difference(first, second, ignored) : second.failure;
         !text.empty()) {
@@ -98,6 +118,26 @@ class Rehearsal {
   bool has_resumed() const { return has_resumed_; }
 
  private:
+  static bool is_memory_leak(const Value& finding) {
+    return finding["check"] == Value("memory") &&
+           finding["verdict"] == Value(static_cast<int>(Verdict::failed));
+  }
+
+  static void tell_of_blind_spots(Findings& audit, const Take& first,
+                                  const std::set<std::string>& ignored) {
+    if (!ignored.empty()) {
+      audit.add("model", "repeat", Verdict::note,
+                "these differ from run to run, as timings would, and are not compared: " +
+                    join({ignored.begin(), ignored.end()}, ", "));
+    }
+    for (const char* check : {"files", "threads", "memory"}) {
+      if (first.last_step < plugin::Ledger::fewest_calls) {
+        audit.add("model", check, Verdict::untested,
+                  "the run is too short to show a leak in its steps");
+      }
+    }
+  }
+
   journal::RunFolder next_folder() {
     journal::RunFolder folder(scratch_ / fmt::format("run-{}", ++runs_));
     os::make_folders(folder.checkpoints());
@@ -122,12 +162,13 @@ class Rehearsal {
     os::rename(store.path_of(step), checkpoint::Store(folder.checkpoints()).path_of(step));
     const Take resumed = play(folder);
     has_resumed_ = true;
-    const std::string text =
-        resumed.failure.empty() ? difference(first, resumed, ignored) : resumed.failure;
-    if (text.empty()) {
-      return std::nullopt;
+    for (const std::string& text : {resumed.failure, difference(first, resumed, ignored),
+                                    surplus(first, resumed, step), surplus(resumed, first, step)}) {
+      if (!text.empty()) {
+        return {{"resume", fmt::format("after a resume from step {}, {}", step, text)}};
+      }
     }
-    return {{"resume", fmt::format("after a resume from step {}, {}", step, text)}};
+    return std::nullopt;
   }
 
   supervisor::Ending supervise(const journal::RunFolder& folder) {
@@ -147,12 +188,18 @@ class Rehearsal {
     return ending;
   }
 
-  Take play(const journal::RunFolder& folder) {
+  Take play(const journal::RunFolder& folder, bool is_audited = false) {
+    assignment_->job.set("audited",
+                         is_audited ? Value::table({{"model", true}, {"hook", true}}) : Value());
     const supervisor::Ending ending = supervise(folder);
     if (ending.outcome.signal != 0) {
       throw Interrupted{ending.outcome.signal};
     }
     Take take;
+    journal::Reader reader(folder.events());
+    while (const auto finding = is_audited ? reader.next("finding") : std::nullopt) {
+      take.findings.push_back(*finding);
+    }
     if (ending.outcome.state != supervisor::Outcome::State::completed) {
       take.failure = ending.outcome.reason;
       return take;

@@ -179,6 +179,9 @@ class SchemaWriter {
                                         {"else", of_type("string")}}));
     }
     schema.set("type", types);
+    if (section.removable) {
+      schema.set("not", Value::table({{"const", true}}));
+    }
     return schema;
   }
 

@@ -26,6 +26,9 @@ class Stage {
     for (const Value& name : path_options.items()) {
       use_.options.set(name.text(), moved(std::as_const(use_.options)[name.text()]));
     }
+    if (services.in_python.has(use_.plugin) && use_.options.has("args")) {
+      use_.options.set("args", moved(std::as_const(use_.options)["args"]));
+    }
     run_ = Value::table({{"id", os::random_token()},
                          {"name", "stoker-plugins-test"},
                          {"folder", (folder_ / "run").string()},
@@ -69,6 +72,10 @@ class Stage {
       return all;
     }
     const os::Path from = value.text();
+    // Among a Python tracker's arguments, only these are known to be paths.
+    if (!from.is_absolute()) {
+      return value;
+    }
     const os::Path to = folder_ / std::to_string(++paths_) / from.filename();
     std::error_code ignored;
     os::make_folders(std::filesystem::is_directory(from, ignored) ? to : to.parent_path());
@@ -187,12 +194,18 @@ class TrackerTrial {
                         metric.step, rewind_step_);
       }
     }
-    report("rewind", lost);
+    report_on_traces("rewind", lost);
+    report_on_traces("durable", held_back);
+  }
+
+  void report_on_traces(const char* check, const std::string& problem) const {
     if (leaves_traces()) {
-      report("durable", held_back);
+      report(check, problem);
     } else {
-      plugin::report(*child_, plugin::finding(table_, "durable", Verdict::untested,
-                                              "it leaves no metrics in files that can be read"));
+      plugin::report(
+          *child_,
+          plugin::finding(table_, check, Verdict::untested,
+                          "it takes the calls, but leaves no metrics in files that can be read"));
     }
   }
 
@@ -217,7 +230,7 @@ class TrackerTrial {
                                             metric.step));
       }
     }
-    report("replay", "");
+    report_on_traces("replay", "");
   }
 
   std::string table_;

@@ -123,7 +123,8 @@ std::vector<Case> examine(const Writer& writer, std::vector<Case> cases, const S
   std::vector<Case> results;
   for (Case& which : cases) {
     if (std::optional<Pieces> made = examination.write(which, first_fill)) {
-      report_checksum(setting, writer.table, which.text() + ", in " + writer.fields.front(),
+      report_checksum(setting, writer.table,
+                      which.text() + ", in the field " + writer.fields.front(),
                       checksum_of(which.input), checksum_of(*made));
       results.push_back({which.index, which.pass, which.random_key, std::move(*made)});
       written.push_back(std::move(which));

@@ -10,11 +10,19 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "plugin/interpreter.hpp"
 
 namespace stoker::plugin {
 namespace {
 
 std::atomic<const std::string*> audited_table = nullptr;
+
+os::Holdings holdings_without_garbage() {
+  if (interpreter() != nullptr) {
+    interpreter()->collect_garbage();
+  }
+  return os::own_holdings();
+}
 
 // Of each resource, what it has gained in every one of the stretches between the readings.
 os::Holdings least_growth(const std::vector<os::Holdings>& readings) {
@@ -64,7 +72,7 @@ void audit_lifetimes(link::Child& child, const std::string& table,
   std::vector<os::Holdings> readings(5);
   for (os::Holdings& reading : readings) {
     live();
-    reading = os::own_holdings();
+    reading = holdings_without_garbage();
   }
   report_growth(child, table, least_growth(readings), allowed_bytes,
                 "with each instance that is made and destroyed");
@@ -81,7 +89,7 @@ void Ledger::begin_call() {
 }
 
 void Ledger::end_call() {
-  const os::Holdings after = os::own_holdings();
+  const os::Holdings after = holdings_without_garbage();
   entries_.push_back({entries_.back().own + (after - before_), after});
 }
 
@@ -90,9 +98,8 @@ void Ledger::report_leaks(link::Child& child) const {
   constexpr std::int64_t allowed_bytes_a_call = 256;
   // The host's own records of a step gather, until they are sent.
   constexpr std::int64_t least_allowed_bytes = 32 << 10;
-  constexpr std::size_t shortest_quarter = 4;
   const std::size_t quarter = entries_.size() / 4;
-  if (quarter < shortest_quarter) {
+  if (entries_.size() < fewest_calls) {
     return;
   }
   std::vector<os::Holdings> own;

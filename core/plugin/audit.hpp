@@ -25,6 +25,9 @@ void audit_lifetimes(link::Child& child, const std::string& table,
 // Caches and pools stop growing, and what one call takes may be freed elsewhere.
 class Ledger {
  public:
+  // With fewer, it reports nothing.
+  static constexpr std::size_t fewest_calls = 16;
+
   explicit Ledger(const std::string& table);
 
   void begin_call();

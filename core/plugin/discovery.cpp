@@ -75,10 +75,10 @@ os::Path SearchPath::find(const std::string& name) const {
   }
   if (found.empty()) {
     const auto meant = closest(name, names());
-    throw bad_input(fmt::format("there is no plugin '{0}': {0}.so is not in {1}; {2}", name,
-                                listed(folders_),
-                                meant ? fmt::format("did you mean '{}'?", *meant)
-                                      : "add its folder to plugin_path, or see `stoker plugins`"));
+    throw bad_input(fmt::format(
+        "there is no plugin '{0}': {0}.so is not in {1}; {2}", name, listed(folders_),
+        meant ? fmt::format("did you mean '{}'?", *meant)
+              : "add its folder to plugin_path or STOKER_PLUGIN_PATH, or see `stoker plugins`"));
   }
   return found.front();
 }

@@ -26,6 +26,6 @@ def having(verdict, checks):
 def assert_all_pass(stoker, config, *words, table):
     """With findings on `table`. Only what a server has stored can't be seen."""
     checks = checks_of(stoker, config, *words)
-    unseen = {(table, "durable")} if "--online" in words else set()
+    unseen = {(table, each) for each in ("rewind", "durable", "replay") if "--online" in words}
     assert set(checks) - having("ok", checks) == unseen
     assert (table, "memory") in checks

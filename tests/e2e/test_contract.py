@@ -46,7 +46,8 @@ def test_sound_plugins_of_every_kind_pass_every_check(stoker):
         "hooks.second": "repeat resume",
         TRACKER: "rewind durable replay",
     }
-    assert having("ok", checks) == set(checks)
+    assert having("ok", checks) == set(checks) - {(MODEL, "repeat")}
+    assert "as timings would, and are not compared" in checks[MODEL, "repeat"]["text"]
     assert set(checks) == {
         (table, check) for table, own in wanted.items() for check in f"{common} {own}".split()
     }
@@ -194,3 +195,65 @@ def test_the_shipped_plugins_pass_that_no_example_has(stoker, crew):
         "trackers.tensorboard={}",
     ]
     assert_all_pass(stoker, CONFIG, *overrides, crew, table="trackers.tensorboard")
+
+
+UNUSUAL = """
+import sqlite3, numpy, stoker
+
+class Cyclic:
+    def __len__(self):
+        return 64
+
+    def __getitem__(self, index):
+        held = {"bytes": numpy.ones(100_000)}
+        held["itself"] = held
+        return numpy.full(6, index, "float32"), index % 3
+
+class Database:
+    def open(self, run):
+        self.base, self.itself = sqlite3.connect("metrics.db"), self
+        self.base.execute("create table if not exists points (step)")
+
+class Lines:
+    def __init__(self, file):
+        self.file = file
+
+    def on_metric(self, event):
+        with open(self.file, "a") as lines:
+            print(event.seq, event.value, file=lines)
+
+class Greeter:
+    has_greeted = False
+
+    def after_batch(self, batch):
+        if not self.has_greeted:
+            stoker.log("greeting", 1)
+        self.has_greeted = True
+"""
+
+
+def test_garbage_is_no_leak_and_a_trackers_own_file_is_spared(stoker):
+    stoker.write("unusual.py", UNUSUAL)
+    stoker.write("mine.txt", "real")
+    words = [
+        "data.train={plugin='python', target='unusual:Cyclic'}",
+        "model.outputs=3",
+        "trackers.base={plugin='python', target='unusual:Database'}",
+        "trackers.lines={plugin='python', target='unusual:Lines'}",
+        f"trackers.lines.args.file={stoker.folder}/mine.txt",
+    ]
+    checks = checks_of(stoker, LEARNING, *words)
+    assert ("trackers.lines", "replay") in having("ok", checks)
+    assert ("trackers.base", "replay") in having("untested", checks)
+    assert stoker.lines("mine.txt") == ["real"]
+
+
+def test_a_metric_that_only_a_resumed_run_logs_is_found(stoker):
+    stoker.write("unusual.py", UNUSUAL)
+    greeter = "hooks.greeter={plugin='python', target='unusual:Greeter'}"
+    checks = checks_of(stoker, LEARNING, greeter, status=1)
+    assert "greeting at step 18" in checks["hooks.greeter", "resume"]["text"]
+
+
+def test_a_run_too_short_for_leaks_says_so(stoker):
+    assert (MODEL, "files") in having("untested", checks_of(stoker, LEARNING, "train.steps=9"))

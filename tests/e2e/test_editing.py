@@ -94,6 +94,9 @@ def test_a_schema_can_include_ones_own_plugins(stoker):
         ("new t", "tracker transform"),
         ("plugins te", "tensorboard test"),
         ("plugins test c.toml se", "seed="),
+        ("run 'c.toml' model.hid", "model.hidden="),
+        ("run ~/c.toml model.hid", "model.hidden="),
+        ("new hook mine --lang=p", "--lang=python"),
     ],
 )
 def test_the_last_word_is_completed(stoker, line, wanted):

@@ -186,6 +186,7 @@ class Interpreter(Struct):
         stacks_thread=c_int32,
         stacks_fd=c_int32,
         versions=CFUNCTYPE(c_void_p),
+        collect_garbage=CFUNCTYPE(None),
     )
 
 

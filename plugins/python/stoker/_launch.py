@@ -3,6 +3,8 @@
 import atexit
 import contextlib
 import ctypes
+import functools
+import gc
 import importlib
 import json
 import os
@@ -67,6 +69,17 @@ def _run_handlers() -> None:
     """Entering any Python code does it."""
 
 
+@functools.cache
+def _freeze_once() -> None:
+    gc.freeze()
+
+
+def _collect_garbage() -> None:
+    gc.collect()
+    # Going through all of PyTorch's objects each time would take a tenth of a second.
+    _freeze_once()
+
+
 def _quieten_handlers() -> None:
     """Many a signal handler ends by raising, when the run has already stopped."""
     show = sys.unraisablehook
@@ -102,6 +115,7 @@ def main() -> int:
         stacks_thread=stacks.thread,
         stacks_fd=stacks.fd,
         versions=_versions.address_of_text,
+        collect_garbage=_collect_garbage,
     )
     status: int = host.stoker_host_main(
         role.encode(), int(number), int(supervisor), ctypes.byref(interpreter)

@@ -116,7 +116,7 @@ typedef struct stoker_context {
    * Else NULL. */
   const stoker_set* training;
   /* For a model that `takes_weights`, in a run that starts from model.weights: that file, as the
-   * group "model". Valid only during `create`. Else NULL. */
+   * group "model". Valid only during `check` and `create`. Else NULL. */
   stoker_state_reader* weights;
   stoker_task task;
 } stoker_context;

@@ -33,6 +33,9 @@ typedef struct stoker_interpreter {
   /* Its own and its imported packages', as lines of a name, a space and a version. Valid until the
    * next call. */
   const char* (*versions)(void);
+
+  /* Frees what nothing refers to any more, so that it is not taken for a leak. */
+  void (*collect_garbage)(void);
 } stoker_interpreter;
 
 /* Plays a role until its end. */
