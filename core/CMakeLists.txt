@@ -81,6 +81,11 @@ endif()
 # Optimising CLI11 would take longer than any other file, to save microseconds.
 target_compile_options(stoker_syntax PRIVATE -O0)
 
+# No step or batch passes through these, and they compile a third sooner so.
+foreach(layer cli cluster config conformance contract examiner probe sweep)
+  target_compile_options(stoker_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 add_executable(stoker cli/main.cpp)
 target_link_libraries(stoker PRIVATE stoker_cli)
 stoker_ship(stoker bin)

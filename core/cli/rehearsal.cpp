@@ -34,10 +34,10 @@ struct Defect {
   std::string text;
 };
 
-// One that `other` has, and `first` lacks, after a step.
-std::string surplus(const Take& first, const Take& other, std::uint64_t after) {
-  for (const auto& [key, value] : other.metrics) {
-    if (key.first > after && !first.metrics.contains(key)) {
+// A metric after that step.
+std::string surplus(const Take& lacking, const Take& having, std::uint64_t after) {
+  for (const auto& [key, value] : having.metrics) {
+    if (key.first > after && !lacking.metrics.contains(key)) {
       return fmt::format("{} at step {} is logged in only one of the runs", key.second, key.first);
     }
   }

@@ -36,6 +36,7 @@ def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
 
 
 def test_the_convolutional_net_reaches_90_percent_and_its_weights_load_into_it(stoker):
+    stoker.environment["OMP_WAIT_POLICY"] = "passive"  # other tests need the cores
     process = stoker.start("run", ROOT / "configs/fashion_cnn.toml", "--out", "run")
     run = stoker.run()
     for epoch in (1, 2):  # each within the harness's patience

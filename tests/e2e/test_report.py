@@ -111,7 +111,7 @@ def test_incidents_and_images_are_shown_and_all_text_stays_text(stoker):
         f"    stoker.log_image({HOSTILE!r}, numpy.full((2, 5), clock.epoch, 'uint8'))\n",
     )
     crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=7}")
-    words = [crashing, hook("loud", "loud.py:Loud"), "checkpoint.every_steps=4", f"name={HOSTILE}"]
+    words = [crashing, hook("loud", "loud.py:Loud"), f"name={HOSTILE}"]
     run = stoker.train(NUMPY, *words, out="<b>run")
     (story,) = report(stoker, run.name)
     assert story["time"]["recovery"] > 0
@@ -145,7 +145,7 @@ def test_incidents_and_images_are_shown_and_all_text_stays_text(stoker):
     assert {HOSTILE, "__proto__", f"{HOSTILE}, at step 20"} <= set(seen["headings"])
     assert seen["pins"][0].startswith("crash at step 7")
     assert seen["pins"][0].endswith(run.reports()[0])
-    assert seen["pins"][1].startswith("restart at step")
+    assert seen["pins"][1].startswith("restart at step 0")
 
 
 SPIKY = """

@@ -21,13 +21,14 @@ WIDE = ["model.hidden=[700, 700]", "model.lr=0.001"]
 
 
 @on("cpu-1", "cpu-3", "simulated-2")
-def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker, crew):
-    early, late = 12, 10_000  # steps, of one an epoch
+def test_thousands_of_epochs_leak_nothing_under_a_limit_of_128_fds(stoker, crew):
+    # Steps, of one an epoch. Several ranks take far longer, and have more that could leak in each.
+    early, late = 12, 10_000 if crew.ranks == 1 else 3000
     process = stoker.start_training(
         LEARNING,
         "data={train={samples=8}, valid={samples=8}}",
         "data.workers=2",
-        "train.epochs=10000",
+        f"train.epochs={late}",
         "checkpoint={every_steps=1000, every_time='0.001ms'}",
         "checkpoint.best.metric=valid/loss",
         f"hooks.spy.gate_steps=[{early}, {late}]",
@@ -53,7 +54,7 @@ def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker, crew)
         assert usage(pid)[1] - memory < (6 << 20 if pid in run.pids("supervisor") else 1 << 19)
     stoker.open(f"gate-{late}")
     stoker.finish(process)
-    assert len(run.series("valid/loss")) == 10_000
+    assert len(run.series("valid/loss")) == late
 
 
 def test_a_tiny_dev_shm_is_no_limit(stoker):

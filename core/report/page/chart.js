@@ -106,7 +106,9 @@ class Chart {
   drawMarks(context, area, graph) {
     const pins = [];
     const line = (x, colour) => {
-      const left = graph.toDomXCoord(x);
+      // A restart may go back to before the first point, and a crash come after the last.
+      const [first, last] = graph.xAxisExtremes();
+      const left = Math.min(Math.max(graph.toDomXCoord(x), graph.toDomXCoord(first) + 1), graph.toDomXCoord(last) - 1);
       const isInside = left >= area.x && left <= area.x + area.w;
       context.fillStyle = colour;
       for (let top = area.y; isInside && top < area.y + area.h; top += 6) context.fillRect(left, top, 1, 3);

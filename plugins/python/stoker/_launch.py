@@ -24,7 +24,25 @@ _PLUGINS = {
 }
 
 
+def _import_torch() -> None:
+    """Going through its objects would cost a second, in its import and at the exit."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        importlib.import_module("torch")
+        if _host.role == "rank":
+            # Any optimizer imports it, but only once the user's objects exist, which must stay
+            # collectable.
+            importlib.import_module("torch._dynamo")
+        gc.freeze()
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _find(_name: bytes, kind: int, out: Any) -> None:
+    if kind == _abi.MODEL and "torch" not in sys.modules:
+        _import_torch()
     out[0] = ctypes.addressof(importlib.import_module(_PLUGINS[kind]).PLUGIN)
 
 
