@@ -99,7 +99,8 @@ void write_buffered(const Writing& write, const outputs::Sink& sink,
   EarlySignals signals(surroundings);
   std::string buffer;
   write([&](std::string_view bytes) {
-    if ((buffer += bytes).size() >= buffer_bytes) {
+    buffer += bytes;
+    if (buffer.size() >= buffer_bytes) {
       signals.attend();
       sink(buffer);
       buffer.clear();

@@ -305,6 +305,7 @@ Prepared prepare(Probing& probing, config::Node document, const Situation& situa
   }
   add_identity(job, config, plan, plugins);
   std::vector<std::string> sources;
+  sources.reserve(plan.sets.size());
   for (const plugin::SetInfo& set : plan.sets) {
     sources.push_back(join(set.sources(), " and "));
   }

@@ -22,6 +22,7 @@ std::string visible_devices(const sweep::Slot& slot) {
   const char* given = std::getenv("CUDA_VISIBLE_DEVICES");
   const std::vector<std::string> ours = split(given != nullptr ? given : "", ',');
   std::vector<std::string> theirs;
+  theirs.reserve(slot.gpus.size());
   for (const std::uint64_t place : slot.gpus) {
     theirs.push_back(given != nullptr && place < ours.size() ? ours[place] : std::to_string(place));
   }

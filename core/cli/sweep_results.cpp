@@ -44,6 +44,7 @@ std::vector<Row> ranking_rows(const std::vector<sweep::Entry>& entries, const st
       row.push_back(entry.values[axis.key]);
     }
     std::vector<std::string> names;
+    names.reserve(entry.trials.size());
     for (const sweep::Trial& trial : entry.trials) {
       names.push_back(names.empty() ? trial.name() : fmt::format("{:03}", trial.number));
     }

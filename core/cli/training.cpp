@@ -173,7 +173,7 @@ class FolderRun {
     surroundings_->pulse.begin("printing the result", {printing_seconds});
     try {
       print(printable(summary_text(summary_, folder_.path()) + delivery));
-    } catch (const ReaderGone&) {
+    } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch)
       // The exit status still says how the run ended.
     } catch (const Failure& failure) {
       say("warning", failure.what());

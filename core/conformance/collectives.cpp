@@ -127,6 +127,7 @@ std::string Collectives::check_overlap() {
   const std::size_t count = element_counts.back();
   std::vector<DLTensor> tensors;
   std::vector<stoker_ticket> tickets;
+  tensors.reserve(area_count);
   for (std::size_t area = 0; area < area_count; ++area) {
     tensors.push_back(put(area, values_of<float>(world_->rank(), count - area)));
   }

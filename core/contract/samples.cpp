@@ -36,6 +36,7 @@ std::vector<Case> cases_for(const plugin::SetInfo& set, std::uint64_t key) {
 
 std::vector<void*> dense_places(const plugin::SetInfo& set, Pen& pen) {
   std::vector<void*> places;
+  places.reserve(set.fields.size());
   for (const plugin::FieldInfo& field : set.fields) {
     places.push_back(field.layout == STOKER_DENSE
                          ? pen.place(places.size(), field, field.shape.data())

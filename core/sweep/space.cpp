@@ -236,6 +236,7 @@ std::vector<Point> points_of(const Node& document, const config::Config& setting
   std::vector<Point> points = draws_of(axes, settings);
   for (const Axis& axis : axes) {
     std::vector<Point> ways;
+    ways.reserve(axis.values.children.size());
     for (const Node& value : axis.values.children) {
       ways.push_back({{axis.path, value}});
     }

@@ -75,7 +75,10 @@ bool Archive::open() {
         progress);
   }
   const auto step = parse_count(world_->share(opened_ ? std::to_string(opened_->step) : ""));
-  if (step && !opened_ && !(opened_ = store_.read(*step, progress))) {
+  if (step && !opened_) {
+    opened_ = store_.read(*step, progress);
+  }
+  if (step && !opened_) {
     throw Failure(
         Failure::Kind::transient,
         fmt::format("it cannot read {}, which rank 0 can; all nodes must share the run's folder",

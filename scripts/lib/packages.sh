@@ -49,7 +49,7 @@ test  chromium               Chromium
 test  zsh                    zsh
 test  fish                   fish
 lint  clang-format           clang-format (CI's is version 14)
-lint  clang-tidy             clang-tidy (CI's is version 14)
+lint  clang-tidy-22          clang-tidy 22, the first to skip system headers, and so three times as fast
 lint  shellcheck             ShellCheck
 bench ffmpeg                 FFmpeg, whose libraries SPDL needs
 fuzz  clang                  Clang 14 or later

@@ -52,6 +52,7 @@ TEST_CASE("every order is answered once, by racing loaders, in slots that grow")
   data::Ring ring = memory.attach();
   std::atomic<std::uint64_t> answers = 0;
   std::vector<std::thread> loaders;
+  loaders.reserve(4);
   for (unsigned number = 0; number < 4; ++number) {
     loaders.emplace_back([&, number] {
       data::Ring own = memory.attach();

@@ -31,8 +31,10 @@ static const char* path_of(int fd) {
 /* Whether this change is the chosen one, or comes after it. */
 static bool is_struck(const char* path) {
   static atomic_long changes;
-  return strstr(path, getenv("FILE_FAULT_PATH")) != NULL &&
-         ++changes >= atol(getenv("FILE_FAULT_AT"));
+  if (strstr(path, getenv("FILE_FAULT_PATH")) == NULL) {
+    return false;
+  }
+  return ++changes >= strtol(getenv("FILE_FAULT_AT"), NULL, 10);
 }
 
 /* Returns whether the change must fail. */

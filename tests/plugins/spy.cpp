@@ -32,6 +32,7 @@ class Spy {
         fault_(options_, host_.rank()),
         hangs_at_exit_(options_.get<bool>("hang_at_exit")) {
     if (options_.get<bool>("daemon") &&
+        // NOLINTNEXTLINE(bugprone-command-processor): as a careless plugin would
         std::system("setsid sleep 1000 </dev/null >/dev/null 2>&1 &") != 0) {
       throw std::runtime_error("cannot start the daemon");
     }

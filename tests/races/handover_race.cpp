@@ -46,6 +46,7 @@ TEST_CASE("slots change hands without a race, while loaders die and orders are c
   link::Handover handover(os::make_shared_memory("test"), slots);
   Payloads payloads;
   std::vector<std::jthread> supervisors;
+  supervisors.reserve(3);
   for (unsigned number = 0; number < 3; ++number) {
     supervisors.emplace_back([&, number] { supervise(handover, payloads, number); });
   }

@@ -114,7 +114,7 @@ TEST_CASE("an OpenBLAS that has fallen back to SSE3 gets the kernels that the CP
   REQUIRE(mlp::switch_kernels("Prescott"));
   REQUIRE(std::string(openblas_get_corename()) == "Prescott");
   mlp::set_up_blas();
-  const bool has_avx2 = static_cast<bool>(__builtin_cpu_supports("avx2"));
+  const bool has_avx2 = __builtin_cpu_supports("avx2");
   CHECK((std::string(openblas_get_corename()) != "Prescott") == has_avx2);
   CHECK(std::getenv("OPENBLAS_CORETYPE") == nullptr);
 }

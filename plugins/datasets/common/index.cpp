@@ -27,6 +27,7 @@ std::string key_of(const stoker_value& value) {
 
 std::vector<std::string> Texts::all() const {
   std::vector<std::string> texts;
+  texts.reserve(size());
   for (std::size_t number = 0; number < size(); ++number) {
     texts.emplace_back((*this)[number]);
   }

@@ -48,7 +48,7 @@ std::uint8_t weighted(const std::uint8_t* values, std::size_t pitch, const std::
 #define WITH_AVX2 __attribute__((target("avx2")))
 namespace {
 
-bool has_avx2() { return static_cast<bool>(__builtin_cpu_supports("avx2")); }
+bool has_avx2() { return __builtin_cpu_supports("avx2"); }
 
 WITH_AVX2 __m256i load(const void* from) {
   return _mm256_loadu_si256(static_cast<const __m256i*>(from));
