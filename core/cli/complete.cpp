@@ -199,7 +199,9 @@ Words candidates_for(const std::string& word, const Position& at, Probing& probi
                               {at.given.begin() + 1, at.given.end()}, probing)
                .candidates(word);
   } else if (name == "PLUGIN") {
-    more = plugin::SearchPath({}).names();
+    for (const config::PluginInfo& each : describe_all({}, probing)) {
+      more.push_back(each.name);
+    }
   } else if (name == "CONFIG" && word.starts_with(config::example_prefix)) {
     more = config::example_names();
   }

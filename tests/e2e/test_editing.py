@@ -106,6 +106,15 @@ def test_the_last_word_is_completed(stoker, line, wanted):
     assert ended.stdout.split() == wanted.split()
 
 
+def test_a_name_that_begins_with_lib_is_completed_whole(stoker):
+    stoker.shell(
+        "stoker new dataset librispeech --lang c; cd librispeech\n"
+        'cc -shared -fPIC -I"$(stoker paths include)" librispeech.c -o librispeech.so'
+    )
+    environment = {"STOKER_PLUGIN_PATH": str(stoker.folder / "librispeech")}
+    assert stoker("complete", "plugins", "li", env=environment).stdout == "librispeech\n"
+
+
 SHELLS = {
     "bash": (["bash", "--norc", "-i"], 'eval "$(stoker completion bash)"'),
     "zsh": (["zsh", "-fi"], 'autoload compinit; compinit -uD; eval "$(stoker completion zsh)"'),
