@@ -20,8 +20,8 @@ add_library(plugin_tests OBJECT ${plugin_tests})
 target_include_directories(plugin_tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins ${PROJECT_SOURCE_DIR}/plugins/transforms)
 target_link_libraries(plugin_tests PUBLIC test_support media_parts resampling_parts mlp_parts clearml_parts)
 
-add_library(test_main OBJECT support/main.cpp)
-target_link_libraries(test_main PUBLIC test_support)
+add_library(test_main OBJECT support/seed.cpp)
+target_link_libraries(test_main PUBLIC test_support Catch2::Catch2WithMain)
 
 add_executable(unit_tests)
 target_link_libraries(unit_tests PRIVATE test_main core_tests plugin_tests image_parts sound_parts)

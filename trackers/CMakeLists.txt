@@ -1,3 +1,6 @@
+# They wait for servers and disks, and compile a third sooner so.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 add_library(tracker_common INTERFACE)
 target_include_directories(tracker_common INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tracker_common INTERFACE stoker_abi fmt::fmt)

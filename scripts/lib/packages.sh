@@ -31,7 +31,7 @@ build libsoxr-dev            the SoX resampler, only for audio
 build libkissfft-dev         KISS FFT, only for log_mel
 build libjs-dygraphs         dygraphs 2, only for `stoker report`
 data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that FASHION_MNIST names
-test  catch2                 Catch2, version 2 or 3
+test  catch2                 Catch2, version 3, or 2 with its library Catch2WithMain
 test  librapidcheck-dev      RapidCheck
 test  python3-venv           Python 3.11 or later, with venv
 python python3-venv          Python 3.11 or later, with venv

@@ -18,7 +18,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 PROGRAM = BUILD / "bin/stoker"
-PATIENCE_SECONDS = int(os.environ.get("STOKER_TEST_PATIENCE", 120))
+# It only ends a test that hangs, so it is far longer than any wait on a slow, busy machine.
+PATIENCE_SECONDS = int(os.environ.get("STOKER_TEST_PATIENCE", 400))
 
 # Ten samples in batches of four: three steps an epoch, then two batches of validation.
 SCRIPTED = """

@@ -137,6 +137,8 @@ def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
 
     before = {pid: usage(pid) for pid in at_rest(early)}
     stoker.open(f"gate-{early}")
+    for step in range(2000, late, 2000):  # each within the harness's patience
+        wait_until(lambda step=step: max(run.saved_steps(), default=0) >= step, "it has gone on")
     for pid in at_rest(late):
         counts, memory = before[pid]
         wait_until(lambda pid=pid, counts=counts: usage(pid)[0] == counts, f"{pid} has {counts}")
