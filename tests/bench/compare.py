@@ -156,7 +156,8 @@ def memory(_rounds):
 def build(_rounds):
     """What a first scripts/run compiles, with two jobs."""
     with scratch() as folder:
-        configuring, _ = timed(["cmake", "-S", ROOT, "--preset", "release", "-B", folder])
+        uncached = ["--preset", "release", "-DSTOKER_COMPILER_CACHE="]
+        configuring, _ = timed(["cmake", "-S", ROOT, *uncached, "-B", folder])
         compiling, _ = timed(["cmake", "--build", folder, "--parallel", "2", "--target", "product"])
     print(f"first build: {configuring + compiling:.0f} s")
     print(verdict(configuring + compiling < 300, "under 5 minutes"))
