@@ -1,4 +1,4 @@
-# They wait for servers and disks, and compile a third sooner so.
+# They mostly wait for servers and disks, so more optimising would only cost compile time.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 add_library(tracker_common INTERFACE)
