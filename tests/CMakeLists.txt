@@ -38,9 +38,7 @@ else()
 endif()
 set_tests_properties(unit_tests race_tests PROPERTIES TIMEOUT 600)
 
-add_executable(gather bench/gather.cpp)
-target_compile_options(gather PRIVATE -O2)
-target_link_libraries(gather PRIVATE Threads::Threads)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 
 if(STOKER_SANITIZERS MATCHES "fuzzer")
   add_executable(fuzzer fuzz/main.cpp fuzz/targets.cpp)
