@@ -87,6 +87,10 @@ foreach(layer cli cluster config conformance contract examiner probe sweep)
 endforeach()
 
 add_executable(stoker cli/main.cpp)
+# Of a template's copies the linker keeps the first, which must not be an unoptimised one.
+foreach(layer base link journal data train supervisor)
+  target_sources(stoker PRIVATE $<TARGET_OBJECTS:stoker_${layer}>)
+endforeach()
 target_link_libraries(stoker PRIVATE stoker_cli)
 stoker_ship(stoker bin)
 

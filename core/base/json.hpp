@@ -1,10 +1,11 @@
-// Values as JSON, for files, and as MessagePack, between processes.
+// Values as JSON, for files.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/failure.hpp"
 #include "base/value.hpp"
 
 namespace stoker {
@@ -16,12 +17,16 @@ std::string to_json(const Value& value, JsonStyle style = JsonStyle::line);
 std::optional<Value> parse_json(std::string_view text);
 
 // A table, with a last key "checksum" over all that precedes it, so that damage is never misread.
+inline constexpr std::string_view seal_key = R"("checksum":")";
 std::string to_sealed_json(const Value& table, JsonStyle style = JsonStyle::line);
 std::optional<Value> parse_sealed_json(std::string_view text);
 
-// These keep every byte and number as it is.
-std::string pack(const Value& value);
-std::optional<Value> unpack(std::string_view bytes);
+struct NewerFormat : Failure {
+  explicit NewerFormat(const std::string& text) : Failure(Kind::input, text) {}
+};
+
+// Throws that, if the key "format" says so.
+void require_format(const Value& stored, std::uint64_t newest, const std::string& where);
 
 // The shortest text that reads back as the same double, or one of JSON's three words above.
 std::string number_text(double number);

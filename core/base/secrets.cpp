@@ -38,15 +38,25 @@ void Secrets::hide_in(std::string& text) const {
   }
 }
 
-void Secrets::hide_in(Value& value) const {
+void Secrets::hide_in_record(Value& record) const {
   // Only free text: a password that happens to be "training" must not spoil a record's type.
   for (const char* key : {"text", "reason", "verdict", "problem"}) {
-    if (value[key].is(Value::Type::text)) {
-      std::string text = value[key].text();
+    if (record[key].is(Value::Type::text)) {
+      std::string text = record[key].text();
       hide_in(text);
-      value.set(key, std::move(text));
+      record.set(key, std::move(text));
     }
   }
+}
+
+std::string Secrets::hide_in_piece(std::string_view piece, std::string& withheld,
+                                   bool is_last) const {
+  std::string text = withheld.append(piece);
+  hide_in(text);
+  const std::size_t whole = text.size() - (is_last ? 0 : unfinished_length(text));
+  withheld = text.substr(whole);
+  text.resize(whole);
+  return text;
 }
 
 std::size_t Secrets::unfinished_length(std::string_view text) const {

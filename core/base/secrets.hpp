@@ -18,12 +18,14 @@ class Secrets {
   void add_from_environment();
 
   void hide_in(std::string& text) const;
-  void hide_in(Value& value) const;
+  void hide_in_record(Value& record) const;
 
-  // How much of the end of `text` may be the start of a secret.
-  std::size_t unfinished_length(std::string_view text) const;
+  // For text that comes in pieces. An end that may be the start of a secret waits in `withheld`.
+  std::string hide_in_piece(std::string_view piece, std::string& withheld, bool is_last) const;
 
  private:
+  std::size_t unfinished_length(std::string_view text) const;
+
   std::vector<std::string> secrets_;  // longest first
 };
 

@@ -110,6 +110,8 @@ Value& Value::slot(std::string_view key) {
       return entry.value;
     }
   }
+  constexpr std::size_t usual_entries = 8;
+  entries_.reserve(usual_entries);
   entries_.push_back({std::string(key), Value()});
   return entries_.back().value;
 }
@@ -122,6 +124,16 @@ bool Value::operator==(const Value& other) const {
          text_ == other.text_ && items_ == other.items_ &&
          entries_.size() == other.entries_.size() &&
          std::all_of(entries_.begin(), entries_.end(), also_in_other);
+}
+
+std::vector<std::string> changed_keys(const Value& before, const Value& now) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : now.entries()) {
+    if (before.has(key) && before[key] != value) {
+      keys.push_back(key);
+    }
+  }
+  return keys;
 }
 
 std::string_view describe(Value::Type type) {

@@ -15,6 +15,8 @@ class Value {
  public:
   enum class Type : std::uint8_t { null, boolean, integer, real, text, list, table };
   struct Entry;
+  // Deeper than this, it can only come from a damaged file.
+  static constexpr int deepest_nesting = 200;
 
   Value();
   Value(bool boolean);
@@ -91,6 +93,10 @@ struct Value::Entry {
   std::string key;
   Value value;
 };
+
+// The keys that both tables have, with different values. One that only a later release has, or only
+// an earlier one, is no difference.
+std::vector<std::string> changed_keys(const Value& before, const Value& now);
 
 // "a string", "a table"
 std::string_view describe(Value::Type type);

@@ -10,7 +10,7 @@ namespace stoker::checkpoint {
 struct Kept {
   std::uint64_t step = 0;
   std::optional<double> score{};  // the value of checkpoint.best's metric at that step
-  bool pinned = false;            // by checkpoint.keep_every
+  bool pinned = false;            // by checkpoint.keep_every_steps
 };
 
 class Retention {

@@ -70,10 +70,8 @@ std::optional<Value> Store::manifest(std::uint64_t step) const {
   const os::Path path = path_of(step) / manifest_name;
   std::optional<Value> read =
       os::exists(path) ? parse_sealed_json(os::read_file(path)) : std::nullopt;
-  if (read && (*read)["format"].count() > checkpoint_format) {
-    throw bad_input(
-        fmt::format("{} has format {}, but this Stoker reads only up to {}; use a newer Stoker",
-                    path_of(step).string(), (*read)["format"].count(), checkpoint_format));
+  if (read) {
+    require_format(*read, checkpoint_format, path_of(step));
   }
   return read && (*read)["step"].count() == step ? read : std::nullopt;
 }

@@ -168,11 +168,11 @@ void Application::warn_of_changed_data() const {
     // A set gets its samples back if one that was split off is given other data.
     const bool is_meant =
         std::ranges::any_of(overridden_sets_, [&, set = set](const std::string& other) {
-          return other == set ||
-                 manifest["fixed"]["data." + other + ".split_from"] == Value('"' + set + '"');
+          return other == set || manifest["fixed"]["data." + other + ".split_from"] == Value(set);
         });
     if (!before.is_null() && !is_meant &&
-        (before["fingerprint"] != now["fingerprint"] || before["contents"] != now["contents"])) {
+        (before["fingerprint"] != now["fingerprint"] ||
+         !changed_keys(before["contents"], now["contents"]).empty())) {
       surroundings_->console.show(link::log_record(
           "warning",
           fmt::format("data.{} has changed since the checkpoint was made{}", set,

@@ -11,6 +11,7 @@
 #include "base/units.hpp"
 #include "cli/output.hpp"
 #include "config/settings.hpp"
+#include "os/install.hpp"
 #include "os/spawn.hpp"
 
 namespace stoker::cli {
@@ -160,7 +161,7 @@ cd {working_folder}
 trap : TERM
 srun --kill-on-bad-exit=0 --wait=60 ${{SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}} \
   {program} run {config} \
-  runtime.on_usr1=stop --out {run_folder} --resume
+  runtime.on_usr1=stop --out {run_folder} --resume{data_moved}
 status=$?
 
 # Only a run that has saved and stopped at the time limit's warning goes on.
@@ -176,6 +177,7 @@ exit "$status"
       fmt::arg("config", job.config),
       fmt::arg("task", is_array ? "printf -v task %03d \"$SLURM_ARRAY_TASK_ID\"\n" : ""),
       fmt::arg("job", is_array ? "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" : "$SLURM_JOB_ID"),
+      fmt::arg("data_moved", job.data_moved ? " --data-moved" : ""),
       fmt::arg("run_folder", job.run_folder), fmt::arg("warned", 128 + SIGUSR1),
       fmt::arg("max_requeues", config.value("slurm.max_requeues").count()));
 }

@@ -24,6 +24,7 @@ struct BatchJob {
   std::string config;
   std::string run_folder;
   std::string array{};  // as --array takes it
+  bool data_moved = false;
 };
 
 // Throws if the config can't be put into a script.

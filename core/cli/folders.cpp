@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "base/text.hpp"
+#include "base/version.hpp"
+#include "link/channel.hpp"
 #include "os/clock.hpp"
 
 namespace stoker::cli {
@@ -12,14 +16,34 @@ os::Path default_folder(const std::string& name, const std::string& suffix) {
                      suffix.empty() ? os::local_time("%Y%m%d-%H%M%S") : suffix);
 }
 
-os::Path make_default_folder(const std::string& name) {
+os::Path unused_default_folder(const std::string& name) {
   const std::string first = default_folder(name);
-  os::make_folders("runs");
   std::string path = first;
-  for (int copy = 2; !os::make_new_folder(path); ++copy) {
+  for (int copy = 2; os::exists(path) || std::filesystem::is_symlink(path); ++copy) {
     path = fmt::format("{}-{}", first, copy);
   }
   return path;
+}
+
+os::Path make_default_folder(const std::string& name) {
+  os::make_folders("runs");
+  while (true) {
+    if (os::Path path = unused_default_folder(name); os::make_new_folder(path)) {
+      return path;
+    }
+  }
+}
+
+void warn_if_from_later_release(const journal::RunFolder& folder, supervisor::Console& console) {
+  const std::string theirs =
+      folder.holds_run() ? folder.read_summary()["versions"]["stoker"].text_or("") : "";
+  if (::strverscmp(theirs.c_str(), std::string(version()).c_str()) > 0) {
+    console.show(link::log_record(
+        "warning",
+        fmt::format(
+            "{} is from Stoker {}, and this is only {}; if its config is refused, use that release",
+            folder.path().string(), theirs, version())));
+  }
 }
 
 void refuse_if_taken(const journal::RunFolder& folder, bool may_continue) {

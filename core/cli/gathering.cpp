@@ -11,7 +11,7 @@
 #include "base/version.hpp"
 #include "cli/probing.hpp"
 #include "cluster/meeting.hpp"
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::cli {
 namespace {

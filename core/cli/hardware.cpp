@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "os/limits.hpp"
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::cli {
 namespace {

@@ -68,7 +68,7 @@ int as_supervisor(pid_t keeper) {
     status = 0;
   } catch (const std::exception& thrown) {
     Value error = link::log_record("error", as_failure(thrown).what());
-    surroundings.secrets.hide_in(error);
+    surroundings.secrets.hide_in_record(error);
     surroundings.console.show(error);
   }
   surroundings.console.finish();

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "os/spawn.hpp"
+#include "os/install.hpp"
 
 namespace stoker::cli {
 namespace {

@@ -20,7 +20,8 @@ std::vector<Value> read_overviews(const std::vector<std::string>& folders) {
     }
     const Value& overview = overviews.emplace_back(review::overview_of(folder));
     if (overview.has("problem")) {
-      warn(fmt::format("{} is damaged: {}", folder.string(), overview["problem"].text()));
+      warn(fmt::format("{} is {}: {}", folder.string(), overview["state"].text(),
+                       overview["problem"].text()));
     }
   }
   return overviews;

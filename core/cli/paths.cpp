@@ -5,7 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "os/spawn.hpp"
+#include "os/install.hpp"
 #include "syntax/installed_parts.hpp"
 
 namespace stoker::cli {

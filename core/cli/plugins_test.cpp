@@ -200,9 +200,10 @@ int plugins_test_command(const Arguments& arguments, supervisor::Surroundings& s
   const Findings& findings = test.run(arguments.online);
   surroundings.pulse.begin("printing", {});
   surroundings.console.finish();
-  Value shown = arguments.json ? findings.to_value() : Value(findings.text());
+  std::string shown =
+      arguments.json ? to_json(findings.to_value()) + "\n" : printable(findings.text());
   surroundings.secrets.hide_in(shown);
-  print(arguments.json ? to_json(shown) + "\n" : printable(shown.text()));
+  print(shown);
   return findings.has_passed() ? 0 : 1;
 }
 

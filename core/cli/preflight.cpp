@@ -4,11 +4,10 @@
 
 #include <algorithm>
 
-#include "base/checksum.hpp"
-#include "base/json.hpp"
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
 #include "cli/hardware.hpp"
+#include "cli/plugin_finder.hpp"
 #include "cli/probing.hpp"
 #include "cli/python.hpp"
 #include "config/document.hpp"
@@ -16,70 +15,11 @@
 #include "config/rules.hpp"
 #include "data/plan.hpp"
 #include "os/limits.hpp"
-#include "plugin/discovery.hpp"
 #include "review/choice.hpp"
 #include "sweep/settings.hpp"
 
 namespace stoker::cli {
 namespace {
-
-// Answers the config's questions about plugins, and remembers which were used.
-class PluginFinder {
- public:
-  explicit PluginFinder(probe::Client& probe) : probe_(&probe) {}
-
-  void describe(std::vector<config::PluginInfo>& plugins,
-                const std::vector<std::string>& plugin_path) {
-    const plugin::SearchPath search(plugin_path);
-    for (config::PluginInfo& wanted : plugins) {
-      try {
-        const os::Path library = search.find(wanted.name);
-        wanted = pick(probe_->describe(library), wanted);
-        found_.set(wanted.name,
-                   Value::table({{"library", wanted.library}, {"version", wanted.version}}));
-        if (wanted.needs_python) {
-          in_python_.set(wanted.name, true);
-        }
-        if (search.is_from_environment(library.parent_path())) {
-          folders_from_environment_.set(library.parent_path().string(), true);
-        }
-      } catch (const Failure& failure) {
-        wanted.error = failure.what();
-      }
-    }
-  }
-
-  const Value& found() const { return found_; }
-  // Null if there are none.
-  const Value& in_python() const { return in_python_; }
-
-  // So that the run's config.toml works without the variable.
-  void add_folders_to(config::Config& config) const {
-    Value folders = config.value("plugin_path");
-    for (const auto& folder : folders_from_environment_.entries()) {
-      folders.push(folder.key);
-    }
-    config.set("plugin_path", folders);
-  }
-
- private:
-  static config::PluginInfo pick(const std::vector<config::PluginInfo>& offered,
-                                 const config::PluginInfo& wanted) {
-    for (const config::PluginInfo& info : offered) {
-      if (info.kind == wanted.kind) {
-        return info;
-      }
-    }
-    throw bad_input(
-        fmt::format("the plugin '{}' is a {}, not a {}; `stoker plugins` lists each kind",
-                    wanted.name, offered.front().kind, wanted.kind));
-  }
-
-  probe::Client* probe_;
-  Value found_ = Value::table();
-  Value in_python_;
-  Value folders_from_environment_;
-};
 
 Value job_config(const config::Config& config, config::Purpose purpose) {
   Value values = config.values();
@@ -141,18 +81,12 @@ void add_identity(Value& job, const config::Config& config, const data::Plan& pl
                   const Value& plugins) {
   job.set("fixed", config.fixed_values());
   for (const plugin::SetInfo& set : plan.sets) {
-    job.slot("data").set(set.name, Value::table({{"contents", set.text()},
+    job.slot("data").set(set.name, Value::table({{"description", set.text()},
+                                                 {"contents", set.contents()},
                                                  {"fingerprint", set.fingerprint},
                                                  {"order", set.order}}));
   }
-  Value tables;
-  for (const config::Setting& setting : config.settings()) {
-    tables.slot(config::dotted(setting.table))
-        .push(setting.option.secret || setting.is_tracker() ? Value() : setting.value);
-  }
-  for (const auto& [table, values] : tables.entries()) {
-    job.slot("checksums").set(table, checksum(to_json(values)));
-  }
+  job.set("tables", config.values_by_table());
   job.set("conditions",
           Value::table(
               {{"ranks", config.value("runtime.ranks")},
@@ -238,9 +172,8 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
   }
   const config::RuntimeSettings runtime(job["config"]["runtime"]);
   probing.signals().set_runtime(runtime);
-  const Value& data = std::as_const(job)["config"]["data"];
   const std::uint64_t most_hazards =
-      data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
+      config::most_skipped_samples(std::as_const(job)["config"]["data"]);
   const Value inspection =
       probing.client().inspect(job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
   throw_problems_in(inspection, config);

@@ -10,11 +10,20 @@ Probing::Probing(supervisor::Surroundings& surroundings)
   surroundings.outlive_keeper(true);
   client_.emplace(
       surroundings.signals.fd(), surroundings.reaper, [this] { signals_.attend(); },
-      [this](const Value& record) { note(record); });
+      [this](const Value& record) { note(record); },
+      [this](std::string_view printed) { pass_on(printed, false); });
+}
+
+void Probing::pass_on(std::string_view printed, bool is_last) {
+  const std::string shown =
+      surroundings_->secrets.hide_in_piece(printed, withheld_output_, is_last);
+  if (!shown.empty()) {
+    surroundings_->console.pass_through(shown);
+  }
 }
 
 void Probing::note(Value record) {
-  surroundings_->secrets.hide_in(record);
+  surroundings_->secrets.hide_in_record(record);
   // A series of configs would say the same for each.
   const auto is_same = [&](const Value& note) {
     return note["text"] == std::as_const(record)["text"];
@@ -27,6 +36,7 @@ void Probing::note(Value record) {
 
 Probing::~Probing() {
   client_.reset();
+  pass_on("", true);
   surroundings_->outlive_keeper(false);
 }
 

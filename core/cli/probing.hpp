@@ -49,8 +49,11 @@ class Probing {
   const std::vector<Value>& notes() const { return notes_; }
 
  private:
+  void pass_on(std::string_view printed, bool is_last);
+
   supervisor::Surroundings* surroundings_;
   EarlySignals signals_;
+  std::string withheld_output_;
   std::vector<Value> notes_;
   std::optional<probe::Client> client_;
 };

@@ -6,6 +6,7 @@
 #include "base/version.hpp"
 #include "config/toml_reader.hpp"
 #include "os/clock.hpp"
+#include "os/network.hpp"
 #include "os/spawn.hpp"
 
 namespace stoker::cli {
@@ -74,9 +75,10 @@ void add_provenance(Value& summary, const Value& before, const Prepared& prepare
                                 {"git_commit", git["git_commit"]},
                                 {"git_dirty", git["git_dirty"]}});
   for (const std::string& word : words) {
-    command.slot("words").push(without_secret(word, prepared.config));
+    std::string shown = without_secret(word, prepared.config);
+    secrets.hide_in(shown);
+    command.slot("words").push(shown);
   }
-  secrets.hide_in(command.slot("words"));
 
   summary.set("versions", versions_of(prepared));
   summary.set("host", os::host_name());

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "os/install.hpp"
 #include "os/spawn.hpp"
 
 namespace stoker::cli {

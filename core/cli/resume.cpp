@@ -17,7 +17,7 @@ int resume_command(const Arguments& arguments, supervisor::Surroundings& surroun
                     folder.config().string(), shell_word(folder.path())));
   }
   return train({folder.config(), arguments.overrides, folder.path(), true, arguments.debug,
-                arguments.debugger, arguments.words},
+                arguments.debugger, arguments.words, arguments.data_moved},
                surroundings);
 }
 

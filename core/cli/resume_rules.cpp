@@ -3,19 +3,31 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "config/toml_writer.hpp"
 #include "plugin/shapes.hpp"
 
 namespace stoker::cli {
+namespace {
+
+// Only its code knows which of them are paths.
+bool is_datasets_arguments(const config::Setting* setting) {
+  return setting != nullptr && setting->table.size() == 2 && setting->table.front() == "data" &&
+         setting->option.type == config::OptionType::code && setting->option.name != "target";
+}
+
+}  // namespace
 
 void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
-                               const os::Path& folder) {
+                               const os::Path& folder, bool data_moved) {
   const Value& job = prepared.assignment.job;
   std::vector<std::string> differences;
-  for (const auto& [key, now] : job["fixed"].entries()) {
-    const Value& before = manifest["fixed"][key];
-    if (!before.is_null() && before != now) {
+  for (const std::string& key : changed_keys(manifest["fixed"], job["fixed"])) {
+    const bool may_name_files = is_datasets_arguments(prepared.config.find(key));
+    if (!(may_name_files && data_moved)) {
       differences.push_back(
-          fmt::format("{} was {}, and is now {}", key, before.text(), now.text()));
+          fmt::format("{} was {}, and is now {}{}", key, config::toml_value(manifest["fixed"][key]),
+                      config::toml_value(job["fixed"][key]),
+                      may_name_files ? "; if only its files have moved, add --data-moved" : ""));
     }
   }
   for (const plugin::SetInfo& set : plugin::sets_from(job["sets"])) {
@@ -24,9 +36,9 @@ void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
     if (before.is_null()) {
       continue;
     }
-    if (before["contents"].text() != set.text()) {
+    if (!changed_keys(before["contents"], set.contents()).empty()) {
       differences.push_back(fmt::format("data.{} had {}, and now has {}{}", set.name,
-                                        before["contents"].text(), set.text(), files));
+                                        before["description"].text(), set.text(), files));
     } else if (before["fingerprint"].text() != set.fingerprint) {
       differences.push_back(fmt::format(
           "the data of data.{}{} has changed: its fingerprint was '{}', and is now '{}'", set.name,

@@ -56,7 +56,7 @@ int submit_command(const Arguments& arguments, supervisor::Surroundings& surroun
     return batch_script(prepared.config, {whole / slurm_folder,
                                           shell_word(whole / slurm_folder /
                                                      config_copy_name(prepared.unsettled_toml)),
-                                          shell_word(whole)});
+                                          shell_word(whole), "", arguments.data_moved});
   };
   // Before anything is made, since it may be refused.
   const std::string first_script = script();
@@ -64,7 +64,7 @@ int submit_command(const Arguments& arguments, supervisor::Surroundings& surroun
     refuse_if_submitted(folder, arguments.resume);
     if (const std::optional<Value> manifest =
             checkpoint::Store(journal::RunFolder(folder).checkpoints()).newest_manifest()) {
-      refuse_unless_continuable(prepared, *manifest, folder);
+      refuse_unless_continuable(prepared, *manifest, folder, arguments.data_moved);
     }
   }
   if (arguments.dry_run) {

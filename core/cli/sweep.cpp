@@ -136,12 +136,7 @@ class SweepCommand {
       throw bad_input(
           "--resume needs the sweep's folder; give it with --out, or in the config's place");
     }
-    const std::string first = default_folder(settings_.name + "-sweep");
-    std::string path = first;
-    for (int copy = 2; os::exists(path); ++copy) {
-      path = fmt::format("{}-{}", first, copy);
-    }
-    return sweep::Folder(path);
+    return sweep::Folder(unused_default_folder(settings_.name + "-sweep"));
   }
 
   static std::string listing(const std::vector<sweep::Trial>& trials) {

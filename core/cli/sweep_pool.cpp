@@ -11,6 +11,7 @@
 #include "cli/table.hpp"
 #include "link/launch.hpp"
 #include "os/clock.hpp"
+#include "os/install.hpp"
 #include "os/spawn.hpp"
 #include "supervisor/keeper.hpp"
 #include "sweep/space.hpp"

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/delivery.hpp"
+#include "cli/folders.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/summary.hpp"
@@ -43,6 +44,7 @@ int sync_command(const Arguments& arguments, supervisor::Surroundings& surroundi
     throw bad_input(fmt::format("{} is missing or damaged; `stoker resume` writes it anew",
                                 folder.summary().string()));
   }
+  warn_if_from_later_release(folder, surroundings.console);
   const Value job = prepare_trackers(surroundings, folder.config(), arguments.overrides);
   if (job["config"]["trackers"].entries().empty()) {
     throw bad_input(

@@ -4,46 +4,17 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
-#include "checkpoint/store.hpp"
-#include "cli/delivery.hpp"
+#include "cli/folder_run.hpp"
 #include "cli/folders.hpp"
 #include "cli/gathering.hpp"
-#include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/provenance.hpp"
-#include "cli/resume_rules.hpp"
-#include "cli/summary.hpp"
-#include "os/clock.hpp"
-#include "os/random.hpp"
 #include "supervisor/follower.hpp"
 
 namespace stoker::cli {
 namespace {
 
 using journal::RunFolder;
-
-// What an interrupted or damaged past has left, in words.
-std::vector<std::string> notices_about(const RunFolder& folder, const journal::Writer& writer,
-                                       const Value& manifest, bool summary_lost) {
-  std::vector<std::string> notices;
-  if (summary_lost) {
-    notices.push_back(
-        fmt::format("{} was missing or damaged, and is written anew", folder.summary().string()));
-  }
-  if (writer.tail().dropped_bytes > 0) {
-    notices.push_back(fmt::format("the journal {} ended in a torn record, whose {} are dropped",
-                                  folder.events().string(),
-                                  counted(writer.tail().dropped_bytes, "byte")));
-  }
-  if (writer.tail().seq < manifest["journal_seq"].count_or(0)) {
-    notices.push_back(
-        fmt::format("the journal {} was cut short: training is unaffected, but metrics from before "
-                    "step {} may be missing",
-                    folder.events().string(), manifest["step"].count()));
-  }
-  return notices;
-}
 
 // The run's config.toml and checkpoints keep their workers, for a later resume.
 void set_up_debugging(supervisor::Assignment& assignment, const std::string& debugger,
@@ -57,180 +28,6 @@ void set_up_debugging(supervisor::Assignment& assignment, const std::string& deb
     surroundings.pulse.leave_interrupts();
   }
 }
-
-std::string crew_text(const supervisor::Assignment& assignment) {
-  const config::RuntimeSettings& runtime = assignment.settings.runtime;
-  const std::string each = fmt::format("with {} and {}", counted(runtime.threads, "thread"),
-                                       counted(assignment.settings.workers, "loader"));
-  const std::string device = runtime.device == "cpu" ? "" : runtime.device + " ";
-  if (runtime.ranks == 1) {
-    return device.empty() ? each : fmt::format("on the {}device, {}", device, each);
-  }
-  const unsigned nodes = assignment.placement.nodes;
-  return fmt::format("on {} {}ranks{}, each {}", runtime.ranks, device,
-                     nodes > 1 ? fmt::format(" across {} nodes", nodes) : "", each);
-}
-
-// One invocation's hold on a run's folder.
-class FolderRun {
- public:
-  FolderRun(const TrainingRequest& request, Prepared prepared,
-            supervisor::Surroundings& surroundings)
-      : surroundings_(&surroundings),
-        prepared_(std::move(prepared)),
-        folder_(request.folder ? *request.folder
-                               : make_default_folder(prepared_.assignment.settings.name)),
-        store_(folder_.checkpoints()) {
-    os::make_folders(folder_.path());
-    journal::RunLock lock(folder_);
-    // Another run may have come and gone while this one was being checked.
-    const bool continuing = folder_.holds_run();
-    if (continuing && !request.may_continue) {
-      throw bad_input(fmt::format("another run has just used {}; choose another folder",
-                                  folder_.path().string()));
-    }
-    const Value manifest = store_.newest_manifest().value_or(Value());
-    if (!manifest.is_null()) {
-      refuse_unless_continuable(prepared_, manifest, folder_.path());
-    }
-
-    // A kill may have left it. A launch that is still meeting writes it again.
-    os::remove_tree(folder_.invitation());
-    const Value before = folder_.read_summary();
-    const Value status = journal::read_published(folder_).status;
-    // First, since it and the lock mark the folder as a run's.
-    journal::Writer writer(folder_.events());
-    os::replace_file(folder_.config(), prepared_.config.toml());
-    folder_.write_prepared(prepared_.assignment.job["prepared"]);
-    os::make_folders(folder_.checkpoints());
-    os::make_folders(folder_.logs());
-
-    standing_ = {.attempt = std::max<std::uint64_t>(writer.tail().attempt, continuing ? 1 : 0),
-                 .step = status["step"].count_or(0),
-                 .epoch = status["epoch"].count_or(0),
-                 .total_steps = prepared_.total_steps,
-                 .restarts = status["restarts"].count_or(0),
-                 .replaced_loaders = status["replaced_loaders"].count_or(0)};
-    summary_ = Value::table(
-        {{"format", journal::run_format},
-         {"id", before.has("id") ? before["id"] : Value(os::random_token())},
-         {"name", prepared_.assignment.settings.name},
-         {"group", prepared_.config.value("group")},
-         {"state", "running"},
-         {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())}});
-    add_provenance(summary_, before, prepared_, request.config, request.words,
-                   surroundings.secrets);
-    folder_.write_summary(summary_);
-
-    const std::vector<std::string> notices =
-        notices_about(folder_, writer, manifest, continuing && before.is_null());
-    recorder_.emplace(folder_, std::move(lock), std::move(writer));
-    recorder_->recall_metrics(before.has("metrics") ? before["metrics"] : status["metrics"]);
-    for (const std::string& notice : notices) {
-      surroundings.console.show(prepared_.notes.emplace_back(link::log_record("warning", notice)));
-    }
-    recorder_->record(standing_.attempt + 1,
-                      Value::table({{"type", "config"},
-                                    {"toml", prepared_.config.toml()},
-                                    {"settings", prepared_.config.shown_values()}}));
-    first_seq_ = recorder_->last_seq();
-    for (const Value& note : prepared_.notes) {
-      recorder_->record(standing_.attempt + 1, note);
-    }
-    set_folder(prepared_.assignment, folder_);
-  }
-
-  int run() {
-    const config::Settings& settings = prepared_.assignment.settings;
-    say("info", fmt::format("training {} for {} in {}, {}", settings.name, prepared_.length_text(),
-                            folder_.path().string(), crew_text(prepared_.assignment)));
-    supervisor::Log log{&surroundings_->console, &surroundings_->secrets, &*recorder_,
-                        standing_.attempt};
-    std::optional<supervisor::Trackers> trackers;
-    if (const Value& job = prepared_.assignment.job; !job["config"]["trackers"].entries().empty()) {
-      trackers.emplace(trackers_job(job, folder_, summary_, first_seq_), *surroundings_, log);
-    }
-    const supervisor::Ending ending =
-        supervisor::Supervisor(*surroundings_, prepared_.assignment, log,
-                               trackers ? &*trackers : nullptr, standing_)
-            .run();
-    surroundings_->pulse.settle_exit_status(ending.exit_status());
-    store(ending);
-    if (ending.outcome.state == supervisor::Outcome::State::failed) {
-      say("error", ending.outcome.reason);
-    }
-    std::string delivery;
-    if (trackers) {
-      log.recorder = nullptr;  // the journal has had its last record
-      delivery =
-          report_delivery(recorder_->hurries() ? trackers->abandon() : trackers->finish(true),
-                          folder_, {}, surroundings_->console);
-    }
-    surroundings_->console.finish();
-    surroundings_->outlive_keeper(false);
-    // As when stdout and stderr are one pipe that nobody reads.
-    constexpr double printing_seconds = 10;
-    surroundings_->pulse.begin("printing the result", {printing_seconds});
-    try {
-      print(printable(summary_text(summary_, folder_.path()) + delivery));
-    } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch)
-      // The exit status still says how the run ended.
-    } catch (const Failure& failure) {
-      say("warning", failure.what());
-    }
-    return ending.exit_status();
-  }
-
- private:
-  void say(std::string_view level, const std::string& text) {
-    surroundings_->console.show(link::log_record(level, text));
-  }
-
-  void store(const supervisor::Ending& ending) {
-    const std::string_view state = supervisor::state_name(ending.outcome.state);
-    const supervisor::Standing& standing = ending.standing;
-    const std::string reason = ending.outcome.reason.empty() && ending.outcome.signal != 0
-                                   ? os::signal_name(ending.outcome.signal)
-                                   : ending.outcome.reason;
-    summary_.set("state", state);
-    summary_.set("reason", reason);
-    summary_.set("ended", os::unix_seconds());
-    summary_.set("step", standing.step);
-    summary_.set("total_steps", standing.total_steps);
-    summary_.set("epoch", standing.epoch);
-    summary_.set("restarts", standing.restarts);
-    summary_.set("replaced_loaders", standing.replaced_loaders);
-    summary_.set("metrics", recorder_->metrics());
-    summary_.set("result", ending.result);
-    recorder_->record(standing.attempt,
-                      Value::table({{"type", "end"},
-                                    {"state", state},
-                                    {"reason", reason},
-                                    {"step", standing.step},
-                                    {"checkpoint", ending.result["checkpoint"]}}));
-
-    const double patience_seconds =
-        std::clamp(prepared_.assignment.settings.runtime.stop_grace_seconds, 10.0, 30.0);
-    surroundings_->pulse.begin("recording the run's end",
-                               {2 * patience_seconds, 2 * patience_seconds});
-    if (!recorder_->finish([store = store_] { store.sweep(); }, summary_, patience_seconds)) {
-      say("warning", fmt::format("{} does not respond, so the run's end is not recorded there",
-                                 folder_.path().string()));
-    } else if (const auto failure = recorder_->failure();
-               failure && failure->what() != ending.outcome.reason) {
-      say("warning", failure->what());
-    }
-  }
-
-  supervisor::Surroundings* surroundings_;
-  Prepared prepared_;
-  RunFolder folder_;
-  checkpoint::Store store_;
-  supervisor::Standing standing_;
-  Value summary_;
-  std::uint64_t first_seq_ = 0;
-  std::optional<supervisor::Recorder> recorder_;
-};
 
 }  // namespace
 
@@ -247,6 +44,7 @@ int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
     if (launcher.nodes == 1) {
       refuse_if_taken(folder, request.may_continue);
     }
+    warn_if_from_later_release(folder, surroundings.console);
     situation.recall(folder);
   }
   Prepared prepared = prepare(surroundings, request.config, request.overrides, situation);
@@ -271,7 +69,7 @@ int train(TrainingRequest request, supervisor::Surroundings& surroundings) {
       "opening the run's folder",
       {std::max(prepared.assignment.settings.runtime.setup_seconds, opening_seconds),
        opening_seconds});
-  return FolderRun(request, std::move(prepared), surroundings).run();
+  return run_in_folder(request, std::move(prepared), surroundings);
 }
 
 }  // namespace stoker::cli

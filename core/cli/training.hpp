@@ -1,5 +1,4 @@
-// What `run` and `resume` share: taking a folder, supervising the run in it, and saying how it
-// ended.
+// What `run` and `resume` share: checking the config, meeting the other nodes, and starting.
 #pragma once
 
 #include <optional>
@@ -19,6 +18,7 @@ struct TrainingRequest {
   bool debug = false;
   std::string debugger{};            // the start of a shell command
   std::vector<std::string> words{};  // of the command
+  bool data_moved = false;
 };
 
 int train(TrainingRequest request, supervisor::Surroundings& surroundings);

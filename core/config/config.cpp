@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/json.hpp"
+#include "base/text.hpp"
 #include "config/targets.hpp"
 #include "config/toml_writer.hpp"
 
@@ -39,6 +42,28 @@ std::string Config::without_secret_variables(std::string text) const {
     }
   }
   return text;
+}
+
+Value Config::storable(const Value& value) const {
+  if (value.is(Value::Type::text)) {
+    return escape_invalid_utf8(without_secret_variables(value.text()));
+  }
+  if (value.is(Value::Type::real) && !std::isfinite(value.real())) {
+    return number_text(value.real());
+  }
+  Value result = value.items().empty() && value.entries().empty() ? value : Value();
+  for (const Value& item : value.items()) {
+    result.push(storable(item));
+  }
+  for (const auto& [key, item] : value.entries()) {
+    result.set(escape_invalid_utf8(without_secret_variables(key)), storable(item));
+  }
+  return result;
+}
+
+Value Config::comparable(const Setting& setting) const {
+  return storable(setting.option.type == OptionType::code ? without_target_folders(setting.value)
+                                                          : setting.value);
 }
 
 const Setting* Config::find(std::string_view key) const {
@@ -116,12 +141,7 @@ Value Config::shown_values() const {
   for (const Setting& setting : settings_) {
     if (!setting.value.is_null() && !setting.option.secret && !setting.is_tracker() &&
         setting.key() != "plugin_path") {
-      const Value& value = setting.value;
-      const bool is_compound = value.is(Value::Type::list) || value.is(Value::Type::table);
-      const bool is_text = is_compound || value.is(Value::Type::text);
-      shown.set(setting.key(),
-                is_text ? without_secret_variables(is_compound ? toml_value(value) : value.text())
-                        : value);
+      shown.set(setting.key(), storable(setting.value));
     }
   }
   return shown;
@@ -141,10 +161,7 @@ Value Config::fixed_values() const {
   Value fixed = Value::table();
   for (const Setting& setting : settings_) {
     if (!setting.option.resumable && !setting.option.secret && !setting.is_tracker()) {
-      const Value written = setting.option.type == OptionType::code
-                                ? without_target_folders(setting.value)
-                                : setting.option.written(setting.value);
-      fixed.set(setting.key(), without_secret_variables(toml_value(written)));
+      fixed.set(setting.key(), comparable(setting));
     }
     // Which there are, and their order, is no key's value.
     if (setting.table.size() == 2 && setting.table.front() == "data" &&
@@ -156,10 +173,21 @@ Value Config::fixed_values() const {
           names.push(other.table.back());
         }
       }
-      fixed.set(dotted(list), toml_value(names));
+      fixed.set(dotted(list), storable(names));
     }
   }
   return fixed;
+}
+
+Value Config::values_by_table() const {
+  Value tables = Value::table();
+  for (const Setting& setting : settings_) {
+    if (!setting.option.secret && !setting.is_tracker() &&
+        setting.option.type != OptionType::path) {
+      tables.slot(dotted(setting.table)).set(setting.option.name, comparable(setting));
+    }
+  }
+  return tables;
 }
 
 }  // namespace stoker::config

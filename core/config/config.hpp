@@ -50,11 +50,16 @@ class Config {
   // What trackers show as the run's hyperparameters, by dotted key.
   Value shown_values() const;
   void add_secrets_to(Secrets& secrets) const;
-  // The values that a resume may not change, as TOML, by key.
+  // The values that a resume may not change, by key; null where unset.
   Value fixed_values() const;
+  // Likewise, but all that moving the project leaves alone, by table and option.
+  Value values_by_table() const;
 
  private:
   std::string without_secret_variables(std::string text) const;
+  // As it will be when it has been written to JSON and read again.
+  Value storable(const Value& value) const;
+  Value comparable(const Setting& setting) const;
 
   std::vector<SecretVariable> secret_variables_;
   std::vector<Setting> settings_;  // grouped by table

@@ -120,9 +120,9 @@ Options checkpoint_options() {
        .help = "How many of the best to keep, if `best` is set.",
        .fallback = "1",
        .minimum = 1},
-      {.name = "keep_every",
+      {.name = "keep_every_steps",
        .type = integer,
-       .help = "Keeps every Nth of the `every_steps` checkpoints for good; 0 for none.",
+       .help = "Keeps the checkpoints at multiples of this step for good; 0 for none.",
        .fallback = "0",
        .minimum = 0},
   });

@@ -9,6 +9,10 @@
 
 namespace stoker::config {
 
+// Any other new key of the core's could be a plugin's option or a set's name, so later releases put
+// theirs under this one.
+inline constexpr std::string_view reserved_key = "stoker";
+
 struct Section {
   Options options{};
   std::vector<std::string> tables{};  // inside it, with fixed names

@@ -4,7 +4,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "os/spawn.hpp"
+#include "os/install.hpp"
 
 namespace stoker::config {
 namespace {

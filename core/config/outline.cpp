@@ -93,6 +93,11 @@ class Outliner {
                      fmt::format("the name of [{}] must not be empty, or hold a '/'; rename it",
                                  dotted(path)));
     }
+    if (node.key == reserved_key) {
+      problems_->add(
+          node.origin.place,
+          fmt::format("the name of [{}] is kept for Stoker's own keys; rename it", dotted(path)));
+    }
     visit(node, path);
   }
 

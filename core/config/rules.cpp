@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.hpp"
 #include "config/settings.hpp"
@@ -130,6 +131,13 @@ void check_metric(const Setting& setting, const std::string& metric,
                                                  setting.key(), metric, cure));
 }
 
+bool is_fractional_count(const Setting& setting) {
+  return setting.table.size() == 2 && setting.table.front() == "data" &&
+         (setting.option.name == "subset" || setting.option.name == "split_size") &&
+         setting.value.is(Value::Type::real) && setting.value.real() > 1 &&
+         setting.value.real() != std::floor(setting.value.real());
+}
+
 }  // namespace
 
 void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& problems) {
@@ -140,6 +148,12 @@ void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& pr
   require_table(root, {"data", "train"}, "synthetic", problems);
   settle_budget(config, problems);
   for (const Setting& setting : config.settings()) {
+    if (is_fractional_count(setting)) {
+      problems.add(
+          setting.origin.place,
+          fmt::format("{} must be a share of at most 1, or a whole number of samples, not {}",
+                      setting.key(), setting.value.real()));
+    }
     if (is_cadence(setting)) {
       settle_split(config, dotted(setting.table), problems);
     }
@@ -155,11 +169,12 @@ void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& pr
   require_table(root, {"model"}, "mlp", problems);
   settle_length(config, root, problems);
   settle_mode(config, root, {"checkpoint", "best"}, problems);
-  if (config.value("checkpoint.keep_every").count_or(0) > 0 &&
-      config.value("checkpoint.every_steps") == Value(0)) {
-    problems.add(
-        config.place_of("checkpoint", "keep_every"),
-        "checkpoint.keep_every counts the checkpoints of checkpoint.every_steps; set that too");
+  const std::uint64_t kept = config.value("checkpoint.keep_every_steps").count_or(0);
+  if (const std::uint64_t saved = config.value("checkpoint.every_steps").count_or(1);
+      kept > 0 && (saved == 0 || kept % saved != 0)) {
+    problems.add(config.place_of("checkpoint", "keep_every_steps"),
+                 "checkpoint.keep_every_steps chooses among the checkpoints of "
+                 "checkpoint.every_steps; set that to a divisor of it");
   }
   check_metric_names(config, {}, problems);
 }

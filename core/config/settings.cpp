@@ -67,12 +67,16 @@ CheckpointSettings checkpoint_of(const Value& table) {
           .every_seconds = table["every_time"].real(),
           .keep_last = table["keep_last"].count(),
           .keep_best = table.has("best") ? table["keep_best"].count() : 0,
-          .keep_every = table["keep_every"].count(),
+          .keep_every_steps = table["keep_every_steps"].count(),
           .best_metric = table["best"]["metric"].text_or(""),
           .higher_is_better = table["best"]["mode"] == Value("max")};
 }
 
 }  // namespace
+
+std::uint64_t most_skipped_samples(const Value& data) {
+  return data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
+}
 
 std::optional<Cadence> parse_cadence(std::string_view text) {
   constexpr std::uint64_t longest = 1'000'000'000'000'000;
@@ -167,7 +171,7 @@ Settings::Settings(const Value& values)
   prefetch = optional_count(data["prefetch"]);
   prefetch_bytes = data["prefetch_memory"].count();
 
-  max_skipped_samples = data["on_error"] == Value("skip") ? data["max_skipped_samples"].count() : 0;
+  max_skipped_samples = most_skipped_samples(data);
   for (SetSettings& set : sets) {
     // So that the model gets batches of one form from all of a plugin's sets.
     set.wants_samples = std::ranges::any_of(sets, [&](const SetSettings& other) {

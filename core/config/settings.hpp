@@ -78,7 +78,7 @@ struct CheckpointSettings {
   double every_seconds = 0;
   std::uint64_t keep_last = 1;
   std::uint64_t keep_best = 0;  // 0 without a best metric
-  std::uint64_t keep_every = 0;
+  std::uint64_t keep_every_steps = 0;
   std::string best_metric;
   bool higher_is_better = false;
 };
@@ -125,7 +125,7 @@ struct Settings {
   unsigned workers = 0;
   std::optional<std::uint64_t> prefetch;
   std::uint64_t prefetch_bytes = 0;
-  std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
+  std::uint64_t max_skipped_samples = 0;
 
   std::optional<PluginUse> model;
   std::string initial_weights;  // a file; "" for none
@@ -143,5 +143,8 @@ struct Settings {
   CheckpointSettings checkpoint;
   RuntimeSettings runtime;
 };
+
+// From the table [data]; 0 unless bad samples are skipped.
+std::uint64_t most_skipped_samples(const Value& data);
 
 }  // namespace stoker::config

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/checksum.hpp"
-#include "base/json.hpp"
+#include "base/packing.hpp"
 #include "base/text.hpp"
 
 namespace stoker::data {

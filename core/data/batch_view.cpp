@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/json.hpp"
+#include "base/packing.hpp"
 #include "link/channel.hpp"
 
 namespace stoker::data {

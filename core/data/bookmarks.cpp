@@ -5,6 +5,17 @@
 #include "base/text.hpp"
 
 namespace stoker::data {
+namespace {
+
+std::string division_text(const Value& division) {
+  return division.is_null()
+             ? "one reader"
+             : fmt::format(
+                   "{} with {} each, in batches of {}", counted(division["ranks"].count(), "rank"),
+                   counted(division["shards"].count(), "loader"), division["batch_size"].count());
+}
+
+}  // namespace
 
 // A stream that doesn't shard itself is the same on every rank, and rank 0 is never ahead in it.
 std::string Bookmarks::name_of(std::size_t set, std::uint64_t shard) const {
@@ -34,16 +45,15 @@ Bookmarks::States Bookmarks::own() const {
 }
 
 Value Bookmarks::divisions() const {
-  Value texts = Value::table();
+  Value by_set = Value::table();
   for (std::size_t set = 0; set < plan_->sets.size(); ++set) {
     if (const plugin::SetInfo& info = plan_->sets[set]; info.shards_itself) {
-      texts.set(info.name,
-                fmt::format("{} with {} each, in batches of {}",
-                            counted(plan_->settings.runtime.ranks, "rank"),
-                            counted(plan_->schedule.shards(set), "loader"), info.batch_size));
+      by_set.set(info.name, Value::table({{"ranks", plan_->settings.runtime.ranks},
+                                          {"shards", plan_->schedule.shards(set)},
+                                          {"batch_size", info.batch_size}}));
     }
   }
-  return texts;
+  return by_set;
 }
 
 void Bookmarks::restore(const States& stored, const Value& stored_divisions, const Cursor& cursor) {
@@ -56,7 +66,7 @@ void Bookmarks::restore(const States& stored, const Value& stored_divisions, con
           "data.{} shards itself, and the checkpoint is in the middle of a pass over it by {}; "
           "this run has {}. Resume with the checkpoint's runtime.ranks, data.workers and batch "
           "size",
-          name, stored_divisions[name].text_or("one reader"), now[name].text_or("one reader")));
+          name, division_text(stored_divisions[name]), division_text(now[name])));
     }
     for (std::uint64_t shard = 0; is_alike && shard < plan_->schedule.shards(set); ++shard) {
       if (const auto found = stored.find(name_of(set, shard)); found != stored.end()) {

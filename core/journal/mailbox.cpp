@@ -11,7 +11,7 @@
 #include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "os/clock.hpp"
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::journal {
 namespace {

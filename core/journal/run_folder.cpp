@@ -45,11 +45,7 @@ std::optional<os::Path> RunFolder::file_in_the_way() const {
 Value RunFolder::read_summary() const {
   Value read =
       os::exists(summary()) ? parse_json(os::read_file(summary())).value_or(Value()) : Value();
-  if (read["format"].count_or(0) > run_format) {
-    throw bad_input(
-        fmt::format("{} has format {}, but this Stoker reads only up to {}; use a newer Stoker",
-                    path_.string(), read["format"].count(), run_format));
-  }
+  require_format(read, run_format, path_);
   return read.has("format") ? read : Value();
 }
 

@@ -9,7 +9,10 @@
 namespace stoker::journal {
 
 std::string record_line(std::uint64_t seq, std::uint64_t attempt, const Value& body) {
-  Value record = Value::table({{"seq", seq}, {"time", os::unix_seconds()}, {"attempt", attempt}});
+  Value record;
+  record.set("seq", seq);
+  record.set("time", os::unix_seconds());
+  record.set("attempt", attempt);
   for (const auto& [key, value] : body.entries()) {
     record.set(key, value);
   }

@@ -84,7 +84,7 @@ struct Trace {
   std::array<std::uintptr_t, 128> addresses;
 };
 
-// As in abi/interpreter.h; zeros in a native process.
+// As in internal/interpreter.h; zeros in a native process.
 struct PythonStacks {
   std::atomic<int> signal;
   std::atomic<pid_t> thread;

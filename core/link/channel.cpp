@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "base/json.hpp"
+#include "base/packing.hpp"
 
 namespace stoker::link {
 namespace {
@@ -20,11 +20,11 @@ constexpr std::size_t most_queued_bytes = 32768;
 }  // namespace
 
 void Channel::queue(const Value& message) {
-  const std::string packed = pack(message);
-  const auto length = static_cast<FrameLength>(packed.size());
   std::unique_lock lock(sending_);
-  outgoing_.append(reinterpret_cast<const char*>(&length), sizeof(length));
-  outgoing_ += packed;
+  const std::size_t start = outgoing_.append(sizeof(FrameLength), '\0').size();
+  pack_onto(outgoing_, message);
+  const auto length = static_cast<FrameLength>(outgoing_.size() - start);
+  std::memcpy(&outgoing_[start - sizeof(length)], &length, sizeof(length));
   if (outgoing_.size() >= most_queued_bytes) {
     lock.unlock();
     flush();

@@ -8,6 +8,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "link/launch.hpp"
+#include "os/install.hpp"
 #include "os/signals.hpp"
 #include "os/spawn.hpp"
 

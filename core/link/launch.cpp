@@ -9,6 +9,8 @@
 #include <numeric>
 
 #include "base/json.hpp"
+#include "base/packing.hpp"
+#include "os/install.hpp"
 #include "os/memory.hpp"
 #include "os/signals.hpp"
 #include "os/spawn.hpp"

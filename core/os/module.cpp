@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "os/files.hpp"
-#include "os/spawn.hpp"
+#include "os/install.hpp"
 
 namespace stoker::os {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "base/checksum.hpp"
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::os {
 namespace {

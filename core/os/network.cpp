@@ -6,12 +6,11 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
 #include <memory>
-
-#include "os/spawn.hpp"
 
 namespace stoker::os {
 namespace {
@@ -132,6 +131,12 @@ Endpoint near_end_of(const Fd& socket) {
     throw system_failure("find a socket's address", errno);
   }
   return endpoint_of(reinterpret_cast<sockaddr*>(&address));
+}
+
+std::string host_name() {
+  utsname system{};
+  ::uname(&system);
+  return system.nodename;
 }
 
 }  // namespace stoker::os

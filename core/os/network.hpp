@@ -29,4 +29,6 @@ Fd accept_from(const Fd& listener);
 Fd connect_to(const Endpoint& endpoint, double timeout_seconds);
 Endpoint near_end_of(const Fd& socket);
 
+std::string host_name();
+
 }  // namespace stoker::os

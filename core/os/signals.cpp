@@ -50,6 +50,7 @@ std::thread start_helper_thread(const char* name, std::function<void()> body) {
   try {
     thread = std::thread(std::move(body));
   } catch (const std::system_error&) {
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
     throw failed(
         "cannot start a thread; raise the limit on processes or on memory (ulimit -u, -v)");
   }

@@ -3,22 +3,18 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <filesystem>
 
 #include "os/clock.hpp"
 #include "os/fd.hpp"
 
 namespace stoker::os {
 namespace {
-
-std::string install_folder;
 
 std::vector<std::string> child_environment(const Launch& launch) {
   std::vector<std::string> entries;
@@ -138,28 +134,6 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
   }
   ::kill(pid, SIGKILL);  // the subreaper's loop collects it
   return std::nullopt;
-}
-
-void set_install_folder(std::string folder) { install_folder = std::move(folder); }
-
-std::string installed_path(const std::string& name) {
-  if (!install_folder.empty()) {
-    return install_folder + "/" + name;
-  }
-  return std::filesystem::read_symlink(own_program).parent_path().parent_path() / "lib/stoker" /
-         name;
-}
-
-std::string prefix_path(const std::string& name) {
-  const std::filesystem::path prefix =
-      std::filesystem::path(installed_path("plugins")).parent_path().parent_path().parent_path();
-  return name.empty() ? prefix : prefix / name;
-}
-
-std::string host_name() {
-  utsname system{};
-  ::uname(&system);
-  return system.nodename;
 }
 
 }  // namespace stoker::os

@@ -10,7 +10,7 @@
 #include <stoker/cpp/tensor.hpp>
 
 #include "base/checksum.hpp"
-#include "base/json.hpp"
+#include "base/packing.hpp"
 #include "base/text.hpp"
 
 namespace stoker::outputs {

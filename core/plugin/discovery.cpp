@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "config/paths.hpp"
-#include "os/spawn.hpp"
+#include "os/install.hpp"
 
 namespace stoker::plugin {
 namespace {
@@ -68,6 +68,10 @@ os::Path SearchPath::find(const std::string& name) const {
         add_unless_present(found, library);
       }
     }
+  }
+  // The user's own comes first, since a later release may ship one of its name.
+  if (found.size() > 1 && found.front().parent_path() == folders_.front()) {
+    found.erase(found.begin());
   }
   if (found.size() > 1) {
     throw bad_input(fmt::format("several plugins are named '{}': {}; rename or remove all but one",

@@ -1,11 +1,12 @@
 // What an instance's stoker_host does.
-#include <dlfcn.h>
+
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstdint>
 
 #include "http/module.hpp"
+#include "os/module.hpp"
 #include "os/signals.hpp"
 #include "os/spawn.hpp"
 #include "plugin/guarding.hpp"
@@ -41,12 +42,8 @@ pid_t spawn_helper(const stoker_command& command) {
 }
 
 http::Send* http_module() {
-  static auto* const send = []() -> http::Send* {
-    void* library = ::dlopen(os::installed_path("http.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-    return library != nullptr ? reinterpret_cast<http::Send*>(::dlsym(library, http::send_symbol))
-                              : nullptr;
-  }();
-  return send;
+  static const void* const send = os::load_module("http", http::send_symbol, "libcurl");
+  return reinterpret_cast<http::Send*>(const_cast<void*>(send));
 }
 
 }  // namespace
@@ -128,16 +125,20 @@ const void* Instance::extension(const stoker_host* host, const char* name) {
           error->set(error, "no request is sent without --online", nullptr);
           return stoker_status{STOKER_BAD_INPUT};
         }
+        http::Send* send = nullptr;
+        if (const stoker_status loaded = answering(error, [&] { send = http_module(); });
+            loaded != STOKER_OK) {
+          return loaded;
+        }
         const config::HttpSettings& settings = owner.use_.http;
-        const stoker_status status = http_module()(
-            {settings.proxy.c_str(), settings.ca_bundle.c_str(), settings.timeout_seconds}, self,
-            at_our_size(request), response, error);
+        const stoker_status status =
+            send({settings.proxy.c_str(), settings.ca_bundle.c_str(), settings.timeout_seconds},
+                 self, at_our_size(request), response, error);
         owner.services_->retry_after_seconds =
             status == STOKER_OK ? (*response)->retry_after_seconds : 0;
         return status;
       }};
-  return std::string_view(name) == STOKER_HTTP_EXTENSION && http_module() != nullptr ? &client
-                                                                                     : nullptr;
+  return std::string_view(name) == STOKER_HTTP_EXTENSION ? &client : nullptr;
 }
 
 template <class Body>

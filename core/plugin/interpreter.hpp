@@ -1,6 +1,7 @@
 // The interpreter that has loaded the host, if one has.
 #pragma once
 
+#include <stoker/internal/interpreter.h>
 #include <stoker/plugin.h>
 
 namespace stoker::plugin {

@@ -109,11 +109,11 @@ config::Option option_of(const stoker_option& raw) {
   config::Option option{.name = text_or_empty(raw.name),
                         .type = static_cast<config::OptionType>(raw.type),
                         .help = text_or_empty(raw.help),
-                        .required = (raw.flags & STOKER_OPTION_REQUIRED) != 0,
-                        .list = (raw.flags & STOKER_OPTION_LIST) != 0,
-                        .table = (raw.flags & STOKER_OPTION_TABLE) != 0,
-                        .secret = (raw.flags & STOKER_OPTION_SECRET) != 0,
-                        .resumable = (raw.flags & STOKER_OPTION_RESUMABLE) != 0};
+                        .required = (raw.flags & STOKER_OPTION_IS_REQUIRED) != 0,
+                        .list = (raw.flags & STOKER_OPTION_IS_LIST) != 0,
+                        .table = (raw.flags & STOKER_OPTION_IS_TABLE) != 0,
+                        .secret = (raw.flags & STOKER_OPTION_IS_SECRET) != 0,
+                        .resumable = (raw.flags & STOKER_OPTION_IS_RESUMABLE) != 0};
   if (raw.default_value != nullptr) {
     option.fallback = raw.default_value;
   }
@@ -139,10 +139,12 @@ config::Options options_of(const stoker_plugin& plugin, const Kind& kind, const 
       return bad_input(
           fmt::format("{} declares the option '{}', {}", path.string(), option.name, why));
     };
-    if (raw.type < STOKER_OPTION_BOOLEAN || raw.type > STOKER_OPTION_CODE) {
-      throw refuse("whose type this Stoker doesn't know; use a newer Stoker");
+    if (raw.type < STOKER_OPTION_BOOLEAN || raw.type > STOKER_OPTION_CODE ||
+        raw.flags >= 2 * STOKER_OPTION_IS_RESUMABLE) {
+      throw refuse("whose type or flags this Stoker doesn't know; use a newer Stoker");
     }
-    if (!is_plain_name(option.name) || find_option(reserved.options, option.name) != nullptr ||
+    if (!is_plain_name(option.name) || option.name == config::reserved_key ||
+        find_option(reserved.options, option.name) != nullptr ||
         std::ranges::count(reserved.tables, option.name) > 0 ||
         find_option(options, option.name) != nullptr) {
       throw refuse(

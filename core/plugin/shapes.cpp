@@ -116,6 +116,18 @@ std::string SetInfo::text() const {
   return parts.empty() ? extent : fmt::format("{} of {}", extent, join(parts, ", "));
 }
 
+Value SetInfo::contents() const {
+  Value listed = Value::list();
+  for (const FieldInfo& field : fields) {
+    listed.push(Value::table({{"name", escape_invalid_utf8(field.name)},
+                              {"dtype", dtype_text(field.dtype)},
+                              {"shape", Value::list_of(field.shape)},
+                              {"classes", field.classes},
+                              {"padded", field.layout == STOKER_PADDED}}));
+  }
+  return Value::table({{"samples", is_stream ? Value() : Value(samples)}, {"fields", listed}});
+}
+
 std::vector<std::string> SetInfo::sources() const {
   std::vector<std::string> files;
   for (const FieldInfo& field : fields) {

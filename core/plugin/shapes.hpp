@@ -68,6 +68,8 @@ struct SetInfo {
 
   // "60000 samples of x: uint8 [28, 28], y: uint8 []"
   std::string text() const;
+  // The same facts, as a checkpoint keeps them.
+  Value contents() const;
   // The files that it comes from.
   std::vector<std::string> sources() const;
 

@@ -8,7 +8,7 @@
 #include <array>
 #include <csignal>
 
-#include "base/json.hpp"
+#include "base/packing.hpp"
 #include "base/units.hpp"
 #include "link/examination.hpp"
 #include "os/clock.hpp"
@@ -28,12 +28,16 @@ std::string on_further_lines(const std::string& lines) {
 }  // namespace
 
 Client::Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend,
-               Log log)
+               Log log, Output output)
+
     : signals_(&signals),
       reaper_(&reaper),
       attend_(std::move(attend)),
       log_(std::move(log)),
-      cache_(os::make_shared_memory("stoker-cache")) {}
+      output_(std::move(output)),
+      cache_(os::make_shared_memory("stoker-cache")) {
+  os::set_non_blocking(printed_.near);
+}
 
 Client::~Client() { end_probe(); }
 
@@ -45,6 +49,14 @@ void Client::end_probe() {
     probe_.reset();
   }
   reaper_->end_descendants();
+  pass_on_output();
+}
+
+void Client::pass_on_output() const {
+  std::array<char, 65536> piece{};  // what a pipe holds
+  if (const ssize_t count = ::read(printed_.near.get(), piece.data(), piece.size()); count > 0) {
+    output_({piece.data(), static_cast<std::size_t>(count)});
+  }
 }
 
 std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
@@ -90,6 +102,9 @@ Value Client::inspect(Value job, Patience patience) {
   const Value& config = std::as_const(job)["config"];
   Value& known_sets = answers_[pack(Value::list_of(std::array{
       config["data"], config["runtime"], config["python"], std::as_const(job)["may_pack"]}))];
+  if (std::exchange(cached_for_, config["data"]["train"]) != config["data"]["train"]) {
+    cached_ = Value();
+  }
   if (is_series_) {
     job.set("sets", known_sets);
     job.set("cache", cached_);
@@ -142,14 +157,17 @@ void Client::let_probe_clean_up() {
       probe_.reset();
       return;
     }
+    pass_on_output();
     attend_();
   }
 }
 
 void Client::wait_a_moment() const {
   const int channel = probe_->channel->closed() ? -1 : probe_->channel->fd().get();
-  std::array<pollfd, 2> wanted{{{channel, POLLIN, 0}, {signals_->get(), POLLIN, 0}}};
+  std::array<pollfd, 3> wanted{
+      {{channel, POLLIN, 0}, {printed_.near.get(), POLLIN, 0}, {signals_->get(), POLLIN, 0}}};
   ::poll(wanted.data(), wanted.size(), static_cast<int>(moment_seconds * 1000));
+  pass_on_output();
   attend_();
 }
 
@@ -208,7 +226,7 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
     crash_stack_.clear();
     const os::Fd job = link::share_job(Value::table());
     probe_ = link::launch_child({.role = "probe",
-                                 .output = STDERR_FILENO,
+                                 .output = printed_.far.get(),
                                  .job = job.get(),
                                  .board = board_.fd().get(),
                                  .cache = cache_.get(),

@@ -18,9 +18,11 @@ namespace stoker::probe {
 class Client {
  public:
   using Log = std::function<void(const Value& record)>;
+  using Output = std::function<void(std::string_view printed)>;
 
   // `attend` is called whenever `signals` is readable, and often besides. It may throw.
-  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend, Log log);
+  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend, Log log,
+         Output output);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -58,6 +60,7 @@ class Client {
   Value ask_once(const Value& request, std::string activity, double timeout_seconds);
   std::optional<Value> read_answer(link::Channel& channel, std::string& activity);
   void wait_a_moment() const;
+  void pass_on_output() const;
   std::optional<os::Exit> collect_probe();
   Value examine();
   void let_probe_clean_up();
@@ -67,6 +70,8 @@ class Client {
   const os::Reaper* reaper_;
   std::function<void()> attend_;
   Log log_;
+  Output output_;
+  os::FdPair printed_ = os::make_pipe();
   link::SharedBoard board_{1};
   std::string crash_stack_;
   Value python_;
@@ -75,6 +80,7 @@ class Client {
 
   bool is_series_ = false;
   std::map<std::string, Value> answers_;  // by request
+  Value cached_for_;                      // data.train, to which the other sets conform
   Value cached_;                          // the index of what datasets have cached in a series
   os::Fd cache_;
   std::optional<link::Launched> probe_;

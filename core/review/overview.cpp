@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "base/failure.hpp"
+#include "base/json.hpp"
 #include "checkpoint/selection.hpp"
 #include "os/clock.hpp"
 
@@ -153,7 +153,8 @@ Value overview_of(const os::Path& folder) {
     os::names_in(folder);
     fill_overview(overview, journal::RunFolder(folder));
   } catch (const Failure& failure) {
-    overview.set("state", "damaged");
+    overview.set("state",
+                 dynamic_cast<const NewerFormat*>(&failure) != nullptr ? "newer" : "damaged");
     overview.set("problem", failure.what());
   }
   return overview;

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "os/files.hpp"
+#include "os/install.hpp"
 #include "os/signals.hpp"
-#include "os/spawn.hpp"
 #include "plugin/interpreter.hpp"
 #include "roles/child.hpp"
 

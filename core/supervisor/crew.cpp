@@ -11,11 +11,7 @@ namespace {
 
 void pass_on_output(Member& member, const Log& log, std::string_view fresh, bool is_last) {
   constexpr std::size_t remembered_bytes = 4096;
-  std::string output = std::exchange(member.withheld_output, {}).append(fresh);
-  log.secrets->hide_in(output);
-  const std::size_t whole = output.size() - (is_last ? 0 : log.secrets->unfinished_length(output));
-  member.withheld_output = output.substr(whole);
-  output.resize(whole);
+  std::string output = log.secrets->hide_in_piece(fresh, member.withheld_output, is_last);
   if (output.empty()) {
     return;
   }
@@ -90,7 +86,7 @@ void Crew::read_from(Member& member, const Log& log, bool to_the_end,
     if (!message) {
       break;
     }
-    log.secrets->hide_in(*message);
+    log.secrets->hide_in_record(*message);
     handle(*message);
   }
 }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 #include "supervisor/keeper.hpp"
 #include "supervisor/node.hpp"
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "os/network.hpp"
 #include "os/signals.hpp"
-#include "os/spawn.hpp"
 
 namespace stoker::supervisor {
 namespace {

@@ -11,6 +11,7 @@
 #include "base/units.hpp"
 #include "link/launch.hpp"
 #include "os/clock.hpp"
+#include "os/install.hpp"
 #include "os/reaper.hpp"
 #include "os/signals.hpp"
 #include "os/spawn.hpp"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::supervisor {
 namespace {

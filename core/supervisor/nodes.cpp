@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "base/units.hpp"
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::supervisor {
 

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "link/verdicts.hpp"
+#include "os/network.hpp"
 #include "os/signals.hpp"
-#include "os/spawn.hpp"
 #include "supervisor/node.hpp"
 #include "supervisor/verdict.hpp"
 

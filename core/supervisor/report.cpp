@@ -6,7 +6,7 @@
 #include "base/version.hpp"
 #include "link/examination.hpp"
 #include "os/clock.hpp"
-#include "os/spawn.hpp"
+#include "os/network.hpp"
 
 namespace stoker::supervisor {
 namespace {

@@ -28,11 +28,7 @@ std::vector<Trial> Folder::read_trials() const {
         fmt::format("{} is damaged; `stoker ls` and `stoker resume` still work on the trials",
                     listing().string()));
   }
-  if (stored["format"].count() > sweep_format) {
-    throw bad_input(
-        fmt::format("{} has format {}, but this Stoker reads only up to {}; use a newer Stoker",
-                    listing().string(), stored["format"].count(), sweep_format));
-  }
+  require_format(stored, sweep_format, listing());
   std::vector<Trial> trials;
   for (const Value& trial : stored["trials"].items()) {
     trials.push_back({trial["number"].count(), trial["values"]});

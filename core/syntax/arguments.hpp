@@ -14,6 +14,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::string out;
   bool resume = false;
+  bool data_moved = false;
   bool debug = false;
   std::string debugger;
   bool online = false;

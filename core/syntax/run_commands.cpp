@@ -8,6 +8,11 @@ constexpr const char* exit_statuses =
     "step;\n"
     "128+N stopped by signal N, with a checkpoint saved.";
 
+void add_data_moved(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--data-moved", arguments.data_moved,
+                   "Let a Python dataset's arguments differ from the checkpoint's");
+}
+
 void add_debugging(CLI::App& command, Arguments& arguments) {
   command.add_flag("--debug", arguments.debug,
                    "No watchdog, loaders or restarts; rank 0 gets the terminal");
@@ -26,6 +31,7 @@ void add_destination(CLI::App& command, Arguments& arguments) {
       .add_flag("--resume", arguments.resume,
                 "Continue the run in --out, or start it if there is none")
       ->needs(out);
+  add_data_moved(command, arguments);
 }
 
 }  // namespace
@@ -45,6 +51,7 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
                   "Example: stoker resume runs/longer train.epochs=20\n\n") +
           exit_statuses);
   add_overrides(resume, arguments);
+  add_data_moved(resume, arguments);
   add_debugging(resume, arguments);
 
   add_config_command(app, arguments, "check",

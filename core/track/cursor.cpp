@@ -62,9 +62,7 @@ Cursor::Cursor(const journal::RunFolder& folder, const std::string& name,
   if (!stored) {
     return;
   }
-  if ((*stored)["format"].count() > cursor_format) {
-    throw bad_input(fmt::format("{} has a newer format; use a newer Stoker", path_.string()));
-  }
+  require_format(*stored, cursor_format, path_);
   position_ = position_in((*stored)["position"]);
   for (const Value& entry : (*stored)["set_aside"].items()) {
     set_aside_.push_back({position_in(entry["position"]), entry["kind"].integer()});

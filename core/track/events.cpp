@@ -5,12 +5,23 @@
 #include <bit>
 
 #include "base/checksum.hpp"
+#include "config/toml_writer.hpp"
 
 namespace stoker::track {
 namespace {
 
 std::uint64_t point_key(const std::string& name, std::uint64_t step) {
   return stoker_random_derive(hash_bytes(name), step);
+}
+
+// Servers take no lists or tables as hyperparameters.
+Value as_scalars(const Value& settings) {
+  Value scalars = Value::table();
+  for (const auto& [key, value] : settings.entries()) {
+    const bool is_compound = value.is(Value::Type::list) || value.is(Value::Type::table);
+    scalars.set(key, is_compound ? config::toml_value(value) : value);
+  }
+  return scalars;
 }
 
 std::vector<Event> incident_events(const Value& record, const journal::RunFolder& folder) {
@@ -136,7 +147,7 @@ std::vector<Event> EventSource::events_of(const Value& record) {
     events.push_back({.kind = STOKER_EVENT_START,
                       .name = "config",
                       .text = record["toml"].text(),
-                      .settings = record["settings"]});
+                      .settings = as_scalars(record["settings"])});
   } else if (type == "rewind") {
     position_.rewind_offset = position_.offset;
     position_.rewind_step = position_.step;

@@ -5,6 +5,7 @@
 #include <stoker/cpp/tensor.hpp>
 
 #include "base/json.hpp"
+#include "base/packing.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "checkpoint/selection.hpp"
@@ -18,13 +19,13 @@ constexpr const char* bookmarks_file = "data.streams";
 
 // Workers are recorded only so that a resume can reuse their number.
 void warn_if_inexact(link::Child& child, const Value& before, const Value& now) {
-  for (const auto& [name, value] : now.entries()) {
-    if (name != "workers" && before[name] != value) {
+  for (const std::string& name : changed_keys(before, now)) {
+    if (name != "workers") {
       child.record_for_all(link::log_record(
           "warning",
           fmt::format("the checkpoint was made with {0} = {1}, and this run has {2}: "
                       "it continues, but no longer bit for bit as an undisturbed run would",
-                      name, to_json(before[name]), to_json(value))));
+                      name, to_json(before[name]), to_json(now[name]))));
     }
   }
 }
@@ -85,7 +86,7 @@ bool Archive::open() {
                     store_.path_of(*step).string()));
   }
   if (opened_) {
-    *state_ = LoopState::from_value(opened_->manifest["loop"], *plan_, child_->job()["checksums"]);
+    *state_ = LoopState::from_value(opened_->manifest["loop"], *plan_, child_->job()["tables"]);
     state_->step_metrics = opened_->manifest["metrics"];
     supply_->quarantine().restore(opened_->manifest["skipped"]);
     restore_bookmarks();
@@ -169,7 +170,7 @@ void Archive::save(Learner& learner, plugin::Logbook& logbook) {
                                     {"conditions", conditions_},
                                     {"skipped", supply_->quarantine().to_value()},
                                     {"divisions", supply_->bookmarks().divisions()},
-                                    {"loop", state_->to_value(*plan_, job["checksums"])}});
+                                    {"loop", state_->to_value(*plan_, job["tables"])}});
   saver_->save(std::move(snapshot), start);
 }
 

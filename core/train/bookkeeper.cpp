@@ -79,11 +79,14 @@ void Bookkeeper::log_window(const data::Work& last) {
 }
 
 void Bookkeeper::log_metrics(const data::Work& work, const Value& metrics) {
-  child_->record_for_all(Value::table({{"type", "metrics"},
-                                       {"step", work.step},
-                                       {"epoch", work.epoch},
-                                       {"set", plan_->sets[work.set].name},
-                                       {"values", metrics}}));
+  // Key by key, since a list of entries would be copied, and this may happen at every step.
+  Value record;
+  record.set("type", "metrics");
+  record.set("step", work.step);
+  record.set("epoch", work.epoch);
+  record.set("set", plan_->sets[work.set].name);
+  record.set("values", metrics);
+  child_->record_for_all(std::move(record));
   state_->sets[work.set].latest = metrics;
 }
 

@@ -27,7 +27,7 @@ bool LoopState::start_evaluations_over() {
   return was_under_way;
 }
 
-Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const {
+Value LoopState::to_value(const data::Plan& plan, const Value& tables) const {
   Value stored = Value::table({{"cursor", plan.schedule.to_value(cursor)},
 
                                {"closed_epochs", closed_epochs},
@@ -45,13 +45,12 @@ Value LoopState::to_value(const data::Plan& plan, const Value& checksums) const 
     stored.set("finished_early", Value::table({{"table", early_finish->table},
                                                {"reason", early_finish->reason},
                                                {"step", early_finish->step},
-                                               {"settings", checksums[early_finish->table]}}));
+                                               {"settings", tables[early_finish->table]}}));
   }
   return stored;
 }
 
-LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
-                                const Value& checksums) {
+LoopState LoopState::from_value(const Value& stored, const data::Plan& plan, const Value& tables) {
   LoopState state(plan);
   state.cursor = plan.schedule.from_value(stored["cursor"]);
   state.closed_epochs = stored["closed_epochs"].count();
@@ -62,7 +61,9 @@ LoopState LoopState::from_value(const Value& stored, const data::Plan& plan,
                           set["samples"].count_or(0), set["latest"], set["shown"].count_or(0)};
   }
   const Value& finished = stored["finished_early"];
-  if (!finished.is_null() && finished["settings"] == checksums[finished["table"].text()]) {
+  const std::string table = finished["table"].text_or("");
+  if (!finished.is_null() && tables.has(table) &&
+      changed_keys(finished["settings"], tables[table]).empty()) {
     state.early_finish = {finished["table"].text(), finished["reason"].text(),
                           finished["step"].count()};
     state.cursor.finishing = state.cursor.step >= state.early_finish->step;

@@ -23,10 +23,10 @@ struct LoopState {
 
   explicit LoopState(const data::Plan& plan);
 
-  // `checksums` are those of the config's tables: an early finish holds only while the plugin that
+  // `tables` are the config's: an early finish holds only while the plugin that
   // asked for it has the same settings.
-  Value to_value(const data::Plan& plan, const Value& checksums) const;
-  static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& checksums);
+  Value to_value(const data::Plan& plan, const Value& tables) const;
+  static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& tables);
 
   Value final_metrics() const;
 

@@ -72,9 +72,7 @@ bool Saver::would_be_best(std::uint64_t step, const Value& metrics) const {
 
 void Saver::save(checkpoint::Snapshot snapshot, double start) {
   const std::uint64_t step = snapshot.step;
-  snapshot.manifest.set("pinned",
-                        is_multiple(step, settings_.every_steps) &&
-                            is_multiple(step / settings_.every_steps, settings_.keep_every));
+  snapshot.manifest.set("pinned", is_multiple(step, settings_.keep_every_steps));
   const std::vector<std::uint64_t> unwanted =
       retention_.admit(kept_as(step, snapshot.manifest, settings_));
   unwanted_.insert(unwanted_.end(), unwanted.begin(), unwanted.end());

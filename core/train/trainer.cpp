@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/json.hpp"
+#include "base/packing.hpp"
 #include "os/clock.hpp"
 #include "plugin/relay.hpp"
 

@@ -1,6 +1,8 @@
 // What the two libraries of the Python plugins share. They only declare; the package does the work.
 #pragma once
 
+#include <stoker/internal/interpreter.h>
+
 #include <stoker/plugin.hpp>
 #include <string_view>
 #include <vector>

@@ -104,7 +104,7 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
                                    .help = "The learning rate.",
                                    .type = STOKER_OPTION_REAL,
                                    .default_value = "0.01",
-                                   .flags = STOKER_OPTION_RESUMABLE};
+                                   .flags = STOKER_OPTION_IS_RESUMABLE};
   static const stoker_option* const options[] = {&lr};
   static const stoker_model_api api = {
       .size = sizeof(api), .train = train, .evaluate = evaluate, .save = save, .load = load};

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 
+#include "base/packing.hpp"
+#include "base/text.hpp"
 #include "support/catch.hpp"
 
 using namespace stoker;
@@ -30,7 +32,23 @@ TEST_CASE("packing keeps types, order, bytes and infinities") {
   const Value read = unpack(pack(value)).value();
   CHECK(read == value);
   CHECK(read.entries().front().key == "z");
-  CHECK_FALSE(unpack(pack(value).substr(1)));
+  const std::string packed = pack(value);
+  for (std::size_t length = 0; length < packed.size(); ++length) {
+    REQUIRE_FALSE(unpack(packed.substr(0, length)));
+  }
+  CHECK_FALSE(unpack(packed + '\0'));
+}
+
+TEST_CASE("the library reads any text and any nesting as it was written") {
+  CHECK(rc::check([](const std::string& bytes, std::int64_t number) {
+    const auto holding = [&](const std::string& text) {
+      const Value inner = Value::table({{text, Value::list()}});
+      return Value::list_of(std::vector<Value>{text, number, 2.0, inner, Value::table(), {}, true});
+    };
+    for (const JsonStyle style : {JsonStyle::line, JsonStyle::indented}) {
+      RC_ASSERT(parse_json(to_json(holding(bytes), style)) == holding(escape_invalid_utf8(bytes)));
+    }
+  }));
 }
 
 TEST_CASE("no flipped bit in sealed JSON is misread") {

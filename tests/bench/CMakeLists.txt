@@ -8,4 +8,4 @@ target_link_libraries(bare_mlp PRIVATE mlp_parts)
 stoker_add_own_plugin(empty SOURCES empty_model.cpp OUTPUT ${CMAKE_CURRENT_BINARY_DIR})
 
 add_custom_target(benchmarks)
-add_dependencies(benchmarks product gather bare_mlp plugin_empty)
+add_dependencies(benchmarks product gather bare_mlp plugin_empty plugin_logger plugin_scripted_data plugin_scripted_model)

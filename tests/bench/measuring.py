@@ -19,6 +19,19 @@ STOKER = ROOT / "build/bin/stoker"
 FASHION = ROOT / "configs/fashion_mlp.toml"
 
 
+BENCH_BUILD = ROOT / "build/tests/bench"
+
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--nproc-per-node=2",
+    "--master-addr=127.0.0.1",
+]
+# torchrun's store listens on every address, so it gets a network of its own.
+IN_OWN_NETWORK = ["unshare", "--user", "--map-root-user", "--net", "sh", "-ec"]
+IN_OWN_NETWORK += ['ip link set lo up; GLOO_SOCKET_IFNAME=lo exec "$@"', "sh"]
+
 FASHION_FILES = os.environ.get("FASHION_MNIST") or "/usr/share/datasets/fashion-mnist"
 
 
@@ -54,8 +67,11 @@ def pss_bytes(pid):
         own = int(re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1])
     except (OSError, TypeError):
         return 0
-    children = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True)
-    return 1024 * own + sum(pss_bytes(int(child)) for child in children.stdout.split())
+    children = []
+    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += task.read_text().split()
+    return 1024 * own + sum(pss_bytes(int(child)) for child in children)
 
 
 @contextlib.contextmanager

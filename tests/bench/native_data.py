@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from measuring import FASHION_FILES, ROOT, STOKER, pss_bytes, scratch, spread, timed, verdict
+from measuring import BENCH_BUILD, FASHION_FILES, STOKER, pss_bytes, scratch, spread, timed, verdict
 
 PEERS = [sys.executable, Path(__file__).with_name("data_peers.py")]
-GATHER = ROOT / "build/tests/gather"
+GATHER = BENCH_BUILD / "gather"
 
 
 def _bench(folder, batch_size, dataset):

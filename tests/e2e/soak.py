@@ -13,7 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BUILD, LEARNING, Stoker, wait_until
+from harness import BUILD, LEARNING, Stoker, isolated_environment, wait_until
+from python_configs import CODE, dataset
+from servers import mlflow_server
 
 HANG_SECONDS = 1
 SETTINGS = [
@@ -23,6 +25,11 @@ SETTINGS = [
     "model.outputs=3",
     "checkpoint={every_steps=200, best={metric='valid/loss'}}",
     f"runtime={{hang_timeout='{HANG_SECONDS}s', on_usr1='save', on_usr2='stacks'}}",
+]
+IN_PYTHON = [
+    f"python.path=['{CODE}']",
+    dataset("train", "points:Points", "{lapse='crash', at=[20]}"),
+    "train.epochs=1000",
 ]
 WEIGHTS = {
     "SIGKILL": 40,
@@ -49,7 +56,7 @@ def excusable_exits(struck):
         fault for fault, name in struck if name in ("env", "stoker") and fault.startswith("SIG")
     ]
     exits |= {-signal.Signals[fault] for fault in keepers}
-    if {"stoker-probe", "exe"} & set(losses):
+    if {"stoker-probe", "exe", "python"} & set(losses):
         exits |= {1, 2}
     gives_up = len(losses) > 3 or (stops and "stoker-rank" in losses)
     if gives_up or ("SIGKILL", "stoker-super") in struck or keepers.count("SIGINT") > 1:
@@ -68,9 +75,30 @@ def name_of(pid, keeper):
 
 
 class Soak:
-    def __init__(self, stoker, seed):
+    def __init__(self, stoker, seed, in_python=False, mlflow_uri=None):
         self.stoker, self.draw = stoker, random.Random(seed)
         self.faults, self.exits = collections.Counter(), collections.Counter()
+        self.settings, self.mlflow_uri = SETTINGS + IN_PYTHON * in_python, mlflow_uri
+        # Python takes a second to start, and most faults should come after that.
+        self.mean_pause_seconds = 0.3 if in_python else 0.03
+
+    def tracking(self, name):
+        table = f"trackers.mlflow={{uri='{self.mlflow_uri}', experiment='{name}'}}"
+        return [table] if self.mlflow_uri else []
+
+    def check_server(self, run):
+        from mlflow import MlflowClient
+
+        self.stoker("sync", run.name)
+        client = MlflowClient(self.mlflow_uri)
+        (remote,) = client.search_runs([client.get_experiment_by_name(run.name).experiment_id])
+        assert remote.info.status == "FINISHED", f"{run.path} is {remote.info.status} in MLflow"
+        for name in ("train/loss", "valid/loss"):
+            history = client.get_metric_history(remote.info.run_id, name)
+            points = sorted((each.step, each.value) for each in history)
+            assert points == list(run.series(name).items()), (
+                f"MLflow's {name} of {run.path} differs"
+            )
 
     def strike(self, keeper):
         """False if its victim had gone already."""
@@ -99,7 +127,8 @@ class Soak:
     def start_once(self, name, most_faults):
         process = self.stoker.start_training(
             LEARNING,
-            *SETTINGS,
+            *self.settings,
+            *self.tracking(name),
             "--resume",
             out=name,
             prefix=["env", "--default-signal"],
@@ -108,7 +137,7 @@ class Soak:
         )
         before = self.faults.copy()
         while self.faults.total() < most_faults:
-            time.sleep(self.draw.expovariate(1 / 0.03))
+            time.sleep(self.draw.expovariate(1 / self.mean_pause_seconds))
             if process.poll() is not None:
                 break
             self.strike(process.pid)
@@ -125,7 +154,7 @@ class Soak:
 
     def run(self, most_faults):
         """Returns the number of runs, each of which has ended as the undisturbed one."""
-        whole = self.stoker.train(LEARNING, *SETTINGS, out="whole")
+        whole = self.stoker.train(LEARNING, *self.settings, out="whole")
         wanted = whole.outcome(), whole.status()["result"]
         runs = 0
         while self.faults.total() < most_faults:
@@ -136,6 +165,8 @@ class Soak:
             self.stoker("resume", run.name)  # in case the last start was killed after its end
             assert (run.outcome(), run.status()["result"]) == wanted, f"{run.path} differs"
             assert run.leftovers() == [], f"{run.path} has {run.leftovers()}"
+            if self.mlflow_uri:
+                self.check_server(run)
         return runs
 
 
@@ -143,16 +174,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--python", action="store_true", help="with a Python dataset")
+    parser.add_argument("--mlflow", action="store_true", help="with a real server, on loopback")
     parser.add_argument("overrides", nargs="*", help="as runtime.ranks=2")
     arguments = parser.parse_args()
     stoker = Stoker(Path(tempfile.mkdtemp(dir=BUILD, prefix="soak-")))
     print(f"working in {stoker.folder}", flush=True)
     stoker.overrides = arguments.overrides
-    soak = Soak(stoker, arguments.seed)
-    try:
+    with contextlib.ExitStack() as stack:
+        uri = None
+        if arguments.mlflow:
+            os.environ.update(isolated_environment())
+            uri = f"http://127.0.0.1:{stack.enter_context(mlflow_server(stoker.folder))}"
+        stack.callback(stoker.end_survivors)
+        soak = Soak(stoker, arguments.seed, arguments.python, uri)
         runs = soak.run(arguments.faults)
-    finally:
-        stoker.end_survivors()
     shutil.rmtree(stoker.folder)
     for (fault, victim), count in sorted(soak.faults.items()):
         print(f"{count:5}  {fault} to {victim}")

@@ -16,7 +16,7 @@ def test_the_last_the_best_and_every_nth_are_kept(stoker):
         "train.steps=20",
         "data.valid.every=1 step",
         "model.losses=[9, 8, 1, 7, 3, 6, 2, 2, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9]",
-        "checkpoint={every_steps=2, keep_last=2, keep_best=2, keep_every=3}",
+        "checkpoint={every_steps=2, keep_last=2, keep_best=2, keep_every_steps=6}",
         "checkpoint.best.metric=valid/loss",
     )
     assert run.saved_steps() == [3, 6, 7, 12, 18, 20]

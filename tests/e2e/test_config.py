@@ -72,7 +72,7 @@ def test_all_problems_come_at_once_with_file_line_and_suggestion(stoker):
         (["model=3"], "model must be a table"),
         (["name=${NO_SUCH_VARIABLE}"], "neither a key"),
         (["vars.typo=1"], "changes nothing"),
-        (["checkpoint.keep_every=2"], "every_steps"),
+        (["checkpoint.keep_every_steps=2"], "every_steps"),
         (["trackers.mlflow.uri=file:./mlruns"], "the address of an `mlflow server`"),
         (["trackers.mlfow.uri=x"], "mlflow"),
     ],

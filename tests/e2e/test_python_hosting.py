@@ -17,7 +17,7 @@ PACKAGE = ROOT / "plugins/python"
 
 def test_the_packages_structs_are_those_of_the_headers(tmp_path):
     abi = vars(importlib.import_module("stoker._abi"))
-    lines = ["#include <stoker/plugin.h>"]
+    lines = ["#include <stoker/plugin.h>", "#include <stoker/internal/interpreter.h>"]
     for name, struct in abi.items():
         if name.startswith("DL") or struct in abi["Struct"].__subclasses__():
             ours = "stoker" + re.sub("([A-Z])", r"_\1", name).lower()

@@ -12,6 +12,7 @@ class Monitor {
   std::optional<double> busy_share() const;
 
  private:
+  // As NVML lays it out.
   struct Rates {
     unsigned gpu_percent;
     unsigned memory_percent;

@@ -19,7 +19,9 @@ function colourOf(number) {
 }
 
 function brief(value) {
-  if (typeof value !== "number") return value === null || value === undefined ? "-" : String(value);
+  if (value === null || value === undefined) return "-";
+  if (typeof value === "object") return JSON.stringify(value);
+  if (typeof value !== "number") return String(value);
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-4 || size >= 1e10)) return Number(value.toPrecision(4)).toExponential();
   return String(Number.isInteger(value) ? value : Number(value.toPrecision(5)));

@@ -46,7 +46,11 @@ def model() -> Any:
 
 def clock() -> Clock:
     """In a map-style dataset, that of the batch which the sample is for."""
-    return Clock(*_host.current.clock()) if _host.current else Clock(0, 0, None, None, None, None)
+    if _host.current:
+        return Clock(**_host.current.clock())
+    return Clock(
+        step=0, epoch=0, set=None, total_steps=None, total_epochs=None, steps_per_epoch=None
+    )
 
 
 def device() -> Any:

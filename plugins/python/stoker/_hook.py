@@ -36,18 +36,18 @@ class Hook(_boundary.Instance):
             self.host.enter(raw.clock[0], name := raw.set[0].name)
             with Copies(raw, self.host.run.micro_batches if name == b"train" else 1) as copies:
                 indices = raw.indices[: raw.rows] if raw.rows else []
-                self._theirs.after_batch(Batch(*self.host.clock(), indices=indices, _copy=copies))
+                self._theirs.after_batch(Batch(**self.host.clock(), indices=indices, _copy=copies))
 
     def after_evaluation(self, address: int) -> None:
         if hasattr(self._theirs, "after_evaluation"):
             raw = _abi.Evaluation.from_address(address)
             self.host.enter(raw.clock[0], raw.set[0].name)
-            self._theirs.after_evaluation(Evaluation(*self.host.clock(), metrics=metrics_in(raw)))
+            self._theirs.after_evaluation(Evaluation(**self.host.clock(), metrics=metrics_in(raw)))
 
     def after_epoch(self, address: int) -> None:
         if hasattr(self._theirs, "after_epoch"):
             self.host.enter(_abi.Clock.from_address(address), b"train")
-            self._theirs.after_epoch(Clock(*self.host.clock()))
+            self._theirs.after_epoch(Clock(**self.host.clock()))
 
     def save(self, address: int) -> None:
         state = {"registered": self.host.registry.state()}

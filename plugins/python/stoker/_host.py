@@ -85,14 +85,15 @@ class Host:
     def enter(self, clock: _abi.Clock, set_name: bytes | None) -> None:
         self.moment = clock.step, clock.epoch, set_name
 
-    def clock(self) -> tuple[int, int, Any, int | None, int | None, int | None]:
+    def clock(self) -> dict[str, Any]:
         """The members of a Clock."""
         if self.moment is None:
             raise BadInput(
                 "an iterable is read ahead and replayed, so it has no clock; give it a set_epoch"
             )
         step, epoch, name = self.moment
-        return step, epoch, name and os.fsdecode(name), *self.length
+        length = zip(("total_steps", "total_epochs", "steps_per_epoch"), self.length, strict=True)
+        return {"step": step, "epoch": epoch, "set": name and os.fsdecode(name), **dict(length)}
 
     def extension(self, name: bytes, table: Any) -> Any:
         address = self.raw.extension(ctypes.addressof(self.raw), name)

@@ -18,7 +18,7 @@ class Pair(list[Any]):
         return super().__getitem__({"x": 0, "y": 1}[key] if isinstance(key, str) else key)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Clock:
     """Step and epoch count from 1. In an evaluation they are those of the latest update, and in a
     constructor 0, after a restart too."""
@@ -32,7 +32,7 @@ class Clock:
     steps_per_epoch: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evaluation(Clock):
     set: str
     metrics: dict[str, float]  # by their full names, as "valid/loss"
@@ -43,7 +43,7 @@ def metrics_in(evaluation: _abi.Evaluation) -> dict[str, float]:
     return {os.fsdecode(each[0].name): each[0].value for each in listed}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batch(Clock):
     """This rank's rows, which may be none."""
 
@@ -58,7 +58,7 @@ class Batch(Clock):
         return self._copy()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Event:
     """It may come twice; `seq` and `name` identify it. What its kind doesn't use is empty."""
 

@@ -1,4 +1,4 @@
-"""Python's stacks for incident reports; abi/interpreter.h says how they are asked for."""
+"""Python's stacks for incident reports; internal/interpreter.h says how they are asked for."""
 
 import ctypes
 import faulthandler

@@ -113,6 +113,8 @@ def _decode(tree: Any, blocks: list[Block]) -> Any:
         return np.array(content)[()]
     if kind == "sparse":
         return sys.modules["torch"].sparse_coo_tensor(*all_of(content))
+    if kind not in ("bytes", "tensor", "cuda", "array", "scalar"):
+        raise BadInput(f"the stored state has a value of the kind {kind}; use a newer Stoker")
     block = blocks[content]
     if kind == "bytes":
         return bytes(block.copy())

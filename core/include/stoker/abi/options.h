@@ -24,17 +24,18 @@ enum {
   STOKER_OPTION_CODE = 10
 };
 
+/* A host refuses an option whose type or flag it doesn't know. */
 enum {
-  STOKER_OPTION_REQUIRED = 1,
-  STOKER_OPTION_LIST = 2,      /* an array of values of the type */
-  STOKER_OPTION_TABLE = 4,     /* a table of values of the type, under keys of the user's choice */
-  STOKER_OPTION_SECRET = 8,    /* never printed or stored */
-  STOKER_OPTION_RESUMABLE = 16 /* a resume may change it */
+  STOKER_OPTION_IS_REQUIRED = 1,
+  STOKER_OPTION_IS_LIST = 2,   /* an array of values of the type */
+  STOKER_OPTION_IS_TABLE = 4,  /* a table of values of the type, under keys of the user's choice */
+  STOKER_OPTION_IS_SECRET = 8, /* never printed or stored */
+  STOKER_OPTION_IS_RESUMABLE = 16 /* a resume may change it */
 };
 
 typedef struct stoker_option {
   size_t size;
-  const char* name;
+  const char* name; /* not "stoker", nor a key that the core has in that table */
   const char* help;
   stoker_option_type type;
   uint32_t flags;

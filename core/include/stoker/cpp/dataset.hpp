@@ -138,7 +138,7 @@ struct DatasetInstance : Instance<T> {
 };
 
 template <class T>
-const stoker_plugin* dataset_plugin(const char* name) {
+static const stoker_plugin* dataset_plugin(const char* name) {
   using Holder = DatasetInstance<T>;
   static const stoker_dataset_api table = [] {
     stoker_dataset_api api{};

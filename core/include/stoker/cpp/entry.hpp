@@ -75,8 +75,10 @@ stoker_lifecycle lifecycle_of() {
   return hooks;
 }
 
+// Functions with statics are static themselves. The loader would otherwise share those between
+// two plugins whose classes have the same name.
 template <class T>
-const void* preparer_of(const char* wanted) {
+static const void* preparer_of(const char* wanted) {
   static const stoker_preparer preparer{
       sizeof(stoker_preparer), nullptr,
       [](const stoker_context* context, const char** result, stoker_error* error) {
@@ -94,7 +96,7 @@ const void* preparer_of(const char* wanted) {
 }
 
 template <class T, class Holder>
-const stoker_plugin* describe_plugin(const char* name, const void* api) {
+static const stoker_plugin* describe_plugin(const char* name, const void* api) {
   static OptionList options;
   static const stoker_lifecycle lifecycle = lifecycle_of<T, Holder>();
   static std::vector<const stoker_option*> pointers;

@@ -45,7 +45,7 @@ class Evaluation {
 namespace detail {
 
 template <class T>
-const stoker_plugin* hook_plugin(const char* name) {
+static const stoker_plugin* hook_plugin(const char* name) {
   using Holder = Instance<T>;
   static const stoker_hook_api table = [] {
     stoker_hook_api api{};

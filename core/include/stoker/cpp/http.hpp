@@ -56,7 +56,7 @@ inline Response send(const Host& host, const Request& request) {
   const auto* client =
       static_cast<const stoker_http*>(host.raw()->extension(host.raw(), STOKER_HTTP_EXTENSION));
   if (client == nullptr) {
-    throw BadInput("Stoker's HTTP client cannot be loaded; install libcurl");
+    throw BadInput("this host has no HTTP client");
   }
   const std::vector<const char*> headers = detail::null_terminated(request.headers);
   const stoker_http_request raw{sizeof(stoker_http_request),

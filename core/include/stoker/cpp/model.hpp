@@ -68,8 +68,8 @@ class Outputs {
 namespace detail {
 
 template <class T>
-stoker_status check_model(const stoker_context* context, const char* const** metrics,
-                          stoker_error* error) {
+static stoker_status check_model(const stoker_context* context, const char* const** metrics,
+                                 stoker_error* error) {
   return catching(error, [&] {
     static MetricNames names;
     names = T::check(Context(context));
@@ -81,7 +81,7 @@ stoker_status check_model(const stoker_context* context, const char* const** met
 }
 
 template <class T>
-const stoker_plugin* model_plugin(const char* name) {
+static const stoker_plugin* model_plugin(const char* name) {
   using Holder = Instance<T>;
   static const stoker_model_api table = [] {
     stoker_model_api api{};

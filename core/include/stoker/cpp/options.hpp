@@ -45,11 +45,11 @@ class Option {
     return {name, help, STOKER_OPTION_CODE};
   }
 
-  Option& required() { return flag(STOKER_OPTION_REQUIRED); }
-  Option& list() { return flag(STOKER_OPTION_LIST); }
-  Option& table() { return flag(STOKER_OPTION_TABLE); }
-  Option& secret() { return flag(STOKER_OPTION_SECRET); }
-  Option& resumable() { return flag(STOKER_OPTION_RESUMABLE); }
+  Option& required() { return flag(STOKER_OPTION_IS_REQUIRED); }
+  Option& list() { return flag(STOKER_OPTION_IS_LIST); }
+  Option& table() { return flag(STOKER_OPTION_IS_TABLE); }
+  Option& secret() { return flag(STOKER_OPTION_IS_SECRET); }
+  Option& resumable() { return flag(STOKER_OPTION_IS_RESUMABLE); }
 
   // Written as on the command line: TOML, or bare text.
   Option& defaults_to(const char* value) {

@@ -106,7 +106,7 @@ stoker_status lend_text(void* self, const char** text, stoker_error* error) {
 }
 
 template <class T>
-const stoker_plugin* tracker_plugin(const char* name) {
+static const stoker_plugin* tracker_plugin(const char* name) {
   using Holder = Instance<T>;
   static const stoker_tracker_api table = [] {
     stoker_tracker_api api{};

@@ -69,7 +69,7 @@ struct TransformInstance : Instance<T> {
 };
 
 template <class T>
-const stoker_plugin* transform_plugin(const char* name) {
+static const stoker_plugin* transform_plugin(const char* name) {
   using Holder = TransformInstance<T>;
   static const stoker_transform_api table = [] {
     stoker_transform_api api{};

@@ -51,7 +51,7 @@ class Trainer:
 
     def __getattr__(self, name: str) -> Any:
         host = _run.host
-        _, epoch, set_name, total_steps, total_epochs, steps_per_epoch = host.clock()
+        _, epoch, set_name, total_steps, total_epochs, steps_per_epoch = host.clock().values()
         known = {
             "global_step": _run.updates,
             "current_epoch": max(epoch - 1, 0),
@@ -151,7 +151,7 @@ def _log(name: str, value: Any, *_: Any, batch_size: int | None = None, **option
         _warn_of_reduction(name)
     if is_closing and options.get("sync_dist") and not is_accumulator(value):
         value = gathered(value).double().mean()
-    if is_accumulator(value) and _run.host.clock()[2] == "train":
+    if is_accumulator(value) and _run.host.clock()["set"] == "train":
         # Lightning's default is the batch's in a step, and the epoch's at its end.
         is_wanted = not is_closing and bool(options.get("on_epoch"))
         accumulators.in_training[name] = value, is_wanted

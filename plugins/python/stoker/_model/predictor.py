@@ -15,6 +15,7 @@ from stoker._model.average import Average
 from stoker._model.methods import own_method, takes_labels
 from stoker._model.modes import Modes
 from stoker._model.objective import Objective, index_parameter
+from stoker._model.records import is_array
 
 
 def _input_in(batch: Any) -> Any:
@@ -22,10 +23,6 @@ def _input_in(batch: Any) -> Any:
         is_texts = isinstance(batch[0], (str, bytes))
         return batch if is_texts else batch[0]
     return batch["x"] if isinstance(batch, Mapping) and "x" in batch else batch
-
-
-def _is_array(value: Any) -> bool:
-    return isinstance(value, (torch.Tensor, np.ndarray))
 
 
 def _named(given: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -54,10 +51,10 @@ def _as_rows(name: str, rows: Any) -> Any:
     """An array of numbers, or a list of texts."""
     if isinstance(rows, np.ndarray) and rows.ndim and rows.dtype.kind in "OU":
         rows = rows.tolist()
-    if _is_array(rows) and rows.ndim:
+    if is_array(rows) and rows.ndim:
         return rows.float() if rows.dtype is torch.bfloat16 else rows
     if not isinstance(rows, (list, tuple)):
-        what = "a single number" if _is_array(rows) else f"a {type(rows).__name__}"
+        what = "a single number" if is_array(rows) else f"a {type(rows).__name__}"
         raise BadInput(
             f"the output '{name}' is {what}; give a tensor or a list with a row for each sample, "
             "from a predict_step(batch)"

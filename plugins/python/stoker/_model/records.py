@@ -15,20 +15,20 @@ from stoker._errors import BadInput
 Piece = tuple[int, list[int], bytes]
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
     return isinstance(value, (torch.Tensor, np.ndarray))
 
 
 def _are_columns(records: Any, count: int) -> bool:
     return type(records) is tuple and all(
-        (isinstance(each, (list, tuple)) or (_is_array(each) and each.ndim)) and len(each) == count
+        (isinstance(each, (list, tuple)) or (is_array(each) and each.ndim)) and len(each) == count
         for each in records
     )
 
 
 def _unsqueezed(parts: list[Any], counts: list[int]) -> list[Any]:
     """squeeze() takes the first axis from a batch of one."""
-    if not all(map(_is_array, parts)):
+    if not all(map(is_array, parts)):
         return parts
     axes = max(1, *(each.ndim for each in parts))
     return [
@@ -49,7 +49,7 @@ def _joined(parts: list[Any], counts: list[int], order: list[int]) -> Any:
     if all(_are_columns(each, count) for each, count in zip(parts, counts, strict=True)):
         return tuple(_joined(list(each), counts, order) for each in zip(*parts, strict=True))
     parts = _unsqueezed(parts, counts)
-    is_array = all(_is_array(each) and each.ndim for each in parts)
+    is_array = all(is_array(each) and each.ndim for each in parts)
     lists = [each if isinstance(each, (list, tuple)) or np.ndim(each) else [each] for each in parts]
     is_by_sample = list(map(len, lists)) == counts
     if is_array and len({(type(each), each.shape[1:]) for each in parts}) == 1:

@@ -27,7 +27,6 @@
 #include <stoker/abi/hook.h>
 #include <stoker/abi/host.h>
 #include <stoker/abi/http.h>
-#include <stoker/abi/interpreter.h>
 #include <stoker/abi/lifecycle.h>
 #include <stoker/abi/model.h>
 #include <stoker/abi/options.h>
@@ -37,5 +36,6 @@
 #include <stoker/abi/state.h>
 #include <stoker/abi/tracker.h>
 #include <stoker/abi/transform.h>
+#include <stoker/internal/interpreter.h>
 
 #endif

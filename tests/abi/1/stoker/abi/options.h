@@ -25,11 +25,11 @@ enum {
 };
 
 enum {
-  STOKER_OPTION_REQUIRED = 1,
-  STOKER_OPTION_LIST = 2,      /* an array of values of the type */
-  STOKER_OPTION_TABLE = 4,     /* a table of values of the type, under keys of the user's choice */
-  STOKER_OPTION_SECRET = 8,    /* never printed or stored */
-  STOKER_OPTION_RESUMABLE = 16 /* a resume may change it */
+  STOKER_OPTION_IS_REQUIRED = 1,
+  STOKER_OPTION_IS_LIST = 2,   /* an array of values of the type */
+  STOKER_OPTION_IS_TABLE = 4,  /* a table of values of the type, under keys of the user's choice */
+  STOKER_OPTION_IS_SECRET = 8, /* never printed or stored */
+  STOKER_OPTION_IS_RESUMABLE = 16 /* a resume may change it */
 };
 
 typedef struct stoker_option {

@@ -1,11 +1,12 @@
-/* Plugins that are written in Python.
+/* Between the host and its own Python package. It is no part of the ABI, and any release may change
+ * it.
  *
- * Such a plugin's library declares only its name and options, so that they can be read without an
+ * A Python plugin's library declares only its name and options, so that they can be read without an
  * interpreter, and gives anything but NULL for STOKER_INTERPRETED_EXTENSION. A process that needs
  * it is then started as the user's own interpreter, which loads the host and calls
  * stoker_host_main. */
-#ifndef STOKER_ABI_INTERPRETER_H
-#define STOKER_ABI_INTERPRETER_H
+#ifndef STOKER_INTERNAL_INTERPRETER_H
+#define STOKER_INTERNAL_INTERPRETER_H
 
 #include <stoker/abi/entry.h>
 
