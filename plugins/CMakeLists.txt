@@ -14,6 +14,7 @@ add_library(mlp_parts STATIC
   models/mlp/launchers.cpp
   models/mlp/layout.cpp
   models/mlp/network.cpp
+  models/mlp/products.cpp
   models/mlp/recipe.cpp
   models/mlp/team.cpp
   models/mlp/weights.cpp)

@@ -46,6 +46,7 @@ test  clang                  Clang 14 or later
 test  libc++-dev             its C++ library
 test  libc++abi-dev          and that one's runtime
 test  chromium               Chromium
+test  xxhash                 xxhsum
 test  zsh                    zsh
 test  fish                   fish
 lint  clang-format           clang-format (CI's is version 14)

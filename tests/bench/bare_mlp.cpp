@@ -1,18 +1,18 @@
-// bare_mlp THREADS split|blas: the bare limit for configs/fashion_mlp.toml. It makes that run's
-// matrix products and updates on one batch that stays in the cache, and prints the seconds. Either
-// each thread takes a part of each product, or OpenBLAS divides them.
+// bare_mlp THREADS WAY: the bare limit for configs/fashion_mlp.toml. It makes that run's matrix
+// products and updates, on one batch that stays in the cache. With the way "blas", OpenBLAS divides
+// each product among the threads; with "split", each thread has a part; "tiled" also uses mlp's
+// tiles.
 #include <cblas.h>
 
 #include <array>
 #include <atomic>
-#include <chrono>
-#include <cstdio>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "models/mlp/blas_limits.hpp"
 #include "models/mlp/kernels.hpp"
+#include "models/mlp/products.hpp"
 
 namespace {
 
@@ -27,8 +27,13 @@ struct Matrix {
       : width(row_length), values(static_cast<std::size_t>(rows * width), 0.01F) {}
   float* row(int number) { return values.data() + static_cast<std::ptrdiff_t>(number) * width; }
 
+  mlp::Operand from(int first_row) { return {row(first_row), static_cast<std::size_t>(width)}; }
+  mlp::Operand transposed(int first_column = 0) {
+    return {row(0) + first_column, static_cast<std::size_t>(width), true};
+  }
+
   int width;
-  std::vector<float> values;
+  mlp::Floats values;
 };
 
 struct Layer {
@@ -40,7 +45,7 @@ struct Layer {
 
 class Bare {
  public:
-  explicit Bare(int parts) : parts_(parts) {}
+  Bare(int parts, bool tiles) : parts_(parts), tiles_(tiles) {}
 
   void run(int part) {
     const mlp::FlushDenormals flushed;
@@ -67,6 +72,19 @@ class Bare {
 
   Matrix& inputs_of(std::size_t layer) { return layer == 0 ? batch_ : layers_[layer - 1].outputs; }
 
+  void multiply(int m, int n, int k, mlp::Operand a, mlp::Operand b, float* c) const {
+    if (tiles_) {
+      const auto wide = [](int extent) { return static_cast<std::size_t>(extent); };
+      mlp::multiply(wide(m), wide(n), wide(k), a, b, c);
+      return;
+    }
+    const auto form = [](mlp::Operand each) {
+      return each.is_transposed ? CblasTrans : CblasNoTrans;
+    };
+    cblas_sgemm(CblasRowMajor, form(a), form(b), m, n, k, 1, a.first, static_cast<int>(a.stride),
+                b.first, static_cast<int>(b.stride), 0, c, n);
+  }
+
   void meet(int meeting) {
     for (++arrivals_; arrivals_ < meeting * parts_;) {
     }
@@ -76,9 +94,8 @@ class Bare {
     const auto [first, count] = share(rows, part);
     for (std::size_t at = 0; at < layers_.size(); ++at) {
       Layer& layer = layers_[at];
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, count, layer.out, layer.in, 1,
-                  inputs_of(at).row(first), layer.in, layer.weights.row(0), layer.in, 0,
-                  layer.outputs.row(first), layer.out);
+      multiply(count, layer.out, layer.in, inputs_of(at).from(first), layer.weights.transposed(),
+               layer.outputs.row(first));
     }
   }
 
@@ -86,9 +103,8 @@ class Bare {
     const auto [first, count] = share(rows, part);
     for (std::size_t at = layers_.size() - 1; at > 0; --at) {
       Layer& layer = layers_[at];
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, layer.in, layer.out, 1,
-                  layer.deltas.row(first), layer.out, layer.weights.row(0), layer.in, 0,
-                  layers_[at - 1].deltas.row(first), layer.in);
+      multiply(count, layer.in, layer.out, layer.deltas.from(first), layer.weights.from(0),
+               layers_[at - 1].deltas.row(first));
     }
   }
 
@@ -97,9 +113,8 @@ class Bare {
     for (std::size_t at = 0; at < layers_.size(); ++at) {
       Layer& layer = layers_[at];
       const auto [first, count] = share(layer.out, part);
-      cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, layer.in, rows, 1,
-                  layer.deltas.row(0) + first, layer.out, inputs_of(at).row(0), layer.in, 0,
-                  layer.gradient.row(first), layer.in);
+      multiply(count, layer.in, rows, layer.deltas.transposed(first), inputs_of(at).from(0),
+               layer.gradient.row(first));
       mlp::adam_update(step, layer.weights.row(first), layer.gradient.row(first),
                        layer.mean.row(first), layer.variance.row(first),
                        static_cast<std::size_t>(count) * static_cast<std::size_t>(layer.in));
@@ -107,6 +122,7 @@ class Bare {
   }
 
   int parts_;
+  bool tiles_;
   std::atomic<int> arrivals_ = 0;
   Matrix batch_{batch_rows, widths[0]};
   std::array<Layer, 3> layers_{
@@ -120,18 +136,14 @@ int main(int count, char** words) {
     return 2;
   }
   const int threads = std::stoi(words[1]);
-  const int parts = std::string(words[2]) == "split" ? threads : 1;
+  const std::string way = words[2];
+  const int parts = way == "blas" ? 1 : threads;
   mlp::set_up_blas();
   openblas_set_num_threads(threads / parts);
-  Bare bare(parts);
-  const auto start = std::chrono::steady_clock::now();
-  {
-    std::vector<std::jthread> team;
-    for (int part = 1; part < parts; ++part) {
-      team.emplace_back([&bare, part] { bare.run(part); });
-    }
-    bare.run(0);
+  Bare bare(parts, way == "tiled");
+  std::vector<std::jthread> team;
+  for (int part = 1; part < parts; ++part) {
+    team.emplace_back([&bare, part] { bare.run(part); });
   }
-  std::printf("%f\n",
-              std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  bare.run(0);
 }

@@ -21,7 +21,8 @@ from measuring import (
 THREADS = str(len(os.sched_getaffinity(0)))
 BARE_LOOPS = {
     "a bare loop, on OpenBLAS's threads": [BENCH_BUILD / "bare_mlp", THREADS, "blas"],
-    "a bare loop, divided as mlp divides it": [BENCH_BUILD / "bare_mlp", THREADS, "split"],
+    "a bare loop, a part on each thread": [BENCH_BUILD / "bare_mlp", THREADS, "split"],
+    "a bare loop, in mlp's tiles too": [BENCH_BUILD / "bare_mlp", THREADS, "tiled"],
 }
 
 
@@ -52,8 +53,9 @@ def _race(rounds, launcher, overrides, limits):
 def training(rounds):
     ratios = _race(rounds, [sys.executable], [], BARE_LOOPS)
     print(verdict(ratios["PyTorch, tuned"] >= 2.5, "2.5x tuned PyTorch"))
-    excess = 1 / min(ratios[name] for name in BARE_LOOPS)
-    print(f"ours takes {excess:.2f}x the faster bare loop; " + verdict(excess <= 1.25, "1.25x"))
+    for name in BARE_LOOPS:
+        excess = 1 / ratios[name]
+        print(f"ours takes {excess:.2f}x {name}; " + verdict(excess <= 1.25, "1.25x"))
 
 
 def ranks(rounds):

@@ -21,6 +21,9 @@ PROGRAM = BUILD / "bin/stoker"
 # It only ends a test that hangs, so it is far longer than any wait on a slow, busy machine.
 PATIENCE_SECONDS = int(os.environ.get("STOKER_TEST_PATIENCE", 400))
 
+# Before a release, the tests that take longest run at their full size.
+IS_THOROUGH = bool(os.environ.get("STOKER_TEST_THOROUGH"))
+
 # Ten samples in batches of four: three steps an epoch, then two batches of validation.
 SCRIPTED = """
 seed = 5

@@ -26,6 +26,8 @@ def layout(include, scratch):
         name, parts = node.get("name", ""), node.get("inner", [])
         if node["kind"] == "TypedefDecl" and name.startswith("stoker_"):
             types[name] = node["type"]["qualType"]
+        if node["kind"] == "RecordDecl" and name.startswith("stoker_") and parts:
+            lines.append(f'printf("sizeof({name}) %zu\\n", sizeof({name}));')
         for part in parts:
             if part["kind"] == "FieldDecl" and name.startswith("stoker_"):
                 member = f"{name}.{part['name']}"
@@ -47,10 +49,17 @@ def layout(include, scratch):
     return macros | {name: (places.get(name), types.get(name)) for name in places | types}
 
 
+def lies_in_padding(member, now, then):
+    """An older plugin's `size` would then claim to have it."""
+    size = then.get(f"sizeof({member.partition('.')[0]})")
+    return size is not None and int(re.search(r"\d+", now[member][0])[0]) < int(size[0])
+
+
 def broken_by(include, release, scratch):
     then, now = layout(release, scratch), layout(include, scratch)
     assert len(then) > 400
-    return {name for name in then if now.get(name) != then[name]}
+    moved = {name for name in then if now.get(name) != then[name] and "sizeof" not in name}
+    return moved | {name for name in now.keys() - then.keys() if lies_in_padding(name, now, then)}
 
 
 @each_release
@@ -62,7 +71,11 @@ def test_nothing_of_a_release_has_moved_or_changed(release, tmp_path):
     ("old", "new", "broken"),
     [
         ("  uint64_t epoch;", "  uint64_t epoch;\n  uint64_t more;", set()),
-        ("  uint64_t epoch;", "  uint64_t more;\n  uint64_t epoch;", {"stoker_clock.epoch"}),
+        (
+            "  uint64_t epoch;",
+            "  uint64_t more;\n  uint64_t epoch;",
+            {"stoker_clock.epoch", "stoker_clock.more"},
+        ),
         ("  uint64_t epoch;", "  double epoch;", {"stoker_clock.epoch"}),
         ("STOKER_PADDED = 4", "STOKER_PADDED = 5", {"STOKER_PADDED"}),
     ],
@@ -72,6 +85,12 @@ def test_that_comparison_allows_only_growth_at_the_end(tmp_path, old, new, broke
     assert old in header.read_text()
     header.write_text(header.read_text().replace(old, new))
     assert broken_by(tmp_path / "changed", RELEASES[0], tmp_path) == broken
+
+
+def test_nor_in_the_padding_there(tmp_path):
+    header = shutil.copytree(RELEASES[0], tmp_path / "changed") / "stoker/abi/model.h"
+    header.write_text(header.read_text().replace("takes_weights;", "takes_weights; int32_t more;"))
+    assert broken_by(tmp_path / "changed", RELEASES[0], tmp_path) == {"stoker_model_api.more"}
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -127,3 +146,22 @@ def test_plugins_of_another_compiler_and_cxx_library_run_and_their_errors_arrive
     assert len(tracked) == len(run.metrics()) == 20
     failed = stoker.train(LEARNING, *overrides, out="failed", status=2)
     assert "the field 'y' has another element type" in failed.stderr
+
+
+TWIN = """
+#include <stoker/plugin.hpp>
+struct Hook {
+  stoker::Host host;
+  explicit Hook(const stoker::Context& context) : host(context.host) {}
+  void after_batch(stoker::Batch) { host.log_scalar("NAME", 1); }
+};
+STOKER_HOOK("NAME", Hook)
+"""
+
+
+def test_two_plugins_whose_classes_have_one_name_stay_apart(stoker):
+    for name in ("one", "other"):
+        stoker.write(f"{name}.cpp", TWIN.replace("NAME", name))
+        stoker.shell(f"g++ -std=c++20 -shared -fPIC -I'{INCLUDE}' {name}.cpp -o {name}.so")
+    run = stoker.train(LEARNING, "plugin_path=.", "hooks={one={}, other={}}")
+    assert len(run.series("one")) == len(run.series("other")) == 20

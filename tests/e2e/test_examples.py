@@ -10,7 +10,7 @@ import safetensors.torch
 from safetensors.numpy import load_file
 
 from contract import assert_all_pass
-from harness import ROOT, wait_until
+from harness import IS_THOROUGH, ROOT, wait_until
 from python_configs import NUMPY
 
 
@@ -35,19 +35,21 @@ def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
     assert right.mean() == pytest.approx(accuracy, abs=3e-4)
 
 
-def test_the_convolutional_net_reaches_90_percent_and_its_weights_load_into_it(stoker):
+def test_the_convolutional_net_learns_and_its_weights_load_into_it(stoker):
     stoker.environment["OMP_WAIT_POLICY"] = "passive"  # other tests need the cores
-    process = stoker.start("run", ROOT / "configs/fashion_cnn.toml", "--out", "run")
+    steps, least_accuracy = (3 * 469, 0.9) if IS_THOROUGH else (150, 0.8)
+    shortened = [] if IS_THOROUGH else [f"train.steps={steps}"]
+    process = stoker.start("run", ROOT / "configs/fashion_cnn.toml", *shortened, "--out", "run")
     run = stoker.run()
-    for epoch in (1, 2):  # each within the harness's patience
-        wait_until(lambda n=epoch: run.checkpoint(469 * n).exists(), "an epoch has ended")
+    for step in range(469, steps, 469):  # each within the harness's patience
+        wait_until(run.checkpoint(step).exists, "an epoch has ended")
     stoker.finish(process)
-    accuracy = run.series("valid/accuracy")[3 * 469]
-    assert accuracy >= 0.9
+    accuracy = run.series("valid/accuracy")[steps]
+    assert accuracy >= least_accuracy
 
     code = runpy.run_path(ROOT / "configs/fashion_cnn.py")
     net = code["Net"](16).eval().requires_grad_(False)
-    safetensors.torch.load_model(net, run.checkpoint(3 * 469) / "model.safetensors")
+    safetensors.torch.load_model(net, run.checkpoint(steps) / "model.safetensors")
     arguments = tomllib.loads((run.path / "config.toml").read_text())["data"]["valid"]["args"]
     data = code["FashionMnist"](**arguments)
     right = net(data.images).argmax(1) == data.labels

@@ -120,7 +120,8 @@ def test_damaged_folders_are_reported_and_the_rest_is_listed(stoker):
 
     listing = stoker("ls")
     states = {row.split()[0]: row.split()[1] for row in listing.stdout.splitlines()[1:]}
-    assert states == {"runs/good": "completed"} | {f"runs/{name}": "damaged" for name in damages}
+    damaged = {f"runs/{name}": "damaged" for name in damages}
+    assert states == damaged | {"runs/good": "completed", "runs/newer": "newer"}
     assert all(f"runs/{name} is damaged: " in listing.stderr for name in damages)
     assert "use a newer Stoker" in listing.stderr
     assert len(stoker("compare", "runs", "--csv").stdout.splitlines()) == 6
@@ -229,7 +230,7 @@ def test_a_run_records_what_it_takes_to_repeat_it(stoker):
     assert versions["python"]["python"] == platform.python_version()
     assert versions["plugins"]["mlp"]["version"] == "1"
     assert re.search(r"\d", versions["libraries"]["libopenblas"])
-    assert recorded["data"]["valid"]["contents"].startswith("11 samples")
+    assert recorded["data"]["valid"]["contents"]["samples"] == 11
 
     subprocess.run(["git", "-C", stoker.folder, "add", "notes.txt"], check=True)
     stoker("resume", "run", "train.epochs=2")

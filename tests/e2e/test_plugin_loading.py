@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -41,6 +42,12 @@ def test_two_plugins_of_one_name_are_both_listed(stoker):
     message = stoker.refused(SCRIPTED, "plugin_path=.")
     assert str(WORKING / "scripted_data.so") in message
     assert str(stoker.folder / "libscripted_data.so") in message
+
+
+def test_a_users_plugin_comes_before_one_that_ships(stoker):
+    shutil.copy(BUILD / "lib/stoker/plugins/synthetic.so", stoker.folder)
+    summary = json.loads((stoker.train(LEARNING, "plugin_path=.").path / "run.json").read_text())
+    assert summary["versions"]["plugins"]["synthetic"]["library"] == f"{stoker.folder}/synthetic.so"
 
 
 def test_a_plugin_that_is_not_found_lists_every_folder_that_was_searched(stoker):

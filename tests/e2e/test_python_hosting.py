@@ -1,5 +1,6 @@
 import ctypes
 import importlib
+import json
 import os
 import re
 import subprocess
@@ -200,3 +201,15 @@ def test_breakpoint_is_passed_over_otherwise(stoker):
     stoker.write("mine.py", BREAKING)
     run = stoker.train(NUMPY, "data.train.target=mine.py:Data")
     assert run.stderr.count("mine.py:7 is passed over; it stops in rank 0 under --debug") == 1
+
+
+def test_a_secret_is_hidden_in_what_the_check_prints_and_in_the_recorded_command(stoker):
+    stoker.write("mine.py", "import os\nprint('with', os.environ['MY_TOKEN'])\nHook = object")
+    stoker.environment["MY_TOKEN"] = "open-sesame"
+    checked = stoker("check", stoker.write("c.toml", NUMPY), hook("mine", "mine.py:Hook"))
+    assert "with [secret]" in checked.stderr
+    assert "open-sesame" not in checked.stderr
+    run = stoker.train(LEARNING, "group=open-sesame")
+    assert (
+        "group=[secret]" in json.loads((run.path / "run.json").read_text())["commands"][0]["words"]
+    )

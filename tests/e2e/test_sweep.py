@@ -261,3 +261,13 @@ def test_a_slurm_array_runs_each_trial_and_is_resubmitted_for_the_rest(stoker):
     assert ranking(stoker, out=AWKWARD)[0]["values"] == {"model.lr": 0.2}
     again = stoker("sweep", AWKWARD, "--resume", "--slurm", "--dry-run").stdout
     assert "--array=1,3-4%2" in directives(again)
+
+
+def test_each_trials_evaluation_set_conforms_to_its_own_training_set(stoker):
+    stoker.write("rows.csv", "a,b,c,y\n1,2,3,0\n4,5,6,1\n")
+    sets = [
+        f"data.{name}={{plugin='csv', path='rows.csv', label='y'}}" for name in ("train", "valid")
+    ]
+    values = "sweep.values.data.train.ignore=[['a'], ['a', 'b']]"
+    listed = stoker("sweep", stoker.write("two.toml", LEARNING), *sets, values, "--dry-run").stdout
+    assert listed.count("trial-") == 2

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 import nets
-from harness import LEARNING, usage, wait_until
+from harness import IS_THOROUGH, LEARNING, usage, wait_until
 from plain_loops import assert_equal_to_a_plain_loop, batches_of, started_from, weights_in
 from python_configs import CODE, OWN_STEP, RECORDED, TORCH, hook
 
@@ -116,12 +116,12 @@ def test_mistakes_in_its_table_are_refused(stoker):
     assert "set model.strict_weights = false" in stoker.train(TORCH, other, status=2).stderr
 
 
-def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
-    early, late = 500, 10_000  # steps, of one an epoch
+def test_thousands_of_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
+    early, late = 500, 10_000 if IS_THOROUGH else 2000  # steps, of one an epoch
     process = stoker.start_training(
         TORCH,
         "data={train={args={samples=4}}, valid={args={samples=4}}}",
-        "train.epochs=10000",
+        f"train.epochs={late}",
         "checkpoint.every_steps=200",
         f"hooks.spy.gate_steps=[{early}, {late}]",
         prefix=["prlimit", "--nofile=128"],
@@ -142,6 +142,6 @@ def test_ten_thousand_epochs_leak_nothing_under_a_limit_of_128_fds(stoker):
     for pid in at_rest(late):
         counts, memory = before[pid]
         wait_until(lambda pid=pid, counts=counts: usage(pid)[0] == counts, f"{pid} has {counts}")
-        assert usage(pid)[1] - memory < 1 << 20
+        assert usage(pid)[1] - memory < 100 * late  # bytes
     stoker.open(f"gate-{late}")
     stoker.finish(process)

@@ -7,6 +7,7 @@
 #include "models/mlp/blas_limits.hpp"
 #include "models/mlp/kernels.hpp"
 #include "models/mlp/network.hpp"
+#include "models/mlp/products.hpp"
 #include "models/mlp/team.hpp"
 #include "support/catch.hpp"
 
@@ -119,3 +120,32 @@ TEST_CASE("an OpenBLAS that has fallen back to SSE3 gets the kernels that the CP
   CHECK(std::getenv("OPENBLAS_CORETYPE") == nullptr);
 }
 #endif
+
+TEST_CASE("a product is exact in whole numbers, whether or not its tiles come out even") {
+  mlp::set_up_blas();
+  stoker::Rng rng(3);
+  constexpr std::size_t stride = 160;
+  mlp::Floats left(stride * stride);
+  mlp::Floats right(left.size());
+  for (mlp::Floats* numbers : {&left, &right}) {
+    std::ranges::generate(*numbers, [&] { return static_cast<float>(rng.below(9)); });
+  }
+  const auto element = [](mlp::Operand of, std::size_t row, std::size_t column) {
+    return of.is_transposed ? of.first[column * of.stride + row]
+                            : of.first[row * of.stride + column];
+  };
+  for (int trial = 0; trial < 12; ++trial) {
+    const std::size_t m = 1 + rng.below(stride);
+    const std::size_t n = stride - rng.below(40);
+    const std::size_t k = 1 + rng.below(stride);
+    const mlp::Operand a{left.data(), stride, trial % 3 == 1};
+    const mlp::Operand b{right.data(), stride, trial % 3 == 2};
+    std::vector<float> product(m * n, NAN);
+    std::vector<float> wanted(m * n);
+    mlp::multiply(m, n, k, a, b, product.data());
+    for (std::size_t at = 0; at < wanted.size() * k; ++at) {
+      wanted[at / k] += element(a, at / k / n, at % k) * element(b, at % k, at / k % n);
+    }
+    CHECK(std::ranges::equal(product, wanted));
+  }
+}

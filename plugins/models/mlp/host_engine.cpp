@@ -177,8 +177,8 @@ class HostEngine : public Engine {
   Network network_;
   std::vector<Bucket> buckets_;
   std::int64_t updates_ = 0;
-  std::vector<float> mean_;
-  std::vector<float> variance_;
+  Floats mean_;
+  Floats variance_;
   std::vector<std::uint64_t> row_keys_;
   std::vector<stoker_ticket> tickets_;
   std::vector<Score> scores_;  // by part, as is the next

@@ -1,34 +1,22 @@
 #include "network.hpp"
 
-#include <cblas.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "kernels.hpp"
 
 namespace mlp {
-namespace {
-
-// C[m, n] = A * B, in row-major order, where each operand may be stored transposed.
-void multiply(CBLAS_TRANSPOSE a_form, CBLAS_TRANSPOSE b_form, std::size_t m, std::size_t n,
-              std::size_t k, const float* a, std::size_t a_stride, const float* b,
-              std::size_t b_stride, float* c) {
-  const auto narrow = [](std::size_t extent) { return static_cast<blasint>(extent); };
-  cblas_sgemm(CblasRowMajor, a_form, b_form, narrow(m), narrow(n), narrow(k), 1, a,
-              narrow(a_stride), b, narrow(b_stride), 0, c, narrow(n));
-}
-
-}  // namespace
-
 Network::Network(Architecture architecture, float dropout, stoker::Rng rng)
     : architecture_(std::move(architecture)),
       dropout_(dropout),
       layers_(architecture_.layers()),
-      parameters_(architecture_.initial_parameters(rng)),
-      gradient_(parameters_.size() + 1),
+
       activations_(architecture_.widths.size()),
-      deltas_(layers_.size()) {}
+      deltas_(layers_.size()) {
+  const std::vector<float> initial = architecture_.initial_parameters(rng);
+  parameters_.assign(initial.begin(), initial.end());
+  gradient_.resize(initial.size() + 1);
+}
 
 void Network::begin_batch(std::size_t rows, std::size_t global_rows) {
   row_weight_ = 1 / static_cast<float>(global_rows);
@@ -57,9 +45,9 @@ void Network::forward(Range rows, std::span<const std::uint64_t> keys) {
     const Layer& layer = layers_[number];
     const float* bias = parameters_.data() + layer.bias;
     float* outputs = activations_[number + 1].data();
-    multiply(CblasNoTrans, CblasTrans, rows.count, layer.outputs, layer.inputs,
-             activations_[number].data() + rows.first * layer.inputs, layer.inputs,
-             parameters_.data() + layer.weights, layer.inputs,
+    multiply(rows.count, layer.outputs, layer.inputs,
+             {activations_[number].data() + rows.first * layer.inputs, layer.inputs},
+             {parameters_.data() + layer.weights, layer.inputs, true},
              outputs + rows.first * layer.outputs);
     for (std::size_t row = rows.first; row < rows.first + rows.count; ++row) {
       if (&layer == &layers_.back()) {
@@ -99,9 +87,9 @@ void Network::backward(Range rows) {
   for (std::size_t number = layers_.size() - 1; number > 0; --number) {
     const Layer& layer = layers_[number];
     float* below = deltas_[number - 1].data() + rows.first * layer.inputs;
-    multiply(CblasNoTrans, CblasNoTrans, rows.count, layer.inputs, layer.outputs,
-             deltas_[number].data() + rows.first * layer.outputs, layer.outputs,
-             parameters_.data() + layer.weights, layer.inputs, below);
+    multiply(rows.count, layer.inputs, layer.outputs,
+             {deltas_[number].data() + rows.first * layer.outputs, layer.outputs},
+             {parameters_.data() + layer.weights, layer.inputs}, below);
     mask_gradient(below, activations_[number].data() + rows.first * layer.inputs,
                   1 / (1 - dropout_), rows.count * layer.inputs);
   }
@@ -122,8 +110,8 @@ void Network::compute_gradient(std::size_t layer, std::size_t part, std::size_t 
     return;
   }
   const float* deltas = deltas_[layer].data() + (bias.first - shape.bias);
-  multiply(CblasTrans, CblasNoTrans, bias.count, shape.inputs, rows_, deltas, shape.outputs,
-           activations_[layer].data(), shape.inputs, gradient_.data() + weights.first);
+  multiply(bias.count, shape.inputs, rows_, {deltas, shape.outputs, true},
+           {activations_[layer].data(), shape.inputs}, gradient_.data() + weights.first);
   for (std::size_t row = 0; row < rows_; ++row) {
     add_to(gradient_.data() + bias.first, deltas + row * shape.outputs, bias.count);
   }

@@ -8,6 +8,7 @@
 
 #include "arithmetic.hpp"
 #include "layout.hpp"
+#include "products.hpp"
 
 namespace mlp {
 
@@ -51,13 +52,13 @@ class Network {
   Architecture architecture_;
   float dropout_;
   std::vector<Layer> layers_;
-  std::vector<float> parameters_;
-  std::vector<float> gradient_;
+  Floats parameters_;
+  Floats gradient_;
   std::size_t rows_ = 0;
   float row_weight_ = 0;
-  std::vector<std::vector<float>> activations_;  // by width
-  std::vector<std::vector<float>> deltas_;       // by layer: the loss's gradient at its outputs
-  std::vector<float> targets_;
+  std::vector<Floats> activations_;  // by width
+  std::vector<Floats> deltas_;       // by layer: the loss's gradient at its outputs
+  Floats targets_;
   std::vector<std::int64_t> labels_;
 };
 

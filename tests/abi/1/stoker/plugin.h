@@ -5,7 +5,8 @@
  *
  * - A struct begins with its own size and only ever grows at its end. Whoever fills one sets `size`
  *   to sizeof; whoever reads one checks `size` before touching a member that was added later.
- *   Lists of structs are therefore arrays of pointers.
+ *   Such a member never lies in the earlier struct's padding. Lists of structs are arrays of
+ *   pointers.
  * - Optional abilities are tables found by "name/revision", through stoker_plugin.extension and
  *   stoker_host.extension. An unknown name gives NULL.
  * - Pointers that the host passes are borrowed until the call returns. Whoever allocates frees.
@@ -36,6 +37,5 @@
 #include <stoker/abi/state.h>
 #include <stoker/abi/tracker.h>
 #include <stoker/abi/transform.h>
-#include <stoker/internal/interpreter.h>
 
 #endif

@@ -24,6 +24,7 @@ enum {
   STOKER_OPTION_CODE = 10
 };
 
+/* A host refuses an option whose type or flag it doesn't know. */
 enum {
   STOKER_OPTION_IS_REQUIRED = 1,
   STOKER_OPTION_IS_LIST = 2,   /* an array of values of the type */
@@ -34,7 +35,7 @@ enum {
 
 typedef struct stoker_option {
   size_t size;
-  const char* name;
+  const char* name; /* not "stoker", nor a key that the core has in that table */
   const char* help;
   stoker_option_type type;
   uint32_t flags;

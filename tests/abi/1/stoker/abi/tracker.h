@@ -52,7 +52,9 @@ typedef struct stoker_event {
   const char* path;
   uint32_t width;
   uint32_t height;
-  const stoker_value* settings; /* by dotted key, without secrets; NULL for other kinds */
+  /* By dotted key, with lists and tables as TOML text, and without secrets; NULL for other kinds.
+   */
+  const stoker_value* settings;
 } stoker_event;
 
 /* Valid until the instance is destroyed. */

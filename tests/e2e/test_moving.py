@@ -1,0 +1,35 @@
+"""A run continues after its project or its data has moved."""
+
+from python_configs import NUMPY, hook
+
+FINISHING = """
+import stoker
+class Hook:
+    def __init__(self, **_arguments):
+        pass
+    def after_batch(self, batch):
+        if batch.step == 2:
+            stoker.finish_early("enough")
+"""
+
+
+def test_a_run_that_a_hook_ended_stays_ended_in_another_folder(stoker):
+    for folder in ("here", "there"):
+        stoker.write(f"{folder}/mine.py", FINISHING)
+    run = stoker.train(NUMPY, hook("mine", "here/mine.py:Hook", "{a=1, b=2}"))
+    stoker.train(NUMPY, hook("mine", "there/mine.py:Hook", "{b=2, a=1}"), "--resume")
+    assert (run.status()["state"], run.status()["step"]) == ("completed", 2)
+
+
+def test_a_python_datasets_arguments_may_change_only_if_its_data_has_moved(stoker):
+    run = stoker.train(NUMPY, "data.train.args.reads=here", "train.epochs=2")
+    moved = ["resume", "run", "data.train.args.reads=there", "train.epochs=4"]
+    assert "add --data-moved" in stoker(*moved, status=2).stderr
+    for other, cause in [
+        ("data.train.args.samples=35", "had 36 samples"),
+        ("seed=4", "seed was 3"),
+    ]:
+        assert cause in stoker(*moved, other, "--data-moved", status=2).stderr
+    stoker(*moved, "--data-moved")
+    stoker("resume", "run")
+    assert run.weights() == stoker.undisturbed(NUMPY)[0]
