@@ -146,6 +146,9 @@ int new_command(const Arguments& arguments) {
   if (arguments.target.empty()) {
     throw bad_input("NAME is empty; give one, as in `stoker new " + arguments.kind + " mine`");
   }
+  if (arguments.kind == "experiment" && arguments.language != Arguments().language) {
+    throw bad_input("an experiment is a config, and has no language; leave out --lang");
+  }
   (arguments.kind == "experiment" ? write_experiment : write_project)(arguments);
   return 0;
 }

@@ -53,6 +53,7 @@ def test_a_name_that_means_something_to_cmake_or_python_is_just_a_name(stoker, n
         (["dataset", ""], "NAME is empty"),
         (["dataset", "mine"], "mine exists already"),
         (["experiment", "mine/notes"], "mine/notes.toml exists already"),
+        (["experiment", "e", "--lang", "python"], "leave out --lang"),
         (["optimizer", "adam"], "transform"),
         (["hook", "h", "--lang", "rust"], "cpp"),
     ],
