@@ -19,12 +19,14 @@ from servers import mlflow_server
 
 HANG_SECONDS = 1
 SETTINGS = [
-    "train.epochs=3000",
     "data={workers=2, on_error='skip'}",
-    "data.train={plugin='scripted_data', samples=36, features=6, fault='crash', also_at=[20]}",
     "model.outputs=3",
     "checkpoint={every_steps=200, best={metric='valid/loss'}}",
     f"runtime={{hang_timeout='{HANG_SECONDS}s', on_usr1='save', on_usr2='stacks'}}",
+]
+NATIVE = [
+    "data.train={plugin='scripted_data', samples=36, features=6, fault='crash', also_at=[20]}",
+    "train.epochs=3000",
 ]
 IN_PYTHON = [
     f"python.path=['{CODE}']",
@@ -78,7 +80,7 @@ class Soak:
     def __init__(self, stoker, seed, in_python=False, mlflow_uri=None):
         self.stoker, self.draw = stoker, random.Random(seed)
         self.faults, self.exits = collections.Counter(), collections.Counter()
-        self.settings, self.mlflow_uri = SETTINGS + IN_PYTHON * in_python, mlflow_uri
+        self.settings, self.mlflow_uri = SETTINGS + (IN_PYTHON if in_python else NATIVE), mlflow_uri
         # Python takes a second to start, and most faults should come after that.
         self.mean_pause_seconds = 0.3 if in_python else 0.03
 
