@@ -57,8 +57,12 @@ std::vector<Event> end_events(const Value& record, const journal::RunFolder& fol
 
 }  // namespace
 
-EventSource::EventSource(journal::RunFolder folder, const Position& from)
-    : folder_(std::move(folder)), reader_(folder_.events()), from_(from), position_(from) {
+EventSource::EventSource(journal::RunFolder folder, const Position& from, link::Post& post)
+    : post_(&post),
+      folder_(std::move(folder)),
+      reader_(folder_.events()),
+      from_(from),
+      position_(from) {
   // If the journal has been cut or mended since, the numbers of its records still tell.
   reader_.seek(from.offset);
   const std::optional<Value> first = reader_.next();
@@ -92,6 +96,7 @@ void EventSource::drop(std::size_t count) {
 }
 
 bool EventSource::read_record() {
+  post_->advance();
   const std::optional<Value> record = reader_.next();
   if (!record) {
     return false;
@@ -167,6 +172,7 @@ void EventSource::remember_replayed_metrics() {
   journal::Reader earlier(folder_.events());
   earlier.read_up_to(position_.rewind_offset);
   while (const std::optional<Value> record = earlier.next("metrics")) {
+    post_->advance();
     // Its own step too, whose evaluation may be made again.
     if (const std::uint64_t step = (*record)["step"].count(); step >= position_.rewind_step) {
       last_replayed_step_ = std::max(last_replayed_step_, step);

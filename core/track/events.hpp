@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "journal/reader.hpp"
+#include "link/board.hpp"
 #include "track/cursor.hpp"
 
 namespace stoker::track {
@@ -35,7 +36,8 @@ inline bool goes_in_bulk(const Event& event) {
 // Turns the journal's records into what trackers get, in flat memory.
 class EventSource {
  public:
-  EventSource(journal::RunFolder folder, const Position& from);
+  // `post` shows progress, since a long journal may give no event for a while.
+  EventSource(journal::RunFolder folder, const Position& from, link::Post& post);
 
   // The events that may go together next, from within the journal's first `bytes`. They stay until
   // drop().
@@ -48,6 +50,7 @@ class EventSource {
   void remember_replayed_metrics();
   bool is_repeat(const std::string& name, std::uint64_t step, double value) const;
 
+  link::Post* post_;
   journal::RunFolder folder_;
   journal::Reader reader_;
   Position from_;

@@ -91,7 +91,7 @@ class Follower {
       }
     }
     if (!source_) {
-      source_.emplace(folder_, cursor_->position());
+      source_.emplace(folder_, cursor_->position(), *services_.post);
     }
     tracker_->open(child_->job()["run"], cursor_->notes());
     store_notes();
@@ -192,7 +192,8 @@ class Follower {
       open();
     }
     const Position& after = entry.after;
-    EventSource source(folder_, {after.offset, after.seq, after.events - 1, after.step});
+    EventSource source(folder_, {after.offset, after.seq, after.events - 1, after.step},
+                       *services_.post);
     const std::vector<const Event*> batch = source.next_batch(1, board_->journal_bytes);
     try {
       // Its record may give other events by now, as when a checkpoint has been removed.
