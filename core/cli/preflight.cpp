@@ -144,7 +144,7 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
   config.add_secrets_to(surroundings.secrets);
   finder.add_folders_to(config);
   if (!finder.in_python().is_null()) {
-    settle_interpreter(config);
+    settle_interpreter(config, probing.signals());
     probing.client().use_python(config.values()["python"]);
   }
   pin_weights(config, situation, probing);

@@ -47,7 +47,12 @@ void EarlySignals::set_runtime(const config::RuntimeSettings& runtime) {
 
 void EarlySignals::attend() {
   surroundings_->pulse.beat();
+  answer();
+}
+
+void EarlySignals::answer() {
   while (const std::optional<int> signal = surroundings_->next_signal()) {
+    surroundings_->pulse.beat();
     if (*signal != SIGUSR1 && *signal != SIGUSR2) {
       throw Interrupted{*signal};
     }

@@ -24,6 +24,8 @@ class EarlySignals {
   void set_runtime(const config::RuntimeSettings& runtime);
   // Throws Interrupted.
   void attend();
+  // The same, but without a signal the keeper sees no sign of life, and speaks up in time.
+  void answer();
 
  private:
   supervisor::Surroundings* surroundings_;

@@ -38,7 +38,7 @@ std::string wanted_interpreter(const config::Config& config) {
 
 }  // namespace
 
-void settle_interpreter(config::Config& config) {
+void settle_interpreter(config::Config& config, EarlySignals& signals) {
   constexpr std::uint64_t oldest = 310;
   const std::string wanted = wanted_interpreter(config);
   const auto refuse = [&](const std::string& why) {
@@ -50,10 +50,11 @@ void settle_interpreter(config::Config& config) {
   static std::map<std::string, std::vector<std::string>> answers;  // a sweep asks for each trial
   std::vector<std::string>& lines = answers[wanted];
   if (lines.empty()) {
-    lines = split(os::output_of({wanted, "-c", introduction},
-                                config.value("runtime.setup_timeout").real(), STDERR_FILENO)
-                      .value_or(""),
-                  '\n');
+    lines = split(
+        os::output_of({wanted, "-c", introduction}, config.value("runtime.setup_timeout").real(),
+                      STDERR_FILENO, [&] { signals.answer(); })
+            .value_or(""),
+        '\n');
   }
   if (lines.size() < 4) {
     const bool is_path = wanted.find('/') != std::string::npos;

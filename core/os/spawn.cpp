@@ -12,6 +12,7 @@
 
 #include "os/clock.hpp"
 #include "os/fd.hpp"
+#include "os/signals.hpp"
 
 namespace stoker::os {
 namespace {
@@ -104,18 +105,24 @@ pid_t spawn(const Launch& launch) {
 }
 
 std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                     double timeout_seconds, int errors_fd) {
+                                     double timeout_seconds, int errors_fd,
+                                     const std::function<void()>& attend) {
   FdPair pipe = make_pipe();
   pid_t pid = 0;
   try {
-    pid = spawn(
-        {.program = command.front(), .arguments = command, .fds = {-1, pipe.far.get(), errors_fd}});
+    pid = spawn({.program = command.front(),
+                 .arguments = command,
+                 .fds = {-1, pipe.far.get(), errors_fd},
+                 .blocked_signals = attend ? request_signals() : std::vector<int>()});
   } catch (const Failure&) {
     return std::nullopt;
   }
   pipe.far = Fd();
   std::string output;
   for (const double deadline = steady_seconds() + timeout_seconds; steady_seconds() < deadline;) {
+    if (attend) {
+      attend();
+    }
     // Once the pipe is closed, this only passes a millisecond until the exit.
     pollfd wanted{pipe.near.get(), POLLIN, 0};
     if (::poll(&wanted, 1, 1) > 0) {

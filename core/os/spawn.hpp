@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -24,8 +25,11 @@ struct Launch {
 
 pid_t spawn(const Launch& launch);
 
-// What a program prints, if it succeeds in time.
+// What a program prints, if it succeeds in time. With `attend`, which is called while it runs and
+// may throw, signals that ask for a stop are the caller's to answer, and the program never sees
+// them.
 std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                     double timeout_seconds, int errors_fd = -1);
+                                     double timeout_seconds, int errors_fd = -1,
+                                     const std::function<void()>& attend = {});
 
 }  // namespace stoker::os

@@ -3,6 +3,7 @@ import importlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import venv
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LEARNING, ROOT, Terminal
+from harness import LEARNING, ROOT, Terminal, send
 from python_configs import NUMPY, RECORDED, dataset, hook, recorded
 
 PACKAGE = ROOT / "plugins/python"
@@ -108,6 +109,15 @@ def test_a_missing_or_old_interpreter_is_said_plainly(stoker):
         assert re.search(rf"needs CPython 3.10 or later, but .* {cause}; .*python.exec", message)
     bare = {"PATH": "/nowhere", "VIRTUAL_ENV": None, "CONDA_PREFIX": None}
     assert "python3 is not in PATH" in stoker.refused(NUMPY, env=bare)
+
+
+@pytest.mark.parametrize("to_all", [False, True])
+def test_a_stop_while_the_interpreter_starts_is_no_bad_config(stoker, to_all):
+    slow = script(stoker, "slow", "touch start.reached\nexec sleep 1000")
+    process = stoker.start_training(NUMPY, f"python.executable=./{slow}")
+    stoker.reach("start")
+    send(sorted(stoker.survivors(), reverse=True) if to_all else [process.pid], signal.SIGTERM)
+    assert "error" not in stoker.finish(process, 128 + signal.SIGTERM).stderr
 
 
 def test_a_missing_package_is_named_with_the_environment_that_lacks_it(stoker):
