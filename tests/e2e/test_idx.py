@@ -45,7 +45,7 @@ def test_a_file_that_compresses_a_thousandfold(stoker):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("images", IMAGES[:-5], "is truncated: its header's shape [30, 4, 3] takes 360 bytes"),
+        ("images", IMAGES[:-5], "is truncated: its shape [30, 4, 3] takes 360 bytes"),
         ("images", IMAGES[:7], "ends inside its header"),
         ("images", gzip.compress(IMAGES)[:-20], "truncated or damaged"),
         ("images", gzip.compress(IMAGES[:-5]), "is truncated"),

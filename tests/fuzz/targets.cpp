@@ -1,5 +1,6 @@
 #include "fuzz/targets.hpp"
 
+#include "arrays/idx_format.hpp"
 #include "arrays/npy_format.hpp"
 #include "arrays/safetensors.hpp"
 #include "arrays/zip.hpp"
@@ -7,7 +8,6 @@
 #include "common/bytes.hpp"
 #include "common/file_bytes.hpp"
 #include "csv/samples.hpp"
-#include "idx/array.hpp"
 #include "images/image.hpp"
 #include "tables/encoding.hpp"
 #include "tar/samples.hpp"
@@ -47,15 +47,7 @@ void read_array(const datasets::Array& array, std::string_view file) {
   }
 }
 
-void idx(std::string_view file) {
-  const ::idx::Array array(std::as_bytes(std::span(file)), "it", "images");
-  std::vector<std::byte> sample(array.samples() > 0 ? stoker::element_count(array.sample_shape()) *
-                                                          array.dtype().bits / 8
-                                                    : 0);
-  for (std::uint64_t index = 0; !sample.empty() && index < array.samples(); ++index) {
-    array.copy_sample(index, sample);
-  }
-}
+void idx(std::string_view file) { read_array(datasets::parse_idx(file), file); }
 
 void npy(std::string_view file) { read_array(datasets::parse_npy(file), file); }
 

@@ -1,6 +1,7 @@
 #include <rapidcheck.h>
 
-#include "datasets/idx/array.hpp"
+#include "arrays/idx_format.hpp"
+#include "common/bytes.hpp"
 #include "support/catch.hpp"
 
 namespace {
@@ -9,15 +10,17 @@ namespace {
 const std::vector<std::uint8_t> idx_file{0, 0, 0x0B, 2, 0, 0, 0,    2,    0, 0,
                                          0, 2, 0,    1, 1, 0, 0xFF, 0xFE, 0, 3};
 
-idx::Array idx_array(const std::vector<std::uint8_t>& bytes) {
-  return {std::as_bytes(std::span(bytes)), "the.idx", "images"};
+datasets::Array idx_array(const std::vector<std::uint8_t>& bytes) {
+  return datasets::about("the.idx", "images", [&] {
+    return datasets::parse_idx(datasets::text_of(std::as_bytes(std::span(bytes))));
+  });
 }
 
 }  // namespace
 
 TEST_CASE("IDX elements are big-endian") {
   std::vector<std::int16_t> sample(2);
-  idx_array(idx_file).copy_sample(1, std::as_writable_bytes(std::span(sample)));
+  idx_array(idx_file).copy_row(1, std::as_writable_bytes(std::span(sample)).data());
   CHECK(sample == std::vector<std::int16_t>{-2, 3});
 }
 
@@ -33,10 +36,9 @@ TEST_CASE("a damaged IDX header is refused, or describes exactly the bytes that 
       std::vector<std::uint8_t> bytes = idx_file;
       bytes[at] = value;
       try {
-        const idx::Array array = idx_array(bytes);
-        const std::size_t header = 8 + 4 * array.sample_shape().size();
-        RC_ASSERT(header + array.samples() * stoker::element_count(array.sample_shape()) *
-                               array.dtype().bits / 8 ==
+        const datasets::Array array = idx_array(bytes);
+        const std::size_t header = 4 + 4 * array.shape().size();
+        RC_ASSERT(header + stoker::element_count(array.shape()) * array.type().bytes() ==
                   bytes.size());
       } catch (const stoker::BadInput& refusal) {
         RC_ASSERT(support::mentions(refusal.what(), "the.idx"));

@@ -3,7 +3,8 @@
 
 #include <stoker/plugin.hpp>
 
-#include "array.hpp"
+#include "arrays/idx_format.hpp"
+#include "common/bytes.hpp"
 #include "common/classes.hpp"
 #include "common/file_bytes.hpp"
 
@@ -13,12 +14,16 @@ namespace {
 struct Source {
   std::string path;
   datasets::FileBytes file;
-  Array array;
+  datasets::Array array;
 
   Source(const stoker::Context& context, const char* option)
       : path(context.options.get<std::string>(option)),
         file(path, option, context.host),
-        array(std::as_bytes(std::span(file.bytes())), path, option) {}
+        array(datasets::about(path, option, [&] { return datasets::parse_idx(file.bytes()); })) {}
+
+  DLDataType dtype() const { return array.type().dtype; }
+  stoker::Shape sample_shape() const { return {array.shape().begin() + 1, array.shape().end()}; }
+  bool holds_labels() const { return array.type().is_integer() && array.shape().size() == 1; }
 
   // Of the decompressed bytes, so that a gzipped copy is the same data.
   std::uint64_t hash() const { return XXH3_64bits(file.bytes().data(), file.bytes().size()); }
@@ -47,7 +52,7 @@ class Idx {
   }
 
   explicit Idx(const stoker::Context& context) : images_(context, "images") {
-    if (images_.array.sample_shape().empty()) {
+    if (images_.sample_shape().empty()) {
       throw stoker::BadInput(fmt::format("{} holds one number a sample, as a file of labels does; "
                                          "are images and labels swapped?",
                                          images_.path),
@@ -59,7 +64,7 @@ class Idx {
       throw stoker::BadInput("it is missing; set it to the file of the images' labels", "labels");
     }
     // Those of the images that an override has replaced.
-    if (labels_ && context.may_lack_labels() && labels_->array.samples() != size()) {
+    if (labels_ && context.may_lack_labels() && labels_->array.rows() != size()) {
       labels_.reset();
     }
     if (labels_) {
@@ -68,23 +73,22 @@ class Idx {
   }
 
   stoker::Fields fields() const {
-    stoker::Fields all{{"x", images_.array.dtype(), images_.array.sample_shape(), 0, images_.path}};
+    stoker::Fields all{{"x", images_.dtype(), images_.sample_shape(), 0, images_.path}};
     if (labels_) {
-      const Array& labels = labels_->array;
-      all.push_back({"y", labels.holds_labels() ? stoker::i64 : labels.dtype(),
-                     labels.sample_shape(), classes_, labels_->path});
+      all.push_back({"y", labels_->holds_labels() ? stoker::i64 : labels_->dtype(),
+                     labels_->sample_shape(), classes_, labels_->path});
     }
     return all;
   }
 
-  std::uint64_t size() const { return images_.array.samples(); }
+  std::uint64_t size() const { return images_.array.rows(); }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
-    images_.array.copy_sample(index, out.field_bytes(0));
-    if (labels_ && labels_->array.holds_labels()) {
-      out.field<std::int64_t>(1)[0] = labels_->array.label(index);
+    images_.array.copy_row(index, out.field_bytes(0).data());
+    if (labels_ && labels_->holds_labels()) {
+      out.field<std::int64_t>(1)[0] = labels_->array.integer_at(index);
     } else if (labels_) {
-      labels_->array.copy_sample(index, out.field_bytes(1));
+      labels_->array.copy_row(index, out.field_bytes(1).data());
     }
   }
 
@@ -94,30 +98,29 @@ class Idx {
 
  private:
   void examine_labels(const stoker::Context& context) {
-    if (labels_->array.sample_shape().size() > 1 && labels_->array.dtype().code != kDLFloat &&
+    if (labels_->sample_shape().size() > 1 && labels_->dtype().code != kDLFloat &&
         context.options.get("classes", -1) != 0) {
       throw stoker::BadInput(
           fmt::format("{} holds images of {}, not labels; give the labels' file or, for such "
                       "targets, set classes = 0",
-                      labels_->path, stoker::shape_text(labels_->array.sample_shape())),
+                      labels_->path, stoker::shape_text(labels_->sample_shape())),
           "labels");
     }
-    if (images_.array.samples() != labels_->array.samples()) {
+    if (images_.array.rows() != labels_->array.rows()) {
       throw stoker::BadInput(
           fmt::format("{} has {} labels, but {} has {} images; give two files that belong together",
-                      labels_->path, labels_->array.samples(), images_.path,
-                      images_.array.samples()),
+                      labels_->path, labels_->array.rows(), images_.path, images_.array.rows()),
           "labels");
     }
     const auto stated = context.options.has("classes")
                             ? std::optional(context.options.get<std::int64_t>("classes"))
                             : std::nullopt;
-    if (labels_->array.holds_labels() && stated != 0) {
-      classes_ =
-          datasets::count_classes({labels_->array.samples(),
-                                   [&](std::uint64_t index) { return labels_->array.label(index); },
-                                   labels_->path, "labels"},
-                                  stated);
+    if (labels_->holds_labels() && stated != 0) {
+      classes_ = datasets::count_classes(
+          {labels_->array.rows(),
+           [&](std::uint64_t index) { return labels_->array.integer_at(index); }, labels_->path,
+           "labels"},
+          stated);
     }
   }
 
