@@ -7,10 +7,10 @@
 namespace mlp {
 namespace {
 
-// The gaps within a step are shorter than a sleep and a wake-up, so it stays awake that long, but
-// yields its core to any loader meanwhile. Then it sleeps.
+// Waking a core takes longer than most gaps within a step. So a thread stays awake for as long as
+// a loader may hold the other up, and yields its core meanwhile. Then it sleeps.
 int wait_for_change(const std::atomic<int>& state, int from) {
-  constexpr std::chrono::microseconds patience(200);
+  constexpr std::chrono::milliseconds patience(2);
   for (const auto until = std::chrono::steady_clock::now() + patience;
        state == from && std::chrono::steady_clock::now() < until;) {
     std::this_thread::yield();
