@@ -9,7 +9,7 @@ add_library(dataset_parts STATIC
   arrays/array.cpp arrays/idx_format.cpp arrays/npy_format.cpp arrays/safetensors.cpp arrays/zip.cpp
   audio/manifest.cpp audio/records.cpp
   common/bytes.cpp common/class_names.cpp common/classes.cpp common/file_bytes.cpp common/files.cpp
-  common/fingerprint.cpp common/index.cpp common/json.cpp common/words.cpp
+  common/fingerprint.cpp common/index.cpp common/json.cpp common/streaming.cpp common/words.cpp
   csv/samples.cpp
   images/exif.cpp
   tables/encoding.cpp tables/labels.cpp tables/numbers.cpp tables/rows.cpp tables/table.cpp

@@ -3,6 +3,7 @@
 #include "arrays/npy_format.hpp"
 #include "arrays/safetensors.hpp"
 #include "arrays/zip.hpp"
+#include "common/streaming.hpp"
 #include "images/exif.hpp"
 #include "shipped/files.hpp"
 #include "support/catch.hpp"
@@ -46,6 +47,20 @@ TEST_CASE("an array's rows come in C order, whatever its layout and byte order")
       RC_ASSERT(values[at] == row * values.size() + at);
     }
   }));
+}
+
+TEST_CASE("a large row arrives whole at any alignment, and nothing around it changes") {
+  std::string row(300'000, '\0');
+  for (std::size_t at = 0; at < row.size(); ++at) {
+    row[at] = static_cast<char>(at % 251);
+  }
+  for (std::size_t shift = 0; shift <= 64; ++shift) {
+    const std::string_view from = std::string_view(row).substr(3 * shift);
+    std::string room(shift + from.size() + 64, '-');
+    datasets::copy_to_cold(from, reinterpret_cast<std::byte*>(room.data() + shift));
+    const bool is_right = room == std::string(shift, '-').append(from).append(64, '-');
+    CHECK(is_right);
+  }
 }
 
 TEST_CASE("zip, safetensors and tar give back what was packed") {

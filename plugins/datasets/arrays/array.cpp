@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "common/bytes.hpp"
+#include "common/streaming.hpp"
 
 namespace datasets {
 namespace {
@@ -93,9 +94,11 @@ void Array::gather_fortran_row(std::uint64_t row, std::byte* to) const {
   }
 }
 
-void Array::copy_row(std::uint64_t row, std::byte* to) const {
+void Array::copy_row(std::uint64_t row, std::byte* to, bool is_cold) const {
   if (is_fortran_) {
     gather_fortran_row(row, to);
+  } else if (row_bytes_ > 0 && is_cold && !type_.is_swapped) {
+    copy_to_cold(elements_.substr(row * row_bytes_, row_bytes_), to);
   } else if (row_bytes_ > 0) {
     std::memcpy(to, elements_.data() + row * row_bytes_, row_bytes_);
   }

@@ -36,8 +36,8 @@ class Array {
   }
   std::size_t row_bytes() const { return row_bytes_; }
 
-  // In C order, and in this machine's byte order.
-  void copy_row(std::uint64_t row, std::byte* to) const;
+  // In C order, and in this machine's byte order. `is_cold` says that `to` is in no cache.
+  void copy_row(std::uint64_t row, std::byte* to, bool is_cold = false) const;
 
   // These two count elements as they are stored.
   std::int64_t integer_at(std::uint64_t element) const;

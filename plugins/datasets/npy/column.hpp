@@ -21,6 +21,7 @@ class ArrayColumn {
   ArraySource source_;
   stoker::Field field_;
   std::span<const std::int64_t> numbers_;  // in place of an array of text
+  mutable const std::byte* last_target_ = nullptr;
 };
 
 }  // namespace datasets
