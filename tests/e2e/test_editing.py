@@ -23,9 +23,10 @@ def validator():
 
 def test_the_schema_accepts_the_examples_and_what_stoker_writes(stoker, validator):
     texts = [path.read_text() for path in ROOT.glob("configs/*.toml")]
-    for kind in ("dataset", "transform", "model", "hook", "tracker", "experiment"):
+    for kind in ("dataset", "transform", "model", "hook", "tracker"):
         for language in ("cpp", "python"):
             stoker("new", kind, "mine", "--lang", language, "--out", f"{kind}/{language}")
+    stoker("new", "experiment", "mine")
     texts += [path.read_text() for path in stoker.folder.rglob("mine.toml")]
     more = ["trackers.tensorboard={}", "data.train.transforms=[{plugin='cast', dtype='float32'}]"]
     texts += [TORCH, stoker("check", stoker.write("c.toml", LEARNING), *more, "slurm={}").stdout]

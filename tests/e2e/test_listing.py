@@ -122,7 +122,7 @@ def test_damaged_folders_are_reported_and_the_rest_is_listed(stoker):
     states = {row.split()[0]: row.split()[1] for row in listing.stdout.splitlines()[1:]}
     damaged = {f"runs/{name}": "damaged" for name in damages}
     assert states == damaged | {"runs/good": "completed", "runs/newer": "newer"}
-    assert all(f"runs/{name} is damaged: " in listing.stderr for name in damages)
+    assert all(f"{run} is {states[run]}: " in listing.stderr for run in damaged)
     assert "use a newer Stoker" in listing.stderr
     assert len(stoker("compare", "runs", "--csv").stdout.splitlines()) == 6
 

@@ -49,10 +49,10 @@ def _joined(parts: list[Any], counts: list[int], order: list[int]) -> Any:
     if all(_are_columns(each, count) for each, count in zip(parts, counts, strict=True)):
         return tuple(_joined(list(each), counts, order) for each in zip(*parts, strict=True))
     parts = _unsqueezed(parts, counts)
-    is_array = all(is_array(each) and each.ndim for each in parts)
+    are_arrays = all(is_array(each) and each.ndim for each in parts)
     lists = [each if isinstance(each, (list, tuple)) or np.ndim(each) else [each] for each in parts]
     is_by_sample = list(map(len, lists)) == counts
-    if is_array and len({(type(each), each.shape[1:]) for each in parts}) == 1:
+    if are_arrays and len({(type(each), each.shape[1:]) for each in parts}) == 1:
         whole = torch.cat(parts) if isinstance(first, torch.Tensor) else np.concatenate(parts)
         return whole[order] if is_by_sample else whole
     rows = list(itertools.chain.from_iterable(lists))
