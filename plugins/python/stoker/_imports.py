@@ -1,12 +1,26 @@
 """Acts when a module has been imported, so that a process which needs no PyTorch pays for none."""
 
+import contextlib
+import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 _waiting: dict[str, list[Callable[[], None]]] = {}
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Going through PyTorch's objects again and again would take a third of its import."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Watcher:
@@ -24,7 +38,8 @@ class _Watcher:
         execute = loader.exec_module
 
         def execute_and_act(module: ModuleType) -> None:
-            execute(module)
+            with without_collections():
+                execute(module)
             for action in _waiting.pop(module.__name__, []):
                 action()
 

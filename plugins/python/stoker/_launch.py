@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stoker import _abi, _api, _boundary, _distributed, _host, _stacks, _versions
+from stoker import _abi, _api, _boundary, _distributed, _host, _imports, _stacks, _versions
 
 _PLUGINS = {
     _abi.DATASET: "stoker._data.plugin",
@@ -25,19 +25,14 @@ _PLUGINS = {
 
 
 def _import_torch() -> None:
-    """Going through its objects would cost a second, in its import and at the exit."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+    """Going through its objects at the exit would cost half a second."""
+    with _imports.without_collections():
         importlib.import_module("torch")
         if _host.role == "rank":
             # Any optimizer imports it, but only once the user's objects exist, which must stay
             # collectable.
             importlib.import_module("torch._dynamo")
         gc.freeze()
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _find(_name: bytes, kind: int, out: Any) -> None:
