@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import json
 import os
 import random
 import select
@@ -18,6 +19,8 @@ from python_configs import CODE, dataset
 from servers import mlflow_server
 
 HANG_SECONDS = 1
+# Otherwise nearly every fault would hit a run that is still recovering from the one before.
+SHARE_AFTER_A_STEP = 0.7
 SETTINGS = [
     "data={workers=2, on_error='skip'}",
     "model.outputs=3",
@@ -76,13 +79,27 @@ def name_of(pid, keeper):
     return "stoker-super" if is_supervisor else "exe"
 
 
+def wait_for_a_step(process, journal):
+    """Or for the process's end."""
+    since = time.time()
+
+    def has_stepped():
+        process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(FileNotFoundError), journal.open("rb") as file:
+            file.seek(max(0, journal.stat().st_size - 4096))
+            lines = file.read().split(b"\n")[1:-1]
+            return any(b'"metrics"' in line and json.loads(line)["time"] > since for line in lines)
+
+    wait_until(lambda: process.poll() is not None or has_stepped(), "it trains on")
+
+
 class Soak:
     def __init__(self, stoker, seed, in_python=False, mlflow_uri=None):
         self.stoker, self.draw = stoker, random.Random(seed)
         self.faults, self.exits = collections.Counter(), collections.Counter()
         self.settings, self.mlflow_uri = SETTINGS + (IN_PYTHON if in_python else NATIVE), mlflow_uri
-        # Python takes a second to start, and most faults should come after that.
-        self.mean_pause_seconds = 0.3 if in_python else 0.03
+        self.mean_start_seconds = 0.3 if in_python else 0.03
+        self.faults_after_a_step = 0
 
     def tracking(self, name):
         table = f"trackers.mlflow={{uri='{self.mlflow_uri}', experiment='{name}'}}"
@@ -139,10 +156,13 @@ class Soak:
         )
         before = self.faults.copy()
         while self.faults.total() < most_faults:
-            time.sleep(self.draw.expovariate(1 / self.mean_pause_seconds))
+            if after_a_step := self.draw.random() < SHARE_AFTER_A_STEP:
+                wait_for_a_step(process, self.stoker.run(name).path / "events.jsonl")
+            mean_pause = 0.03 if after_a_step else self.mean_start_seconds
+            time.sleep(self.draw.expovariate(1 / mean_pause))
             if process.poll() is not None:
                 break
-            self.strike(process.pid)
+            self.faults_after_a_step += self.strike(process.pid) and after_a_step
         wait_until(
             lambda: process.poll() is not None or process.send_signal(signal.SIGCONT), "it ends"
         )
@@ -197,6 +217,7 @@ def main():
     print(
         "exit statuses:", ", ".join(f"{code} ({n} times)" for code, n in sorted(soak.exits.items()))
     )
+    print(f"{soak.faults_after_a_step} came only once the run was training again")
     print(f"{soak.faults.total()} faults in {runs} runs: the same outcome, and nothing left")
 
 
