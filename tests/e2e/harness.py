@@ -107,10 +107,12 @@ def isolated_environment():
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    start = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.002)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE_SECONDS, f"gave up waiting until {what}"
+        # Ever less often, since many a condition starts a process, and takes the run's CPU.
+        time.sleep(min(0.002 + waited / 10, 0.1))
     return found
 
 
