@@ -17,6 +17,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static pid_t first_parent;
+
+__attribute__((constructor)) static void remember_parent(void) { first_parent = getppid(); }
+
 static bool is_fault(const char* name) { return strcmp(getenv("FILE_FAULT"), name) == 0; }
 
 static const char* path_of(int fd) {
@@ -41,7 +45,10 @@ static bool is_struck(const char* path) {
 static bool strike(void) {
   close(creat("fault.reached", 0600));
   if (is_fault("kill")) {
-    kill(getppid(), SIGKILL);
+    /* Whoever has adopted an orphan is no process of the test's. */
+    if (getppid() == first_parent) {
+      kill(first_parent, SIGKILL);
+    }
     raise(SIGKILL);
   }
   while (is_fault("gate") && access("fault.open", F_OK) != 0) {
