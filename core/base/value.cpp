@@ -136,6 +136,16 @@ std::vector<std::string> changed_keys(const Value& before, const Value& now) {
   return keys;
 }
 
+bool agrees(const Value& before, const Value& now) {
+  if (before.is(Value::Type::table) && now.is(Value::Type::table)) {
+    return std::ranges::all_of(now.entries(), [&](const Value::Entry& entry) {
+      return !before.has(entry.key) || agrees(before[entry.key], entry.value);
+    });
+  }
+  return now.items().empty() ? before == now
+                             : std::ranges::equal(before.items(), now.items(), agrees);
+}
+
 std::string_view describe(Value::Type type) {
   switch (type) {
     case Value::Type::null: return "nothing";

@@ -98,6 +98,10 @@ struct Value::Entry {
 // an earlier one, is no difference.
 std::vector<std::string> changed_keys(const Value& before, const Value& now);
 
+// Equal, but for such keys at any depth. For Stoker's own tables, since in a user's each key
+// counts.
+bool agrees(const Value& before, const Value& now);
+
 // "a string", "a table"
 std::string_view describe(Value::Type type);
 

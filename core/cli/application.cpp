@@ -172,7 +172,7 @@ void Application::warn_of_changed_data() const {
         });
     if (!before.is_null() && !is_meant &&
         (before["fingerprint"] != now["fingerprint"] ||
-         !changed_keys(before["contents"], now["contents"]).empty())) {
+         !agrees(before["contents"], now["contents"]))) {
       surroundings_->console.show(link::log_record(
           "warning",
           fmt::format("data.{} has changed since the checkpoint was made{}", set,

@@ -143,8 +143,9 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
   config.add_secrets_to(surroundings.secrets);
   finder.add_folders_to(config);
+  probing.signals().set_runtime(config::RuntimeSettings(config.values()["runtime"]));
   if (!finder.in_python().is_null()) {
-    settle_interpreter(config, probing.signals());
+    settle_interpreter(config, probing);
     probing.client().use_python(config.values()["python"]);
   }
   pin_weights(config, situation, probing);
@@ -171,7 +172,6 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
     job.set("online", true);
   }
   const config::RuntimeSettings runtime(job["config"]["runtime"]);
-  probing.signals().set_runtime(runtime);
   const std::uint64_t most_hazards =
       config::most_skipped_samples(std::as_const(job)["config"]["data"]);
   const Value inspection =

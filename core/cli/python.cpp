@@ -7,6 +7,9 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
+#include "cli/preflight.hpp"
+#include "os/clock.hpp"
 #include "os/install.hpp"
 #include "os/spawn.hpp"
 
@@ -36,9 +39,29 @@ std::string wanted_interpreter(const config::Config& config) {
   return os::exists(os::prefix_path("pyvenv.cfg")) ? os::prefix_path("bin/python") : "python3";
 }
 
+// Empty if it fails.
+std::string introduction_of(const std::string& interpreter, double timeout_seconds,
+                            Probing& probing) {
+  const supervisor::Pulse& pulse = probing.surroundings().pulse;
+  pulse.begin("waiting for " + interpreter + " to start",
+              {timeout_seconds + unconfigured_setup_seconds});
+  const double deadline = os::steady_seconds() + timeout_seconds;
+  const std::optional<std::string> answer =
+      os::output_of({interpreter, "-c", introduction}, timeout_seconds, STDERR_FILENO,
+                    [&] { probing.signals().answer(); });
+  if (!answer && os::steady_seconds() >= deadline) {
+    throw bad_input(
+        fmt::format("{} has not started within {}; if its file system is that slow, raise "
+                    "runtime.setup_timeout",
+                    interpreter, exact_duration(timeout_seconds)));
+  }
+  pulse.begin("checking the plugins", {unconfigured_setup_seconds});
+  return answer.value_or("");
+}
+
 }  // namespace
 
-void settle_interpreter(config::Config& config, EarlySignals& signals) {
+void settle_interpreter(config::Config& config, Probing& probing) {
   constexpr std::uint64_t oldest = 310;
   const std::string wanted = wanted_interpreter(config);
   const auto refuse = [&](const std::string& why) {
@@ -50,11 +73,8 @@ void settle_interpreter(config::Config& config, EarlySignals& signals) {
   static std::map<std::string, std::vector<std::string>> answers;  // a sweep asks for each trial
   std::vector<std::string>& lines = answers[wanted];
   if (lines.empty()) {
-    lines = split(
-        os::output_of({wanted, "-c", introduction}, config.value("runtime.setup_timeout").real(),
-                      STDERR_FILENO, [&] { signals.answer(); })
-            .value_or(""),
-        '\n');
+    lines =
+        split(introduction_of(wanted, config.value("runtime.setup_timeout").real(), probing), '\n');
   }
   if (lines.size() < 4) {
     const bool is_path = wanted.find('/') != std::string::npos;

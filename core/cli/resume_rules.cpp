@@ -2,51 +2,80 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
+#include "config/targets.hpp"
 #include "config/toml_writer.hpp"
 #include "plugin/shapes.hpp"
 
 namespace stoker::cli {
 namespace {
 
-// Only its code knows which of them are paths.
-bool is_datasets_arguments(const config::Setting* setting) {
-  return setting != nullptr && setting->table.size() == 2 && setting->table.front() == "data" &&
-         setting->option.type == config::OptionType::code && setting->option.name != "target";
+// Only its code knows which of a dataset's arguments are paths.
+bool may_be_a_move(const config::Setting& setting, const Value& before, const Value& now) {
+  return setting.table.size() == 2 && setting.table.front() == "data" &&
+         std::ranges::is_permutation(config::targets_in(before), config::targets_in(now));
+}
+
+void add_changed_keys(const Prepared& prepared, const Value& stored, bool data_moved,
+                      std::vector<std::string>& differences) {
+  for (const auto& [key, now] : prepared.assignment.job["fixed"].entries()) {
+    if (!stored.has(key)) {
+      continue;
+    }
+    const Value& before = stored[key];
+    const config::Setting* setting = prepared.config.find(key);
+    const bool is_code = setting != nullptr && setting->option.type == config::OptionType::code;
+    const auto add = [&, &key = key, &now = now](std::string_view advice) {
+      differences.push_back(fmt::format("{} was {}, and is now {}{}", key,
+                                        config::toml_value(before), config::toml_value(now),
+                                        advice));
+    };
+    if (before == now) {
+      if (is_code && config::reorders_a_dict(before, now, setting->option.name == "args")) {
+        add("; Python gets a table's keys in their order");
+      }
+    } else if (!is_code || !may_be_a_move(*setting, before, now)) {
+      add("");
+    } else if (!data_moved) {
+      add("; if only its files have moved, add --data-moved");
+    }
+  }
+}
+
+std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& before) {
+  const std::string files = set.sources().empty() ? "" : " in " + join(set.sources(), " and ");
+  if (!agrees(before["contents"], set.contents())) {
+    const std::string& had = before["description"].text();
+    return had != set.text()
+               ? fmt::format("data.{} had {}, and now has {}{}", set.name, had, set.text(), files)
+               : fmt::format(
+                     "data.{} has other samples, since the splits of its source have changed",
+                     set.name);
+  }
+  if (before["fingerprint"].text() != set.fingerprint) {
+    return fmt::format(
+        "the data of data.{}{} has changed: its fingerprint was '{}', and is now '{}'", set.name,
+        files, before["fingerprint"].text(), set.fingerprint);
+  }
+  if (before["order"].text_or("") != set.order) {
+    return fmt::format(
+        "data.{} comes in another order, since its sampler or its labels have changed", set.name);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
                                const os::Path& folder, bool data_moved) {
-  const Value& job = prepared.assignment.job;
   std::vector<std::string> differences;
-  for (const std::string& key : changed_keys(manifest["fixed"], job["fixed"])) {
-    const bool may_name_files = is_datasets_arguments(prepared.config.find(key));
-    if (!(may_name_files && data_moved)) {
-      differences.push_back(
-          fmt::format("{} was {}, and is now {}{}", key, config::toml_value(manifest["fixed"][key]),
-                      config::toml_value(job["fixed"][key]),
-                      may_name_files ? "; if only its files have moved, add --data-moved" : ""));
-    }
-  }
-  for (const plugin::SetInfo& set : plugin::sets_from(job["sets"])) {
+  add_changed_keys(prepared, manifest["fixed"], data_moved, differences);
+  for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job["sets"])) {
     const Value& before = manifest["data"][set.name];
-    const std::string files = set.sources().empty() ? "" : " in " + join(set.sources(), " and ");
-    if (before.is_null()) {
-      continue;
-    }
-    if (!changed_keys(before["contents"], set.contents()).empty()) {
-      differences.push_back(fmt::format("data.{} had {}, and now has {}{}", set.name,
-                                        before["description"].text(), set.text(), files));
-    } else if (before["fingerprint"].text() != set.fingerprint) {
-      differences.push_back(fmt::format(
-          "the data of data.{}{} has changed: its fingerprint was '{}', and is now '{}'", set.name,
-          files, before["fingerprint"].text(), set.fingerprint));
-    } else if (before["order"].text_or("") != set.order) {
-      differences.push_back(fmt::format(
-          "data.{} comes in another order, since its sampler or its labels have changed",
-          set.name));
+    if (const auto change = before.is_null() ? std::nullopt : change_of(set, before)) {
+      differences.push_back(*change);
     }
   }
   if (prepared.total_steps > 0 && prepared.total_steps < manifest["step"].count()) {

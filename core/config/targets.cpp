@@ -1,5 +1,7 @@
 #include "config/targets.hpp"
 
+#include <algorithm>
+
 #include "config/paths.hpp"
 
 namespace stoker::config {
@@ -11,6 +13,9 @@ std::size_t file_length(const std::string& target) {
   const std::size_t found = target.rfind(ending);
   return found == std::string::npos ? 0 : found + ending.size() - 1;
 }
+
+// An argument may be called `target` too.
+bool names_code(const Value& value) { return value.text_or("").find(':') != std::string::npos; }
 
 Value resolved_below(const Node& node, bool is_target) {
   if (const std::string text = node.scalar.text_or(""); is_target && file_length(text) > 0) {
@@ -52,6 +57,36 @@ bool name_different_things(const Value& target, const Value& other) {
     return text.substr(text.rfind(':') + 1);
   };
   return name_in(target) != name_in(other);
+}
+
+std::vector<std::string> targets_in(const Value& value, bool is_target) {
+  std::vector<std::string> targets;
+  if (is_target && names_code(value)) {
+    targets.push_back(value.text());
+  }
+  for (const Value& item : value.items()) {
+    std::ranges::move(targets_in(item, false), std::back_inserter(targets));
+  }
+  for (const auto& [key, item] : value.entries()) {
+    std::ranges::move(targets_in(item, key == "target"), std::back_inserter(targets));
+  }
+  return targets;
+}
+
+bool reorders_a_dict(const Value& before, const Value& now, bool are_arguments) {
+  const bool is_call = !are_arguments && names_code(now["target"]);
+  if (!is_call && !are_arguments &&
+      !std::ranges::equal(before.entries(), now.entries(), {}, &Value::Entry::key,
+                          &Value::Entry::key)) {
+    return true;
+  }
+  const auto keeps_order = [](const Value& old_item, const Value& item) {
+    return !reorders_a_dict(old_item, item, false);
+  };
+  return !std::ranges::equal(before.items(), now.items(), keeps_order) ||
+         std::ranges::any_of(now.entries(), [&](const Value::Entry& entry) {
+           return reorders_a_dict(before[entry.key], entry.value, is_call && entry.key == "args");
+         });
 }
 
 }  // namespace stoker::config

@@ -60,7 +60,7 @@ void Bookmarks::restore(const States& stored, const Value& stored_divisions, con
   const Value now = divisions();
   for (std::size_t set = 0; set < plan_->sets.size(); ++set) {
     const std::string& name = plan_->sets[set].name;
-    const bool is_alike = stored_divisions[name] == now[name];
+    const bool is_alike = agrees(stored_divisions[name], now[name]);
     if (!is_alike && cursor.position_in(set) > 0) {
       throw bad_input(fmt::format(
           "data.{} shards itself, and the checkpoint is in the middle of a pass over it by {}; "

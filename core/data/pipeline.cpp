@@ -53,6 +53,7 @@ Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Se
     refuse_to_divide_stream(settings, own, selection);
   }
   info_.samples = selection.size();
+  info_.split_offset = selection.first();
   info_.batch_size = std::min(own.batch_size, info_.samples);
   check_transforms_fields(own);
   info_.measured_field = measured_field_ ? info_.fields[*measured_field_].name : "";

@@ -136,6 +136,11 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
     }
     int status = 0;
     if (!pipe.near && ::waitpid(pid, &status, WNOHANG) == pid) {
+      const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+      if (attend && std::ranges::count(request_signals(), signal) > 0) {
+        ::kill(::getpid(), signal);
+        attend();
+      }
       return status == 0 ? std::optional(output) : std::nullopt;
     }
   }

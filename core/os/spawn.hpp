@@ -26,8 +26,8 @@ struct Launch {
 pid_t spawn(const Launch& launch);
 
 // What a program prints, if it succeeds in time. With `attend`, which is called while it runs and
-// may throw, signals that ask for a stop are the caller's to answer, and the program never sees
-// them.
+// may throw, signals that ask for a stop are the caller's to answer: the program has them
+// blocked, and one that ends it all the same, as under dash, is passed on.
 std::optional<std::string> output_of(const std::vector<std::string>& command,
                                      double timeout_seconds, int errors_fd = -1,
                                      const std::function<void()>& attend = {});

@@ -125,7 +125,9 @@ Value SetInfo::contents() const {
                               {"classes", field.classes},
                               {"padded", field.layout == STOKER_PADDED}}));
   }
-  return Value::table({{"samples", is_stream ? Value() : Value(samples)}, {"fields", listed}});
+  return Value::table({{"samples", is_stream ? Value() : Value(samples)},
+                       {"split_offset", split_offset},
+                       {"fields", listed}});
 }
 
 std::vector<std::string> SetInfo::sources() const {
@@ -150,6 +152,7 @@ Value SetInfo::to_value() const {
                        {"order", order},
                        {"all_samples", all_samples},
                        {"measured_field", measured_field},
+                       {"split_offset", split_offset},
                        {"given_fields", fields_as_value(given_fields)}});
 }
 
@@ -165,7 +168,8 @@ SetInfo SetInfo::from_value(const Value& value) {
               value["order"].text(),
               value["all_samples"].count(),
               fields_from(value["given_fields"]),
-              value["measured_field"].text()};
+              value["measured_field"].text(),
+              value["split_offset"].count()};
   for (const Value& count : value["listed_batches"].items()) {
     set.listed_batches.push_back(count.count());
   }

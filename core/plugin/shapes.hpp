@@ -62,13 +62,14 @@ struct SetInfo {
   std::uint64_t all_samples = 0;
   std::vector<FieldInfo> given_fields{};
 
-  std::string measured_field{};  // whose elements a budget counts
+  std::string measured_field{};    // whose elements a budget counts
+  std::uint64_t split_offset = 0;  // the samples that other sets take from its source before it
 
   bool is_listed() const { return !listed_batches.empty(); }
 
   // "60000 samples of x: uint8 [28, 28], y: uint8 []"
   std::string text() const;
-  // The same facts, as a checkpoint keeps them.
+  // Those facts and the offset, as a checkpoint keeps them.
   Value contents() const;
   // The files that it comes from.
   std::vector<std::string> sources() const;

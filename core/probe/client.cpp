@@ -29,7 +29,6 @@ std::string on_further_lines(const std::string& lines) {
 
 Client::Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend,
                Log log, Output output)
-
     : signals_(&signals),
       reaper_(&reaper),
       attend_(std::move(attend)),

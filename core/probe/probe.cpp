@@ -89,9 +89,6 @@ class Inspection {
     data::Pipeline pipeline(*settings_, number, services_, training_ ? &*training_ : nullptr);
     plugin::SetInfo info = pipeline.info();
     info.fingerprint = pipeline.dataset().fingerprint();
-    if (const std::uint64_t first = data::Selection(*settings_, number, info.all_samples).first()) {
-      info.fingerprint += ", after " + std::to_string(first) + " samples that are split off";
-    }
     data::Sampler::survey(pipeline.dataset(), number, info, *settings_, services_);
     job_.slot("sets").push(info.to_value());
     if (number == 0) {

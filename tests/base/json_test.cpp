@@ -64,3 +64,13 @@ TEST_CASE("no flipped bit in sealed JSON is misread") {
     }
   }
 }
+
+TEST_CASE("a key that only one release writes is no disagreement, at any depth") {
+  const auto json = [](std::string_view text) { return stoker::parse_json(text).value(); };
+  const stoker::Value stored = json(R"({"fields": [{"name": "x", "old": 1}], "samples": null})");
+  CHECK(agrees(stored, json(R"({"fields": [{"name": "x", "new": 2}], "more": 3})")));
+  for (const char* other : {R"({"fields": [{"name": "y"}]})", R"({"fields": []})",
+                            R"({"fields": [{"name": "x"}, {}]})", R"({"samples": {}})"}) {
+    CHECK(!agrees(stored, json(other)));
+  }
+}

@@ -141,6 +141,13 @@ def section(report, name):
     return report.partition(f"== {name}")[2].partition("\n== ")[0]
 
 
+def warnings_in(printed):
+    """But for those that any run gets on a machine that is busy enough."""
+    slowness = "has made no progress for|the supervisor has been stuck for"
+    lines = [line for line in printed.splitlines() if "warning" in line]
+    return [line for line in lines if not re.search(slowness, line)]
+
+
 def process_state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 

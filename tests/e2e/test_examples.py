@@ -1,6 +1,8 @@
 import gzip
+import os
 import re
 import runpy
+import signal
 import tomllib
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import safetensors.torch
 from safetensors.numpy import load_file
 
 from contract import assert_all_pass
-from harness import IS_THOROUGH, ROOT, wait_until
+from harness import IS_THOROUGH, ROOT, wait_until, warnings_in
 from python_configs import NUMPY
 
 
@@ -59,14 +61,31 @@ def test_the_convolutional_net_learns_and_its_weights_load_into_it(stoker):
 ON_FILES = {"npy": 0.75, "csv": 0.68, "image_folder": 0.7, "tar": 0.75, "audio": 0.75}
 
 
-def test_each_kind_of_file_has_an_example_that_learns_and_keeps_the_contract(stoker):
+def outcome_after_kills(stoker, name):
+    """Of a loader and then of the rank."""
+    held = ["hooks.spy.gate_steps=[7]", "checkpoint.every_steps=4", "data.workers=1"]
+    stoker.training = stoker.start("run", f"example:{name}", *held, "--out", f"killed-{name}")
+    run = stoker.run(f"killed-{name}")
+    stoker.reach("gate-7")
+    for count, role in enumerate(["loader", "rank"], 1):
+        os.kill(run.pids(role)[0], signal.SIGKILL)
+        wait_until(lambda count=count: len(run.reports()) == count, "it is reported")
+    stoker.open("gate-7")
+    stoker.finish(stoker.training)
+    for sign in stoker.folder.glob("gate-7.*"):
+        sign.unlink()
+    return run.outcome()
+
+
+def test_each_kind_of_file_has_an_example_that_learns_and_survives_kills(stoker):
     stoker.environment["EXAMPLE_DATA"] = "data"
     runpy.run_path(ROOT / "configs/example_data.py")["main"](stoker.folder / "data")
     for name, accuracy in ON_FILES.items():
         assert_all_pass(stoker, f"example:{name}", table="data.train")
-        ended = stoker("run", ROOT / f"configs/{name}.toml", "--out", name)
-        assert "warning" not in ended.stderr
+        ended = stoker("run", ROOT / f"configs/{name}.toml", "data.workers=1", "--out", name)
+        assert not warnings_in(ended.stderr)
         assert list(stoker.run(name).series("valid/accuracy").values())[-1] > accuracy, name
+        assert outcome_after_kills(stoker, name) == stoker.run(name).outcome(), name
 
 
 # The others have tests of their own.

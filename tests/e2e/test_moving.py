@@ -28,8 +28,31 @@ def test_a_python_datasets_arguments_may_change_only_if_its_data_has_moved(stoke
     for other, cause in [
         ("data.train.args.samples=35", "had 36 samples"),
         ("seed=4", "seed was 3"),
+        ("data.train.prepare=builtins:dict", "data.train.prepare was unset"),
     ]:
         assert cause in stoker(*moved, other, "--data-moved", status=2).stderr
     stoker(*moved, "--data-moved")
     stoker("resume", "run")
     assert run.weights() == stoker.undisturbed(NUMPY)[0]
+
+
+SCALING = """
+import points
+def Points(**_arguments):
+    return points.Points()
+"""
+
+
+def test_a_resume_may_reorder_arguments_but_no_dict_among_them(stoker):
+    stoker.write("mine.py", SCALING)
+
+    def train(arguments, **options):
+        config = NUMPY.replace('"points:Points"', f'"mine.py:Points"\nargs = {arguments}', 1)
+        return stoker.train(config, "--resume", **options)
+
+    train("{n=1, scales={a=1, b=2}, made={target='builtins:dict', args={c=3, d=4}}}")
+    train("{made={args={d=4, c=3}, target='builtins:dict'}, scales={a=1, b=2}, n=1}")
+    run = train(
+        "{n=1, scales={b=2, a=1}, made={target='builtins:dict', args={c=3, d=4}}}", status=2
+    )
+    assert "Python gets a table's keys in their order" in run.stderr

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LEARNING, ROOT, Terminal, send
+from harness import LEARNING, ROOT, Terminal
 from python_configs import NUMPY, RECORDED, dataset, hook, recorded
 
 PACKAGE = ROOT / "plugins/python"
@@ -111,13 +111,21 @@ def test_a_missing_or_old_interpreter_is_said_plainly(stoker):
     assert "python3 is not in PATH" in stoker.refused(NUMPY, env=bare)
 
 
-@pytest.mark.parametrize("to_all", [False, True])
-def test_a_stop_while_the_interpreter_starts_is_no_bad_config(stoker, to_all):
-    slow = script(stoker, "slow", "touch start.reached\nexec sleep 1000")
+@pytest.mark.parametrize(
+    ("victim", "number"), [("keeper", signal.SIGUSR1), ("interpreter", signal.SIGTERM)]
+)
+def test_a_stop_while_the_interpreter_starts_is_no_bad_config(stoker, victim, number):
+    slow = script(stoker, "slow", "echo $$ >pid\ntouch start.reached\nexec sleep 1000")
     process = stoker.start_training(NUMPY, f"python.executable=./{slow}")
     stoker.reach("start")
-    send(sorted(stoker.survivors(), reverse=True) if to_all else [process.pid], signal.SIGTERM)
-    assert "error" not in stoker.finish(process, 128 + signal.SIGTERM).stderr
+    os.kill(process.pid if victim == "keeper" else int(stoker.lines("pid")[0]), number)
+    assert "error" not in stoker.finish(process, 128 + number).stderr
+
+
+def test_an_interpreter_that_never_starts_is_given_up_on(stoker):
+    slow = script(stoker, "slow", "exec sleep 1000")
+    message = stoker.refused(NUMPY, f"python.executable=./{slow}", "runtime.setup_timeout=1s")
+    assert re.search(r"slow has not started within 1s; .* runtime.setup_timeout", message)
 
 
 def test_a_missing_package_is_named_with_the_environment_that_lacks_it(stoker):

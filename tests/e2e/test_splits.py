@@ -66,6 +66,12 @@ def test_a_resume_cannot_change_the_split(stoker):
         )
 
 
+def test_a_resume_cannot_shift_a_subset_by_dropping_a_split(stoker):
+    members(stoker, VALID, "data.train.subset=5")
+    refused = stoker("resume", "run", "data.valid=false", status=2)
+    assert "the splits of its source have changed" in refused.stderr
+
+
 @pytest.mark.parametrize(
     ("valid", "cause"),
     [

@@ -57,7 +57,7 @@ TEST_CASE("a large row arrives whole at any alignment, and nothing around it cha
   for (std::size_t shift = 0; shift <= 64; ++shift) {
     const std::string_view from = std::string_view(row).substr(3 * shift);
     std::string room(shift + from.size() + 64, '-');
-    datasets::copy_to_cold(from, reinterpret_cast<std::byte*>(room.data() + shift));
+    datasets::copy_past_caches(from, reinterpret_cast<std::byte*>(room.data() + shift));
     const bool is_right = room == std::string(shift, '-').append(from).append(64, '-');
     CHECK(is_right);
   }

@@ -9,14 +9,11 @@
 
 namespace datasets {
 
-void copy_to_cold(std::string_view from, std::byte* to) {
+void copy_past_caches(std::string_view from, std::byte* to) {
 #if defined(__x86_64__)
-  // On AMD's cores, memcpy reads each line before it overwrites it, which takes a third of the
-  // time. A batch of smaller rows may well fit the cache.
-  constexpr std::size_t fewest_bytes = 256U << 10U;
   constexpr std::size_t line = 64;
   constexpr std::size_t lead = 32 * line;
-  if (from.size() >= fewest_bytes && __builtin_cpu_is("amd")) {
+  if (from.size() > lead) {
     std::size_t at = line - reinterpret_cast<std::uintptr_t>(to) % line;
     std::memcpy(to, from.data(), at);
     while (at + lead < from.size()) {
@@ -29,6 +26,19 @@ void copy_to_cold(std::string_view from, std::byte* to) {
     _mm_sfence();  // or the slot could change hands before they land
     from.remove_prefix(at);
     to += at;
+  }
+#endif
+  std::memcpy(to, from.data(), from.size());
+}
+
+void copy_to_cold(std::string_view from, std::byte* to) {
+#if defined(__x86_64__)
+  // On AMD's cores, memcpy reads each line before it overwrites it, which takes a third of the
+  // time. A batch of smaller rows may well fit the cache.
+  constexpr std::size_t fewest_bytes = 256U << 10U;
+  if (from.size() >= fewest_bytes && __builtin_cpu_is("amd")) {
+    copy_past_caches(from, to);
+    return;
   }
 #endif
   std::memcpy(to, from.data(), from.size());

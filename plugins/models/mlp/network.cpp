@@ -10,7 +10,6 @@ Network::Network(Architecture architecture, float dropout, stoker::Rng rng)
     : architecture_(std::move(architecture)),
       dropout_(dropout),
       layers_(architecture_.layers()),
-
       activations_(architecture_.widths.size()),
       deltas_(layers_.size()) {
   const std::vector<float> initial = architecture_.initial_parameters(rng);

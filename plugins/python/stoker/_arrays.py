@@ -40,6 +40,10 @@ def is_tensor(value: object) -> bool:
 
 
 @functools.cache
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_tensor(value)
+
+
 def name_of(dtype: Any) -> str:
     return str(dtype.name) if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
 

@@ -51,7 +51,9 @@ class Trainer:
 
     def __getattr__(self, name: str) -> Any:
         host = _run.host
-        _, epoch, set_name, total_steps, total_epochs, steps_per_epoch = host.clock().values()
+        clock = host.clock()
+        epoch, set_name = clock["epoch"], clock["set"]
+        total_steps, total_epochs, steps_per_epoch = host.length
         known = {
             "global_step": _run.updates,
             "current_epoch": max(epoch - 1, 0),

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from stoker import _abi, _arrays, _host, _randomness, _state
+from stoker._arrays import is_array
 from stoker._errors import BadInput
 from stoker._loans import Part
 from stoker._model.average import Average
 from stoker._model.methods import own_method, takes_labels
 from stoker._model.modes import Modes
 from stoker._model.objective import Objective, index_parameter
-from stoker._model.records import is_array
 
 
 def _input_in(batch: Any) -> Any:

@@ -9,14 +9,11 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from stoker import _state
+from stoker._arrays import is_array
 from stoker._errors import BadInput
 
 # A batch's first position, its samples, and its records.
 Piece = tuple[int, list[int], bytes]
-
-
-def is_array(value: Any) -> bool:
-    return isinstance(value, (torch.Tensor, np.ndarray))
 
 
 def _are_columns(records: Any, count: int) -> bool:
