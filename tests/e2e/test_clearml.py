@@ -12,9 +12,12 @@ import pytest
 
 from clearml_stand_in import ACCESS_KEY, SECRET_KEY, ClearMl
 from contract import assert_all_pass
-from harness import LEARNING, wait_until
+from harness import LEARNING, PATIENCE_SECONDS, wait_until, warnings_in
 
-TRACKED = "trackers.clearml.project=Stoker tests/c++ (x)/a"
+TRACKED = (
+    "trackers.clearml="
+    f"{{project='Stoker tests/c++ (x)/a', flush_timeout='{PATIENCE_SECONDS // 2}s'}}"
+)
 EVERYTHING = "hooks.logger={media=true, extremes=true, names=['c/a-b', 'b-c/a', '2025-01-02']}"
 
 
@@ -121,7 +124,7 @@ def test_everything_arrives(stoker, remote):
         model["id"],
         run.weights(),
     )
-    assert "warning" not in run.stderr
+    assert not warnings_in(run.stderr)
 
 
 def test_a_crash_a_stop_and_their_resumes_are_one_task(stoker, remote):
@@ -149,9 +152,7 @@ def test_a_crash_a_stop_and_their_resumes_are_one_task(stoker, remote):
 
 def test_lost_replies_make_no_second_task_or_model(stoker, stand_in):
     stand_in.fail_once_each("lose the reply")
-    run = stoker.train(
-        LEARNING, TRACKED, EVERYTHING, "trackers.clearml.flush_timeout=2m", env=stand_in.environment
-    )
+    run = stoker.train(LEARNING, TRACKED, EVERYTHING, env=stand_in.environment)
     stand_in.fault = lambda _request: None
     assert (len(stand_in.projects), len(stand_in.tasks), len(stand_in.models)) == (1, 1, 1)
     Remote(stand_in.environment).assert_has_all_points(run)
@@ -180,7 +181,7 @@ def test_the_servers_time_out_and_an_expired_token_are_overcome(stoker, stand_in
     task.update(status="stopped", status_message="Forced stop (non-responsive)")
     wait_until(lambda: task["status"] == "in_progress", "it is reopened")
     stoker.open("gate-7")
-    assert "warning" not in stoker.finish(process).stderr
+    assert not warnings_in(stoker.finish(process).stderr)
 
 
 def test_a_published_task_is_left_alone(stoker, stand_in):
@@ -196,9 +197,7 @@ def test_a_published_task_is_left_alone(stoker, stand_in):
 
 def test_a_point_that_always_gives_a_500_is_left_out(stoker, stand_in):
     stand_in.poisoned_metric = "loss", 7
-    run = stoker.train(
-        LEARNING, TRACKED, "trackers.clearml.flush_timeout=2m", env=stand_in.environment
-    )
+    run = stoker.train(LEARNING, TRACKED, env=stand_in.environment)
     assert "'train/loss' of step 7" in run.stderr
     assert set(Remote(stand_in.environment).series(run, "loss", "train")) == set(range(1, 21)) - {7}
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from devices import on
-from harness import LEARNING, SCRIPTED, send
+from harness import LEARNING, SCRIPTED, send, warnings_in
 from python_configs import NUMPY, OWN_STEP, TORCH, dataset
 
 BEST = ["checkpoint.best.metric=valid/loss", "checkpoint.every_steps=5", "checkpoint.keep_last=9"]
@@ -141,7 +141,7 @@ def test_a_split_sets_predictions_say_which_samples_they_are(stoker):
     assert len(indices) == 9
     assert indices == sorted(indices) != list(range(9))
     other = "data.valid={plugin='synthetic', features=6, classes=3}"
-    assert "warning" not in stoker("predict", "run", other, "--out", "p.npy", "--force").stderr
+    assert not warnings_in(stoker("predict", "run", other, "--out", "p.npy", "--force").stderr)
     assert not (stoker.folder / "p.index.npy").exists()
 
 

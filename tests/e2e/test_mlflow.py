@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from contract import assert_all_pass
-from harness import LEARNING, isolated_environment, wait_until
+from harness import LEARNING, PATIENCE_SECONDS, isolated_environment, wait_until, warnings_in
 from servers import Proxy, mlflow_server
 
 EVERYTHING = "hooks.logger={media=true, extremes=true, names=['größe', '/a//b→', '/a//b←']}"
@@ -32,6 +32,7 @@ class Remote:
         self.overrides = [
             f"trackers.mlflow.uri={proxy.url}/",
             f"trackers.mlflow.experiment={self.experiment}",
+            f"trackers.mlflow.flush_timeout={PATIENCE_SECONDS // 2}s",
         ]
 
     def run(self):
@@ -101,7 +102,7 @@ def test_everything_arrives(stoker, remote, tmp_path_factory):
         b"a,b\n",
         b"\x89PNG",
     ]
-    assert "warning" not in run.stderr
+    assert not warnings_in(run.stderr)
 
 
 @pytest.mark.parametrize("fault", ["lose the reply", (500, {}, b"")])
@@ -111,7 +112,6 @@ def test_each_point_arrives_once_though_every_request_fails_at_first(stoker, rem
         LEARNING,
         *remote.overrides,
         "hooks.logger.extremes=true",
-        "trackers.mlflow.flush_timeout=2m",
     )
     assert remote.run().info.status == "FINISHED"
     remote.assert_has_each_point_once(run)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, warnings_in
 
 KINDS = ["dataset", "transform", "model", "hook", "tracker"]
 
@@ -14,7 +14,7 @@ KINDS = ["dataset", "transform", "model", "hook", "tracker"]
 def test_the_printed_steps_build_it_train_with_it_and_pass_it(stoker, kind, language):
     printed = stoker("new", kind, "my-2nd", "--lang", language, "--out", "a ü b").stdout
     ended = stoker.shell("\n".join(re.findall(r"^  (.+)$", printed, re.M)))
-    assert "warning" not in ended.stderr
+    assert not warnings_in(ended.stderr)
     assert "untested" not in ended.stdout
     assert ended.stdout.endswith(" checks passed, 0 failed\n")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import LEARNING
+from harness import LEARNING, warnings_in
 from python_configs import CODE
 from recording import arrays, assert_same, failure, refusal, samples, step
 
@@ -56,4 +56,4 @@ def test_its_draws_follow_the_sample_whoever_reads_it(stoker):
     noise = f"data.train.transforms=[{{plugin='python', target='{CODE}/edits.py:Noise'}}]"
     runs = [stoker.train(LEARNING, noise, f"data.workers={n}", out=f"with-{n}") for n in (0, 2)]
     assert runs[0].outcome() == runs[1].outcome() != stoker.undisturbed(LEARNING)
-    assert "warning" not in runs[0].stderr
+    assert not warnings_in(runs[0].stderr)

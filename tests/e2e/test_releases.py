@@ -10,7 +10,7 @@ import sys
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from harness import ROOT, in_own_mounts
+from harness import ROOT, in_own_mounts, warnings_in
 
 RELEASES = sorted(ROOT.glob("tests/releases/[0-9]*"))
 
@@ -48,7 +48,7 @@ def test_its_folders_are_read(stoker, expected):
     assert runs["native"]["settings"]["model.hidden"] == [5]
     assert "stopped at step 7" in stoker("logs", "native").stdout
     assert "model.lr" in stoker("compare", "sweep").stdout
-    assert "warning" not in stoker("report", ".").stderr
+    assert not warnings_in(stoker("report", ".").stderr)
     evaluated = json.loads(stoker("eval", "finished", "--json").stdout)
     assert evaluated["metrics"]["valid/loss"] == pytest.approx(
         runs["finished"]["best"]["value"], rel=1e-4

@@ -6,7 +6,7 @@ import signal
 import safetensors.torch
 from PIL import Image
 
-from harness import ROOT, wait_until
+from harness import ROOT, wait_until, warnings_in
 
 
 def killed_and_resumed(stoker, name, *words):
@@ -25,7 +25,7 @@ def killed_and_resumed(stoker, name, *words):
     stoker.open("gate-47")
     resumed = stoker("resume", "run", "data.workers=1")
 
-    assert "warning" not in resumed.stderr
+    assert not warnings_in(resumed.stderr)
     assert [each["step"] for each in run.events("rewind")] == [43]
     assert run.outcome() == whole.outcome()
     for file in run.checkpoint(run.saved_steps()[-1]).glob("[eo]*.safetensors"):

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 import idx_files
-from harness import LEARNING, SCRIPTED, wait_until
+from harness import LEARNING, SCRIPTED, wait_until, warnings_in
 
 WITH_EVERYTHING = [
     "train.epochs=12",
@@ -89,7 +89,7 @@ def test_auto_takes_the_checkpoints_values_and_other_threads_get_a_warning(stoke
         LEARNING, "runtime.threads=auto", "hooks.spy.stop_after=2", "--resume", status=143
     )
     assert "with 7 threads" in again.stderr
-    assert "warning" not in again.stderr
+    assert not warnings_in(again.stderr)
     message = stoker("resume", run.name, "runtime.threads=2", "hooks.spy=false").stderr
     assert "threads = 7, and this run has 2" in message
 

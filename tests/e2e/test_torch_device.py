@@ -5,7 +5,7 @@ import re
 import pytest
 
 from devices import on
-from harness import LEARNING
+from harness import LEARNING, warnings_in
 from plain_loops import assert_equal_to_a_plain_loop
 from python_configs import CODE, OWN_OPTIMIZERS, OWN_STEP, TORCH, dataset, hook, stop_after
 
@@ -76,7 +76,7 @@ HABITS = {
 def test_a_stop_changes_nothing_on_the_gpu(stoker, crew, habit):
     words = [*HABITS[habit], "runtime.deterministic=true", "data.workers=0"]
     run = stoker.train(*words, stop_after(7), status=143)
-    assert "warning" not in stoker("resume", "run").stderr
+    assert not warnings_in(stoker("resume", "run").stderr)
     assert run.outcome() == stoker.undisturbed(*words)
 
 
