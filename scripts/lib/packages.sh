@@ -9,6 +9,7 @@ package_table() {
 build g++                    a C++20 compiler (GCC 12 or later), and one for C
 build cmake                  CMake 3.22 or later
 build ninja-build            Ninja
+build make                   make, only for the plugins that `stoker new` starts
 build ccache                 ccache, only so that a wheel is built sooner
 build pkgconf                pkg-config
 build libboost-dev           Boost's headers, 1.74 or later

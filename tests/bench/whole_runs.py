@@ -45,7 +45,10 @@ def _race(rounds, launcher, overrides, limits):
     medians = {}
     for name, values in seconds.items():
         ratios = [each / ours for each, ours in zip(values, seconds["stoker run"], strict=True)]
-        print(f"{name}: {spread(values, 's')}, {spread(ratios, 'x')} ours  {accuracy[name]}")
+        compared = f"{spread(ratios, 'x')} ours"
+        if name in limits:
+            compared = f"ours takes {spread([1 / each for each in ratios], 'x')}"
+        print(f"{name}: {spread(values, 's')}, {compared}  {accuracy[name]}")
         medians[name] = statistics.median(ratios)
     return medians
 
