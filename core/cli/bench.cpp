@@ -25,7 +25,7 @@ int bench_command(const Arguments& arguments, supervisor::Surroundings& surround
     print(arguments.json
               ? to_json(result) + "\n"
               : fmt::format("samples_per_s  {:.0f}\nbytes_per_s    {:.0f} ({}/s)\nover {} in {}, "
-                            "in batches of {}, with {}, to the {}\n",
+                            "in batches of up to {}, with {}, to the {}\n",
                             result["samples_per_s"].real(), result["bytes_per_s"].real(),
                             rough_size(static_cast<std::uint64_t>(result["bytes_per_s"].real())),
                             counted(result["epochs"].count(), "epoch"),

@@ -16,7 +16,7 @@ namespace {
 constexpr char first_fill = '\xA5';
 constexpr char second_fill = '\x5A';
 
-std::string checksum_of(const Pieces& pieces) {
+std::string checksum_of(std::span<const Piece> pieces) {
   std::string parts;
   for (const Piece& piece : pieces) {
     parts += checksum(bytes_of(std::span(piece.shape))) + checksum(piece.bytes);
@@ -123,9 +123,11 @@ std::vector<Case> examine(const Writer& writer, std::vector<Case> cases, const S
   std::vector<Case> results;
   for (Case& which : cases) {
     if (std::optional<Pieces> made = examination.write(which, first_fill)) {
-      report_checksum(setting, writer.table,
-                      which.text() + ", in the field " + writer.fields.front(),
-                      checksum_of(which.input), checksum_of(*made));
+      for (std::size_t field = 0; field < made->size(); ++field) {
+        report_checksum(setting, writer.table,
+                        which.text() + ", in the field " + writer.fields.at(field),
+                        checksum_of(which.input), checksum_of(std::span(*made).subspan(field, 1)));
+      }
       results.push_back({which.index, which.pass, which.random_key, std::move(*made)});
       written.push_back(std::move(which));
     }

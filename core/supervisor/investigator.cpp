@@ -151,7 +151,10 @@ std::optional<std::string> Investigator::look_for_stalls() {
       warning.set("alert", "slow");
     }
     log_->record(warning);
-    log_stacks(text);
+    // Without a folder they would fill the terminal, and it may be only slow.
+    if (log_->recorder != nullptr || log_->leader != nullptr) {
+      log_stacks(text);
+    }
   }
   return std::nullopt;
 }

@@ -1,5 +1,6 @@
 #include "train/data_bench.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "os/clock.hpp"
@@ -21,6 +22,7 @@ void bench_data(link::Child& child) {
 
   std::uint64_t samples = 0;
   std::uint64_t bytes = 0;
+  std::size_t most_rows = 0;
   const auto take_epoch = [&] {
     // A stream may never end.
     const double deadline =
@@ -41,6 +43,7 @@ void bench_data(link::Child& child) {
       services.post->enter(link::Phase::training);
       supply.begin_use();
       samples += view->indices().size();
+      most_rows = std::max(most_rows, view->indices().size());
       bytes += view->bytes();
       supply.end_use();
     }
@@ -66,7 +69,7 @@ void bench_data(link::Child& child) {
                            {"samples", samples},
                            {"seconds", seconds},
                            {"epochs", cursor.pass - warm_up_passes},
-                           {"batch_size", plan.settings.sets.front().batch_size},
+                           {"batch_size", most_rows},
                            {"workers", plan.settings.workers},
                            {"device", plan.settings.runtime.device},
                            {"prefetch", plan.ring.slots}});

@@ -138,6 +138,18 @@ def test_bench_needs_no_model_and_stores_nothing(stoker):
     assert [each.name for each in stoker.folder.iterdir()] == ["c.toml"]
 
 
+def test_bench_gives_the_size_that_batches_had(stoker):
+    config = stoker.write("c.toml", '[data.train]\nplugin = "synthetic"\nsamples = 10')
+    assert "in batches of up to 10," in stoker("bench", config, "data.batch_size=64").stdout
+
+
+def test_a_run_without_a_folder_prints_stacks_for_a_hang_but_not_for_its_warning(stoker):
+    words = ["data.train.fault=hang", "runtime.hang_timeout=4s"]
+    printed = stoker("bench", stoker.write("c.toml", SCRIPTED), *words, status=1).stderr
+    assert "mischief::wait_for_ever" in printed
+    assert not re.search(r"^== [\d :-]+: loader 0", printed, re.M)
+
+
 def test_a_full_or_closed_stderr_does_not_hold_up_the_run(stoker):
     reader, writer = os.pipe()
     chatty = ["data.train.say=" + "x" * 5000, "train.epochs=40"]

@@ -136,6 +136,13 @@ def test_a_python_dataset_is_tested_without_a_model(stoker, defect, failing):
     assert (DATASET, "runs") in having("ok", checks)
 
 
+def test_the_field_that_differs_in_another_process_is_the_one_named(stoker):
+    stoker.write("mine.py", "import os\ndef pairs():\n    return [([0.5, 1.5], os.getpid())] * 9")
+    config = '[data.train]\nplugin = "python"\ntarget = "mine.py:pairs"\n'
+    cast = "data.train.transforms=[{plugin='cast', dtype='float32'}]"
+    assert "in the field y" in checks_of(stoker, config, cast, status=1)[DATASET, "process"]["text"]
+
+
 def test_a_python_hook_without_state_fails_the_resume(stoker):
     config = f'{LEARNING}[hooks.counter]\nplugin = "python"\ntarget = "{CODE}:Forgetful"\n'
     checks = checks_of(stoker, config, status=1)

@@ -111,7 +111,8 @@ def test_the_manuals_config_is_the_examples_and_its_hook_and_tracker_work(stoker
     page = (ROOT / "docs/python.md").read_text()
     beside_the_script = "".join(re.findall(r"<td>\s*```toml\n(.*?)```", page, re.S))
     example = tomllib.loads((ROOT / "configs/fashion_cnn.toml").read_text())
-    del example["name"], example["vars"]
+    del example["name"]
+    example["vars"]["data"] = example["vars"]["data"].removeprefix("${FASHION_MNIST:-")[:-1]
     assert tomllib.loads(beside_the_script) == example
 
     code, tables = re.search(r"(import stoker\n.*?)```\s*```toml\n(.*?)```", page, re.S).groups()

@@ -102,6 +102,22 @@ def test_what_condas_openmp_leaves_after_a_crash_is_removed(stoker):
     assert [Path(line).exists() for line in stoker.lines("calls")] == [False] * 3
 
 
+AS_NANOBIND = """
+import atexit, gc
+from points import Points
+class Meta(type):
+    __module__ = "nanobind"
+gc.freeze()
+atexit.register(lambda: print("frozen at the exit:", gc.get_freeze_count()))
+"""
+
+
+def test_nothing_stays_frozen_for_nanobind_to_report_as_leaked(stoker):
+    stoker.write("mine.py", AS_NANOBIND)
+    run = stoker.train(NUMPY, dataset("train", "mine.py:Points"), "data.workers=0")
+    assert "frozen at the exit: 0" in (run.path / "logs/rank-0.log").read_text()
+
+
 def test_a_missing_or_old_interpreter_is_said_plainly(stoker):
     old = script(stoker, "old", r"printf '\n/old\ncpython\n309\n3.9.2'")
     for executable, cause in [("no/python", "does not exist"), (f"./{old}", "is version 3.9.2")]:

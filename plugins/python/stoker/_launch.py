@@ -93,6 +93,12 @@ def _collect_garbage() -> None:
     _freeze_once()
 
 
+def _thaw_for_nanobind() -> None:
+    """Modules that are made with it, as Triton's is, print all that outlives the interpreter."""
+    if any(each.__module__ == "nanobind" for each in type.__subclasses__(type)):
+        gc.unfreeze()
+
+
 def _quieten_handlers() -> None:
     """Many a signal handler ends by raising, when the run has already stopped."""
     show = sys.unraisablehook
@@ -138,4 +144,5 @@ def main() -> int:
         # The run waits for this, so it only cleans up, and joins no thread.
         atexit._run_exitfuncs()
         os._exit(status)
+    _thaw_for_nanobind()
     return status
