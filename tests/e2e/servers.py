@@ -149,7 +149,8 @@ def mlflow_server(folder):
             contextlib.suppress(OSError),
             contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as client,
         ):
-            client.request("GET", "/health")
+            # Not /health: the first use of its database is slow, and could outlast a time-out.
+            client.request("GET", "/api/2.0/mlflow/experiments/get?experiment_id=0")
             return client.getresponse().status == 200
 
     try:
