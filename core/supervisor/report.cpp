@@ -77,6 +77,10 @@ void file_report(Log& log, const Value& dossier, const std::string& consequence,
   }
   record.set("consequence", consequence);
   if (log.recorder == nullptr) {
+    // There is no report to hold them.
+    if (dossier["kind"].text() == "hang") {
+      log.console->pass_through(printable(dossier["stacks"].text()));
+    }
     log.record(record);
     return;
   }
