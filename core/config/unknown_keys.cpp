@@ -45,15 +45,17 @@ std::string suggestion(const std::string& key, const Table& own, const std::vect
   if (const auto alike = closest(key, keys_of(own))) {
     return meant(own, *alike);
   }
+  std::string advice =
+      own.section.has_named_tables && own.section.options.empty()
+          ? fmt::format("write a table, [{}]", dotted(appended(own.path, key)))
+          : fmt::format("the keys {} are {}", where(own), join(keys_of(own), ", "));
+  // A likeness in another table is often chance, as of `path` and `plugin_path`.
   for (const Table& table : tables) {
     if (const auto alike = closest(key, keys_of(table))) {
-      return meant(table, *alike);
+      return fmt::format("{}; or {}", advice, meant(table, *alike));
     }
   }
-  if (own.section.has_named_tables && own.section.options.empty()) {
-    return fmt::format("write a table, [{}]", dotted(appended(own.path, key)));
-  }
-  return fmt::format("the keys {} are {}", where(own), join(keys_of(own), ", "));
+  return advice;
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ def test_all_problems_come_at_once_with_file_line_and_suggestion(stoker):
         (["data.drop_last=true", "data.batch_size=37"], "leaves nothing of 36"),
         (["data.shufle=false"], "did you mean data.shuffle?"),
         (["data.vaild.limit=3"], "did you mean data.valid?"),
+        (["data.train.path=x"], "the keys in [data.train] are "),
         (["data.valid=true"], "data.valid must be a table"),
         (["model.lr=nan"], "model.lr must be a number"),
         (["model.hidden=8,4"], "write it as [1, 2]"),
