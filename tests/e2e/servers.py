@@ -13,7 +13,12 @@ import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import isolated_environment, wait_until
+from harness import PATIENCE_SECONDS, isolated_environment, wait_until
+
+
+def connect(port):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)
+    return contextlib.closing(connection)
 
 
 @dataclass
@@ -118,7 +123,7 @@ class Proxy(Server):
         self.port = port
 
     def respond(self, request):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as upstream:
+        with connect(self.port) as upstream:
             upstream.request(request.method, request.path, request.body, dict(request.headers))
             response = upstream.getresponse()
             return response.status, {}, response.read()
@@ -145,10 +150,7 @@ def mlflow_server(folder):
 
     def is_up():
         assert server.poll() is None, f"see {folder}/server.log"
-        with (
-            contextlib.suppress(OSError),
-            contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as client,
-        ):
+        with contextlib.suppress(OSError), connect(port) as client:
             # Not /health: the first use of its database is slow, and could outlast a time-out.
             client.request("GET", "/api/2.0/mlflow/experiments/get?experiment_id=0")
             return client.getresponse().status == 200
