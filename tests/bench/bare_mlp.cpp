@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "models/mlp/blas_limits.hpp"
+#include "models/mlp/floats.hpp"
 #include "models/mlp/kernels.hpp"
 #include "models/mlp/products.hpp"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels.hpp"
+#include "products.hpp"
 
 namespace mlp {
 Network::Network(Architecture architecture, float dropout, stoker::Rng rng)

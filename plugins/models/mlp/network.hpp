@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "arithmetic.hpp"
+#include "floats.hpp"
 #include "layout.hpp"
-#include "products.hpp"
 
 namespace mlp {
 

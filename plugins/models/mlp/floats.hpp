@@ -1,0 +1,25 @@
+// Memory that suits the CPU's vector instructions.
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <vector>
+
+namespace mlp {
+
+// A vector load that crosses a cache line costs two.
+template <class T>
+struct LineAligned {
+  using value_type = T;
+  static constexpr std::align_val_t line{64};
+
+  static T* allocate(std::size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), line));
+  }
+  static void deallocate(T* memory, std::size_t /*count*/) { ::operator delete(memory, line); }
+  bool operator==(const LineAligned&) const = default;
+};
+
+using Floats = std::vector<float, LineAligned<float>>;
+
+}  // namespace mlp
