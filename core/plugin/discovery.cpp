@@ -36,6 +36,21 @@ std::string listed(const std::vector<os::Path>& paths) {
   return join(texts, ", ");
 }
 
+std::vector<std::string> stems_in(const std::vector<os::Path>& folders) {
+  std::vector<std::string> stems;
+  for (const os::Path& folder : folders) {
+    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
+      continue;
+    }
+    for (const std::string& file : os::names_in(folder)) {
+      if (file.ends_with(library_suffix)) {
+        stems.push_back(file.substr(0, file.size() - library_suffix.size()));
+      }
+    }
+  }
+  return stems;
+}
+
 }  // namespace
 
 SearchPath::SearchPath(const std::vector<std::string>& configured)
@@ -78,7 +93,11 @@ os::Path SearchPath::find(const std::string& name) const {
                                 name, listed(found)));
   }
   if (found.empty()) {
-    const auto meant = closest(name, names());
+    // "lib" may be the name's own beginning, as in librispeech.so.
+    std::vector<std::string> known = names();
+    const std::vector<std::string> whole = stems_in(folders_);
+    known.insert(known.end(), whole.begin(), whole.end());
+    const auto meant = closest(name, known);
     throw bad_input(fmt::format(
         "there is no plugin '{0}': {0}.so is not in {1}; {2}", name, listed(folders_),
         meant ? fmt::format("did you mean '{}'?", *meant)
@@ -88,16 +107,10 @@ os::Path SearchPath::find(const std::string& name) const {
 }
 
 std::vector<std::string> SearchPath::names() const {
-  std::vector<std::string> found;
-  for (const os::Path& folder : folders_) {
-    std::error_code ignored;
-    for (const std::string& file : std::filesystem::is_directory(folder, ignored)
-                                       ? os::names_in(folder)
-                                       : std::vector<std::string>()) {
-      if (file.ends_with(library_suffix)) {
-        const std::size_t start = file.starts_with(library_prefix) ? library_prefix.size() : 0;
-        found.push_back(file.substr(start, file.size() - start - library_suffix.size()));
-      }
+  std::vector<std::string> found = stems_in(folders_);
+  for (std::string& name : found) {
+    if (name.starts_with(library_prefix)) {
+      name.erase(0, library_prefix.size());
     }
   }
   std::sort(found.begin(), found.end());

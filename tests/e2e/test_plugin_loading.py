@@ -44,6 +44,14 @@ def test_two_plugins_of_one_name_are_both_listed(stoker):
     assert str(stoker.folder / "libscripted_data.so") in message
 
 
+@pytest.mark.parametrize(("typed", "meant"), [("librispeach", "librispeech"), ("mien", "mine")])
+def test_a_misspelt_plugin_is_guessed_with_or_without_its_lib(stoker, typed, meant):
+    for file in ("librispeech.so", "libmine.so"):
+        stoker.write(file, "")
+    message = stoker.refused(SCRIPTED, "plugin_path=.", f"data.train.plugin={typed}")
+    assert f"did you mean '{meant}'?" in message
+
+
 def test_a_users_plugin_comes_before_one_that_ships(stoker):
     shutil.copy(BUILD / "lib/stoker/plugins/synthetic.so", stoker.folder)
     summary = json.loads((stoker.train(LEARNING, "plugin_path=.").path / "run.json").read_text())
