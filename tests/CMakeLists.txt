@@ -11,9 +11,10 @@ target_include_directories(test_support SYSTEM INTERFACE ${RAPIDCHECK_INCLUDE_DI
 target_link_libraries(test_support INTERFACE Catch2::Catch2 ${RAPIDCHECK_LIBRARY})
 
 file(GLOB core_tests CONFIGURE_DEPENDS
-  base/*.cpp checkpoint/*.cpp config/*.cpp data/*.cpp journal/*.cpp link/*.cpp os/*.cpp supervisor/*.cpp train/*.cpp)
+  base/*.cpp checkpoint/*.cpp config/*.cpp data/*.cpp journal/*.cpp link/*.cpp os/*.cpp supervisor/*.cpp
+  track/*.cpp train/*.cpp)
 add_library(core_tests OBJECT ${core_tests})
-target_link_libraries(core_tests PUBLIC test_support stoker_supervisor stoker_train)
+target_link_libraries(core_tests PUBLIC test_support stoker_supervisor stoker_track stoker_train)
 
 file(GLOB plugin_tests CONFIGURE_DEPENDS include/*.cpp shipped/*.cpp fuzz/*.cpp)
 add_library(plugin_tests OBJECT ${plugin_tests})
