@@ -40,7 +40,9 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
            .words({"32-true", "bf16-mixed", "16-mixed"})
            .defaults_to("32-true")
            .resumable(),
-       Option::any("compile", "true, or a table of arguments for torch.compile.")
+       Option::any("compile",
+                   "true, or a table of arguments for torch.compile, which needs a C++ compiler "
+                   "and Python's headers (in Debian, python3-dev).")
            .defaults_to("false")
            .resumable(),
        Option::boolean("strict_weights",

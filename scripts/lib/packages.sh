@@ -35,6 +35,7 @@ data  dataset-fashion-mnist  Fashion-MNIST's four .gz files, in the folder that 
 test  catch2                 Catch2, version 3, or 2 with its library Catch2WithMain
 test  librapidcheck-dev      RapidCheck
 test  python3-venv           Python 3.11 or later, with venv
+test  python3-dev            Python's headers, only for the GPU test of torch.compile
 python python3-venv          Python 3.11 or later, with venv
 test  git                    git
 test  util-linux             unshare, nsenter, prlimit, setpriv, setsid and taskset
