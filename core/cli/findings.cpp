@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "os/files.hpp"
+#include "plugin/guarding.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -99,8 +100,7 @@ void Findings::add_record(const Value& record) {
   if (const auto found = std::ranges::find(tables_, table, &Table::name);
       found != tables_.end() && record.has("library")) {
     const std::string file = os::Path(record["library"].text()).filename();
-    const bool is_own = file == os::Path(found->library).filename() || file.starts_with("python") ||
-                        file.starts_with("libpython");
+    const bool is_own = file == os::Path(found->library).filename() || file == plugin::python_code;
     text = fmt::format("{} {}", is_own ? "it" : "its library " + file, text);
     if (!is_own && check == "signals") {
       verdict = Verdict::note;

@@ -14,6 +14,9 @@ namespace stoker::guard {
 
 enum class ForkPolicy : std::uint8_t { allow, warn, deny };
 
+// Stands for a library's path where the code is the executable's own.
+constexpr const char* program_itself = "the program itself";
+
 // Something that a library did. Each is reported once.
 struct Notice {
   enum class Kind : std::uint8_t { handles, ignores, forked, fork_denied };

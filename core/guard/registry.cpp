@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "guard/guard.hpp"
 #include "guard/state.hpp"
 
 namespace stoker::guard {
@@ -72,7 +73,7 @@ const char* path_at(const void* address) {
   if (path == nullptr) {
     return "code without a file";
   }
-  return *path != '\0' ? path : "the program itself";
+  return *path != '\0' ? path : program_itself;
 }
 
 }  // namespace

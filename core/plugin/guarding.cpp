@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "guard/guard.hpp"
+#include "os/files.hpp"
 #include "os/signals.hpp"
 #include "plugin/audit.hpp"
 #include "plugin/interpreter.hpp"
@@ -111,6 +112,14 @@ void leave_the_run() {
   os::disown_all_fds();
 }
 
+// Debian's and conda's interpreters hold in the executable what others have in a library.
+std::string doer_of(const guard::Notice& notice) {
+  const std::string file = os::Path(notice.library).filename();
+  const bool is_interpreter =
+      file == guard::program_itself || file.starts_with("python") || file.starts_with("libpython");
+  return interpreter() != nullptr && is_interpreter ? python_code : notice.library;
+}
+
 Value notice_record(const guard::Notice& notice) {
   using Kind = guard::Notice::Kind;
   const std::string signal = os::signal_name(notice.signal);
@@ -124,16 +133,16 @@ Value notice_record(const guard::Notice& notice) {
         notice.kind == Kind::forked
             ? R"(which can deadlock a process that has threads; start programs with the host's `spawn`)"
             : R"(which was denied; start programs with the host's `spawn`, or set runtime.fork = "warn")";
-    return link::log_record("warning", fmt::format("{} called fork, {}", notice.library, outcome));
+    return link::log_record("warning", fmt::format("{} called fork, {}", doer_of(notice), outcome));
   }
   if (notice.kind == Kind::ignores) {
     return link::log_record(
-        "info", fmt::format("{} ignores {}, but the run does not", notice.library, signal));
+        "info", fmt::format("{} ignores {}, but the run does not", doer_of(notice), signal));
   }
   const bool is_request = std::ranges::count(os::request_signals(), notice.signal) > 0;
   return link::log_record(
       "info",
-      fmt::format("{} installed a handler for {}, which will run {}", notice.library, signal,
+      fmt::format("{} installed a handler for {}, which will run {}", doer_of(notice), signal,
                   is_request ? "after the run has acted on that signal" : "before Stoker's own"));
 }
 
@@ -145,7 +154,7 @@ Value notice_finding(const guard::Notice& notice, const std::string& table) {
             : (notice.kind == Kind::ignores ? "ignores " : "installed a handler for ") +
                   os::signal_name(notice.signal);
   Value record = finding(table, forks ? "forks" : "signals", Verdict::failed, deed);
-  record.set("library", notice.library);
+  record.set("library", doer_of(notice));
   return record;
 }
 

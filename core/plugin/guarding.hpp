@@ -8,6 +8,9 @@
 
 namespace stoker::plugin {
 
+// Stands for a library's path in what the interpreter has done on its code's behalf.
+constexpr const char* python_code = "Python code";
+
 void arm_guard(link::Child& child);
 
 // A value of runtime.fork. Until this is called, forks are allowed.
