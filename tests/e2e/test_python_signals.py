@@ -6,14 +6,28 @@ import subprocess
 
 import pytest
 
-from harness import send, wait_until
+from harness import proc, process_state, send, wait_until
 from python_configs import NUMPY, TORCH, hook
+
+
+def children_of(pid):
+    return proc(pid, f"task/{pid}/children").read_text().split()
+
+
+def is_dead(pid):
+    try:
+        return process_state(pid) == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
 def stop_at_step_7(stoker, config, *overrides, number=signal.SIGTERM):
     process, run = stoker.hold_at_step_7(*overrides, config=config)
+    forked = [child for pid in run.pids("rank") + run.pids("loader") for child in children_of(pid)]
     send(stoker.survivors(), number)
     run.wait_until_stopping()
+    # ClearML's SDK deadlocks if it exits while its reporter is dying, but not yet dead.
+    wait_until(lambda: all(map(is_dead, forked)), "what was forked is dead")
     stoker.open("gate-7")
     run.stderr = stoker.finish(process, 128 + number).stderr
     assert (run.saved_steps(), run.reports()) == ([4, 7], [])
@@ -118,7 +132,7 @@ def test_clearmls_sdk_neither_freezes_the_run_nor_costs_its_checkpoint(
 ):
     stoker.environment["CLEARML_OFFLINE_MODE"] = "1"
     run = stop_at_step_7(stoker, TORCH, *overrides)
-    assert "installed a handler for SIGTERM" in run.stderr
+    assert "Python code installed a handler for SIGTERM" in run.stderr
     assert list(stoker.folder.glob(".clearml/cache/offline/*"))
     stoker("resume", "run")
     assert (run.outcome(), run.reports()) == (torch_outcome, [])
