@@ -40,8 +40,7 @@ void add_author_commands(CLI::App& app, Arguments& arguments) {
   start.add_option("NAME", arguments.target, "The plugin's, or the config's")->required();
   start.add_option("--lang", arguments.language, "A plugin's language; by default cpp")
       ->check(CLI::IsMember({"cpp", "c", "python"}));
-  start.add_option("--out", arguments.out, "The folder; by default NAME, or for a config this one")
-      ->type_name("DIR");
+  add_out(start, arguments, "DIR", "The folder; by default NAME, or for a config this one");
 }
 
 void add_install_commands(CLI::App& app, Arguments& arguments) {

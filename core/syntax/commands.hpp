@@ -9,6 +9,8 @@
 namespace stoker::syntax {
 
 void add_overrides(CLI::App& command, Arguments& arguments);
+CLI::Option* add_out(CLI::App& command, Arguments& arguments, const char* type,
+                     const char* description);
 CLI::App& add_config_command(CLI::App& app, Arguments& arguments, const char* name,
                              const char* description, const std::string& footer);
 CLI::App& add_folder_command(CLI::App& app, Arguments& arguments, const char* name,

@@ -44,9 +44,7 @@ void add_listing_commands(CLI::App& app, Arguments& arguments) {
                "runs/longer runs/wider --out both.html");
   report.add_option("RUN", arguments.folders, "Runs' folders, or folders that hold runs")
       ->required();
-  report
-      .add_option("--out", arguments.out, "By default report.html; an earlier report is replaced")
-      ->type_name("FILE");
+  add_out(report, arguments, "FILE", "By default report.html; an earlier report is replaced");
   report.add_flag("--force", arguments.force, "Replace any other file too");
 
   add_folder_command(app, arguments, "logs", "Print a run's messages, and what its plugins printed",
@@ -60,8 +58,7 @@ void add_sweep_command(CLI::App& app, Arguments& arguments) {
       "They come from the config's [sweep] table, and from overrides with commas. With a sweep's\n"
       "folder for CONFIG, it prints the ranking so far, or with --resume continues.\n"
       "Example: stoker sweep mlp.toml model.lr=0.01,0.001 sweep.repeats=3");
-  sweep.add_option("--out", arguments.out, "The sweep's folder; by default a new one under runs/")
-      ->type_name("DIR");
+  add_out(sweep, arguments, "DIR", "The sweep's folder; by default a new one under runs/");
   sweep.add_flag("--resume", arguments.resume, "Run the trials that have not completed");
   sweep.add_flag("--slurm", arguments.slurm, "Submit the trials as a Slurm array");
   sweep.add_flag("--dry-run", arguments.dry_run,
@@ -95,8 +92,7 @@ void add_checkpoint_commands(CLI::App& app, Arguments& arguments) {
       "The set needs no labels. FILE.npy holds the first output, and FILE.NAME.npy each other "
       "one.\n"
       "Example: stoker predict runs/try data.valid.root=photos --out photos.csv");
-  predict.add_option("--out", arguments.out, "A .csv or .npy file; by default CSV is printed")
-      ->type_name("FILE");
+  add_out(predict, arguments, "FILE", "A .csv or .npy file; by default CSV is printed");
   predict.add_flag("--force", arguments.force, "Replace the file if it exists");
 }
 

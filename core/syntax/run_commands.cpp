@@ -24,9 +24,7 @@ void add_debugging(CLI::App& command, Arguments& arguments) {
 
 void add_destination(CLI::App& command, Arguments& arguments) {
   CLI::Option* out =
-      command
-          .add_option("--out", arguments.out, "The run's folder; by default a new one under runs/")
-          ->type_name("DIR");
+      add_out(command, arguments, "DIR", "The run's folder; by default a new one under runs/");
   command
       .add_flag("--resume", arguments.resume,
                 "Continue the run in --out, or start it if there is none")
