@@ -29,9 +29,11 @@ std::string array_of(std::vector<sweep::Trial> trials, std::optional<std::uint64
   return join(ranges, ",") + (parallel ? fmt::format("%{}", *parallel) : "");
 }
 
+bool names_metric(const std::string& word) { return word.starts_with("sweep.metric="); }
+
 void refuse_overrides_of_stored(const Arguments& arguments) {
   for (const std::string& word : arguments.overrides) {
-    if (!word.starts_with("sweep.metric=") && !word.starts_with("sweep.mode=") &&
+    if (!names_metric(word) && !word.starts_with("sweep.mode=") &&
         !word.starts_with("sweep.parallel=")) {
       throw bad_input(
           fmt::format("a sweep's folder takes only sweep.metric, sweep.mode and sweep.parallel; to "
@@ -77,6 +79,9 @@ class SweepCommand {
         plan_(surroundings, folder_, arguments.slurm) {}
 
   int run() {
+    if (is_stored_ && std::ranges::any_of(arguments_->overrides, names_metric)) {
+      refuse_missing_metric(folder_, settings_.goal);
+    }
     if (is_stored_ && !arguments_->resume) {
       // So that `eval` of the folder takes the trial that is shown first.
       if (!arguments_->overrides.empty()) {

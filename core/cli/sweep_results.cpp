@@ -89,8 +89,9 @@ bool write_best_config(const sweep::Folder& folder, const sweep::Trial& trial,
   }
 }
 
-void warn_of_missing_metric(const sweep::Folder& folder, const std::vector<sweep::Entry>& entries,
-                            const std::string& metric) {
+std::optional<std::string> missing_metric_text(const sweep::Folder& folder,
+                                               const std::vector<sweep::Entry>& entries,
+                                               const std::string& metric) {
   std::set<std::string> names;
   for (const sweep::Entry& entry : entries) {
     for (const auto& given : entry.overviews.front()["metrics"].entries()) {
@@ -98,13 +99,21 @@ void warn_of_missing_metric(const sweep::Folder& folder, const std::vector<sweep
     }
   }
   if (!names.empty() && !names.contains(metric) && entry_state(entries.front()) == "completed") {
-    warn(fmt::format(
+    return fmt::format(
         "no trial has {}; rank them with `stoker sweep {} sweep.metric=NAME`, by one of {}", metric,
-        shell_word(folder.path()), join({names.begin(), names.end()}, ", ")));
+        shell_word(folder.path()), join({names.begin(), names.end()}, ", "));
   }
+  return std::nullopt;
 }
 
 }  // namespace
+
+void refuse_missing_metric(const sweep::Folder& folder, const sweep::Goal& goal) {
+  const std::vector<sweep::Entry> entries = sweep::rank(folder, folder.read_trials(), goal);
+  if (const auto text = missing_metric_text(folder, entries, goal.metric)) {
+    throw bad_input(*text);
+  }
+}
 
 bool conclude_sweep(const sweep::Folder& folder, const sweep::Settings& settings,
                     const syntax::Arguments& arguments) {
@@ -116,7 +125,9 @@ bool conclude_sweep(const sweep::Folder& folder, const sweep::Settings& settings
       !best.scores.empty() && write_best_config(folder, best.best_trial(), settings.name);
   const bool is_complete = std::ranges::all_of(
       entries, [](const sweep::Entry& entry) { return entry_state(entry) == "completed"; });
-  warn_of_missing_metric(folder, entries, metric);
+  if (const auto text = missing_metric_text(folder, entries, metric)) {
+    warn(*text);
+  }
   if (arguments.json) {
     print(to_json(Value::table({{"folder", folder.path().string()},
                                 {"metric", metric},
