@@ -2,14 +2,41 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "link/channel.hpp"
 #include "os/clock.hpp"
+#include "sweep/folder.hpp"
 
 namespace stoker::cli {
+namespace {
+
+// Two of its parts, since other tools write a sweep.json too.
+bool is_sweep(const os::Path& path) {
+  const sweep::Folder folder(path);
+  return folder.holds_sweep() && os::exists(folder.settings());
+}
+
+// `ls` and `report` don't look inside a run, so one here would hide the others.
+bool is_for_many_runs(const os::Path& path) {
+  // Of a path inside it, so that a final slash makes no difference.
+  const auto resolved = [](const os::Path& folder) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(folder) / "inner", ignored);
+  };
+  const auto is_taken = [&](const std::string& name) {
+    return journal::RunFolder(path / name).holds_run() || is_sweep(path / name);
+  };
+  std::error_code ignored;
+  return resolved(path) == resolved("runs") || is_sweep(path) ||
+         (std::filesystem::is_directory(path, ignored) &&
+          std::ranges::any_of(os::names_in(path), is_taken));
+}
+
+}  // namespace
 
 os::Path default_folder(const std::string& name, const std::string& suffix) {
   return fmt::format("runs/{}-{}", name.empty() ? "run" : as_plain_name(name),
@@ -52,6 +79,12 @@ void refuse_if_taken(const journal::RunFolder& folder, bool may_continue) {
         fmt::format("{} is not part of a run, and a run there would overwrite it; choose another "
                     "folder with --out",
                     file->string()));
+  }
+  if (!folder.holds_run() && is_for_many_runs(folder.path())) {
+    throw bad_input(
+        fmt::format("{} is a folder for many runs, which a run there would hide; give this one its "
+                    "own, as --out {}",
+                    folder.path().string(), shell_word(folder.path() / "NAME")));
   }
   if (folder.holds_run() && !may_continue) {
     const journal::Published published = journal::read_published(folder);

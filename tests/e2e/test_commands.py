@@ -69,6 +69,26 @@ def test_runs_started_together_get_folders_of_their_own(stoker):
     assert len(list(stoker.folder.glob("runs/___a_b-*/run.json"))) == 3
 
 
+def test_a_run_may_not_hide_other_runs(stoker):
+    stoker.train(LEARNING, out="many/first")
+    for folder in ("many", "runs", "./runs/", str(stoker.folder / "runs")):
+        assert "for many runs" in stoker("run", "c.toml", "--out", folder, status=2).stderr
+    assert [path.name for path in (stoker.folder / "many").iterdir()] == ["first"]
+    assert not (stoker.folder / "runs").exists()
+
+    stoker.write("mine/sweep.json", "{}")
+    stoker.train(LEARNING, out="mine")
+    stoker.train(LEARNING, out="mine/inner")
+    stoker("resume", "mine")
+
+
+@pytest.mark.parametrize("command", ["run", "submit", "sweep"])
+def test_an_empty_folder_name_does_not_pass_for_the_default(stoker, command):
+    words = [command, stoker.write("c.toml", LEARNING), "--out", "", "--resume"]
+    assert "--out: the path is empty" in stoker(*words, status=2).stderr
+    assert not (stoker.folder / "runs").exists()
+
+
 def test_a_folder_with_a_run_or_a_users_config_is_refused(stoker):
     run = stoker.train(LEARNING)
     journal = (run.path / "events.jsonl").read_bytes()

@@ -77,6 +77,12 @@ def test_a_grid_with_repeats_is_ranked_and_its_trials_are_ordinary_runs(stoker):
     assert last in stoker("eval", "s").stdout
     assert last[2:] in stoker.lines("s/best.toml")[0]
     assert "is a sweep" in stoker("status", "s", status=2).stderr
+    assert "`stoker sweep s --resume`" in stoker("resume", "s", status=2).stderr
+    assert "for many runs" in stoker("run", "s/best.toml", "--out", "s", status=2).stderr
+    misspelt = stoker("sweep", "s", "sweep.metric=vaild/loss", status=2).stderr
+    assert "no trial has vaild/loss" in misspelt
+    assert "valid/loss" in misspelt
+    assert last in stoker("eval", "s").stdout
 
 
 def test_random_draws_follow_their_distributions_and_their_seed(stoker):
