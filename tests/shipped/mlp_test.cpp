@@ -111,7 +111,14 @@ TEST_CASE("a team does each part once, with denormals flushed there and only the
 }
 
 #if defined(__x86_64__)
-TEST_CASE("an OpenBLAS that has fallen back to SSE3 gets the kernels that the CPU can run") {
+TEST_CASE("OpenBLAS keeps the user's kernels, and otherwise leaves SSE3 for the CPU's best") {
+  // A machine may set this because other kernels fail on it, so the test doesn't override it.
+  if (std::getenv("OPENBLAS_CORETYPE") != nullptr) {
+    const std::string chosen = openblas_get_corename();
+    mlp::set_up_blas();
+    CHECK(openblas_get_corename() == chosen);
+    return;
+  }
   REQUIRE(mlp::switch_kernels("Prescott"));
   REQUIRE(std::string(openblas_get_corename()) == "Prescott");
   mlp::set_up_blas();
