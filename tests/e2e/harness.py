@@ -281,7 +281,8 @@ class Stoker:
     def finish(self, process, status=0):
         """Waits for the end; a `status` of None accepts any."""
         stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
-        assert status in (None, process.returncode), f"exit {process.returncode}:\n{stderr}"
+        said = f"exit {process.returncode}:\n{stderr}\n{stdout}"
+        assert status in (None, process.returncode), said
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def __call__(self, *words, status=0, **options):

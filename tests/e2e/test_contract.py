@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from contract import assert_all_pass, checks_of, having
-from harness import LEARNING, ROOT
+from harness import LEARNING, ROOT, file_fault
 from idx_files import CONFIG, write_set
 from recording import inline, step
 from servers import Server
@@ -52,6 +52,14 @@ def test_sound_plugins_of_every_kind_pass_every_check(stoker):
         (table, check) for table, own in wanted.items() for check in f"{common} {own}".split()
     }
     assert sorted(each.name for each in stoker.folder.iterdir()) == ["c.toml", "scratch"]
+
+
+def test_checkpoints_that_wait_for_a_slow_disk_are_no_leak_of_the_model(stoker):
+    stoker.environment.update(file_fault("slow", 1))
+    # Spaced so that each quarter of the run could begin with one more of them in memory.
+    overrides = ["model.hidden=[4096]", "checkpoint.every_steps=14", "train.steps_per_epoch=40"]
+    assert_all_pass(stoker, LEARNING, *overrides, table=MODEL)
+    assert (stoker.folder / "fault.reached").exists()
 
 
 OF_WRITERS = [

@@ -4,6 +4,7 @@
  *   kill   kills the process and its parent, in the middle of a write
  *   full   fails this change, and all later ones that need room, with ENOSPC
  *   gate   creates fault.reached, and waits for fault.open
+ *   slow   delays this change and all later ones
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -54,6 +55,9 @@ static bool strike(void) {
   while (is_fault("gate") && access("fault.open", F_OK) != 0) {
     usleep(1000);
   }
+  if (is_fault("slow")) {
+    usleep(10000);
+  }
   errno = ENOSPC;
   return is_fault("full");
 }
@@ -62,7 +66,7 @@ static bool strike(void) {
 
 ssize_t write(int fd, const void* bytes, size_t count) {
   if (is_struck(path_of(fd))) {
-    if (!is_fault("gate")) {
+    if (is_fault("kill") || is_fault("full")) {
       syscall(SYS_write, fd, bytes, count / 2);
     }
     if (strike()) {
