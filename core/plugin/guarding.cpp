@@ -114,9 +114,9 @@ void leave_the_run() {
 
 // Debian's and conda's interpreters hold in the executable what others have in a library.
 std::string doer_of(const guard::Notice& notice) {
-  const std::string file = os::Path(notice.library).filename();
-  const bool is_interpreter =
-      file == guard::program_itself || file.starts_with("python") || file.starts_with("libpython");
+  const std::string stem = os::Path(notice.library).stem();
+  const bool is_interpreter = stem == guard::program_itself || stem == "python" ||
+                              stem == "python3" || stem.starts_with("libpython3.");
   return interpreter() != nullptr && is_interpreter ? python_code : notice.library;
 }
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import proc, process_state, send, wait_until
+from harness import BUILD, proc, process_state, send, wait_until
 from python_configs import NUMPY, TORCH, hook
 
 
@@ -49,6 +49,15 @@ def test_a_python_handler_runs_once_and_after_the_save(stoker, how, number):
     taker = hook("taker", "intruders:SignalTaker", f"['{how}']")
     stop_at_step_7(stoker, NUMPY, taker, number=number)
     assert stoker.lines("calls") == [f"{number} after 2"] * (how != "ignore")
+
+
+def test_a_native_library_with_python_in_its_name_is_not_taken_for_the_interpreter(stoker):
+    rogue = (BUILD / "tests/working_plugins/rogue_a.so").read_bytes()
+    # A plugin must call itself by its file's name.
+    (stoker.folder / "pythons.so").write_bytes(rogue.replace(b"rogue_a", b"pythons"))
+    hooks = [hook("a", "watchers:Recorder"), "hooks.pythons.requests=sigaction"]
+    run = stoker.train(NUMPY, "plugin_path=['.']", *hooks)
+    assert "pythons.so installed a handler for SIGTERM" in run.stderr
 
 
 def test_ctrl_c_raises_no_keyboard_interrupt(stoker):
