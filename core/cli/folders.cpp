@@ -9,18 +9,12 @@
 #include "base/version.hpp"
 #include "link/channel.hpp"
 #include "os/clock.hpp"
-#include "sweep/folder.hpp"
 
 namespace stoker::cli {
 namespace {
 
-// Two of its parts, since other tools write a sweep.json too.
-bool is_sweep(const os::Path& path) {
-  const sweep::Folder folder(path);
-  return folder.holds_sweep() && os::exists(folder.settings());
-}
-
-// `ls` and `report` don't look inside a run, so one here would hide the others.
+// `ls` and `report` don't look inside a run, so one here would hide the others. It looks no deeper
+// than one level, where a dataset's millions of files may lie.
 bool is_for_many_runs(const os::Path& path) {
   // Of a path inside it, so that a final slash makes no difference.
   const auto resolved = [](const os::Path& folder) {
@@ -28,10 +22,10 @@ bool is_for_many_runs(const os::Path& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(folder) / "inner", ignored);
   };
   const auto is_taken = [&](const std::string& name) {
-    return journal::RunFolder(path / name).holds_run() || is_sweep(path / name);
+    return journal::RunFolder(path / name).holds_run() || journal::is_sweep(path / name);
   };
   std::error_code ignored;
-  return resolved(path) == resolved("runs") || is_sweep(path) ||
+  return resolved(path) == resolved("runs") || journal::is_sweep(path) ||
          (std::filesystem::is_directory(path, ignored) &&
           std::ranges::any_of(os::names_in(path), is_taken));
 }

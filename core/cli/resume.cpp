@@ -5,14 +5,12 @@
 #include "cli/preflight.hpp"
 #include "cli/training.hpp"
 #include "journal/run_folder.hpp"
-#include "sweep/folder.hpp"
 
 namespace stoker::cli {
 
 int resume_command(const Arguments& arguments, supervisor::Surroundings& surroundings) {
   surroundings.pulse.begin("opening " + arguments.target, {unconfigured_setup_seconds});
-  if (sweep::Folder(arguments.target).holds_sweep() &&
-      !journal::RunFolder(arguments.target).holds_run()) {
+  if (journal::is_sweep(arguments.target) && !journal::RunFolder(arguments.target).holds_run()) {
     throw bad_input(fmt::format("{} is a sweep; continue it with `stoker sweep {} --resume`",
                                 arguments.target, shell_word(arguments.target)));
   }

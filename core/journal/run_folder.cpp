@@ -9,9 +9,13 @@
 
 namespace stoker::journal {
 
+bool is_sweep(const os::Path& path) {
+  return os::exists(path / "sweep.json") && os::exists(path / "sweep.toml");
+}
+
 RunFolder RunFolder::existing(const os::Path& path) {
   RunFolder folder(path);
-  if (!folder.holds_run() && os::exists(path / "sweep.json")) {
+  if (!folder.holds_run() && is_sweep(path)) {
     throw bad_input(fmt::format("{} is a sweep; name one of its trials, as {}", path.string(),
                                 (path / "trial-001").string()));
   }

@@ -74,4 +74,7 @@ Published read_published(const RunFolder& folder);
 // Says who holds the folder.
 std::string in_use_text(const RunFolder& folder);
 
+// By two of its parts, since other tools write a sweep.json too.
+bool is_sweep(const os::Path& path);
+
 }  // namespace stoker::journal

@@ -77,6 +77,7 @@ def test_a_run_may_not_hide_other_runs(stoker):
     assert not (stoker.folder / "runs").exists()
 
     stoker.write("mine/sweep.json", "{}")
+    assert "is a sweep" not in stoker("resume", "mine", status=2).stderr
     stoker.train(LEARNING, out="mine")
     stoker.train(LEARNING, out="mine/inner")
     stoker("resume", "mine")
