@@ -20,11 +20,12 @@
 namespace stoker::cli {
 namespace {
 
-// A short run with epochs, evaluations, and a checkpoint between them. The user's overrides win.
+// A short run with epochs, evaluations, and a checkpoint in each quarter, so that a leak in `save`
+// shows. The user's overrides win.
 std::vector<std::string> shortened(const config::Node& document,
                                    const std::vector<std::string>& given) {
   std::vector<std::string> overrides{"runtime.max_restarts=0", "runtime.deterministic=true",
-                                     "train.steps_per_epoch=10", "checkpoint.every_steps=17",
+                                     "train.steps_per_epoch=10", "checkpoint.every_steps=9",
                                      "checkpoint.keep_last=3"};
   const config::Node* epochs = document.find(config::KeyPath{"train", "epochs"});
   if (epochs == nullptr || epochs->origin.place != config::command_line) {

@@ -93,6 +93,12 @@ void Ledger::end_call() {
   entries_.push_back({entries_.back().own + (after - before_), after});
 }
 
+void Ledger::excuse(const std::function<void()>& work) {
+  const os::Holdings start = os::own_holdings();
+  work();
+  before_ = before_ + (os::own_holdings() - start);
+}
+
 void Ledger::report_leaks(link::Child& child) const {
   // A history of a few numbers a step is no leak.
   constexpr std::int64_t allowed_bytes_a_call = 256;

@@ -32,6 +32,8 @@ class Ledger {
 
   void begin_call();
   void end_call();
+  // Within a call: what `work` takes is not the instance's.
+  void excuse(const std::function<void()>& work);
   void report_leaks(link::Child& child) const;
 
  private:

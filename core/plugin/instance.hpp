@@ -60,6 +60,9 @@ class Instance {
     }
   }
 
+  // For what the host does when the plugin calls it back, and frees only later.
+  void work_as_host(const std::function<void()>& work) { ledger_ ? ledger_->excuse(work) : work(); }
+
   // On the thread that `post` belongs to.
   using SignalHook = decltype(&stoker_lifecycle::on_signal);
   void tell(SignalHook hook, int signal, link::Post& post);

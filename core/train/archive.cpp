@@ -172,7 +172,7 @@ void Archive::save(Learner& learner, plugin::Logbook& logbook) {
                                     {"divisions", supply_->bookmarks().divisions()},
                                     {"loop", state_->to_value(*plan_, job["tables"])}});
   saver_->save(std::move(snapshot), start);
-  // Snapshots that queue for the disk would pass for a leak of the plugin that filled them.
+  // Snapshots that queue for the disk would pass for a leak.
   if (!job["audited"].is_null()) {
     saver_->wait_until_written();
   }

@@ -110,11 +110,11 @@ bool Learner::after_epoch(const stoker_clock& clock) {
 }
 
 void Learner::save(checkpoint::Snapshot* snapshot) {
-  SnapshotWriter model_writer(snapshot, "", device_);
+  SnapshotWriter model_writer(snapshot, "", model_, device_);
   model_.call(model_api_.save, model_.object(), &model_writer);
   for (Hook& hook : hooks_) {
     if (hook.api.save != nullptr) {
-      SnapshotWriter writer(snapshot, hook.instance.table() + ".", device_);
+      SnapshotWriter writer(snapshot, hook.instance.table() + ".", hook.instance, device_);
       hook.instance.call(hook.api.save, hook.instance.object(), &writer);
     }
   }

@@ -10,10 +10,11 @@
 namespace stoker::train {
 
 SnapshotWriter::SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix,
-                               device::Device* device)
+                               plugin::Instance& saving, device::Device* device)
     : stoker_state_writer{sizeof(stoker_state_writer), nullptr, nullptr},
       snapshot(snapshot),
       prefix(std::move(prefix)),
+      saving(&saving),
       device(device) {
   allow_non_finite = [](stoker_state_writer* self, const char* name) noexcept {
     if (checkpoint::Snapshot* kept = static_cast<SnapshotWriter*>(self)->snapshot) {
@@ -27,7 +28,8 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefi
         throw failed(
             fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
       }
-      static_cast<SnapshotWriter*>(self)->keep(group, name, *tensor);
+      const auto* writer = static_cast<SnapshotWriter*>(self);
+      writer->saving->work_as_host([&] { writer->keep(group, name, *tensor); });
     });
   };
 }

@@ -7,17 +7,20 @@
 
 #include "checkpoint/store.hpp"
 #include "device/device.hpp"
+#include "plugin/instance.hpp"
 
 namespace stoker::train {
 
 struct SnapshotWriter : stoker_state_writer {
   // Without a snapshot, tensors are dropped. `device` may be null too.
-  SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix, device::Device* device);
+  SnapshotWriter(checkpoint::Snapshot* snapshot, std::string prefix, plugin::Instance& saving,
+                 device::Device* device);
 
   void keep(const std::string& group, const char* name, DLTensor tensor) const;
 
   checkpoint::Snapshot* snapshot;
   std::string prefix;
+  plugin::Instance* saving;
   device::Device* device;
 };
 

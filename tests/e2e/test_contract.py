@@ -62,6 +62,12 @@ def test_checkpoints_that_wait_for_a_slow_disk_are_no_leak_of_the_model(stoker):
     assert (stoker.folder / "fault.reached").exists()
 
 
+def test_a_hooks_leak_is_not_blamed_on_a_model_with_large_checkpoints(stoker):
+    overrides = ["model.hidden=[4096]", "hooks.sloppy.defect=leaks_memory"]
+    checks = checks_of(stoker, LEARNING, *overrides, status=1)
+    assert having("failed", checks) == {("hooks.sloppy", "memory")}
+
+
 OF_WRITERS = [
     ("counts", "order process", "came out differently the second time"),
     ("uses_pid", "process", "in another process"),
@@ -72,8 +78,9 @@ OF_WRITERS = [
 ]
 OF_LEARNERS = [
     ("unseeded", "repeat", "in a second run with the same seed"),
-    ("forgets", "resume", "after a resume from step 17"),
+    ("forgets", "resume", "after a resume from step 27"),
     ("loads_another", "resume", "no tensor 'other'"),
+    ("leaks_files_in_save", "files", "open file"),
 ]
 OF_ALL = [
     ("leaks_files", "files", "open file"),
@@ -155,7 +162,7 @@ def test_a_python_hook_without_state_fails_the_resume(stoker):
     config = f'{LEARNING}[hooks.counter]\nplugin = "python"\ntarget = "{CODE}:Forgetful"\n'
     checks = checks_of(stoker, config, status=1)
     assert having("failed", checks) == {("hooks.counter", "resume")}
-    assert "batches at step 18" in checks["hooks.counter", "resume"]["text"]
+    assert "batches at step 28" in checks["hooks.counter", "resume"]["text"]
 
 
 def test_the_report_says_what_failed_how_to_fix_it_and_what_was_left(stoker):
@@ -267,7 +274,7 @@ def test_a_metric_that_only_a_resumed_run_logs_is_found(stoker):
     stoker.write("unusual.py", UNUSUAL)
     greeter = "hooks.greeter={plugin='python', target='unusual:Greeter'}"
     checks = checks_of(stoker, LEARNING, greeter, status=1)
-    assert "greeting at step 18" in checks["hooks.greeter", "resume"]["text"]
+    assert "greeting at step 28" in checks["hooks.greeter", "resume"]["text"]
 
 
 def test_a_run_too_short_for_leaks_says_so(stoker):

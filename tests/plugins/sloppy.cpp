@@ -43,8 +43,7 @@ class Sloppy {
     }
   }
 
- private:
-  void misbehave(const std::string& when) {
+  void misbehave(const std::string& when) const {
     static auto& lost = *new std::vector<std::string>();
     if (has("leaks_files" + when)) {
       ::open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -64,6 +63,7 @@ class Sloppy {
     }
   }
 
+ private:
   stoker::Host host_;
   std::string defect_;
   unsigned calls_ = 0;
@@ -126,6 +126,7 @@ class SloppyLearner : public Sloppy {
       : Sloppy(context), weight_(has("unseeded") ? std::random_device()() : 1) {}
 
   void save(stoker::StateWriter writer) const {
+    misbehave("_in_save");
     writer.put("model", "weight", weight_);
     writer.put("optimizer", "velocity", velocity_);
   }
