@@ -27,7 +27,8 @@ class Data(Points):
         Path("held.reached").touch()
         while held and not Path("held.open").exists():
             time.sleep(0.01)
-        Path(folder, "cache").write_text("whole")
+        if not Path(folder, "cache").exists():  # else another run may be reading it
+            Path(folder, "cache").write_text("whole")
         note("leave")
         return {"mean": np.arange(2) + len(list(Path().glob("more")))}
 
