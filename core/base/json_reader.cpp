@@ -9,49 +9,68 @@
 namespace stoker {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
-bool from_library(const Json& json, Value& value, int depth) {
-  if (json.is_discarded() || depth > Value::deepest_nesting) {
+// Builds a Value from the parser's events. The library's own ordered tree would search a table
+// from its start for each key.
+class Builder final : public nlohmann::json_sax<Json> {
+ public:
+  Value take() { return std::move(root_); }
+
+  bool null() override { return add(Value()); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool string(string_t& value) override { return add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(Value::table()); }
+  bool start_array(std::size_t /*size*/) override { return open(Value::list()); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+  bool key(string_t& key) override {
+    open_.back().key = std::move(key);
+    return true;
+  }
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
     return false;
   }
-  if (json.is_boolean()) {
-    value = json.get<bool>();
-  } else if (json.is_number_integer()) {
-    value = json.get<std::int64_t>();
-  } else if (json.is_number_float()) {
-    value = json.get<double>();
-  } else if (json.is_string()) {
-    value = json.get_ref<const std::string&>();
-  } else if (json.is_array()) {
-    value = Value::list();
-    for (const Json& item : json) {
-      Value converted;
-      if (!from_library(item, converted, depth + 1)) {
-        return false;
-      }
-      value.push(std::move(converted));
-    }
-  } else if (json.is_object()) {
-    value = Value::table();
-    for (auto item = json.begin(); item != json.end(); ++item) {
-      if (!from_library(item.value(), value.slot(item.key()), depth + 1)) {
-        return false;
-      }
-    }
-  }
-  return true;
-}
 
-std::optional<Value> converted(const Json& json) {
-  Value value;
-  return from_library(json, value, 0) ? std::optional(std::move(value)) : std::nullopt;
-}
+ private:
+  bool add(Value value) {
+    if (open_.empty()) {
+      root_ = std::move(value);
+    } else if (auto& [key, parent] = open_.back(); parent.is(Value::Type::list)) {
+      parent.push(std::move(value));
+    } else {
+      parent.set(key, std::move(value));
+    }
+    return open_.size() <= Value::deepest_nesting;
+  }
+
+  bool open(Value empty) {
+    open_.push_back({"", std::move(empty)});
+    return open_.size() <= Value::deepest_nesting + 1;
+  }
+
+  bool close() {
+    Value whole = std::move(open_.back().value);
+    open_.pop_back();
+    return add(std::move(whole));
+  }
+
+  Value root_;
+  // These are the unfinished lists and tables, each with the key of its next member.
+  std::vector<Value::Entry> open_;
+};
 
 }  // namespace
 
 std::optional<Value> parse_json(std::string_view text) {
-  return converted(Json::parse(text.begin(), text.end(), nullptr, /*allow_exceptions=*/false));
+  Builder builder;
+  return Json::sax_parse(text.begin(), text.end(), &builder) ? std::optional(builder.take())
+                                                             : std::nullopt;
 }
 
 std::optional<Value> parse_sealed_json(std::string_view text) {

@@ -28,6 +28,7 @@ Value Value::table() { return Value(Type::table); }
 Value Value::table(std::initializer_list<Entry> entries) {
   Value made(Type::table);
   made.entries_ = entries;
+  made.index_.update(made.entries_, &Entry::key);
   return made;
 }
 
@@ -84,14 +85,12 @@ std::uint64_t Value::count_or(std::uint64_t fallback) const {
 
 const Value& Value::operator[](std::string_view key) const {
   static const Value absent;
-  const auto found = std::find_if(entries_.begin(), entries_.end(),
-                                  [&](const Entry& entry) { return entry.key == key; });
-  return found == entries_.end() ? absent : found->value;
+  const std::size_t at = index_.find(entries_, &Entry::key, key);
+  return at < entries_.size() ? entries_[at].value : absent;
 }
 
 bool Value::has(std::string_view key) const {
-  return std::any_of(entries_.begin(), entries_.end(),
-                     [&](const Entry& entry) { return entry.key == key; });
+  return index_.find(entries_, &Entry::key, key) < entries_.size();
 }
 
 void Value::push(Value item) {
@@ -105,14 +104,13 @@ void Value::set(std::string_view key, Value value) { slot(key) = std::move(value
 Value& Value::slot(std::string_view key) {
   type_ = is_null() ? Type::table : type_;
   expect(Type::table);
-  for (Entry& entry : entries_) {
-    if (entry.key == key) {
-      return entry.value;
-    }
+  if (const std::size_t at = index_.find(entries_, &Entry::key, key); at < entries_.size()) {
+    return entries_[at].value;
   }
   constexpr std::size_t usual_entries = 8;
   entries_.reserve(usual_entries);
   entries_.push_back({std::string(key), Value()});
+  index_.update(entries_, &Entry::key);
   return entries_.back().value;
 }
 

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/name_index.hpp"
+
 namespace stoker {
 
 // A tree of plain data: config values, messages, records. It stands between the core and the JSON
@@ -87,6 +89,7 @@ class Value {
   std::string text_;
   std::vector<Value> items_;
   std::vector<Entry> entries_;
+  NameIndex<Entry> index_;
 };
 
 struct Value::Entry {

@@ -1,18 +1,17 @@
 #include "train/tally.hpp"
 
-#include <algorithm>
-
 namespace stoker::train {
 
 void Tally::add(std::string_view name, double sum, double weight) {
-  auto total = std::find_if(totals_.begin(), totals_.end(),
-                            [&](const Total& known) { return known.name == name; });
-  if (total == totals_.end()) {
-    total = totals_.insert(total, {std::string(name)});
+  const std::size_t at = index_.find(totals_, &Total::name, name);
+  if (at == totals_.size()) {
+    totals_.push_back({std::string(name)});
+    index_.update(totals_, &Total::name);
   }
-  total->sum += sum;
-  total->weight += weight;
-  total->reported = true;
+  Total& total = totals_[at];
+  total.sum += sum;
+  total.weight += weight;
+  total.reported = true;
 }
 
 void Tally::add(const Tally& other) {
@@ -29,10 +28,9 @@ void Tally::clear() {
 }
 
 std::optional<double> Tally::sum_of(std::string_view name) const {
-  const auto total = std::find_if(totals_.begin(), totals_.end(), [&](const Total& known) {
-    return known.reported && known.name == name;
-  });
-  return total == totals_.end() ? std::nullopt : std::optional(total->sum);
+  const std::size_t at = index_.find(totals_, &Total::name, name);
+  return at < totals_.size() && totals_[at].reported ? std::optional(totals_[at].sum)
+                                                     : std::nullopt;
 }
 
 Value Tally::means(const std::string& prefix) const {

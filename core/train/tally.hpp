@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/name_index.hpp"
 #include "base/value.hpp"
 
 namespace stoker::train {
@@ -43,6 +44,7 @@ class Tally {
   };
 
   std::vector<Total> totals_;
+  NameIndex<Total> index_;
 };
 
 }  // namespace stoker::train
