@@ -64,6 +64,7 @@ void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
   }
   info_.name = settings.name;
   info_.samples = info_.all_samples = raw.samples;
+  info_.overlap = std::min(raw.overlap, raw.samples);
   for (const stoker_field* declared : std::span(raw.fields, raw.field_count)) {
     FieldInfo field = checked_field(*declared, instance_);
     const bool is_taken = find_field(info_.fields, field.name) != nullptr;

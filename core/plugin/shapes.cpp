@@ -153,6 +153,7 @@ Value SetInfo::to_value() const {
                        {"all_samples", all_samples},
                        {"measured_field", measured_field},
                        {"split_offset", split_offset},
+                       {"overlap", overlap},
                        {"given_fields", fields_as_value(given_fields)}});
 }
 
@@ -169,7 +170,8 @@ SetInfo SetInfo::from_value(const Value& value) {
               value["all_samples"].count(),
               fields_from(value["given_fields"]),
               value["measured_field"].text(),
-              value["split_offset"].count()};
+              value["split_offset"].count(),
+              value["overlap"].count()};
   for (const Value& count : value["listed_batches"].items()) {
     set.listed_batches.push_back(count.count());
   }

@@ -64,6 +64,7 @@ struct SetInfo {
 
   std::string measured_field{};    // whose elements a budget counts
   std::uint64_t split_offset = 0;  // the samples that other sets take from its source before it
+  std::uint64_t overlap = 0;       // as stoker_dataset_info.overlap
 
   bool is_listed() const { return !listed_batches.empty(); }
 

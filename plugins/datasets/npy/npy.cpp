@@ -36,12 +36,17 @@ class Npy {
         Option::integer("stride",
                         "Tokens from one window's start to the next's; by default `window`.")
             .at_least(1),
+        Option::boolean("split_windows",
+                        "Lets `split_from` draw single windows, although those with a short "
+                        "`stride` then share tokens across the split.")
+            .defaults_to("false"),
         Option::text("dtype", "Of a file of tokens that has no header; little-endian.")
             .words({"uint8", "uint16", "uint32", "int16", "int32", "int64"}),
     };
   }
 
-  explicit Npy(const stoker::Context& context) {
+  explicit Npy(const stoker::Context& context)
+      : splits_windows_(context.options.get<bool>("split_windows")) {
     const stoker::Options& options = context.options;
     if (options.has("tokens") == options.has("fields")) {
       throw stoker::BadInput(
@@ -70,6 +75,8 @@ class Npy {
   std::uint64_t size() const {
     return windows_ ? windows_->size() : columns_.front().source().array().rows();
   }
+
+  std::uint64_t overlap() const { return windows_ && !splits_windows_ ? windows_->overlap() : 0; }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
     if (windows_) {
@@ -129,6 +136,7 @@ class Npy {
     }
   }
 
+  bool splits_windows_;
   std::vector<ArrayColumn> columns_;
   std::optional<TokenWindows> windows_;
 };

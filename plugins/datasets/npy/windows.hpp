@@ -12,6 +12,8 @@ class TokenWindows {
   const ArraySource& source() const { return source_; }
   stoker::Fields fields() const;
   std::uint64_t size() const { return (source_.array().rows() - window_ - 1) / stride_ + 1; }
+  // At a stride of `window`, a window's last target is only an input of the next, which is no leak.
+  std::uint64_t overlap() const { return stride_ < window_ ? window_ / stride_ : 0; }
   void read(std::uint64_t index, stoker::Sample out) const;
 
  private:

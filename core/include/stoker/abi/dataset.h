@@ -25,6 +25,9 @@ typedef struct stoker_dataset_info {
   int32_t has_files;
   /* Of one that packs its batches: NULL, or its labels, for the names of their classes alone. */
   const stoker_field* packed_labels;
+  /* Each sample shares data with this many of the samples after it, as sliding windows do. The
+   * host then splits off consecutive samples, and leaves this many out between two sets. */
+  uint64_t overlap;
 } stoker_dataset_info;
 
 typedef struct stoker_sample {

@@ -4,6 +4,7 @@
 //   std::uint64_t size();
 //   void read(std::uint64_t index, Rng rng, Sample out);
 //   std::string fingerprint();                              optional
+//   std::uint64_t overlap();                                optional
 //   Batches batches(std::uint64_t pass, Rng rng);           optional
 //   std::int64_t label(std::uint64_t index);                optional
 //   std::uint64_t length(std::uint64_t index, std::size_t field);   optional
@@ -121,7 +122,11 @@ struct DatasetInstance : Instance<T> {
             0,
             0,
             names_samples<T> ? 1 : 0,
-            nullptr};
+            nullptr,
+            0};
+    if constexpr (requires { &T::overlap; }) {
+      info.overlap = this->object.overlap();
+    }
   }
 
   const stoker_listing* list(const Batches& batches) {

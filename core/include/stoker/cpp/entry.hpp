@@ -4,6 +4,7 @@
 //   static OptionList options();
 //   a constructor from const Context&, from Options, or from nothing;
 //   static std::string prepare(const Context& context);     see abi/preparer.h; or void
+//   static std::string lock_name(const Context& context);   both may return a std::optional
 //
 // and these, whose contracts are in abi/lifecycle.h:
 //
@@ -15,6 +16,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <stoker/cpp/host.hpp>
 #include <string>
 #include <vector>
@@ -80,15 +82,24 @@ stoker_lifecycle lifecycle_of() {
 template <class T>
 static const void* preparer_of(const char* wanted) {
   static const stoker_preparer preparer{
-      sizeof(stoker_preparer), nullptr,
+      sizeof(stoker_preparer),
+      [](const stoker_context* context, const char** name, stoker_error* error) {
+        return catching(error, [&] {
+          if constexpr (requires { &T::lock_name; }) {
+            static std::optional<std::string> text;
+            text = T::lock_name(Context(context));
+            *name = text ? text->c_str() : nullptr;
+          }
+        });
+      },
       [](const stoker_context* context, const char** result, stoker_error* error) {
         return catching(error, [&] {
           if constexpr (std::is_void_v<decltype(T::prepare(Context(context)))>) {
             T::prepare(Context(context));
           } else {
-            static std::string text;
+            static std::optional<std::string> text;
             text = T::prepare(Context(context));
-            *result = text.c_str();
+            *result = text ? text->c_str() : nullptr;
           }
         });
       }};
