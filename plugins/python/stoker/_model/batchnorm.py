@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 from torch.distributed.nn.functional import all_reduce
-from torch.nn.modules.batchnorm import _BatchNorm
+
+from stoker._torch_private import BatchNorm
 
 
-class SyncBatchNorm(_BatchNorm):
+class SyncBatchNorm(BatchNorm):
     # Rows that only stand in for an empty share have no say in the statistics.
     counts_rows = True
     has_stand_ins = False  # on any rank, in this step
@@ -18,7 +19,7 @@ class SyncBatchNorm(_BatchNorm):
 
     def forward(self, values: Any) -> Any:
         if not self.training:
-            return _BatchNorm.forward(self, values)
+            return BatchNorm.forward(self, values)
         self._check_input_dim(values)
         axes, by_channel = [0, *range(2, values.ndim)], [1, -1] + [1] * (values.ndim - 2)
         wide = values.to(torch.promote_types(values.dtype, torch.float32))

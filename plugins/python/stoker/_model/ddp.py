@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from stoker._errors import BadInput
 from stoker._host import Host
 from stoker._model.team import Team
+from stoker._torch_private import check_ddp_reduction_finished, sync_ddp_buffers
 
 
 class _Whole(torch.nn.Module):
@@ -55,7 +56,7 @@ class DdpTeam(Team):
                     "model.ddp.find_unused_parameters = true"
                 )
         try:
-            self._ddp._check_reducer_finalized()
+            check_ddp_reduction_finished(self._ddp)
         except RuntimeError as error:
             if "find_unused_parameters" not in str(error):
                 raise
@@ -68,4 +69,4 @@ class DdpTeam(Team):
         if not self._ddp.broadcast_buffers:
             super().share_buffers()
         elif self._ddp.will_sync_module_buffers():
-            self._ddp._sync_buffers()
+            sync_ddp_buffers(self._ddp)

@@ -8,6 +8,7 @@ from stoker._errors import BadInput
 from stoker._model.recipe import Recipe
 from stoker._model.schedule import Schedule
 from stoker._model.settings import apply_changes, settings_of, without_functions
+from stoker._torch_private import mark_as_stepped
 
 _ANOTHER = "for another, start a new run with model.weights"
 
@@ -60,7 +61,7 @@ class Optimizers:
         self._built = list(map(settings_of, self.all))
         for optimizer in self.all:
             # A resumed or skipped first step is not the mistake that schedulers warn of.
-            optimizer._opt_called = True
+            mark_as_stepped(optimizer)
         _state.check(self.state(), "the optimizer's state")
 
     def _add_schedules(self, described: list[Any], recipe: Recipe, is_manual: bool) -> None:

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from stoker._errors import BadInput
 from stoker._host import Host
 from stoker._model.team import Team
+from stoker._torch_private import call_after_backward, version_of
 
 _BUCKET_BYTES = 32 << 20
 
@@ -43,7 +44,7 @@ class SharingTeam(Team):
 
     def _touch(self, parameter: Any) -> None:
         if not self._touched:
-            torch.autograd.Variable._execution_engine.queue_callback(self._share_touched)
+            call_after_backward(self._share_touched)
         self._touched.add(id(parameter))
 
     def _share_touched(self) -> None:
@@ -54,10 +55,10 @@ class SharingTeam(Team):
         gradient, known = parameter.grad, self._shared.get(id(parameter))
         if gradient is None or known is None:
             return gradient is None
-        return bool(known[1] == gradient._version) and known[0]() is gradient
+        return known[1] == version_of(gradient) and known[0]() is gradient
 
     def note_shared(self, parameter: Any) -> None:
-        self._shared[id(parameter)] = weakref.ref(parameter.grad), parameter.grad._version
+        self._shared[id(parameter)] = weakref.ref(parameter.grad), version_of(parameter.grad)
 
     def share_assigned(self, parameters: list[Any]) -> None:
         """Those whose gradient no backward pass has made, or that has been changed since."""

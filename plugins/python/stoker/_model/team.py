@@ -10,6 +10,7 @@ import torch.distributed as dist
 from stoker import _abi, _arrays, _host, _packing
 from stoker._host import Host
 from stoker._loans import Loan, Part
+from stoker._torch_private import broadcast_coalesced
 
 
 class Team:
@@ -48,7 +49,7 @@ class Team:
     def broadcast(self, tensors: Iterable[Any]) -> None:
         """Rank 0's."""
         if listed := [each.detach() for each in tensors]:
-            dist._broadcast_coalesced(dist.group.WORLD, listed, 1 << 28, 0)
+            broadcast_coalesced(dist.group.WORLD, listed, 1 << 28, 0)
 
     def share_buffers(self) -> None:
         """So that all use what rank 0 saves."""

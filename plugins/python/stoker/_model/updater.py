@@ -12,6 +12,7 @@ from stoker._model.download import Download
 from stoker._model.methods import callback
 from stoker._model.optimizers import Optimizers
 from stoker._model.recipe import Recipe
+from stoker._torch_private import foreach_mul_, foreach_norm
 
 
 def _needs_closure(optimizer: Any) -> bool:
@@ -23,7 +24,7 @@ def _norm_of(gradients: list[Any]) -> Any:
     values = [each.coalesce().values() if each.is_sparse else each for each in gradients]
     if not values:
         return None
-    return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(values))).detach()
+    return torch.linalg.vector_norm(torch.stack(foreach_norm(values))).detach()
 
 
 class Updater:
@@ -76,7 +77,7 @@ class Updater:
     def _clip(self, optimizers: list[Any], norm: Any) -> None:
         if self._clip_norm:
             factor = (self._clip_norm / (norm + 1e-6)).clamp(max=1.0)
-            torch._foreach_mul_(self._gradients_of(optimizers), factor)
+            foreach_mul_(self._gradients_of(optimizers), factor)
         if self._clip_value:
             torch.nn.utils.clip_grad_value_(self.trained_by(optimizers), self._clip_value)
 

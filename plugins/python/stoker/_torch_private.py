@@ -1,0 +1,48 @@
+"""The private names of PyTorch that Stoker uses. Each is looked up without a default, so a version
+that lacks one raises an error instead of training differently."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn.modules import batchnorm
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils import _pytree
+
+BatchNorm = batchnorm._BatchNorm
+
+foreach_lerp_ = torch._foreach_lerp_
+foreach_mul_ = torch._foreach_mul_
+foreach_norm = torch._foreach_norm
+
+tree_leaves = _pytree.tree_leaves
+tree_map_only = _pytree.tree_map_only
+
+broadcast_coalesced = torch.distributed._broadcast_coalesced
+check_ddp_reduction_finished = DistributedDataParallel._check_reducer_finalized
+sync_ddp_buffers = DistributedDataParallel._sync_buffers
+call_after_backward = torch.autograd.Variable._execution_engine.queue_callback
+
+
+def version_of(tensor: Any) -> int:
+    """Returns a number that grows whenever the tensor is changed in place."""
+    return int(tensor._version)
+
+
+def mark_as_stepped(optimizer: Any) -> None:
+    """Keeps a scheduler from warning that it steps before its optimizer."""
+    optimizer._opt_called = True
+
+
+def fake_store() -> Any:
+    """Importing the module also registers the backend "fake"."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    return FakeStore()
+
+
+def collective_counter(group: Any, device: str) -> Callable[[], int]:
+    """Returns a function that counts the group's collectives on that kind of device."""
+    backend = group._get_backend(torch.device(device))
+    counter: Callable[[], int] = backend._get_sequence_number_for_group
+    return counter
