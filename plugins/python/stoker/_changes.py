@@ -1,0 +1,298 @@
+"""What has changed in a graph of objects since it was built, and how to make the same changes in a
+graph that another process has built."""
+
+import operator
+import types
+from collections.abc import Callable, Container, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from stoker import _api, _arrays, _contents, _graph, _objects
+from stoker._contents import UnstorableError
+from stoker._graph import Node
+
+# Arrays and tensors beyond this many bytes in all are compared by a sample of their numbers.
+_MOST_BYTES = 1 << 30
+_ABSENT = object()
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return old is new or (_graph.is_plain(old) and _graph.is_plain(new) and repr(old) == repr(new))
+
+
+def _are_same(old: Any, new: Any) -> bool:
+    return len(old) == len(new) and (
+        all(map(operator.is_, old, new)) or all(map(_is_same, old, new))
+    )
+
+
+def _is_native_iterator(thing: Any) -> bool:
+    kind = type(thing)
+    return (
+        kind.__module__ in ("builtins", "itertools")
+        and hasattr(kind, "__next__")
+        and kind is not types.GeneratorType
+    )
+
+
+class Baseline:
+    """It holds shallow copies of attributes and containers, and checksums of arrays."""
+
+    def __init__(
+        self,
+        roots: Mapping[str, Any],
+        enters: Callable[[Any], bool] = lambda _: True,
+        attributes: Callable[[Any], dict[str, Any]] = _graph.attributes_of,
+        weights: Container[int] = (),
+    ) -> None:
+        """The caller saves the objects that it doesn't let the search enter, and the numbers in the
+        tensors whose ids are in `weights`."""
+        self._attributes_of = attributes
+        found = list(_graph.walk(roots, enters=enters, attributes=attributes))
+        self._roots = {node.step: node for node in found if node.parent is None}
+        self._known = {id(node.thing): node for node in found}
+        self._holders = [
+            node
+            for node in found
+            if node.is_entered and (node.items is not None or not _contents.has_content(node.thing))
+        ]
+        self._layouts = {
+            node: _contents.layout_of(node.thing) for node in found if id(node.thing) in weights
+        }
+        arrays = [
+            node
+            for node in found
+            if node not in self._layouts
+            and enters(node.thing)
+            and _contents.has_content(node.thing)
+        ]
+        self._marks: dict[Node, Any] = {}
+        size = 0
+        for node in sorted(arrays, key=lambda node: _contents.size_of(node.thing)):
+            size += _contents.size_of(node.thing)
+            node.is_sampled = size > _MOST_BYTES
+            self._marks[node] = _contents.mark_of(node.thing, node.is_sampled)
+            _api.progress()
+        self._storages = {
+            node: _contents.storage_of(node.thing) for node in (*self._layouts, *arrays)
+        }
+        # An iterator can't be moved in place, so each checkpoint holds it as a new object.
+        self._iterators = [node for node in found if _is_native_iterator(node.thing)]
+        for node in self._iterators:
+            del self._known[id(node.thing)]
+
+    def sampled(self) -> list[str]:
+        """Names what is too large to be compared in full."""
+        return [node.name for node in self._known.values() if node.is_sampled]
+
+    def tensors(self) -> list[Any]:
+        return [node.thing for node in self._marks if _arrays.is_array(node.thing)]
+
+    def count_as_changed(self, things: list[Any]) -> None:
+        """Another process would build these arrays with other numbers."""
+        for each in things:
+            self._marks[self._known[id(each)]] = _ABSENT
+
+    def _has_other_items(self, node: Node) -> bool:
+        if node.items is None or issubclass(type(node.thing), (tuple, frozenset)):
+            return False
+        if _graph.container_of(type(node.thing)).__len__(node.thing) != node.length:
+            return True
+        now = _graph.items_of(node.thing, _graph.MOST_ITEMS)
+        return not _are_same(node.items, now) or (
+            isinstance(now, dict) and not _are_same(node.items.values(), now.values())
+        )
+
+    def _other_attributes(self, node: Node) -> dict[str, Any]:
+        old, now = node.attributes, self._attributes_of(node.thing)
+        changed = {
+            name: each for name, each in now.items() if not _is_same(old.get(name, _ABSENT), each)
+        }
+        return changed | {name: _ABSENT for name in old if name not in now}
+
+    def _follow_weights(self, weights: Container[int]) -> None:
+        """A buffer that has only been replaced by its next value needs no entry."""
+        for node, layout in self._layouts.items():
+            holder = node.parent
+            if holder and isinstance(holder.items, dict) and not node.is_shared:
+                now = dict.get(holder.thing, node.step[0])
+                if (
+                    id(now) in weights
+                    and id(now) not in self._known
+                    and _contents.layout_of(now) == layout
+                ):
+                    self._known[id(now)] = self._known.pop(id(node.thing))
+                    node.thing = holder.items[node.step[0]] = now
+
+    def changes(self, weights: Container[int] = ()) -> dict[str, Any]:
+        """Gives {} if there are none. "lost" names the changes that a checkpoint can't hold."""
+        self._follow_weights(weights)
+        attributes = {
+            node: found for node in self._holders if (found := self._other_attributes(node))
+        }
+        containers = dict.fromkeys(filter(self._has_other_items, self._holders))
+        contents = [
+            node
+            for node, mark in self._marks.items()
+            if mark != _contents.mark_of(node.thing, node.is_sampled)
+        ]
+        contents += [
+            node
+            for node, layout in self._layouts.items()
+            if layout and layout != _contents.layout_of(node.thing)
+        ]
+        for node in self._iterators:
+            if node.parent and isinstance(node.step, str) and node.step in node.parent.attributes:
+                attributes.setdefault(node.parent, {}).setdefault(node.step, node.thing)
+            elif (
+                node.parent and not issubclass(type(node.parent.thing), tuple) and node.parent.items
+            ):
+                containers[node.parent] = None
+        # If one item of a sampled container has changed, then those left out may have changed too.
+        for node in (*attributes, *containers, *contents):
+            containers |= dict.fromkeys(_sampled_containers_above(node))
+        storages = {
+            storage: node
+            for node, storage in self._storages.items()
+            if storage and storage == _contents.storage_of(node.thing)
+        }
+        edits = _Edits(_objects.Encoder(self._known, storages, weights))
+        for node in contents:
+            edits.add_content(node, node not in self._layouts)
+        for node in containers:
+            edits.add_items(node)
+        for node, changed in attributes.items():
+            edits.add_attributes(node, changed)
+        return edits.finish()
+
+    def restore(self, changes: dict[str, Any]) -> list[str]:
+        """The objects must be as they were built. Gives the names of what it could not restore."""
+        if not changes:
+            return []
+        children: dict[Node, dict[Any, Any]] = {}
+
+        def find(path: Any) -> Any:
+            node = self._roots[path[0]]
+            for step in path[1:]:
+                if node not in children:
+                    children[node] = dict(node.children())
+                node = self._known[id(children[node][step])]
+            return node.thing
+
+        decoder, lost = _objects.Decoder(changes["objects"], find), list(changes["lost"])
+        for kind, path, *rest in changes["edits"]:
+            try:
+                _apply(kind, find(path), decoder, *rest)
+            except Exception:  # mended code may lack the attribute or the class
+                lost.append(_graph.name_of([*path, rest[0]] if kind == "attribute" else path))
+        decoder.finish()
+        return lost
+
+
+def _sampled_containers_above(node: Node) -> Iterator[Node]:
+    while node.parent:
+        node = node.parent
+        if node.is_sampled and not issubclass(type(node.thing), tuple):
+            yield node
+
+
+def _apply(kind: str, thing: Any, decoder: _objects.Decoder, *rest: Any) -> None:
+    if kind == "attribute":
+        _objects.set_attribute(thing, rest[0], decoder.whole(rest[1]))
+    elif kind == "deletion":
+        _objects.delete_attribute(thing, rest[0])
+    elif kind == "items":
+        _objects.set_items(thing, decoder.whole(rest[0]))
+    elif kind == "entries":
+        _objects.set_items(thing, dict(zip(*decoder.whole(rest), strict=True)))
+    elif kind == "generator":
+        _contents.overwrite(thing, rest[0])
+    elif kind == "tensor":
+        content = _contents.build_tensor(rest[0]).requires_grad_(rest[0]["requires_grad"])
+        _contents.overwrite(thing, content)
+    else:
+        _contents.overwrite(thing, decoder.whole(rest[0]))
+
+
+class _Edits:
+    def __init__(self, encoder: _objects.Encoder) -> None:
+        self._encoder = encoder
+        self._edits: list[tuple[Any, ...]] = []
+        self._lost: list[str] = []
+
+    def add_content(self, node: Node, with_numbers: bool) -> None:
+        thing = node.thing
+        try:
+            if _graph.is_generator(thing):
+                edit = "generator", _graph.generator_state(thing)
+            elif _arrays.is_tensor(thing):
+                edit = "tensor", _contents.describe_tensor(thing, with_numbers)
+            elif isinstance(thing, types.GeneratorType):
+                raise UnstorableError
+            else:
+                # The array itself would be encoded as a reference to the constructor's array.
+                is_array = isinstance(thing, np.ndarray)
+                edit = (
+                    "array",
+                    self._encoder.whole(thing.view(np.ndarray) if is_array else thing[:]),
+                )
+            self._edits.append((edit[0], node.path, edit[1]))
+        except UnstorableError:
+            self._lost.append(node.name)
+
+    def add_items(self, node: Node) -> None:
+        items = _graph.items_of(node.thing)
+        if isinstance(items, dict):
+            try:
+                self._add_entries(node, items)
+                return
+            except UnstorableError:
+                items = self._storable_entries(node, items)
+        try:
+            if isinstance(items, dict):
+                self._add_entries(node, items)
+            else:
+                self._edits.append(("items", node.path, self._encoder.whole(tuple(items))))
+        except UnstorableError:
+            self._lost.append(node.name)
+
+    def _add_entries(self, node: Node, items: dict[Any, Any]) -> None:
+        keys, values = self._encoder.whole((tuple(items), tuple(items.values())))
+        self._edits.append(("entries", node.path, tuple(map(self._encoder.key, keys)), values))
+
+    def _storable_entries(self, node: Node, items: dict[Any, Any]) -> dict[Any, Any]:
+        kept = {}
+        for key, item in items.items():
+            try:
+                self._encoder.whole((key, item))
+                kept[key] = item
+            except UnstorableError:
+                self._lost.append(f"{node.name}[{key!r}]")
+                if key in node.items:
+                    kept[key] = node.items[key]
+        return kept
+
+    def add_attributes(self, node: Node, changed: dict[str, Any]) -> None:
+        edits: list[tuple[Any, ...]] = []
+        lost = []
+        for name, value in changed.items():
+            try:
+                edits.append(
+                    ("deletion", node.path, name)
+                    if value is _ABSENT
+                    else ("attribute", node.path, name, self._encoder.whole(value))
+                )
+            except UnstorableError:
+                lost.append(name)
+        # Code that makes something on first use often notes that in a flag. With the flag restored,
+        # the code would never make the lost object again.
+        if any(node.attributes.get(name) is None for name in lost):
+            lost += [edit[2] for edit in edits if type(edit[-1]) is bool]
+        self._edits += [edit for edit in edits if edit[2] not in lost]
+        self._lost += [f"{node.name}.{name}" for name in lost]
+
+    def finish(self) -> dict[str, Any]:
+        if not self._edits and not self._lost:
+            return {}
+        return {"edits": self._edits, "objects": self._encoder.table(), "lost": self._lost}

@@ -1,0 +1,186 @@
+"""The numbers in an array, a tensor or a random number generator: how to notice that they have
+changed, how to describe them for a checkpoint, and how to write them back."""
+
+import array
+import sys
+import types
+import zlib
+from typing import Any
+
+import numpy as np
+
+from stoker import _arrays, _graph, _state
+
+_SAMPLE_BYTES = 1 << 20
+
+
+class UnstorableError(Exception):
+    """A checkpoint can't hold the value."""
+
+
+def _is_dense(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    return (
+        tensor.layout is torch.strided
+        and not (tensor.is_quantized or tensor.is_meta or tensor.is_nested)
+        and not torch.nn.parameter.is_lazy(tensor)
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    )
+
+
+def has_content(thing: Any) -> bool:
+    """A mapped file keeps its own content."""
+    kind = type(thing)
+    if issubclass(kind, np.ndarray):
+        return not issubclass(kind, np.memmap) or thing.mode == "c"
+    return (
+        kind in (bytearray, array.array, types.GeneratorType)
+        or ("torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor))
+        or _graph.is_generator(thing)
+    )
+
+
+def size_of(thing: Any) -> int:
+    if isinstance(thing, np.ndarray) or (_arrays.is_tensor(thing) and _is_dense(thing)):
+        return int(thing.nbytes)
+    return 0
+
+
+def storage_of(thing: Any) -> int:
+    """Gives a number that tensors with common memory share, and 0 for any other object."""
+    is_dense = _arrays.is_tensor(thing) and _is_dense(thing) and thing.numel()
+    return int(thing.untyped_storage().data_ptr()) if is_dense else 0
+
+
+def _bytes_of(numbers: Any) -> Any:
+    if not _arrays.is_tensor(numbers):
+        numbers = np.ascontiguousarray(numbers).reshape(-1)
+        is_raw = numbers.size and numbers.itemsize and not numbers.dtype.hasobject
+        return numbers.view(np.uint8) if is_raw else np.frombuffer(numbers.tobytes(), np.uint8)
+    torch = sys.modules["torch"]
+    flat = (
+        numbers.detach().as_subclass(torch.Tensor).resolve_conj().resolve_neg().cpu().contiguous()
+    )
+    return flat.as_strided([flat.numel()], [1]).view(torch.uint8).numpy()
+
+
+def _sample_of(numbers: Any) -> Any:
+    for axis in range(numbers.ndim):
+        step = numbers.nbytes // _SAMPLE_BYTES + 1
+        numbers = numbers[(slice(None),) * axis + (slice(None, None, step),)]
+    return numbers
+
+
+def layout_of(tensor: Any) -> Any:
+    is_lazy = sys.modules["torch"].nn.parameter.is_lazy(tensor)
+    return None if is_lazy else (tensor.dtype, tensor.shape)
+
+
+def mark_of(thing: Any, by_sample: bool) -> Any:
+    """Gives a small value that changes when the content does. A tensor's version would not be
+    enough, since a write through `.data` leaves the version as it is."""
+    if isinstance(thing, types.GeneratorType):
+        frame = thing.gi_frame
+        return frame and (frame.f_lasti, [id(each) for each in frame.f_locals.values()])
+    if _graph.is_generator(thing):
+        return _state.to_bytes(_graph.generator_state(thing), "a generator")
+    if not _arrays.is_array(thing):
+        return zlib.crc32(thing)
+    mark: list[Any] = []
+    if _arrays.is_tensor(thing):
+        is_dense = _is_dense(thing)
+        has_version = (by_sample or not is_dense) and layout_of(thing) and not thing.is_inference()
+        mark += [thing.requires_grad, thing._version if has_version else 0]
+        if not is_dense:
+            return mark
+        thing = thing.detach()
+    checksum = zlib.crc32(_bytes_of(_sample_of(thing) if by_sample else thing))
+    return [*mark, thing.dtype, thing.shape, checksum]
+
+
+def describe_tensor(tensor: Any, with_numbers: bool = True) -> dict[str, Any]:
+    """A tensor that carries a graph is stored without the graph."""
+    torch = sys.modules["torch"]
+    described = {"requires_grad": tensor.requires_grad and tensor.is_leaf, "cuda": tensor.is_cuda}
+    if tensor.is_sparse and _state.is_storable(tensor.dtype):
+        return described | {"sparse": tensor.detach()}
+    if not _is_dense(tensor):
+        raise UnstorableError
+    return described | {
+        "dtype": _arrays.name_of(tensor.dtype),
+        "shape": tuple(tensor.shape),
+        # The rounding of a product depends on the order of its operands in memory.
+        "strides": torch.empty_like(tensor, device="meta").stride(),
+        "bytes": _bytes_of(tensor) if with_numbers else None,
+    }
+
+
+def bytes_of_storage(tensor: Any) -> Any:
+    return _bytes_of(
+        tensor.new_empty(0, dtype=sys.modules["torch"].uint8).set_(tensor.untyped_storage())
+    )
+
+
+def on_its_device(tensor: Any, described: dict[str, Any]) -> Any:
+    is_for_gpu = described["cuda"] and sys.modules["torch"].cuda.is_initialized()
+    return tensor.cuda() if is_for_gpu else tensor
+
+
+def build_tensor(described: dict[str, Any]) -> Any:
+    import torch
+
+    if "sparse" in described:
+        return described["sparse"]
+    dtype, shape = getattr(torch, described["dtype"]), described["shape"]
+    tensor = torch.empty_strided(shape, described["strides"], dtype=dtype, device="cpu").zero_()
+    if described["bytes"] is not None and tensor.numel():
+        tensor.copy_(torch.from_numpy(described["bytes"]).view(dtype).view(shape))
+    return on_its_device(tensor, described)
+
+
+def describe_array(numbers: Any) -> dict[str, Any]:
+    return {
+        "dtype": np.lib.format.dtype_to_descr(numbers.dtype),  # type: ignore[no-untyped-call]
+        "shape": numbers.shape,
+        "order": "F" if np.isfortran(numbers) else "C",
+        "bytes": _bytes_of(numbers),
+    }
+
+
+def build_array(described: dict[str, Any]) -> Any:
+    dtype = np.lib.format.descr_to_dtype(described["dtype"])  # type: ignore[no-untyped-call]
+    numbers: Any = np.ndarray(described["shape"], dtype, described["bytes"])
+    return numbers.copy(described["order"])
+
+
+def copy_of(thing: Any) -> Any:
+    """Gives what `overwrite` takes."""
+    if _graph.is_generator(thing):
+        return _graph.generator_state(thing)
+    if _arrays.is_tensor(thing):
+        return thing.detach().to("cpu", copy=True).requires_grad_(thing.requires_grad)
+    return thing.copy() if isinstance(thing, np.ndarray) else thing[:]
+
+
+def overwrite(thing: Any, content: Any) -> None:
+    """It writes in place, since other objects may refer to the same object or memory."""
+    if _graph.is_generator(thing):
+        _graph.set_generator_state(thing, content)
+    elif isinstance(thing, np.ndarray):
+        if thing.shape != content.shape:
+            thing.resize(content.shape, refcheck=False)
+        # A view that is read-only or broadcast changes only with its base.
+        if thing.flags.writeable:
+            np.copyto(thing, content)
+    elif not _arrays.is_tensor(thing):
+        thing[:] = content
+    else:
+        if layout_of(thing) is None:
+            thing.materialize(content.shape)
+        if layout_of(thing) == layout_of(content) and _is_dense(thing) and 0 not in thing.stride():
+            with sys.modules["torch"].inference_mode(thing.is_inference()):
+                thing.detach().copy_(content.detach())
+        else:
+            thing.data = content.detach().to(thing.device)
+        if thing.is_leaf and thing.requires_grad != content.requires_grad:
+            thing.requires_grad_(content.requires_grad)
