@@ -79,6 +79,8 @@ Launched launch_child(const ChildLaunch& launch) {
        {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"}) {
     process.environment.emplace_back(pool, std::to_string(launch.threads));
   }
+  // A Stoker command that a plugin starts is no node of this run, whatever RANK it inherits.
+  process.environment.emplace_back("STOKER_NODES", "1");
   return {os::spawn(process), std::make_shared<Channel>(std::move(sockets.near))};
 }
 

@@ -26,7 +26,7 @@ VARYING = -1
 INFO, WARNING = 1, 2
 SUM = 1
 CPU, CUDA = 1, 2
-TASK_PREDICT = 2
+TASK_TRAIN, TASK_EVALUATE, TASK_PREDICT = range(3)
 UNKNOWN_COUNT = NO_SAMPLE = 2**64 - 1
 
 
@@ -199,6 +199,7 @@ class DatasetInfo(Struct):
         reads_samples=c_int32,
         has_files=c_int32,
         packed_labels=POINTER(Field),
+        overlap=c_uint64,
     )
 
 
