@@ -53,4 +53,25 @@ std::optional<Kept> Retention::best() const {
   return ranked.empty() ? std::nullopt : std::optional(ranked.front());
 }
 
+bool Retention::is_pinned(std::uint64_t step) const {
+  return std::ranges::any_of(kept_,
+                             [&](const Kept& kept) { return kept.step == step && kept.pinned; });
+}
+
+std::vector<std::uint64_t> Retention::endangered_by(const Policy& other,
+                                                    bool is_same_metric) const {
+  const bool loses_best = !is_same_metric || other.higher_is_better != policy_.higher_is_better ||
+                          other.keep_best < policy_.keep_best;
+  const std::vector<Kept> best = best_of(kept_);
+  std::vector<std::uint64_t> steps;
+  for (std::size_t at = 0; at < kept_.size(); ++at) {
+    const bool is_recent = at + policy_.keep_last >= kept_.size();
+    if (!kept_[at].pinned && ((loses_best && has_step(best, kept_[at].step)) ||
+                              (is_recent && other.keep_last < policy_.keep_last))) {
+      steps.push_back(kept_[at].step);
+    }
+  }
+  return steps;
+}
+
 }  // namespace stoker::checkpoint

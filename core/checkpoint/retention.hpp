@@ -7,10 +7,13 @@
 
 namespace stoker::checkpoint {
 
+// A checkpoint whose folder holds a file of this name is never removed.
+inline constexpr const char* keep_file = "keep";
+
 struct Kept {
   std::uint64_t step = 0;
   std::optional<double> score{};  // the value of checkpoint.best's metric at that step
-  bool pinned = false;            // by checkpoint.keep_every_steps
+  bool pinned = false;            // by checkpoint.keep_every_steps, or by its keep file
 };
 
 class Retention {
@@ -32,6 +35,11 @@ class Retention {
   std::vector<std::uint64_t> admit(const Kept& newest);
 
   std::optional<Kept> best() const;
+  bool is_pinned(std::uint64_t step) const;
+
+  // The steps that this policy keeps, and that the other policy could come to remove sooner.
+  // `is_same_metric` says whether both rank checkpoints by the same metric.
+  std::vector<std::uint64_t> endangered_by(const Policy& other, bool is_same_metric) const;
 
  private:
   std::vector<Kept> best_of(std::vector<Kept> candidates) const;

@@ -198,6 +198,7 @@ Settings::Settings(const Value& values)
   max_seconds = train["max_time"].real();
   log_every = train["log_every"].count();
   micro_batches = static_cast<std::uint32_t>(train["micro_batches"].count());
+  sanity_check = train["sanity_check"].boolean();
   max_skipped_steps =
       train["on_nonfinite"] == Value("skip") ? train["max_skipped_steps"].count() : 0;
   checkpoint = checkpoint_of(values["checkpoint"]);

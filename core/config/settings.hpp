@@ -138,6 +138,7 @@ struct Settings {
   double max_seconds = 0;
   std::uint64_t log_every = 1;
   std::uint32_t micro_batches = 1;
+  bool sanity_check = false;
   std::uint64_t max_skipped_steps = 0;  // 0 unless non-finite updates are skipped
 
   CheckpointSettings checkpoint;

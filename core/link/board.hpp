@@ -103,6 +103,11 @@ struct Seat {
   std::atomic<bool> blames_sample;
   std::atomic<bool> has_delivered;  // as a tracker
 
+  // A rank's latest step whose hooks have returned too, or else its checkpoint's step.
+  std::atomic<std::uint64_t> finished_step;
+  // This is false until the rank has finished a step, and after a failure that a save would repeat.
+  std::atomic<bool> can_be_saved;
+
   CollectiveLog collectives;
   std::atomic<std::uint64_t> own_collectives;  // that its model has issued in a group of its own
 

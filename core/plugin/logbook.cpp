@@ -19,7 +19,7 @@ Logbook::Logbook(link::Child& child)
 
 void Logbook::scalar(std::string_view name, double value) {
   constexpr std::size_t most_waiting_bytes = 65536;
-  if (folder_.empty()) {
+  if (!keeps()) {
     return;
   }
   std::unique_lock lock(mutex_);
@@ -56,7 +56,7 @@ os::Path Logbook::new_path(const std::string& name, const std::string& extension
 }
 
 void Logbook::text(const std::string& name, const std::string& text) {
-  if (!folder_.empty()) {
+  if (keeps()) {
     record("text", name, Value::table({{"text", text}}));
   }
 }
@@ -64,7 +64,7 @@ void Logbook::text(const std::string& name, const std::string& text) {
 void Logbook::image(const std::string& name, const std::uint8_t* pixels, std::uint32_t height,
                     std::uint32_t width, std::uint32_t channels) {
   const std::string png = encode_png(pixels, height, width, channels);
-  if (!folder_.empty()) {
+  if (keeps()) {
     const os::Path path = new_path(name, ".png");
     os::File(folder_ / path, O_WRONLY | O_CREAT | O_TRUNC).write(png);
     record("image", name,
@@ -74,7 +74,7 @@ void Logbook::image(const std::string& name, const std::uint8_t* pixels, std::ui
 
 void Logbook::file(const std::string& name, const os::Path& source) {
   constexpr std::size_t piece_bytes = 1U << 20U;
-  if (folder_.empty()) {
+  if (!keeps()) {
     return;
   }
   const os::File original(source, O_RDONLY);

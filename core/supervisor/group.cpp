@@ -42,7 +42,7 @@ Group::Ring::Ring(std::uint64_t slots)
 Group::Group(const Assignment& assignment, Setting setting, double now)
     : Crew(assignment.own_ranks().count * (1 + assignment.settings.workers)),
       assignment_(&assignment),
-      setting_(setting),
+      setting_(std::move(setting)),
       own_(assignment.own_ranks()) {
   for (const int signal : os::request_signals()) {
     if (assignment.settings.runtime.action_of(signal) == config::SignalAction::stop) {
@@ -59,7 +59,7 @@ Group::Group(const Assignment& assignment, Setting setting, double now)
     enrol("loader", number, number / workers);
   }
   for (Member& member : members()) {
-    launch(member, setting.restarted, now);
+    launch(member, setting_.restarted, now);
   }
 }
 
@@ -79,6 +79,7 @@ void Group::launch(Member& member, bool restarted, double now) {
   Value job = assignment_->job;
   job.set("attempt", setting_.attempt);
   job.set("restarted", restarted);
+  job.set("recovery", setting_.recovery);
   job.set("seat", member.seat_number);
   job.set("rank", member.rank);
   job.set("local_rank", member.rank - own_.first);
@@ -95,6 +96,15 @@ void Group::launch(Member& member, bool restarted, double now) {
   if (const std::string& interface = assignment_->placement.interface;
       !interface.empty() && std::getenv("NCCL_SOCKET_IFNAME") == nullptr) {
     child.environment.emplace_back("NCCL_SOCKET_IFNAME", "=" + interface);
+  }
+  // Sums through NVLink SHARP differ from call to call. A native model is exact by default, unless
+  // the user's environment asks for SHARP, and PyTorch is exact only with runtime.deterministic.
+  const Value& given = assignment_->job;
+  const bool has_native_model =
+      !given["in_python"].has(given["config"]["model"]["plugin"].text_or(""));
+  if (assignment_->settings.runtime.deterministic ||
+      (has_native_model && std::getenv("NCCL_NVLS_ENABLE") == nullptr)) {
+    child.environment.emplace_back("NCCL_NVLS_ENABLE", "0");
   }
   for (const os::Fd& piece : ring_of(member).memory) {
     child.ring.push_back(piece.get());

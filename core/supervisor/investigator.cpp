@@ -121,9 +121,10 @@ std::optional<std::string> Investigator::look_for_stalls() {
     return std::nullopt;
   }
   const config::RuntimeSettings& runtime = *runtime_;
-  const std::string deadline =
-      stall->in_setup ? exact_duration(runtime.setup_seconds) + " (runtime.setup_timeout)"
-                      : exact_duration(runtime.hang_seconds) + " (runtime.hang_timeout)";
+  const char* key = stall->in_setup ? "runtime.setup_timeout" : "runtime.hang_timeout";
+  const std::string deadline = fmt::format(
+      "{} ({})", exact_duration(stall->in_setup ? runtime.setup_seconds : runtime.hang_seconds),
+      key);
 
   const std::string how_long = stall->is_hang ? deadline : rough_duration(stall->seconds);
   const std::size_t place = stall->culprit / watched_posts.size();
@@ -138,15 +139,20 @@ std::optional<std::string> Investigator::look_for_stalls() {
   }
   Member& member = crew_->members()[place];
   const link::Post& post = member.seat->*watched_posts[stall->culprit % watched_posts.size()];
+  const std::string cure =
+      member.stopped_by == 0 && post.plugin() != 0
+          ? fmt::format("; if that code is only slow, call stoker.progress() in it, or raise {}",
+                        key)
+          : "";
   if (stall->is_hang) {
     Incident hang = hang_of(*crew_, member, post, deadline);
     Failure& verdict = hang.trouble.failure;
-    verdict = Failure(verdict.kind(), verdict.what() + doubt_about(member));
+    verdict = Failure(verdict.kind(), verdict.what() + doubt_about(member) + cure);
     accuse_and_end(member, std::move(hang));
   } else {
     const std::string text = stall_text(*crew_, member, post, how_long);
-    Value warning =
-        link::log_record("warning", fmt::format("{}; it will be ended after {}", text, deadline));
+    Value warning = link::log_record(
+        "warning", fmt::format("{}; it will be ended after {}{}", text, deadline, cure));
     if (crew_->trains()) {
       warning.set("alert", "slow");
     }

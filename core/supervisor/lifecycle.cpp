@@ -58,6 +58,9 @@ Decision Lifecycle::on_trouble(const Trouble& trouble, double now) {
   if (outcome_ || (trouble.loader && stop_signal_ != 0)) {
     return {Action::carry_on, "the run no longer needs it"};
   }
+  if (trouble.can_be_saved && !recovery_.only_saves) {
+    recovery_.lost_step = trouble.finished_step;
+  }
   if (stop_signal_ != 0 || trouble.failure.kind() != Failure::Kind::transient) {
     return give_up(trouble, "", now);
   }
@@ -103,6 +106,11 @@ Decision Lifecycle::recover(const Trouble& trouble, double now) {
 }
 
 Decision Lifecycle::restart(const Trouble& trouble, double now) {
+  // Code that is too slow would be too slow in every further attempt.
+  if (trouble.cause == Trouble::Cause::deadline &&
+      std::exchange(timed_out_step_, trouble.finished_step) == trouble.finished_step) {
+    return give_up(trouble, "giving up, since the last attempt timed out there too", now);
+  }
   if (restarts_in_a_row_ >= limits_.max_restarts) {
     return give_up(trouble,
                    fmt::format("giving up after {} without a new checkpoint (runtime.max_restarts)",
@@ -154,11 +162,26 @@ Decision Lifecycle::give_up(const Trouble& trouble, const std::string& why, doub
     on_stop_request(SIGTERM, "", now);
     return {Action::ask_to_stop, "the run will save and fail"};
   }
+  // The failed rank's state may be half changed, and other ranks may wait for it in a collective.
+  // So the steps are made again, which gives exactly the state from before the failure.
+  if (limits_.saves_before_failing && !doom_ && stop_signal_ == 0 && trouble.can_be_saved &&
+      trouble.cause != Trouble::Cause::outside && trouble.finished_step > saved_step_) {
+    doom_ = failure;
+    recovery_.only_saves = true;
+    return start_over(
+        fmt::format("the run will train up to step {} again, save there, and then fail",
+                    trouble.finished_step));
+  }
   outcome_ = failure;
   shorten_deadline(now + limits_.stop_grace_seconds);
   // A rank that has reported its error goes on to shut down in good order.
   const bool is_orderly = trouble.reported && !trouble.loader && !trouble.lingers;
   return {is_orderly ? Action::carry_on : Action::finish, "the run fails"};
+}
+
+Decision Lifecycle::on_changed_by_sanity_check() {
+  recovery_.skips_sanity_check = true;
+  return outcome_ ? Decision{} : start_over("");
 }
 
 void Lifecycle::on_rank_exited(double now) { rank_exit_time_ = rank_exit_time_.value_or(now); }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "link/recovery.hpp"
 #include "link/sample_id.hpp"
 
 namespace stoker::supervisor {
@@ -27,6 +28,8 @@ std::string_view state_name(Outcome::State state);
 
 // A process has reported an error, or has been lost. Crashes and hangs are transient.
 struct Trouble {
+  enum class Cause { code, deadline, outside };
+
   Failure failure;
   std::optional<unsigned> loader{};  // nothing for a rank
   // The one on which it broke down. A kill or a freeze from outside is no sample's fault.
@@ -35,6 +38,10 @@ struct Trouble {
   bool was_starting = false;
   bool lingers = false;       // it survives SIGKILL, stuck in the kernel
   std::uint64_t batches = 0;  // that the rank has taken in this attempt
+  Cause cause = Cause::code;
+  // These two are as in link::Seat.
+  std::uint64_t finished_step = 0;
+  bool can_be_saved = false;
 };
 
 struct Decision {
@@ -57,15 +64,20 @@ class Lifecycle {
     double stop_grace_seconds = 0;  // to save after a stop request, and to exit after the end
     std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
     unsigned loaders = 0;
+    bool saves_before_failing = false;  // by a restart, which max_restarts doesn't count
   };
 
-  explicit Lifecycle(Limits limits) : limits_(limits), loaders_(limits.loaders) {}
+  // `reached_step` is how far an earlier command has trained this run.
+  explicit Lifecycle(Limits limits, std::uint64_t reached_step = 0)
+      : limits_(limits), recovery_{.lost_step = reached_step}, loaders_(limits.loaders) {}
 
   Decision on_stop_request(int signal, const std::string& reason, double now);
   void on_checkpoint(std::uint64_t step);
   // `signal` is 0 if the run has completed.
   void on_rank_finished(int signal, const std::string& reason, double now);
   Decision on_trouble(const Trouble& trouble, double now);
+  // The sanity check has changed the model, so the ranks must be built again.
+  Decision on_changed_by_sanity_check();
   // The last of them; it may be told again.
   void on_rank_exited(double now);
   Decision on_all_exited();
@@ -79,6 +91,8 @@ class Lifecycle {
   enum class Deadline { none, save, exit, unneeded_loaders };
   Deadline passed_deadline(double now, bool any_is_shutting_down) const;
 
+  // What the next attempt must do about the earlier ones.
+  const link::Recovery& recovery() const { return recovery_; }
   int stop_signal() const { return stop_signal_; }
   bool is_decided() const { return outcome_.has_value(); }
   const Outcome& outcome() const { return outcome_.value(); }
@@ -98,14 +112,16 @@ class Lifecycle {
   void shorten_deadline(double to);
 
   Limits limits_;
+  link::Recovery recovery_;
   int stop_signal_ = 0;
   std::string stop_reason_;
-  std::optional<Outcome> doom_;  // the failure for which the rank has been asked to save and stop
+  std::optional<Outcome> doom_;  // the failure with which the run will end, once it has saved
   std::optional<Outcome> outcome_;
   std::optional<double> deadline_;
   std::optional<double> rank_exit_time_;
   std::uint64_t restarts_in_a_row_ = 0;
   std::uint64_t saved_step_ = 0;
+  std::optional<std::uint64_t> timed_out_step_;  // after which a rank last missed its deadline
   std::vector<Loader> loaders_;
   std::map<link::SampleId, std::uint64_t> strikes_;
   std::set<link::SampleId> condemned_;  // without their passes

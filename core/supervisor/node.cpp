@@ -171,7 +171,8 @@ void Node::handle_message(Member& member, const Value& message) {
     if (member.rank == 0) {
       tell(message);
     }
-  } else if (type == "meet" || type == "progress" || type == "checkpoint") {
+  } else if (type == "meet" || type == "progress" || type == "checkpoint" ||
+             type == "changed_by_sanity_check") {
     tell(message);
   } else {
     log_->record(message);

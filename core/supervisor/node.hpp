@@ -1,13 +1,14 @@
 // One node's part of a run: its ranks and loaders. It decides nothing. It obeys the first node's
 // supervisor, and tells it what happens, in the same tables whether or not a network lies between.
 //
-//   orders: start {attempt, restarted}, end, stop {signal}, hear {signal}, save {signal},
-//           saved {step}, log_stacks {signal}, decided {has_failed}, condemn {trouble, reason},
-//           replace {loader},
-//           met {rank, ...}, accuse {rank, kind, verdict}, explain_lateness {what}, stacks {id},
-//           readings {step, values}, pace {fewest_collectives, fewest_own}
+//   orders: start {attempt, restarted, recovery}, end, stop {signal}, hear {signal},
+//           save {signal}, saved {step}, log_stacks {signal}, decided {has_failed}, condemn
+//           {trouble, reason}, replace {loader}, met {rank, ...}, accuse {rank, kind, verdict},
+//           explain_lateness {what}, stacks {id}, readings {step, values}, pace
+//           {fewest_collectives, fewest_own}
 //   events: view, trouble {trouble, sample_fault, dossier}, late {dossier}, stacks {id, text},
-//           folder_hangs {verdict}, ended; and the ranks' meet, progress, checkpoint and finished
+//           folder_hangs {verdict}, ended; and the ranks' meet, progress, checkpoint, finished
+//           and changed_by_sanity_check
 #pragma once
 
 #include <poll.h>

@@ -130,12 +130,15 @@ void Nodes::order_node_of(std::uint64_t rank, const Value& order) {
   }
 }
 
-void Nodes::start(std::uint64_t attempt, bool restarted) {
+void Nodes::start(std::uint64_t attempt, bool restarted, const link::Recovery& recovery) {
   for (Site& site : sites_) {
     site.view = {};
     site.has_ended = false;
   }
-  order_all(Value::table({{"type", "start"}, {"attempt", attempt}, {"restarted", restarted}}));
+  order_all(Value::table({{"type", "start"},
+                          {"attempt", attempt},
+                          {"restarted", restarted},
+                          {"recovery", recovery.to_value()}}));
 }
 
 void Nodes::end() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cluster/meeting.hpp"
+#include "link/recovery.hpp"
 #include "supervisor/node.hpp"
 #include "supervisor/report.hpp"
 #include "supervisor/view.hpp"
@@ -35,7 +36,7 @@ class Nodes {
   void order(unsigned node, const Value& order);
   void order_all(const Value& order);
   void order_node_of(std::uint64_t rank, const Value& order);
-  void start(std::uint64_t attempt, bool restarted);
+  void start(std::uint64_t attempt, bool restarted, const link::Recovery& recovery);
   // Waits a moment for the other nodes to have ended their processes too.
   void end();
 

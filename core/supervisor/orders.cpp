@@ -75,7 +75,7 @@ void Node::start(const Value& order) {
   group_.emplace(*assignment_,
                  Group::Setting{log_->attempt, order["restarted"].boolean(),
                                 log_->recorder != nullptr ? log_->recorder->lock_fd() : -1,
-                                verdicts_.get(), surroundings_->keeper},
+                                verdicts_.get(), surroundings_->keeper, order["recovery"]},
                  now());
   investigator_.emplace(*group_, assignment_->settings.runtime, *log_, clock_,
                         surroundings_->keeper);

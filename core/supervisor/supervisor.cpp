@@ -18,7 +18,7 @@ Lifecycle::Limits limits_of(const Assignment& assignment) {
     return {.stop_grace_seconds = std::numeric_limits<double>::infinity()};
   }
   return {settings.runtime.max_restarts, settings.runtime.stop_grace_seconds,
-          settings.max_skipped_samples, settings.workers * settings.runtime.ranks};
+          settings.max_skipped_samples, settings.workers * settings.runtime.ranks, true};
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment,
       recorder_(log.recorder),
       log_(&log),
       trackers_(trackers),
-      lifecycle_(limits_of(assignment)),
+      lifecycle_(limits_of(assignment), standing.step),
       time_limit_(assignment.debug ? 0 : assignment.settings.max_seconds,
                   assignment.settings.runtime.stop_grace_seconds),
       nodes_(surroundings, assignment, log, trackers,
@@ -77,7 +77,7 @@ Ending Supervisor::run() {
 void Supervisor::start(bool restarted) {
   introductions_ = {};
   has_accused_ = false;
-  nodes_.start(++ending_.standing.attempt, restarted);
+  nodes_.start(++ending_.standing.attempt, restarted, lifecycle_.recovery());
   status_.expire();
   publish_status();
 }
@@ -112,6 +112,9 @@ void Supervisor::handle_event(unsigned node, const Value& event) {
     ending_.result = event["result"];
     lifecycle_.on_rank_finished(static_cast<int>(event["signal"].integer()), event["reason"].text(),
                                 now());
+  } else if (type == "changed_by_sanity_check" && is_undecided()) {
+    is_rebuilding_ = true;
+    decide(lifecycle_.on_changed_by_sanity_check());
   } else if (type == "late") {
     file_report(*log_, event["dossier"], "ending what is left", nodes_.background_for(node));
     decide(lifecycle_.on_abort(event["dossier"]["verdict"].text() +
@@ -130,8 +133,9 @@ void Supervisor::handle_event(unsigned node, const Value& event) {
 
 void Supervisor::handle_trouble(unsigned node, const Value& event) {
   Decision decision{Decision::Action::carry_on, "the run is being ended already"};
+  const Trouble trouble = trouble_from(event["trouble"]);
   if (is_undecided()) {
-    decision = lifecycle_.on_trouble(trouble_from(event["trouble"]), now());
+    decision = lifecycle_.on_trouble(trouble, now());
   }
   if (decision.condemns) {
     nodes_.order_all(Value::table(
@@ -139,6 +143,10 @@ void Supervisor::handle_trouble(unsigned node, const Value& event) {
   }
   if (!event["dossier"].is_null()) {
     file_report(*log_, event["dossier"], decision.consequence, nodes_.background_for(node));
+  } else if (decision.action == Decision::Action::restart) {
+    // The whole error is shown at the end, which may be minutes away.
+    const std::string_view text = trouble.failure.what();
+    log_->warn(fmt::format("{}; {}", text.substr(0, text.find('\n')), decision.consequence));
   }
   decide(decision);
 }
@@ -252,8 +260,9 @@ void Supervisor::act() {
     // A node may have been lost meanwhile.
     if (pending_ == Decision::Action::restart) {
       pending_ = Decision::Action::carry_on;
-      ++ending_.standing.restarts;
-      start(true);
+      const bool is_restart = !std::exchange(is_rebuilding_, false);
+      ending_.standing.restarts += is_restart ? 1 : 0;
+      start(is_restart);
       if (lifecycle_.stop_signal() != 0) {
         decide({Decision::Action::ask_to_stop});
       }

@@ -73,6 +73,7 @@ class Supervisor {
   Decision::Action pending_ = Decision::Action::carry_on;
   bool has_accused_ = false;  // in this attempt
   bool has_told_outcome_ = false;
+  bool is_rebuilding_ = false;  // the pending restart follows the sanity check, and no failure
   std::optional<double> late_time_;
   double next_comparison_time_ = 0;
   double next_readings_time_ = 0;

@@ -18,7 +18,9 @@ Incident incident_of(const Crew& crew, const Member& member, std::string kind,
           {.failure = {Failure::Kind::transient, verdict},
            .loader = member.is_loader() ? std::optional(member.number) : std::nullopt,
            .was_starting = member.seat->main.phase() == link::Phase::starting,
-           .batches = crew.board().batches}};
+           .batches = crew.board().batches,
+           .finished_step = member.seat->finished_step,
+           .can_be_saved = member.seat->can_be_saved}};
 }
 
 void blame_sample(Incident& incident, const Crew& crew, const link::Post& post,
@@ -78,6 +80,9 @@ Value trouble_value(const Trouble& trouble) {
   value.set("was_starting", trouble.was_starting);
   value.set("lingers", trouble.lingers);
   value.set("batches", trouble.batches);
+  value.set("cause", static_cast<int>(trouble.cause));
+  value.set("finished_step", trouble.finished_step);
+  value.set("can_be_saved", trouble.can_be_saved);
   return value;
 }
 
@@ -86,7 +91,10 @@ Trouble trouble_from(const Value& value) {
                   .reported = value["reported"].boolean(),
                   .was_starting = value["was_starting"].boolean(),
                   .lingers = value["lingers"].boolean(),
-                  .batches = value["batches"].count()};
+                  .batches = value["batches"].count(),
+                  .cause = static_cast<Trouble::Cause>(value["cause"].integer()),
+                  .finished_step = value["finished_step"].count(),
+                  .can_be_saved = value["can_be_saved"].boolean()};
   if (!value["loader"].is_null()) {
     trouble.loader = static_cast<unsigned>(value["loader"].count());
   }
@@ -108,6 +116,8 @@ std::string stall_text(const Crew& crew, const Member& member, const link::Post&
 Incident hang_of(const Crew& crew, const Member& member, const link::Post& post,
                  const std::string& deadline) {
   Incident incident = incident_of(crew, member, "hang", stall_text(crew, member, post, deadline));
+  incident.trouble.cause =
+      member.stopped_by == 0 ? Trouble::Cause::deadline : Trouble::Cause::outside;
   if (member.stopped_by == 0) {
     blame_sample(incident, crew, post, "it hangs for " + deadline);
   }
@@ -148,7 +158,10 @@ Incident death_of(const Crew& crew, const Member& member, const os::Exit& exit, 
   }
   constexpr std::array own_doing{0, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
   if (std::ranges::count(own_doing, exit.signal) == 0) {
-    return incident_of(crew, member, "kill", ending_text(crew, member, post, exit.text(), now));
+    Incident kill =
+        incident_of(crew, member, "kill", ending_text(crew, member, post, exit.text(), now));
+    kill.trouble.cause = Trouble::Cause::outside;
+    return kill;
   }
   Incident incident = incident_of(crew, member, exit.signal != 0 ? "crash" : "exit",
                                   ending_text(crew, member, post, exit.text(), now));

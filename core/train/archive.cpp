@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "checkpoint/selection.hpp"
+#include "link/recovery.hpp"
 #include "os/clock.hpp"
 
 namespace stoker::train {
@@ -135,6 +136,12 @@ void Archive::restore(Learner& learner) {
     child_->record_for_all(
         link::log_record("info", "resuming from " + store_.path_of(opened->step).string()));
     warn_if_inexact(*child_, opened->manifest["conditions"], conditions_);
+  } else if (const Value& job = child_->job();
+             job["attempt"].count() > 1 &&
+             (job["restarted"].boolean() ||
+              !link::Recovery::from_value(job["recovery"]).skips_sanity_check)) {
+    child_->record_for_all(link::log_record(
+        "info", "the run has no checkpoint, so its training starts from the beginning"));
   }
   if (child_->job()["attempt"].count() > 1) {
     child_->record_for_all(Value::table({{"type", "rewind"}, {"step", state_->cursor.step}}));

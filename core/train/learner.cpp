@@ -1,5 +1,6 @@
 #include "train/learner.hpp"
 
+#include "base/checksum.hpp"
 #include "plugin/checkpoint_reader.hpp"
 #include "train/snapshot_writer.hpp"
 
@@ -118,6 +119,19 @@ void Learner::save(checkpoint::Snapshot* snapshot) {
       hook.instance.call(hook.api.save, hook.instance.object(), &writer);
     }
   }
+}
+
+std::string Learner::model_checksum(bool is_first_rank) {
+  checkpoint::Snapshot snapshot;
+  SnapshotWriter writer(is_first_rank ? &snapshot : nullptr, "", model_, device_);
+  model_.call(model_api_.save, model_.object(), &writer);
+  RunningChecksum sum;
+  for (auto& [name, file] : snapshot.files) {
+    for (const std::string_view piece : file.pieces()) {
+      sum.add(piece);
+    }
+  }
+  return sum.text();
 }
 
 void Learner::load(const checkpoint::Opened& opened) {

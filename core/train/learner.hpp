@@ -35,6 +35,8 @@ class Learner {
 
   // Only rank 0 has a snapshot.
   void save(checkpoint::Snapshot* snapshot);
+  // The checksum of all that the model would save. All ranks call this, and only rank 0 gets it.
+  std::string model_checksum(bool is_first_rank);
   void load(const checkpoint::Opened& opened);
 
   // What the bits of an update depend on, as far as the model is concerned.

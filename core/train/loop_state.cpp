@@ -29,7 +29,7 @@ bool LoopState::start_evaluations_over() {
 
 Value LoopState::to_value(const data::Plan& plan, const Value& tables) const {
   Value stored = Value::table({{"cursor", plan.schedule.to_value(cursor)},
-
+                               {"is_step_open", is_step_open},
                                {"closed_epochs", closed_epochs},
                                {"skipped_in_a_row", skipped_in_a_row}});
   for (std::size_t number = 0; number < sets.size(); ++number) {
@@ -54,6 +54,7 @@ LoopState LoopState::from_value(const Value& stored, const data::Plan& plan, con
   LoopState state(plan);
   state.cursor = plan.schedule.from_value(stored["cursor"]);
   state.closed_epochs = stored["closed_epochs"].count();
+  state.is_step_open = stored["is_step_open"] == Value(true);
   state.skipped_in_a_row = stored["skipped_in_a_row"].count();
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
     const Value& set = stored["sets"][plan.sets[number].name];

@@ -37,6 +37,7 @@ struct LoopState {
   std::vector<Set> sets;
   Value step_metrics = Value::table();  // of this step's evaluations; stored beside the rest
   std::uint64_t closed_epochs = 0;
+  bool is_step_open = false;  // nothing that follows the step's own hooks has been done yet
   std::uint64_t skipped_in_a_row = 0;
   std::optional<plugin::EarlyFinish> early_finish;
 };

@@ -29,6 +29,7 @@ checkpoint::Retention read_retention(link::Child& child, const checkpoint::Store
   for (const std::uint64_t step : store.steps()) {
     if (const std::optional<Value> manifest = store.manifest(step)) {
       present.push_back(kept_as(step, *manifest, settings));
+      present.back().pinned |= os::exists(store.path_of(step) / checkpoint::keep_file);
     }
   }
   checkpoint::Retention retention(
@@ -65,6 +66,13 @@ bool Saver::is_overdue(double now) const {
          queue_.backlog() == 0;
 }
 
+bool Saver::is_due_before_evaluation(std::uint64_t step, double now) const {
+  // These saves take at most a hundredth of the time.
+  const double age = now - last_save_time_;
+  return step > last_step_ && age >= 100 * snapshot_seconds_ &&
+         is_overdue(last_save_time_ + 10 * age);
+}
+
 bool Saver::would_be_best(std::uint64_t step, const Value& metrics) const {
   const std::optional<double> score = score_in(metrics, settings_);
   return score && retention_.would_be_best(step, *score);
@@ -72,11 +80,14 @@ bool Saver::would_be_best(std::uint64_t step, const Value& metrics) const {
 
 void Saver::save(checkpoint::Snapshot snapshot, double start) {
   const std::uint64_t step = snapshot.step;
-  snapshot.manifest.set("pinned", is_multiple(step, settings_.keep_every_steps));
+  snapshot.manifest.set(
+      "pinned", is_multiple(step, settings_.keep_every_steps) || retention_.is_pinned(step));
   const std::vector<std::uint64_t> unwanted =
       retention_.admit(kept_as(step, snapshot.manifest, settings_));
   unwanted_.insert(unwanted_.end(), unwanted.begin(), unwanted.end());
   last_save_time_ = os::steady_seconds();
+  last_step_ = step;
+  snapshot_seconds_ = last_save_time_ - start;
   post(
       [this, start, held = std::make_shared<checkpoint::Snapshot>(std::move(snapshot))] {
         write(*held, start);

@@ -19,8 +19,10 @@ class Saver {
   Saver(link::Child& child, const checkpoint::Store& store,
         const config::CheckpointSettings& settings);
 
-  // Two of the reasons for a checkpoint, which other ranks can't know of.
+  // These are the reasons for a checkpoint that other ranks can't know of.
   bool is_overdue(double now) const;
+  // Evaluation code runs seldom, so it fails late. A save before it bounds what is then redone.
+  bool is_due_before_evaluation(std::uint64_t step, double now) const;
   bool would_be_best(std::uint64_t step, const Value& metrics) const;
 
   // Returns once a new snapshot may be taken: one may wait while another is written, but no more,
@@ -48,6 +50,8 @@ class Saver {
   checkpoint::Retention retention_;
   std::vector<std::uint64_t> unwanted_;
   double last_save_time_;
+  std::uint64_t last_step_ = 0;
+  double snapshot_seconds_ = 0;  // for which the latest save held training up
   os::WorkQueue queue_{"stoker-saver"};
 };
 

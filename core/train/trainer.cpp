@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "base/json.hpp"
 #include "base/packing.hpp"
 #include "os/clock.hpp"
@@ -13,6 +15,7 @@ Trainer::Trainer(link::Child& child)
     : child_(&child),
       board_(&child.board()),
       plan_(child.job()),
+      recovery_(link::Recovery::from_value(child.job()["recovery"])),
       services_(child, child.job(), plugin::Cache::Role::reader),
       supply_(plan_, services_),
       world_(child, plan_.settings.runtime.ranks, supply_.device()),
@@ -26,20 +29,24 @@ Trainer::Trainer(link::Child& child)
     random_keys_.push_back(plugin::stream_key(plan_.settings.seed, "batches " + set.name));
   }
   unsaved_ = !archive_.open();
+  child.seat().finished_step = first_step_ = state_.cursor.step;
   publish_step();
   services_.logbook.set_step(state_.cursor.step);
   world_.set_step(state_.cursor.step);
   // The loaders get going while the model is being made, unless that takes a dataset in the rank.
   const bool starts_early = std::ranges::none_of(plan_.sets, &plugin::SetInfo::is_listed);
+  const auto start_reading = [this] {
+    supply_.start_from(checks_sanity() ? sanity_cursor(data::training_set + 1) : state_.cursor);
+  };
   if (starts_early) {
-    supply_.start_from(state_.cursor);
+    start_reading();
   }
   learner_.emplace(plan_, services_, supply_.device(), unsaved_);
   // After the model, so that their code finds the process group that it has set up.
   supply_.open_datasets(services_);
   archive_.restore(*learner_);
   if ((learner_->repeats_evaluations() && state_.start_evaluations_over()) || !starts_early) {
-    supply_.start_from(state_.cursor);
+    start_reading();
   }
   if (supply_.device() != nullptr) {
     readings_.emplace(child, *supply_.device());
@@ -53,13 +60,19 @@ Value Trainer::run() {
     if (unsaved_) {
       save();
     }
-    if (!plan_.schedule.next(state_.cursor) && plan_.task == STOKER_TASK_TRAIN) {
+    if (stop_signal_ == 0 && !plan_.schedule.next(state_.cursor) &&
+        plan_.task == STOKER_TASK_TRAIN) {
       bookkeeper_.throw_if_useless();
     }
     if (state_.skipped_in_a_row == 0 && archive_.saver() != nullptr) {
       archive_.saver()->remove_unwanted();
     }
-  } catch (const std::exception&) {
+  } catch (const std::exception& thrown) {
+    // After Stoker's own failures, as a loss that isn't finite, a save is done or would be wrong.
+    if (dynamic_cast<const plugin::PluginFailure*>(&thrown) == nullptr ||
+        services_.post->phase() == link::Phase::saving) {
+      child_->seat().can_be_saved = false;
+    }
     services_.logbook.flush();
     // A snapshot from before the failure is a good one, and worth waiting for.
     child_->channel().flush();
@@ -84,6 +97,14 @@ void Trainer::shut_down() {
 
 void Trainer::loop() {
   bookkeeper_.start_timing(os::steady_seconds());
+  if (recovery_.only_saves && first_step_ >= recovery_.lost_step) {
+    stop_signal_ = SIGTERM;
+    return;
+  }
+  if (std::exchange(state_.is_step_open, false)) {
+    unsaved_ = true;
+    end_batch();
+  }
   while (const std::optional<data::Work> work = plan_.schedule.next(state_.cursor)) {
     if (!next_) {
       propose(work);
@@ -102,16 +123,39 @@ void Trainer::loop() {
     if (work->set != data::training_set && (work->ends_pass || is_dry)) {
       close_evaluation(*work);
     }
-    finish_if_due();
-    if (!plan_.schedule.evaluation_pending(state_.cursor)) {
-      close_step();
+    if (work->set == data::training_set && !is_dry && !recover()) {
+      stop_signal_ = SIGTERM;
+      return;
     }
-    services_.logbook.flush();
-    if (std::exchange(save_is_due_, false) && unsaved_) {
-      save();
-    }
-    attend_to_time();
+    end_batch();
   }
+}
+
+void Trainer::end_batch() {
+  finish_if_due();
+  if (!plan_.schedule.evaluation_pending(state_.cursor)) {
+    close_step();
+  }
+  services_.logbook.flush();
+  if (std::exchange(save_is_due_, false) && unsaved_) {
+    save();
+  }
+  attend_to_time();
+}
+
+bool Trainer::recover() {
+  const std::uint64_t step = state_.cursor.step;
+  if (!recovery_.saves_at(step, first_step_)) {
+    return true;
+  }
+  state_.is_step_open = true;
+  save();
+  // What comes next may crash the process again.
+  archive_.wait_until_written();
+  settle();
+  state_.is_step_open = false;
+  unsaved_ = !recovery_.only_saves;
+  return !recovery_.only_saves;
 }
 
 void Trainer::run_batch(const data::Work& work, const Offer& offer) {
@@ -164,8 +208,12 @@ void Trainer::cast(Offer offer, std::size_t reports_left_unread) {
   }
   const std::uint32_t requested = board_->saves_requested;
   const Saver* saver = archive_.saver();
+  const double now = os::steady_seconds();
   ballot.wants_save = std::exchange(saves_granted_, requested) != requested ||
-                      (saver != nullptr && saver->is_overdue(os::steady_seconds()));
+                      (saver != nullptr && saver->is_overdue(now)) ||
+                      (saver != nullptr && state_.cursor.step > first_step_ &&
+                       saver->is_due_before_evaluation(state_.cursor.step, now) &&
+                       plan_.schedule.evaluation_pending(state_.cursor));
   ballot.wants_save = std::exchange(has_best_weights_, false) || ballot.wants_save;
   ballot.finish = std::exchange(untold_finish_, std::nullopt);
   const double waited_seconds = supply_.take_waited_seconds();
@@ -204,6 +252,10 @@ bool Trainer::accept(const data::Work& work, Offer& offer) {
   } catch (const Failure& too_many) {
     offer.failure = too_many;
   }
+  fail_together(offer);
+}
+
+void Trainer::fail_together(const Offer& offer) {
   // The model hasn't seen the bad batch, so everything up to it can be kept.
   if (unsaved_ && state_.cursor.step > 0) {
     save();
@@ -227,29 +279,34 @@ void Trainer::publish_step() {
   }
 }
 
+stoker_batch Trainer::batch_of(const data::Work& work, const data::BatchView& view,
+                               const Offer& offer, const stoker_clock& clock) {
+  const device::Device* device = supply_.device();
+  return {.size = sizeof(stoker_batch),
+          .set = learner_->set(work.set),
+          .clock = &clock,
+          .rows = view.indices().size(),
+          .global_rows = offer.rows,
+          .indices = view.indices().data(),
+          .positions = view.positions().data(),
+          .column_count = view.columns().size(),
+          .columns = view.columns().data(),
+          .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
+          .stream = device != nullptr ? device->stream() : nullptr,
+          .packed = view.packed(),
+          .lender = supply_.lender(),
+          .fewest_rows = offer.fewest_rows,
+          .most_rows = offer.most_rows,
+          .fullest_rank = offer.fullest_rank,
+          .number = work.number};
+}
+
 void Trainer::consume(const data::Work& work, const data::BatchView& view, const Offer& offer) {
   const std::uint64_t global_rows = offer.rows;
   const bool trains = work.set == data::training_set;
-  const device::Device* device = supply_.device();
-  const device::Range range(device, trains ? "stoker: train" : "stoker: evaluate");
+  const device::Range range(supply_.device(), trains ? "stoker: train" : "stoker: evaluate");
   const stoker_clock clock = present_clock();
-  const stoker_batch batch{.size = sizeof(stoker_batch),
-                           .set = learner_->set(work.set),
-                           .clock = &clock,
-                           .rows = view.indices().size(),
-                           .global_rows = global_rows,
-                           .indices = view.indices().data(),
-                           .positions = view.positions().data(),
-                           .column_count = view.columns().size(),
-                           .columns = view.columns().data(),
-                           .random_key = stoker_random_derive(random_keys_[work.set], work.pass),
-                           .stream = device != nullptr ? device->stream() : nullptr,
-                           .packed = view.packed(),
-                           .lender = supply_.lender(),
-                           .fewest_rows = offer.fewest_rows,
-                           .most_rows = offer.most_rows,
-                           .fullest_rank = offer.fullest_rank,
-                           .number = work.number};
+  const stoker_batch batch = batch_of(work, view, offer, clock);
   services_.logbook.set_step(work.step);
   world_.set_step(work.step);
   services_.post->enter(trains ? link::Phase::training : link::Phase::evaluating);
@@ -273,6 +330,10 @@ void Trainer::consume(const data::Work& work, const data::BatchView& view, const
   }
   report.end();
   supply_.end_use();
+  if (trains) {
+    child_->seat().finished_step.store(work.step, std::memory_order_relaxed);
+    child_->seat().can_be_saved.store(true, std::memory_order_relaxed);
+  }
 }
 
 void Trainer::close_evaluation(const data::Work& work) {
@@ -396,7 +457,7 @@ void Trainer::save() {
 }
 
 Value Trainer::outcome() const {
-  const bool completed = !plan_.schedule.next(state_.cursor);
+  const bool completed = stop_signal_ == 0 && !plan_.schedule.next(state_.cursor);
   Value result = Value::table({{"metrics", state_.final_metrics()}});
   archive_.describe_in(result);
   if (Value skipped = supply_.quarantine().to_value(); !skipped.entries().empty()) {

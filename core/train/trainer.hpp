@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "link/recovery.hpp"
 #include "train/archive.hpp"
 #include "train/bookkeeper.hpp"
 #include "train/council.hpp"
@@ -18,13 +19,25 @@ class Trainer {
  public:
   explicit Trainer(link::Child& child);
 
+  // Tries one batch of each evaluation set, if the run is at its beginning. Returns false if that
+  // has changed the model, which must then be built again. It is in sanity_check.cpp.
+  bool check_sanity();
   // Returns the "finished" message, for a run that has completed or has been stopped.
   Value run();
   // Dismisses the loaders, and calls the plugins' last hooks.
   void shut_down();
 
  private:
+  bool checks_sanity() const;
+  // The cursor at which the set's first batch comes next, before any step.
+  data::Cursor sanity_cursor(std::size_t set) const;
+  void try_evaluation(std::size_t set);
+
   void loop();
+  // Does all that is due after a batch and its hooks.
+  void end_batch();
+  // Saves the steps that an earlier attempt has lost. Returns whether training goes on.
+  bool recover();
 
   // Takes the batch, and casts a ballot on it.
   void propose(const std::optional<data::Work>& work);
@@ -37,8 +50,11 @@ class Trainer {
   // False if the run stops before this batch. Throws if it can't be had.
   bool accept(const data::Work& work, Offer& offer);
   void run_batch(const data::Work& work, const Offer& offer);
+  [[noreturn]] void fail_together(const Offer& offer);
   // Returns whether it has ended a pass.
   bool pass_over(const data::Work& work);
+  stoker_batch batch_of(const data::Work& work, const data::BatchView& view, const Offer& offer,
+                        const stoker_clock& clock);
   void consume(const data::Work& work, const data::BatchView& view, const Offer& offer);
   void close_evaluation(const data::Work& work);
   void close_step();
@@ -56,6 +72,7 @@ class Trainer {
   link::Child* child_;
   link::Board* board_;
   data::Plan plan_;
+  link::Recovery recovery_;
   plugin::Services services_;
   Supply supply_;
   collective::World world_;
@@ -75,6 +92,7 @@ class Trainer {
   bool has_best_weights_ = false;  // untold as well
   bool save_is_due_ = false;
   bool unsaved_ = true;
+  std::uint64_t first_step_ = 0;  // that of this attempt's checkpoint
   int stop_signal_ = 0;
   std::uint32_t saves_granted_ = 0;
   double last_flush_time_ = 0;

@@ -12,7 +12,7 @@ namespace python {
 class Declaration {
  public:
   Declaration(const char* name, const char* help, const stoker::OptionList& more,
-              bool may_prepare = true)
+              bool may_prepare = true, bool may_change_args = false)
       : options_{stoker::Option::code(
                      "target", R"(A class or a function: "file.py:Name" or "package.module:name".)")
                      .required(),
@@ -22,6 +22,9 @@ class Declaration {
                      "prepare",
                      "A function, or { target, args }, to run before anything is built; by default "
                      "the target's static `prepare`, and with false none.")} {
+    if (may_change_args) {
+      options_[1].resumable();
+    }
     if (!may_prepare) {
       options_.pop_back();
     }

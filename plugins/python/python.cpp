@@ -14,7 +14,9 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
                     "the dataset, by its rank as well.")
            .words({"stoker", "by_worker", "by_rank_and_worker"})
            .defaults_to("stoker")});
-  static const python::Declaration hook("python", "A hook that is written in Python.", {});
+  // A resume may add and remove hooks, so it may as well mend their arguments.
+  static const python::Declaration hook("python", "A hook that is written in Python.", {}, true,
+                                        true);
   static const python::Declaration tracker("python", "A tracker that is written in Python.", {},
                                            false);
   static const python::Declaration transform(

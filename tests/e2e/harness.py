@@ -92,6 +92,12 @@ def isolated_environment():
         "SLURM_",
         "OMPI_",
         "PMI_",
+        "WORLD_SIZE",
+        "RANK",
+        "PET_",
+        "TORCHELASTIC_",
+        "STOKER_DEVICE",
+        "NCCL_",
     )
     kept = {
         name: value

@@ -59,7 +59,7 @@ def take_batches(stoker, name="train"):
         for when, part in {
             (each.pop("step"), each.pop("number")): each
             for each in _batches_in(path)
-            if each.pop("set") == name
+            if each.pop("set") == name and each["step"] > 0  # Step 0 is the sanity check.
         }.items():
             for key, rows in part.items():
                 whole.setdefault(when, {}).setdefault(key, []).extend(rows)

@@ -90,6 +90,34 @@ TEST_CASE("a permanent error is not retried") {
   CHECK(lifecycle.outcome().blames_input);
 }
 
+TEST_CASE("a rank's error costs one more attempt, which only saves the steps before the error") {
+  supervisor::Lifecycle lifecycle({.stop_grace_seconds = 10, .saves_before_failing = true});
+  supervisor::Trouble error{.failure = failed("first"), .finished_step = 9, .can_be_saved = true};
+  lifecycle.on_checkpoint(4);
+  SECTION("unless they are saved already") {
+    lifecycle.on_checkpoint(9);
+    CHECK(lifecycle.on_trouble(error, 0).action == Action::finish);
+  }
+  SECTION("and no further attempt if that one fails too") {
+    CHECK(lifecycle.on_trouble(error, 0).action == Action::restart);
+    CHECK((lifecycle.recovery().only_saves && lifecycle.recovery().lost_step == 9));
+    error.failure = failed("second");
+    CHECK(lifecycle.on_trouble(error, 0).action == Action::finish);
+  }
+  CHECK(lifecycle.outcome().reason == "first");
+}
+
+TEST_CASE("a deadline that is missed twice after the same step is not tried a third time") {
+  supervisor::Lifecycle lifecycle({.max_restarts = 9});
+  supervisor::Trouble late = rank_crash();
+  late.cause = supervisor::Trouble::Cause::deadline;
+  for (const std::uint64_t step : {3U, 5U, 3U}) {
+    late.finished_step = step;
+    CHECK(lifecycle.on_trouble(late, 0).action == Action::restart);
+  }
+  CHECK(lifecycle.on_trouble(late, 0).action == Action::finish);
+}
+
 TEST_CASE("a repeated stop request doesn't extend the grace") {
   supervisor::Lifecycle lifecycle = new_lifecycle();
   CHECK(lifecycle.on_stop_request(15, "", 100).action == Action::ask_to_stop);

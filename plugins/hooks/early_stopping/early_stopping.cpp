@@ -13,9 +13,10 @@ class EarlyStopping {
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::metric("metric", "The metric to watch.").defaults_to("valid/loss"),
+        Option::metric("metric", "The metric to watch.").defaults_to("valid/loss").resumable(),
         Option::text("mode", "Which end is best. It may be left out for a loss or an accuracy.")
-            .words({"min", "max"}),
+            .words({"min", "max"})
+            .resumable(),
         Option::integer("patience",
                         "Evaluations in a row without an improvement after which the run ends.")
             .defaults_to("3")
@@ -70,14 +71,25 @@ class EarlyStopping {
   void save(stoker::StateWriter writer) const {
     writer.put("state", "best", best_);
     writer.put("state", "waited", waited_);
+    const std::string watched = goal();
+    writer.put("state", "goal", reinterpret_cast<const std::uint8_t*>(watched.data()),
+               {std::ssize(watched)});
   }
 
   void load(stoker::StateReader reader) {
+    // The best value of another metric says nothing about this one.
+    if (const DLTensor* stored = reader.find("state", "goal");
+        stored != nullptr && std::string(static_cast<const char*>(stored->data),
+                                         stoker::element_count(*stored)) != goal()) {
+      return;
+    }
     best_ = reader.get<double>("state", "best");
     waited_ = reader.get<std::int64_t>("state", "waited");
   }
 
  private:
+  std::string goal() const { return (direction_ > 0 ? "max " : "min ") + metric_; }
+
   // 1 if higher is better, else -1.
   static double direction_of(const stoker::Options& options) {
     const auto metric = options.get<std::string>("metric");
