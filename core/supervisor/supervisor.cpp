@@ -68,7 +68,9 @@ Ending Supervisor::run() {
   publish_status();
   ending_.outcome = lifecycle_.outcome();
   if (ending_.outcome.state == Outcome::State::failed) {
-    ending_.result = Value();
+    if (std::exchange(ending_.result, Value()).has("checkpoint")) {
+      log_->inform(fmt::format("the training up to step {} is saved", ending_.standing.step));
+    }
   }
   dismiss_nodes();
   return ending_;
@@ -261,7 +263,7 @@ void Supervisor::act() {
     if (pending_ == Decision::Action::restart) {
       pending_ = Decision::Action::carry_on;
       const bool is_restart = !std::exchange(is_rebuilding_, false);
-      ending_.standing.restarts += is_restart ? 1 : 0;
+      ending_.standing.restarts += is_restart && !lifecycle_.recovery().only_saves ? 1 : 0;
       start(is_restart);
       if (lifecycle_.stop_signal() != 0) {
         decide({Decision::Action::ask_to_stop});

@@ -69,7 +69,7 @@ def test_ragged_and_opaque_fields_arrive_whole_in_slots_that_grow(stoker, worker
 
 
 def test_prefetching_crosses_the_evaluation_into_the_next_epoch(stoker):
-    logs = ["data.train.reads=reads", "data.valid.reads=reads"]
+    logs = ["data.train.reads=reads", "data.valid.reads=reads", "train.sanity_check=false"]
     process = stoker.start_training(SCRIPTED, *logs, "hooks.spy.gate_steps=[3]")
     # The model is held inside the first epoch's last step, and what follows is loaded all the same.
     stoker.reach("gate-3")

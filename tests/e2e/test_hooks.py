@@ -50,9 +50,15 @@ def test_a_stop_request_can_cut_long_work_short(stoker):
     assert "rank polite_a signal 15 on a thread" in stoker.lines("calls")
 
 
-def test_the_shutdown_hook_runs_after_a_failure_too(stoker):
-    stoker.train(SCRIPTED, "model={fault='error', fault_at=2}", "hooks.polite_a={}", status=1)
-    assert calls_in(stoker, "rank")[-2:] == ["polite_a shutdown, unsaved", "polite_a destroy"]
+@pytest.mark.parametrize(
+    ("step", "shutdown"), [(1, "polite_a shutdown, unsaved"), (2, "polite_a shutdown")]
+)
+def test_the_shutdown_hook_runs_once_after_a_failure_too(stoker, step, shutdown):
+    stoker.train(
+        SCRIPTED, f"model={{fault='error', fault_at={step}}}", "hooks.polite_a={}", status=1
+    )
+    endings = [call for call in calls_in(stoker, "rank") if "shutdown" in call or "destroy" in call]
+    assert endings == [shutdown, "polite_a destroy"]
 
 
 def test_a_hook_that_fails_is_only_warned_of(stoker):

@@ -131,12 +131,14 @@ def test_a_killed_child_changes_nothing(stoker, role):
 def test_a_crash_that_always_comes_is_given_up_on(stoker):
     run = stoker.train(SCRIPTED, "model.fault=crash", "model.fault_at=2", status=1)
     assert "giving up after 3 restarts" in run.stderr
-    assert len(run.events("start")) == len(run.reports()) == 4
+    assert len(run.events("start")) == len(run.reports()) == 5
+    assert run.saved_steps() == [1]
 
 
-def test_a_permanent_error_is_not_retried(stoker):
-    run = stoker.train(SCRIPTED, "model.fault=error", "model.fault_at=2", status=1)
-    assert (len(run.events("start")), run.reports()) == (1, [])
+def test_a_permanent_error_is_not_retried_but_the_steps_before_it_are_saved(stoker):
+    run = stoker.train(SCRIPTED, "model={fault='error', fault_at=3, once='struck'}", status=1)
+    assert (run.saved_steps(), run.status()["restarts"], run.reports()) == ([2], 0, [])
+    assert "the training up to step 2 is saved" in run.stderr
 
 
 def test_the_work_is_saved_when_a_loader_is_given_up_on(stoker):
