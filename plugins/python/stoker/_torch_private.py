@@ -34,6 +34,14 @@ def mark_as_stepped(optimizer: Any) -> None:
     optimizer._opt_called = True
 
 
+def set_worker_info(**fields: Any) -> None:
+    """Sets what get_worker_info() returns. Without fields, that is None."""
+    from torch.utils.data._utils import worker
+
+    _ = worker._worker_info  # This raises if the name is gone.
+    worker._worker_info = worker.WorkerInfo(**fields) if fields else None
+
+
 def fake_store() -> Any:
     """Importing the module also registers the backend "fake"."""
     from torch.testing._internal.distributed.fake_pg import FakeStore
