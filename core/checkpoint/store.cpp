@@ -49,6 +49,44 @@ Value write_synced(const os::Path& path, const std::vector<std::string_view>& pi
 
 }  // namespace
 
+const std::vector<Tensor>* Opened::find(const std::string& stem) const {
+  if (auto found = unchecked.extract(stem)) {
+    Unchecked& file = found.mapped();
+    RunningChecksum sum;
+    for_each_part(file.bytes, [&](std::string_view part) {
+      sum.add(part);
+      progress();
+    });
+    if (file.damage.empty() && sum.text() != file.checksum) {
+      file.damage = fmt::format("{}{} fails its checksum", stem, tensor_suffix);
+    }
+    if (file.damage.empty()) {
+      files[stem] = parse_safetensors(file.bytes);
+    } else if (damage.empty()) {
+      damage = file.damage;
+    }
+  }
+  const auto file = files.find(stem);
+  return file == files.end() ? nullptr : &file->second;
+}
+
+void Opened::read_with(const std::function<void()>& read) const {
+  try {
+    read();
+  } catch (const Failure&) {
+    // A plugin that gets no tensors from a damaged file can't know the cause.
+    if (damage.empty()) {
+      throw;
+    }
+  }
+  if (!damage.empty()) {
+    throw bad_input(fmt::format(
+        "the checkpoint {} is damaged ({}), and the model needs that file; put it back, or choose "
+        "another with --checkpoint",
+        folder.string(), damage));
+  }
+}
+
 os::Path Store::path_of(std::uint64_t step) const { return folder_ / folder_name(step); }
 
 os::Path Store::hidden(std::string_view prefix, std::uint64_t step) const {
@@ -85,51 +123,58 @@ std::optional<Value> Store::newest_manifest() const {
   return std::nullopt;
 }
 
-std::string Store::open_into(Opened& opened, const Progress& progress) const {
-  opened.manifest = manifest(opened.step).value_or(Value());
+Opened Store::map_files(std::uint64_t step, const Progress& progress) const {
+  Opened opened;
+  opened.step = step;
+  opened.folder = path_of(step);
+  opened.progress = progress;
+  opened.manifest = manifest(step).value_or(Value());
   if (opened.manifest.is_null()) {
-    return fmt::format("{} is missing, or fails its checksum", manifest_name);
+    opened.damage = fmt::format("{} is missing, or fails its checksum", manifest_name);
+    return opened;
   }
   for (const auto& [name, expected] : opened.manifest["files"].entries()) {
-    const os::Path path = path_of(opened.step) / name;
+    const os::Path path = opened.folder / name;
+    Opened::Unchecked& entry = opened.unchecked[path.stem()];
+    entry.checksum = expected["xxh3"].text();
     if (!os::exists(path)) {
-      return name + " is missing";
-    }
-    const os::File file(path, O_RDONLY);
-    if (file.size() != expected["bytes"].count()) {
-      return fmt::format("{} has {} bytes instead of {}", name, file.size(),
-                         expected["bytes"].count());
-    }
-    const std::string_view bytes =
-        opened.mappings.emplace_back(file.fd(), 0, file.size(), os::Access::read, path.string())
-            .bytes();
-    RunningChecksum sum;
-    for_each_part(bytes, [&](std::string_view part) {
-      sum.add(part);
-      progress();
-    });
-    if (sum.text() != expected["xxh3"].text()) {
-      return name + " fails its checksum";
-    }
-    if (name.ends_with(tensor_suffix)) {
-      opened.files[name.substr(0, name.size() - tensor_suffix.size())] = parse_safetensors(bytes);
+      entry.damage = name + " is missing";
+    } else if (const os::File file(path, O_RDONLY); file.size() != expected["bytes"].count()) {
+      entry.damage = fmt::format("{} has {} bytes instead of {}", name, file.size(),
+                                 expected["bytes"].count());
+    } else {
+      entry.bytes =
+          opened.mappings.emplace_back(file.fd(), 0, file.size(), os::Access::read, path.string())
+              .bytes();
     }
   }
-  return "";
+  return opened;
+}
+
+Opened Store::check_files(std::uint64_t step, const Progress& progress) const {
+  Opened opened = map_files(step, progress);
+  while (opened.damage.empty() && !opened.unchecked.empty()) {
+    opened.find(std::string(opened.unchecked.begin()->first));
+  }
+  return opened;
 }
 
 std::optional<Opened> Store::read(std::uint64_t step, const Progress& progress) const {
-  Opened opened;
-  opened.step = step;
-  return open_into(opened, progress).empty() ? std::optional(std::move(opened)) : std::nullopt;
+  Opened opened = check_files(step, progress);
+  return opened.damage.empty() ? std::optional(std::move(opened)) : std::nullopt;
+}
+
+std::optional<Opened> Store::read_lazily(std::uint64_t step, const std::string& stem,
+                                         const Progress& progress) const {
+  Opened opened = map_files(step, progress);
+  opened.find(stem);
+  return opened.damage.empty() ? std::optional(std::move(opened)) : std::nullopt;
 }
 
 std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
                                   const Progress& progress) const {
-  Opened opened;
-  opened.step = step;
-  const std::string damage = open_into(opened, progress);
-  if (damage.empty()) {
+  Opened opened = check_files(step, progress);
+  if (opened.damage.empty()) {
     return opened;
   }
   os::Path aside = hidden(damaged, step);
@@ -138,7 +183,7 @@ std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
   }
   os::rename(path_of(step), aside);
   notice(fmt::format("the checkpoint {} is damaged ({}); it is set aside as {}", folder_name(step),
-                     damage, aside.string()));
+                     opened.damage, aside.string()));
   return std::nullopt;
 }
 
@@ -213,7 +258,7 @@ Opened open_weights(const os::Path& file, const Store::Progress& progress) {
   const os::Path folder = file.parent_path();
   if (const auto step = step_named(folder.filename());
       step && os::exists(folder / manifest_name) &&
-      !Store(folder.parent_path()).read(*step, progress)) {
+      !Store(folder.parent_path()).read_lazily(*step, file.stem(), progress)) {
     throw bad_input(fmt::format("the checkpoint {} is damaged; choose another", folder.string()));
   }
   Opened opened;

@@ -25,11 +25,27 @@ struct Snapshot {
   std::map<std::string, TensorFile> files;  // by name, without ".safetensors"
 };
 
-// A checkpoint whose files have all passed their checksums.
+// A checkpoint whose files are mapped, so that they outlive its removal.
 struct Opened {
+  // Gives a file's tensors, or null if it is unlisted or damaged. The first call checks the file.
+  const std::vector<Tensor>* find(const std::string& stem) const;
+  // Calls `read`, and then throws if a file that it has asked `find` for is missing or damaged.
+  void read_with(const std::function<void()>& read) const;
+
+  struct Unchecked {
+    std::string_view bytes;
+    std::string checksum;
+    std::string damage;
+  };
+
   std::uint64_t step = 0;
+  os::Path folder;
   Value manifest;
-  std::map<std::string, std::vector<Tensor>> files;
+  std::function<void()> progress;
+  // Both are by name, without ".safetensors". `files` has those that have passed their checksums.
+  mutable std::map<std::string, std::vector<Tensor>> files;
+  mutable std::map<std::string, Unchecked> unchecked;
+  mutable std::string damage;         // of the first damaged file that was asked for
   std::vector<os::Mapping> mappings;  // which the tensors point into
 };
 
@@ -51,6 +67,9 @@ class Store {
 
   // One that the holder of the lock has just opened. Nothing if it looks damaged from here.
   std::optional<Opened> read(std::uint64_t step, const Progress& progress) const;
+  // As `read`, but it checks only the file `stem` now, and the others if they are asked for.
+  std::optional<Opened> read_lazily(std::uint64_t step, const std::string& stem,
+                                    const Progress& progress) const;
 
   // The rest is for the holder of the run's lock.
 
@@ -71,8 +90,8 @@ class Store {
 
  private:
   os::Path hidden(std::string_view prefix, std::uint64_t step) const;
-  // Returns what is wrong with it; "" if nothing is.
-  std::string open_into(Opened& opened, const Progress& progress) const;
+  Opened map_files(std::uint64_t step, const Progress& progress) const;
+  Opened check_files(std::uint64_t step, const Progress& progress) const;
 
   os::Path folder_;
 };
@@ -81,7 +100,7 @@ class Store {
 std::optional<std::uint64_t> step_named(const std::string& name);
 
 // A safetensors file, as the group "model". One that is part of a checkpoint is held against its
-// checksums.
+// checksum.
 Opened open_weights(const os::Path& file, const Store::Progress& progress);
 
 }  // namespace stoker::checkpoint

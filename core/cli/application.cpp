@@ -119,7 +119,8 @@ Prepared Application::prepare_config(const syntax::Arguments& arguments) {
   const Value kept = choice_.folder.read_prepared();
   for (const auto& [table, result] : kept.entries()) {
     if (std::ranges::none_of(overridden_sets_, [&, table = table](const std::string& set) {
-          return (table + ".").starts_with("data." + set + ".");
+          // The model was trained with the training set's result, wherever that set is now.
+          return set != "train" && (table + ".").starts_with("data." + set + ".");
         })) {
       situation.prepared.set(table, result);
     }

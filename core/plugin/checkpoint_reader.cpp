@@ -42,8 +42,8 @@ bool CheckpointReader::has_any_group() const {
 
 const std::vector<checkpoint::Tensor>& CheckpointReader::tensors_of(const char* group) const {
   static const std::vector<checkpoint::Tensor> none;
-  const auto file = opened->files.find(prefix + group);
-  return file == opened->files.end() ? none : file->second;
+  const std::vector<checkpoint::Tensor>* tensors = opened->find(prefix + group);
+  return tensors == nullptr ? none : *tensors;
 }
 
 }  // namespace stoker::plugin

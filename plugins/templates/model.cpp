@@ -9,9 +9,11 @@ struct MyPlugin {
   }
 
   double lr;
+  bool trains;
   std::vector<double> weights, velocity;
 
-  explicit MyPlugin(const stoker::Context& context) : lr(context.options.get<double>("lr")) {
+  explicit MyPlugin(const stoker::Context& context)
+      : lr(context.options.get<double>("lr")), trains(context.task == STOKER_TASK_TRAIN) {
     const stoker_field* x = stoker::find_field(*context.sets().front(), "x");
     if (x == nullptr || x->layout != STOKER_DENSE || x->ndim != 1) {
       throw stoker::BadInput("it needs a field x with one row of numbers for each sample");
@@ -53,7 +55,9 @@ struct MyPlugin {
 
   void load(stoker::StateReader reader) {
     reader.get("model", "weights", weights.data(), {std::ssize(weights)});
-    reader.get("optimizer", "velocity", velocity.data(), {std::ssize(velocity)});
+    if (trains) {  // `stoker eval` then works without the optimizer's file
+      reader.get("optimizer", "velocity", velocity.data(), {std::ssize(velocity)});
+    }
   }
 };
 

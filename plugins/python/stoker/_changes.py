@@ -48,7 +48,7 @@ class Baseline:
     ) -> None:
         """The caller saves the objects that it doesn't let the search enter, and the numbers in the
         tensors whose ids are in `weights`."""
-        self._attributes_of = attributes
+        self._enters, self._attributes_of = enters, attributes
         found = list(_graph.walk(roots, enters=enters, attributes=attributes))
         self._roots = {node.step: node for node in found if node.parent is None}
         self._known = {id(node.thing): node for node in found}
@@ -86,13 +86,20 @@ class Baseline:
         """Names what is too large to be compared in full."""
         return [node.name for node in self._known.values() if node.is_sampled]
 
-    def tensors(self) -> list[Any]:
-        return [node.thing for node in self._marks if _arrays.is_array(node.thing)]
-
-    def count_as_changed(self, things: list[Any]) -> None:
-        """Another process would build these arrays with other numbers."""
-        for each in things:
-            self._marks[self._known[id(each)]] = _ABSENT
+    def include_changes_since(self, earlier: "Baseline") -> None:
+        """Counts the numbers that were computed between the two as changed, for when another
+        process would compute other numbers."""
+        for node in self._marks:
+            if _arrays.is_array(node.thing):
+                old = earlier._known.get(id(node.thing))
+                self._marks[node] = earlier._marks.get(old, _ABSENT) if old else _ABSENT
+        for node in self._holders:
+            old = earlier._known.get(id(node.thing))
+            for name, value in node.attributes.items():
+                if old and _graph.is_plain(value):
+                    node.attributes[name] = old.attributes.get(name, _ABSENT)
+            if earlier._has_other_items(old) if old else earlier._roots:
+                node.length = -1
 
     def _has_other_items(self, node: Node) -> bool:
         if node.items is None or issubclass(type(node.thing), (tuple, frozenset)):
@@ -125,18 +132,55 @@ class Baseline:
                     self._known[id(now)] = self._known.pop(id(node.thing))
                     node.thing = holder.items[node.step[0]] = now
 
+    def _compare(self) -> tuple[dict[Node, dict[str, Any]], dict[Node, None], list[Node]]:
+        """Gives the changed attributes, the containers with other items, and the changed arrays."""
+        return (
+            {node: found for node in self._holders if (found := self._other_attributes(node))},
+            dict.fromkeys(filter(self._has_other_items, self._holders)),
+            [
+                node
+                for node, mark in self._marks.items()
+                if mark != _contents.mark_of(node.thing, node.is_sampled)
+            ],
+        )
+
+    def keep(self, weights: Container[int] = ()) -> Callable[[], None]:
+        """Copies what has changed so far, and gives a function that puts those copies back."""
+        changed = {id(node.thing): node.thing for nodes in self._compare() for node in nodes}
+        kept = Baseline(
+            {str(key): thing for key, thing in changed.items()},
+            lambda each: (
+                id(each) in changed or (id(each) not in self._known and self._enters(each))
+            ),
+            self._attributes_of,
+            weights,
+        )
+        copies = {
+            node: _contents.copy_of(node.thing)
+            for node in kept._marks
+            if not node.is_sampled and not isinstance(node.thing, types.GeneratorType)
+        }
+
+        def put_back() -> None:
+            attributes, containers, contents = kept._compare()
+            for node, names in attributes.items():
+                for name in names:
+                    if name in node.attributes:
+                        _objects.set_attribute(node.thing, name, node.attributes[name])
+                    else:
+                        _objects.delete_attribute(node.thing, name)
+            for node in containers:
+                if node.length == len(node.items):
+                    _objects.set_items(node.thing, node.items)
+            for node in copies.keys() & contents:
+                _contents.overwrite(node.thing, copies[node])
+
+        return put_back
+
     def changes(self, weights: Container[int] = ()) -> dict[str, Any]:
         """Gives {} if there are none. "lost" names the changes that a checkpoint can't hold."""
         self._follow_weights(weights)
-        attributes = {
-            node: found for node in self._holders if (found := self._other_attributes(node))
-        }
-        containers = dict.fromkeys(filter(self._has_other_items, self._holders))
-        contents = [
-            node
-            for node, mark in self._marks.items()
-            if mark != _contents.mark_of(node.thing, node.is_sampled)
-        ]
+        attributes, containers, contents = self._compare()
         contents += [
             node
             for node, layout in self._layouts.items()

@@ -181,6 +181,6 @@ def overwrite(thing: Any, content: Any) -> None:
             with sys.modules["torch"].inference_mode(thing.is_inference()):
                 thing.detach().copy_(content.detach())
         else:
-            thing.data = content.detach().to(thing.device)
+            thing.data = content.detach().to(thing.device, copy=True)
         if thing.is_leaf and thing.requires_grad != content.requires_grad:
             thing.requires_grad_(content.requires_grad)

@@ -101,7 +101,7 @@ class Node:
             yield "__defaults__", self.thing.__defaults__
         elif issubclass(type(self.thing), type):
             yield "__bases__", self.thing.__bases__
-        elif not _is_foreign(type(self.thing).__module__):
+        elif not is_foreign(type(self.thing).__module__):
             yield "__class__", type(self.thing)
 
 
@@ -132,7 +132,8 @@ def _is_library(module_name: str | None) -> bool:
     )
 
 
-def _is_foreign(module_name: str | None) -> bool:
+def is_foreign(module_name: str | None) -> bool:
+    """Says whether the module is a library's or Stoker's, and not the user's."""
     return _is_library(module_name) or str(module_name).partition(".")[0] == "stoker"
 
 
@@ -153,11 +154,11 @@ def is_opaque(thing: Any) -> bool:
     for a library's object that manages a file, a thread or a lock."""
     kind: type = type(thing)
     if issubclass(kind, type):
-        return _is_foreign(thing.__module__)
+        return is_foreign(thing.__module__)
     if _is_opaque_class(kind):
         return True
     if kind is types.FunctionType:
-        return _is_foreign(thing.__globals__.get("__name__"))
+        return is_foreign(thing.__globals__.get("__name__"))
     return (
         _is_library(kind.__module__)
         and kind.__module__.partition(".")[0] not in _DATA_MODULES

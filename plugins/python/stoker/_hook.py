@@ -1,6 +1,7 @@
 """The hook `python`."""
 
-from stoker import _abi, _boundary, _distributed, _randomness, _state
+from stoker import _abi, _attributes, _boundary, _distributed, _randomness, _state
+from stoker._changes import Baseline
 from stoker._errors import BadInput
 from stoker._gathering import gather_distinct, own_among
 from stoker._host import Host
@@ -29,6 +30,15 @@ class Hook(_boundary.Instance):
         self._has_state = hasattr(self._theirs, "state_dict")
         if self._has_state:
             _state.check(self._theirs.state_dict(), "the hook's state")
+        self._attributes = _attributes.PlainState(host)
+        parts = {}
+        if model := _attributes.of_model:
+            model.note_start(self._theirs)
+            parts = model.parts()
+        if not self._has_state:
+            baseline = self._attributes.watch({host.table: self._theirs} | parts, [*parts.values()])
+            if model and model.loaded:
+                baseline.include_changes_since(Baseline({}))
 
     def after_batch(self, address: int) -> None:
         if hasattr(self._theirs, "after_batch"):
@@ -53,6 +63,8 @@ class Hook(_boundary.Instance):
         state = {"registered": self.host.registry.state()}
         if self._has_state:
             state["own"] = self._theirs.state_dict()
+        elif attributes := self._attributes.state():
+            state["attributes"] = attributes
         states = gather_distinct(self.host, state)
         if self.host.rank == 0:
             _state.Writer(address).put_state("hook", states)
@@ -62,6 +74,8 @@ class Hook(_boundary.Instance):
         self.host.registry.restore(state["registered"])
         if self._has_state and "own" in state:
             self._theirs.load_state_dict(state["own"])
+        elif not self._has_state:
+            self._attributes.restore(state.get("attributes", b""))
 
     def close(self) -> None:
         _distributed.stop_counting()

@@ -94,6 +94,9 @@ class Registry:
         if name in self._unclaimed:
             access.put(self._unclaimed.pop(name))
 
+    def things(self) -> list[Any]:
+        return [thing for thing, _ in self._things.values()]
+
     def state(self) -> dict[str, Any]:
         present = {name: access.get() for name, (_, access) in self._things.items()}
         return dict(sorted((self._unclaimed | present).items()))

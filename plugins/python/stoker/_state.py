@@ -213,6 +213,9 @@ class Reader:
             found[name.decode()] = Block(raw.data, _arrays.name_in(raw.dtype), shape, None)
         return found
 
+    def has(self, group: str) -> bool:
+        return self._raw.name_at(self._address, encoded(group), 0) is not None
+
     def state(self, group: str) -> Any:
         blocks = self.blocks(group)
         if _TREE not in blocks:

@@ -1,18 +1,24 @@
-"""All of a model's state, to and from a checkpoint."""
+"""All of a model's state, to and from a checkpoint. `stoker eval` and `stoker predict` read only
+the groups "model" and "attributes", and a resume also reads "optimizer", "resume" and "ema"."""
 
+import hashlib
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from stoker import _randomness, _state
 from stoker._gathering import gather_distinct, own_among
 from stoker._host import Host
 from stoker._model.audit import Audit
 from stoker._model.average import Average
+from stoker._model.evaluated import EvaluatedWeights
 from stoker._model.evaluator import Evaluator
 from stoker._model.optimizers import Optimizers
 from stoker._model.outset import Outset
 from stoker._model.weights import Weights, tensors_in
+
+_FOR_EVALUATION = ("attributes", "theirs")
 
 
 class Archive:
@@ -20,7 +26,7 @@ class Archive:
         self,
         modules: Any,
         optimizers: Optimizers,
-        average: Average | None,
+        evaluated: EvaluatedWeights | Average | None,
         evaluator: Evaluator,
         outset: Outset,
         by_rank: dict[str, Any],
@@ -29,8 +35,14 @@ class Archive:
         """Those `by_rank` have `state` and `restore`, and may differ from rank to rank."""
         net, self._loss = modules
         self._net = net
-        self._weights, self._audit = Weights(net), Audit(net, by_rank["attributes"], host)
-        self._optimizers, self._average, self._evaluator = optimizers, average, evaluator
+        if not isinstance(evaluated, EvaluatedWeights):
+            evaluated = EvaluatedWeights(net, [], evaluated)
+        self._weights, self._audit = Weights(net), Audit(net, host)
+        self._optimizers, self._evaluated, self._evaluator = optimizers, evaluated, evaluator
+        self._average = average = evaluated.average
+        self._has_unused_average = average is not None and not average.evaluates
+        self._built_loss = self._mark_of_loss()
+        self._trains = getattr(host, "trains", True)
         self._outset, self._by_rank, self._host = outset, by_rank, host
 
     def _random_states(self) -> list[Any]:
@@ -41,39 +53,87 @@ class Archive:
         self._audit.compare([mark for _, mark in gathered])
         return [states for states, _ in gathered]
 
-    def save(self, address: int) -> None:
+    def _loss_state(self) -> dict[str, Any]:
+        return {name: each for name, each in self._loss.state_dict().items() if not is_lazy(each)}
+
+    def _mark_of_loss(self) -> bytes:
+        return hashlib.sha256(_state.to_bytes(self._loss_state(), "the loss's state")).digest()
+
+    def _save_weights(self, writer: _state.Writer, rest: dict[str, Any]) -> dict[str, Any]:
+        """Gives the entries of the module's state_dict that are no tensors."""
+        plain, outset = self._weights.plain, self._outset.weights or {}
+        replaced = set(map(id, self._evaluated.parameters()))
+        parameters = dict(self._net.named_parameters(remove_duplicate=False))
+        differing = {name: each for name, each in parameters.items() if id(each) in replaced}
+        with self._evaluated.in_place():
+            if outset:
+                weights = plain(
+                    outset | {key: each for key, each in differing.items() if key in outset}
+                )
+            else:
+                weights = plain(self._net.state_dict())
+            self._weights.save(writer, weights)
+        rest["trained"] = plain({name: outset.get(name, each) for name, each in differing.items()})
         if self._average:
-            self._average.take_out()
-        self._audit.check_attributes()
-        states = {name: each.state() for name, each in self._by_rank.items()}
-        states |= self._outset.states()
+            rest["average"] = self._average.save(writer, tensors_in(weights))
+        return self._weights.extras(weights)
+
+    def save(self, address: int) -> None:
+        self._evaluated.take_out()
+        outset = self._outset.states()
+        states = {
+            name: outset[name] if name in outset else each.state()
+            for name, each in self._by_rank.items()
+        }
         rest: dict[str, Any] = {
             "random": self._random_states(),
             "evaluation": self._evaluator.state(),
             "by_rank": {name: gather_distinct(self._host, each) for name, each in states.items()},
         }
-        if self._host.rank == 0:
-            writer = _state.Writer(address)
-            weights = self._outset.weights or self._net.state_dict()
-            rest |= {"extras": self._weights.save(writer, weights), "loss": self._loss.state_dict()}
-            if self._average:
-                rest["average"] = self._average.save(writer, tensors_in(weights))
-            writer.put_state("optimizer", self._optimizers.state())
-            writer.put_state("training", rest)
+        if self._host.rank > 0:
+            return
+        writer = _state.Writer(address)
+        by_rank = {name: rest["by_rank"].pop(name) for name in _FOR_EVALUATION}
+        attributes = {
+            "by_rank": {name: each for name, each in by_rank.items() if any(each.values())},
+            "extras": self._save_weights(writer, rest),
+            "loss": self._loss_state() if self._mark_of_loss() != self._built_loss else {},
+            "has_unused_average": self._has_unused_average,
+        }
+        if any(attributes.values()):
+            writer.put_state("attributes", attributes)
+        writer.put_state("optimizer", self._optimizers.state())
+        writer.put_state("resume", rest)
 
     def load(self, address: int) -> None:
         reader = _state.Reader(address)
-        rest = reader.state("training")
-        states = {name: own_among(rest["by_rank"][name], self._host) for name in self._by_rank}
-        # First, since a layer may change its weights with its mode.
-        self._by_rank["modes"].restore(states.pop("modes"))
-        self._weights.load(reader, rest["extras"])
-        self._loss.load_state_dict(rest["loss"])
-        self._optimizers.restore(reader.state("optimizer"))
+        # Release 1.0.0 has kept both groups in one, and the trained weights in model.safetensors.
+        old = reader.state("training") if reader.has("training") else {}
+        attributes = old or (reader.state("attributes") if reader.has("attributes") else {})
+        is_as_saved = attributes.get("has_unused_average", False) == self._has_unused_average
+        needs_rest = self._trains or not is_as_saved
+        rest = old or (reader.state("resume") if needs_rest else {})
+        stored = attributes.get("by_rank", {}) | rest.get("by_rank", {})
+        states = {
+            name: own_among(stored[name], self._host) for name in self._by_rank if name in stored
+        }
+        # These come before the weights: attributes may add layers, and a layer may change its
+        # weights with its mode.
+        for name in ("attributes", "modes"):
+            if name in states:
+                self._by_rank[name].restore(states.pop(name))
+        self._weights.load(reader, attributes.get("extras", {}))
+        self._loss.load_state_dict(attributes.get("loss", {}), strict=False)
+        parameters = self._weights.plain(dict(self._net.named_parameters(remove_duplicate=False)))
+        for name, values in rest.get("trained", {}).items():
+            parameters[name].detach().copy_(values)
+        if self._trains or (rest and self._evaluated.optimizers):
+            self._optimizers.restore(reader.state("optimizer"))
         if self._average and "average" in rest:
             self._average.load(reader, rest["average"])
-        self._evaluator.restore(rest["evaluation"])
         for name, state in states.items():
             self._by_rank[name].restore(state)
-        if self._host.rank < len(rest["random"]):
-            _randomness.restore(rest["random"][self._host.rank])
+        if self._trains:
+            self._evaluator.restore(rest["evaluation"])
+            if self._host.rank < len(rest["random"]):
+                _randomness.restore(rest["random"][self._host.rank])

@@ -1,67 +1,132 @@
-"""The numbers and texts among a module's attributes, which its state_dict leaves out."""
+"""The state of a module and its loss that their state_dicts leave out."""
 
+import collections
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import torch
+from torch.nn.modules.lazy import LazyModuleMixin
+from torch.utils.hooks import RemovableHandle
 
+from stoker import _attributes, _graph, _host
+from stoker._attributes import PlainState
+from stoker._changes import Baseline
 from stoker._model import lent
 from stoker._model.accumulators import is_accumulator
-
-_PLAIN = (int, float, bool, str, type(None))
-
-# A layer's path, and the attribute's name.
-Place = tuple[str, str]
+from stoker._model.keys import Keys, is_wrapper
 
 
 class Attributes:
-    """Those that a callback has changed are saved. Those that a step changes may belong to
-    something that it builds on first use, so restoring them alone would do harm."""
+    def __init__(self, net: Any, loss: Any = None, host: Any = None) -> None:
+        self._net, self._loss = net, loss
+        self._state = PlainState(cast(Any, host or _host.current))
+        self._hooks: list[Any] = []
+        self._layers: set[int] = set()
+        self._lazy: set[int] = set()
+        # A resume doesn't load model.weights, so what start-up code takes from them must be saved.
+        self.loaded = self._watch() if host and host.weights else None
+        _attributes.of_model = self
+        if host is None:
+            self.note_start()
 
-    def __init__(self, net: Any) -> None:
-        self._net = net
-        self._built = self._present()
-        self._saved: set[Place] = set()
+    def saving_changes(self) -> Any:
+        return contextlib.nullcontext()
 
-    def _present(self) -> dict[Place, Any]:
-        return {
-            (path, name): value
-            for path, module in self._net.named_modules()
-            if type(module).get_extra_state is torch.nn.Module.get_extra_state
-            and not is_accumulator(module)
-            for name, value in vars(module).items()
-            if type(value) in _PLAIN
-            and name != "training"
-            and "cache" not in name
-            and not lent.is_counter(module, name)
-        }
+    def _modules(self) -> dict[str, Any]:
+        """Each layer is a root of the search, so that a wrapper around it changes no path."""
+        found = {}
+        for root, whole in (("model", self._net), ("loss", self._loss)):
+            if isinstance(whole, torch.nn.Module):
+                keys = Keys(whole)
+                for path, module in whole.named_modules():
+                    name = f"{root}.{keys.plain(path)}".rstrip(".")
+                    found[f"{name} (wrapper of {path})" if is_wrapper(module) else name] = module
+        return found
 
-    def _changed_since(self, before: dict[Place, Any]) -> list[Place]:
-        present = self._present().items()
-        return [place for place, now in present if repr(before.get(place, ...)) != repr(now)]
-
-    @contextlib.contextmanager
-    def saving_changes(self) -> Iterator[None]:
-        before = self._present()
-        yield
-        self._saved.update(self._changed_since(before))
-
-    def unsaved(self) -> list[str]:
-        """That have changed, and aren't private."""
+    def _weights(self) -> list[Any]:
+        wholes = [each for each in (self._net, self._loss) if isinstance(each, torch.nn.Module)]
         return [
-            ".".join(place).lstrip(".")
-            for place in self._changed_since(self._built)
-            if place not in self._saved and not place[1].startswith("_")
+            tensor
+            for whole in wholes
+            for tensor in (*whole.state_dict(keep_vars=True).values(), *whole.parameters())
+            if isinstance(tensor, torch.Tensor)
         ]
 
-    def state(self) -> dict[Place, Any]:
-        present = self._present() if self._saved else {}
-        return {place: present[place] for place in sorted(self._saved & present.keys())}
+    def _attributes_of(self, thing: Any) -> dict[str, Any]:
+        found = _graph.attributes_of(thing)
+        if id(thing) not in self._layers:
+            return found
+        # A lazy layer removes its own hooks once it has its weights.
+        hooks = (RemovableHandle, collections.OrderedDict) if id(thing) in self._lazy else ()
+        return {
+            name: each
+            for name, each in found.items()
+            if name != "training"
+            and not lent.is_counter(thing, name)
+            and not isinstance(each, hooks)
+        }
 
-    def restore(self, state: dict[Place, Any]) -> None:
-        modules = dict(self._net.named_modules())
-        for (path, name), value in state.items():
-            if path in modules:
-                vars(modules[path])[name] = value
-        self._saved = set(state)
+    @staticmethod
+    def _optimizers() -> dict[str, Any]:
+        return {
+            **{f"optimizers[{at}]": each for at, each in enumerate(lent.optimizers)},
+            **{f"schedulers[{at}]": each for at, each in enumerate(lent.schedulers)},
+        }
+
+    def parts(self) -> dict[str, Any]:
+        """Names the objects of the model that a hook may refer to."""
+        tensors = dict(self._net.named_parameters()) | dict(self._net.named_buffers())
+        named = {f"model.{key}": each for key, each in Keys(self._net).renamed(tensors).items()}
+        return self._modules() | named | self._optimizers()
+
+    def note_start(self, *hooks: Any) -> None:
+        """Every process gets here in the same state. A hook's constructor may change the module, so
+        each hook calls this again."""
+        self._hooks += hooks
+        baseline = self._watch()
+        if self.loaded:
+            baseline.include_changes_since(self.loaded)
+
+    def _watch(self) -> Baseline:
+        modules, optimizers = self._modules(), self._optimizers()
+        self._layers = set(map(id, modules.values()))
+        self._lazy = {id(each) for each in modules.values() if isinstance(each, LazyModuleMixin)}
+        # TorchMetrics' state is saved through its own protocol.
+        left_out = [
+            each
+            for each in modules.values()
+            if is_wrapper(each) or (is_accumulator(each) and hasattr(type(each), "metric_state"))
+        ]
+        weights = self._weights()
+        return self._state.watch(
+            {"loss": self._loss} | modules | optimizers,
+            [*left_out, *optimizers.values(), *self._hooks],
+            self._attributes_of,
+            set(map(id, weights)),
+        )
+
+    def keep(self) -> Callable[[], None]:
+        """Gives a function that puts back the attributes which training has changed so far."""
+        weights = self._weights()
+        return self._state.baseline.keep(set(map(id, weights)))
+
+    def state(self) -> bytes:
+        weights = self._weights()
+        return self._state.state(set(map(id, weights)))
+
+    def restore(self, state: Any) -> None:
+        """It precedes the weights, since it makes the layers and buffers that the run has added."""
+        if isinstance(state, dict):  # release 1.0.0 has saved numbers and texts, by layer and name
+            modules = dict(self._net.named_modules())
+            for (path, name), value in state.items():
+                if path in modules:
+                    vars(modules[path])[name] = value
+        elif state:
+            self._state.restore(state)
+            # A hook that is registered later must not take a restored hook's number.
+            for module in self._net.modules():
+                for hooks in vars(module).values():
+                    if type(hooks) is collections.OrderedDict:
+                        numbers = [key + 1 for key in hooks if type(key) is int]
+                        RemovableHandle.next_id = max([RemovableHandle.next_id, *numbers])

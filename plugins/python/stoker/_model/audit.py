@@ -6,23 +6,12 @@ import torch
 
 from stoker import _api
 from stoker._host import Host
-from stoker._model.attributes import Attributes
 
 
 class Audit:
-    def __init__(self, net: Any, attributes: Attributes, host: Host) -> None:
-        self._net, self._attributes, self._host = net, attributes, host
-        self._has_told_of_attributes = self._has_told_of_ranks = False
-
-    def check_attributes(self) -> None:
-        if self._has_told_of_attributes or self._host.rank > 0:
-            return
-        if changed := self._attributes.unsaved():
-            self._has_told_of_attributes = True
-            _api.warn(
-                f"the module's {', '.join(changed[:3])} has changed, but is not saved; if a resume "
-                "needs it, make it a buffer, or keep it in a dict for stoker.register_state"
-            )
+    def __init__(self, net: Any, host: Host) -> None:
+        self._net, self._host = net, host
+        self._has_told_of_ranks = False
 
     def mark_of_weights(self) -> str:
         trained = [each.detach() for each in self._net.parameters() if each.is_floating_point()]

@@ -5,16 +5,18 @@ from typing import Any
 import torch
 
 from stoker import _state
+from stoker._model.keys import Keys
 
 _GROUP = "ema"
 
 
 class Average:
     def __init__(self, net: Any, options: dict[str, Any]) -> None:
-        self._net, self._parameters = net, dict(net.named_parameters())
+        self._net, self._keys = net, Keys(net)
+        self._parameters = self._keys.renamed(dict(net.named_parameters()))
         self._decay: float = options["ema_decay"]
         self._warms_up: bool = options["ema_warmup"]
-        self._evaluates: bool = options["ema_evaluates"]
+        self.evaluates: bool = options["ema_evaluates"]
         self._updates = 0
         self._shadows: dict[str, Any] = {}
         self._put_aside: dict[str, Any] = {}
@@ -39,9 +41,14 @@ class Average:
             if each.requires_grad and name not in shadows:
                 self._add(name, each)
 
+    def evaluated(self) -> list[tuple[Any, Any]]:
+        """Gives each parameter with its average, if evaluations use the averages."""
+        pairs = [(self._parameters[name], each) for name, each in self._shadows.items()]
+        return pairs if self.evaluates else []
+
     def put_in(self) -> None:
         """For an evaluation."""
-        if self._evaluates and not self._put_aside:
+        if self.evaluates and not self._put_aside:
             for name, shadow in self._shadows.items():
                 parameter = self._parameters[name].detach()
                 self._put_aside[name] = parameter.clone()
@@ -54,7 +61,7 @@ class Average:
 
     def save(self, writer: _state.Writer, weights: dict[str, Any]) -> dict[str, Any]:
         """As a whole state_dict. Gives the rest of its state, for the caller to keep."""
-        tied = dict(self._net.named_parameters(remove_duplicate=False))
+        tied = self._keys.renamed(dict(self._net.named_parameters(remove_duplicate=False)))
         shadows = {id(self._parameters[name]): each for name, each in self._shadows.items()}
         for name, each in weights.items():
             writer.put(_GROUP, name, _state.Block.of(shadows.get(id(tied.get(name)), each)))
@@ -65,4 +72,5 @@ class Average:
     def load(self, reader: _state.Reader, state: dict[str, Any]) -> None:
         self._updates, others, blocks = state["updates"], state["others"], reader.blocks(_GROUP)
         for name in state["names"]:
-            self._add(name, others[name] if name in others else _state.tensor_of(blocks[name]))
+            values = others[name] if name in others else _state.tensor_of(blocks[name])
+            self._add(self._keys.plain(name), values)

@@ -1,6 +1,7 @@
 """A module's state from before an evaluation, for a checkpoint from which that will start over."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ class Outset:
         self._may_change_parameters = own_method(net, "on_validation_epoch_start") is not None
         self.weights: dict[str, Any] | None = None
         self._states: dict[str, bytes] = {}
+        self._put_back: Callable[[], None] | None = None
 
     def keep(self) -> None:
         self.weights = weights = self._net.state_dict(keep_vars=True)
@@ -31,8 +33,13 @@ class Outset:
             name: _state.to_bytes(each.state(), "the state") for name, each in self._by_rank.items()
         }
 
+    def keep_attributes(self) -> Callable[[], None]:
+        """Gives a function that undoes what a `training_step` does to them while it evaluates."""
+        self._put_back = self._put_back or self._by_rank["attributes"].keep()
+        return self._put_back
+
     def forget(self) -> None:
-        self.weights, self._states = None, {}
+        self.weights, self._states, self._put_back = None, {}, None
 
     def states(self) -> dict[str, Any]:
         return {name: _state.from_bytes(each) for name, each in self._states.items()}

@@ -7,6 +7,7 @@ from torch.nn.parameter import is_lazy
 
 from stoker import _api, _state
 from stoker._errors import BadInput
+from stoker._model.keys import Keys
 
 
 def _is_weight(value: Any) -> bool:
@@ -23,6 +24,9 @@ def _listed(names: list[str]) -> str:
 
 def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, cure: str) -> None:
     own = net.state_dict(keep_vars=True)
+    keys = Keys(net)
+    wrapped = {keys.plain(name): name for name in own}
+    stored = {wrapped.get(keys.plain(name), name): value for name, value in stored.items()}
     # A tied weight may be there under any one of its names.
     found = {id(own[name]): value for name, value in stored.items() if name in own}
     stored = {name: found[id(value)] for name, value in own.items() if id(value) in found} | stored
@@ -66,28 +70,31 @@ def load_initial(net: Any, reader: _state.Reader, is_strict: bool) -> None:
 class Weights:
     def __init__(self, net: Any) -> None:
         self._net = net
-        weights = tensors_in(net.state_dict())
+        weights = tensors_in(self.plain(net.state_dict()))
         for name, each in weights.items():
             if not _state.is_storable(each.dtype):
                 raise BadInput(f"{name} is {each.dtype}, which a checkpoint can't hold; convert it")
+        self._built = set(weights)
         # A mask's, or a running minimum's.
-        self._unbounded = [name for name, each in weights.items() if each.isinf().any()]
-        _state.to_bytes(self._extras(net.state_dict()), "the module's state")
+        self._unbounded = {name for name, each in weights.items() if each.isinf().any()}
+        _state.to_bytes(self.extras(net.state_dict()), "the module's state")
+
+    def plain(self, state: dict[str, Any]) -> dict[str, Any]:
+        return Keys(self._net).renamed(state)
 
     @staticmethod
-    def _extras(state: dict[str, Any]) -> dict[str, Any]:
+    def extras(state: dict[str, Any]) -> dict[str, Any]:
+        """Gives the entries that the weights' file can't hold."""
         return {
             name: each for name, each in state.items() if not (_is_weight(each) or is_lazy(each))
         }
 
-    def save(self, writer: _state.Writer, state: dict[str, Any]) -> dict[str, Any]:
-        """Gives the entries that are no tensors, for the caller to keep."""
-        for name in self._unbounded:
-            writer.allow_non_finite(name)
-        for name, each in state.items():
-            if _is_weight(each):
-                writer.put("model", name, _state.Block.of(each))
-        return self._extras(state)
+    def save(self, writer: _state.Writer, state: dict[str, Any]) -> None:
+        for name, each in tensors_in(state).items():
+            is_new_mask = name not in self._built and not each.isnan().any()
+            if name in self._unbounded or is_new_mask:
+                writer.allow_non_finite(name)
+            writer.put("model", name, _state.Block.of(each))
 
     def load(self, reader: _state.Reader, extras: dict[str, Any]) -> None:
         stored = _stored_in(reader) | extras
