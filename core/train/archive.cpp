@@ -46,7 +46,7 @@ Archive::Archive(link::Child& child, const data::Plan& plan, Supply& supply,
 void Archive::open_chosen() {
   const Value& application = child_->job()["application"];
   const std::uint64_t step = application["step"].count();
-  opened_ = store_.read(step, [this] { child_->seat().main.advance(); });
+  opened_ = store_.read_lazily(step, "model", [this] { child_->seat().main.advance(); });
   if (!opened_) {
     throw bad_input(fmt::format(
         "the checkpoint {} {}; choose another with --checkpoint", store_.path_of(step).string(),
@@ -127,7 +127,7 @@ void Archive::restore(Learner& learner) {
   conditions_.set("numerics", learner.numerics());
   const std::optional<checkpoint::Opened> opened = std::exchange(opened_, std::nullopt);
   if (opened) {
-    learner.load(*opened);
+    opened->read_with([&] { learner.load(*opened); });
   }
   if (plan_->task != STOKER_TASK_TRAIN) {
     return;
