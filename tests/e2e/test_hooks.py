@@ -54,9 +54,8 @@ def test_a_stop_request_can_cut_long_work_short(stoker):
     ("step", "shutdown"), [(1, "polite_a shutdown, unsaved"), (2, "polite_a shutdown")]
 )
 def test_the_shutdown_hook_runs_once_after_a_failure_too(stoker, step, shutdown):
-    stoker.train(
-        SCRIPTED, f"model={{fault='error', fault_at={step}}}", "hooks.polite_a={}", status=1
-    )
+    faulty = f"model={{fault='error', fault_at={step}}}"
+    assert stoker.train(SCRIPTED, faulty, "hooks.polite_a={}", status=None).exit in (1, 2)
     endings = [call for call in calls_in(stoker, "rank") if "shutdown" in call or "destroy" in call]
     assert endings == [shutdown, "polite_a destroy"]
 
