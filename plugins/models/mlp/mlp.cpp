@@ -98,7 +98,8 @@ class Mlp {
       : recipe_(context),
         engine_(context.run->device.device_type == kDLCPU ? host_engine(context, recipe_)
                                                           : device_engine(context, recipe_)),
-        is_first_rank_(context.host.rank() == 0) {
+        is_first_rank_(context.host.rank() == 0),
+        trains_(context.task == STOKER_TASK_TRAIN) {
     if (context.weights != nullptr) {
       start_from_weights(context, recipe_.architecture, *engine_);
     }
@@ -141,6 +142,9 @@ class Mlp {
   void load(stoker::StateReader reader) {
     for_each_tensor([&]<class T>(const char* group, const std::string& name, T* values,
                                  const stoker::Shape& shape) {
+      if (!trains_ && std::string_view(group) != "model") {
+        return;  // so that `stoker eval` needs only the weights' file
+      }
       std::vector<T> stored(stoker::element_count(shape));
       reader.get(group, name, stored.data(), shape);
       if (!stored.empty()) {
@@ -167,6 +171,7 @@ class Mlp {
   Recipe recipe_;
   std::unique_ptr<Engine> engine_;
   bool is_first_rank_;
+  bool trains_;
 };
 
 }  // namespace
