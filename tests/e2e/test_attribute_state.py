@@ -117,6 +117,21 @@ def test_arrays_and_tensors_come_back_as_they_were():
     assert repr(vars(second)) == repr(vars(first))
 
 
+def test_an_optimizer_and_a_scheduler_that_are_made_on_first_use_go_on():
+    def step(it):
+        if not hasattr(it, "optimizer"):
+            it.optimizer = torch.optim.Adam([it.weight])
+            it.scheduler = torch.optim.lr_scheduler.LambdaLR(it.optimizer, lambda at: 0.5**at)
+        # The gradients are never cleared, so they are state too.
+        it.weight.square().sum().backward()
+        it.optimizer.step()
+        it.scheduler.step()
+        return it.weight.tolist()
+
+    first, second, lost = carried(lambda: Holder(weight=torch.ones(2, requires_grad=True)), step)
+    assert lost == [] and step(first) == step(second)
+
+
 def test_order_aliases_and_long_chains_are_kept():
     def change(it):
         it.recent.move_to_end("a")
@@ -136,12 +151,14 @@ def test_an_entry_that_cannot_be_stored_leaves_its_neighbours_saved():
     def change(it):
         it.notes.update(count=1, thread=threading.Thread())
         it.waiting.put(1)
-        next(it.stream)
+        next(it.stream), next(it.batches)
 
-    _, it, lost = carried(
-        lambda: Holder(notes={}, waiting=queue.Queue(), stream=(n for n in range(9))), change
-    )
-    assert lost == ["it.stream", "it.notes['thread']"]
+    def build():
+        batches = iter(torch.utils.data.DataLoader(range(9)))
+        return Holder(notes={}, waiting=queue.Queue(), stream=(n for n in "ab"), batches=batches)
+
+    _, it, lost = carried(build, change)
+    assert lost == ["it.stream", "it.batches", "it.notes['thread']"]
     assert it.notes == {"count": 1} and it.waiting.empty()
 
 

@@ -74,9 +74,7 @@ class Baseline:
             node.is_sampled = size > _MOST_BYTES
             self._marks[node] = _contents.mark_of(node.thing, node.is_sampled)
             _api.progress()
-        self._storages = {
-            node: _contents.storage_of(node.thing) for node in (*self._layouts, *arrays)
-        }
+        self._storages = {node: at for node in found if (at := _contents.storage_of(node.thing))}
         # An iterator can't be moved in place, so each checkpoint holds it as a new object.
         self._iterators = [node for node in found if _is_native_iterator(node.thing)]
         for node in self._iterators:
@@ -98,8 +96,9 @@ class Baseline:
             for name, value in node.attributes.items():
                 if old and _graph.is_plain(value):
                     node.attributes[name] = old.attributes.get(name, _ABSENT)
+            # An empty baseline stands for a constructor, whose lists may be its arguments.
             if earlier._has_other_items(old) if old else earlier._roots:
-                node.length = -1
+                node.length = -1  # no container has this length
 
     def _has_other_items(self, node: Node) -> bool:
         if node.items is None or issubclass(type(node.thing), (tuple, frozenset)):
@@ -147,6 +146,8 @@ class Baseline:
     def keep(self, weights: Container[int] = ()) -> Callable[[], None]:
         """Copies what has changed so far, and gives a function that puts those copies back."""
         changed = {id(node.thing): node.thing for nodes in self._compare() for node in nodes}
+        # After a restart, nothing shows that training has replaced a buffer.
+        changed |= {id(node.parent.thing): node.parent.thing for node in self._layouts if node.parent}
         kept = Baseline(
             {str(key): thing for key, thing in changed.items()},
             lambda each: (
@@ -158,7 +159,7 @@ class Baseline:
         copies = {
             node: _contents.copy_of(node.thing)
             for node in kept._marks
-            if not node.is_sampled and not isinstance(node.thing, types.GeneratorType)
+            if not node.is_sampled and not _graph.is_running(type(node.thing))
         }
 
         def put_back() -> None:
@@ -199,7 +200,7 @@ class Baseline:
         storages = {
             storage: node
             for node, storage in self._storages.items()
-            if storage and storage == _contents.storage_of(node.thing)
+            if storage == _contents.storage_of(node.thing)
         }
         edits = _Edits(_objects.Encoder(self._known, storages, weights))
         for node in contents:
@@ -237,7 +238,7 @@ class Baseline:
 def _sampled_containers_above(node: Node) -> Iterator[Node]:
     while node.parent:
         node = node.parent
-        if node.is_sampled and not issubclass(type(node.thing), tuple):
+        if node.is_sampled and node.items and not issubclass(type(node.thing), tuple):
             yield node
 
 
@@ -253,7 +254,7 @@ def _apply(kind: str, thing: Any, decoder: _objects.Decoder, *rest: Any) -> None
     elif kind == "generator":
         _contents.overwrite(thing, rest[0])
     elif kind == "tensor":
-        content = _contents.build_tensor(rest[0]).requires_grad_(rest[0]["requires_grad"])
+        content = _contents.with_gradient(_contents.build_tensor(rest[0]), rest[0])
         _contents.overwrite(thing, content)
     else:
         _contents.overwrite(thing, decoder.whole(rest[0]))
@@ -272,7 +273,7 @@ class _Edits:
                 edit = "generator", _graph.generator_state(thing)
             elif _arrays.is_tensor(thing):
                 edit = "tensor", _contents.describe_tensor(thing, with_numbers)
-            elif isinstance(thing, types.GeneratorType):
+            elif _graph.is_running(type(thing)):
                 raise UnstorableError
             else:
                 # The array itself would be encoded as a reference to the constructor's array.
@@ -287,19 +288,16 @@ class _Edits:
 
     def add_items(self, node: Node) -> None:
         items = _graph.items_of(node.thing)
-        if isinstance(items, dict):
-            try:
-                self._add_entries(node, items)
-                return
-            except UnstorableError:
-                items = self._storable_entries(node, items)
         try:
             if isinstance(items, dict):
                 self._add_entries(node, items)
             else:
                 self._edits.append(("items", node.path, self._encoder.whole(tuple(items))))
         except UnstorableError:
-            self._lost.append(node.name)
+            if isinstance(items, dict):
+                self._add_entries(node, self._storable_entries(node, items))
+            else:
+                self._lost.append(node.name)
 
     def _add_entries(self, node: Node, items: dict[Any, Any]) -> None:
         keys, values = self._encoder.whole((tuple(items), tuple(items.values())))
@@ -313,7 +311,7 @@ class _Edits:
                 kept[key] = item
             except UnstorableError:
                 self._lost.append(f"{node.name}[{key!r}]")
-                if key in node.items:
+                if key in node.items and node.items[key] is not item:
                     kept[key] = node.items[key]
         return kept
 

@@ -29,12 +29,13 @@ def _is_dense(tensor: Any) -> bool:
 
 
 def has_content(thing: Any) -> bool:
-    """A mapped file keeps its own content."""
+    """A mapped file keeps its own content, and a read-only array changes only with its base."""
     kind = type(thing)
     if issubclass(kind, np.ndarray):
-        return not issubclass(kind, np.memmap) or thing.mode == "c"
+        return bool(thing.flags.writeable) and getattr(thing, "mode", None) in (None, "c")
     return (
-        kind in (bytearray, array.array, types.GeneratorType)
+        kind in (bytearray, array.array)
+        or _graph.is_running(kind)
         or ("torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor))
         or _graph.is_generator(thing)
     )
@@ -76,12 +77,19 @@ def layout_of(tensor: Any) -> Any:
     return None if is_lazy else (tensor.dtype, tensor.shape)
 
 
+def _gradient_of(tensor: Any) -> Any:
+    """Code with an optimizer of its own may add up gradients over several steps."""
+    return tensor.grad if tensor.is_leaf and tensor.requires_grad else None
+
+
 def mark_of(thing: Any, by_sample: bool) -> Any:
     """Gives a small value that changes when the content does. A tensor's version would not be
     enough, since a write through `.data` leaves the version as it is."""
     if isinstance(thing, types.GeneratorType):
         frame = thing.gi_frame
         return frame and (frame.f_lasti, [id(each) for each in frame.f_locals.values()])
+    if _graph.is_running(type(thing)):
+        return [repr(each) for each in _graph.dict_of(thing).values() if _graph.is_plain(each)]
     if _graph.is_generator(thing):
         return _state.to_bytes(_graph.generator_state(thing), "a generator")
     if not _arrays.is_array(thing):
@@ -93,6 +101,8 @@ def mark_of(thing: Any, by_sample: bool) -> Any:
         mark += [thing.requires_grad, thing._version if has_version else 0]
         if not is_dense:
             return mark
+        if (gradient := _gradient_of(thing)) is not None:
+            mark += mark_of(gradient, by_sample)
         thing = thing.detach()
     checksum = zlib.crc32(_bytes_of(_sample_of(thing) if by_sample else thing))
     return [*mark, thing.dtype, thing.shape, checksum]
@@ -106,6 +116,8 @@ def describe_tensor(tensor: Any, with_numbers: bool = True) -> dict[str, Any]:
         return described | {"sparse": tensor.detach()}
     if not _is_dense(tensor):
         raise UnstorableError
+    if with_numbers and (gradient := _gradient_of(tensor)) is not None:
+        described["grad"] = describe_tensor(gradient)
     return described | {
         "dtype": _arrays.name_of(tensor.dtype),
         "shape": tuple(tensor.shape),
@@ -124,6 +136,13 @@ def bytes_of_storage(tensor: Any) -> Any:
 def on_its_device(tensor: Any, described: dict[str, Any]) -> Any:
     is_for_gpu = described["cuda"] and sys.modules["torch"].cuda.is_initialized()
     return tensor.cuda() if is_for_gpu else tensor
+
+
+def with_gradient(tensor: Any, described: dict[str, Any]) -> Any:
+    tensor.requires_grad_(described["requires_grad"])
+    if "grad" in described:
+        tensor.grad = build_tensor(described["grad"])
+    return tensor
 
 
 def build_tensor(described: dict[str, Any]) -> Any:
@@ -158,7 +177,10 @@ def copy_of(thing: Any) -> Any:
     if _graph.is_generator(thing):
         return _graph.generator_state(thing)
     if _arrays.is_tensor(thing):
-        return thing.detach().to("cpu", copy=True).requires_grad_(thing.requires_grad)
+        copy = thing.detach().to("cpu", copy=True).requires_grad_(thing.requires_grad)
+        if (gradient := _gradient_of(thing)) is not None:
+            copy.grad = copy_of(gradient)
+        return copy
     return thing.copy() if isinstance(thing, np.ndarray) else thing[:]
 
 
@@ -169,9 +191,7 @@ def overwrite(thing: Any, content: Any) -> None:
     elif isinstance(thing, np.ndarray):
         if thing.shape != content.shape:
             thing.resize(content.shape, refcheck=False)
-        # A view that is read-only or broadcast changes only with its base.
-        if thing.flags.writeable:
-            np.copyto(thing, content)
+        np.copyto(thing, content)
     elif not _arrays.is_tensor(thing):
         thing[:] = content
     else:
@@ -184,3 +204,5 @@ def overwrite(thing: Any, content: Any) -> None:
             thing.data = content.detach().to(thing.device, copy=True)
         if thing.is_leaf and thing.requires_grad != content.requires_grad:
             thing.requires_grad_(content.requires_grad)
+        if thing.is_leaf and thing.requires_grad:
+            thing.grad = None if content.grad is None else content.grad.to(thing.device, copy=True)

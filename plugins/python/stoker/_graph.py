@@ -5,12 +5,10 @@ import contextlib
 import enum
 import functools
 import heapq
-import io
 import itertools
 import random
 import sys
 import sysconfig
-import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -28,7 +26,10 @@ SEQUENCES = (list, tuple, collections.deque, set, frozenset)
 # Only this many items of one container are looked at.
 MOST_ITEMS = 1_000_000
 _SHORT = 1000
-_RESOURCES = (io.IOBase, threading.Thread, type(threading.Lock()), type(threading.RLock()))
+_RESOURCE_PACKAGES = {
+    *("_io", "_thread", "threading", "queue", "concurrent", "asyncio"),
+    *("multiprocessing", "subprocess", "socket", "sqlite3"),
+}
 # The standard library's other classes, such as queues and loggers, belong to one process.
 _DATA_MODULES = {"builtins", "types", "collections", "argparse", "functools", "copy"}
 _READ_ONLY = {
@@ -138,14 +139,28 @@ def is_foreign(module_name: str | None) -> bool:
 
 
 @_by_class
+def _is_resource(kind: type) -> bool:
+    return any(str(base.__module__).partition(".")[0] in _RESOURCE_PACKAGES for base in kind.__mro__)
+
+
+@_by_class
+def is_running(kind: type) -> bool:
+    """Says whether it is a Python generator or a library's iterator, such as a DataLoader's. Only
+    running such an object again could bring it to its position."""
+    is_written_in_python = kind.__module__ not in ("builtins", "itertools")
+    is_iterator = hasattr(kind, "__next__") and is_written_in_python and not _is_resource(kind)
+    return kind is types.GeneratorType or (is_iterator and _is_library(kind.__module__))
+
+
+@_by_class
 def _is_opaque_class(kind: type) -> bool:
     package = str(kind.__module__).partition(".")[0]
     if package == "stoker":
         # A layer of Stoker's, such as its SyncBatchNorm, stands in for one of the user's.
         return not hasattr(kind, "register_buffer")
     is_standard = package in sys.stdlib_module_names and _is_library(kind.__module__)
-    return (is_standard and package not in _DATA_MODULES) or issubclass(
-        kind, (types.ModuleType, enum.Enum, *_RESOURCES)
+    return (is_standard and package not in _DATA_MODULES) or (
+        issubclass(kind, (types.ModuleType, enum.Enum)) or _is_resource(kind) or is_running(kind)
     )
 
 
@@ -162,7 +177,7 @@ def is_opaque(thing: Any) -> bool:
     return (
         _is_library(kind.__module__)
         and kind.__module__.partition(".")[0] not in _DATA_MODULES
-        and any(issubclass(type(each), _RESOURCES) for each in dict_of(thing).values())
+        and any(_is_resource(type(each)) for each in dict_of(thing).values())
     )
 
 
@@ -251,8 +266,9 @@ def walk(
 
     def add_children(node: Node) -> None:
         children = [pair for pair in node.children() if not is_plain(pair[1])]
-        room = limit - len(seen) if node.items else len(children)
-        if len(children) > room:
+        # A long container gets half of the room that is left, since its items have children too.
+        room = (limit - len(seen)) // 2 if node.length > _SHORT else 2 * limit - len(seen)
+        if children and len(children) > room:
             node.is_sampled = True
             children = children[:: len(children) // min(room, _SHORT) + 1] if room > 0 else []
         add(node, children)

@@ -154,17 +154,7 @@ class Encoder:
             if entry.get("is_pending"):
                 sharing[_contents.storage_of(thing)].append((thing, entry))
         for storage, group in sharing.items():
-            if storage in self._storages:
-                base: Any = ["at", self._storages[storage].path]
-            elif storage and len(group) > 1:
-                base = ["new", len(self._table)]
-                tensor = max(
-                    (thing for thing, _ in group), key=lambda t: t.untyped_storage().size()
-                )
-                numbers = _contents.bytes_of_storage(tensor)
-                self._table.append({"kind": "storage", "bytes": numbers, "cuda": tensor.is_cuda})
-            else:
-                base = None
+            base = self._base_of([thing for thing, _ in group], storage) if storage else None
             for thing, entry in group:
                 del entry["is_pending"]
                 if base:
@@ -176,6 +166,18 @@ class Encoder:
                 else:
                     entry |= _contents.describe_tensor(thing)
         return self._table
+
+    def _base_of(self, tensors: list[Any], storage: int) -> Any:
+        """A few small slices of a large tensor are stored without the rest of that tensor."""
+        if storage in self._storages:
+            return ["at", self._storages[storage].path]
+        widest = max(tensors, key=lambda each: each.untyped_storage().size())
+        used = sum(each.nbytes for each in tensors)
+        if len(tensors) == 1 or widest.untyped_storage().size() > 2 * used:
+            return None
+        numbers = _contents.bytes_of_storage(widest)
+        self._table.append({"kind": "storage", "bytes": numbers, "cuda": widest.is_cuda})
+        return ["new", len(self._table) - 1]
 
     def _all(self, values: Any) -> list[Any]:
         is_plain = _JSON.issuperset(map(type, values))
@@ -221,10 +223,10 @@ class Encoder:
                 "cuda": bool(device and device.type == "cuda"),
                 "state": _graph.generator_state(thing),
             }
-        if kind is types.FunctionType and "<locals>" in thing.__qualname__:
-            return self._closure(thing)
         if inspect.isroutine(thing) and kind is not types.MethodType:
-            return {"kind": "name", "target": _target_of(thing)}
+            with contextlib.suppress(UnstorableError):
+                return {"kind": "name", "target": _target_of(thing)}
+            return self._closure(thing)
         if kind.__module__ == "torch" and kind.__name__ in ("dtype", "memory_format", "layout"):
             return {"kind": "name", "target": str(thing).replace(".", ":")}
         base = _native_base(kind)
@@ -263,15 +265,18 @@ class Encoder:
         return entry
 
     def _closure(self, function: Any) -> dict[str, Any]:
-        outer = f"{function.__module__}:{function.__qualname__.partition('.<locals>')[0]}"
         code = function.__code__
+        # A decorator changes the function's names, but not its code's, which Python 3.10 lacks.
+        qualified = getattr(code, "co_qualname", function.__qualname__)
+        outer = f"{function.__globals__['__name__']}:{qualified.partition('.<locals>')[0]}"
         place = [each is code for each in _namesakes(outer, code.co_name)[1]].index(True)
+        members = (function.__defaults__, function.__closure__, function.__kwdefaults__)
         return {
             "kind": "closure",
-            "place": (outer, code.co_name, place, function.__qualname__),
-            "of": self._reference(
-                (function.__defaults__, function.__closure__, function.__kwdefaults__)
-            ),
+            "place": (outer, code.co_name, place),
+            "names": (function.__name__, function.__qualname__),
+            "of": self._reference(members),
+            "attributes": {name: self._reference(each) for name, each in vars(function).items()},
         }
 
     def _made(self, thing: Any) -> dict[str, Any]:
@@ -391,7 +396,7 @@ class Decoder:
         kind = self._value(entry["class"])
         if kind is not torch.Tensor:
             tensor = tensor.as_subclass(kind)
-        return tensor.requires_grad_(entry["requires_grad"])
+        return _contents.with_gradient(tensor, entry)
 
     def _build_generator(self, entry: dict[str, Any]) -> Any:
         kind, state = _modules.find(entry["class"]), entry["state"]
@@ -420,11 +425,13 @@ class Decoder:
         return thing
 
     def _build_closure(self, entry: dict[str, Any]) -> Any:
-        outer, name, place, qualified = entry["place"]
+        outer, name, place = entry["place"]
         parent, codes = _namesakes(outer, name)
         defaults, cells, keywords = self._value(entry["of"])
         function = types.FunctionType(codes[place], parent.__globals__, name, defaults, cells)
-        function.__kwdefaults__, function.__qualname__ = keywords, qualified
+        function.__kwdefaults__ = keywords
+        function.__name__, function.__qualname__ = entry["names"]
+        self._unfilled.append((function, entry))
         return function
 
     def _build_made(self, entry: dict[str, Any]) -> Any:

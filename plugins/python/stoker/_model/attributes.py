@@ -49,7 +49,7 @@ class Attributes:
         return [
             tensor
             for whole in wholes
-            for tensor in (*whole.state_dict(keep_vars=True).values(), *whole.parameters())
+            for tensor in torch.nn.Module.state_dict(whole, keep_vars=True).values()
             if isinstance(tensor, torch.Tensor)
         ]
 
