@@ -16,7 +16,7 @@
 
 namespace stoker::checkpoint {
 
-inline constexpr int checkpoint_format = 1;
+inline constexpr int checkpoint_format = 2;
 
 // Everything of one checkpoint, in memory.
 struct Snapshot {

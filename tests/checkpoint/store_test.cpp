@@ -93,7 +93,7 @@ TEST_CASE("any flipped byte sends a resume to the checkpoint before") {
 
 TEST_CASE("a checkpoint of a newer format is refused, not taken for damaged") {
   const support::Scratch folder;
-  folder.write("step-000000003/manifest.json", to_sealed_json(Value::table({{"format", 2}})));
+  folder.write("step-000000003/manifest.json", to_sealed_json(Value::table({{"format", 99}})));
   const checkpoint::Store store(folder.path());
   CHECK_FAILS(store.open_newest({}, [] {}), "use a newer Stoker");
   CHECK(store.steps() == std::vector<std::uint64_t>{3});

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import safetensors.torch
 import schedulefree
 import torch
@@ -24,9 +25,9 @@ def keep_only_the_weights(folder):
             file.unlink()
 
 
-def loss_in_plain_pytorch(folder):
+def loss_in_plain_pytorch(file):
     net = stateful.Plain()
-    net.load_state_dict(safetensors.torch.load_file(folder / "model.safetensors"))
+    net.load_state_dict(safetensors.torch.load_file(file))
     return net.training_step(
         torch.utils.data.default_collate([point(at) for at in range(11)])
     ).item()
@@ -54,18 +55,19 @@ def test_a_schedule_free_optimizer_trains_as_if_it_were_never_evaluated_or_saved
     assert evaluated(stoker) == run.series("valid/loss")[20]
 
 
-def test_the_plain_module_loads_the_average_of_one_that_wraps_its_layers(stoker):
+def test_the_plain_module_loads_the_files_of_one_that_wraps_its_layers(stoker):
     words = [*PLAIN, "model.target=stateful:Compiled", "model.ema_decay=0.9"]
     run = stoker.train(OWN_STEP, *words, stop_after(7), status=143)
     stoker("resume", "run")
     last, folder = run.series("valid/loss")[20], run.checkpoint(20)
-    assert abs(loss_in_plain_pytorch(folder) - last) < 1e-6
-    without = stoker.train(OWN_STEP, *PLAIN, "model.target=stateful:Plain", out="without")
-    assert (
-        evaluated(stoker, "model.ema_evaluates=false") == without.series("valid/loss")[20] != last
-    )
-    keep_only_the_weights(folder)
+    assert loss_in_plain_pytorch(folder / "ema.safetensors") == pytest.approx(last)
+    trained = loss_in_plain_pytorch(folder / "model.safetensors")
+    assert trained != pytest.approx(last)
+    (folder / "resume.safetensors").unlink()
     assert evaluated(stoker) == last
+    keep_only_the_weights(folder)
+    assert evaluated(stoker, "model.ema_evaluates=false") == pytest.approx(trained)
+    assert "(ema.safetensors is missing)" in stoker("eval", "run", status=2).stderr
 
 
 def test_a_native_model_needs_only_its_weights_to_evaluate_predict_or_start_from(stoker):

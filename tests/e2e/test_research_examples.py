@@ -52,7 +52,7 @@ def test_the_denoiser(stoker):
     psnr = run.series("valid/psnr")
     assert psnr[40] < psnr[120] > 17.5  # the noisy pictures have 14
     assert run.status()["result"]["best"]["step"] == 120
-    assert (run.checkpoint(120) / "ema.safetensors").read_bytes() == run.weights()
+    assert (run.checkpoint(120) / "ema.safetensors").read_bytes() != run.weights()
     assert Image.open(run.path / run.events("image")[-1]["file"]).size == (8 * 28, 3 * 28)
 
 

@@ -147,7 +147,9 @@ class Baseline:
         """Copies what has changed so far, and gives a function that puts those copies back."""
         changed = {id(node.thing): node.thing for nodes in self._compare() for node in nodes}
         # After a restart, nothing shows that training has replaced a buffer.
-        changed |= {id(node.parent.thing): node.parent.thing for node in self._layouts if node.parent}
+        changed |= {
+            id(node.parent.thing): node.parent.thing for node in self._layouts if node.parent
+        }
         kept = Baseline(
             {str(key): thing for key, thing in changed.items()},
             lambda each: (

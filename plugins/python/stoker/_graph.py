@@ -140,7 +140,9 @@ def is_foreign(module_name: str | None) -> bool:
 
 @_by_class
 def _is_resource(kind: type) -> bool:
-    return any(str(base.__module__).partition(".")[0] in _RESOURCE_PACKAGES for base in kind.__mro__)
+    return any(
+        str(base.__module__).partition(".")[0] in _RESOURCE_PACKAGES for base in kind.__mro__
+    )
 
 
 @_by_class

@@ -1,5 +1,5 @@
 """All of a model's state, to and from a checkpoint. `stoker eval` and `stoker predict` read only
-the groups "model" and "attributes", and a resume also reads "optimizer", "resume" and "ema"."""
+the groups "model", "attributes" and "ema", and a resume also reads "optimizer" and "resume"."""
 
 import hashlib
 from typing import Any
@@ -39,8 +39,7 @@ class Archive:
             evaluated = EvaluatedWeights(net, [], evaluated)
         self._weights, self._audit = Weights(net), Audit(net, host)
         self._optimizers, self._evaluated, self._evaluator = optimizers, evaluated, evaluator
-        self._average = average = evaluated.average
-        self._has_unused_average = average is not None and not average.evaluates
+        self._average = evaluated.average
         self._built_loss = self._mark_of_loss()
         self._trains = getattr(host, "trains", True)
         self._outset, self._by_rank, self._host = outset, by_rank, host
@@ -65,7 +64,7 @@ class Archive:
         replaced = set(map(id, self._evaluated.parameters()))
         parameters = dict(self._net.named_parameters(remove_duplicate=False))
         differing = {name: each for name, each in parameters.items() if id(each) in replaced}
-        with self._evaluated.in_place():
+        with self._evaluated.for_saving():
             if outset:
                 weights = plain(
                     outset | {key: each for key, each in differing.items() if key in outset}
@@ -98,7 +97,7 @@ class Archive:
             "by_rank": {name: each for name, each in by_rank.items() if any(each.values())},
             "extras": self._save_weights(writer, rest),
             "loss": self._loss_state() if self._mark_of_loss() != self._built_loss else {},
-            "has_unused_average": self._has_unused_average,
+            "averages": rest.get("average", {}).get("others", {}),
         }
         if any(attributes.values()):
             writer.put_state("attributes", attributes)
@@ -107,12 +106,10 @@ class Archive:
 
     def load(self, address: int) -> None:
         reader = _state.Reader(address)
-        # Release 1.0.0 has kept both groups in one, and the trained weights in model.safetensors.
+        # Release 1.0.0 has kept "attributes" and "resume" in one group.
         old = reader.state("training") if reader.has("training") else {}
         attributes = old or (reader.state("attributes") if reader.has("attributes") else {})
-        is_as_saved = attributes.get("has_unused_average", False) == self._has_unused_average
-        needs_rest = self._trains or not is_as_saved
-        rest = old or (reader.state("resume") if needs_rest else {})
+        rest = old or (reader.state("resume") if self._trains else {})
         stored = attributes.get("by_rank", {}) | rest.get("by_rank", {})
         states = {
             name: own_among(stored[name], self._host) for name in self._by_rank if name in stored
@@ -127,10 +124,12 @@ class Archive:
         parameters = self._weights.plain(dict(self._net.named_parameters(remove_duplicate=False)))
         for name, values in rest.get("trained", {}).items():
             parameters[name].detach().copy_(values)
-        if self._trains or (rest and self._evaluated.optimizers):
+        if self._trains:
             self._optimizers.restore(reader.state("optimizer"))
         if self._average and "average" in rest:
             self._average.load(reader, rest["average"])
+        elif self._average and self._average.evaluates and not self._trains:
+            self._average.load(reader, {"others": attributes.get("averages", {})})
         for name, state in states.items():
             self._by_rank[name].restore(state)
         if self._trains:

@@ -70,7 +70,13 @@ class Average:
         return {"updates": self._updates, "names": list(self._shadows), "others": others}
 
     def load(self, reader: _state.Reader, state: dict[str, Any]) -> None:
-        self._updates, others, blocks = state["updates"], state["others"], reader.blocks(_GROUP)
-        for name in state["names"]:
+        """For an evaluation, `state` needs only "others"."""
+        self._updates, others, blocks = (
+            state.get("updates", 0),
+            state["others"],
+            reader.blocks(_GROUP),
+        )
+        stored = [name for name in self._parameters if name in blocks or name in others]
+        for name in state.get("names", stored):
             values = others[name] if name in others else _state.tensor_of(blocks[name])
             self._add(self._keys.plain(name), values)

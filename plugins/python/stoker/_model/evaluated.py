@@ -15,7 +15,7 @@ class EvaluatedWeights:
 
     def __init__(self, net: Any, optimizers: list[Any], average: Average | None) -> None:
         self._net, self.average = net, average
-        self.optimizers = [
+        self._optimizers = [
             each
             for each in optimizers
             if callable(getattr(each, "train", None)) and callable(getattr(each, "eval", None))
@@ -25,28 +25,25 @@ class EvaluatedWeights:
         self._train()
 
     def _train(self) -> None:
-        for optimizer in self.optimizers:
+        for optimizer in self._optimizers:
             optimizer.train()
 
-    def _averages(self) -> list[tuple[Any, Any]]:
-        return self.average.evaluated() if self.average else []
-
     def parameters(self) -> list[Any]:
-        """Gives those whose values differ in an evaluation."""
-        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        found = [each for group in groups for each in group["params"]]
-        found += [parameter for parameter, _ in self._averages()]
-        return list({id(each): each for each in found if not is_lazy(each)}.values())
+        """Gives the parameters that an optimizer's `eval()` may change."""
+        groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
+        return [each for group in groups for each in group["params"] if not is_lazy(each)]
 
-    def put_in(self) -> None:
+    def put_in(self, with_average: bool = True) -> None:
         if self._put_aside is not None:
             return
         # The module's own code may have called `eval()` already.
         self._train()
-        self._put_aside = [(each, each.detach().clone()) for each in self.parameters()]
-        for optimizer in self.optimizers:
+        averages = self.average.evaluated() if self.average and with_average else []
+        replaced = {id(each): each for each in self.parameters() + [pair[0] for pair in averages]}
+        self._put_aside = [(each, each.detach().clone()) for each in replaced.values()]
+        for optimizer in self._optimizers:
             optimizer.eval()
-        for parameter, average in self._averages():
+        for parameter, average in averages:
             parameter.detach().copy_(average)
 
     def take_out(self) -> None:
@@ -58,8 +55,9 @@ class EvaluatedWeights:
             self._put_aside = None
 
     @contextlib.contextmanager
-    def in_place(self) -> Iterator[None]:
-        self.put_in()
+    def for_saving(self) -> Iterator[None]:
+        """The moving average has a file of its own."""
+        self.put_in(with_average=False)
         try:
             yield
         finally:
