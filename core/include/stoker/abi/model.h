@@ -52,7 +52,8 @@ typedef struct stoker_model_api {
   stoker_status (*train)(void* instance, const stoker_batch* batch, stoker_report* report,
                          stoker_error* error);
 
-  /* Required if the config has an evaluation set. Changes nothing that `train` depends on. */
+  /* Required if the config has an evaluation set. Changes nothing that `train` depends on. The
+   * sanity check calls it for one batch of each set at step 0, between two calls of `save`. */
   stoker_status (*evaluate)(void* instance, const stoker_batch* batch, stoker_report* report,
                             stoker_error* error);
 
