@@ -11,12 +11,13 @@ import pytest
 import torch
 
 from harness import warnings_in
-from python_configs import OWN_STEP, TORCH, hook, stop_after
+from plain_loops import started_from
+from python_configs import OWN_STEP, TORCH, dataset, hook, stop_after
 from stoker import _changes, _state
 from stoker._changes import Baseline
 
 WITHOUT_LOADERS = "data.workers=0"
-PLAIN_POINTS = "data.valid.target=points:RarelyRandom"
+PLAIN_POINTS = dataset("valid", "points:RarelyRandom", "{samples=11}")
 
 
 class Holder:
@@ -56,9 +57,9 @@ def test_state_of_every_kind_survives_two_stops_and_evaluations(stoker):
 
 
 def test_each_rank_and_the_loss_keep_their_state_and_eval_needs_no_more(stoker):
-    first = stoker.train(TORCH, "model.target=stateful:Centred", "train.steps=1", out="first")
+    start = started_from(stoker, torch.nn.Linear(6, 3))
     words = ["model.target=stateful:Centred", "model.loss.target=stateful:RisingLoss"]
-    words += [WITHOUT_LOADERS, PLAIN_POINTS, "runtime.ranks=2", f"model.weights={first.name}"]
+    words += [WITHOUT_LOADERS, PLAIN_POINTS, "runtime.ranks=2", start]
     run = stoker.train(TORCH, *words, stop_after(7), status=143)
     stoker("resume", "run")
     assert run.outcome() == stoker.undisturbed(TORCH, *words)
@@ -130,6 +131,26 @@ def test_an_optimizer_and_a_scheduler_that_are_made_on_first_use_go_on():
 
     first, second, lost = carried(lambda: Holder(weight=torch.ones(2, requires_grad=True)), step)
     assert lost == [] and step(first) == step(second)
+
+
+def test_a_hugging_face_model_keeps_its_grown_rotary_table_and_the_hooks_that_it_adds():
+    import transformers
+
+    def build():
+        sizes = {"vocab_size": 9, "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+        rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 100.0}
+        config = transformers.LlamaConfig(
+            **sizes, num_attention_heads=2, max_position_embeddings=4, rope_parameters=rope
+        )
+        torch.manual_seed(0)
+        return transformers.LlamaModel(config)
+
+    def hidden(net, length=6):
+        return torch.stack(net(torch.arange(length)[None], output_hidden_states=True).hidden_states)
+
+    first, second, lost = carried(build, lambda net: hidden(net, 9))
+    assert lost == []
+    assert hidden(second).equal(hidden(first)) and not hidden(build()).equal(hidden(first))
 
 
 def test_order_aliases_and_long_chains_are_kept():

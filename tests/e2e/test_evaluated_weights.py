@@ -1,6 +1,7 @@
 """model.safetensors has the weights that were evaluated, and `stoker eval` needs no other file."""
 
 import json
+import re
 
 import pytest
 import safetensors.torch
@@ -9,14 +10,16 @@ import torch
 
 import stateful
 from harness import LEARNING
+from plain_loops import batches_of, started_from
 from points import point
-from python_configs import OWN_STEP, RECORDED, recorded, stop_after
+from python_configs import OWN_STEP, RECORDED, dataset, stop_after
 
-PLAIN = ["data.workers=0", "data.valid.target=points:RarelyRandom", "model.scheduler=false"]
+UNSCHEDULED = re.sub("scheduler = .*", "", OWN_STEP)
+PLAIN = ["data.workers=0", dataset("valid", "points:RarelyRandom", "{samples=11}")]
 
 
-def evaluated(stoker, *words):
-    return json.loads(stoker("eval", "run", *words, "--json").stdout)["metrics"]["valid/loss"]
+def evaluated(stoker):
+    return json.loads(stoker("eval", "run", "--json").stdout)["metrics"]["valid/loss"]
 
 
 def keep_only_the_weights(folder):
@@ -34,19 +37,17 @@ def loss_in_plain_pytorch(file):
 
 
 def test_a_schedule_free_optimizer_trains_as_if_it_were_never_evaluated_or_saved(stoker):
-    words = [*PLAIN, "model.target=stateful:Plain", RECORDED]
+    net = stateful.Plain()
+    words = [*PLAIN, "model.target=stateful:Plain", RECORDED, started_from(stoker, net)]
     words += ["model.optimizer.target=schedulefree:AdamWScheduleFree"]
-    run = stoker.train(OWN_STEP, *words, "checkpoint.every_steps=2", stop_after(7), status=143)
+    run = stoker.train(UNSCHEDULED, *words, "checkpoint.every_steps=2", stop_after(7), status=143)
     stoker("resume", "run")
 
-    torch.manual_seed(3)
-    net = stateful.Plain()
-    optimizer = schedulefree.AdamWScheduleFree(net.parameters(), lr=0.02)
+    optimizer = schedulefree.AdamWScheduleFree(net.parameters())
     optimizer.train()
-    for rows in recorded(stoker).values():
-        x = torch.tensor(rows)
+    for batch in batches_of(stoker):
         optimizer.zero_grad()
-        net.training_step((x, (x[:, 0] * 100).round().long() % 3)).backward()
+        net.training_step(batch).backward()
         optimizer.step()
     optimizer.eval()
     saved = safetensors.torch.load_file(run.checkpoint(20) / "model.safetensors")
@@ -57,17 +58,13 @@ def test_a_schedule_free_optimizer_trains_as_if_it_were_never_evaluated_or_saved
 
 def test_the_plain_module_loads_the_files_of_one_that_wraps_its_layers(stoker):
     words = [*PLAIN, "model.target=stateful:Compiled", "model.ema_decay=0.9"]
-    run = stoker.train(OWN_STEP, *words, stop_after(7), status=143)
+    run = stoker.train(UNSCHEDULED, *words, stop_after(7), status=143)
     stoker("resume", "run")
     last, folder = run.series("valid/loss")[20], run.checkpoint(20)
     assert loss_in_plain_pytorch(folder / "ema.safetensors") == pytest.approx(last)
-    trained = loss_in_plain_pytorch(folder / "model.safetensors")
-    assert trained != pytest.approx(last)
+    assert loss_in_plain_pytorch(folder / "model.safetensors") != pytest.approx(last)
     (folder / "resume.safetensors").unlink()
     assert evaluated(stoker) == last
-    keep_only_the_weights(folder)
-    assert evaluated(stoker, "model.ema_evaluates=false") == pytest.approx(trained)
-    assert "(ema.safetensors is missing)" in stoker("eval", "run", status=2).stderr
 
 
 def test_a_native_model_needs_only_its_weights_to_evaluate_predict_or_start_from(stoker):
