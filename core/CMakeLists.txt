@@ -15,7 +15,7 @@ target_link_options(stoker_guard PRIVATE -fno-sanitize=all -nodefaultlibs -Wl,-z
 target_link_libraries(stoker_guard PRIVATE c gcc)
 
 stoker_add_layer(os USES base)
-stoker_add_layer(config USES os LIBRARIES tomlplusplus::tomlplusplus)
+stoker_add_layer(config USES os LIBRARIES tomlplusplus::tomlplusplus PkgConfig::icu)
 stoker_add_layer(journal USES os)
 stoker_add_layer(checkpoint USES os abi)
 stoker_add_layer(outputs USES os abi)

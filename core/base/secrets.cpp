@@ -1,39 +1,78 @@
 #include "base/secrets.hpp"
 
-#include <unistd.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cctype>
+#include <charconv>
 
-#include "base/text.hpp"
+#include "base/json.hpp"
+#include "base/secret_rules.hpp"
 
 namespace stoker {
 namespace {
 
-constexpr std::size_t shortest_secret = 6;
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    const bool is_plain =
+        std::isalnum(byte) != 0 || std::string_view("-._~").find(character) != std::string::npos;
+    encoded += is_plain ? std::string{character} : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    unsigned char byte = 0;
+    const bool is_escape =
+        text[at] == '%' && at + 2 < text.size() &&
+        std::from_chars(&text[at + 1], &text[at + 2] + 1, byte, 16).ptr == &text[at + 2] + 1;
+    decoded += is_escape ? static_cast<char>(byte) : text[at];
+    at += is_escape ? 2 : 0;
+  }
+  return decoded;
+}
 
 }  // namespace
 
-void Secrets::add(std::string secret) {
-  if (secret.size() >= shortest_secret && std::ranges::count(secrets_, secret) == 0) {
-    secrets_.push_back(std::move(secret));
-    std::ranges::sort(secrets_, std::greater(), &std::string::size);
+void Secrets::add(std::string_view secret) {
+  if (secret.size() < shortest_secret) {
+    return;
+  }
+  for (const std::string& form : {std::string(secret), json_escaped(secret),
+                                  percent_encoded(secret), percent_decoded(secret)}) {
+    const auto same_size =
+        std::ranges::equal_range(secrets_, form.size(), std::greater(), &std::string::size);
+    if (form.size() >= shortest_secret && std::ranges::count(same_size, form) == 0) {
+      secrets_.insert(same_size.end(), form);
+    }
   }
 }
 
 void Secrets::add_from_environment() {
-  for (const SecretVariable& variable : secret_variables()) {
-    const std::string_view credentials = credentials_in_url(variable.value);
-    add(credentials.empty() ? variable.value : std::string(credentials));
+  for (const auto& [name, value] : secret_variables()) {
+    if (is_secret_variable(name, value)) {
+      add(value);
+    }
+    for (const TextSpan& span : secrets_in(value)) {
+      add(span.of(value));
+    }
   }
 }
 
+std::string json_escaped(std::string_view text) {
+  const std::string quoted = to_json(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 void Secrets::hide_in(std::string& text) const {
-  constexpr std::string_view mask = "[secret]";
   for (const std::string& secret : secrets_) {
     for (std::size_t at = text.find(secret); at != std::string::npos;
-         at = text.find(secret, at + mask.size())) {
-      text.replace(at, secret.size(), mask);
+         at = text.find(secret, at + secret_mask.size())) {
+      text.replace(at, secret.size(), secret_mask);
     }
   }
 }
@@ -68,37 +107,6 @@ std::size_t Secrets::unfinished_length(std::string_view text) const {
     }
   }
   return longest;
-}
-
-std::vector<SecretVariable> secret_variables() {
-  constexpr std::array endings{"_TOKEN",      "_PASSWORD", "_SECRET",     "_SECRET_KEY",
-                               "_ACCESS_KEY", "_API_KEY",  "_WEBHOOK_URL"};
-  std::vector<SecretVariable> found;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string_view name = text.substr(0, text.find('='));
-    const std::string_view value = text.substr(std::min(name.size() + 1, text.size()));
-    const bool says_so =
-        std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
-    if (value.size() >= shortest_secret && (says_so || !credentials_in_url(value).empty())) {
-      found.push_back({std::string(name), std::string(value)});
-    }
-  }
-  return found;
-}
-
-std::string_view credentials_in_url(std::string_view url, bool may_lack_scheme) {
-  constexpr std::size_t none = std::string_view::npos;
-  const std::size_t scheme = url.find("://");
-  const std::string_view rest = url.substr(scheme == none ? 0 : scheme + 3);
-  const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
-  // What follows the colon is no port, so it is a password with a slash that should be escaped.
-  const std::size_t colon = authority.find(':');
-  const bool is_cut = colon != none && authority.find_first_of("@[") == none &&
-                      !parse_count(authority.substr(colon + 1));
-  const std::size_t end = (is_cut ? rest : authority).rfind('@');
-  return end == none || (scheme == none && !may_lack_scheme) ? std::string_view()
-                                                             : rest.substr(0, end);
 }
 
 }  // namespace stoker

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +11,8 @@ namespace stoker {
 // Texts that must not be shown or stored, whoever prints them.
 class Secrets {
  public:
-  // Those too short to be told from ordinary text are left out.
-  void add(std::string secret);
+  // It is hidden in its escaped forms too, unless it is too short to be told from ordinary text.
+  void add(std::string_view secret);
 
   void add_from_environment();
 
@@ -29,15 +28,7 @@ class Secrets {
   std::vector<std::string> secrets_;  // longest first
 };
 
-struct SecretVariable {
-  std::string name;
-  std::string value;
-};
-
-// Those whose names say so, and those that hold a URL with a password.
-std::vector<SecretVariable> secret_variables();
-
-// What stands before the '@' of "https://user:password@host"; "" if there is nothing.
-std::string_view credentials_in_url(std::string_view url, bool may_lack_scheme = false);
+// The text as JSON writes it between quotes, and much as Python prints it.
+std::string json_escaped(std::string_view text);
 
 }  // namespace stoker

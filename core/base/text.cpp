@@ -173,7 +173,9 @@ std::optional<std::string> closest(std::string_view word,
   std::optional<std::string> best;
   std::size_t least = allowed_edits + 2;
   for (const std::string& candidate : candidates) {
-    std::size_t edits = edit_distance(word, candidate);
+    const std::size_t gap =
+        std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size());
+    std::size_t edits = gap > allowed_edits ? gap : edit_distance(word, candidate);
     if (edits > allowed_edits) {
       edits = is_short_for(word, candidate) || is_short_for(candidate, word) ? allowed_edits + 1
                                                                              : least;

@@ -11,6 +11,7 @@
 #include "cli/probing.hpp"
 #include "cli/python.hpp"
 #include "config/document.hpp"
+#include "config/redaction.hpp"
 #include "config/resolve.hpp"
 #include "config/rules.hpp"
 #include "data/plan.hpp"
@@ -52,6 +53,21 @@ void throw_problems_in(const Value& inspection, const config::Config& config) {
   problems.throw_if_any();
 }
 
+// A Slurm job inherits the environment, so that is how its secrets reach it.
+void hand_secrets_to_job(const config::Config& config) {
+  config::Redactor redactor(config.settings());
+  for (const config::Setting& setting : config.settings()) {
+    if (setting.table == config::KeyPath{"slurm"} && redactor.shown(setting) != setting.value) {
+      throw bad_input(fmt::format(
+          "{}: {} holds a secret, which the batch script would store; export it before you submit, "
+          "since the job inherits the environment, and write $NAME without braces where a command "
+          "needs it",
+          setting.origin.place, setting.key()));
+    }
+  }
+  redactor.export_placeholders();
+}
+
 void require_room_for(const data::Plan& plan, const cluster::Launcher& launcher) {
   const std::uint64_t ranks =
       share_of(plan.settings.runtime.ranks, launcher.node, launcher.nodes).count;
@@ -80,10 +96,13 @@ void require_room_for(const data::Plan& plan, const cluster::Launcher& launcher)
 void add_identity(Value& job, const config::Config& config, const data::Plan& plan,
                   const Value& plugins) {
   job.set("fixed", config.fixed_values());
+  const config::Redactor redactor(config.settings());
   for (const plugin::SetInfo& set : plan.sets) {
+    // A dataset may give its URL as its fingerprint.
+    const Value fingerprint = redactor.masked(set.fingerprint, "");
     job.slot("data").set(set.name, Value::table({{"description", set.text()},
                                                  {"contents", set.contents()},
-                                                 {"fingerprint", set.fingerprint},
+                                                 {"fingerprint", fingerprint},
                                                  {"order", set.order}}));
   }
   job.set("tables", config.values_by_table());
@@ -142,6 +161,9 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
       std::move(document), purpose,
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
   config.add_secrets_to(surroundings.secrets);
+  if (situation.runs_elsewhere) {
+    hand_secrets_to_job(config);
+  }
   finder.add_folders_to(config);
   probing.signals().set_runtime(config::RuntimeSettings(config.values()["runtime"]));
   if (!finder.in_python().is_null()) {
@@ -157,11 +179,12 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
                         situation, probing);
   }
 
-  Value job = Value::table({{"config", job_config(config, purpose)},
-                            {"in_python", finder.in_python()},
-                            {"may_pack", survey["takes_packed"]},
-                            {"prepared", situation.prepared},
-                            {"application", Value::table({{"task", situation.task}})}});
+  Value job =
+      Value::table({{"config", job_config(config, purpose)},
+                    {"in_python", finder.in_python()},
+                    {"may_pack", survey["takes_packed"]},
+                    {"prepared", config::restore_secrets_in_prepared(situation.prepared, config)},
+                    {"application", Value::table({{"task", situation.task}})}});
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.slot("libraries").set(name, plugin["library"]);
   }

@@ -4,7 +4,9 @@
 
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "config/redaction.hpp"
 #include "config/toml_reader.hpp"
+#include "config/toml_writer.hpp"
 #include "os/clock.hpp"
 #include "os/network.hpp"
 #include "os/spawn.hpp"
@@ -34,20 +36,39 @@ Value git_state(const os::Path& config) {
   return {};
 }
 
-// Whatever its length, a secret is left out with the whole override that holds it.
-std::string without_secret(const std::string& word, const config::Config& config) {
+// A declared secret is left out with the whole override that holds it, whatever its length.
+bool sets_declared_secret(const config::KeyPath& path, const config::Config& config) {
+  return std::ranges::any_of(config.settings(), [&](const config::Setting& setting) {
+    const config::KeyPath own = config::appended(setting.table, setting.option.name);
+    const auto [in_word, in_own] = std::ranges::mismatch(path, own);
+    return (in_word == path.end() || in_own == own.end()) && !setting.value.is_null() &&
+           (setting.option.secret || !setting.credentials().empty());
+  });
+}
+
+std::string without_secrets(const std::string& word, const config::Config& config,
+                            const config::Redactor& redactor) {
   const std::size_t equals = word.find('=');
   const auto path =
       equals == std::string::npos ? std::nullopt : config::read_key(word.substr(0, equals));
-  const auto is_secret_here = [&](const config::Setting& setting) {
-    const config::KeyPath own = config::appended(setting.table, setting.option.name);
-    const auto [in_word, in_own] = std::ranges::mismatch(*path, own);
-    return (in_word == path->end() || in_own == own.end()) && !setting.value.is_null() &&
-           (setting.option.secret || !setting.credentials().empty());
-  };
-  return path && std::ranges::any_of(config.settings(), is_secret_here)
-             ? word.substr(0, equals + 1) + "***"
-             : word;
+  if (!path) {
+    return redactor.masked(word, "").text();
+  }
+  const std::string start = word.substr(0, equals + 1);
+  if (sets_declared_secret(*path, config)) {
+    return start + "***";
+  }
+  // The value is put into its tables, since their keys too may say that it is a secret.
+  Value given = config::read_typed(word.substr(equals + 1), {}).value();
+  for (auto key = path->rbegin(); key != path->rend(); ++key) {
+    given = Value::table({{*key, given}});
+  }
+  const Value masked = redactor.masked(given, "");
+  const Value* inner = &masked;
+  for (std::size_t level = 0; level < path->size(); ++level) {
+    inner = &inner->entries().front().value;
+  }
+  return masked == given ? word : start + inner->text_or(config::toml_value(*inner, false));
 }
 
 Value versions_of(const Prepared& prepared) {
@@ -74,8 +95,9 @@ void add_provenance(Value& summary, const Value& before, const Prepared& prepare
                                 {"words", Value::list_of(std::array{"stoker"})},
                                 {"git_commit", git["git_commit"]},
                                 {"git_dirty", git["git_dirty"]}});
+  const config::Redactor redactor(prepared.config.settings());
   for (const std::string& word : words) {
-    std::string shown = without_secret(word, prepared.config);
+    std::string shown = without_secrets(word, prepared.config, redactor);
     secrets.hide_in(shown);
     command.slot("words").push(shown);
   }

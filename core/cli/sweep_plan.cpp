@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "cli/batch_script.hpp"
 #include "cli/hardware.hpp"
 #include "config/document.hpp"
+#include "config/redaction.hpp"
 #include "config/rules.hpp"
 #include "data/plan.hpp"
 #include "os/limits.hpp"
@@ -79,8 +81,9 @@ class StoredTrials {
     for (const sweep::Trial& trial :
          folder.holds_sweep() ? folder.read_trials() : std::vector<sweep::Trial>()) {
       left_[trial.number] = trial;
-      numbers_[identity_of(trial.values)] = trial.number;
-      numbers_[identity_of(folder.overview_of(trial)["settings"], trial.values)] = trial.number;
+      const Value values = config::masked(trial.values);
+      numbers_[identity_of(values)] = trial.number;
+      numbers_[identity_of(folder.overview_of(trial)["settings"], values)] = trial.number;
       highest_ = std::max(highest_, trial.number);
     }
   }
@@ -130,11 +133,12 @@ Prepared SweepPlan::check(Probing& probing, config::Node document, const Value& 
   try {
     Prepared prepared = prepare(probing, document, situation);
     refuse_written_secrets(prepared.config);
+    config::Redactor(prepared.config.settings()).export_placeholders();
     note_needs(prepared, document);
     return prepared;
   } catch (const Failure& failure) {
     throw bad_input(fmt::format("with {}, so no trial has been started: {}",
-                                sweep::values_text(values), failure.what()));
+                                sweep::values_text(config::masked(values)), failure.what()));
   }
 }
 
@@ -171,8 +175,9 @@ void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const Prepared& pre
     return parse_json(to_json(settings)).value();
   };
   const Value overview = folder_.overview_of(trial);
-  const Value before = with_data(overview["settings"], overview["data"]);
   const Value now = with_data(prepared.config.shown_values(), prepared.assignment.job["data"]);
+  const Value before =
+      config::ignoring_secrets(with_data(overview["settings"], overview["data"]), now);
   for (const Value* side : {&before, &now}) {
     for (const auto& [key, value] : side->entries()) {
       if (!before.entries().empty() && before[key] != now[key] && !may_change_in_sweep(key)) {
@@ -192,11 +197,18 @@ void SweepPlan::plan(const config::Node& document, sweep::Settings& settings) {
       std::filesystem::weakly_canonical(folder_.path() / "").parent_path().filename().string()));
   Probing probing(*surroundings_);
   probing.client().begin_series();
+  std::set<std::string> planned;
   for (const sweep::Point& point : sweep::points_of(document, sweep)) {
-    const Value values = sweep::values_of(point);
     config::Node own = document;
     config::overlay(own, point);
-    Prepared prepared = check(probing, std::move(own), values, {});
+    Prepared prepared = check(probing, std::move(own), sweep::values_of(point), {});
+    const Value values =
+        config::Redactor(prepared.config.settings()).masked(sweep::values_of(point), "");
+    if (!planned.insert(identity_of(values)).second) {
+      throw bad_input(fmt::format(
+          R"(two trials with {} differ only in secrets, which are not stored; put each into an environment variable, and write "${{NAME}}")",
+          sweep::values_text(values)));
+    }
     const sweep::Trial& trial = trials_.emplace_back(
         sweep::Trial{stored.claim(prepared.config.shown_values(), values), values});
     refuse_if_changed(trial, prepared);

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "config/paths.hpp"
+#include "config/redaction.hpp"
 #include "config/references.hpp"
 #include "config/targets.hpp"
 #include "config/toml_reader.hpp"
@@ -109,7 +110,7 @@ std::string advice_for(const Node& node, const Option& option) {
 
 std::string found_text(const Node& node, const Option& option) {
   return option.secret || !node.children.empty() ? std::string(describe(node.type))
-                                                 : toml_value(node.value());
+                                                 : toml_value(masked(node.value(), node.key));
 }
 
 std::optional<Value> check_item(Node node, const Option& option, const std::string& key,

@@ -7,6 +7,7 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "config/redaction.hpp"
 #include "config/targets.hpp"
 #include "config/toml_writer.hpp"
 
@@ -14,39 +15,10 @@ namespace stoker::config {
 
 namespace {
 
-void add_texts(const Value& value, Secrets& secrets) {
-  secrets.add(value.text_or(""));
-  for (const Value& item : value.items()) {
-    add_texts(item, secrets);
-  }
-  for (const auto& entry : value.entries()) {
-    add_texts(entry.value, secrets);
-  }
-}
-
-}  // namespace
-
-std::string Setting::credentials() const {
-  const std::string& name = option.name;
-  const bool is_address =
-      name == "uri" || name == "proxy" || name.ends_with("url") || name.ends_with("server");
-  return is_tracker() ? std::string(credentials_in_url(value.text_or(""), is_address)) : "";
-}
-
-std::string Config::without_secret_variables(std::string text) const {
-  for (const auto& [name, value] : secret_variables_) {
-    const std::string reference = "${" + name + "}";
-    for (std::size_t at = text.find(value); at != std::string::npos;
-         at = text.find(value, at + reference.size())) {
-      text.replace(at, value.size(), reference);
-    }
-  }
-  return text;
-}
-
-Value Config::storable(const Value& value) const {
+// The value as it will be when it has been written to JSON and read again.
+Value storable(const Value& value) {
   if (value.is(Value::Type::text)) {
-    return escape_invalid_utf8(without_secret_variables(value.text()));
+    return escape_invalid_utf8(value.text());
   }
   if (value.is(Value::Type::real) && !std::isfinite(value.real())) {
     return number_text(value.real());
@@ -56,14 +28,23 @@ Value Config::storable(const Value& value) const {
     result.push(storable(item));
   }
   for (const auto& [key, item] : value.entries()) {
-    result.set(escape_invalid_utf8(without_secret_variables(key)), storable(item));
+    result.set(escape_invalid_utf8(key), storable(item));
   }
   return result;
 }
 
-Value Config::comparable(const Setting& setting) const {
-  return storable(setting.option.type == OptionType::code ? without_target_folders(setting.value)
-                                                          : setting.value);
+Value comparable(const Setting& setting, const Redactor& redactor) {
+  const Value value = redactor.comparable(setting);
+  return storable(setting.option.type == OptionType::code ? without_target_folders(value) : value);
+}
+
+}  // namespace
+
+std::string Setting::credentials() const {
+  const std::string& name = option.name;
+  const bool is_address =
+      name == "uri" || name == "proxy" || name.ends_with("url") || name.ends_with("server");
+  return is_tracker() ? std::string(credentials_in_url(value.text_or(""), is_address)) : "";
 }
 
 const Setting* Config::find(std::string_view key) const {
@@ -106,6 +87,7 @@ Value Config::values() const {
 }
 
 std::string Config::toml() const {
+  Redactor redactor(settings_);
   std::string text;
   KeyPath table;
   for (const Setting& setting : settings_) {
@@ -119,16 +101,15 @@ std::string Config::toml() const {
     const std::string key = toml_key({setting.option.name});
     const std::string credentials = setting.credentials();
     if (!setting.option.secret && credentials.empty()) {
-      text +=
-          fmt::format("{} = {}\n", key,
-                      without_secret_variables(toml_value(setting.option.written(setting.value))));
+      text += fmt::format("{} = {}\n", key, toml_value(redactor.stored(setting), false));
     } else if (!setting.variable.empty()) {
       text += fmt::format("{} = \"{}\"\n", key, setting.variable);
     } else if (!setting.option.secret) {
       std::string url = setting.value.text();
       url.erase(url.find(credentials + "@"), credentials.size() + 1);
+      const Setting rest{setting.table, setting.option, url, setting.origin};
       text += fmt::format("{} = {}  # without its user and password\n", key,
-                          toml_value(setting.option.written(url)));
+                          toml_value(redactor.stored(rest), false));
     } else {
       text += fmt::format("# {} is a secret, and is left out: give it again as an override\n", key);
     }
@@ -137,31 +118,42 @@ std::string Config::toml() const {
 }
 
 Value Config::shown_values() const {
+  const Redactor redactor(settings_);
   Value shown = Value::table();
   for (const Setting& setting : settings_) {
     if (!setting.value.is_null() && !setting.option.secret && !setting.is_tracker() &&
         setting.key() != "plugin_path") {
-      shown.set(setting.key(), storable(setting.value));
+      shown.set(setting.key(), storable(redactor.shown(setting)));
     }
   }
   return shown;
 }
 
 void Config::add_secrets_to(Secrets& secrets) const {
+  for (const Redactor redactor(settings_); const auto& [name, secret] : redactor.secrets()) {
+    secrets.add(secret);
+  }
   for (const Setting& setting : settings_) {
     const std::string credentials = setting.credentials();
     secrets.add(credentials.substr(credentials.find(':') + 1));
-    if (setting.option.secret) {
-      add_texts(setting.value, secrets);
+  }
+}
+
+void Config::mask_labels() {
+  const Redactor redactor(settings_);
+  for (Setting& setting : settings_) {
+    if (setting.key() == "name" || setting.key() == "group") {
+      setting.value = redactor.comparable(setting);
     }
   }
 }
 
 Value Config::fixed_values() const {
+  const Redactor redactor(settings_);
   Value fixed = Value::table();
   for (const Setting& setting : settings_) {
     if (!setting.option.resumable && !setting.option.secret && !setting.is_tracker()) {
-      fixed.set(setting.key(), comparable(setting));
+      fixed.set(setting.key(), comparable(setting, redactor));
     }
     // Which there are, and their order, is no key's value.
     if (setting.table.size() == 2 && setting.table.front() == "data" &&
@@ -180,11 +172,12 @@ Value Config::fixed_values() const {
 }
 
 Value Config::values_by_table() const {
+  const Redactor redactor(settings_);
   Value tables = Value::table();
   for (const Setting& setting : settings_) {
     if (!setting.option.secret && !setting.is_tracker() &&
         setting.option.type != OptionType::path) {
-      tables.slot(dotted(setting.table)).set(setting.option.name, comparable(setting));
+      tables.slot(dotted(setting.table)).set(setting.option.name, comparable(setting, redactor));
     }
   }
   return tables;

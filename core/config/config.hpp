@@ -1,6 +1,7 @@
 // A checked config: every key that it has or could have, with its declaration and origin.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Setting {
   Value value;  // null if unset
   Origin origin;
   std::string variable{};  // the "${NAME}" that it was written as, if it was
+  // What references have put into its texts, by expanded text.
+  std::map<std::string, std::vector<Insertion>> insertions{};
 
   // The user and password in a tracker's URL, which count as a secret; else "".
   std::string credentials() const;
@@ -27,11 +30,6 @@ struct Setting {
 class Config {
  public:
   void add(Setting setting) { settings_.push_back(std::move(setting)); }
-
-  // Wherever its value would be stored or shown, a reference to it is.
-  void add_secret_variable(SecretVariable variable) {
-    secret_variables_.push_back(std::move(variable));
-  }
 
   const std::vector<Setting>& settings() const { return settings_; }
   // Null if its table isn't in the config.
@@ -45,23 +43,19 @@ class Config {
 
   // As a tree, with secrets; for children.
   Value values() const;
-  // Without secrets. Read again, it gives the same config.
+  // It has references in place of secrets. Read again with them, it gives the same config.
   std::string toml() const;
   // What trackers show as the run's hyperparameters, by dotted key.
   Value shown_values() const;
   void add_secrets_to(Secrets& secrets) const;
+  // The run's name and group are shown everywhere, and no code needs a secret in them.
+  void mask_labels();
   // The values that a resume may not change, by key; null where unset.
   Value fixed_values() const;
   // Likewise, but all that moving the project leaves alone, by table and option.
   Value values_by_table() const;
 
  private:
-  std::string without_secret_variables(std::string text) const;
-  // As it will be when it has been written to JSON and read again.
-  Value storable(const Value& value) const;
-  Value comparable(const Setting& setting) const;
-
-  std::vector<SecretVariable> secret_variables_;
   std::vector<Setting> settings_;  // grouped by table
 };
 

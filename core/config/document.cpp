@@ -4,10 +4,15 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <set>
+#include <unordered_map>
 
 #include "config/core_options.hpp"
 #include "config/examples.hpp"
+#include "config/limits.hpp"
 #include "config/paths.hpp"
+#include "config/redaction.hpp"
 #include "config/references.hpp"
 #include "config/targets.hpp"
 #include "config/toml_reader.hpp"
@@ -27,6 +32,9 @@ bool changes(const Node& lower, const Node& upper, std::string_view key) {
 
 // The options of one plugin mean nothing to another.
 void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPath& path) {
+  if (upper.find("plugin") == nullptr && upper.find("split_from") == nullptr) {
+    return;
+  }
   const Section section = section_at(path);
   const auto takes_over = [&](const char* key, const char* other) {
     return section.plugin_kind == "dataset" && upper.find(key) != nullptr &&
@@ -67,9 +75,15 @@ void merge(Node& lower, Node upper, const KeyPath& path) {
   drop_arguments_if_target_changes(lower, upper);
   drop_mode_if_metric_changes(lower, upper, path);
   drop_options_if_plugin_changes(lower, upper, path);
+  std::unordered_map<std::string, std::size_t> positions;
+  for (const Node& node : lower.children) {
+    positions.emplace(node.key, positions.size());
+  }
+  std::set<std::string> removed;
   for (Node& node : upper.children) {
     const KeyPath inner = appended(path, node.key);
-    Node* present = lower.find(node.key);
+    const auto position = positions.find(node.key);
+    Node* present = position != positions.end() ? &lower.children[position->second] : nullptr;
     if (present != nullptr &&
         is_transform_list(
             {inner.begin() + (inner.front() == among_overrides ? 1 : 0), inner.end()})) {
@@ -81,26 +95,59 @@ void merge(Node& lower, Node upper, const KeyPath& path) {
       merge(*present, std::move(node), inner);
     } else if (present->is_table() && node.scalar == Value(false) &&
                (lower.was_list || section_at(inner).removable)) {
-      lower.remove(node.key);
+      removed.insert(node.key);
     } else {
       *present = std::move(node);
     }
   }
+  std::erase_if(lower.children, [&](const Node& node) { return removed.contains(node.key); });
+}
+
+template <class Visit>
+void for_each_layer(Node& node, const Visit& visit) {
+  visit(node.origin.layer);
+  for (Node& child : node.children) {
+    for_each_layer(child, visit);
+  }
 }
 
 void set_layer(Node& node, int layer) {
-  node.origin.layer = layer;
-  for (Node& child : node.children) {
-    set_layer(child, layer);
-  }
+  for_each_layer(node, [&](int& each) { each = layer; });
 }
 
 class DocumentLoader {
  public:
+  // A file that is extended again lies on top again, but it is read and merged only once.
   Node load(const os::Path& file) {
+    require_within(limits::layers, ++loads_, file.string());
+    // A link's own folder counts, since its paths are relative to that.
+    std::error_code ignored;
+    const os::Path folder = std::filesystem::absolute(file).parent_path();
+    const os::Path name = std::filesystem::weakly_canonical(folder, ignored) / file.filename();
+    auto known = loaded_.find(name);
+    if (known == loaded_.end()) {
+      known = loaded_.emplace(name, read_with_parents(file)).first;
+    }
+    const Extent extent = require_within_limits(known->second, file.string());
+    merged_values_ += extent.values;
+    merged_bytes_ += extent.bytes;
+    require_within(limits::merged_values, merged_values_, file.string());
+    require_within(limits::merged_bytes, merged_bytes_, file.string());
+    return on_top(known->second);
+  }
+
+  int next_layer() { return ++layers_; }
+
+ private:
+  Node read_with_parents(const os::Path& file) {
     std::error_code ignored;
     open_files_.push_back(std::filesystem::weakly_canonical(file, ignored));
     Node own = read_toml_file(file, 0);
+    const Extent extent = require_within_limits(own, file.string());
+    read_values_ += extent.values;
+    read_bytes_ += extent.bytes;
+    require_within(limits::values, read_values_, file.string());
+    require_within(limits::bytes, read_bytes_, file.string());
     Node merged;
     for (const Node& parent : parents_of(own)) {
       merge(merged, load(locate(parent)), {});
@@ -113,9 +160,17 @@ class DocumentLoader {
     return merged;
   }
 
-  int next_layer() { return ++layers_; }
+  // Its layers keep their order, above all that have been loaded so far.
+  Node on_top(Node tree) {
+    std::map<int, int> numbers;
+    for_each_layer(tree, [&](int layer) { numbers[layer] = 0; });
+    for (auto& [old, number] : numbers) {
+      number = ++layers_;
+    }
+    for_each_layer(tree, [&](int& layer) { layer = numbers[layer]; });
+    return tree;
+  }
 
- private:
   static std::vector<Node> parents_of(const Node& own) {
     const Node* written = own.find("extends");
     if (written == nullptr) {
@@ -152,7 +207,13 @@ class DocumentLoader {
   }
 
   std::vector<os::Path> open_files_;
+  std::map<os::Path, Node> loaded_;
   int layers_ = 0;
+  std::size_t loads_ = 0;
+  std::size_t read_values_ = 0;
+  std::size_t read_bytes_ = 0;
+  std::size_t merged_values_ = 0;
+  std::size_t merged_bytes_ = 0;
 };
 
 Node tree_of(const KeyPath& path, Node value) {
@@ -175,7 +236,7 @@ std::optional<Node> read_override(const std::string& text, const Origin& origin,
     problems.add(
         origin.place,
         fmt::format("'{}' is not an override; write KEY=VALUE without spaces, as model.lr=0.01",
-                    text.substr(0, equals)));
+                    masked(text.substr(0, equals)).text()));
     return std::nullopt;
   }
   if (path->front() == "extends") {
@@ -188,6 +249,7 @@ std::optional<Node> read_override(const std::string& text, const Origin& origin,
 }  // namespace
 
 Node load_document(const os::Path& file, const std::vector<std::string>& overrides) {
+  require_overrides_within_limits(overrides);
   DocumentLoader loader;
   const bool is_example = file.string().starts_with(example_prefix) && !os::exists(file);
   Node root = loader.load(is_example ? example_path(file) : file);
@@ -204,6 +266,7 @@ Node load_document(const os::Path& file, const std::vector<std::string>& overrid
   }
   problems.throw_if_any();
   merge(root, std::move(layer), {});
+  require_within_limits(root, origin.place);
   return root;
 }
 
@@ -214,6 +277,7 @@ void overlay(Node& root, const std::vector<std::pair<KeyPath, Node>>& values) {
   }
   set_layer(layer, std::numeric_limits<int>::max());
   merge(root, std::move(layer), {});
+  require_within_limits(root, root.origin.place);
 }
 
 }  // namespace stoker::config

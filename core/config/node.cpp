@@ -75,6 +75,11 @@ void Problems::add(std::string_view place, std::string_view text) {
   if (std::find(lines_.begin(), lines_.end(), line) == lines_.end()) {
     lines_.push_back(std::move(line));
   }
+  constexpr std::size_t most_problems = 100;
+  if (lines_.size() == most_problems) {
+    throw bad_input(fmt::format("found {} problems, and looked no further:\n  {}", most_problems,
+                                join(lines_, "\n  ")));
+  }
 }
 
 void Problems::throw_if_any() const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/secret_rules.hpp"
 #include "base/value.hpp"
 #include "os/files.hpp"
 
@@ -25,6 +26,13 @@ struct Origin {
 
 inline constexpr std::string_view command_line = "command line";
 
+// A part of a text that came from a reference.
+struct Insertion {
+  TextSpan span;
+  std::string name;          // of the variable, or the last part of the key
+  bool is_variable = false;  // false for a key, and for a variable's fallback
+};
+
 struct Node {
   std::string key;
   Origin origin;
@@ -35,6 +43,7 @@ struct Node {
   // on the key's type, which isn't known when it is read.
   std::optional<std::string> typed{};
   bool was_list = false;  // so it replaces a lower layer's table, and isn't merged with it
+  std::vector<Insertion> insertions{};  // once its references are expanded
 
   static Node of(Value scalar, Origin origin);
 
@@ -53,6 +62,7 @@ struct Node {
 // Collects what is wrong with a config, so that the user sees all of it at once.
 class Problems {
  public:
+  // Throws when there are too many to read.
   void add(std::string_view place, std::string_view text);
   void throw_if_any() const;
 

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "config/check_value.hpp"
+#include "config/limits.hpp"
 #include "config/transform_list.hpp"
 
 namespace stoker::config {
@@ -19,7 +20,10 @@ void set_text(Node& table, const std::string& key, const std::string& text) {
 class Outliner {
  public:
   Outliner(Node& root, References& references, Problems& problems)
-      : root_(&root), references_(&references), problems_(&problems) {}
+      : root_(&root),
+        references_(&references),
+        problems_(&problems),
+        early_references_(root, ignored_) {}
 
   Outline run() {
     visit(*root_, {});
@@ -49,6 +53,7 @@ class Outliner {
     }
     const Section section = section_at(path);
     outline_.tables.push_back({path, section});
+    require_within(limits::tables, outline_.tables.size(), node.origin.place);
     if ((section.plugin_kind == "hook" || section.plugin_kind == "tracker" ||
          section.plugin_kind == "transform") &&
         node.find("plugin") == nullptr) {
@@ -102,18 +107,19 @@ class Outliner {
   }
 
   // Its problems are left to the full check, which meets them again.
-  Value early_value(const Table& table, const std::string& key) const {
-    Problems ignored;
+  Value early_value(const Table& table, const std::string& key) {
     const Option& option = *find_option(table.section.options, key);
     const Node* node = root_->find(appended(table.path, key));
     const std::optional<Node> expanded =
-        node != nullptr ? References(*root_, ignored).expand(*node) : std::nullopt;
-    return expanded ? check_value(*expanded, option, key, ignored).value_or(Value()) : Value();
+        node != nullptr ? early_references_.expand(*node) : std::nullopt;
+    return expanded ? check_value(*expanded, option, key, ignored_).value_or(Value()) : Value();
   }
 
   Node* root_;
   References* references_;
   Problems* problems_;
+  Problems ignored_;
+  References early_references_;
   Outline outline_;
 };
 

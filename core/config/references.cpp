@@ -8,7 +8,9 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "config/limits.hpp"
 #include "config/toml_reader.hpp"
+#include "config/toml_writer.hpp"
 
 namespace stoker::config {
 namespace {
@@ -51,23 +53,78 @@ Node variable_node(const std::string& text, const Origin& origin) {
   return node;
 }
 
-}  // namespace
-
-std::optional<Node> References::expand(const Node& node) {
-  if (node.type == Value::Type::text) {
-    return expand_text(node);
+// Finds the key whose override would replace `reference`.
+bool find_holder(const Node& node, const std::string& reference, KeyPath& path) {
+  if (node.scalar.text_or("").find(reference) != std::string::npos) {
+    return true;
   }
-  Node expanded = node;
-  bool whole = true;
-  for (Node& child : expanded.children) {
-    std::optional<Node> inner = expand(child);
-    whole = whole && inner;
-    child = inner.value_or(child);
+  for (const Node& child : node.children) {
+    const bool is_in_key = child.key.find(reference) != std::string::npos;
+    KeyPath inner = appended(path, child.key);
+    if (is_in_key || find_holder(child, reference, inner)) {
+      path = node.is_table() && !is_in_key ? inner : path;
+      return true;
+    }
   }
-  return whole ? std::optional(expanded) : std::nullopt;
+  return false;
 }
 
-std::optional<Node> References::expand_text(const Node& node) {
+void mark_leaves(Node& node, const std::string& name) {
+  if (node.type == Value::Type::text && node.insertions.empty()) {
+    node.insertions.push_back({{0, node.scalar.text().size()}, name});
+  }
+  for (Node& child : node.children) {
+    mark_leaves(child, name);
+  }
+}
+
+void mark_insertion(Node& node, const std::string& name, bool is_variable) {
+  if (!node.children.empty() && is_secret(name, "x")) {
+    mark_leaves(node, name);
+  }
+  if (const std::optional<std::string> text = as_text(node)) {
+    node.insertions.push_back({{0, text->size()}, name, is_variable});
+  }
+}
+
+}  // namespace
+
+std::optional<Node> References::expand(Node node) {
+  return expand_in_place(node, 0) ? std::optional(std::move(node)) : std::nullopt;
+}
+
+void References::count(const Node& node, std::size_t depth) {
+  bytes_ += node.key.size() + node.scalar.text_or("").size();
+  require_within(limits::expanded_bytes, bytes_, node.origin.place);
+  require_within(limits::expanded_values, ++values_, node.origin.place);
+  require_within(limits::depth, depth, node.origin.place);
+}
+
+bool References::expand_in_place(Node& node, std::size_t depth) {
+  count(node, depth);
+  // A stored config has such a reference where a table's key held a secret.
+  if (node.key.find(fmt::format("${{{}", placeholder_prefix)) != std::string::npos) {
+    const std::optional<Node> key = expand_text(Node::of(node.key, node.origin), depth);
+    if (!key) {
+      return false;
+    }
+    node.key = as_text(*key).value_or(node.key);
+  }
+  if (node.type == Value::Type::text) {
+    std::optional<Node> expanded = expand_text(node, depth);
+    if (expanded) {
+      node = std::move(*expanded);
+    }
+    return expanded.has_value();
+  }
+  bool whole = true;
+  for (Node& child : node.children) {
+    whole = expand_in_place(child, depth + 1) && whole;
+  }
+  return whole;
+}
+
+std::optional<Node> References::expand_text(const Node& node, std::size_t depth) {
   const std::string& text = node.scalar.text();
   if (is_clock_reference(text)) {
     return node;
@@ -92,7 +149,7 @@ std::optional<Node> References::expand_text(const Node& node) {
       return std::nullopt;
     }
     const std::string reference = text.substr(at + 2, close - at - 2);
-    std::optional<Node> target = look_up(reference, node);
+    std::optional<Node> target = look_up(reference, node, depth);
     if (!target) {
       return std::nullopt;
     }
@@ -109,6 +166,10 @@ std::optional<Node> References::expand_text(const Node& node) {
                                  describe(target->type)));
       return std::nullopt;
     }
+    for (Insertion& insertion : target->insertions) {
+      insertion.span = {insertion.span.begin + built.size(), insertion.span.end + built.size()};
+      result.insertions.push_back(std::move(insertion));
+    }
     built += *target->typed;
     at = close + 1;
   }
@@ -117,7 +178,9 @@ std::optional<Node> References::expand_text(const Node& node) {
   return result;
 }
 
-std::optional<Node> References::look_up(const std::string& reference, const Node& from) {
+std::optional<Node> References::look_up(const std::string& reference, const Node& from,
+                                        std::size_t depth) {
+  require_within(limits::references, ++references_, from.origin.place);
   const std::size_t dash = reference.find(":-");
   const std::string name = reference.substr(0, dash);
   const KeyPath path = read_key(name).value_or(KeyPath{name});
@@ -132,17 +195,26 @@ std::optional<Node> References::look_up(const std::string& reference, const Node
       used_.insert(dotted(part));
     }
     open_.push_back(name);
-    std::optional<Node> expanded = expand(*target);
+    require_within(limits::reference_chain, open_.size(), from.origin.place);
+    Node expanded = *target;
+    const bool whole = expand_in_place(expanded, depth);
     open_.pop_back();
-    return expanded;
+    mark_insertion(expanded, path.back(), false);
+    return whole ? std::optional(std::move(expanded)) : std::nullopt;
   }
   const char* variable = std::getenv(name.c_str());
-  if (variable != nullptr && (*variable != '\0' || dash == std::string::npos)) {
-    return variable_node(variable,
-                         {from.origin.place, std::filesystem::current_path(), from.origin.layer});
-  }
-  if (dash != std::string::npos) {
-    return variable_node(reference.substr(dash + 2), from.origin);
+  const bool is_set = variable != nullptr && (*variable != '\0' || dash == std::string::npos);
+  if (is_set || dash != std::string::npos) {
+    const std::string text = is_set ? variable : reference.substr(dash + 2);
+    Origin origin = from.origin;
+    origin.base = is_set ? std::filesystem::current_path() : origin.base;
+    count(Node::of(text, origin), depth);
+    // A secret is given again as in an override, where quotes make a string of digits.
+    Node node = name.starts_with(placeholder_prefix) ? read_typed(text, origin)
+                                                     : variable_node(text, origin);
+    values_ += require_within_limits(node, origin.place).values;
+    mark_insertion(node, name, is_set);
+    return node;
   }
   if (is_clock_reference("${" + name + "}")) {
     problems_->add(from.origin.place, fmt::format("${{{}}} is known only once the data is open, so "
@@ -150,16 +222,30 @@ std::optional<Node> References::look_up(const std::string& reference, const Node
                                                   name));
     return std::nullopt;
   }
-  std::vector<std::string> keys(clock_names.begin(), clock_names.end());
-  collect_keys(*root_, {}, keys);
-  const std::optional<std::string> meant = closest(name, keys);
-  problems_->add(
-      from.origin.place,
-      fmt::format("${{{}}} is neither a key of the config nor a variable of the environment; {}",
-                  name,
-                  meant ? fmt::format("did you mean ${{{}}}?", *meant)
-                        : fmt::format("set it, or give a fallback: ${{{}:-VALUE}}", name)));
+  problems_->add(from.origin.place, missing_text(name));
   return std::nullopt;
+}
+
+std::string References::missing_text(const std::string& name) {
+  // Each search goes through all of the config.
+  constexpr std::size_t most_searches = 10;
+  const bool searches = ++misses_ <= most_searches;
+  if (KeyPath holder; name.starts_with(placeholder_prefix)) {
+    const bool is_found = searches && find_holder(*root_, "${" + name + "}", holder);
+    return fmt::format(
+        "{0} held a secret, which was not stored; give it again, with the override {0}=VALUE, or "
+        "by setting the variable {1} to the secret alone",
+        is_found ? toml_key(holder) : "KEY", name);
+  }
+  std::vector<std::string> keys(clock_names.begin(), clock_names.end());
+  if (searches) {
+    collect_keys(*root_, {}, keys);
+  }
+  const std::optional<std::string> meant = closest(name, keys);
+  return fmt::format("${{{}}} is neither a key of the config nor a variable of the environment; {}",
+                     name,
+                     meant ? fmt::format("did you mean ${{{}}}?", *meant)
+                           : fmt::format("set it, or give a fallback: ${{{}:-VALUE}}", name));
 }
 
 bool is_clock_reference(std::string_view text) {

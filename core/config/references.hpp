@@ -18,18 +18,27 @@ class References {
   References(const Node& root, Problems& problems) : root_(&root), problems_(&problems) {}
 
   // Nothing, after adding to the problems, if a reference leads nowhere.
-  std::optional<Node> expand(const Node& node);
+  // Throws if they expand beyond the limits.
+  std::optional<Node> expand(Node node);
 
   bool was_used(const KeyPath& path) const { return used_.contains(dotted(path)); }
 
  private:
-  std::optional<Node> expand_text(const Node& node);
-  std::optional<Node> look_up(const std::string& reference, const Node& from);
+  bool expand_in_place(Node& node, std::size_t depth);
+  std::optional<Node> expand_text(const Node& node, std::size_t depth);
+  std::optional<Node> look_up(const std::string& reference, const Node& from, std::size_t depth);
+  std::string missing_text(const std::string& name);
+  void count(const Node& node, std::size_t depth);
 
   const Node* root_;
   Problems* problems_;
   std::vector<std::string> open_;
   std::set<std::string> used_;
+  // These count all that has been expanded.
+  std::size_t references_ = 0;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t misses_ = 0;
 };
 
 // "${clock.total_steps}" and the like.

@@ -6,10 +6,10 @@
 
 #include "base/text.hpp"
 #include "config/check_value.hpp"
+#include "config/limits.hpp"
 #include "config/references.hpp"
 #include "config/rules.hpp"
 #include "config/toml_reader.hpp"
-#include "config/toml_writer.hpp"
 #include "config/unknown_keys.hpp"
 
 namespace stoker::config {
@@ -111,6 +111,15 @@ std::string missing_text(const Node& root, const Setting& setting) {
                      setting.option.help);
 }
 
+void collect_insertions(const Node& node, Setting& setting) {
+  if (!node.insertions.empty()) {
+    setting.insertions[node.typed.value_or(node.scalar.text_or(""))] = node.insertions;
+  }
+  for (const Node& child : node.children) {
+    collect_insertions(child, setting);
+  }
+}
+
 Setting check_setting(const Node& root, const KeyPath& path, const Option& option,
                       References& references, Problems& problems) {
   const Node& table = *root.find(path);
@@ -120,6 +129,7 @@ Setting check_setting(const Node& root, const KeyPath& path, const Option& optio
     setting.variable = variable_of(*node, root);
     if (const std::optional<Node> expanded = references.expand(*node)) {
       setting.value = check_value(*expanded, option, setting.key(), problems).value_or(Value());
+      collect_insertions(*expanded, setting);
     }
   } else if (option.required) {
     problems.add(table.origin.place, missing_text(root, setting));
@@ -157,12 +167,6 @@ Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) 
   }
 
   Config config;
-  const std::string written = toml_value(document.value());
-  for (SecretVariable& variable : secret_variables()) {
-    if (written.find("${" + variable.name + "}") != std::string::npos) {
-      config.add_secret_variable(std::move(variable));
-    }
-  }
   References secret_references(document, problems);
   for (const Table& table : found.tables) {
     for (const Option& option : table.section.options) {
@@ -185,6 +189,9 @@ Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) 
   }
   apply_rules(config, document, purpose, problems);
   problems.throw_if_any();
+  config.mask_labels();
+  // A resume has to read it again.
+  require_toml_within_limits(config.toml(), document.origin.place + ", once it is resolved");
   return config;
 }
 

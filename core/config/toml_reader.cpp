@@ -1,13 +1,16 @@
 #include "config/toml_reader.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
-#include <iconv.h>
 #include <toml++/toml.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <sstream>
 
 #include "base/text.hpp"
+#include "config/limits.hpp"
 
 namespace stoker::config {
 namespace {
@@ -53,34 +56,39 @@ Node convert(const toml::node& source, const Origin& origin, bool with_lines) {
   return node;
 }
 
-std::string as_utf8(std::string text, const os::Path& path) {
-  if (!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF")) {
-    return text;
+// A pipe or a device has no size to ask for.
+std::string read_bounded(const os::Path& path) {
+  constexpr std::size_t piece = 65536;
+  const os::File file(path, O_RDONLY);
+  std::string bytes;
+  while (file.read_more(bytes, piece)) {
+    require_within(limits::bytes, bytes.size(), path.string());
   }
-  std::string converted(text.size() * 2, '\0');
-  char* in = text.data();
-  char* out = converted.data();
-  std::size_t in_left = text.size();
-  std::size_t out_left = converted.size();
-  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-    ::iconv(converter, &in, &in_left, &out, &out_left);
-    ::iconv_close(converter);
+  return bytes;
+}
+
+// A byte order mark names the encoding, which is otherwise UTF-8.
+std::string decoded(const std::string& bytes, const os::Path& path) {
+  const auto size = static_cast<std::int32_t>(bytes.size());
+  UErrorCode status = U_ZERO_ERROR;
+  const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status);
+  const char* encoding = marked != nullptr ? marked : "UTF-8";
+  const icu::LocalUConverterPointer converter(ucnv_open(encoding, &status));
+  ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
+                      &status);
+  std::string text;
+  icu::UnicodeString(bytes.data(), size, converter.getAlias(), status).toUTF8String(text);
+  if (U_FAILURE(status) != 0 || text.find('\0') != std::string::npos) {
+    throw bad_input(fmt::format("{} is not text in the encoding {}; save the file as UTF-8",
+                                path.string(), encoding));
   }
-  if (in_left != 0) {
-    throw bad_input(fmt::format("{} cannot be read as UTF-16; save it as UTF-8", path.string()));
-  }
-  converted.resize(converted.size() - out_left);
-  return converted;
+  return text;
 }
 
 std::string_view syntax_advice(std::string_view description) {
   const auto mentions = [&](std::string_view words) {
     return description.find(words) != std::string_view::npos;
   };
-  if (mentions("utf-8")) {
-    return "; save the file as UTF-8";
-  }
   if (mentions("escape sequence") || mentions("unicode scalar")) {
     return "; put a string with backslashes in single quotes";
   }
@@ -104,10 +112,11 @@ std::optional<toml::table> try_parse(const std::string& text) {
 Node read_toml_file(const os::Path& path, int layer) {
   std::string text;
   try {
-    text = as_utf8(os::read_file(path), path);
+    text = decoded(read_bounded(path), path);
   } catch (const Failure& failure) {
     throw bad_input(failure.what());
   }
+  require_toml_within_limits(text, path.string());
   // A pipe, as in `stoker run <(...)`, lies in no folder of the user's.
   std::error_code ignored;
   const os::Path folder =
@@ -127,6 +136,13 @@ Node read_toml_file(const os::Path& path, int layer) {
 }
 
 Node read_typed(const std::string& text, const Origin& origin) {
+  if (trim(text).starts_with('[') || trim(text).starts_with('{')) {
+    require_toml_within_limits(text, origin.place);
+  } else if (!is_toml_within_limits(text)) {
+    Node node = Node::of(text, origin);
+    node.typed = text;
+    return node;
+  }
   // In a list of one, nothing can follow the value: no comment, and no further key.
   const auto alone = try_parse("value = " + text);
   const auto listed = try_parse("value = [" + text + "]");
@@ -140,6 +156,7 @@ Node read_typed(const std::string& text, const Origin& origin) {
 }
 
 std::optional<KeyPath> read_key(const std::string& text) {
+  require_toml_within_limits(text, "a key");
   const auto parsed =
       text.find('\n') == std::string::npos ? try_parse(text + " = 0") : std::nullopt;
   if (!parsed || parsed->empty()) {

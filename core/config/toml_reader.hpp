@@ -8,7 +8,7 @@
 
 namespace stoker::config {
 
-// In UTF-8, or in UTF-16 with a byte order mark, as Windows PowerShell saves it.
+// The file is in UTF-8, unless it has a byte order mark, as Windows PowerShell writes one.
 Node read_toml_file(const os::Path& path, int layer);
 
 // As a TOML value if it is one, else as a string; either way it remembers the text.

@@ -24,7 +24,7 @@ std::string toml_string(std::string_view text) {
 
 }  // namespace
 
-std::string toml_value(const Value& value) {
+std::string toml_value(const Value& value, bool escapes) {
   std::vector<std::string> parts;
   switch (value.type()) {
     case Value::Type::null: return "unset";
@@ -34,15 +34,16 @@ std::string toml_value(const Value& value) {
       const std::string digits = fmt::format("{}", value.real());
       return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;
     }
-    case Value::Type::text: return toml_string(escape_references(value.text()));
+    case Value::Type::text:
+      return toml_string(escapes ? escape_references(value.text()) : value.text());
     case Value::Type::list:
       for (const Value& item : value.items()) {
-        parts.push_back(toml_value(item));
+        parts.push_back(toml_value(item, escapes));
       }
       return "[" + join(parts, ", ") + "]";
     case Value::Type::table:
       for (const auto& [key, item] : value.entries()) {
-        parts.push_back(toml_key({key}) + " = " + toml_value(item));
+        parts.push_back(toml_key({key}) + " = " + toml_value(item, escapes));
       }
       return parts.empty() ? "{}" : "{ " + join(parts, ", ") + " }";
   }

@@ -8,8 +8,9 @@
 
 namespace stoker::config {
 
-// On one line. Read as part of a config, it gives the same value: references are escaped.
-std::string toml_value(const Value& value);
+// On one line. Read as part of a config, it gives the same value: references are escaped,
+// unless `escapes` is false.
+std::string toml_value(const Value& value, bool escapes = true);
 std::string toml_key(const KeyPath& path);
 
 }  // namespace stoker::config

@@ -66,6 +66,11 @@ class Keeper {
     }
     const std::string what = exit_ ? exit_->text() : verdict_ + ", and was killed";
     const std::optional<int> settled = pulse_.exit_status();
+    if (stop_signal_ != 0 && !settled) {
+      say_if_possible(
+          fmt::format("{}: stopped while {}", os::signal_name(stop_signal_), pulse_.activity()));
+      return 128 + stop_signal_;
+    }
     say_if_possible(settled ? "warning: after the run's end, the supervisor " + what
                             : fmt::format("error: the supervisor {}; a run continues from its last "
                                           "checkpoint with `stoker resume`",
@@ -109,7 +114,10 @@ class Keeper {
     if (aborts) {
       abort_time_ = abort_time_.value_or(clock_.now());
     }
-    if (!unanswered_) {
+    // Until there is a run, these two may mean "save" or "stacks", and can wait for it.
+    const bool may_wait =
+        (signal == SIGUSR1 || signal == SIGUSR2) && pulse_.patience().seconds_after_signal == 0;
+    if (!unanswered_ && !may_wait) {
       unanswered_ = {signal, clock_.now()};
     }
   }
@@ -132,7 +140,8 @@ class Keeper {
     const Patience patience = pulse_.patience();
     if (abort_time_ && now - *abort_time_ > 1) {
       verdict_ = "did not end at once";
-    } else if (unanswered_ && now - unanswered_->time > patience.seconds_after_signal) {
+    } else if (unanswered_ && now - unanswered_->time > patience.seconds_to_answer()) {
+      stop_signal_ = patience.seconds_after_signal > 0 ? 0 : unanswered_->signal;
       verdict_ = fmt::format("did not answer {} while {}", os::signal_name(unanswered_->signal),
                              pulse_.activity());
     } else if (patience.seconds > 0) {
@@ -171,6 +180,7 @@ class Keeper {
   pid_t supervisor_ = 0;
   std::optional<os::Exit> exit_;
   std::string verdict_;  // why the supervisor must be killed
+  int stop_signal_ = 0;  // which it is killed for, if it had nothing to save
   bool is_stopped_ = false;
   std::uint64_t beats_ = 0;
   double beat_time_ = 0;

@@ -14,7 +14,10 @@ namespace stoker::supervisor {
 // How long the supervisor may go without a beat.
 struct Patience {
   double seconds = 0;  // 0 for ever, as when a pager holds up the output
-  double seconds_after_signal = 3;
+  // 0 while there is nothing to save or record. A signal that asks for a stop then simply ends it.
+  double seconds_after_signal = 0;
+
+  double seconds_to_answer() const { return seconds_after_signal > 0 ? seconds_after_signal : 1; }
 };
 
 class Pulse {

@@ -22,6 +22,27 @@ Surroundings::Surroundings(pid_t keeper)
   // Outside the terminal's foreground group, using it would otherwise suspend us for good.
   std::signal(SIGTTOU, SIG_IGN);
   std::signal(SIGTTIN, SIG_IGN);
+  keeper_watch_ = os::start_helper_thread(
+      "stoker-orphan",
+      [this, finished = finished_.get_future().share()] { watch_keeper(finished); });
+}
+
+Surroundings::~Surroundings() {
+  finished_.set_value();
+  keeper_watch_.join();
+}
+
+// The main thread may be busy or blocked, and without the keeper nobody else would end it.
+void Surroundings::watch_keeper(const std::shared_future<void>& finished) const {
+  constexpr std::chrono::duration<double> tick(0.25);
+  double orphaned_seconds = 0;
+  while (finished.wait_for(tick) == std::future_status::timeout) {
+    orphaned_seconds += keeper_lives() ? 0 : tick.count();
+    if (orphaned_seconds > pulse.patience().seconds_to_answer()) {
+      reaper.end_descendants();
+      ::_exit(1);
+    }
+  }
 }
 
 std::optional<int> Surroundings::next_signal() const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <future>
 #include <optional>
+#include <thread>
 
 #include "base/secrets.hpp"
 #include "os/reaper.hpp"
@@ -13,6 +15,9 @@ namespace stoker::supervisor {
 // What the supervisor process has from its start.
 struct Surroundings {
   explicit Surroundings(pid_t keeper);
+  Surroundings(const Surroundings&) = delete;
+  Surroundings& operator=(const Surroundings&) = delete;
+  ~Surroundings();
 
   // A request, or abort_signal, as which the keeper's death counts too.
   std::optional<int> next_signal() const;
@@ -20,7 +25,7 @@ struct Surroundings {
   std::string abort_reason() const;
 
   // By default the process dies with the keeper, even if it is blocked. While it has children, or a
-  // run's end to record, it must not.
+  // run's end to record, it must not. It then has as long as it has to answer a signal.
   void outlive_keeper(bool outlives) const;
 
   pid_t keeper;
@@ -30,6 +35,12 @@ struct Surroundings {
   Pulse pulse;
   Console console;
   Secrets secrets;
+
+ private:
+  void watch_keeper(const std::shared_future<void>& finished) const;
+
+  std::promise<void> finished_;
+  std::thread keeper_watch_;
 };
 
 }  // namespace stoker::supervisor

@@ -10,6 +10,7 @@
 #include "base/checksum.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "config/limits.hpp"
 #include "config/toml_reader.hpp"
 #include "config/toml_writer.hpp"
 
@@ -66,6 +67,8 @@ void check_axis(const Axis& axis) {
 void add_axis(Axis axis, std::vector<Axis>& axes) {
   const auto same = std::ranges::find(axes, axis.path, &Axis::path);
   if (same == axes.end()) {
+    config::require_within(config::limits::swept_keys, axes.size() + 1, axis.values.origin.place);
+    config::require_within(config::limits::depth, axis.path.size(), axis.values.origin.place);
     axes.push_back(std::move(axis));
   } else if (axis.values.origin.layer >= same->values.origin.layer) {
     *same = std::move(axis);
@@ -135,14 +138,40 @@ Node draw(const Axis& axis, std::uint64_t seed, std::uint64_t number) {
   return Node::of(std::clamp(rounded, low, high), axis.values.origin);
 }
 
-// Each of `points`, extended in each of `ways`.
-std::vector<Point> crossed(const std::vector<Point>& points, const std::vector<Point>& ways) {
+// This comes before any point is made, since each holds a copy of its values.
+void require_space_within_limits(const std::vector<Axis>& axes, std::uint64_t trials,
+                                 const std::string& place) {
   constexpr std::size_t most_trials = 10'000;
-  if (points.size() * ways.size() > most_trials) {
-    throw bad_input(
-        fmt::format("the sweep would have more than {} trials; shorten its lists, or draw from "
-                    "them with {{ choices = [...] }}",
-                    most_trials));
+  std::size_t values = 0;
+  std::size_t bytes = 0;
+  for (const Axis& axis : axes) {
+    trials *= axis.distribution.empty() ? axis.values.children.size() : 1;
+    if (trials > most_trials) {
+      throw bad_input(
+          fmt::format("the sweep would have more than {} trials; shorten its lists, or draw from "
+                      "them with {{ choices = [...] }}",
+                      most_trials));
+    }
+    config::Extent largest;
+    for (const Node& value : axis.values.children) {
+      const config::Extent extent = config::require_within_limits(value, place);
+      largest.values = std::max(largest.values, extent.values);
+      largest.bytes = std::max(largest.bytes, extent.bytes);
+    }
+    values += largest.values;
+    bytes += largest.bytes + axis.key().size();
+  }
+  config::require_within(config::limits::swept_values, trials * values, place);
+  config::require_within(config::limits::swept_bytes, trials * bytes, place);
+}
+
+// Each of `points`, extended in each of `ways`.
+std::vector<Point> crossed(std::vector<Point> points, const std::vector<Point>& ways) {
+  if (ways.size() == 1) {
+    for (Point& point : points) {
+      point.insert(point.end(), ways.front().begin(), ways.front().end());
+    }
+    return points;
   }
   std::vector<Point> all;
   for (const Point& point : points) {
@@ -181,6 +210,7 @@ std::vector<Point> draws_of(const std::vector<Axis>& axes, const config::Config&
 }  // namespace
 
 std::vector<std::string> with_lists_as_axes(std::vector<std::string> overrides) {
+  config::require_overrides_within_limits(overrides);
   const auto key_of = [](const std::string& word) { return word.substr(0, word.find('=')); };
   // As with plain values, the last of a key counts.
   for (auto word = overrides.begin(); word != overrides.end();) {
@@ -233,6 +263,8 @@ std::vector<Point> points_of(const Node& document, const config::Config& setting
   }
   std::stable_partition(axes.begin(), axes.end(),
                         [](const Axis& axis) { return axis.key() != "seed"; });
+  require_space_within_limits(axes, settings.value("sweep.trials").count_or(1),
+                              document.origin.place);
   std::vector<Point> points = draws_of(axes, settings);
   for (const Axis& axis : axes) {
     std::vector<Point> ways;
@@ -240,7 +272,9 @@ std::vector<Point> points_of(const Node& document, const config::Config& setting
     for (const Node& value : axis.values.children) {
       ways.push_back({{axis.path, value}});
     }
-    points = axis.distribution.empty() ? crossed(points, ways) : points;
+    if (axis.distribution.empty()) {
+      points = crossed(std::move(points), ways);
+    }
   }
   std::set<std::string> seen;
   std::erase_if(points,

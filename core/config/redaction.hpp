@@ -1,0 +1,68 @@
+// Gives a config's values without their secrets, in the forms that are stored, shown and compared.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+
+namespace stoker::config {
+
+class Redactor {
+ public:
+  // The settings must outlive it.
+  explicit Redactor(const std::vector<Setting>& settings);
+
+  // A secret becomes a reference to the variable that it came from, or else to a placeholder
+  // variable that is named after its key. All other references are escaped.
+  Value stored(const Setting& setting);
+  // A secret becomes a reference to the user's variable that it came from, or else "[secret]".
+  Value shown(const Setting& setting) const;
+  // A secret becomes "[secret]", so the result is the same however the secret was given.
+  Value comparable(const Setting& setting) const;
+  // This masks a value that is no setting, such as an override's. `key` is its name.
+  Value masked(const Value& value, const std::string& key) const;
+
+  // Sets the placeholder variables, for child processes that read the stored config.
+  void export_placeholders();
+
+  // Each has a name that stays the same when the secret is rotated.
+  const std::vector<SecretVariable>& secrets() const { return secrets_; }
+
+ private:
+  struct Leaf;
+  struct Piece;
+  using Change = std::function<Value(const Leaf&)>;
+
+  static Value walk(const Value& value, const Leaf& place, const Change& change);
+  static Leaf root_of(const Setting& setting);
+  static std::vector<TextSpan> evident_spans(const Leaf& leaf);
+  std::vector<TextSpan> spans_in(const Leaf& leaf) const;
+  std::vector<Piece> variables_in(const Leaf& leaf) const;
+  std::vector<Piece> pieces_of(const Leaf& leaf) const;
+  Value mask(const Leaf& leaf) const;
+  std::string placeholder_for(const Leaf& leaf, const std::string& secret);
+
+  const std::vector<Setting>* settings_;
+  std::vector<SecretVariable> variables_ = secret_variables();
+  std::vector<SecretVariable> secrets_;
+  std::vector<std::string> searched_;                // the secrets that other values may repeat
+  std::map<std::string, std::string> placeholders_;  // their names, by their values
+  std::map<std::string, int> uses_of_name_;
+};
+
+// Masks what can be told to be secret without a config.
+Value masked(const Value& value, const std::string& key = "");
+
+// Prepares stored values for a comparison with the present ones: a text that differs only in its
+// secrets is replaced by the present text, and any other is masked. Both are by dotted key.
+Value ignoring_secrets(const Value& before, const Value& now);
+
+// A run keeps the results of its plugins' `prepare` with marks in place of secrets, and gets them
+// back with the present secrets. Both take and give texts by table.
+Value mark_secrets_in_prepared(const Value& results, const Config& config);
+Value restore_secrets_in_prepared(const Value& results, const Config& config);
+
+}  // namespace stoker::config
