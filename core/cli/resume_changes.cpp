@@ -4,13 +4,15 @@
 
 #include "base/text.hpp"
 #include "checkpoint/retention.hpp"
+#include "config/redaction.hpp"
 #include "config/toml_writer.hpp"
 
 namespace stoker::cli {
 namespace {
 
-std::vector<std::string> changed_settings(const Value& earlier, const config::Config& config) {
+std::vector<std::string> changed_settings(const Value& stored, const config::Config& config) {
   const Value now = config.shown_values();
+  const Value earlier = config::ignoring_secrets(stored, now);
   std::vector<std::string> changes;
   const auto add = [&](const std::string& key) {
     const config::Setting* setting = config.find(key);
