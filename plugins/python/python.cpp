@@ -13,7 +13,12 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
                     "Who divides an iterable: Stoker; the dataset, by get_worker_info() alone; or "
                     "the dataset, by its rank as well.")
            .words({"stoker", "by_worker", "by_rank_and_worker"})
-           .defaults_to("stoker")});
+           .defaults_to("stoker"),
+       Option::boolean("repeatable",
+                       "Whether an iterable gives the same items each time. If not, as with a live "
+                       "source, a restart or several ranks may lose or repeat some.")
+           .defaults_to("true")
+           .resumable()});
   // A resume may add and remove hooks, so it may as well mend their arguments.
   static const python::Declaration hook("python", "A hook that is written in Python.", {}, true,
                                         true);
