@@ -58,6 +58,7 @@ class Host:
         self.options: dict[str, Any] = value_at(context.options)
         self.run: Any = context.run[0] if context.run else None
         self.weights: int | None = context.weights  # a reader, while the instance is made
+        self.trains: bool = context.task == _abi.TASK_TRAIN
         self.predicts: bool = context.task == _abi.TASK_PREDICT
         self.may_pack = bool(context.may_pack)
         self.wants_samples = bool(context.wants_samples)

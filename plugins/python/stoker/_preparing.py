@@ -6,6 +6,7 @@ from typing import Any
 from stoker import _api, _randomness, _state
 from stoker._errors import BadInput
 from stoker._host import Host, encoded
+from stoker._lightning import is_lightnings
 from stoker._targets import Target
 
 _MARK = "python:"
@@ -37,11 +38,6 @@ def _function_of(host: Host, warns: bool) -> Target | None:
                 "staticmethod, or set prepare = false"
             )
     return None
-
-
-def is_lightnings(member: Any) -> bool:
-    package = str(getattr(member, "__module__", "")).partition(".")[0]
-    return package in ("lightning", "pytorch_lightning")
 
 
 def name_lock(host: Host, out: Any) -> None:

@@ -78,9 +78,6 @@ class Stateful(Net):
     def on_train_epoch_end(self):
         self.say("end")
 
-    def on_fit_end(self):
-        raise AssertionError("there is no such call")
-
 
 class Ranking(Net):
     def validation_step(self, batch):

@@ -10,25 +10,27 @@ import torch
 from stoker import _abi, _api, _randomness
 from stoker._errors import BadInput, add_remark
 from stoker._host import Host
+from stoker._lightning import lightning_base
 from stoker._loans import Part
 from stoker._model import lent
-from stoker._model.accumulators import is_accumulator, take
+from stoker._model.accumulators import is_accumulator
 from stoker._model.average import Average
-from stoker._model.methods import call_if_there, own_method, places_in
+from stoker._model.logs import Rule
 from stoker._model.modes import Modes, keep_buffers
 from stoker._model.objective import Objective
 from stoker._model.outset import Outset
+from stoker._model.recipe import Recipe
 from stoker._model.records import Records
 from stoker._model.results import Result, metrics_of
+from stoker._model.snapshot import Snapshot
+from stoker._model.stages import Stage
 from stoker._model.team import Team
-
-_BRACKETS = ("on_validation_epoch_start", "on_validation_epoch_end")
 
 
 @functools.cache
-def _warn_of_unread_records() -> None:
+def _warn_of_unread_records(method: str) -> None:
     if _api.rank() == 0:
-        _api.warn('a step returns "records", but the module has no validation_end(records)')
+        _api.warn(f'a step returns "records", but the module has no {method}(records)')
 
 
 class Evaluator:
@@ -40,36 +42,87 @@ class Evaluator:
         average: Average | None,
         outset: Outset,
         team: Team | None,
+        recipe: Recipe,
         host: Host,
     ) -> None:
         self._modules, self._net, self._objective = modules, modules[0], objective
         self._modes, self._average, self._team, self._host = modes, average, team, host
-        self._outset = outset
+        self._outset, self._logs = outset, lent.logs
+        self._stages = recipe.stages_of(self._net)
+        self._has_loss = recipe.loss is not None
+        self._is_lightning = lightning_base(self._net) is not None
         self._has_rows = False
         self._records = Records(host.ranks)
-        end = own_method(self._net, "validation_end")
-        self._takes_records = end is not None and places_in(end) > 0
+        self._period = self._logs.new_period()
         # Then the module gathers something by itself, which no checkpoint holds.
-        self.starts_over = (
-            (end is not None and not self._takes_records)
-            or any(own_method(self._net, name) for name in (*_BRACKETS, "on_validation_end"))
-            or bool(lent.accumulators)
+        self.starts_over = bool(self._logs.accumulators.by_path) or any(
+            each.has_callbacks or (each.summary and not each.takes_records) or self._is_undone(each)
+            for each in self._stages.values()
         )
-        self._accumulators: dict[str, Any] = {}
         self._open: Any = None  # the host's moment, during an evaluation
+        self._enables_grad = False
+        self._before: tuple[Snapshot, dict[str, Any]] | None = None
+
+    def _uses_training_step(self, stage: Stage) -> bool:
+        return stage.step is None and not self._has_loss
+
+    def _is_undone(self, stage: Stage) -> bool:
+        """Lightning tests only after training, and never evaluates with a training_step. So
+        neither may leave a trace in the module that training could see."""
+        if not self._host.trains:
+            return False
+        if stage.tests:
+            return stage.step is not None or stage.has_callbacks or self._uses_training_step(stage)
+        has_metrics = bool(self._logs.accumulators.by_path) and not stage.has_callbacks
+        return self._uses_training_step(stage) and (self._is_lightning or has_metrics)
 
     @contextlib.contextmanager
-    def apart(self, label: int) -> Iterator[None]:
+    def _apart(self, label: int) -> Iterator[None]:
         """So that how often it evaluates changes nothing in training."""
-        with _randomness.preserved(), torch.no_grad():
+        with _randomness.preserved(), torch.set_grad_enabled(self._enables_grad):
             _randomness.seed_all(_randomness.derive(self._host.seed, label))
             yield
 
-    def _enter(self, is_first_batch: bool) -> None:
-        self._modes.evaluate()
+    @contextlib.contextmanager
+    def _logging(self, stage: Stage) -> Iterator[None]:
+        self._logs.evaluation = self._period
+        self._logs.evaluates_by_training_step = stage.step is None
+        try:
+            yield
+        finally:
+            self._logs.evaluation = None
+
+    def _keep(self, stage: Stage) -> None:
+        self._before = Snapshot(self._modules, bool(stage.on_start)), dict(self._logs.latest)
+        # A step that shares a metric with training must not count training's batches.
+        for metric in self._logs.epoch.metrics.values():
+            if id(metric) in self._logs.accumulators.paths:
+                metric.reset()
+
+    def _undo(self) -> None:
+        if self._before:
+            (snapshot, latest), self._before = self._before, None
+            snapshot.restore()
+            self._logs.latest.clear()
+            self._logs.latest.update(latest)
+
+    def _start(self, stage: Stage) -> None:
+        self._period, self._enables_grad = self._logs.new_period(), False
+        with self._apart(0), self._logging(stage):
+            for method in stage.on_start:
+                method()
+            # A model that differentiates its output turns gradients on for the evaluation there.
+            self._enables_grad = torch.is_grad_enabled()
+
+    def _enter(self, stage: Stage, is_first_batch: bool) -> None:
         begins = is_first_batch or self._open != self._host.moment
+        self._modes.evaluate(begins)
+        if begins and self._is_lightning and not stage.tests and stage.step:
+            self._net.zero_grad()
         if begins and self.starts_over:
             self._outset.keep()
+        if begins and self._is_undone(stage):
+            self._keep(stage)
         if self._average:
             self._average.put_in()
         if begins:
@@ -77,52 +130,82 @@ class Evaluator:
             self._records.pieces.clear()
             if self._team:
                 self._team.share_buffers()
-            with self.apart(0):
-                call_if_there(self._net, _BRACKETS[0])
+            self._start(stage)
 
-    def evaluate(self, parts: list[Part], batch: _abi.Batch) -> list[Result]:
-        self._enter(batch.number == 0)
-        if not parts:
-            return []
-        ((rows, data),) = parts
-        self._has_rows = True
-        put_back = (
-            keep_buffers(self._modules) if self._objective.evaluates_by_training_step else None
-        )
-        with _randomness.preserved():
+    def _step(self, stage: Stage, part: Part, batch: _abi.Batch) -> Result:
+        rows, data = part
+        put_back = keep_buffers(self._modules) if self._uses_training_step(stage) else None
+        grad_mode = torch.set_grad_enabled(self._enables_grad)
+        with grad_mode, _randomness.preserved(), self._logging(stage):
             _randomness.seed_all(_randomness.derive(batch.random_key, batch.positions[0]))
             result = self._objective.evaluate(data, rows, batch)
         if put_back:
             put_back()
         entries = self._objective.take_entries()
-        self._accumulators |= {name: each for name, each in entries.items() if is_accumulator(each)}
-        if "records" in entries and self._takes_records:
+        for name, each in entries.items():
+            if is_accumulator(each):
+                self._period.metrics[name] = each
+                self._period.rules[name] = Rule(False, True, "mean")
+        if "records" in entries and stage.takes_records:
             self._records.add(batch.positions[0], batch.indices[:rows], entries["records"])
         elif "records" in entries:
-            _warn_of_unread_records()
+            _warn_of_unread_records(stage.summary_name)
+        return result
+
+    def try_batch(self, set_name: str, parts: list[Part], batch: _abi.Batch) -> None:
+        """Evaluates a batch before training, to find faults early, and then undoes that."""
+        stage = self._stages[set_name]
+        self._modes.evaluate(True)
+        self._keep(stage)
+        self._start(stage)
+        for part in parts:
+            self._step(stage, part, batch)
+        self._records.pieces.clear()
+        self._undo()
+        self._modes.train()
+
+    def evaluate(self, set_name: str, parts: list[Part], batch: _abi.Batch) -> list[Result]:
+        stage = self._stages[set_name]
+        self._enter(stage, batch.number == 0)
+        if not parts:
+            return []
+        self._has_rows = True
+        returned, logged = self._logs.split(self._step(stage, parts[0], batch))
+        result = dict(returned)
+        for name, value, weight in logged:
+            rule, short = self._period.rules[name], name.removeprefix(f"{set_name}/")
+            if rule.on_step:
+                _api.log(f"{set_name}/{short}_step", value)
+            is_overruled = short in returned and not self._is_lightning
+            if rule.on_epoch and name not in self._period.metrics and not is_overruled:
+                self._period.add(name, value, weight)
+                if short == "loss":  # The host watches each batch's loss for NaNs.
+                    result[short] = value, weight
         return [result]
 
-    def _gathered(self, set_name: str) -> Any:
-        records = self._records.take() if self._takes_records else None
+    def _gathered(self, stage: Stage, set_name: str) -> Any:
+        records = self._records.take() if stage.takes_records else None
         if isinstance(records, list) and not records and _api.rank() == 0:
             _api.warn(
-                f"validation_end gets nothing from data.{set_name}; make validation_step return "
-                '{"records": ...}'
+                f"{stage.summary_name} gets nothing from data.{set_name}; make {stage.step_name} "
+                'return {"records": ...}'
             )
         return records
 
     def end(self, set_name: str) -> Result:
-        self._enter(False)
-        records = self._gathered(set_name)
-        lent.logged = logged = lent.accumulators.of_all_ranks(self._accumulators)
-        self._accumulators, lent.is_closing = {}, True
+        stage = self._stages[set_name]
+        self._enter(stage, False)
+        records = self._gathered(stage, set_name)
+        metrics = {}
         try:
-            with self.apart(1):
-                returned = call_if_there(self._net, "validation_end", records)
-                call_if_there(self._net, _BRACKETS[1])
-                logged |= {
-                    name: take(each) for name, each in logged.items() if is_accumulator(each)
-                }
+            with self._apart(1), self._logs.closing(self._period) as logged_at_end:
+                for name, (value, rule) in self._logs.reduced(self._period).items():
+                    metrics[name] = value
+                    if rule.on_step:
+                        metrics[f"{name}_epoch"] = value
+                returned = stage.summary(records) if stage.summary else None
+                if stage.on_epoch_end:
+                    stage.on_epoch_end()
         except Exception as error:
             if self.starts_over and not self._has_rows:
                 add_remark(
@@ -131,26 +214,47 @@ class Evaluator:
                     "together; raise it to their number.",
                 )
             raise
-        finally:
-            lent.logged, lent.is_closing = None, False
         if not isinstance(returned, Mapping | None):
             raise BadInput(
-                f"validation_end returns a {type(returned).__name__}; name its numbers, as "
+                f"{stage.summary_name} returns a {type(returned).__name__}; name its numbers, as "
                 '{"wer": 0.1}'
             )
         self._open = None
-        self._outset.forget()
         if self._average:
             self._average.take_out()
-        return metrics_of({**logged, **(returned or {})}, 1)
+        result = metrics_of({**metrics, **logged_at_end, **(returned or {})}, 1)
+        if not self._host.trains:
+            # No after_evaluation follows, so there are no metrics for a plain module's callback.
+            self._finish(stage.on_end if self._is_lightning else None)
+        return {name.removeprefix(f"{set_name}/"): each for name, each in result.items()}
+
+    def after_evaluation(self, set_name: str, metrics: dict[str, float]) -> None:
+        stage = self._stages[set_name]
+        short = {name.partition("/")[2]: value for name, value in metrics.items()}
+        if not stage.tests or self._before:
+            self._logs.latest |= metrics | short
+        self._finish(stage.on_end and functools.partial(stage.on_end, metrics))
+        # A test set's "loss" must not pass for validation's.
+        self._logs.latest |= metrics if stage.tests else metrics | short
+
+    def _finish(self, on_end: Any) -> None:
+        if on_end:
+            with self._apart(2):
+                on_end()
+        self._period.reset_metrics()
+        self._undo()
+        self._outset.forget()
 
     def state(self) -> Any:
         """In all ranks together."""
-        if self._open is None or self.starts_over or not self._takes_records:
+        if self._open is None or self.starts_over:
             return None
-        return self._open, self._records.of_all_ranks()
+        logs = self._logs.states_of_all_ranks(self._period)
+        return self._open, self._records.of_all_ranks(), *logs
 
     def restore(self, state: Any) -> None:
         if state is not None and not self.starts_over:
-            self._open, pieces = state
+            self._open, pieces, *logs = state
             self._records.pieces = pieces if self._host.rank == 0 else []
+            for each in logs[self._host.rank :: self._host.ranks]:
+                self._period.merge(each)

@@ -2,7 +2,6 @@
 the module doesn't drag the run along."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,9 +11,10 @@ from torch.utils._pytree import tree_map_only
 from stoker import _api
 from stoker._errors import BadInput
 from stoker._host import Host
-from stoker._model.accumulators import Accumulators, is_accumulator
+from stoker._lightning import is_lightnings, lightning_base
 from stoker._model.all_gather import gathered
-from stoker._preparing import is_lightnings
+from stoker._model.logs import Logs
+from stoker._model.stages import is_test
 
 
 class _Run:
@@ -27,48 +27,57 @@ class _Run:
 _run = _Run()
 optimizers: list[Any] = []
 schedulers: list[Any] = []
-latest_metrics: dict[str, Any] = {}
-# What `log` has been given, while a step or the end of an evaluation collects it.
+logs = Logs(torch.nn.Module(), 0, 1)
+# What `log` has been given, while a step collects it.
 logged: dict[str, Any] | None = None
-# Whether an evaluation or an epoch is ending, where all ranks make the same calls.
-is_closing = False
-accumulators = Accumulators(torch.nn.Module(), 1)
+# A checkpoint holds these. "epoch" is the latest that has begun, "closed" the step at which the
+# latest has ended, and "updates" is global_step where that counts the optimizers' own steps.
+marks = {"epoch": 0}
 _toggled: dict[int, list[Any]] = {}
 
 
 class Trainer:
     logger = progress_bar_callback = None
     loggers = ()
-    sanity_checking = False
     accumulate_grad_batches = 1  # a step is an update, however it is divided
     should_stop = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "should_stop":
-            vars(self)[name] = value
-        elif value:
+            raise BadInput(f"setting trainer.{name} would have no effect; use the config instead")
+        if value:
             _api.finish_early("it has set trainer.should_stop")
+
+    @property
+    def callback_metrics(self) -> dict[str, Any]:
+        return {name: torch.as_tensor(each, dtype=torch.float64) for name, each in logs.latest.items()}
 
     def __getattr__(self, name: str) -> Any:
         host = _run.host
         clock = host.clock()
         epoch, set_name = clock["epoch"], clock["set"]
         total_steps, total_epochs, steps_per_epoch = host.length
+        evaluates = set_name not in (None, "train") and not host.predicts
+        tries = evaluates and host.trains and clock["step"] == 0
         known = {
-            "global_step": _run.updates,
+            "global_step": marks.get("updates", _run.updates),
             "current_epoch": max(epoch - 1, 0),
             "estimated_stepping_batches": total_steps or float("inf"),
             "max_steps": total_steps or -1,
             "max_epochs": total_epochs,
             "num_training_batches": steps_per_epoch or float("inf"),
             "training": set_name == "train",
-            "validating": set_name not in (None, "train"),
+            "validating": evaluates and not tries and not is_test(set_name),
+            "testing": evaluates and is_test(set_name),
+            "predicting": host.predicts,
+            "sanity_checking": tries,
+            "model": _run.net,
+            "lightning_module": _run.net,
             "global_rank": host.rank,
             "local_rank": host.raw.local_rank,
             "world_size": host.ranks,
             "is_global_zero": host.rank == 0,
             "optimizers": optimizers,
-            "callback_metrics": latest_metrics,
         }
         if name not in known:
             raise AttributeError(f"Stoker's trainer has no {name}; it has {', '.join(known)}")
@@ -79,8 +88,38 @@ def _one_or_all(things: list[Any]) -> Any:
     return things[0] if len(things) == 1 else list(things) or None
 
 
-def _optimizers(*_: Any, **__: Any) -> Any:
-    return _one_or_all(optimizers)
+class _CountedOptimizer:
+    """Under manual optimization, Lightning's global_step counts the steps of such wrappers."""
+
+    __slots__ = ("optimizer",)
+
+    def __init__(self, optimizer: Any) -> None:
+        self.optimizer = optimizer
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.optimizer)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.optimizer, name)
+
+    def step(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.optimizer.step(*args, **kwargs)
+        marks["updates"] = marks.get("updates", _run.updates) + 1
+        return result
+
+
+def _unwrapped(optimizer: Any) -> Any:
+    return optimizer.optimizer if type(optimizer) is _CountedOptimizer else optimizer
+
+
+def counts_updates() -> bool:
+    return lightning_base(_run.net) is not None and not _run.net.automatic_optimization
+
+
+def _optimizers(use_pl_optimizer: bool = True) -> Any:
+    is_counted = use_pl_optimizer and counts_updates()
+    return _one_or_all(list(map(_CountedOptimizer, optimizers)) if is_counted else optimizers)
 
 
 def _lr_schedulers() -> Any:
@@ -97,7 +136,7 @@ def _parameters_of(optimizer: Any) -> list[Any]:
 
 def _toggle_optimizer(optimizer: Any) -> None:
     own = set(map(id, _parameters_of(optimizer)))
-    frozen = _toggled.setdefault(id(optimizer), [])
+    frozen = _toggled.setdefault(id(_unwrapped(optimizer)), [])
     for other in optimizers:
         for each in _parameters_of(other):
             if each.requires_grad and id(each) not in own:
@@ -105,7 +144,7 @@ def _toggle_optimizer(optimizer: Any) -> None:
 
 
 def _untoggle_optimizer(optimizer: Any) -> None:
-    for each in _toggled.pop(id(optimizer), ()):
+    for each in _toggled.pop(id(_unwrapped(optimizer)), ()):
         each.requires_grad_()
 
 
@@ -142,34 +181,29 @@ def _all_gather(data: Any, group: None = None, sync_grads: bool = False) -> Any:
     return tree_map_only((torch.Tensor, int, float), lambda each: gathered(each, sync_grads), data)
 
 
-@functools.cache
-def _warn_of_reduction(name: str) -> None:
-    if _api.rank() == 0:
-        _api.warn(f"{name} is a mean, whatever its reduce_fx; for another, use validation_end")
+def _log(
+    name: str,
+    value: Any,
+    prog_bar: bool = False,
+    logger: bool | None = None,
+    on_step: bool | None = None,
+    on_epoch: bool | None = None,
+    reduce_fx: Any = "mean",
+    enable_graph: bool = False,
+    sync_dist: bool = False,
+    *_: Any,
+    batch_size: int | None = None,
+    rank_zero_only: bool = False,
+    **__: Any,
+) -> None:
+    syncs = sync_dist and not rank_zero_only
+    logs.log(name, value, logged, on_step, on_epoch, reduce_fx, syncs, batch_size)
 
 
-def _log(name: str, value: Any, *_: Any, batch_size: int | None = None, **options: Any) -> None:
-    if options.get("reduce_fx", "mean") not in ("mean", torch.mean):
-        _warn_of_reduction(name)
-    if is_closing and options.get("sync_dist") and not is_accumulator(value):
-        value = gathered(value).double().mean()
-    if is_accumulator(value) and _run.host.clock()["set"] == "train":
-        # Lightning's default is the batch's in a step, and the epoch's at its end.
-        is_wanted = not is_closing and bool(options.get("on_epoch"))
-        accumulators.in_training[name] = value, is_wanted
-    if logged is None:
-        _api.log(name, value.compute() if is_accumulator(value) else value)
-    elif is_accumulator(value):
-        logged[name] = value
-    else:
-        # It may be a tensor of shape [1], which a step's own result would have to squeeze.
-        number = value.reshape(()) if getattr(value, "shape", None) == (1,) else value
-        logged[name] = number if batch_size is None else (number, batch_size)
-
-
-def _log_dict(dictionary: Mapping[str, Any], *_: Any, **options: Any) -> None:
+def _log_dict(dictionary: Mapping[str, Any], *args: Any, **options: Any) -> None:
+    log = _run.net.log if lightning_base(_run.net) else _log
     for name, value in dictionary.items():
-        _log(name, value, **options)
+        log(name, value, *args, **options)
 
 
 _METHODS = {
@@ -188,17 +222,21 @@ _COUNTERS = ("global_step", "current_epoch")
 _trainer = Trainer()
 
 
+def is_lent_to(net: Any) -> bool:
+    return any(hasattr(net, name) for name in ("training_step", "configure_optimizers"))
+
+
 def lend_to(net: Any, host: Host, device: Any) -> None:
     _run.host, _run.net, _run.counters = host, net, []
-    if not any(hasattr(net, name) for name in ("training_step", "configure_optimizers")):
+    if not is_lent_to(net):
         return
     members = vars(net)
     for name, method in _METHODS.items():
         if not hasattr(net, name) or is_lightnings(getattr(net, name)):
             members[name] = method
-    if any(map(is_lightnings, type(net).__mro__)):
-        # Its properties ask that.
-        members["_trainer"] = _trainer
+    if lightning_base(net):
+        # LightningModule's properties, such as global_step, read the trainer.
+        net.trainer = _trainer
         return
     for name, value in {"trainer": _trainer, "device": device, "global_rank": host.rank}.items():
         if not hasattr(net, name):

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from stoker import _api
+from stoker._lightning import lightning_base
 from stoker._model.methods import own_method, set_up
 
 
@@ -36,12 +38,20 @@ def _train_all_but(net: Any, layers: list[Any]) -> None:
 
 
 def set_up_for_training(net: Any) -> None:
-    """A pretrained layer often comes in evaluation mode, and is meant to stay so only if frozen.
-    Without a step of its own, a module gets what a plain loop would give it."""
+    """Lightning leaves all modes as they are. In a plain module, a pretrained layer often comes in
+    evaluation mode, and is meant to stay so only if it is frozen. Without a step of its own, a
+    module gets what a plain loop would give it."""
+    if lightning_base(net):
+        set_up(net)
+        return
     built = _resting_in(net) if own_method(net, "training_step") else []
-    _train_all_but(
-        net, [each for each in built if not any(p.requires_grad for p in each.parameters())]
-    )
+    kept = [each for each in built if not any(p.requires_grad for p in each.parameters())]
+    if names := [name for name, each in net.named_modules() if each in built and each not in kept]:
+        _api.info(
+            f"{', '.join(names[:3]) or 'the module'} leaves evaluation mode, since it has trained "
+            "parameters; to keep a layer in that mode, freeze it, or call its eval() in setup(stage)"
+        )
+    _train_all_but(net, kept)
     if set_up(net):
         _train_all_but(net, _resting_in(net))
 
@@ -51,6 +61,8 @@ class Modes:
 
     def __init__(self, modules: Any, net: Any) -> None:
         self._modules, self._net = modules, net
+        # Lightning doesn't mend the mode of a module whose own code has switched it as a whole.
+        self._mends = lightning_base(net) is None
         # The layers that were not training when an evaluation began; None during training.
         self._resting: list[str] | None = None
         self._frozen_at_first = self._frozen()
@@ -73,20 +85,18 @@ class Modes:
         return {name for name, each in self._modules.named_parameters() if not each.requires_grad}
 
     def train(self) -> None:
-        if not self._net.training:
+        resting, self._resting = self._resting, None
+        if resting is not None:
             self._modules.train()
-            if self._resting and "0" not in self._resting:
-                self._rest_only(self._resting)
-        elif self._resting is not None:
-            self._modules[1].train()
-        self._resting = None
+            self._rest_only(resting)
+        if self._mends and not self._net.training:
+            self._modules.train()
 
-    def evaluate(self) -> None:
+    def evaluate(self, begins: bool = False) -> None:
         if self._resting is None:
-            self._resting = self._not_training()
-        elif not self._net.training:
-            return
-        self._modules.eval()
+            self._resting, begins = self._not_training(), True
+        if begins or (self._mends and self._net.training):
+            self._modules.eval()
 
     def state(self) -> dict[str, Any]:
         toggled = self._frozen() ^ self._frozen_at_first

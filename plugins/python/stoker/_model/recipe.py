@@ -11,8 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 from stoker import _api, _host
 from stoker._errors import BadInput
 from stoker._host import Host
-from stoker._model.methods import own_method, takes_labels, warn_of_uncalled
+from stoker._model.methods import own_method, takes_labels
+from stoker._model.overrides import refuse_uncalled, stages_in_use, warn_of_loaders
 from stoker._model.schedule import monitored_set, takes_metric
+from stoker._model.stages import Stage, check_test_step
 from stoker._targets import Target
 
 
@@ -36,7 +38,7 @@ class Recipe:
         self.evaluated = [os.fsdecode(each[0].name) for each in run.sets[1 : run.set_count]]
         self.length = tuple(host.length)
         self._micro_batches: int = run.micro_batches
-        self.predicts = host.predicts
+        self.trains, self.predicts = host.trains, host.predicts
         self._read_optimizer(host)
         self.loss = self.scheduler = None
         if "loss" in options:
@@ -93,7 +95,12 @@ class Recipe:
         self.loss.adapt = adapted
         return self.loss.function(2)
 
-    def check_net(self, kind: type) -> None:
+    def stages_of(self, net: Any) -> dict[str, Stage]:
+        return {name: Stage(net, name, self.evaluated, self.trains) for name in self.evaluated}
+
+    def check_net(self, net: Any) -> None:
+        """It takes a module or its class."""
+        kind = net if isinstance(net, type) else type(net)
         if not issubclass(kind, torch.nn.Module):
             raise BadInput(f"{kind.__name__} must be a torch.nn.Module", "target")
         has_step = own_method(kind, "training_step")
@@ -119,10 +126,13 @@ class Recipe:
         has_forward = own_method(kind, "forward") not in (None, torch.nn.Module.forward)
         if self.predicts and not has_forward and not own_method(kind, "predict_step"):
             raise BadInput(f"{kind.__name__} has no forward; add a predict_step(batch)", "target")
+        refuse_uncalled(net, stages_in_use(self.evaluated, self.trains, self.predicts), self.options)
+        if self.trains:
+            check_test_step(net, self.evaluated)
         self.is_manual(kind)
         is_first_look = _host.role == "probe" or not inspect.isclass(self.net.found)
         if is_first_look and _api.rank() == 0:
-            warn_of_uncalled(kind)
+            warn_of_loaders(kind)
             if self.loss and has_step:
                 _api.warn(f"model.loss is set, so {kind.__name__}.training_step is not used")
             if configures and not self.configures:
@@ -139,8 +149,8 @@ class Recipe:
             )
         if self.options["precision"] == "16-mixed":
             raise BadInput(f'{whose} gets no loss scaling; use "bf16-mixed"', "precision")
-        if self.evaluated and not self.predicts and not own_method(net, "validation_step"):
-            raise BadInput(
-                f"{whose} can't evaluate data.{self.evaluated[0]}; add a validation_step"
-            )
+        for name, stage in {} if self.predicts else self.stages_of(net).items():
+            if stage.step is None:
+                wanted = "test_step" if stage.tests else "validation_step"
+                raise BadInput(f"{whose} can't evaluate data.{name}; add a {wanted}")
         return True

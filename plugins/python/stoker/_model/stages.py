@@ -1,0 +1,66 @@
+"""Which of a module's methods evaluate a set: those for validation, or those for testing."""
+
+from typing import Any
+
+import torch
+
+from stoker._errors import BadInput
+from stoker._lightning import lightning_base
+from stoker._model.methods import callback, own_method, places_in
+
+
+def is_test(set_name: str) -> bool:
+    return set_name.partition("_")[0] == "test"
+
+
+class Stage:
+    def __init__(self, net: Any, set_name: str, evaluated: list[str], trains: bool) -> None:
+        """It takes a module or its class."""
+        test_step = own_method(net, "test_step")
+        # Outside training, nothing can leak from a test set into validation's methods.
+        self.tests = is_test(set_name) and (trains or test_step is not None)
+        name = "test" if self.tests else "validation"
+        # The sets that a step's dataloader_idx counts.
+        self.sets = [each for each in evaluated if is_test(each) == is_test(set_name)]
+        owner = "test" if self.tests and test_step else "validation"
+        self.step_name, self.summary_name = f"{owner}_step", f"{owner}_end"
+        self.step = own_method(net, self.step_name)
+        self.summary = callback(net, self.summary_name)
+        self.takes_records = bool(self.summary and places_in(getattr(net, self.summary_name)))
+        starts = (callback(net, f"on_{name}_{moment}") for moment in ("start", "epoch_start"))
+        self.on_start = [each for each in starts if each]
+        self.on_epoch_end = callback(net, f"on_{name}_epoch_end")
+        self.on_end = callback(net, f"on_{name}_end")
+        self.has_callbacks = bool(self.on_start or self.on_epoch_end or self.on_end)
+        self._is_lightning = lightning_base(net) is not None
+
+    def adapted(self, returned: Any) -> Any:
+        """What the step has returned, in a form that holds a loss, metrics or records."""
+        if self.summary and type(returned) is list:
+            return {"records": returned}
+        if not self._is_lightning:
+            return returned
+        # Lightning accepts anything here, such as predictions.
+        if isinstance(returned, dict):
+            loss = returned.get("loss")
+            is_fit = isinstance(loss, tuple) or _is_scalar(loss)
+            return {name: each for name, each in returned.items() if name != "loss" or is_fit}
+        return returned if _is_scalar(returned) else None
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, float) or (isinstance(value, torch.Tensor) and value.ndim == 0)
+
+
+def check_test_step(net: Any, evaluated: list[str]) -> None:
+    """A validation_step can stand in for a test_step only if it works without its callbacks."""
+    tested = list(filter(is_test, evaluated))
+    if not tested or own_method(net, "test_step"):
+        return
+    validation = Stage(net, "valid", [], True)
+    if validation.step and (lightning_base(net) or validation.on_start or validation.on_epoch_end):
+        raise BadInput(
+            f"the module has no test_step for data.{tested[0]}, which must stay out of "
+            "validation's methods; add one, or give the set another name to validate on it",
+            "target",
+        )
