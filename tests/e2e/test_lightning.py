@@ -169,4 +169,6 @@ for package in (lightning.pytorch, pytorch_lightning):
 
 def test_each_hook_of_lightnings_base_classes_is_called_or_refused(stoker):
     path = os.pathsep.join([stoker("paths", "python").stdout.strip(), str(CODE)])
-    subprocess.run([sys.executable, "-c", SURVEY], env=os.environ | {"PYTHONPATH": path}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", SURVEY], env=os.environ | {"PYTHONPATH": path}, check=True
+    )

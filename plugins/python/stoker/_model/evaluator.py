@@ -93,7 +93,8 @@ class Evaluator:
             self._logs.evaluation = None
 
     def _keep(self, stage: Stage) -> None:
-        self._before = Snapshot(self._modules, bool(stage.on_start)), dict(self._logs.latest)
+        snapshot = Snapshot(self._modules, bool(stage.on_start), lent.optimizers + lent.schedulers)
+        self._before = snapshot, dict(self._logs.latest)
         # A step that shares a metric with training must not count training's batches.
         for metric in self._logs.epoch.metrics.values():
             if id(metric) in self._logs.accumulators.paths:

@@ -50,7 +50,9 @@ class Trainer:
 
     @property
     def callback_metrics(self) -> dict[str, Any]:
-        return {name: torch.as_tensor(each, dtype=torch.float64) for name, each in logs.latest.items()}
+        return {
+            name: torch.as_tensor(each, dtype=torch.float64) for name, each in logs.latest.items()
+        }
 
     def __getattr__(self, name: str) -> Any:
         host = _run.host

@@ -216,7 +216,9 @@ class Logs:
             if whole.rules[name].on_epoch
         }
         self.latest |= values
-        self.latest |= {f"{name}_epoch": values[name] for name in values if whole.rules[name].on_step}
+        self.latest |= {
+            f"{name}_epoch": values[name] for name in values if whole.rules[name].on_step
+        }
         return {name: (value, whole.rules[name]) for name, value in values.items()}
 
     @contextlib.contextmanager

@@ -49,7 +49,7 @@ def set_up_for_training(net: Any) -> None:
     if names := [name for name, each in net.named_modules() if each in built and each not in kept]:
         _api.info(
             f"{', '.join(names[:3]) or 'the module'} leaves evaluation mode, since it has trained "
-            "parameters; to keep a layer in that mode, freeze it, or call its eval() in setup(stage)"
+            "parameters; to keep a layer so, freeze it, or call its eval() in setup(stage)"
         )
     _train_all_but(net, kept)
     if set_up(net):

@@ -126,7 +126,9 @@ class Recipe:
         has_forward = own_method(kind, "forward") not in (None, torch.nn.Module.forward)
         if self.predicts and not has_forward and not own_method(kind, "predict_step"):
             raise BadInput(f"{kind.__name__} has no forward; add a predict_step(batch)", "target")
-        refuse_uncalled(net, stages_in_use(self.evaluated, self.trains, self.predicts), self.options)
+        refuse_uncalled(
+            net, stages_in_use(self.evaluated, self.trains, self.predicts), self.options
+        )
         if self.trains:
             check_test_step(net, self.evaluated)
         self.is_manual(kind)

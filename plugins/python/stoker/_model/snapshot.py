@@ -1,81 +1,67 @@
 """Undoes what an evaluation has done to a module, where training must not depend on it."""
 
-import collections
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-# Anything larger is taken to be data, which evaluations only read.
-_MOST_ITEMS = 10_000
-_MOST_ELEMENTS = 1 << 24
+from stoker import _contents, _graph, _objects
+
+# Arrays and tensors beyond this many bytes in all are taken to be data, which is only read.
+_MOST_BYTES = 1 << 30
+
+
+def _members(items: Any) -> list[Any]:
+    return [*items, *items.values()] if isinstance(items, dict) else list(items)
+
+
+def _are_identical(old: Any, new: Any) -> bool:
+    return len(old) == len(new) and all(map(operator.is_, _members(old), _members(new)))
 
 
 class Snapshot:
-    """It holds the attributes of every layer, with the contents of their containers, arrays and
-    tensors. It doesn't look into other objects, such as loggers, which are not ours to rewind."""
-
-    def __init__(self, net: Any, with_parameters: bool) -> None:
-        self._with_parameters = with_parameters
-        self._seen: set[int] = set()
-        self._undoings: list[Callable[[], None]] = []
-        self._keep(net)
-
-    def _keep(self, value: Any) -> None:
-        if id(value) in self._seen:
-            return
-        self._seen.add(id(value))
-        if isinstance(value, torch.nn.Module):
-            self._keep(vars(value))
-        elif isinstance(value, (dict, list, set, collections.deque)):
-            self._keep_container(value)
-        elif type(value) is torch.nn.Parameter:
-            if self._with_parameters:
-                self._keep_tensor(value)
-        elif type(value) is torch.Tensor:
-            if value.numel() <= _MOST_ELEMENTS:
-                self._keep_tensor(value)
-        elif type(value) is np.ndarray and value.flags.writeable and value.size <= _MOST_ELEMENTS:
-            before = value.copy()
-            self._undoings.append(lambda: np.copyto(value, before))
-
-    def _keep_container(self, container: Any) -> None:
-        def items() -> list[Any]:
-            return [*container, *container.values()] if is_dict else list(container)
-
-        def undo() -> None:
-            now = items()
-            if len(now) == len(before) and all(map(operator.is_, now, before)):
-                return
-            container.clear()
-            if is_dict:
-                for key, each in zip(before, before[len(before) // 2 :], strict=False):
-                    container[key] = each
-            else:
-                (container.update if isinstance(container, set) else container.extend)(before)
-
-        is_dict = isinstance(container, dict)
-        before = items()
-        self._undoings.append(undo)
-        for each in before if len(container) <= _MOST_ITEMS else ():
-            self._keep(each)
-
-    def _keep_tensor(self, tensor: Any) -> None:
-        if tensor.layout != torch.strided or tensor.is_meta or tensor.is_inference():
-            return
-        # Code that swaps weights often assigns to `data`, which replaces the memory.
-        memory, before = tensor.data, tensor.detach().to("cpu", copy=True)
-
-        def undo() -> None:
-            if not tensor.is_set_to(memory):
-                tensor.data = memory
-            if not torch.equal(memory.cpu(), before):
-                memory.copy_(before)
-
-        self._undoings.append(undo)
+    def __init__(self, net: Any, with_parameters: bool, left_out: list[Any]) -> None:
+        skipped = set(map(id, left_out))
+        self._nodes = list(_graph.walk({"net": net}, enters=lambda each: id(each) not in skipped))
+        things = [node.thing for node in self._nodes]
+        self._generators = [
+            (each, _graph.generator_state(each)) for each in things if _graph.is_generator(each)
+        ]
+        self._arrays: list[tuple[Any, Any]] = []
+        self._tensors: list[tuple[Any, Any, Any]] = []
+        room = _MOST_BYTES
+        for each in sorted(filter(_contents.size_of, things), key=_contents.size_of):
+            is_parameter = isinstance(each, torch.nn.Parameter)
+            room -= 0 if is_parameter else _contents.size_of(each)
+            if not (with_parameters if is_parameter else room >= 0):
+                continue
+            if isinstance(each, torch.Tensor):
+                self._tensors.append((each, each.data, each.detach().to("cpu", copy=True)))
+            elif not isinstance(each, np.memmap):
+                self._arrays.append((each, each.copy()))
 
     def restore(self) -> None:
-        for undo in self._undoings:
-            undo()
+        for node in self._nodes:
+            if node.is_entered:
+                self._restore_members(node)
+        for thing, content in (*self._generators, *self._arrays):
+            _contents.overwrite(thing, content)
+        for tensor, memory, content in self._tensors:
+            # Code that swaps weights often assigns to `data`, which replaces the memory.
+            if not tensor.is_set_to(memory):
+                tensor.data = memory
+            if not torch.equal(memory.cpu(), content):
+                _contents.overwrite(memory, content)
+
+    @staticmethod
+    def _restore_members(node: _graph.Node) -> None:
+        thing, now = node.thing, _graph.attributes_of(node.thing)
+        for name in now.keys() - node.attributes.keys():
+            _objects.delete_attribute(thing, name)
+        for name, value in node.attributes.items():
+            if name not in now or now[name] is not value:
+                _objects.set_attribute(thing, name, value)
+        is_whole = node.items is not None and node.length <= _graph.MOST_ITEMS
+        if is_whole and not _are_identical(node.items, _graph.items_of(thing)):
+            _objects.set_items(thing, node.items)
