@@ -23,7 +23,6 @@ def test_callbacks_come_once_each_and_their_effects_survive_a_stop(stoker):
         ]
     ]
     assert run.outcome() == stoker.undisturbed(OWN_STEP, *words)
-    assert run.stderr.count("the module's unsaved has changed, but is not saved") == 1
 
 
 STOPPING = """

@@ -14,7 +14,7 @@ from stoker._lightning import lightning_base
 from stoker._loans import Part
 from stoker._model import lent
 from stoker._model.accumulators import is_accumulator
-from stoker._model.average import Average
+from stoker._model.evaluated import EvaluatedWeights
 from stoker._model.logs import Rule
 from stoker._model.modes import Modes, keep_buffers
 from stoker._model.objective import Objective
@@ -39,14 +39,14 @@ class Evaluator:
         modules: Any,
         objective: Objective,
         modes: Modes,
-        average: Average | None,
+        weights: EvaluatedWeights,
         outset: Outset,
         team: Team | None,
         recipe: Recipe,
         host: Host,
     ) -> None:
         self._modules, self._net, self._objective = modules, modules[0], objective
-        self._modes, self._average, self._team, self._host = modes, average, team, host
+        self._modes, self._weights, self._team, self._host = modes, weights, team, host
         self._outset, self._logs = outset, lent.logs
         self._stages = recipe.stages_of(self._net)
         self._has_loss = recipe.loss is not None
@@ -56,7 +56,7 @@ class Evaluator:
         self._period = self._logs.new_period()
         # Then the module gathers something by itself, which no checkpoint holds.
         self.starts_over = bool(self._logs.accumulators.by_path) or any(
-            each.has_callbacks or (each.summary and not each.takes_records) or self._is_undone(each)
+            each.gathers or self._is_undone(each)
             for each in self._stages.values()
         )
         self._open: Any = None  # the host's moment, during an evaluation
@@ -72,8 +72,8 @@ class Evaluator:
         if not self._host.trains:
             return False
         if stage.tests:
-            return stage.step is not None or stage.has_callbacks or self._uses_training_step(stage)
-        has_metrics = bool(self._logs.accumulators.by_path) and not stage.has_callbacks
+            return stage.step is not None or stage.gathers or self._uses_training_step(stage)
+        has_metrics = bool(self._logs.accumulators.by_path) and not stage.gathers
         return self._uses_training_step(stage) and (self._is_lightning or has_metrics)
 
     @contextlib.contextmanager
@@ -124,8 +124,7 @@ class Evaluator:
             self._outset.keep()
         if begins and self._is_undone(stage):
             self._keep(stage)
-        if self._average:
-            self._average.put_in()
+        self._weights.put_in()
         if begins:
             self._open, self._has_rows = self._host.moment, False
             self._records.pieces.clear()
@@ -171,7 +170,12 @@ class Evaluator:
         if not parts:
             return []
         self._has_rows = True
+        # A module that gathers by itself needs what its steps have left in its attributes.
+        undoes = self._uses_training_step(stage) and not (self._before or stage.gathers)
+        undo = self._outset.keep_attributes() if undoes else None
         returned, logged = self._logs.split(self._step(stage, parts[0], batch))
+        if undo:
+            undo()
         result = dict(returned)
         for name, value, weight in logged:
             rule, short = self._period.rules[name], name.removeprefix(f"{set_name}/")
@@ -221,8 +225,7 @@ class Evaluator:
                 '{"wer": 0.1}'
             )
         self._open = None
-        if self._average:
-            self._average.take_out()
+        self._weights.take_out()
         result = metrics_of({**metrics, **logged_at_end, **(returned or {})}, 1)
         if not self._host.trains:
             # No after_evaluation follows, so there are no metrics for a plain module's callback.

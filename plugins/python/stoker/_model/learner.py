@@ -19,6 +19,7 @@ from stoker._model.attributes import Attributes
 from stoker._model.automatic import Automatic
 from stoker._model.average import Average
 from stoker._model.batchnorm import synchronised
+from stoker._model.evaluated import EvaluatedWeights
 from stoker._model.evaluator import Evaluator
 from stoker._model.logs import MARK, Logs
 from stoker._model.manual import Manual
@@ -129,10 +130,12 @@ class Learner(_boundary.Instance):
         self._average = average = (
             Average(net, recipe.options) if recipe.options["ema_decay"] else None
         )
+        evaluated = EvaluatedWeights(net, optimizers.all, average)
+        self._attributes = Attributes(net, loss, host)
         call_if_there(net, "on_fit_start")
         call_if_there(net, "on_train_start")
         modes.note_start()
-        self._attributes = Attributes(net)
+        self._attributes.note_start()
         ours = Registry()
         ours.add("marks", lent.marks)
         ours.add("metrics", self._logs.latest)
@@ -143,11 +146,11 @@ class Learner(_boundary.Instance):
         }
         outset, team = Outset(net, theirs), self._stepper.team
         self._evaluator = evaluator = Evaluator(
-            modules, objective, modes, average, outset, team, recipe, host
+            modules, objective, modes, evaluated, outset, team, recipe, host
         )
-        self._predictor = Predictor(net, loss, objective, modes, average)
+        self._predictor = Predictor(net, loss, objective, modes, evaluated)
         by_rank = {"step": self._stepper, "modes": modes, "ours": ours, **theirs}
-        self._archive = Archive(modules, optimizers, average, evaluator, outset, by_rank, host)
+        self._archive = Archive(modules, optimizers, evaluated, evaluator, outset, by_rank, host)
 
     def _with_report(self, batch: int, wanted: int, use: Callable[..., None], address: int) -> None:
         report = _abi.Report.from_address(address)

@@ -12,7 +12,7 @@ from stoker import _abi, _arrays, _host, _randomness, _state
 from stoker._arrays import is_array
 from stoker._errors import BadInput
 from stoker._loans import Part
-from stoker._model.average import Average
+from stoker._model.evaluated import EvaluatedWeights
 from stoker._model.methods import own_method, takes_labels
 from stoker._model.modes import Modes
 from stoker._model.objective import Objective, index_parameter
@@ -81,9 +81,9 @@ def _put(outputs: _abi.Outputs, name: str, rows: Any) -> None:
 
 class Predictor:
     def __init__(
-        self, net: Any, loss: Any, objective: Objective, modes: Modes, average: Average | None
+        self, net: Any, loss: Any, objective: Objective, modes: Modes, weights: EvaluatedWeights
     ) -> None:
-        self._net, self._objective, self._modes, self._average = net, objective, modes, average
+        self._net, self._objective, self._modes, self._weights = net, objective, modes, weights
         self._own_step = own_method(net, "predict_step")
         self._index_name = self._own_step and index_parameter(self._own_step)
         self._takes_labels = loss is None and takes_labels(net)
@@ -106,8 +106,7 @@ class Predictor:
 
     def predict(self, parts: list[Part], batch: _abi.Batch, outputs: _abi.Outputs) -> None:
         self._modes.evaluate()
-        if self._average:
-            self._average.put_in()
+        self._weights.put_in()
         for _, data in parts:
             _randomness.seed_all(_randomness.derive(batch.random_key, batch.positions[0]))
             with torch.no_grad(), self._objective.precision():

@@ -31,7 +31,10 @@ class Stage:
         self.on_start = [each for each in starts if each]
         self.on_epoch_end = callback(net, f"on_{name}_epoch_end")
         self.on_end = callback(net, f"on_{name}_end")
-        self.has_callbacks = bool(self.on_start or self.on_epoch_end or self.on_end)
+        # Its callbacks may collect something in the module, which the steps add to.
+        self.gathers = bool(self.on_start or self.on_epoch_end or self.on_end) or (
+            self.summary is not None and not self.takes_records
+        )
         self._is_lightning = lightning_base(net) is not None
 
     def adapted(self, returned: Any) -> Any:
