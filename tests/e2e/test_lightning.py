@@ -1,7 +1,6 @@
 """A LightningModule trains as under Lightning's own Trainer, or is refused."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -61,7 +60,7 @@ def test_callbacks_logs_and_weights_are_the_trainers_though_each_epoch_is_tested
     names = {"train/loss_epoch": "train/loss", "valid/loss": "loss"}
     for name in ("both", "acc", "recall"):
         names |= {f"train/{name}": f"{name}_step", f"train/{name}_epoch": f"{name}_epoch"}
-    names |= {f"train/{name}": name for name in ("peak", "rows", "index")}
+    names |= {f"train/{name}": name for name in ("recent", "peak", "rows", "index")}
     names |= {f"valid/{name}": name for name in theirs["series"] if name.startswith("val/")}
     names |= {name: name for name in theirs["series"] if name.startswith("test/")}
     assert set(names.values()) == theirs["series"].keys() - {"epoch"}
@@ -89,30 +88,36 @@ class Net(research.Gathering):
         self.log("most", x.max(), reduce_fx="max", **options)
         self.log("mean", x.mean(), **options)
     def training_step(self, batch):
-        self.note(batch[0], on_step=False, on_epoch=True)
+        self.note(batch[0][:, 0], on_step=False, on_epoch=True)
         return super().training_step(batch)
     def validation_step(self, batch):
-        self.note(batch[0])
+        self.note(batch[0][:, 0])
     def on_train_epoch_end(self):
         self.log("ranks", 1, sync_dist=True, reduce_fx="sum")
 class Hook(watchers.Stopper):
     def after_batch(self, batch):
-        if (batch.set, batch.step) == ("valid", 5) and 4 in batch.indices:
+        if (batch.set, batch.step) == ("valid", 10) and 4 in batch.indices:
             super().after_batch(batch)
 """
 
 
 def test_reductions_count_each_row_once_over_ranks_micro_batches_and_a_stop(stoker):
     stoker.write("mine.py", COUNTING)
-    words = ["model.target=mine.py:Net", "data={workers=0, valid={batch_size=1}}", "train.epochs=1"]
-    divided = ["runtime.ranks=2", "train.micro_batches=3", hook("stop", "mine.py:Hook")]
+    words = ["model.target=mine.py:Net", "data={workers=0, valid={batch_size=1}}", "train.epochs=2"]
+    divided = [
+        "runtime.ranks=2",
+        "train.micro_batches=2",
+        "model.sync_batchnorm=true",
+        hook("stop", "mine.py:Hook"),
+    ]
     run = stoker.train(OWN_STEP, *words, *divided, status=143)
     stoker("resume", "run", "runtime.ranks=1")
-    whole = stoker.train(OWN_STEP, *words, out="whole")
-    assert (run.series("train/rows"), run.series("valid/rows")) == ({5: 36}, {5: 11})
-    assert whole.series("ranks") == {5: 1}
-    for name in ("train/most", "train/mean", "valid/most", "valid/mean"):
-        assert run.series(name) == {5: pytest.approx(whole.series(name)[5], abs=1e-6)}
+    for name, rows in [("train", 36), ("valid", 11)]:
+        # A sample's first number is its index over 100.
+        wanted = {"rows": rows, "most": (rows - 1) / 100, "mean": (rows - 1) / 200}
+        for key, value in wanted.items():
+            assert run.series(f"{name}/{key}") == pytest.approx({5: value, 10: value})
+    assert run.series("ranks") == {5: 2, 10: 1}
 
 
 def test_a_plain_module_is_refused_with_a_cure_for_each_method_that_would_be_ignored(stoker):
@@ -168,7 +173,6 @@ for package in (lightning.pytorch, pytorch_lightning):
 
 
 def test_each_hook_of_lightnings_base_classes_is_called_or_refused(stoker):
-    path = os.pathsep.join([stoker("paths", "python").stdout.strip(), str(CODE)])
-    subprocess.run(
-        [sys.executable, "-c", SURVEY], env=os.environ | {"PYTHONPATH": path}, check=True
-    )
+    path = [stoker("paths", "python").stdout.strip(), str(CODE)]
+    script = f"import sys; sys.path += {path}\n{SURVEY}"
+    subprocess.run([sys.executable, "-c", script], check=True)

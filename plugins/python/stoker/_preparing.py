@@ -32,7 +32,7 @@ def _function_of(host: Host, warns: bool) -> Target | None:
                 )
             return method
         is_bare = inspect.isfunction(member) and len(inspect.signature(member).parameters) == 1
-        if warns and is_bare and not is_lightnings(member):
+        if warns and is_bare and not is_lightnings(member, name):
             _api.warn(
                 f"Stoker doesn't call {target.name}.{name}, since it needs an instance; make it a "
                 "staticmethod, or set prepare = false"

@@ -58,6 +58,7 @@ class Classifier(Tracing, lightning.LightningModule):
             {name: kind("multiclass", num_classes=3) for name, kind in scores.items()}
         )
         self.best = torchmetrics.MaxMetric()
+        self.recent = torchmetrics.RunningMean(window=2)
         self.seen, self.scale = [], 1.0
 
     def configure_optimizers(self):
@@ -82,6 +83,8 @@ class Classifier(Tracing, lightning.LightningModule):
         self.scores(logits, batch[1])
         self.log("train/loss", self.losses["fit"], on_step=False, on_epoch=True)
         self.log_dict(self.scores, on_epoch=True)
+        self.recent.update(loss.detach())
+        self.log("recent", self.recent.compute())
         self.log("both", loss * 2, on_epoch=True)
         self.log("peak", logits.max(), on_step=False, on_epoch=True, reduce_fx="max")
         self.log("rows", float(len(logits)), on_step=False, on_epoch=True, reduce_fx=torch.sum)

@@ -16,13 +16,24 @@ class Accumulators:
     def __init__(self, net: Any) -> None:
         self.by_path = {path: each for path, each in net.named_modules() if is_accumulator(each)}
         self.paths = {id(each): path for path, each in self.by_path.items()}
+        self._built = {
+            path: dict(vars(each))
+            for path, each in self.by_path.items()
+            if hasattr(each, "update_called")
+        }
+
+    def _state_of(self, path: str) -> dict[str, Any]:
+        """Wrappers, such as MinMaxMetric, also keep numbers outside their metric_state."""
+        metric, built = self.by_path[path], self._built[path]
+        changed = {
+            name: each
+            for name, each in vars(metric).items()
+            if isinstance(each, (int, float, torch.Tensor)) and each is not built.get(name)
+        }
+        return changed | metric.metric_state if metric.update_called else changed
 
     def state(self) -> dict[str, Any]:
-        return {
-            path: {**each.metric_state, "_update_count": each._update_count}
-            for path, each in self.by_path.items()
-            if hasattr(each, "metric_state") and each._update_count
-        }
+        return {path: state for path in self._built if (state := self._state_of(path))}
 
     def restore(self, state: dict[str, Any]) -> None:
         layers = tree_map_only(torch.Tensor, lambda each: each.to(_api.device()), state)

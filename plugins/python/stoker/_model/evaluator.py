@@ -56,8 +56,7 @@ class Evaluator:
         self._period = self._logs.new_period()
         # Then the module gathers something by itself, which no checkpoint holds.
         self.starts_over = bool(self._logs.accumulators.by_path) or any(
-            each.gathers or self._is_undone(each)
-            for each in self._stages.values()
+            each.gathers or self._is_undone(each) for each in self._stages.values()
         )
         self._open: Any = None  # the host's moment, during an evaluation
         self._enables_grad = False
@@ -260,5 +259,4 @@ class Evaluator:
         if state is not None and not self.starts_over:
             self._open, pieces, *logs = state
             self._records.pieces = pieces if self._host.rank == 0 else []
-            for each in logs[self._host.rank :: self._host.ranks]:
-                self._period.merge(each)
+            self._logs.merge_own_share(self._period, logs)

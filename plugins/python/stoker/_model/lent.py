@@ -234,7 +234,7 @@ def lend_to(net: Any, host: Host, device: Any) -> None:
         return
     members = vars(net)
     for name, method in _METHODS.items():
-        if not hasattr(net, name) or is_lightnings(getattr(net, name)):
+        if not hasattr(net, name) or is_lightnings(getattr(net, name), name):
             members[name] = method
     if lightning_base(net):
         # LightningModule's properties, such as global_step, read the trainer.

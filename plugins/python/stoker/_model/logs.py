@@ -203,6 +203,11 @@ class Logs:
             torch.distributed.all_gather_object(states, states[0])
         return states
 
+    def merge_own_share(self, period: Period, states: list[dict[str, Any]]) -> None:
+        """Each state counts once, even if a resume has changed the number of ranks."""
+        for state in states[self._rank :: self._ranks]:
+            period.merge(state)
+
     def reduced(self, period: Period) -> dict[str, tuple[float, Rule]]:
         """The period's values over all ranks. They also become the latest ones."""
         whole = self.new_period()
@@ -253,10 +258,9 @@ class Logs:
         self.epoch = self.new_period()
 
     def state(self) -> dict[str, Any]:
-        return {"layers": self.accumulators.state(), "epochs": {self._rank: self.epoch.state()}}
+        """All ranks must call it."""
+        return {"layers": self.accumulators.state(), "epoch": self.states_of_all_ranks(self.epoch)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.accumulators.restore(state["layers"])
-        # A rank that a resume has added gets rank 0's state, whose totals must count only once.
-        if own := state.get("epochs", {}).get(self._rank):
-            self.epoch.merge(own)
+        self.merge_own_share(self.epoch, state.get("epoch", []))

@@ -14,7 +14,7 @@ def own_method(owner: Any, name: str) -> Any:
     """None if it has none, or only a LightningModule's placeholder."""
     method = getattr(owner, name, None)
     is_method = callable(method) and not isinstance(method, torch.nn.Module)
-    return method if is_method and not is_lightnings(method) else None
+    return method if is_method and not is_lightnings(method, name) else None
 
 
 def places_in(method: Any) -> int:
