@@ -16,6 +16,7 @@ from stoker._model import lent
 from stoker._model.accumulators import is_accumulator
 from stoker._model.evaluated import EvaluatedWeights
 from stoker._model.logs import Rule
+from stoker._model.methods import callback
 from stoker._model.modes import Modes, keep_buffers
 from stoker._model.objective import Objective
 from stoker._model.outset import Outset
@@ -151,17 +152,38 @@ class Evaluator:
             _warn_of_unread_records(stage.summary_name)
         return result
 
+    def _try(self, stage: Stage, parts: list[Part], batch: _abi.Batch, first: Any = None) -> None:
+        self._modes.evaluate(True)
+        self._keep(stage)
+        try:
+            if first:
+                with self._apart(0):
+                    first()
+                self._modes.evaluate(True)
+            self._start(stage)
+            for part in parts:
+                self._step(stage, part, batch)
+        finally:
+            self._records.pieces.clear()
+            self._undo()
+            self._modes.train()
+
     def try_batch(self, set_name: str, parts: list[Part], batch: _abi.Batch) -> None:
         """Evaluates a batch before training, to find faults early, and then undoes that."""
         stage = self._stages[set_name]
-        self._modes.evaluate(True)
-        self._keep(stage)
-        self._start(stage)
-        for part in parts:
-            self._step(stage, part, batch)
-        self._records.pieces.clear()
-        self._undo()
-        self._modes.train()
+        on_epoch_start = callback(self._net, "on_train_epoch_start")
+        failures = [False] * self._host.ranks
+        try:
+            self._try(stage, parts, batch)
+        except Exception:
+            if not on_epoch_start:
+                raise
+            failures[0] = True
+        if on_epoch_start and self._host.ranks > 1:
+            torch.distributed.all_gather_object(failures, failures[0])
+        # Every real evaluation comes after that callback, so it may need what that sets up.
+        if any(failures):
+            self._try(stage, parts, batch, on_epoch_start)
 
     def evaluate(self, set_name: str, parts: list[Part], batch: _abi.Batch) -> list[Result]:
         stage = self._stages[set_name]
