@@ -32,7 +32,8 @@ def has_content(thing: Any) -> bool:
     """A mapped file keeps its own content, and a read-only array changes only with its base."""
     kind = type(thing)
     if issubclass(kind, np.ndarray):
-        return bool(thing.flags.writeable) and getattr(thing, "mode", None) in (None, "c")
+        is_mapped = issubclass(kind, np.memmap) and thing.mode in ("r+", "w+")
+        return bool(thing.flags.writeable) and not is_mapped
     return (
         kind in (bytearray, array.array)
         or _graph.is_running(kind)
@@ -49,7 +50,9 @@ def size_of(thing: Any) -> int:
 
 def storage_of(thing: Any) -> int:
     """Gives a number that tensors with common memory share, and 0 for any other object."""
-    is_dense = _arrays.is_tensor(thing) and _is_dense(thing) and thing.numel()
+    is_dense = (
+        has_content(thing) and _arrays.is_tensor(thing) and _is_dense(thing) and thing.numel()
+    )
     return int(thing.untyped_storage().data_ptr()) if is_dense else 0
 
 
@@ -74,7 +77,7 @@ def _sample_of(numbers: Any) -> Any:
 
 def layout_of(tensor: Any) -> Any:
     is_lazy = sys.modules["torch"].nn.parameter.is_lazy(tensor)
-    return None if is_lazy else (tensor.dtype, tensor.shape)
+    return None if is_lazy or tensor.is_nested else (tensor.dtype, tensor.shape)
 
 
 def _gradient_of(tensor: Any) -> Any:
@@ -122,7 +125,7 @@ def describe_tensor(tensor: Any, with_numbers: bool = True) -> dict[str, Any]:
         "dtype": _arrays.name_of(tensor.dtype),
         "shape": tuple(tensor.shape),
         # The rounding of a product depends on the order of its operands in memory.
-        "strides": torch.empty_like(tensor, device="meta").stride(),
+        "strides": (tensor if tensor.is_contiguous() else torch.empty_like(tensor)).stride(),
         "bytes": _bytes_of(tensor) if with_numbers else None,
     }
 

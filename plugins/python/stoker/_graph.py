@@ -15,8 +15,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stoker import _arrays
-
 # A step is an attribute's name, `(key,)` for an item, or `(None, position)` for an item whose key
 # would differ in another process.
 Step = str | tuple[Any, ...]
@@ -217,7 +215,7 @@ def attributes_of(thing: Any) -> dict[str, Any]:
             if not name.startswith("__") and not hasattr(type(each), "__get__")
         }
     # PyTorch's compiler writes its notes into tensors' attributes.
-    if _arrays.is_array(thing):
+    if issubclass(kind, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ()))):
         return {}
     found = dict_of(thing)
     # A dict whose keys serve as attributes may be its own `__dict__`.

@@ -134,6 +134,7 @@ class Encoder:
             tree = self._reference(value)
             while len(self._table) < len(self._things):
                 self._table.append(self._entry(self._things[len(self._table)]))
+                _state.note_progress(len(self._table))
         except Exception as error:
             for each in self._things[before:]:
                 del self._numbers[id(each)]
@@ -153,7 +154,8 @@ class Encoder:
         for thing, entry in zip(self._things, self._table, strict=True):
             if entry.get("is_pending"):
                 sharing[_contents.storage_of(thing)].append((thing, entry))
-        for storage, group in sharing.items():
+        for count, (storage, group) in enumerate(sharing.items()):
+            _state.note_progress(count)
             base = self._base_of([thing for thing, _ in group], storage) if storage else None
             for thing, entry in group:
                 del entry["is_pending"]
@@ -361,6 +363,7 @@ class Decoder:
             return self._find(place) if kind == "at" else id(self._find(place))
         if place not in self._built:
             entry = self._table[place]
+            _state.note_progress(place)
             self._built[place] = getattr(self, f"_build_{entry['kind']}")(entry)
         return self._built[place]
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker import _abi, _arrays, _host
+from stoker import _abi, _api, _arrays, _host
 from stoker._errors import BadInput
 from stoker._host import encoded
 
@@ -46,6 +46,12 @@ class Block(NamedTuple):
         return bytearray(memoryview(window)[:size]) if size else bytearray()
 
 
+def note_progress(count: int) -> None:
+    """A replay buffer of a million small tensors takes longer than a save's deadline allows."""
+    if count % 1000 == 0:
+        _api.progress()
+
+
 def is_storable(dtype: Any) -> bool:
     """In a safetensors file."""
     return _arrays.name_of(dtype) in _arrays.DTYPES.keys() - {"complex128"}
@@ -61,6 +67,7 @@ def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
 
     def held(kind: str, numbers: Any) -> list[Any]:
         blocks.append(Block.of(numbers))
+        note_progress(len(blocks))
         return [kind, len(blocks) - 1]
 
     if type(value) in _PLAIN:
