@@ -66,6 +66,9 @@ class Classifier(Tracing, lightning.LightningModule):
         by_step = {"scheduler": lr_scheduler.ExponentialLR(optimizer, 0.95), "interval": "step"}
         return [optimizer], [by_step, lr_scheduler.ExponentialLR(optimizer, 0.8)]
 
+    def setup(self, stage):
+        self.shift = {"fit": 0.0, "test": 0.5}[stage]
+
     def on_fit_start(self):
         self.head.bias.data += 0.5
 
@@ -99,9 +102,10 @@ class Classifier(Tracing, lightning.LightningModule):
 
     def on_train_epoch_end(self):
         self.trace("epoch end", self.latest("both", "both_epoch", "peak", "val/best"))
+        self.head.weight.data *= 0.9
 
     def judge(self, batch, name):
-        logits = self.head(self.body(batch[0]))
+        logits = self.head(self.body(batch[0])) + self.shift
         self.seen.append(batch[0].mean().item())
         self.losses[name](functional.cross_entropy(logits, batch[1]))
         self.log("loss" if name == "val" else "test/loss", self.losses[name])

@@ -24,7 +24,7 @@ from stoker._model.recipe import Recipe
 from stoker._model.records import Records
 from stoker._model.results import Result, metrics_of
 from stoker._model.snapshot import Snapshot
-from stoker._model.stages import Stage
+from stoker._model.stages import Stage, set_up_for_testing
 from stoker._model.team import Team
 
 
@@ -110,6 +110,8 @@ class Evaluator:
     def _start(self, stage: Stage) -> None:
         self._period, self._enables_grad = self._logs.new_period(), False
         with self._apart(0), self._logging(stage):
+            if stage.sets_up:
+                set_up_for_testing(self._net)
             for method in stage.on_start:
                 method()
             # A model that differentiates its output turns gradients on for the evaluation there.
@@ -192,7 +194,7 @@ class Evaluator:
             return []
         self._has_rows = True
         # A module that gathers by itself needs what its steps have left in its attributes.
-        undoes = self._uses_training_step(stage) and not (self._before or stage.gathers)
+        undoes = self._uses_training_step(stage) and not stage.gathers
         undo = self._outset.keep_attributes() if undoes else None
         returned, logged = self._logs.split(self._step(stage, parts[0], batch))
         if undo:

@@ -105,6 +105,7 @@ class Learner(_boundary.Instance):
         self._net = net
         self._is_lightning = lightning_base(net) is not None
         self._has_even_epochs = _has_even_epochs(host)
+        self._has_test_set = any(map(is_test, recipe.evaluated))
         self._counts_updates = lent.counts_updates()
         self._last_validated = [None, *(each for each in recipe.evaluated if not is_test(each))][-1]
         # A module that has no `log` needs no collectives for it.
@@ -209,7 +210,7 @@ class Learner(_boundary.Instance):
             if put_back:
                 put_back()
         if self._last_validated is None and not self._updater.has_spoilt_weights:
-            self._end_cut_epoch(clock)
+            self._end_last_epoch(clock)
 
     def _after_good_step(self, entries: Mapping[Any, Any], data: Any, batch: _abi.Batch) -> None:
         if self._is_lightning:
@@ -266,7 +267,7 @@ class Learner(_boundary.Instance):
             schedule.hear(name, metrics)
         self._evaluator.after_evaluation(name, metrics)
         if name == self._last_validated:
-            self._end_cut_epoch(evaluation.clock[0])
+            self._end_last_epoch(evaluation.clock[0])
 
     def _end_epoch(self, clock: _abi.Clock) -> None:
         self._enter(clock, b"train")
@@ -277,11 +278,15 @@ class Learner(_boundary.Instance):
         self._logs.report_epoch(on_end)
         lent.marks["closed"] = clock.step
 
-    def _end_cut_epoch(self, clock: _abi.Clock) -> None:
-        """Lightning also ends an epoch that the run's last step cuts short. A plain module's
-        callback is left out, so that a resume with more steps gives the longer run's weights."""
-        is_cut = clock.step == self.host.length[0] and not self._is_last_of_epoch(clock)
-        if is_cut and (self._is_lightning or not own_method(self._net, "on_train_epoch_end")):
+    def _end_last_epoch(self, clock: _abi.Clock) -> None:
+        """Lightning ends the last epoch before it tests, and also if the last step cuts it short.
+        A plain module's callback doesn't come early, so that a resume with more steps gives the
+        longer run's weights."""
+        if clock.step not in (self.host.length[0], lent.marks.get("last")):
+            return
+        if self._is_last_of_epoch(clock) and not (self._is_lightning and self._has_test_set):
+            return
+        if self._is_lightning or not own_method(self._net, "on_train_epoch_end"):
             self._end_epoch(clock)
 
     def after_epoch(self, clock: int) -> None:

@@ -30,8 +30,9 @@ schedulers: list[Any] = []
 logs = Logs(torch.nn.Module(), 0, 1)
 # What `log` has been given, while a step collects it.
 logged: dict[str, Any] | None = None
-# A checkpoint holds these. "epoch" is the latest that has begun, "closed" the step at which the
-# latest has ended, and "updates" is global_step where that counts the optimizers' own steps.
+# A checkpoint holds these. "epoch" is the latest epoch that has begun, "closed" is the step at which
+# the latest epoch has ended, "last" is the step in which should_stop was set, and "updates" is
+# global_step where that counts the optimizers' own steps.
 marks = {"epoch": 0}
 _toggled: dict[int, list[Any]] = {}
 
@@ -45,6 +46,8 @@ class Trainer:
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "should_stop":
             raise BadInput(f"setting trainer.{name} would have no effect; use the config instead")
+        if value and _run.host.ranks == 1:  # Several ranks may make one more step.
+            marks["last"] = _run.host.clock()["step"]
         if value:
             _api.finish_early("it has set trainer.should_stop")
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import torch
 
+from stoker import _api
 from stoker._errors import BadInput
 from stoker._lightning import lightning_base
 from stoker._model.methods import callback, own_method, places_in
+from stoker._torch_private import version_of
 
 
 def is_test(set_name: str) -> bool:
@@ -36,6 +38,7 @@ class Stage:
             self.summary is not None and not self.takes_records
         )
         self._is_lightning = lightning_base(net) is not None
+        self.sets_up = bool(self._is_lightning and owner == "test" and own_method(net, "setup"))
 
     def adapted(self, returned: Any) -> Any:
         """What the step has returned, in a form that holds a loss, metrics or records."""
@@ -53,6 +56,19 @@ class Stage:
 
 def _is_scalar(value: Any) -> bool:
     return isinstance(value, float) or (isinstance(value, torch.Tensor) and value.ndim == 0)
+
+
+def set_up_for_testing(net: Any) -> None:
+    """Lightning calls `setup` again before a test. What that adds must be ready to evaluate."""
+    trained = [(each, version_of(each)) for each in net.parameters()]
+    net.setup(stage="test")
+    present = set(map(id, net.parameters()))
+    if any(id(each) not in present or version_of(each) != version for each, version in trained):
+        raise BadInput(
+            'setup("test") replaces or overwrites parameters, so the test would not see the trained '
+            'weights; build and initialise the layers only if stage == "fit"'
+        )
+    net.to(_api.device()).eval()
 
 
 def check_test_step(net: Any, evaluated: list[str]) -> None:
