@@ -30,8 +30,8 @@ schedulers: list[Any] = []
 logs = Logs(torch.nn.Module(), 0, 1)
 # What `log` has been given, while a step collects it.
 logged: dict[str, Any] | None = None
-# A checkpoint holds these. "epoch" is the latest epoch that has begun, "closed" is the step at which
-# the latest epoch has ended, "last" is the step in which should_stop was set, and "updates" is
+# A checkpoint holds these. "epoch" is the latest epoch that has begun, and "closed" is the step at
+# which the latest epoch has ended. "last" is the step in which should_stop was set. "updates" is
 # global_step where that counts the optimizers' own steps.
 marks = {"epoch": 0}
 _toggled: dict[int, list[Any]] = {}

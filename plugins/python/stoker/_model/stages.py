@@ -65,7 +65,7 @@ def set_up_for_testing(net: Any) -> None:
     present = set(map(id, net.parameters()))
     if any(id(each) not in present or version_of(each) != version for each, version in trained):
         raise BadInput(
-            'setup("test") replaces or overwrites parameters, so the test would not see the trained '
+            'setup("test") replaces or overwrites parameters, so the test would lose the trained '
             'weights; build and initialise the layers only if stage == "fit"'
         )
     net.to(_api.device()).eval()
