@@ -10,12 +10,12 @@ add_library(dataset_parts STATIC
   audio/manifest.cpp audio/records.cpp
   common/bytes.cpp common/class_names.cpp common/classes.cpp common/file_bytes.cpp common/files.cpp
   common/fingerprint.cpp common/index.cpp common/json.cpp common/streaming.cpp common/words.cpp
-  csv/samples.cpp
+  csv/column_kinds.cpp csv/samples.cpp csv/schema.cpp
   images/exif.cpp
   tables/encoding.cpp tables/labels.cpp tables/numbers.cpp tables/rows.cpp tables/table.cpp
-  tar/archive.cpp tar/samples.cpp tar/shard_names.cpp)
+  tar/archive.cpp tar/braces.cpp tar/samples.cpp tar/shard_names.cpp)
 target_include_directories(dataset_parts INTERFACE .)
-target_link_libraries(dataset_parts PRIVATE PkgConfig::deflate PkgConfig::xxhash nlohmann_json::nlohmann_json)
+target_link_libraries(dataset_parts PRIVATE PkgConfig::deflate PkgConfig::icu PkgConfig::xxhash PkgConfig::zlib nlohmann_json::nlohmann_json)
 
 add_library(media_parts STATIC images/canvas.cpp images/image.cpp sounds/sound.cpp)
 target_compile_options(media_parts PRIVATE -O3)

@@ -20,6 +20,7 @@ build libfmt-dev             fmt 8 or later
 build libdlpack-dev          DLPack's header
 build libxxhash-dev          xxHash 0.8 or later
 build libdeflate-dev         libdeflate
+build zlib1g-dev             zlib
 build libicu-dev             ICU
 build libcurl4-openssl-dev   libcurl 7.66 or later
 build libssl-dev             OpenSSL's libcrypto

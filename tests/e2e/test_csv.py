@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from recording import assert_same, record, refusal, samples, table
+from recording import arrays, assert_same, record, refusal, samples, table
 
 CLEAN = "length,weight,kind\n1.5,1200,élan\n-0.25,3,bear\n7,45000.5,élan\n"
 X, Y = [[1.5, 1200], [-0.25, 3], [7, 45000.5]], [1, 0, 1]
@@ -23,8 +23,7 @@ SAVED = {
     "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
-    "Windows-1252": GERMAN.encode("cp1252"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "a title": 'Animals, by "kind"\n"Draft" copy,,\nkind,all,\n\n' + CLEAN,
     "letter case": CLEAN.replace("length,weight,kind", "Length,WEIGHT,Kind"),
@@ -60,6 +59,9 @@ def test_however_it_is_saved_it_reads_as_the_clean_one(stoker, content):
         ("a,kind\n1,0\n2,1\n3,l", 'the label "l" in row 4, column 2 ("kind"), but most'),
         ("a,kind\n" + "1,0\n2,1\n" * 2 + "4,255", 'the label "255" in row 6'),
         ("1,2,3\n4,kind,5\n6,7,8", "has data in row 1, above row 2"),
+        ("a,kind\n" + "".join(f"1,{18 + at % 60}\n" for at in range(600)), "from 18 to 77"),
+        ("a,kind\n" + "".join(f"1,{at % 900}\n" for at in range(9000)), "from 0 to 899"),
+        ("a,kind\n" + "1,5\n1,10\n1,25\n" * 9, "3 different whole numbers from 5 to 25"),
         ("a,kind\n1,100\n2,200\n3,300", "may be classes or amounts"),
         ("a,kind\n1,Cat\n2,cat", 'the class "Cat" in row 2, column 2 ("kind"), and "cat" in row 3'),
         ("kind,a\nx,1\ny,2\nTotal,3", "looks like a sum"),
@@ -77,6 +79,54 @@ def test_what_is_ambiguous_or_wrong_is_named(stoker, content, cause):
     message = refusal(stoker, CSV)
     assert cause in message
     assert f"{stoker.folder}/t.csv" in message
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [("cp1252", "élan"), ("cp1251", "кот"), ("shift_jis", "猫"), ("utf-16-be", "cat")],
+)
+def test_an_encoding_without_a_mark_must_be_stated(stoker, encoding, word):
+    # The rows are many, so that characters lie across the pieces that are converted.
+    stoker.write("t.csv", ("a,kind\n1,ant\n" + f"2,{word}\n" * 9000).encode(encoding))
+    message = refusal(stoker, CSV)
+    assert "set `encoding`" in message
+    assert f"line {1 if encoding == 'utf-16-be' else 3} " in message
+    stated = table("csv", path="t.csv", label="kind", encoding=encoding, class_names=["ant", word])
+    assert samples(stoker, stated, "data.batch_size=5000")["y"] == [0] + [1] * 9000
+
+
+def test_a_mark_outweighs_a_stated_encoding_and_an_unknown_one_is_refused(stoker):
+    stoker.write("t.csv", CLEAN.encode("utf-8-sig"))
+    names = "data.train.class_names=['bear', 'élan']"
+    assert samples(stoker, CSV, names, "data.train.encoding=cp1251")["y"] == Y
+    stoker.write("t.csv", CLEAN)
+    assert "can't be read as runes" in refusal(stoker, CSV, "data.train.encoding=runes")
+
+
+PRICES = np.random.default_rng(0).integers(300, 5000, 15000).tolist()
+COUNTS = [0] * 50 + [1] * 30 + [2] * 12 + [3] * 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "dtype"),
+    [
+        (PRICES, "float32"),
+        (["$5", "$7", "$5"], "float32"),
+        ([*COUNTS, 9], "int64"),
+        ([*COUNTS, 60], "float32"),
+        (list(range(100)) * 3, "int64"),
+    ],
+    ids=["prices", "currency", "a rare count", "a rare high count", "a hundred classes"],
+)
+def test_amounts_are_told_from_classes(stoker, labels, dtype):
+    stoker.write("t.csv", "a,kind\n" + "".join(f"1,{each}\n" for each in labels))
+    got = samples(stoker, CSV, "data.batch_size=5000")["y"]
+    assert (got, got[0].dtype) == ([int(str(each).strip("$")) for each in labels], dtype)
+
+
+def test_a_rare_count_in_an_array_is_no_damage(stoker):
+    y = np.array([*COUNTS, 9])
+    assert samples(stoker, arrays(stoker, x=y, y=y))["y"] == list(y)
 
 
 def test_a_row_beyond_the_limit_is_refused(stoker):
@@ -152,6 +202,6 @@ def test_a_table_may_be_saved_again_before_a_resume_but_not_changed(stoker):
     stoker.write("t.csv", CLEAN)
     record(stoker, CSV)
     stoker.write("t.csv", GERMAN.upper().replace("ÉLAN", "élan").replace("BEAR", "bear"))
-    stoker("resume", "run", "train.epochs=2")
+    stoker("resume", "run", "train.epochs=2", "data.train.label_kind=names")
     stoker.write("t.csv", CLEAN.replace("1200", "1201"))
     assert "has changed" in stoker("resume", "run", "train.epochs=3", status=2).stderr

@@ -10,8 +10,8 @@
 #include "csv/samples.hpp"
 #include "images/image.hpp"
 #include "tables/encoding.hpp"
+#include "tar/braces.hpp"
 #include "tar/samples.hpp"
-#include "tar/shard_names.hpp"
 
 namespace fuzz {
 namespace {
@@ -84,8 +84,13 @@ void csv(std::string_view file) {
   std::string room;
   std::size_t rows = 0;
   std::size_t values = 0;
-  const datasets::CsvContents contents = datasets::read_samples(
-      datasets::as_utf8(file, "auto", room), rules, [&](std::span<const float> row) {
+  const std::string_view text = datasets::as_utf8(file, "auto", room);
+  rules.use(
+      datasets::Schema::from_json(datasets::infer_schema(text, rules, [] {}).schema.to_json()));
+  std::vector<float> x(rules.schema.element_names().size());
+  const datasets::CsvContents contents =
+      datasets::read_samples(text, rules, [&](std::span<const float> row) {
+        rules.schema.encode(row, x);
         require(std::ranges::all_of(row, [](float value) { return std::isfinite(value); }),
                 "a feature is not finite");
         values += row.size();

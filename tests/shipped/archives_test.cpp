@@ -8,7 +8,7 @@
 #include "shipped/files.hpp"
 #include "support/catch.hpp"
 #include "tar/archive.hpp"
-#include "tar/shard_names.hpp"
+#include "tar/braces.hpp"
 
 namespace {
 

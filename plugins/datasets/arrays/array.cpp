@@ -36,6 +36,15 @@ void swap_bytes(std::byte* data, std::size_t bytes, DLDataType dtype) {
   }
 }
 
+// A double can't overflow here, and is exact for any real file.
+double element_bytes(const ElementType& type, const stoker::Shape& shape) {
+  auto bytes = static_cast<double>(type.bytes());
+  for (const std::int64_t extent : shape) {
+    bytes *= static_cast<double>(extent);
+  }
+  return bytes;
+}
+
 void append_utf8(std::uint64_t letter, std::string& text) {
   constexpr std::array<unsigned, 4> leads{0, 0xC0, 0xE0, 0xF0};
   const std::size_t more =
@@ -48,6 +57,10 @@ void append_utf8(std::uint64_t letter, std::string& text) {
 
 }  // namespace
 
+std::uint64_t ArrayHeader::file_bytes() const {
+  return bytes + static_cast<std::uint64_t>(std::min(0x1p63, element_bytes(type, shape)));
+}
+
 Array::Array(ElementType type, stoker::Shape shape, bool is_fortran, std::string_view elements)
     : type_(type),
       shape_(std::move(shape)),
@@ -57,11 +70,7 @@ Array::Array(ElementType type, stoker::Shape shape, bool is_fortran, std::string
     refuse("has {} axes, and a sample may have {}; reshape it", shape_.size(),
            int{STOKER_MAX_AXES});
   }
-  auto promised =
-      static_cast<double>(type_.bytes());  // can't overflow, and is exact for any real file
-  for (const std::int64_t extent : shape_) {
-    promised *= static_cast<double>(extent);
-  }
+  const double promised = element_bytes(type_, shape_);
   if (promised != static_cast<double>(elements.size())) {
     const std::string sizes = fmt::format("its shape {} takes {:.0f} bytes, and it holds {}",
                                           stoker::shape_text(shape_), promised, elements.size());

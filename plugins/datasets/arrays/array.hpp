@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stoker/cpp/tensor.hpp>
 #include <string>
@@ -19,6 +20,17 @@ struct ElementType {
   bool is_integer() const {
     return letter_bytes == 0 && (dtype.code == kDLInt || dtype.code == kDLUInt);
   }
+};
+
+// What a file says before its elements.
+struct ArrayHeader {
+  ElementType type;
+  stoker::Shape shape;
+  bool is_fortran;
+  std::size_t bytes;
+
+  // The size of the whole file. It saturates instead of overflowing.
+  std::uint64_t file_bytes() const;
 };
 
 // A view of an array in a file. Axis 0 counts its rows.

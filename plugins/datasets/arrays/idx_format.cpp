@@ -19,9 +19,7 @@ std::optional<DLDataType> idx_element_type(char code) {
   }
 }
 
-}  // namespace
-
-Array parse_idx(std::string_view file) {
+ArrayHeader parse_idx_header(std::string_view file) {
   constexpr std::size_t magic_bytes = 4;
   constexpr std::size_t extent_bytes = 4;
   const bool zeros_first = file.substr(0, 2).find_first_not_of('\0') == std::string_view::npos;
@@ -41,8 +39,18 @@ Array parse_idx(std::string_view file) {
   for (std::size_t at = magic_bytes; at < header_bytes; at += extent_bytes) {
     shape.push_back(static_cast<std::int64_t>(big_endian(file.substr(at, extent_bytes))));
   }
-  return {
-      {.dtype = *dtype, .is_swapped = true}, std::move(shape), false, file.substr(header_bytes)};
+  return {{.dtype = *dtype, .is_swapped = true}, std::move(shape), false, header_bytes};
+}
+
+}  // namespace
+
+Array parse_idx(std::string_view file) {
+  const ArrayHeader header = parse_idx_header(file);
+  return {header.type, header.shape, header.is_fortran, file.substr(header.bytes)};
+}
+
+std::optional<std::uint64_t> stated_idx_size(std::string_view start) {
+  return parse_idx_header(start).file_bytes();
 }
 
 }  // namespace datasets

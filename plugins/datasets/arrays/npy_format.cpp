@@ -85,9 +85,7 @@ stoker::Shape shape_in(std::string_view header) {
   return shape;
 }
 
-}  // namespace
-
-Array parse_npy(std::string_view file) {
+ArrayHeader parse_npy_header(std::string_view file) {
   constexpr std::size_t version_at = 6;
   constexpr std::size_t length_at = 8;
   constexpr std::uint64_t most_header_bytes = 1U << 20U;
@@ -111,8 +109,18 @@ Array parse_npy(std::string_view file) {
   if (!order.starts_with("True") && !order.starts_with("False")) {
     refuse_header(header);
   }
-  return {type, shape_in(header), order.starts_with("True"),
-          file.substr(length_at + length_bytes + length)};
+  return {type, shape_in(header), order.starts_with("True"), length_at + length_bytes + length};
+}
+
+}  // namespace
+
+Array parse_npy(std::string_view file) {
+  const ArrayHeader header = parse_npy_header(file);
+  return {header.type, header.shape, header.is_fortran, file.substr(header.bytes)};
+}
+
+std::optional<std::uint64_t> stated_npy_size(std::string_view start) {
+  return is_npy(start) ? std::optional(parse_npy_header(start).file_bytes()) : std::nullopt;
 }
 
 }  // namespace datasets

@@ -1,6 +1,7 @@
 #include "arrays/zip.hpp"
 
 #include "common/bytes.hpp"
+#include "common/file_bytes.hpp"
 #include "common/words.hpp"
 
 namespace datasets {
@@ -64,7 +65,6 @@ std::vector<ZipMember> parse_zip(std::string_view file) {
   constexpr std::size_t entry_bytes = 46;
   constexpr std::size_t local_bytes = 30;
   constexpr std::uint64_t deflated = 8;
-  constexpr std::uint64_t highest_ratio = 1032;  // that deflate can reach
   std::vector<ZipMember> members;
   const std::string_view directory = directory_of(file);
   for (std::uint64_t at = 0; at < directory.size();) {
@@ -88,7 +88,7 @@ std::vector<ZipMember> parse_zip(std::string_view file) {
         {std::string(name),
          slice(file, start + local_bytes + local.number(26, 2) + local.number(28, 2), stored),
          method == deflated, bytes, static_cast<std::uint32_t>(entry.number(16, 4))});
-    if (method == deflated ? bytes / highest_ratio > stored : bytes != stored) {
+    if (method == deflated ? bytes / highest_deflate_ratio > stored : bytes != stored) {
       refuse("is a damaged zip archive: {} can't hold {} bytes; copy or download it again",
              in_quotes(name), bytes);
     }

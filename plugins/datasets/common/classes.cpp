@@ -28,6 +28,8 @@ std::optional<Stray> find_stray(std::uint64_t samples, const LabelAt& label_at) 
   constexpr std::uint64_t fewest_per_class = 2;
   std::uint64_t below = 0;
   std::uint64_t classes_below = 0;
+  std::uint64_t most_used = 0;
+  std::uint64_t last_used = 0;
   for (const auto& [label, use] : uses) {
     const std::int64_t expected = uses.begin()->first + static_cast<std::int64_t>(classes_below);
     if (label != expected) {
@@ -35,12 +37,15 @@ std::optional<Stray> find_stray(std::uint64_t samples, const LabelAt& label_at) 
       if (few && classes_below > 1 && below >= fewest_per_class * classes_below) {
         return Stray{use.first_sample,
                      fmt::format("{} of {} samples have labels from {} to {}", below, samples,
-                                 uses.begin()->first, expected - 1)};
+                                 uses.begin()->first, expected - 1),
+                     classes_below > 2 && 4 * last_used <= most_used};
       }
       break;
     }
     below += use.samples;
     ++classes_below;
+    last_used = use.samples;
+    most_used = std::max(most_used, last_used);
   }
   return std::nullopt;
 }
@@ -67,7 +72,8 @@ std::int64_t count_classes(const Labels& labels, std::optional<std::int64_t> sta
     highest = std::max(highest, label);
   }
   if (const std::optional<Stray> stray =
-          stated ? std::nullopt : find_stray(labels.count, labels.at)) {
+          stated ? std::nullopt : find_stray(labels.count, labels.at);
+      stray && !stray->follows_tail) {
     throw out_of_range(stray->sample,
                        fmt::format("{}; mend the file or, if it is right, set classes = {}",
                                    stray->others, highest + 1));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <stoker/cpp/host.hpp>
 #include <string>
@@ -9,12 +10,19 @@
 
 namespace datasets {
 
+constexpr std::uint64_t highest_deflate_ratio = 1032;
+
+// Gives a file's whole size from its first bytes, if they are a header that states it.
+using StatedSize = std::optional<std::uint64_t> (*)(std::string_view start);
+
 // A file's contents, shared by all processes: a plain file is mapped, and a gzipped one is
 // decompressed once, into the host's cache. The content decides which it is, not the name.
 class FileBytes {
  public:
-  // Failures blame `option`.
-  FileBytes(const std::string& path, const std::string& option, const stoker::Host& host);
+  // Failures blame `option`. A gzipped file may unpack to its stated size, and without one to a
+  // multiple of its own.
+  FileBytes(const std::string& path, const std::string& option, const stoker::Host& host,
+            StatedSize stated_size = nullptr);
 
   std::string_view bytes() const { return bytes_; }
   // Of nothing, if it was gzipped.
@@ -29,6 +37,9 @@ inline bool is_gzip(std::string_view file) { return file.starts_with("\x1F\x8B")
 
 // For a file that is needed only for a moment: itself, or its contents in `room`.
 std::string_view gunzipped(std::string_view file, std::string& room);
+
+// Unpacks enough of a raw deflate stream to hold any header.
+std::string inflate_start(std::string_view compressed);
 
 // A raw deflate stream. False unless it fills `to` exactly, with this CRC-32.
 bool inflate(std::string_view compressed, std::uint32_t checksum, std::span<std::byte> to);

@@ -16,7 +16,7 @@ inline stoker::OptionList joined(std::initializer_list<stoker::OptionList> lists
 inline stoker::Option encoding_option() {
   return stoker::Option::
       text("encoding",
-           R"(As iconv names it. "auto" goes by a byte order mark; else it is UTF-8 if it can be, or Windows-1252.)")
+           R"(Of a file without a byte order mark, as "windows-1252". With "auto" it must be UTF-8.)")
           .defaults_to("auto")
           .resumable();
 }

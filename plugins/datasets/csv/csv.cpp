@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cmath>
 #include <stoker/plugin.hpp>
 
@@ -11,6 +13,8 @@
 
 namespace datasets {
 namespace {
+
+constexpr const char* training_table = "data.train";
 
 char separator_of(const stoker::Options& options) {
   const auto written = options.get<std::string>("separator");
@@ -26,7 +30,7 @@ char separator_of(const stoker::Options& options) {
   return written.front();
 }
 
-CsvRules rules_of(const stoker::Context& context) {
+CsvRules rules_of(const stoker::Context& context, const Schema& schema) {
   using Names = std::vector<std::string>;
   const stoker::Options& options = context.options;
   const auto decimal = options.get<std::string>("decimal");
@@ -37,7 +41,12 @@ CsvRules rules_of(const stoker::Context& context) {
                  .separator = separator_of(options),
                  .decimal = decimal == "auto" ? '\0' : decimal.front(),
                  .has_header = options.get<bool>("header"),
-                 .may_lack_labels = context.may_lack_labels()};
+                 .may_lack_labels = context.may_lack_labels(),
+                 .categories = options.get<Names>("categories", {}),
+                 .standardises = options.has("standardise")
+                                     ? std::optional(options.get<bool>("standardise"))
+                                     : std::nullopt};
+  rules.use(schema);
   const bool is_word = stoker_value_find(options.raw(), "missing")->type == STOKER_VALUE_TEXT;
   rules.missing = is_word ? options.get<std::string>("missing") : "fill";
   rules.filling = is_word ? NAN : options.get<float>("missing");
@@ -48,6 +57,19 @@ CsvRules rules_of(const stoker::Context& context) {
     rules.features = stoker::Field::from(*trained).names;
   }
   return rules;
+}
+
+// Calls `read` with the table as UTF-8.
+template <class Read>
+auto with_text(const stoker::Options& options, Read read) {
+  const auto path = options.get<std::string>("path");
+  const MappedFile file(path, "path");
+  std::string unpacked;
+  std::string converted;
+  return about(path, "path", [&] {
+    return read(as_utf8(gunzipped(file.bytes(), unpacked), options.get<std::string>("encoding"),
+                        converted));
+  });
 }
 
 class Csv {
@@ -63,6 +85,16 @@ class Csv {
                        "The columns of x, in order; by default all others, or the training set's.")
               .list(),
           Option::text("ignore", "Columns to leave out.").list(),
+          Option::text("categories",
+                       "Columns that hold categories, besides those whose text shows it.")
+              .list(),
+          Option::boolean("one_hot",
+                          "Gives each category an element of x. Otherwise a column has one "
+                          "element, with its category's number.")
+              .defaults_to("true"),
+          Option::boolean("standardise",
+                          "Gives numbers a mean of 0 and a deviation of 1 over the training set; "
+                          "by default only if it has columns of text or categories."),
           Option::real(
               "missing",
               R"(What an empty cell, or one like NA, does: fails, drops its row, or becomes NaN or this number.)")
@@ -82,17 +114,41 @@ class Csv {
          LabelRules::options()});
   }
 
+  // Only a run's first launch infers the schema. Runs share nothing, so each has a lock of its own.
+  static std::optional<std::string> lock_name(const stoker::Context& context) {
+    return context.host.table() == training_table && context.host.prepared().empty()
+               ? std::optional(fmt::format("csv {}", ::getpid()))
+               : std::nullopt;
+  }
+
+  static std::optional<std::string> prepare(const stoker::Context& context) {
+    const CsvRules rules = rules_of(context, {});
+    SchemaFindings findings = with_text(context.options, [&](std::string_view text) {
+      return infer_schema(text, rules, [&] { context.host.progress(); });
+    });
+    if (!findings.warning.empty()) {
+      context.host.warn(findings.warning);
+    }
+    findings.schema.is_one_hot = context.options.get<bool>("one_hot");
+    return findings.schema.columns.empty() ? std::nullopt
+                                           : std::optional(findings.schema.to_json());
+  }
+
   explicit Csv(const stoker::Context& context)
       : path_(context.options.get<std::string>("path")),
-        index_(context, context.training != nullptr ? "csv to evaluate" : "csv",
+        schema_(Schema::from_json(context.host.prepared(training_table))),
+        index_(context,
+               fmt::format("csv{} {}", context.training != nullptr ? " to evaluate" : "",
+                           schema_hash(context)),
                [&](IndexWriter& writer) { build_index(context, writer); }),
         values_(index_.next<float>()),
         labels_(index_.next_number() != 0 ? std::optional(StoredLabels(index_)) : std::nullopt),
         features_(index_.next_texts()) {}
 
   stoker::Fields fields() const {
-    stoker::Fields all{
-        {"x", stoker::f32, {std::ssize(features_)}, 0, path_, false, features_.all()}};
+    const std::vector<std::string> names =
+        schema_.columns.empty() ? features_.all() : schema_.element_names();
+    stoker::Fields all{{"x", stoker::f32, {std::ssize(names)}, 0, path_, false, names}};
     if (labels_) {
       all.push_back(labels_->field(path_));
     }
@@ -105,8 +161,12 @@ class Csv {
   }
 
   void read(std::uint64_t index, stoker::Rng /*rng*/, stoker::Sample out) const {
-    std::ranges::copy(values_.subspan(index * features_.size(), features_.size()),
-                      out.field<float>(0).begin());
+    const std::span<const float> row = values_.subspan(index * features_.size(), features_.size());
+    if (schema_.columns.empty()) {
+      std::ranges::copy(row, out.field<float>(0).begin());
+    } else {
+      schema_.encode(row, out.field<float>(0));
+    }
     if (labels_) {
       labels_->write(index, out, 1);
     }
@@ -123,15 +183,32 @@ class Csv {
   }
 
  private:
+  static std::string schema_hash(const stoker::Context& context) {
+    Fingerprint hash;
+    hash.add(context.host.prepared(training_table));
+    return hash.text();
+  }
+
+  void describe_schema(const stoker::Host& host) const {
+    std::vector<std::string> names;
+    bool is_standardised = false;
+    for (const FeatureColumn& column : schema_.columns) {
+      is_standardised = is_standardised || column.mean != 0 || column.deviation != 1;
+      if (!column.categories.empty()) {
+        names.push_back(column.name);
+      }
+    }
+    if (!names.empty()) {
+      host.info(fmt::format("the columns of categories are {}", listed(names)));
+    }
+    if (is_standardised) {
+      host.info("numbers are standardised by the training set's means and deviations");
+    }
+  }
+
   void build_index(const stoker::Context& context, IndexWriter& writer) const {
-    const CsvRules rules = rules_of(context);
-    const MappedFile file(path_, "path");
-    std::string unpacked;
-    std::string converted;
-    const CsvContents contents = about(path_, "path", [&] {
-      const std::string_view text =
-          as_utf8(gunzipped(file.bytes(), unpacked), context.options.get<std::string>("encoding"),
-                  converted);
+    const CsvRules rules = rules_of(context, schema_);
+    const CsvContents contents = with_text(context.options, [&](std::string_view text) {
       return read_samples(text, rules, [&](std::span<const float> row) {
         writer.append(std::as_bytes(row));
         context.host.progress();
@@ -145,13 +222,18 @@ class Csv {
     writer.add(contents.features);
     if (context.training == nullptr) {
       context.host.info(fmt::format("the features are {}", listed(contents.features)));
+      describe_schema(context.host);
     }
     for (const std::string& note : contents.notes) {
       context.host.info(note);
     }
+    for (const std::string& warning : contents.warnings) {
+      context.host.warn(warning);
+    }
   }
 
   std::string path_;
+  Schema schema_;
   Index index_;
   std::span<const float> values_;
   std::optional<StoredLabels> labels_;

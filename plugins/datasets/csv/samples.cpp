@@ -1,9 +1,11 @@
 #include "csv/samples.hpp"
 
 #include <cmath>
+#include <map>
 
 #include "common/bytes.hpp"
 #include "common/words.hpp"
+#include "csv/column_kinds.hpp"
 #include "tables/numbers.hpp"
 
 namespace datasets {
@@ -17,6 +19,49 @@ std::vector<std::string> known_columns(const CsvRules& rules) {
   return known;
 }
 
+// Finds the numbers of one column's categories, in their own letter case or else in any.
+class CategoryNumbers {
+ public:
+  explicit CategoryNumbers(const std::vector<std::string>& categories)
+      : none_(static_cast<float>(categories.size())) {
+    for (std::size_t number = 0; number < categories.size(); ++number) {
+      exact_.emplace(categories[number], static_cast<float>(number));
+      caseless_.emplace(lower_case(categories[number]), static_cast<float>(number));
+    }
+  }
+
+  float none() const { return none_; }
+
+  float number_of(std::string_view cell) const {
+    if (const auto found = exact_.find(cell); found != exact_.end()) {
+      return found->second;
+    }
+    const auto found = caseless_.find(lower_case(cell));
+    return found != caseless_.end() ? found->second : none_;
+  }
+
+ private:
+  std::map<std::string, float, std::less<>> exact_;
+  std::map<std::string, float> caseless_;
+  float none_;
+};
+
+// This is Welford's method, which stays accurate for values that are far from 0.
+struct Moments {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+
+  void add(double value) {
+    if (!std::isnan(value)) {
+      const double difference = value - mean;
+      mean += difference / ++count;
+      squares += difference * (value - mean);
+    }
+  }
+  double deviation() const { return squares > 0 ? std::sqrt(squares / count) : 1; }
+};
+
 class SampleReader {
  public:
   SampleReader(std::string_view text, const CsvRules& rules)
@@ -24,9 +69,13 @@ class SampleReader {
         table_(text, {known_columns(rules), "label", rules.separator, rules.has_header}),
         label_(label_column()),
         columns_(feature_columns()),
-        numbers_(table_, with_label(columns_), rules.decimal),
+        categories_(category_numbers()),
+        numbers_(table_, columns_of_numbers(), rules.decimal),
         labels_(text),
         values_(columns_.size()) {}
+
+  const Table& table() const { return table_; }
+  const std::vector<std::size_t>& columns() const { return columns_; }
 
   CsvContents run(const TakeFeatures& take) {
     std::uint64_t taken = 0;
@@ -62,6 +111,12 @@ class SampleReader {
               ? "; the index of a prediction counts only the others"
               : ""));
     }
+    for (const auto& [column, unknown] : unknown_) {
+      contents_.warnings.push_back(
+          fmt::format("cells with a category that the training set lacks count as none of its "
+                      "categories: {}, the first {}",
+                      unknown.cells, unknown.first));
+    }
     for (const std::size_t column : columns_) {
       contents_.features.push_back(table_.columns()[column]);
     }
@@ -91,7 +146,30 @@ class SampleReader {
     return column;
   }
 
-  std::vector<std::size_t> with_label(std::vector<std::size_t> columns) const {
+  std::vector<std::optional<CategoryNumbers>> category_numbers() const {
+    const std::vector<FeatureColumn>& trained = rules_->schema.columns;
+    if (!trained.empty() && trained.size() != columns_.size()) {
+      throw stoker::BadInput(fmt::format("would give {} features, but the training set has {}; "
+                                         "list one for each of them, or remove `features`",
+                                         columns_.size(), trained.size()),
+                             "features");
+    }
+    std::vector<std::optional<CategoryNumbers>> numbers(columns_.size());
+    for (std::size_t at = 0; at < trained.size(); ++at) {
+      if (!trained[at].categories.empty()) {
+        numbers[at].emplace(trained[at].categories);
+      }
+    }
+    return numbers;
+  }
+
+  std::vector<std::size_t> columns_of_numbers() const {
+    std::vector<std::size_t> columns;
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      if (!categories_[at]) {
+        columns.push_back(columns_[at]);
+      }
+    }
     if (label_) {
       columns.push_back(*label_);
     }
@@ -124,7 +202,10 @@ class SampleReader {
       is_left_out[*column] = true;
     }
     for (const std::string& name : rules_->ignored) {
-      is_left_out[table_.require(name, "ignore")] = true;
+      // A file to evaluate or predict needn't have the columns that the training set ignores.
+      if (rules_->features.empty() || table_.find(name)) {
+        is_left_out[table_.require(name, "ignore")] = true;
+      }
     }
     std::vector<std::size_t> columns;
     for (std::size_t column = 0; column < is_left_out.size(); ++column) {
@@ -160,18 +241,43 @@ class SampleReader {
     return rules_->missing == "fill";
   }
 
+  // Returns whether the row stays.
+  bool read_category(const Rows& rows, std::size_t at) {
+    const std::size_t column = columns_[at];
+    const std::string_view cell = rows.cells()[column];
+    values_[at] = categories_[at]->number_of(cell);
+    if (values_[at] != categories_[at]->none()) {
+      return true;
+    }
+    if (is_missing(cell)) {
+      return meet_gap(rows, column);
+    }
+    if (UnknownCells& unknown = unknown_[column]; unknown.cells++ == 0) {
+      unknown.first = fmt::format("{} in {}", in_quotes(cell), table_.place(rows.number(), column));
+    }
+    return true;
+  }
+
   bool read_row(const Rows& rows) {
     for (std::size_t at = 0; at < columns_.size(); ++at) {
+      if (categories_[at]) {
+        if (!read_category(rows, at)) {
+          return false;
+        }
+        continue;
+      }
       const std::size_t column = columns_[at];
       const std::string_view cell = rows.cells()[column];
       const std::optional<double> number = numbers_.read(cell, rows.number(), column);
       if (number && std::abs(*number) <= std::numeric_limits<float>::max()) {
         values_[at] = static_cast<float>(*number);
       } else if (!is_missing(cell)) {
-        refuse("has {} in {}, which is {}; mend it, or leave the column out with ignore = [{}]",
-               in_quotes(cell), table_.place(rows.number(), column),
-               number ? "too large for a float32" : "not a finite number",
-               in_quotes(table_.columns()[column]));
+        refuse(
+            "has {} in {}, which is {}; mend it, or add {} to the training set's `ignore` or "
+            "`categories`",
+            in_quotes(cell), table_.place(rows.number(), column),
+            number ? "too large for a float32" : "not a finite number",
+            in_quotes(table_.columns()[column]));
       } else if (meet_gap(rows, column)) {
         values_[at] = rules_->filling;
       } else {
@@ -181,11 +287,18 @@ class SampleReader {
     return !label_ || !rules_->labels.is_missing(rows.cells()[*label_]) || meet_gap(rows, *label_);
   }
 
+  struct UnknownCells {
+    std::uint64_t cells = 0;
+    std::string first;
+  };
+
   const CsvRules* rules_;
   CsvContents contents_;
   Table table_;
   std::optional<std::size_t> label_;
   std::vector<std::size_t> columns_;
+  std::vector<std::optional<CategoryNumbers>> categories_;
+  std::map<std::size_t, UnknownCells> unknown_;
   Numbers numbers_;
   LabelColumn labels_;
   std::vector<float> values_;
@@ -194,6 +307,43 @@ class SampleReader {
 };
 
 }  // namespace
+
+SchemaFindings infer_schema(std::string_view text, CsvRules rules,
+                            const std::function<void()>& progress) {
+  const SampleReader reader(text, rules);
+  const bool has_text =
+      !rules.categories.empty() || starts_with_text(reader.table(), reader.columns());
+  if (!has_text && rules.standardises != true) {
+    return {};
+  }
+  SchemaFindings findings = classify_columns(reader.table(), reader.columns(), rules, progress);
+  std::vector<FeatureColumn>& columns = findings.schema.columns;
+  if (rules.standardises == false) {
+    return findings;
+  }
+  rules.use(findings.schema);
+  std::vector<Moments> moments(columns.size());
+  read_samples(text, rules, [&](std::span<const float> row) {
+    for (std::size_t at = 0; at < row.size(); ++at) {
+      moments[at].add(row[at]);
+    }
+    progress();
+  });
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    if (columns[at].categories.empty()) {
+      columns[at].mean = moments[at].mean;
+      columns[at].deviation = moments[at].deviation();
+    }
+  }
+  return findings;
+}
+
+void CsvRules::use(const Schema& trained) {
+  schema = trained;
+  if (features.empty()) {
+    std::ranges::transform(schema.columns, std::back_inserter(features), &FeatureColumn::name);
+  }
+}
 
 CsvContents read_samples(std::string_view text, const CsvRules& rules, const TakeFeatures& take) {
   return SampleReader(text, rules).run(take);

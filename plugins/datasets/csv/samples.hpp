@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "csv/schema.hpp"
 #include "tables/labels.hpp"
 
 namespace datasets {
@@ -22,14 +23,32 @@ struct CsvRules {
   char decimal = 0;
   bool has_header = true;
   bool may_lack_labels = false;
+  Schema schema{};  // If it has columns, there is one for each feature.
+
+  // These decide the schema of a training set.
+  std::vector<std::string> categories{};
+  std::optional<bool> standardises{};
+
+  // Sets `schema`, whose columns become the features unless those are listed.
+  void use(const Schema& trained);
 };
 
 struct CsvContents {
   std::vector<std::string> features;
   std::optional<LabelSet> labels;
   std::vector<std::string> notes;  // of all that was left out or filled in
+  std::vector<std::string> warnings;
 };
 
+struct SchemaFindings {
+  Schema schema;
+  std::string warning;  // It lists the columns that are left out, if there are any.
+};
+
+SchemaFindings infer_schema(std::string_view text, CsvRules rules,
+                            const std::function<void()>& progress);
+
+// `row` is as Schema::encode takes it.
 using TakeFeatures = std::function<void(std::span<const float> row)>;
 
 CsvContents read_samples(std::string_view text, const CsvRules& rules, const TakeFeatures& take);

@@ -18,7 +18,7 @@ struct Source {
 
   Source(const stoker::Context& context, const char* option)
       : path(context.options.get<std::string>(option)),
-        file(path, option, context.host),
+        file(path, option, context.host, datasets::stated_idx_size),
         array(datasets::about(path, option, [&] { return datasets::parse_idx(file.bytes()); })) {}
 
   DLDataType dtype() const { return array.type().dtype; }

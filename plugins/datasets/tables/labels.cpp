@@ -1,7 +1,7 @@
 #include "tables/labels.hpp"
 
 #include <cmath>
-#include <set>
+#include <map>
 
 #include "common/bytes.hpp"
 #include "common/class_names.hpp"
@@ -15,38 +15,61 @@ constexpr double highest_class = 1 << 24;  // up to which a float is exact
 
 bool is_whole(float value) { return std::trunc(value) == value; }
 
-// Whole numbers may be classes, or amounts such as prices.
-std::string kind_of_numbers(const std::vector<float>& values) {
+using LabelCounts = std::map<float, std::uint64_t>;
+
+// Amounts are seldom spread evenly over 0, 1, 2 and so on, as classes usually are.
+bool are_balanced(const LabelCounts& counts, std::uint64_t samples) {
+  const std::uint64_t fewest =
+      std::ranges::min_element(counts, {}, &LabelCounts::value_type::second)->second;
+  return samples >= 2 * counts.size() && 4 * fewest * counts.size() >= samples;
+}
+
+// Whole numbers may be classes, or amounts such as prices and counts.
+std::string kind_of_numbers(const std::vector<float>& values,
+                            const std::function<std::string(std::uint64_t)>& describe) {
   constexpr float few_classes = 32;
+  constexpr std::size_t most_classes = 256;
   constexpr std::size_t many_values = 1U << 16U;
   if (!std::ranges::all_of(values, is_whole)) {
     return "values";
   }
-  std::set<float> distinct;
-  for (std::size_t at = 0; at < values.size() && distinct.size() < many_values; ++at) {
-    distinct.insert(values[at]);
+  LabelCounts counts;
+  for (std::size_t at = 0; at < values.size() && counts.size() < many_values; ++at) {
+    ++counts[values[at]];
   }
-  const float lowest = *distinct.begin();
-  const float highest = *distinct.rbegin();
-  const float dense_below = 2 * static_cast<float>(distinct.size());
+  const std::size_t distinct = counts.size();
+  const float lowest = counts.begin()->first;
+  const float highest = counts.rbegin()->first;
+  const bool starts_low = lowest == 0 || lowest == 1;
+  const bool is_unbroken = starts_low && highest - lowest + 1 == static_cast<float>(distinct);
+  if ((lowest >= 0 && highest < (starts_low || distinct <= 2 ? few_classes : 10)) ||
+      (is_unbroken && distinct <= most_classes && are_balanced(counts, values.size()))) {
+    return "classes";
+  }
+  if (distinct == 2) {
+    return "names";
+  }
+  // Classes have several samples each, and their numbers fill most of a range from 0 or 1.
+  const std::size_t fewest_per_class = distinct > 2000 ? 8 : 2;
+  const bool mostly_differ = distinct > 20 && fewest_per_class * distinct > values.size();
+  const bool is_dense = starts_low && highest < 2 * static_cast<float>(distinct);
+  if (distinct >= many_values || (mostly_differ && (!is_dense || distinct == values.size()))) {
+    return "values";
+  }
   const auto number_at = [&](std::uint64_t index) {
     return static_cast<std::int64_t>(values[index]);
   };
-  if (distinct.size() < many_values && lowest >= 0 && highest < highest_class &&
-      (highest < std::max(few_classes, dense_below) || find_stray(values.size(), number_at))) {
-    return "classes";
-  }
-  if (distinct.size() == 2) {
-    return "names";
-  }
-  if (distinct.size() >= many_values ||
-      (distinct.size() > 20 && 2 * distinct.size() > values.size())) {
+  const std::optional<Stray> stray =
+      starts_low && highest < highest_class ? find_stray(values.size(), number_at) : std::nullopt;
+  if (stray && stray->follows_tail) {
     return "values";
   }
   throw stoker::BadInput(
       fmt::format(
-          R"(has labels that may be classes or amounts: {} different whole numbers from {} to {}; set label_kind = "names" to make each a class, or "values" to predict them)",
-          distinct.size(), lowest, highest),
+          R"(has labels that may be classes or amounts: {}; set label_kind = "values" to predict them, "classes" if they are the numbers of classes, or "names" to make each a class)",
+          stray
+              ? fmt::format("{}, but there is {}", stray->others, describe(stray->sample))
+              : fmt::format("{} different whole numbers from {} to {}", distinct, lowest, highest)),
       "label_kind");
 }
 
@@ -59,7 +82,8 @@ stoker::OptionList LabelRules::options() {
           "label_kind",
           R"(What the labels are: "names" of classes, the numbers of "classes", or "values" to predict.)")
           .words({"auto", "names", "classes", "values"})
-          .defaults_to("auto"),
+          .defaults_to("auto")
+          .resumable(),
       Option::text(
           "class_names",
           "All classes, in the order of their numbers; by default those that occur, sorted.")
@@ -165,9 +189,12 @@ LabelSet LabelColumn::interpret(const LabelRules& rules, const ReadNumber& read,
   if (rules.kind == "names" || (rules.kind == "auto" && holds_names(place_of))) {
     return as_names(rules, place_of);
   }
+  const auto describe = [&](std::uint64_t index) {
+    return fmt::format("the label {} in {}", in_quotes(cells_[index].text()),
+                       place_of(cells_[index].row));
+  };
   const auto refuse_label = [&](std::size_t index, std::string_view why) {
-    refuse("has the label {} in {}, {}; mend it, or set `label_kind`",
-           in_quotes(cells_[index].text()), place_of(cells_[index].row), why);
+    refuse("has {}, {}; mend it, or set `label_kind`", describe(index), why);
   };
   LabelSet labels;
   labels.values.reserve(cells_.size());
@@ -178,7 +205,10 @@ LabelSet LabelColumn::interpret(const LabelRules& rules, const ReadNumber& read,
     }
     labels.values.push_back(static_cast<float>(value));
   }
-  const std::string kind = rules.kind == "auto" ? kind_of_numbers(labels.values) : rules.kind;
+  std::string kind = rules.kind;
+  if (kind == "auto") {
+    kind = has_unit(cells_.front().text()) ? "values" : kind_of_numbers(labels.values, describe);
+  }
   if (kind != "classes") {
     return kind == "names" ? as_names(rules, place_of) : labels;
   }
@@ -188,11 +218,6 @@ LabelSet LabelColumn::interpret(const LabelRules& rules, const ReadNumber& read,
       refuse_label(labels.numbers.size(), "where the number of a class belongs");
     }
     labels.classes = std::max(labels.classes, labels.numbers.emplace_back(value) + 1);
-  }
-  const auto number_at = [&](std::uint64_t index) { return labels.numbers[index]; };
-  if (const std::optional<Stray> stray =
-          rules.kind == "auto" ? find_stray(cells_.size(), number_at) : std::nullopt) {
-    refuse_label(stray->sample, "but " + stray->others);
   }
   return labels;
 }

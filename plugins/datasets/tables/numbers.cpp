@@ -10,6 +10,8 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
+const Words currencies{"$", "€", "£", "¥", "₹"};
+
 char other_mark(char mark) { return mark == '.' ? ',' : '.'; }
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -28,7 +30,6 @@ bool drop_suffix(std::string_view& text, Words words) {
 
 // Takes off signs, currencies and per cent, and returns whether it is negative.
 bool undress(std::string_view& text, bool& is_percentage) {
-  const Words currencies{"$", "€", "£", "¥", "₹"};
   const Words minuses{"-", "−"};
   const bool is_bracketed = text.starts_with('(') && text.ends_with(')');
   text = is_bracketed ? text.substr(1, text.size() - 2) : text;
@@ -88,6 +89,12 @@ std::optional<double> parse_number(std::string_view cell, char mark) {
   const std::string word = lower_case(cell);
   return is_among(word, {"true", "false"}) ? std::optional(word == "true" ? 1.0 : 0.0)
                                            : std::nullopt;
+}
+
+bool has_unit(std::string_view cell) {
+  return cell.ends_with('%') || std::ranges::any_of(currencies, [&](std::string_view sign) {
+           return cell.find(sign) != std::string_view::npos;
+         });
 }
 
 bool is_missing(std::string_view cell) {

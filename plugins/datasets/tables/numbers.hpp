@@ -12,6 +12,9 @@ namespace datasets {
 // Nothing unless it is a finite number, with `mark` as its decimal mark.
 std::optional<double> parse_number(std::string_view cell, char mark);
 
+// Whether a number has a currency's sign, or is a percentage.
+bool has_unit(std::string_view cell);
+
 // Empty, NA, NaN, null, ? and their kin.
 bool is_missing(std::string_view cell);
 

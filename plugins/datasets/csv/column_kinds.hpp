@@ -1,0 +1,16 @@
+// Finds out which of a training table's columns hold numbers, categories, or names and ids.
+#pragma once
+
+#include "csv/samples.hpp"
+#include "tables/table.hpp"
+
+namespace datasets {
+
+// Looks only at the first rows, so that a large table of numbers isn't read twice.
+bool starts_with_text(const Table& table, const std::vector<std::size_t>& columns);
+
+// Leaves means and deviations unset. Throws, listing them all, if some columns are of no kind.
+SchemaFindings classify_columns(const Table& table, const std::vector<std::size_t>& columns,
+                                const CsvRules& rules, const std::function<void()>& progress);
+
+}  // namespace datasets
