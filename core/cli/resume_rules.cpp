@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/redaction.hpp"
 #include "config/targets.hpp"
 #include "config/toml_writer.hpp"
+#include "plugin/fingerprint.hpp"
 #include "plugin/shapes.hpp"
 
 namespace stoker::cli {
@@ -44,9 +46,21 @@ void add_changed_keys(const Prepared& prepared, const Value& stored, bool data_m
   }
 }
 
-std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& before) {
+// A field's classes may have been unknown when the checkpoint was made.
+bool has_same_contents(plugin::SetInfo set, const Value& before) {
+  const std::vector<Value>& fields = before["fields"].items();
+  for (std::size_t field = 0; field < std::min(fields.size(), set.fields.size()); ++field) {
+    if (fields[field]["classes"].count_or(0) == 0) {
+      set.fields[field].classes = 0;
+    }
+  }
+  return agrees(before, set.contents());
+}
+
+std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& before,
+                                     const std::string& now, bool data_moved) {
   const std::string files = set.sources().empty() ? "" : " in " + join(set.sources(), " and ");
-  if (!agrees(before["contents"], set.contents())) {
+  if (!has_same_contents(set, before["contents"])) {
     const std::string& had = before["description"].text();
     return had != set.text()
                ? fmt::format("data.{} had {}, and now has {}{}", set.name, had, set.text(), files)
@@ -54,12 +68,19 @@ std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& be
                      "data.{} has other samples, since the splits of its source have changed",
                      set.name);
   }
-  if (before["fingerprint"].text() != set.fingerprint) {
+  const std::string& fingerprint = before["fingerprint"].text();
+  if (!plugin::fingerprints_agree(fingerprint, now, data_moved)) {
+    const char* advice = "";
+    if (plugin::fingerprints_agree(fingerprint, now, true)) {
+      advice = "; if its files were only touched, or written again as they were, add --data-moved";
+    } else if (plugin::without_parts(now).empty()) {
+      advice = "; if it is meant to change, give the dataset a `fingerprint` method";
+    }
     return fmt::format(
-        "the data of data.{}{} has changed: its fingerprint was '{}', and is now '{}'", set.name,
-        files, before["fingerprint"].text(), set.fingerprint);
+        "the data of data.{}{} has changed: its fingerprint was '{}', and is now '{}'{}", set.name,
+        files, trim(fingerprint), trim(now), advice);
   }
-  if (before["order"].text_or("") != set.order) {
+  if (!plugin::fingerprints_agree(before["order"].text_or(""), set.order)) {
     return fmt::format(
         "data.{} comes in another order, since its sampler or its labels have changed", set.name);
   }
@@ -71,10 +92,16 @@ std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& be
 void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
                                const os::Path& folder, bool data_moved) {
   std::vector<std::string> differences;
-  add_changed_keys(prepared, manifest["fixed"], data_moved, differences);
+  const Value& job = prepared.assignment.job;
+  add_changed_keys(prepared, config::ignoring_secrets(manifest["fixed"], job["fixed"]), data_moved,
+                   differences);
   for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job["sets"])) {
-    const Value& before = manifest["data"][set.name];
-    if (const auto change = before.is_null() ? std::nullopt : change_of(set, before)) {
+    // The job's fingerprint has no secrets, unlike the set's own.
+    const Value& now = job["data"][set.name];
+    const Value before = config::ignoring_secrets(manifest["data"][set.name], now);
+    if (const auto change = before.is_null()
+                                ? std::nullopt
+                                : change_of(set, before, now["fingerprint"].text(), data_moved)) {
       differences.push_back(*change);
     }
   }

@@ -7,6 +7,7 @@
 #include "base/checksum.hpp"
 #include "base/packing.hpp"
 #include "base/text.hpp"
+#include "plugin/fingerprint.hpp"
 
 namespace stoker::data {
 
@@ -55,7 +56,8 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
               "it had {} when the run began, but now has {}; its data must not change during a run",
               plan.sets[number].text(), pipeline.info().text()));
     }
-    if (checks_fingerprints && dataset.fingerprint() != plan.sets[number].fingerprint) {
+    if (checks_fingerprints &&
+        !plugin::fingerprints_agree(plan.sets[number].fingerprint, dataset.fingerprint())) {
       throw dataset.instance().failure(
           Failure::Kind::input,
           fmt::format("its data has changed since the run began; put back {}, and resume",

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <set>
 #include <stoker/cpp/tensor.hpp>
 
 #include "base/text.hpp"
@@ -29,6 +30,30 @@ bool are_other_numbers(const std::vector<std::string>& names) {
   return differ;
 }
 
+// Sets that share no name, as in metric learning, have no numbers to agree on.
+void check_fixed_numbers(plugin::Dataset& dataset, const std::vector<std::string>& names,
+                         const std::vector<std::string>& trained_names) {
+  const auto [own, theirs] = std::ranges::mismatch(names, trained_names, {}, caseless, caseless);
+  if (own == names.end() || theirs == trained_names.end()) {
+    return;
+  }
+  const std::string difference =
+      fmt::format(R"(its class {} is "{}", but the training set's is "{}")", own - names.begin(),
+                  *own, *theirs);
+  std::set<std::string> known;
+  std::ranges::transform(trained_names, std::inserter(known, known.end()), caseless);
+  if (std::ranges::none_of(names,
+                           [&](const auto& name) { return known.contains(caseless(name)); })) {
+    dataset.warn(difference + ", and they have no class in common");
+    return;
+  }
+  throw dataset.instance().failure(
+      Failure::Kind::input,
+      difference +
+          ", and Stoker can't renumber its labels; number the classes alike in its code, and give "
+          "it the training set's `classes`, or read the folders with the plugin image_folder");
+}
+
 }  // namespace
 
 void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training) {
@@ -37,13 +62,8 @@ void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training
     if (trained == nullptr || trained->classes == 0 || field.classes == 0) {
       continue;
     }
-    const auto [own, theirs] = std::ranges::mismatch(field.names, trained->names);
-    if (dataset.info().fields.empty() && own != field.names.end() &&
-        theirs != trained->names.end()) {
-      dataset.warn(fmt::format(
-          R"(its class {} is "{}", but the training set's is "{}", and Stoker can't renumber the batches that a dataset )"
-          "makes itself; number them alike in its code, or give the set a transform",
-          own - field.names.begin(), *own, *theirs));
+    if (dataset.info().fields.empty() || !ClassNumbers::are_needed(field, *trained)) {
+      check_fixed_numbers(dataset, field.names, trained->names);
     }
     if (field.names.empty() != trained->names.empty() && !dataset.info().fields.empty() &&
         (are_other_numbers(field.names) || are_other_numbers(trained->names) ||

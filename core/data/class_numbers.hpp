@@ -8,8 +8,8 @@
 
 namespace stoker::data {
 
-// Of an evaluation set whose classes can't be renumbered, and may not mean what the training set's
-// do: throws or, where they are in its own code's hands, warns.
+// Throws if an evaluation set's class numbers may not mean what the training set's do, and can't be
+// renumbered.
 void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training);
 
 // Gives an evaluation set's named classes the training set's numbers.

@@ -40,7 +40,7 @@ std::int64_t integer_in(const std::vector<std::byte>& bytes, DLDataType dtype) {
 std::vector<std::int64_t> labels_of(plugin::Dataset& dataset, const config::Settings& settings,
                                     link::Post& post) {
   std::vector<std::int64_t> labels(dataset.info().samples, no_class);
-  const Selection selection(settings, 0, labels.size());
+  const Selection selection(settings, 0, dataset.info());
   if (dataset.write_labels(labels)) {
     for (std::uint64_t index = 0; index < labels.size(); ++index) {
       labels[index] = selection.contains(index) ? labels[index] : no_class;

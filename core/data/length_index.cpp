@@ -111,8 +111,8 @@ std::string oversize_text(std::uint64_t length, std::uint64_t budget) {
 std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set, std::size_t field,
                                const config::Settings& settings, plugin::Services& services) {
   const config::SetSettings& own = settings.sets[set];
-  std::vector<Measured> measured = measure_all(
-      dataset, field, Selection(settings, set, dataset.info().all_samples), settings, services);
+  std::vector<Measured> measured =
+      measure_all(dataset, field, Selection(settings, set, dataset.info()), settings, services);
   std::ranges::sort(measured, [](const Measured& a, const Measured& b) {
     return std::pair(b.length, a.index) < std::pair(a.length, b.index);
   });

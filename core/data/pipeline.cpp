@@ -48,7 +48,7 @@ Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Se
       budget_(settings.batch_elements),
       measured_field_(measured_field(info_, settings, training)) {
   const config::SetSettings& own = settings.sets[set];
-  const Selection selection(settings, set, info_.all_samples);
+  const Selection selection(settings, set, info_);
   if (info_.is_stream) {
     refuse_to_divide_stream(settings, own, selection);
   }

@@ -5,27 +5,68 @@
 #include <algorithm>
 
 #include "data/length_index.hpp"
-#include "data/schedule.hpp"
+#include "plugin/fingerprint.hpp"
 
 namespace stoker::data {
 namespace {
 
 std::uint64_t most_rows_in(const plugin::Listing& listing) {
   std::uint64_t most = 0;
-  for (std::uint64_t start = 0; const std::uint64_t end : listing.batch_ends) {
+  for (std::uint64_t start = listing.first_position; const std::uint64_t end : listing.batch_ends) {
     most = std::max(most, end - std::exchange(start, end));
   }
   return most;
 }
 
-// A set that is split off doesn't take its source's sampler.
+plugin::IsMember members_of(const plugin::Dataset& dataset, std::size_t set,
+                            const config::Settings& settings) {
+  return [selection = Selection(settings, set, dataset.info())](std::uint64_t index) {
+    return selection.contains(index);
+  };
+}
+
+// Adds parts to a listing until it is complete, or `has_enough` says so.
+template <class HasEnough>
+void extend(plugin::Dataset& dataset, plugin::Listing& listing, const plugin::IsMember& is_member,
+            HasEnough has_enough) {
+  const std::uint64_t most_given = listing.given + 20 * dataset.info().all_samples + 10'000'000;
+  while (!listing.is_complete && !has_enough()) {
+    if (listing.given > most_given) {
+      throw dataset.instance().failure(
+          Failure::Kind::input,
+          "its sampler doesn't seem to end; make it give one pass, or give it a __len__. For "
+          "training, you may set train.steps or train.steps_per_epoch instead");
+    }
+    dataset.list_more(listing, is_member);
+  }
+}
+
+// A set that is split off doesn't take its source's sampler. Only training takes a pass in parts.
 std::optional<plugin::Listing> own_listing(plugin::Dataset& dataset, std::size_t set,
                                            const config::Settings& settings, std::uint64_t pass) {
   if (!settings.sets[set].split_from.empty()) {
     return std::nullopt;
   }
-  const Selection selection(settings, set, dataset.info().all_samples);
-  return dataset.list(pass, [&](std::uint64_t index) { return selection.contains(index); });
+  const plugin::IsMember is_member = members_of(dataset, set, settings);
+  std::optional<plugin::Listing> listing = dataset.list(pass, is_member);
+  if (listing) {
+    extend(dataset, *listing, is_member,
+           [&] { return set == training_set && listing->batches() > 0; });
+  }
+  return listing;
+}
+
+// Gives 0 for a pass that has no stated length, if the run's length doesn't depend on it.
+std::uint64_t batches_in_long_pass(plugin::Dataset& dataset, plugin::Listing& listing,
+                                   const config::Settings& settings) {
+  if (listing.stated_batches > 0 || settings.steps > 0 || settings.steps_per_epoch > 0) {
+    return listing.stated_batches;
+  }
+  extend(dataset, listing, members_of(dataset, training_set, settings), [&] {
+    listing.keep_last(0);
+    return false;
+  });
+  return listing.batches();
 }
 
 void survey_lengths(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
@@ -50,6 +91,10 @@ void survey_lengths(plugin::Dataset& dataset, std::size_t number, plugin::SetInf
 
 }  // namespace
 
+bool has_long_passes(const plugin::SetInfo& set) {
+  return set.order != plugin::without_parts(set.order);
+}
+
 void Sampler::survey(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
                      const config::Settings& settings, plugin::Services& services) {
   // A bound on work, and not on time, so that every launch finds the same length.
@@ -73,15 +118,19 @@ void Sampler::survey(plugin::Dataset& dataset, std::size_t number, plugin::SetIn
           : 1;
   for (std::uint64_t pass = 0, counted = 0; pass < passes && counted < most_counted_samples;
        ++pass) {
-    const std::optional<plugin::Listing> listing = own_listing(dataset, number, settings, pass);
-    if (!listing) {
+    std::optional<plugin::Listing> listing = own_listing(dataset, number, settings, pass);
+    if (!listing || (pass > 0 && !listing->is_complete)) {
       return;
     }
     services.post->advance();
     counted += std::max<std::uint64_t>(listing->indices.size(), set.samples);
     set.order = pass == 0 ? listing->checksum : set.order;
-    set.listed_batches.push_back(listing->batch_ends.size());
     set.batch_size = std::max(set.batch_size, most_rows_in(*listing));
+    if (!listing->is_complete) {
+      set.listed_batches = {batches_in_long_pass(dataset, *listing, settings)};
+      return;
+    }
+    set.listed_batches.push_back(listing->batches());
   }
 }
 
@@ -97,18 +146,36 @@ Sampler::Sampler(const config::Settings& settings, const std::vector<plugin::Set
   }
 }
 
-const plugin::Listing& Sampler::listing(std::size_t set, std::uint64_t pass, std::uint64_t step) {
-  std::map<std::uint64_t, Kept>& passes = sources_[set].passes;
-  while (!passes.empty() && passes.begin()->first < pass &&
-         passes.begin()->second.last_step + reach_ < step) {
+const plugin::Listing& Sampler::listing(const Work& work) {
+  Source& source = sources_[work.set];
+  std::map<std::uint64_t, Kept>& passes = source.passes;
+  while (!passes.empty() && passes.begin()->first < work.pass &&
+         passes.begin()->second.last_step + reach_ < work.step) {
     passes.erase(passes.begin());
   }
-  auto found = passes.find(pass);
-  if (found == passes.end()) {
-    found = passes.emplace(pass, Kept{list(set, pass)}).first;
+  Kept& kept = passes[work.pass];
+  kept.last_step = std::max(kept.last_step, work.step);
+  plugin::Listing& listing = kept.listing;
+  if (listing.batches() == 0 || work.position < listing.first_position ||
+      (!listing.is_complete && source.open_pass != work.pass)) {
+    listing = list(work.set, work.pass);
   }
-  found->second.last_step = std::max(found->second.last_step, step);
-  return found->second.listing;
+  const auto has_enough = [&] {
+    const std::vector<std::uint64_t>& ends = listing.batch_ends;
+    return listing.is_complete || (ends.size() > 1 && ends[ends.size() - 2] > work.position);
+  };
+  while (!has_enough()) {
+    link::Post& post = *services_->post;
+    const link::Phase before = post.phase();
+    post.enter(link::Phase::starting);
+    listing.keep_last(reach_ + 2);
+    plugin::Dataset& dataset = source.dataset.value();
+    extend(dataset, listing, members_of(dataset, work.set, *settings_),
+           [&, batches = listing.batches()] { return listing.batches() > batches; });
+    check_batch_sizes(work.set, listing);
+    post.enter(before);
+  }
+  return listing;
 }
 
 plugin::Listing Sampler::list(std::size_t set, std::uint64_t pass) {
@@ -140,23 +207,29 @@ plugin::Listing Sampler::checked_listing(std::size_t set, std::uint64_t pass) {
   plugin::Dataset& dataset = sources_[set].dataset.value();
   const plugin::SetInfo& info = (*sets_)[set];
   std::optional<plugin::Listing> listing = own_listing(dataset, set, *settings_, pass);
+  sources_[set].open_pass = pass;
   if (!listing || (pass == 0 && listing->checksum != info.order) ||
-      (pass < info.listed_batches.size() &&
-       listing->batch_ends.size() != info.listed_batches[pass])) {
+      (pass < info.listed_batches.size() && !has_long_passes(info) &&
+       listing->batches() != info.listed_batches[pass])) {
     throw dataset.instance().failure(
         Failure::Kind::input,
         "its order is not the same in every process. A sampler must give the whole pass, which "
         "Stoker divides among the ranks, and draw only from the global generators or from ones "
         "with a fixed seed");
   }
-  if (const std::uint64_t rows = most_rows_in(*listing);
+  check_batch_sizes(set, *listing);
+  return std::move(*listing);
+}
+
+void Sampler::check_batch_sizes(std::size_t set, const plugin::Listing& listing) const {
+  const plugin::SetInfo& info = (*sets_)[set];
+  if (const std::uint64_t rows = most_rows_in(listing);
       rows > info.batch_size && !info.fields.empty()) {
-    throw dataset.instance().failure(
+    throw sources_[set].dataset.value().instance().failure(
         Failure::Kind::input, fmt::format("pass {} has a batch of {} samples, but the model has "
                                           "room for {}; raise data.batch_size, which bounds them",
-                                          pass + 1, rows, info.batch_size));
+                                          listing.pass + 1, rows, info.batch_size));
   }
-  return std::move(*listing);
 }
 
 }  // namespace stoker::data

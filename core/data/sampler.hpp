@@ -6,9 +6,14 @@
 #include <vector>
 
 #include "data/class_index.hpp"
+#include "data/schedule.hpp"
 #include "plugin/dataset.hpp"
 
 namespace stoker::data {
+
+// Says whether a set's sampler gives a pass in parts. Its number of batches is then an estimate, or
+// 0 if it isn't known.
+bool has_long_passes(const plugin::SetInfo& set);
 
 // A rank's source for the orders that need the data: a dataset's own, draws by class, and batches
 // by length.
@@ -22,8 +27,9 @@ class Sampler {
   Sampler(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets,
           plugin::Services& services, std::uint64_t reach);
 
-  // The first call for a set opens it. The result is valid until the next call.
-  const plugin::Listing& listing(std::size_t set, std::uint64_t pass, std::uint64_t step);
+  // The result holds the batch at the work's position and, unless that ends the pass, the next
+  // one. It is valid until the next call. The first call for a set opens it.
+  const plugin::Listing& listing(const Work& work);
 
   // Null without data.class_weights.
   const ClassIndex* classes() const { return classes_ ? &*classes_ : nullptr; }
@@ -36,10 +42,12 @@ class Sampler {
   struct Source {
     std::optional<plugin::Dataset> dataset;
     std::map<std::uint64_t, Kept> passes;
+    std::uint64_t open_pass = 0;  // The dataset can give more parts of this pass only.
   };
 
   plugin::Listing list(std::size_t set, std::uint64_t pass);
   plugin::Listing checked_listing(std::size_t set, std::uint64_t pass);
+  void check_batch_sizes(std::size_t set, const plugin::Listing& listing) const;
 
   const config::Settings* settings_;
   const std::vector<plugin::SetInfo>* sets_;

@@ -37,7 +37,7 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
     }
     sets_.push_back({set.name, sets[number].samples, set.batch_size, set.every,
                      shards_itself ? std::max(settings.workers, 1U) : 1, sets[number].is_listed(),
-                     Selection(settings, number, sets[number].all_samples)});
+                     Selection(settings, number, sets[number])});
   }
 
   const Set& train = sets_[training_set];
@@ -78,9 +78,9 @@ void Schedule::measure(const config::Settings& settings, const plugin::SetInfo& 
       train.is_listed() && steps_per_epoch_ == 0) {
     expected_.steps_per_epoch = counts.front();
     const std::uint64_t counted = std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
-    if (passes_ > 0) {
+    if (passes_ > 0 && counted > 0) {
       expected_.steps = passes_ <= endless / counted ? counted * passes_ / counts.size() : endless;
-      total_steps_ = passes_ == counts.size() ? counted : 0;
+      total_steps_ = passes_ == counts.size() && !has_long_passes(train) ? counted : 0;
     }
   }
   if (settings.steps > 0 && expected_.steps_per_epoch > 0) {
@@ -98,8 +98,8 @@ Work Schedule::with_rows(Work work) const {
     work.number = work.position / set.batch_size;
     return work;
   }
-  const std::vector<std::uint64_t>& ends =
-      sampler_->listing(work.set, work.pass, work.step).batch_ends;
+  const plugin::Listing& listing = sampler_->listing(work);
+  const std::vector<std::uint64_t>& ends = listing.batch_ends;
   const auto end = std::ranges::upper_bound(ends, work.position);
   if (end == ends.end()) {
     throw bad_input(
@@ -109,7 +109,7 @@ Work Schedule::with_rows(Work work) const {
   }
   work.rows = *end - work.position;
   work.ends_pass = end + 1 == ends.end();
-  work.number = static_cast<std::uint64_t>(end - ends.begin());
+  work.number = listing.first_batch + static_cast<std::uint64_t>(end - ends.begin());
   return work;
 }
 
@@ -199,8 +199,8 @@ void Schedule::fill_indices(const Work& work, std::span<std::uint64_t> indices) 
   const std::uint64_t key = stoker_random_derive(order_key_, work.pass);
   const ClassIndex* classes = sampler_ != nullptr ? sampler_->classes() : nullptr;
   if (sets_[work.set].is_listed) {
-    const plugin::Listing& listing = sampler_->listing(work.set, work.pass, work.step);
-    map([&](std::uint64_t position) { return listing.indices[position]; });
+    const plugin::Listing& listing = sampler_->listing(work);
+    map([&](std::uint64_t position) { return listing.indices[position - listing.first_position]; });
   } else if (work.set == training_set && classes != nullptr) {
     map([&](std::uint64_t position) { return classes->draw(stoker_random_derive(key, position)); });
   } else {

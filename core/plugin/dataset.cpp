@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <span>
 
 #include "base/checksum.hpp"
 #include "base/text.hpp"
 #include "plugin/fields.hpp"
+#include "plugin/fingerprint.hpp"
 
 namespace stoker::plugin {
 
@@ -26,10 +28,12 @@ std::optional<SetInfo> to_conform_to(const config::SetSettings& settings, const 
 }  // namespace
 
 Dataset::Dataset(const config::SetSettings& settings, Services& services, const SetInfo* training)
-    : training_(to_conform_to(settings, training)),
+    : services_(&services),
+      training_(to_conform_to(settings, training)),
       instance_(settings.use, services, 1, nullptr),
       api_(instance_.api<stoker_dataset_api>()),
       batcher_(instance_.offered<stoker_batcher>(STOKER_BATCHER_EXTENSION)),
+      long_listing_(instance_.offered<stoker_long_listing>(STOKER_LONG_LISTING_EXTENSION)),
       order_key_(stream_key(services.seed, "listing " + settings.name)),
       batch_size_(settings.batch_size),
       drops_last_(settings.drop_last) {
@@ -82,8 +86,20 @@ void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
   }
 }
 
-std::optional<Listing> Dataset::list(std::uint64_t pass,
-                                     const std::function<bool(std::uint64_t)>& is_member) {
+void Listing::keep_last(std::size_t kept) {
+  if (batch_ends.size() <= kept) {
+    return;
+  }
+  const auto first_kept = batch_ends.end() - static_cast<std::ptrdiff_t>(kept);
+  const std::uint64_t start = *std::prev(first_kept);
+  indices.erase(indices.begin(),
+                indices.begin() + static_cast<std::ptrdiff_t>(start - first_position));
+  first_position = start;
+  first_batch = batches() - kept;
+  batch_ends.erase(batch_ends.begin(), first_kept);
+}
+
+std::optional<Listing> Dataset::list(std::uint64_t pass, const IsMember& is_member) {
   const stoker_listing* given = nullptr;
   if (api_.list != nullptr && !info_.is_stream) {
     instance_.call(api_.list, instance_.object(), pass, stoker_random_derive(order_key_, pass),
@@ -92,24 +108,45 @@ std::optional<Listing> Dataset::list(std::uint64_t pass,
   if (given == nullptr) {
     return std::nullopt;
   }
-  const stoker_listing raw = at_our_size(given);
+  Listing listing;
+  listing.pass = pass;
+  append(listing, at_our_size(given), is_member);
+  return listing;
+}
+
+void Dataset::list_more(Listing& listing, const IsMember& is_member) {
+  const stoker_listing* given = nullptr;
+  instance_.call(long_listing_.next, instance_.object(), &given);
+  append(listing, at_our_size(given), is_member);
+}
+
+void Dataset::append(Listing& listing, const stoker_listing& part, const IsMember& is_member) {
   const auto expect = [&](bool holds, const auto& fault) {
     if (!holds) {
       throw instance_.failure(Failure::Kind::input,
-                              fmt::format("its order for pass {} {}", pass + 1, fault()));
+                              fmt::format("its order for pass {} {}", listing.pass + 1, fault()));
     }
   };
-  const std::span indices(raw.indices, raw.count);
-  const bool is_cut = raw.batch_ends != nullptr;
+  const std::span indices(part.indices, part.count);
+  const bool is_cut = part.batch_ends != nullptr;
   const std::span ends =
-      is_cut ? std::span(raw.batch_ends, raw.batch_count) : std::span(&raw.count, 1);
-  expect(std::ranges::is_sorted(ends) && (ends.empty() ? 0 : ends.back()) == raw.count,
+      is_cut ? std::span(part.batch_ends, part.batch_count) : std::span(&part.count, 1);
+  expect(std::ranges::is_sorted(ends) && (ends.empty() ? 0 : ends.back()) == part.count,
          [] { return "must have batch ends that rise to the number of its indices"; });
 
-  Listing listing{{}, {}, checksum(checksum(bytes_of(indices)) + checksum(bytes_of(ends)))};
+  std::int32_t has_more = 0;
+  std::uint64_t length = 0;
+  if (long_listing_.has_more != nullptr) {
+    instance_.call(long_listing_.has_more, instance_.object(), &has_more, &length);
+  }
+  listing.is_complete = has_more == 0;
+
+  const auto position = [&] { return listing.first_position + listing.indices.size(); };
   const auto open_rows = [&] {
-    return listing.indices.size() - (listing.batch_ends.empty() ? 0 : listing.batch_ends.back());
+    return position() -
+           (listing.batch_ends.empty() ? listing.first_position : listing.batch_ends.back());
   };
+  listing.indices.reserve(listing.indices.size() + indices.size());
   for (std::uint64_t at = 0; const std::uint64_t end : ends) {
     for (; at < end; ++at) {
       expect(indices[at] < info_.samples, [&] {
@@ -120,18 +157,32 @@ std::optional<Listing> Dataset::list(std::uint64_t pass,
         listing.indices.push_back(indices[at]);
       }
       if (!is_cut && open_rows() == batch_size_) {
-        listing.batch_ends.push_back(listing.indices.size());
+        listing.batch_ends.push_back(position());
       }
     }
-    if (open_rows() > 0 && (is_cut || !drops_last_)) {
-      listing.batch_ends.push_back(listing.indices.size());
+    if (open_rows() > 0 && (is_cut || (listing.is_complete && !drops_last_))) {
+      listing.batch_ends.push_back(position());
     }
   }
-  expect(!listing.batch_ends.empty(), [] {
+  expect(listing.batches() > 0 || !listing.is_complete, [] {
     return "has no batch; a sampler must start anew each time, and with data.drop_last fill a "
            "batch";
   });
-  return listing;
+
+  if (listing.given == 0) {
+    listing.checksum = checksum(checksum(bytes_of(indices)) + checksum(bytes_of(ends)));
+  }
+  if (listing.given == 0 && !listing.is_complete) {
+    listing.checksum = fingerprint_part("start", listing.checksum);
+    // Splits take about the same share of the whole pass as of its first part.
+    const double kept = static_cast<double>(is_cut ? listing.batches() : position()) /
+                        static_cast<double>(is_cut ? ends.size() : indices.size());
+    const double batches =
+        static_cast<double>(length) * kept / static_cast<double>(is_cut ? 1 : batch_size_);
+    listing.stated_batches =
+        static_cast<std::uint64_t>(drops_last_ ? std::floor(batches) : std::ceil(batches));
+  }
+  listing.given += std::max(indices.size(), ends.size());
 }
 
 bool Dataset::write_labels(std::span<std::int64_t> classes) {
@@ -181,7 +232,7 @@ std::string Dataset::fingerprint() {
   if (api_.fingerprint != nullptr) {
     instance_.call(api_.fingerprint, instance_.object(), &text);
   }
-  return text != nullptr ? text : "";
+  return with_files_summed(text != nullptr ? text : "", *services_);
 }
 
 }  // namespace stoker::plugin

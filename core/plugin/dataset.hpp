@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stoker/internal/long_listing.h>
+
 #include <functional>
 #include <optional>
 #include <span>
@@ -10,12 +12,26 @@
 
 namespace stoker::plugin {
 
-// As stoker_listing, without empty batches and without samples that aren't the set's.
+// As stoker_listing, without empty batches and without samples that aren't the set's. A long pass
+// comes in parts, and its start may have been dropped. Positions count from the pass's start.
 struct Listing {
   std::vector<std::uint64_t> indices;
   std::vector<std::uint64_t> batch_ends;
-  std::string checksum;  // of all that the dataset gave
+  std::string checksum;  // of the first part, as the dataset gave it
+
+  std::uint64_t pass = 0;
+  std::uint64_t first_position = 0;
+  std::uint64_t first_batch = 0;
+  bool is_complete = true;
+  std::uint64_t given = 0;           // indices and batches so far, whether they were kept or not
+  std::uint64_t stated_batches = 0;  // by the sampler's own length, if it is not complete
+
+  std::uint64_t batches() const { return first_batch + batch_ends.size(); }
+  // Drops all but the last `kept` batches.
+  void keep_last(std::size_t kept);
 };
+
+using IsMember = std::function<bool(std::uint64_t)>;
 
 // A dataset plugin, opened, with what it says of itself checked.
 class Dataset {
@@ -33,8 +49,9 @@ class Dataset {
   void make(stoker_order& order) { instance_.call(batcher_.make, instance_.object(), &order); }
 
   // Nothing if it leaves the order to us.
-  std::optional<Listing> list(std::uint64_t pass,
-                              const std::function<bool(std::uint64_t)>& is_member);
+  std::optional<Listing> list(std::uint64_t pass, const IsMember& is_member);
+  // Adds the next part to the latest listing, which must not be complete.
+  void list_more(Listing& listing, const IsMember& is_member);
   // False if it can't tell without reading them.
   bool write_labels(std::span<std::int64_t> classes);
   // Likewise nothing.
@@ -54,11 +71,14 @@ class Dataset {
 
  private:
   void describe(const config::SetSettings& settings, bool may_pack);
+  void append(Listing& listing, const stoker_listing& part, const IsMember& is_member);
 
+  Services* services_;
   std::optional<SetView> training_;
   Instance instance_;
   stoker_dataset_api api_;
   stoker_batcher batcher_;
+  stoker_long_listing long_listing_;
   SetInfo info_;
   bool makes_batches_ = false;
   bool has_files_ = false;

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from harness import section
@@ -140,5 +141,42 @@ def test_consumed_samples_are_not_read_again_after_a_stop(stoker):
     stoker.train(NUMPY, *words, stop_after(3), status=143)
     (stoker.folder / "reads").unlink()
     stoker("resume", "run")
-    # Each process reads the first, to learn the fields.
-    assert set(map(int, stoker.lines("reads"))) == {0, *range(24, 36)}
+    # A few are read for the fingerprint.
+    assert set(map(int, stoker.lines("reads"))) == {0, 4, 8, 13, 17, 21, *range(24, 36)}
+
+
+COUNTED = """
+import os, stoker
+from lapses import note
+from points import Points, point
+class Plain(Points):
+    level = 0
+    def __init__(self):
+        super().__init__()
+        note(f"{stoker.role()} {os.getpid()}", "builds")
+    def __getitem__(self, index):
+        return point(index, self.level)
+class Graded(Plain):
+    def set_epoch(self, number):
+        self.level = number
+class Switched(Plain):
+    def set_epoch(self, number):
+        if number > 0:
+            self.level = number
+"""
+
+
+@pytest.mark.parametrize(("target", "workers"), [("Plain", 2), ("Graded", 0), ("Switched", 1)])
+def test_sets_that_are_split_off_share_one_dataset_if_they_can(stoker, target, workers):
+    stoker.write("mine.py", COUNTED)
+    config = NUMPY.replace(NUMPY[NUMPY.index("[data.valid]") : NUMPY.index("[model]")], "")
+    words = [f"data.{name}.split_from=train" for name in ("valid", "test")]
+    words += [f"data.train.target=mine.py:{target}", f"data.workers={workers}"]
+    stoker.train(config, *words, RECORDED)
+    for batch in stoker.batches("recorded-0"):
+        level = batch["epoch"] - 1 if batch["set"] == "train" and target != "Plain" else 0
+        wanted = np.cos(batch["indices"][0] % 3 + 1 + batch["indices"][0] / 7) + level
+        assert batch["x"][0][1] == pytest.approx(wanted, abs=1e-5)
+    builds = stoker.lines("builds")
+    assert len(set(builds)) == 1 + max(workers, 1)
+    assert (len(builds) == len(set(builds))) == (target != "Switched")

@@ -42,13 +42,66 @@ def test_a_stream_resumes_after_every_batch(stoker, target):
     assert run.outcome() == stoker.undisturbed(NUMPY, *words)
 
 
-def test_a_stream_with_state_is_not_replayed(stoker):
-    words = ["data.train.target=points:Resumable", "train.epochs=1", stop_after(2)]
+@pytest.mark.parametrize(
+    "target",
+    [
+        "CountsFirst",
+        "CountsLast",
+        "Hidden",
+        "made_already",
+        "Reshuffled",
+        "from_a_modules_generator",
+    ],
+)
+def test_a_stream_keeps_its_state_from_pass_to_pass_and_over_a_resume(stoker, target):
+    words = [f"data.train.target=streams:{target}", "train.epochs=5", "runtime.ranks=2"]
+    stops = hook("stopper", "watchers:Stopper", "{steps=[4, 7]}")
+    run = stoker.train(NUMPY, *words, stops, RECORDED, status=143)
+    stoker("resume", "run", status=143)
+    stoker("resume", "run", "data.workers=0")
+    steps = recorded(stoker)
+    if target[-3:] in ("led", "tor"):
+        assert by_epoch(steps) == [[*range(48)]] * 5
+        assert len({str(steps[epoch + 1, 6 * epoch + 1]) for epoch in range(5)}) == 5
+    else:
+        assert by_epoch(steps) == [[*range(first, first + 16)] for first in (0, 16, 32, 0, 16)]
+    assert run.outcome() == stoker.undisturbed(NUMPY, *words)
+    assert "warning" not in {each["level"] for each in run.events("log") if "pass" in each["text"]}
+
+
+def test_a_resume_reads_no_earlier_pass_of_a_stream_that_counts_them(stoker):
+    words = ["data.train.target=streams:CountsFirst", "train.epochs=6", stop_after(9)]
     stoker.train(NUMPY, *words, status=143)
+    (stoker.folder / "passes").unlink()
+    stoker("resume", "run")
+    # Each process looks at the first items.
+    assert set(stoker.lines("passes")) == {"1", "5", "6"}
+
+
+@pytest.mark.parametrize("size", [1, 20])
+def test_a_state_dict_is_used_only_if_it_loses_nothing(stoker, size):
+    words = [dataset("train", "streams:Buffered", f"[{size}]"), "train.epochs=1"]
+    run = stoker.train(NUMPY, *words, stop_after(40), RECORDED, status=143)
     (stoker.folder / "reads").unlink()
     stoker("resume", "run")
-    # Each process reads the first, to learn the fields.
-    assert set(map(int, stoker.lines("reads"))) == {0, *range(16, 21)}
+    assert ("100" in stoker.lines("reads")) == (size > 1)
+    assert by_epoch(recorded(stoker)) == [[*range(400)]]
+    assert run.outcome() == stoker.undisturbed(NUMPY, *words)
+
+
+@pytest.mark.parametrize("unset", ["true", "false"])
+def test_a_loaded_state_does_not_cut_the_later_passes_short(stoker, unset):
+    words = [dataset("train", "streams:Sticky", f"[{unset}]"), "train.epochs=2"]
+    stoker.train(NUMPY, *words, stop_after(40), RECORDED, status=143)
+    stoker("resume", "run")
+    assert by_epoch(recorded(stoker)) == [[*range(400)]] * 2
+
+
+@pytest.mark.parametrize("target", ["by_the_clock", "CountsInItsClass"])
+def test_a_stream_that_cannot_be_repeated_is_refused_unless_that_is_accepted(stoker, target):
+    word = f"data.train.target=streams:{target}"
+    assert "set repeatable = false" in stoker.refused(NUMPY, word)
+    stoker.train(NUMPY, word, "data.train.repeatable=false")
 
 
 def test_a_streams_loader_that_crashes_once_changes_nothing(stoker):
@@ -63,17 +116,26 @@ def test_an_endless_stream_trains_by_steps(stoker):
     assert by_epoch(recorded(stoker)) == [[*range(56)]]
 
 
-BY_RANK = """
-import os, points
-def data():
-    yield from map(points.point, range(int(os.environ["RANK"]), 32, 2))
-"""
+@pytest.mark.parametrize("target", ["by_rank", "by_rank_at_import"])
+def test_a_stream_that_divides_itself_unannounced_is_refused(stoker, target):
+    words = [f"data.train.target=streams:{target}", "runtime.ranks=2"]
+    run = stoker.train(NUMPY, *words, RECORDED, status=2)
+    assert 'set shards = "by_rank_and_worker"' in run.stderr
+    assert recorded(stoker) == {}
 
 
-def test_a_stream_that_seems_to_divide_itself_unannounced_is_warned_of(stoker):
-    stoker.write("mine.py", BY_RANK)
-    words = [NUMPY, "data.train.target=mine.py:data", "runtime.ranks=2", "train.epochs=1"]
-    assert 'set shards = "by_rank_and_worker"' in stoker.train(*words).stderr
+def test_a_stream_that_divides_itself_by_rank_alone_is_not_repeated_by_the_workers(stoker):
+    data = dataset("train", "streams:by_rank", more="shards='by_rank_and_worker'")
+    stoker.train(NUMPY, data, "runtime.ranks=2", "data.workers=2", "train.epochs=2", RECORDED)
+    assert by_epoch(recorded(stoker)) == [[*range(48)]] * 2
+
+
+@pytest.mark.parametrize("shards", ["by_worker", "by_rank_and_worker"])
+def test_a_stream_that_is_said_to_divide_itself_and_does_not_is_refused(stoker, shards):
+    data = dataset("train", "streams:CountsLast", more=f"shards='{shards}'")
+    run = stoker.train(NUMPY, data, "runtime.ranks=2", "data.workers=0", RECORDED, status=2)
+    assert "every sample would come several times" in run.stderr
+    assert recorded(stoker) == {}
 
 
 def test_an_empty_stream_is_no_success(stoker):

@@ -1,5 +1,6 @@
 """Samplers and class weights."""
 
+import random
 from collections import Counter
 from itertools import chain
 
@@ -73,7 +74,7 @@ def test_a_sampler_of_single_indices_is_batched_for_training_and_evaluation(stok
     [
         ("sampler=samplers:beyond", "36"),
         ("batch_sampler=samplers:backwards", "a batch_sampler gives lists of whole numbers"),
-        ("batch_sampler=samplers:endless", "it doesn't end; make it give one pass"),
+        ("batch_sampler=samplers:endless", "doesn't seem to end; make it give one pass"),
         ("sampler=samplers:unseeded", "its order is not the same in every process"),
     ],
 )
@@ -81,6 +82,53 @@ def test_a_faulty_sampler_is_named_before_the_first_step(stoker, word, message):
     run = stoker.train(NUMPY, f"data.train.{word}", status=2)
     assert message in run.stderr
     assert "data.train" in run.stderr
+
+
+def test_a_long_sampler_is_drawn_only_as_far_as_it_is_needed(stoker):
+    sampler = "data.train.sampler={target='samplers:Long', args.length=50_000_000}"
+    run = stoker.train(NUMPY, sampler, "train.epochs=1", stop_after(3), status=143)
+    assert "step 1/6250000 " in run.stderr
+    assert max(map(int, stoker.lines("drawn"))) < 3_000_000
+
+
+def test_an_endless_sampler_trains_by_steps(stoker):
+    stoker.train(NUMPY, "data.train.sampler=samplers:cycle", "train.steps=9", RECORDED)
+    assert list(chain(*indices_of(stoker).values())) == [*range(36)] * 2
+
+
+ORDER_CHECK = """
+import random
+import numpy as np
+from lapses import note
+class Data:
+    def __len__(self):
+        return 1000
+    def __getitems__(self, indices):
+        return indices
+def collate(indices):
+    note(f"{len(indices)} {indices[0]} {sum(indices)}", "batches")
+    return np.zeros((len(indices), 1), np.float32), np.zeros(len(indices), np.int64)
+def order():
+    rng = random.Random(0)
+    for _ in range(4300):
+        yield from rng.choices(range(1000), k=1000)
+"""
+
+
+def test_a_pass_that_comes_in_parts_is_whole_and_resumes_in_any_part(stoker):
+    stoker.write("mine.py", ORDER_CHECK)
+    data = dataset(
+        "train", "mine.py:Data", more="collate='mine.py:collate', sampler='mine.py:order'"
+    )
+    words = [data, "data.valid=false", "data.batch_size=100_003", "train.epochs=1"]
+    run = stoker.train(NUMPY, *words, "data.workers=0", stop_after(30), status=143)
+    assert "step 1/43 " in run.stderr
+    stoker("resume", "run")
+    exec(ORDER_CHECK[ORDER_CHECK.index("def order") :], code := {"random": random})
+    order = list(code["order"]())
+    batches = [order[start : start + 100_003] for start in range(0, len(order), 100_003)]
+    made = [line for line in stoker.lines("batches") if not line.startswith("1 ")]
+    assert made == [f"{len(each)} {each[0]} {sum(each)}" for each in batches]
 
 
 @pytest.mark.parametrize("has_targets", ["true", "false"])

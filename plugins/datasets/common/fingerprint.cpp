@@ -13,7 +13,11 @@ void Fingerprint::add(std::string_view bytes) {
 
 void Fingerprint::add_number(std::uint64_t number) { add(std::to_string(number)); }
 
-void Fingerprint::add_sampled(std::string_view bytes) {
+void Fingerprint::add_file(std::string_view path) {
+  files_ += fmt::format(" +stoker.file={}", path);
+}
+
+void Fingerprint::add_sampled(std::string_view bytes, std::string_view path) {
   constexpr std::size_t most_whole_bytes = 256U << 20U;
   constexpr std::size_t block_bytes = 64U << 10U;
   constexpr std::size_t blocks = 256;
@@ -21,6 +25,7 @@ void Fingerprint::add_sampled(std::string_view bytes) {
     add(bytes);
     return;
   }
+  add_file(path);
   add_number(bytes.size());
   for (const std::uint64_t start : spread_over(bytes.size() - block_bytes + 1, blocks)) {
     request_pages(bytes.substr(start, block_bytes));
@@ -43,7 +48,7 @@ void Fingerprint::add_glimpse(const std::string& path, std::uint64_t first, std:
   }
 }
 
-std::string Fingerprint::text() const { return fmt::format("{:016x}", hash_); }
+std::string Fingerprint::text() const { return fmt::format("{:016x}{}", hash_, files_); }
 
 std::vector<std::uint64_t> spread_over(std::uint64_t count, std::uint64_t most) {
   std::vector<std::uint64_t> numbers(std::min(count, most));

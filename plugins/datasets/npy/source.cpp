@@ -117,7 +117,7 @@ Array ArraySource::find_array(const std::string& field, const stoker::Host& host
 
 void ArraySource::add_to(Fingerprint& fingerprint) const {
   fingerprint.add_number((array_.is_fortran() ? 2U : 0U) + (array_.type().is_swapped ? 1U : 0U));
-  fingerprint.add_sampled(array_.elements());
+  fingerprint.add_sampled(array_.elements(), file_path_);
 }
 
 }  // namespace datasets

@@ -132,6 +132,9 @@ std::string Catalogue::fingerprint() {
       }
     }
   }
+  for (std::size_t shard = 0; shard < shards_.size(); ++shard) {
+    fingerprint.add_file(shards_[shard]);
+  }
   return fingerprint.text();
 }
 

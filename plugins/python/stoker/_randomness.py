@@ -1,7 +1,9 @@
-"""The global generators of `random`, NumPy and PyTorch, as far as they have been imported."""
+"""The global generators of `random`, NumPy and PyTorch, as far as they have been imported, and the
+source of seeds for generators that are made without one."""
 
 import contextlib
 import random
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,7 +21,52 @@ class Generator(NamedTuple):
     set: Callable[[Any], object]
 
 
-generators = [Generator("python", random.seed, random.getstate, random.setstate)]
+class _Seeds:
+    """Inside this context, a generator that is made without a seed gets one that follows the latest
+    key, in place of one from the operating system."""
+
+    def __init__(self) -> None:
+        self.state = 0, 0
+        self.depth = 0
+
+    def __enter__(self) -> None:
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+
+    def seed(self, key: int) -> None:
+        self.state = key, 0
+
+    def restore(self, state: tuple[int, int]) -> None:
+        self.state = state
+
+    def draw(self) -> int:
+        key, count = self.state
+        self.state = key, count + 1
+        return _at(key, count)
+
+
+seeding_new_generators = _seeds = _Seeds()
+_init_random = random.Random.__init__
+
+
+def _init_seeded(self: random.Random, x: Any = None) -> None:
+    if x is None and _seeds.depth:
+        from stoker._graph import is_foreign
+
+        # Libraries use such generators for names that must be unique, as those of temporary files.
+        if not is_foreign(sys._getframe(1).f_globals.get("__name__")):
+            x = _seeds.draw()
+    _init_random(self, x)
+
+
+random.Random.__init__ = _init_seeded  # type: ignore[method-assign]
+
+generators = [
+    Generator("python", random.seed, random.getstate, random.setstate),
+    Generator("seeds", _seeds.seed, lambda: _seeds.state, _seeds.restore),
+]
 _latest_key = 0
 
 
@@ -30,7 +77,11 @@ def _add(generator: Generator) -> None:
 
 def _add_numpy() -> None:
     import numpy as np
-    from numpy.random import mtrand
+    from numpy.random import bit_generator, mtrand
+
+    module: Any = bit_generator
+    from_system = module.randbits
+    module.randbits = lambda count: _seeds.draw() if _seeds.depth else from_system(count)
 
     def get() -> tuple[Any, ...]:
         state: Any = mtrand.get_state()
@@ -80,6 +131,15 @@ def _at(key: int, position: int) -> int:
 def derive(key: int, label: int) -> int:
     """As stoker_random_derive."""
     return _at(_at(~key & _MASK, 0), label)
+
+
+def sibling(key: int, label: int, other: int) -> int:
+    """Gives derive(parent, other), where key is derive(parent, label). It inverts `_at`."""
+    if other == label:
+        return key
+    bits = (key ^ key >> 31 ^ key >> 62) * pow(0x94D049BB133111EB, -1, 2**64) & _MASK
+    bits = (bits ^ bits >> 27 ^ bits >> 54) * pow(0xBF58476D1CE4E5B9, -1, 2**64) & _MASK
+    return _at(bits ^ bits >> 30 ^ bits >> 60, other - label - 1)
 
 
 def seed_all(key: int) -> None:

@@ -78,7 +78,8 @@ class Target:
         self.name: str = spec["target"].rpartition(":")[2]
         # What a module draws while it is imported must be the same in every process.
         _randomness.seed_all(host.seed)
-        self.found = _modules.find(spec["target"], option) if found is None else found
+        with _randomness.seeding_new_generators:
+            self.found = _modules.find(spec["target"], option) if found is None else found
         self._args = _imported(spec.get("args", {}), host, self._args_option)
         if not isinstance(self._args, (dict, list)):
             raise BadInput("`args` must be a table, or a list in order", self._args_option)
@@ -95,6 +96,10 @@ class Target:
         # A module is callable, but one that is there already is meant itself.
         target._is_called &= inspect.isclass(target.found) or not hasattr(target.found, "forward")
         return target.checked()
+
+    @property
+    def module(self) -> str:
+        return str(getattr(self.found, "__module__", ""))
 
     def __repr__(self) -> str:
         return f"{self.found!r} with {self._args!r}"
@@ -159,9 +164,13 @@ class Target:
         return self.found(*leading, **args)
 
     def _is_function_of(self, inputs: int) -> bool:
-        """Unlike a class or a factory, it can't be called without them."""
-        if inspect.isclass(self.found) or not self._is_called:
+        """Unlike a factory, it can't be called without them."""
+        if not self._is_called:
             return False
+        # A class whose instances can't be called, such as a batch's, is the function itself.
+        if inspect.isclass(self.found):
+            makes_functions = any("__call__" in vars(base) for base in self.found.__mro__)
+            return not makes_functions and self._misfit(inputs) is None
         if not inspect.isfunction(self.found):
             return self._misfit(inputs) is None
         return self._misfit(0) is not None and self._misfit(inputs) is None

@@ -1,12 +1,13 @@
 """The transform `python`."""
 
-import contextlib
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from stoker import _abi, _arrays, _boundary, _host, _randomness
+from stoker import _abi, _arrays, _boundary, _host
+from stoker._data.generators import Generators
 from stoker._errors import BadInput
 from stoker._host import Host
 from stoker._targets import Target
@@ -29,10 +30,12 @@ def _text(dtype: str, shape: Any) -> str:
 class Transform(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        with _randomness.preserved():
+        self._generators = Generators()
+        with self._generators.apart():
             spec = {key: host.options[key] for key in ("target", "args") if key in host.options}
             target = Target(spec, host, "target", "args" if "args" in spec else "target")
             self._theirs = target.checked_as_function(1).function(1)
+        self._generators.follow(self._theirs, target.module)
         host.adopt_callbacks(self._theirs)
         kinds = target.found.__mro__ if isinstance(target.found, type) else [target.found]
         self._takes_tensors = any(
@@ -40,15 +43,20 @@ class Transform(_boundary.Instance):
         )
         self.is_random = False
 
-    def _call(self, given: _arrays.Array, key: int) -> _arrays.Array:
-        # Without loaders, the generators are the model's too.
-        with _randomness.preserved() if _host.role == "rank" else contextlib.nullcontext():
-            _randomness.seed_all(key)
-            made = self._theirs(
+    def _call(self, read: Callable[[], _arrays.Array], key: int) -> _arrays.Array:
+        """The function may change its input, so `read` gives a new copy for each call."""
+
+        def call() -> Any:
+            given = read()
+            self._generators.seed(key)
+            return self._theirs(
                 _arrays.tensor_over(given, given.dtype.name, given.shape)
                 if self._takes_tensors
                 else given
             )
+
+        with self._generators.apart():
+            made = self._generators.repeatably(call)
         result = np.asarray(made.detach().cpu() if _arrays.is_tensor(made) else made)
         if result.dtype.name not in _arrays.DTYPES:
             raise BadInput(f"it gave a {type(made).__name__}; return an array or a tensor")
@@ -59,7 +67,7 @@ class Transform(_boundary.Instance):
         steps = np.resize(np.arange(7), shape)
         given = (steps / 7 if "float" in self._dtype else steps % 2).astype(self._dtype)
         try:
-            return self._call(given, key)
+            return self._call(given.copy, key)
         except BadInput:
             raise
         except Exception as error:
@@ -102,9 +110,13 @@ class Transform(_boundary.Instance):
 
     def apply(self, address: int) -> None:
         edit = _abi.Edit.from_address(address)
-        given = np.empty(edit.shape[: self._axes] if self._axes else (), self._dtype)
-        ctypes.memmove(given.ctypes.data, edit.input, given.nbytes)
-        made = self._call(given, edit.random_key)
+
+        def read() -> _arrays.Array:
+            given = np.empty(edit.shape[: self._axes] if self._axes else (), self._dtype)
+            ctypes.memmove(given.ctypes.data, edit.input, given.nbytes)
+            return given
+
+        made = self._call(read, edit.random_key)
         dtype, shape = self._result
         fits = made.ndim == len(shape) and all(
             wanted in (extent, _abi.VARYING)

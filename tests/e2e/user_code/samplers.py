@@ -1,11 +1,13 @@
 """Samplers, and datasets that have a use for them. They need only NumPy."""
 
 import itertools
+import os
 import random
 
 import numpy as np
 
 import stoker
+from lapses import note
 from points import Points, point
 
 
@@ -31,7 +33,7 @@ def backwards(dataset):
 
 
 def unseeded(dataset):
-    return np.random.default_rng().permutation(len(dataset))
+    return np.random.default_rng(os.getpid()).permutation(len(dataset))
 
 
 def beyond(dataset):
@@ -39,7 +41,24 @@ def beyond(dataset):
 
 
 def endless():
-    return itertools.repeat(range(10_000))
+    return itertools.repeat([*range(36)] * 300)
+
+
+def cycle(dataset):
+    return itertools.cycle(range(len(dataset)))
+
+
+class Long:
+    def __init__(self, length):
+        self.length = length
+
+    def __len__(self):
+        return self.length
+
+    def __iter__(self):
+        for start in range(0, self.length, 100_000):
+            note(start, "drawn")
+            yield from [start % 36] * 100_000
 
 
 class Lopsided(Points):

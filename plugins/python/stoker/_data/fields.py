@@ -1,12 +1,13 @@
 """For a native model, or the host's transforms: samples as fields, declared from a few."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from stoker import _abi, _arrays
+from stoker._data.class_names import class_names
 from stoker._errors import BadInput
 from stoker._host import call, encoded
 from stoker._packing import Stack
@@ -47,24 +48,15 @@ def _declared(name: str, dtype: str, shape: Sequence[int], dataset: Any) -> _abi
     )
     if name == "y" and "int" in dtype:
         classes = getattr(dataset, "classes", 0)
-        field.classes = classes if isinstance(classes, int) else len(classes or ())
-        if names := _class_names(dataset):
-            field.name_count = len(names)
+        field.classes = len(classes) if isinstance(classes, Sized) else int(classes or 0)
+        if names := class_names(dataset):
+            field.classes = field.name_count = len(names)
             field.names = (ctypes.c_char_p * len(names))(*map(encoded, names))
     return field
 
 
-def _class_names(dataset: Any) -> Sequence[str]:
-    """None if torchvision's target_transform may have renumbered them."""
-    classes = getattr(dataset, "classes", ())
-    are_names = isinstance(classes, (list, tuple)) and all(
-        isinstance(each, str) for each in classes
-    )
-    return classes if are_names and getattr(dataset, "target_transform", None) is None else ()
-
-
 def packed_labels(dataset: Any) -> Any:
-    return ctypes.pointer(_declared("y", "int64", (), dataset)) if _class_names(dataset) else None
+    return ctypes.pointer(_declared("y", "int64", (), dataset)) if class_names(dataset) else None
 
 
 def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]], training: Any) -> None:

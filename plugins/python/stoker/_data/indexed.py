@@ -5,13 +5,21 @@ import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from stoker import _abi, _api, _randomness
+from stoker import _abi, _api, _graph, _randomness
+from stoker._changes import Baseline
+from stoker._data.digest import digest_of
+from stoker._data.generators import Generators
 from stoker._data.wrappers import hears_epochs, set_epoch
-from stoker._errors import BadInput
+from stoker._errors import BadInput, HostError
 from stoker._loans import shares
-from stoker._randomness import Generator, generators
+from stoker._randomness import Generator
 
 SURVEYED = 16
+_FINGERPRINTED = 9
+
+
+def missing_sample() -> HostError:
+    return HostError(_abi.FAILED, "it is None")
 
 
 def _reads_batches(dataset: Any) -> bool:
@@ -22,9 +30,22 @@ def _reads_batches(dataset: Any) -> bool:
     return callable(method)
 
 
+class _Sharing:
+    """Sets that share a dataset with set_epoch take turns, since they are in different passes."""
+
+    def __init__(self, first: "Indexed") -> None:
+        self.members, self.user = [first], first
+        self.in_first_pass = Baseline(
+            {"dataset": first.dataset}, enters=lambda thing: not _graph.is_generator(thing)
+        )
+
+
 class Indexed:
-    def __init__(self, dataset: Any, key: int) -> None:
-        self._dataset, self._key = dataset, key
+    def __init__(
+        self, dataset: Any, build: Callable[[], Any], generators: Generators, key: int
+    ) -> None:
+        self.dataset, self._build, self._generators, self._key = dataset, build, generators, key
+        self._sharing: _Sharing | None = None
         self._reads_batches = _reads_batches(dataset)
         self._pass: int | None = None
         self._redraws = self._has_told_of_length = False
@@ -34,24 +55,49 @@ class Indexed:
         self._is_observed = False
 
     def _tell(self, number: int) -> None:
-        _randomness.seed_all(_randomness.derive(_randomness.derive(self._key, number), 1))
-        before = _randomness.states()
-        set_epoch(self._dataset, number)
-        self._redraws = self._redraws or _randomness.states() != before
+        self._generators.seed(_randomness.derive(_randomness.derive(self._key, number), 1))
+        before = self._generators.states()
+        set_epoch(self.dataset, number)
+        self._redraws = self._redraws or self._generators.states() != before
+        self._generators.expect_changes()
         _api.progress()
-        if len(self._dataset) != self.samples and not self._has_told_of_length:
+        if len(self.dataset) != self.samples and not self._has_told_of_length:
             self._has_told_of_length = True
             _api.warn(
-                f"set_epoch has changed its length to {len(self._dataset)}, but every pass is over "
+                f"set_epoch has changed its length to {len(self.dataset)}, but every pass is over "
                 f"{self.samples} samples; to choose among them, use a sampler"
             )
+
+    @property
+    def can_share(self) -> bool:
+        return not self._pass or not hears_epochs(self.dataset)
+
+    def share_with(self, other: "Indexed") -> None:
+        if hears_epochs(self.dataset):
+            other.enter(0)
+            self._sharing = other._sharing = other._sharing or _Sharing(other)
+            self._sharing.members.append(self)
+
+    def _take_turn(self, sharing: _Sharing) -> None:
+        """Brings the shared dataset back to its first pass. If set_epoch doesn't, as after a
+        shuffle in place, each set gets a dataset of its own."""
+        was_further, sharing.user, self._pass = bool(sharing.user._pass), self, 0
+        if was_further:
+            self._tell(0)
+        self._generators.expect_changes()
+        if was_further and sharing.in_first_pass.changes():
+            for each in sharing.members:
+                each.dataset, each._pass, each._sharing = each._build(), None, None
+                each._generators.follow(each.dataset)
 
     def enter(self, number: int) -> None:
         """A set_epoch that draws may build on the pass before, as by a shuffle in place, so it is
         told of every pass. The first two show whether it does."""
+        if self._sharing and self._sharing.user is not self:
+            self._take_turn(self._sharing)
         if number == self._pass:
             return
-        if hears_epochs(self._dataset):
+        if hears_epochs(self.dataset):
             for missed in range(0 if self._pass is None else self._pass + 1, number):
                 if missed > 1 and not self._redraws:
                     break
@@ -62,10 +108,32 @@ class Indexed:
     def read_one(self, index: int, number: int, key: int) -> Any:
         """A list of one item, or whatever __getitems__ gives."""
         self.enter(number)
-        _randomness.seed_all(key)
+        items = self._generators.repeatably(lambda: self._read_alone(index, key))
+        if items is None or (isinstance(items, list) and any(each is None for each in items)):
+            raise missing_sample()
+        return items
+
+    def _read_alone(self, index: int, key: int) -> Any:
+        self._generators.seed(key)
         if self._reads_batches:
-            return self._dataset.__getitems__([index])
-        return [self._dataset[index]]
+            return self.dataset.__getitems__([index])
+        return [self.dataset[index]]
+
+    def digests(
+        self,
+        may_read: Callable[[int], bool],
+        noting_files: Callable[[], contextlib.AbstractContextManager[None]],
+    ) -> dict[int, str]:
+        """Gives those of a few samples, or none if something that isn't seeded changes them."""
+        last = self.samples - 1
+        indices = {last * at // (_FINGERPRINTED - 1) for at in range(_FINGERPRINTED)}
+        readings: list[dict[int, str]] = [{}, {}]
+        for reading in readings:
+            for index in filter(may_read, sorted(indices) if self.samples else ()):
+                # A bad sample is reported when its turn comes.
+                with contextlib.suppress(Exception, SystemExit), noting_files():
+                    reading[index] = digest_of(self.read_one(index, 0, index))
+        return readings[0] if readings[0] == readings[1] else {}
 
     def survey(self, may_read: Callable[[int], bool]) -> Iterator[Any]:
         """The same few items in every process, unless there is no way back to the first pass."""
@@ -81,9 +149,9 @@ class Indexed:
         items: list[Any] = []
         for index, key in zip(order.indices[: order.rows], order.random_keys, strict=False):
             order.begin_sample(ctypes.addressof(order), index)
-            _randomness.seed_all(key)
-            before = _randomness.states() if len(items) < SURVEYED else None
-            items.append(self._dataset[index])
+            self._generators.seed(key)
+            before = self._generators.states() if len(items) < SURVEYED else None
+            items.append(self.dataset[index])
             if before is not None:
                 self._note_draws(before)
         self._is_observed = True
@@ -93,14 +161,14 @@ class Indexed:
         """Says whether there were any from a generator that isn't seeded."""
         new = {
             each.name
-            for each in generators
+            for each in self._generators.all
             if each.name not in self._drawn_from and each.get() != before.get(each.name)
         }
         self._drawn_from |= new
         return bool(new)
 
     def _read_seeding(self, order: _abi.Order, seeded: Sequence[Generator]) -> list[Any]:
-        dataset, begin, address = self._dataset, order.begin_sample, ctypes.addressof(order)
+        dataset, begin, address = self.dataset, order.begin_sample, ctypes.addressof(order)
         seeds = [generator.seed for generator in seeded]
         items = []
         for index, key in zip(
@@ -117,8 +185,8 @@ class Indexed:
         if not self._is_observed:
             return self._read_observing(order)
         while True:
-            seeded = [each for each in generators if each.name in self._drawn_from]
-            before = {each.name: each.get() for each in generators if each not in seeded}
+            seeded = [each for each in self._generators.all if each.name in self._drawn_from]
+            before = {each.name: each.get() for each in self._generators.all if each not in seeded}
             try:
                 items = self._read_seeding(order, seeded)
             except Exception:
@@ -131,15 +199,18 @@ class Indexed:
     def read(self, order: _abi.Order, must_be_listed: bool) -> list[tuple[int, Any]]:
         """Each micro-batch's rows and items."""
         self.enter(order.pass_)
+        return self._generators.repeatably(lambda: self._read_parts(order, must_be_listed))
+
+    def _read_parts(self, order: _abi.Order, must_be_listed: bool) -> list[tuple[int, Any]]:
         runs = shares(order.rows, order.micro_batches)
         if not self._reads_batches:
             items = self._read_items(order)
             return [(run.stop - run.start, items[run]) for run in runs]
         parts = []
-        _randomness.seed_all(_randomness.derive(order.batch_key, 0))
+        self._generators.seed(_randomness.derive(order.batch_key, 0))
         for run in runs:
             indices = order.indices[run]
-            given = self._dataset.__getitems__(indices)
+            given = self.dataset.__getitems__(indices)
             if must_be_listed and not (isinstance(given, Sequence) and len(given) == len(indices)):
                 raise BadInput(
                     "__getitems__ must give a list with an item for each index; for anything "

@@ -1,16 +1,20 @@
 """Answers the host's orders from a user's dataset."""
 
 import contextlib
+import copy
 import ctypes
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from stoker import _abi, _boundary, _host, _randomness
 from stoker._data.collate import Collator
+from stoker._data.digest import digest_of
 from stoker._data.fields import Fields, packed_labels
-from stoker._data.indexed import SURVEYED, Indexed
+from stoker._data.fingerprint import Fingerprint
+from stoker._data.generators import Generators, seed_webdataset
+from stoker._data.indexed import SURVEYED, Indexed, missing_sample
 from stoker._data.labels import labels_of
-from stoker._data.sampling import OPTIONS, Sampling
+from stoker._data.sampling import OPTIONS, LongListing, Sampling
 from stoker._data.stream import Stream, is_stream
 from stoker._errors import BadInput
 from stoker._host import Host
@@ -18,40 +22,91 @@ from stoker._packing import Packer
 from stoker._targets import Target
 
 
+class _Built(NamedTuple):
+    """A dataset that the sets which are split from its table can share."""
+
+    options: dict[str, Any]
+    source: Indexed
+    before_building: list[tuple[_randomness.Generator, Any]]
+    tables: set[str]
+
+
+# The keys are the hosts' random keys. A set that is split off has the key of its source.
+_built: dict[int, _Built] = {}
+
+
 class Dataset(_boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._name = host.raw.table.removeprefix(b"data.")
-        # In a rank, the model draws from the same generators.
-        self._apart = _randomness.preserved if _host.role == "rank" else contextlib.nullcontext
-        with self._apart():
-            self._open(host)
+        self._generators = Generators()
+        self._fingerprint = Fingerprint(host)
+        # What the constructor draws from a module's generators stays drawn, as in a script.
+        with self._generators.apart(), self._fingerprint.noting_files():
+            self._target = Target.of(host)
+            self._open_collate(host)
+            built = self._shareable(host)
+            self._theirs = self._build_or_share(host, built)
+            with self._generators.apart():
+                self._open_source(host, built)
+        with self._generators.apart():
+            self._declare(host)
 
-    def _open(self, host: Host) -> None:
-        self._target = Target.of(host)
+    def close(self) -> None:
+        # The probe closes each set before it opens the next.
+        if _host.role != "probe":
+            _built.pop(self.host.raw.random_key, None)
+        super().close()
+
+    def _open_collate(self, host: Host) -> None:
         self._has_collate = "collate" in host.options
         self._collate: Callable[[Any], Any] = Collator(self._survey)
         if self._has_collate:
-            collate = Target(host.options["collate"], host, "collate").checked_as_function(1)
-            self._collate = collate.function(1)
+            target = Target(host.options["collate"], host, "collate").checked_as_function(1)
+            self._collate = target.function(1)
+            self._collates_generators = Generators()
+            self._collates_generators.follow(self._collate, target.module)
+
+    def _shareable(self, host: Host) -> _Built | None:
+        built = _built.pop(host.raw.random_key, None)
+        is_split = built and built.options == host.options and host.table not in built.tables
+        return built if built and is_split and built.source.can_share else None
+
+    def _build_or_share(self, host: Host, built: _Built | None) -> Any:
+        self._generators.follow(None, self._target.module)
+        if built:
+            self._before_building, dataset = built.before_building, built.source.dataset
+        else:
+            self._before_building = [(each, each.get()) for each in self._generators.own]
+            dataset = self._build()
+            host.adopt_callbacks(dataset)
+        self._generators.follow(dataset)
+        return dataset
+
+    def _open_source(self, host: Host, built: _Built | None) -> None:
         samplers = [name for name in OPTIONS if name in host.options]
-        self._theirs = self._build()
-        host.adopt_callbacks(self._theirs)
-        shards_itself = host.options["shards"] != "stoker"
         self._source: Indexed | Stream
         self._sampling: Sampling | None = None
         if is_stream(self._theirs):
             if samplers:
                 raise BadInput("an iterable has no indices to choose from; remove it", samplers[0])
-            self._source = Stream(self._theirs, self._build, host)
-        elif shards_itself:
+            self._source = Stream(self._theirs, self._build, self._generators, host)
+        elif host.options["shards"] != "stoker":
             raise BadInput(
                 "it is for iterables, and this dataset is map-style; remove it", "shards"
             )
         else:
-            self._source = Indexed(self._theirs, host.raw.random_key)
+            key = host.raw.random_key
+            self._source = Indexed(self._theirs, self._build, self._generators, key)
+            if built:
+                self._source.share_with(built.source)
+            _built[key] = built or _Built(host.options, self._source, self._before_building, set())
+            _built[key].tables.add(host.table)
             if samplers:
                 self._sampling = Sampling(host, self._theirs, self._source.enter)
+
+    def _declare(self, host: Host) -> None:
+        shards_itself = host.options["shards"] != "stoker"
         self._order: _abi.Order | None = None
         self._info = _abi.DatasetInfo(samples=self._source.samples, shards_itself=shards_itself)
         self._fields = None
@@ -73,7 +128,12 @@ class Dataset(_boundary.Instance):
 
     def _build(self) -> Any:
         # The same for all sets and processes, so that a random split agrees with itself.
+        for generator, state in self._before_building:
+            generator.set(state)
         _randomness.seed_all(self.host.seed)
+        if self.host.options["shards"] != "stoker":
+            # Shards that sample at random, from a generator without a seed, must differ.
+            _randomness.seeding_new_generators.seed(self.host.seed + self.host.rank)
         self.host.registry.refusal = (
             "a dataset's state isn't saved, since any loader may read any sample; make a sample "
             "depend on its index and epoch alone, or give an iterable a state_dict"
@@ -81,15 +141,21 @@ class Dataset(_boundary.Instance):
         # A stream may be built again for a later pass.
         moment, self.host.moment = self.host.moment, (0, 0, None)
         try:
-            return self._target.build()
+            dataset = self._target.build()
         finally:
             self.host.moment = moment
+        # A target that is a stream already must stay unread, since it can't be built again.
+        if dataset is self._target.found and is_stream(dataset):
+            with contextlib.suppress(TypeError):
+                dataset = copy.deepcopy(dataset)
+        seed_webdataset(dataset, self.host.seed)
+        return dataset
 
     def _survey(self) -> Iterator[Any]:
         if isinstance(self._source, Indexed):
             yield from self._source.survey(self._blame)
         else:
-            yield from self._source.survey(self._order)
+            yield from self._source.survey()
         self._blame(_abi.NO_SAMPLE)
 
     def _blame(self, index: int) -> bool:
@@ -117,28 +183,78 @@ class Dataset(_boundary.Instance):
 
     def fingerprint(self, out: Any) -> None:
         method = getattr(self._theirs, "fingerprint", None)
-        self.lend(out, method() if callable(method) else "")
+        if callable(method):
+            self.lend(out, method())
+            return
+        if isinstance(self._source, Stream):
+            digests = self._source.digests()
+        else:
+            with self._generators.apart():
+                digests = self._source.digests(self._blame, self._fingerprint.noting_files)
+            self._blame(_abi.NO_SAMPLE)
+        self.lend(out, self._fingerprint.text(digests))
 
     def list(self, number: int, _key: int, out: Any) -> None:
         if self._sampling:
-            with self._apart():
-                out[0] = self._sampling.list(number)
+            out[0] = self._sampling.list(number)
+
+    def has_more(self, out: Any, length: Any) -> None:
+        assert self._sampling
+        out[0], length[0] = self._sampling.has_more, self._sampling.length
+
+    def next_part(self, out: Any) -> None:
+        assert self._sampling
+        out[0] = self._sampling.next_part()
 
     def labels(self, address: int) -> None:
         assert isinstance(self._source, Indexed)
-        labels = labels_of(self._theirs, self._source)
+        with self._generators.apart():
+            labels = labels_of(self._theirs, self._source)
         ctypes.memmove(address, labels.ctypes.data, labels.nbytes)
 
     def read(self, address: int) -> None:
         """Unless the host wants samples one by one, it only tries whether it can be."""
         assert isinstance(self._source, Indexed)
         sample = _abi.Sample.from_address(address)
-        with self._apart():
+        with self._generators.apart():
             items = self._source.read_one(sample.index, sample.pass_, sample.random_key)
             if self._fields and self._info.reads_samples:
                 self._fields.write(self._collate(items), sample)
             elif self._fields:
                 self._fields.checked(self._collate(items), 1)
+
+    def _collated(self, parts: Sequence[Any], order: _abi.Order) -> Sequence[Any]:
+        if not self._has_collate:
+            return [*map(self._collate, parts)]
+        with self._collates_generators.apart():
+            self._collates_generators.seed(_randomness.derive(order.batch_key, 1))
+            return [*map(self._collate, parts)]
+
+    def _leaves_out_missing(self, items: Sequence[Any], order: _abi.Order) -> bool:
+        """Says whether the user's collate makes the same batch with and without the Nones."""
+        present = [each for each in items if each is not None]
+        with contextlib.suppress(Exception):
+            if self._has_collate and present:
+                one, other = (self._collated([copy.deepcopy(x)], order) for x in (items, present))
+                return digest_of(one) == digest_of(other)
+        return False
+
+    def _refuse_missing(self, parts: Sequence[tuple[int, Any]], order: _abi.Order) -> None:
+        first = 0
+        for rows, items in parts:
+            if type(items) is list and len(items) == rows:
+                missing = [at for at, each in enumerate(items) if each is None]
+                if missing and not self._leaves_out_missing(items, order):
+                    self._blame(order.indices[first + missing[0]])
+                    raise missing_sample()
+            first += rows
+
+    def _make_parts(self, order: _abi.Order) -> Sequence[tuple[int, Any]]:
+        parts = self._source.read(order, not self._has_collate) if order.rows else []
+        self._refuse_missing(parts, order)
+        self._blame(_abi.NO_SAMPLE)
+        batches = self._collated([items for _, items in parts], order)
+        return [(rows, batch) for (rows, _), batch in zip(parts, batches, strict=True)]
 
     def make(self, address: int) -> None:
         self._order = order = _abi.Order.from_address(address)
@@ -150,12 +266,12 @@ class Dataset(_boundary.Instance):
                 self.host.run = order.run[0]
                 self.host.length = _host.length_of(self.host.run)
         try:
-            with self._apart():
-                parts = self._source.read(order, not self._has_collate)
-                self._blame(_abi.NO_SAMPLE)
+            with self._generators.apart():
                 if self._has_collate:
-                    _randomness.seed_all(_randomness.derive(order.batch_key, 1))
-                parts = [(rows, self._collate(items)) for rows, items in parts]
+                    # A collate may change its items, so they are read again if it is called again.
+                    parts = self._collates_generators.repeatably(lambda: self._make_parts(order))
+                else:
+                    parts = self._make_parts(order)
         finally:
             self._order = None
         if not parts:
@@ -177,5 +293,10 @@ PLUGIN = _boundary.plugin(
             for name in ("describe", "read", "fingerprint", "list", "labels")
         }
     ),
-    {b"stoker.batcher/1": _abi.Batcher(make=_boundary.method(Dataset.make))},
+    {
+        b"stoker.batcher/1": _abi.Batcher(make=_boundary.method(Dataset.make)),
+        b"stoker.long_listing/1": LongListing(
+            has_more=_boundary.method(Dataset.has_more), next=_boundary.method(Dataset.next_part)
+        ),
+    },
 )

@@ -1,14 +1,24 @@
-"""Reads an iterable dataset, from wherever an order begins."""
+"""Reads an iterable dataset, from wherever an order begins.
+
+One object serves pass after pass, as in a plain loop. Each batch carries a bookmark, from which
+another process gets to the same place. The bookmark offers two short cuts: the dataset's own
+state_dict from a few items earlier, and its attributes at the start of the pass. A short cut counts
+only if the latest items come again, so one that loses something is passed over."""
 
 import contextlib
+import copy
 import ctypes
 import itertools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker import _abi, _api, _randomness, _state
+from stoker import _abi, _api, _graph, _host, _randomness, _state
+from stoker._changes import Baseline
+from stoker._data.digest import digest_of
+from stoker._data.generators import Generators
 from stoker._data.indexed import SURVEYED
+from stoker._data.shards import Shards
 from stoker._data.wrappers import set_epoch
 from stoker._errors import BadInput
 from stoker._host import Host
@@ -16,146 +26,228 @@ from stoker._loans import shares
 
 _END = object()
 _STATE = "the dataset's state"
+# At least this many items are read again to try a short cut.
+_REREAD = 64
+# Larger changes are a cache as a rule, and every batch would have to carry them.
+_MOST_CHANGED_BYTES = 1 << 18
+_LONG_REPLAY = 10_000
 
 
-def _warn_if_divided_twice(dataset: Any) -> None:
-    members = [each for kind in type(dataset).__mro__ for each in vars(kind).values()]
-    codes = [
-        getattr(dataset, "gi_code", None),
-        *(getattr(each, "__code__", None) for each in members),
+def _load(dataset: Any, state: Any) -> list[tuple[Any, str, Any, Any]]:
+    """Gives the attributes that load_state_dict has set: holder, name, old value and new value."""
+    before = list(_graph.walk({"dataset": dataset}))
+    dataset.load_state_dict(state)
+    return [
+        (node.thing, name, old, new)
+        for node in before
+        for name, new in (_graph.dict_of(node.thing) if node.attributes else {}).items()
+        if (old := node.attributes.get(name)) is not new
+        and not (_graph.is_plain(old) and _graph.is_plain(new) and old == new)
     ]
-    is_suspect = any(
-        "get_rank" in code.co_names or "RANK" in code.co_consts for code in codes if code
-    )
-    if is_suspect and _api.rank() == 0:
-        _api.warn(
-            "it asks for its rank; if it divides its samples by that, set shards = "
-            '"by_rank_and_worker", or Stoker divides them again and most are lost'
-        )
 
 
 class Stream:
     samples = _abi.UNKNOWN_COUNT
 
-    def __init__(self, dataset: Any, build: Callable[[], Any], host: Host) -> None:
-        self._dataset, self._build, self._host = dataset, build, host
-        self._sharding: str = host.options["shards"]
+    def __init__(
+        self, dataset: Any, build: Callable[[], Any], generators: Generators, host: Host
+    ) -> None:
+        self._dataset, self._build, self._generators = dataset, build, generators
+        self._shards = Shards(build, generators, host)
+        self._shards_itself = host.options["shards"] != "stoker"
         self._trains = host.raw.table == b"data.train"
         self._has_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
-        self._initial = _state.to_bytes(dataset.state_dict(), _STATE) if self._has_state else b""
+        if self._has_state:
+            _state.check(dataset.state_dict(), _STATE)
         self._iterator: Iterator[Any] | None = None
         self._pass = -1
         self._place = 0
         # A shuffling buffer's draws belong to no one sample, so generators run on through a pass.
-        self._random: _randomness.States = {}
+        self._random = generators.own_states()
+        self._first_digests = self._shards.check(_host.role == "probe")
+
+    def digests(self) -> dict[int, str]:
+        return dict(enumerate(self._first_digests))
 
     def first_items(self, count: int) -> list[Any]:
         """The same in every process."""
-        dataset = self._build()
-        with self._as_worker(dataset, 0, 1, 0):
-            return list(itertools.islice(dataset, count))
+        return list(self._shards.first_items(count))
 
-    def survey(self, _order: _abi.Order | None) -> Iterator[Any]:
+    def survey(self) -> Iterator[Any]:
         with contextlib.suppress(Exception):  # it is reported when its turn comes
             yield from self.first_items(SURVEYED)
 
-    @contextlib.contextmanager
-    def _as_worker(self, dataset: Any, number: int, count: int, seed: int) -> Iterator[None]:
-        if self._sharding == "stoker":
-            yield
-            return
-        from torch.utils.data._utils import worker
-
-        worker._worker_info = worker.WorkerInfo(
-            id=number, num_workers=count, seed=seed, dataset=dataset
-        )
-        try:
-            yield
-        finally:
-            worker._worker_info = None
-
-    def _key(self, order: _abi.Order) -> int:
-        shard = 0 if self._sharding == "stoker" else self._host.rank * order.shards + order.shard
-        return _randomness.derive(order.pass_key, shard)
-
-    def _iterate(self, number: int) -> Iterator[Any]:
-        set_epoch(self._dataset, number)
-        iterator: Iterator[Any] = iter(self._dataset)
-        return iterator
-
-    def _continue(self, saved: dict[str, Any]) -> Iterator[Any]:
-        self._dataset.load_state_dict(saved["state"])
-        iterator = self._iterate(saved["pass"])
-        _randomness.restore(saved["random"])
-        return iterator
-
-    def _finishes(self, saved: dict[str, Any], order: _abi.Order) -> bool:
-        """Takes the last pass to its end, where a dataset rewinds itself and counts its epochs.
-        That is near, unless the pass was cut short."""
-        near: int = 2 * (order.rows + 1) * self._host.ranks
-        return sum(1 for _ in itertools.islice(self._continue(saved), near)) < near
-
-    def _open(self, order: _abi.Order) -> Iterator[Any]:
-        """The result depends on the order alone, and not on what this process has read before."""
-        is_used, self._iterator = self._pass >= 0, None
-        self._pass, self._place = order.pass_, 0
-        if not is_used and self._sharding == "stoker" and self._host.ranks > 1:
-            _warn_if_divided_twice(self._dataset)
-        saved = None
-        if order.state_bytes and self._has_state:
-            saved = _state.from_bytes(ctypes.string_at(order.state, order.state_bytes))
-        _randomness.seed_all(self._key(order))
-        if saved and saved["pass"] == order.pass_ and saved["place"] <= order.indices[0]:
-            self._place = saved["place"]
-            return self._continue(saved)
-        if not self._has_state:
-            # Whatever it remembers of earlier passes would be lost in a restart.
-            if is_used:
-                self._dataset = self._build()
-            if self._trains and order.indices[0] >= 10_000:
-                _api.info(
-                    f"it has no state_dict, so its first {order.indices[0]} items are replayed"
-                )
-        elif not (saved and saved["pass"] < order.pass_ and self._finishes(saved, order)):
-            self._dataset.load_state_dict(_state.from_bytes(self._initial))
-        _randomness.seed_all(self._key(order))
-        return self._iterate(order.pass_)
-
-    def _pull(self, order: _abi.Order) -> list[Any]:
-        first: int = order.indices[0]
-        if self._iterator is None or order.pass_ != self._pass or first < self._place:
-            iterator = self._open(order)
+    def _reset(self) -> None:
+        """Makes the dataset as it was built."""
+        self._iterator = None
+        if self._pass >= 0:
+            self._dataset = self._build()
+            self._generators.follow(self._dataset)
         else:
-            # It is put back only after a success, since a failure loses its place.
-            iterator, self._iterator = self._iterator, None
-            _randomness.restore(self._random)
-        begin, address = order.begin_sample, ctypes.addressof(order)
-        items = []
-        for place in range(self._place, first + order.rows):
-            if not begin(address, place):
-                raise BadInput("it crashes or hangs there, and a stream's samples can't be skipped")
-            if (item := next(iterator, _END)) is _END:
-                # One that rewinds itself would otherwise start again.
-                iterator = itertools.chain()
-                break
-            self._place += 1
-            if place >= first:
-                items.append(item)
-        self._iterator, self._random = iterator, _randomness.states()
-        return items
+            self._generators.restore(self._random)
+        self._pass = 0
+        self._baseline = Baseline({"dataset": self._dataset} if self._trains else {})
+
+    def _changes(self) -> bytes:
+        changes = _state.to_bytes(self._baseline.changes(), _STATE)
+        return changes if len(changes) <= _MOST_CHANGED_BYTES else _state.to_bytes({}, _STATE)
+
+    def _begin(self, number: int, anchor: dict[str, Any] | None = None) -> None:
+        """Begins a pass, or continues it from an anchor with the dataset's state_dict."""
+        start = [self._changes(), self._generators.own_states()]
+        self._start = _state.to_bytes(start, _STATE)
+        self._pass, self._place = number, anchor["place"] if anchor else 0
+        self._anchor: dict[str, Any] = {"place": 0}
+        self._next_anchor = self._anchor
+        self._checks: dict[int, str] = {}
+        _randomness.seed_all(self._shards.key(self._order, number))
+        with self._as_worker():
+            self._loaded = _load(self._dataset, copy.deepcopy(anchor["state"])) if anchor else []
+            set_epoch(self._dataset, number)
+            self._unread = self._changes() if self._shards_itself else b""
+            self._iterator = iter(self._dataset)
+        if anchor:
+            self._generators.restore(anchor["random"])
+
+    def _begin_from(
+        self, number: int, start: bytes | None, anchor: dict[str, Any] | None = None
+    ) -> None:
+        self._reset()
+        if start:
+            changes, generators = _state.from_bytes(start)
+            self._baseline.restore(_state.from_bytes(changes))
+            self._generators.restore(generators)
+        self._begin(number, anchor)
+
+    def _as_worker(self) -> contextlib.AbstractContextManager[None]:
+        seed = self._shards.key(self._order, self._pass) >> 32
+        return self._shards.as_worker(self._dataset, self._shards.worker(self._order), seed)
+
+    def _items(self, end: int | None) -> Iterator[Any]:
+        """Reads up to a place, or to the end of the pass."""
+        assert self._iterator is not None
+        begin, address = self._order.begin_sample, ctypes.addressof(self._order)
+        is_ordered = self._pass == self._order.pass_
+        with self._as_worker():
+            while end is None or self._place < end:
+                if not begin(address, self._place if is_ordered else _abi.NO_SAMPLE):
+                    raise BadInput(
+                        "it crashes or hangs there, and a stream's samples can't be skipped"
+                    )
+                if (item := next(self._iterator, _END)) is _END:
+                    # One that rewinds itself would otherwise start again.
+                    self._iterator = itertools.chain()
+                    return
+                self._place += 1
+                yield item
+
+    def _skip_to(self, end: int | None) -> None:
+        long = _LONG_REPLAY + self._order.rows * _api.ranks()
+        for count, _ in enumerate(self._items(end)):
+            if count == long and self._trains:
+                _api.info(
+                    f"pass {self._pass + 1} is read again to find the place; a state_dict that "
+                    "holds any buffer too would save that time"
+                )
+
+    def _next_pass(self) -> None:
+        self._skip_to(None)
+        # What load_state_dict has left behind could make every later pass begin at that place.
+        left = [each for each in self._loaded if vars(each[0]).get(each[1]) is each[3]]
+        if any(old is not None for _, _, old, _ in left):
+            self._begin_from(self._pass, self._start)
+            self._skip_to(None)
+        else:
+            for holder, name, _, _ in left:
+                vars(holder)[name] = None
+        self._begin(self._pass + 1)
+        first = list(self._items(1))
+        # A shard may be empty in one pass only, but then the dataset has moved on.
+        if not first and (not self._shards_itself or self._changes() == self._unread):
+            # A pass uses this dataset up, as it does a generator.
+            number, generators = self._pass, self._generators.own_states()
+            self._reset()
+            self._generators.restore(generators)
+            self._begin(number)
+        else:
+            self._iterator, self._place = itertools.chain(first, self._iterator or ()), 0
+
+    def _advance_to_pass(self, number: int) -> None:
+        while self._pass < number:
+            self._next_pass()
+
+    def _repeats(self, checks: dict[int, str]) -> bool:
+        for place, digest in checks.items():
+            self._skip_to(place)
+            if list(map(digest_of, self._items(place + 1))) != [digest]:
+                return False
+        return True
+
+    def _recover(self) -> None:
+        """Goes to the order's bookmark, whatever this process has read before."""
+        order, saved = self._order, None
+        if order.state_bytes:
+            saved = _state.from_bytes(ctypes.string_at(order.state, order.state_bytes))
+        checks = saved.pop("checks", {}) if saved else {}
+        # An evaluation's bookmark may be from the end of the evaluation before.
+        if not saved or (saved["pass"], max(checks, default=0)) > (order.pass_, order.indices[0]):
+            self._begin_from(0, None)
+            return
+        number, start = saved.pop("pass"), saved.pop("start", None)
+        if number == order.pass_ and saved["place"] > order.indices[0]:
+            saved = {"place": 0}
+        ways = [(number, start, saved)] if "state" in saved and self._has_state else []
+        ways += [(number, start, None)] if number > 0 and start else []
+        for way in [*ways, (0, None, None)]:
+            self._begin_from(*way)
+            self._advance_to_pass(number)
+            if not self._shards.is_repeatable or self._repeats(checks):
+                self._anchor = self._next_anchor = saved
+                self._checks = checks
+                return
+        _api.warn(
+            f"pass {number + 1} gives other items than it did before, so some samples may be lost "
+            "or repeated in it, unless only the code that decodes them has changed"
+        )
+
+    def _seek(self) -> None:
+        first: int = self._order.indices[0]
+        if self._iterator is not None and (self._pass, self._place) <= (self._order.pass_, first):
+            self._generators.restore(self._random)
+        else:
+            self._recover()
+        self._advance_to_pass(self._order.pass_)
+        self._skip_to(first)
+
+    def _bookmark(self, items: list[Any]) -> bytes:
+        self._checks[self._place - 1] = digest_of(items[-1])
+        # After a short batch, the dataset may have rewound itself.
+        if len(items) == self._order.rows and self._place >= self._next_anchor["place"] + _REREAD:
+            self._anchor, self._next_anchor = self._next_anchor, {"place": self._place}
+            place = self._anchor["place"]
+            self._checks = {at: each for at, each in self._checks.items() if at >= place}
+            if self._has_state:
+                with self._as_worker():
+                    # It is copied, since it may refer to what the dataset goes on changing.
+                    state = _state.from_bytes(_state.to_bytes(self._dataset.state_dict(), _STATE))
+                self._next_anchor = {"place": self._place, "state": state, "random": self._random}
+        saved = {"pass": self._pass, "start": self._start, "checks": self._checks}
+        return _state.to_bytes(saved | self._anchor, _STATE)
 
     def read(self, order: _abi.Order, _must_be_listed: bool) -> list[tuple[int, Any]]:
         """Each micro-batch's rows and items."""
-        number, count = order.shard, order.shards
-        if self._sharding == "by_worker":
-            number, count = self._host.rank * count + number, self._host.ranks * count
-        with self._as_worker(self._dataset, number, count, self._key(order) >> 32):
-            items = self._pull(order)
-            if self._has_state and len(items) == order.rows:
-                state = self._dataset.state_dict()
-                saved = {"pass": self._pass, "place": self._place, "random": self._random}
-                packed = _state.to_bytes({**saved, "state": state}, _STATE)
-                order.keep_state(ctypes.addressof(order), packed, len(packed))
+        self._order, items = order, []
+        try:
+            if not self._shards.is_needless(order):
+                self._seek()
+                items = list(self._items(order.indices[0] + order.rows))
+                self._random = self._generators.states()
+            if items:
+                bookmark = self._bookmark(items)
+                order.keep_state(ctypes.addressof(order), bookmark, len(bookmark))
+        except BaseException:
+            self._iterator = None  # A failure loses the place.
+            raise
         order.rows = len(items)
         return [
             (run.stop - run.start, items[run]) for run in shares(len(items), order.micro_batches)

@@ -1,0 +1,196 @@
+"""The random number generators that a dataset, a collate function or a transform may draw from: the
+global ones, and the generator objects that its attributes and the user's modules hold."""
+
+import contextlib
+import random
+import sys
+import types
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stoker import _graph, _host, _randomness, _state
+from stoker._randomness import Generator, States
+
+_Result = TypeVar("_Result")
+_MOST_OBJECTS = 20_000
+_MOST_ITEMS = 1000
+
+
+def users_modules() -> list[str]:
+    return sorted(name for name in list(sys.modules) if not _graph.is_foreign(name))
+
+
+def _may_hold_generators(thing: Any) -> bool:
+    """A long container holds samples, and searching it would be slow."""
+    container = _graph.container_of(type(thing))
+    return container is None or container.__len__(thing) <= _MOST_ITEMS
+
+
+def _module_of(thing: Any) -> str:
+    kind = type(thing)
+    if kind is types.ModuleType:
+        return str(vars(thing).get("__name__"))
+    return str((thing if issubclass(kind, (type, types.FunctionType)) else kind).__module__)
+
+
+def _search(root: Any, module: str) -> dict[str, Any]:
+    """Finds generator objects, and names them by their paths. The modules that the root uses come
+    first, so that a name doesn't depend on what else this process has imported."""
+    found: dict[int, tuple[str, Any]] = {}
+    modules = [module]
+    entered: dict[int, Any] = {}
+
+    def enters(thing: Any) -> bool:
+        is_new = id(thing) not in entered
+        entered[id(thing)] = thing
+        return is_new and _may_hold_generators(thing)
+
+    def visit(roots: dict[str, Any]) -> None:
+        for node in _graph.walk(roots, _MOST_OBJECTS, enters):
+            if _graph.is_generator(node.thing):
+                found.setdefault(id(node.thing), (node.name, node.thing))
+            elif (name := _module_of(node.thing)) not in modules and not _graph.is_foreign(name):
+                modules.append(name)
+
+    visit({"self": root})
+    for name in modules:
+        members = _graph.dict_of(sys.modules.get(name))
+        visit({f"{name}:{key}": each for key, each in members.items() if key[:2] != "__"})
+        if name == modules[-1]:
+            modules.extend(other for other in users_modules() if other not in modules)
+
+    shared: list[Any] = [random.random, np.random.random]
+    globals_ = [method.__self__ for method in shared]
+    globals_.append(getattr(sys.modules.get("torch"), "default_generator", None))
+    return dict(each for address, each in found.items() if address not in map(id, globals_))
+
+
+def _get(theirs: Any) -> Any:
+    state = _graph.generator_state(theirs)
+    return state if type(state) is tuple else _state.to_bytes(state, "a generator's state")
+
+
+def _set(theirs: Any, state: Any) -> None:
+    _graph.set_generator_state(theirs, state if type(state) is tuple else _state.from_bytes(state))
+
+
+def _seed(theirs: Any, label: int, key: int) -> None:
+    key = _randomness.derive(key, label)
+    if isinstance(theirs, random.Random):
+        theirs.seed(key)
+    elif isinstance(theirs, np.random.RandomState):
+        theirs.seed([key >> 32, key & 0xFFFFFFFF])
+    elif isinstance(theirs, (np.random.Generator, np.random.BitGenerator)):
+        bits: Any = getattr(theirs, "bit_generator", theirs)
+        bits.state = type(bits)(key).state
+    else:
+        theirs.manual_seed(key)
+
+
+def seed_webdataset(dataset: Any, seed: int) -> None:
+    """WebDataset seeds its shuffling and its resampling from the clock by default."""
+    if not (library := sys.modules.get("webdataset")):
+        return
+    for node in _graph.walk({"self": dataset}, _MOST_OBJECTS, _may_hold_generators):
+        stage = node.thing
+        if isinstance(stage, library.filters.FilterFunction) and stage.f is library.shuffle.f:
+            if len(stage.args) < 3 and stage.kw.get("seed") is None and not stage.kw.get("rng"):
+                stage.kw["rng"] = random
+        elif isinstance(stage, library.ResampledShards) and not stage.deterministic:
+            stage.deterministic, stage.seed = True, seed
+
+
+class Generators:
+    def __init__(self) -> None:
+        self.own: list[Generator] = []
+        self._root: Any = None
+        self._module = ""
+        self._labels: dict[str, int] = {}
+        self._kept: list[tuple[Generator, Any]] = []
+        self._reads = 0
+        self._is_search_due = False
+
+    @property
+    def all(self) -> list[Generator]:
+        return _randomness.generators + self.own
+
+    def follow(self, root: Any, module: str | None = None) -> None:
+        """Takes the generators of `root`, whose code is in `module`, from now on."""
+        self._root, self._module = root, module or self._module
+        self._labels.clear()
+        self._find()
+
+    def _find_more(self) -> bool:
+        """Says whether there is a generator that wasn't there at the last search."""
+        known = {each.name for each in self.own}
+        self._find()
+        new = [(each, each.get()) for each in self.own if each.name not in known]
+        self._kept += new
+        return bool(new)
+
+    def _find(self) -> None:
+        found = _search(self._root, self._module)
+        # Generators that begin alike stay alike, since one may crop an image and one its mask.
+        first_with: dict[Any, str] = {}
+        for name in (name for name in found if name not in self._labels):
+            first = first_with.setdefault(_get(found[name]), name)
+            self._labels[name] = zlib.crc32(_host.encoded(first))
+        self.own = [
+            Generator(
+                name,
+                partial(_seed, each, self._labels[name]),
+                partial(_get, each),
+                partial(_set, each),
+            )
+            for name, each in found.items()
+        ]
+
+    def expect_changes(self) -> None:
+        """Code has run that may have made generators, or left that to the next read."""
+        self._find_more()
+        self._is_search_due = True
+
+    def repeatably(self, read: Callable[[], _Result]) -> _Result:
+        """Reads again if the read has made a generator on first use, which was not seeded. The
+        search for those gets ever rarer."""
+        result = read()
+        self._reads += 1
+        if self._is_search_due or self._reads.bit_count() == 1:
+            self._is_search_due = False
+            if self._find_more():
+                return read()
+        return result
+
+    def seed(self, key: int) -> None:
+        _randomness.seed_all(key)
+        for each in self.own:
+            each.seed(key)
+
+    def own_states(self) -> States:
+        return {each.name: each.get() for each in self.own}
+
+    def states(self) -> States:
+        return {each.name: each.get() for each in self.all}
+
+    def restore(self, states: States) -> None:
+        for each in self.all:
+            if each.name in states:
+                each.set(states[each.name])
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """Undoes all draws that others could notice. Other sets may share a module's generators,
+        and in a rank the model shares the global ones too."""
+        outer = self._kept
+        self._kept = [(x, x.get()) for x in (self.all if _host.role == "rank" else self.own)]
+        try:
+            with _randomness.seeding_new_generators:
+                yield
+        finally:
+            for each, state in self._kept:
+                each.set(state)
+            self._kept = outer
