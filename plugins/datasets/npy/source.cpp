@@ -37,7 +37,7 @@ ArraySource::ArraySource(const std::string& written, const std::string& field,
                          std::optional<ElementType> raw_type)
     : written_(written),
       file_path_(file_path_in(written)),
-      file_(file_path_, option, host),
+      file_(file_path_, option, host, stated_npy_size),
       array_(about(written, option, [&] { return find_array(field, host, raw_type); })),
       exceeds_memory_(array_.elements().size() > memory_bytes() && !array_.is_fortran()) {
   // What is read around a row would be evicted before its turn.
@@ -78,6 +78,13 @@ Array ArraySource::find_in_zip(const std::string& field, const stoker::Host& hos
   }
   return parse_npy(text_of(
       host.cache(fmt::format("unzip {}:{}", file_path_, member.name), [&](stoker::Buffer buffer) {
+        const std::string start = inflate_start(member.stored);
+        if (member.bytes > stated_npy_size(start).value_or(0)) {
+          refuse(
+              "is damaged: {} unpacks to {} bytes, and the limit is what a NumPy header in it "
+              "states; save it again",
+              in_quotes(member.name), member.bytes);
+        }
         if (!inflate(member.stored, member.checksum, buffer.resize(member.bytes))) {
           refuse("is damaged: {} can't be unpacked; copy or download it again",
                  in_quotes(member.name));
