@@ -166,25 +166,29 @@ TextSpan value_after(std::string_view text, TextSpan name) {
 }
 
 void add_named_values(std::string_view text, std::vector<TextSpan>& spans) {
-  // The cap keeps the search linear in a text of nothing but names.
-  constexpr std::size_t longest_value = 8192;
+  constexpr std::string_view generated = "A1B2C3D4E5F6";
   for (std::size_t at = 0; at < text.size(); ++at) {
     const std::size_t begin = at;
     while (at < text.size() && is_in_name(text[at])) {
       ++at;
     }
     const std::string_view name = text.substr(begin, at - begin);
-    const TextSpan value =
-        name.empty() ? TextSpan() : value_after(text.substr(0, at + longest_value), {begin, at});
-    const std::string_view found = value.of(text);
     const bool is_in_query = begin > 0 && (text[begin - 1] == '?' || text[begin - 1] == '&');
-    const bool is_for_a_shell = found.starts_with('$') || found.starts_with('`');
-    if (may_be_secret(found) && !is_for_a_shell &&
-        (name == "Bearer" ? is_distinctive(found)
-                          : is_secret(name, found) || (is_in_query && is_signature(name)))) {
-      spans.push_back(value);
-      at = value.end;
+    const auto is_secret_here = [&](std::string_view value) {
+      return name == "Bearer" ? is_distinctive(value)
+                              : is_secret(name, value) || (is_in_query && is_signature(name));
+    };
+    // Only the values of telling names are read, and each only once, so the search is linear.
+    if (name.empty() || at == text.size() || !is_secret_here(generated)) {
+      continue;
     }
+    const TextSpan value = value_after(text, {begin, at});
+    const std::string_view found = value.of(text);
+    const bool is_for_a_shell = found.starts_with('$') || found.starts_with('`');
+    if (may_be_secret(found) && !is_for_a_shell && is_secret_here(found)) {
+      spans.push_back(value);
+    }
+    at = std::max(at, value.end);
   }
 }
 

@@ -200,6 +200,7 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
   const Value inspection =
       probing.client().inspect(job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
   throw_problems_in(inspection, config);
+  job.set("secrets", config::secrets_by_name(config));
   job.set("sets", inspection["sets"]);
   job.set("cache", inspection["cache"]);
   job.set("hazards", inspection["hazards"]);

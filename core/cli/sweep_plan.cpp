@@ -15,6 +15,7 @@
 #include "config/rules.hpp"
 #include "data/plan.hpp"
 #include "os/limits.hpp"
+#include "plugin/fingerprint.hpp"
 #include "sweep/space.hpp"
 
 namespace stoker::cli {
@@ -57,7 +58,8 @@ std::string identity_of(const Value& values) {
 bool may_change_in_sweep(std::string_view key) {
   return std::ranges::any_of(
       std::array{"name", "group", "runtime.", "slurm.", "python.", "data.workers", "data.prefetch",
-                 "train.max_time", "checkpoint.every_", "checkpoint.keep_", "trackers."},
+                 "train.max_time", "train.sanity_check", "checkpoint.every_", "checkpoint.keep_",
+                 "trackers."},
       [&](const char* start) { return key.starts_with(start); });
 }
 
@@ -74,6 +76,18 @@ std::string identity_of(const Value& settings, const Value& values) {
   return identity_of(both);
 }
 
+// A default that a stored trial lacks is a later release's, and so is no change.
+Value settings_known_to(const Value& stored, const config::Config& config) {
+  const Value shown = config.shown_values();
+  Value known = Value::table();
+  for (const auto& [key, value] : shown.entries()) {
+    if (stored.has(key) || config.find(key)->origin.layer > 0) {
+      known.set(key, value);
+    }
+  }
+  return known;
+}
+
 // The trials that a folder has, until the new plan claims them.
 class StoredTrials {
  public:
@@ -83,13 +97,18 @@ class StoredTrials {
       left_[trial.number] = trial;
       const Value values = config::masked(trial.values);
       numbers_[identity_of(values)] = trial.number;
-      numbers_[identity_of(folder.overview_of(trial)["settings"], values)] = trial.number;
+      const Value settings = folder.overview_of(trial)["settings"];
+      numbers_[identity_of(settings, values)] = trial.number;
+      for (const auto& entry : settings.entries()) {
+        stored_keys_.set(entry.key, true);
+      }
       highest_ = std::max(highest_, trial.number);
     }
   }
 
   // A new number if it is none of them.
-  std::uint64_t claim(const Value& settings, const Value& values) {
+  std::uint64_t claim(const config::Config& config, const Value& values) {
+    const Value settings = settings_known_to(stored_keys_, config);
     for (const std::string& identity : {identity_of(settings, values), identity_of(values)}) {
       if (numbers_.contains(identity) && left_.erase(numbers_[identity]) > 0) {
         return numbers_[identity];
@@ -117,6 +136,7 @@ class StoredTrials {
   const sweep::Folder* folder_;
   std::map<std::uint64_t, sweep::Trial> left_;
   std::map<std::string, std::uint64_t> numbers_;  // by either identity
+  Value stored_keys_;                             // of any trial's settings
   std::uint64_t highest_ = 0;
 };
 
@@ -168,14 +188,19 @@ void SweepPlan::note_needs(const Prepared& prepared, const config::Node& documen
 }
 
 void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const Prepared& prepared) const {
-  const auto with_data = [](Value settings, const Value& data) {
+  const Value overview = folder_.overview_of(trial);
+  const auto with_data = [&](Value settings, const Value& data) {
     for (const auto& [set, described] : data.entries()) {
-      settings.set("the fingerprint of data." + set, described["fingerprint"]);
+      const Value& present = prepared.assignment.job["data"][set]["fingerprint"];
+      if (!plugin::fingerprints_agree(overview["data"][set]["fingerprint"].text_or(""),
+                                      present.text_or(""))) {
+        settings.set("the fingerprint of data." + set, described["fingerprint"]);
+      }
     }
     return parse_json(to_json(settings)).value();
   };
-  const Value overview = folder_.overview_of(trial);
-  const Value now = with_data(prepared.config.shown_values(), prepared.assignment.job["data"]);
+  const Value now = with_data(settings_known_to(overview["settings"], prepared.config),
+                              prepared.assignment.job["data"]);
   const Value before =
       config::ignoring_secrets(with_data(overview["settings"], overview["data"]), now);
   for (const Value* side : {&before, &now}) {
@@ -209,8 +234,8 @@ void SweepPlan::plan(const config::Node& document, sweep::Settings& settings) {
           R"(two trials with {} differ only in secrets, which are not stored; put each into an environment variable, and write "${{NAME}}")",
           sweep::values_text(values)));
     }
-    const sweep::Trial& trial = trials_.emplace_back(
-        sweep::Trial{stored.claim(prepared.config.shown_values(), values), values});
+    const sweep::Trial& trial =
+        trials_.emplace_back(sweep::Trial{stored.claim(prepared.config, values), values});
     refuse_if_changed(trial, prepared);
     tomls_.push_back(
         sweep::renamed(prepared.unsettled_toml, settings.name + "-" + trial.name(), group));

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/failure.hpp"
+#include "base/secret_marks.hpp"
 #include "base/text.hpp"
 #include "config/references.hpp"
 #include "config/toml_reader.hpp"
@@ -128,33 +129,6 @@ bool differ_only_in_secrets(const std::string& one, const std::string& other) {
   const std::string second = pattern_of(other);
   return first == second || (how_hidden(one) > how_hidden(other) && matches(first, second)) ||
          (how_hidden(other) > how_hidden(one) && matches(second, first));
-}
-
-std::string replaced(std::string_view text, std::string_view part, std::string_view by) {
-  std::string result;
-  std::size_t at = 0;
-  for (const TextSpan& span : occurrences(text, part)) {
-    result.append(text.substr(at, span.begin - at)).append(by);
-    at = span.end;
-  }
-  return result.append(text.substr(at));
-}
-
-constexpr std::string_view mark_start = "[stoker secret ";
-
-// Pairs of a mark and the text that it stands for, the longest first. A result is often JSON.
-std::vector<SecretVariable> marks_for(const Config& config) {
-  std::vector<SecretVariable> marks;
-  for (const Redactor redactor(config.settings());
-       const auto& [name, secret] : redactor.secrets()) {
-    marks.push_back({fmt::format("{}{}]", mark_start, name), secret});
-    marks.push_back({fmt::format("{}{}, escaped]", mark_start, name), json_escaped(secret)});
-  }
-  // Among marks for the same secret, the unescaped one would spoil JSON once the secret is rotated.
-  std::ranges::stable_sort(marks, std::greater(), [](const SecretVariable& mark) {
-    return std::pair(mark.value.size(), mark.name.ends_with(", escaped]"));
-  });
-  return marks;
 }
 
 Value aligned(const Value& before, const Value& now) {
@@ -450,34 +424,35 @@ Value ignoring_secrets(const Value& before, const Value& now) {
   return aligned(masked(before), now);
 }
 
+Value secrets_by_name(const Config& config) {
+  Value secrets = Value::table();
+  for (const Redactor redactor(config.settings());
+       const auto& [name, secret] : redactor.secrets()) {
+    secrets.set(name, secret);
+  }
+  return secrets;
+}
+
 Value mark_secrets_in_prepared(const Value& results, const Config& config) {
-  const std::vector<SecretVariable> marks = marks_for(config);
+  const SecretMarks marks(secrets_by_name(config));
   Value marked = results;
   for (const auto& [table, result] : results.entries()) {
-    std::string text = result.text();
-    for (const auto& [mark, secret] : marks) {
-      text = is_distinctive(secret) ? replaced(text, secret, mark) : std::move(text);
-    }
-    marked.set(table, std::move(text));
+    marked.set(table, marks.mark(result.text()));
   }
   return marked;
 }
 
 Value restore_secrets_in_prepared(const Value& results, const Config& config) {
-  const std::vector<SecretVariable> marks = marks_for(config);
+  const SecretMarks marks(secrets_by_name(config));
   Value restored = results;
   for (const auto& [table, result] : results.entries()) {
-    std::string text = result.text();
-    for (auto mark = marks.begin(); mark != marks.end() && text.find(mark_start) != none; ++mark) {
-      text = replaced(text, mark->name, mark->value);
-    }
-    if (const std::size_t at = text.find(mark_start);
-        at != none && config.find(table + ".plugin") != nullptr) {
-      const std::size_t begin = at + mark_start.size();
-      throw bad_input(fmt::format(
-          "what was prepared for {} held the secret {}, which was not stored; give it again, or "
-          "remove prepared.json from the run's folder",
-          table, text.substr(begin, text.find_first_of(",]", begin) - begin)));
+    std::string text = marks.restore(result.text());
+    if (const std::string missing = SecretMarks::first_name_in(text);
+        !missing.empty() && config.find(table + ".plugin") != nullptr) {
+      throw bad_input(
+          fmt::format("what was prepared for {} held the secret {}, which was not stored; give it "
+                      "again, or remove prepared.json from the run's folder",
+                      table, missing));
     }
     restored.set(table, std::move(text));
   }

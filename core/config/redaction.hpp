@@ -60,6 +60,9 @@ Value masked(const Value& value, const std::string& key = "");
 // secrets is replaced by the present text, and any other is masked. Both are by dotted key.
 Value ignoring_secrets(const Value& before, const Value& now);
 
+// The config's secrets and the environment's, as SecretMarks takes them.
+Value secrets_by_name(const Config& config);
+
 // A run keeps the results of its plugins' `prepare` with marks in place of secrets, and gets them
 // back with the present secrets. Both take and give texts by table.
 Value mark_secrets_in_prepared(const Value& results, const Config& config);

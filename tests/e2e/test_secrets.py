@@ -37,6 +37,35 @@ class Remote(Points):
             open("struck", "w").close()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().__getitem__(index)
+
+class Uploader:
+    def __init__(self, token):
+        self.header = f"Bearer {token}"
+
+    def state_dict(self):
+        return {"header": self.header}
+
+    def load_state_dict(self, state):
+        with open("restored", "a") as file:
+            print(state["header"], file=file)
+
+class Stream:
+    def __init__(self, token):
+        self.points, self.state = Points(), {"at": 0, "token": token}
+
+    def __iter__(self):
+        while self.state["at"] < len(self.points):
+            self.state["at"] += 1
+            yield self.points[self.state["at"] - 1]
+        self.state["at"] = 0
+
+    def state_dict(self):
+        return dict(self.state)
+
+    def load_state_dict(self, state):
+        self.state = state
+        with open("restored", "a") as file:
+            print(state["token"], file=file)
 """
 URL = "https://me:HUSH-pw-{0}@example.invalid/d?X-Amz-Date={0}&X-Amz-Signature=HUSH-sig-{0}"
 PLACEHOLDER = "STOKER_SECRET_DATA_TRAIN_ARGS_TOKEN"
