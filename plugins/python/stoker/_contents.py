@@ -194,7 +194,8 @@ def overwrite(thing: Any, content: Any) -> None:
     elif isinstance(thing, np.ndarray):
         if thing.shape != content.shape:
             thing.resize(content.shape, refcheck=False)
-        np.copyto(thing, content)
+        if thing.flags.writeable:
+            np.copyto(thing, content)
     elif not _arrays.is_tensor(thing):
         thing[:] = content
     else:

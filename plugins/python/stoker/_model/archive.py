@@ -11,7 +11,6 @@ from stoker import _randomness, _state
 from stoker._gathering import gather_distinct, own_among
 from stoker._host import Host
 from stoker._model.audit import Audit
-from stoker._model.average import Average
 from stoker._model.evaluated import EvaluatedWeights
 from stoker._model.evaluator import Evaluator
 from stoker._model.optimizers import Optimizers
@@ -26,7 +25,7 @@ class Archive:
         self,
         modules: Any,
         optimizers: Optimizers,
-        evaluated: EvaluatedWeights | Average | None,
+        evaluated: EvaluatedWeights,
         evaluator: Evaluator,
         outset: Outset,
         by_rank: dict[str, Any],
@@ -35,13 +34,10 @@ class Archive:
         """Those `by_rank` have `state` and `restore`, and may differ from rank to rank."""
         net, self._loss = modules
         self._net = net
-        if not isinstance(evaluated, EvaluatedWeights):
-            evaluated = EvaluatedWeights(net, [], evaluated)
         self._weights, self._audit = Weights(net), Audit(net, host)
         self._optimizers, self._evaluated, self._evaluator = optimizers, evaluated, evaluator
         self._average = evaluated.average
         self._built_loss = self._mark_of_loss()
-        self._trains = getattr(host, "trains", True)
         self._outset, self._by_rank, self._host = outset, by_rank, host
 
     def _random_states(self) -> list[Any]:
@@ -65,12 +61,8 @@ class Archive:
         parameters = dict(self._net.named_parameters(remove_duplicate=False))
         differing = {name: each for name, each in parameters.items() if id(each) in replaced}
         with self._evaluated.for_saving():
-            if outset:
-                weights = plain(
-                    outset | {key: each for key, each in differing.items() if key in outset}
-                )
-            else:
-                weights = plain(self._net.state_dict())
+            live = {name: each for name, each in differing.items() if name in outset}
+            weights = plain(outset | live if outset else self._net.state_dict())
             self._weights.save(writer, weights)
         rest["trained"] = plain({name: outset.get(name, each) for name, each in differing.items()})
         if self._average:
@@ -109,7 +101,7 @@ class Archive:
         # Release 1.0.0 has kept "attributes" and "resume" in one group.
         old = reader.state("training") if reader.has("training") else {}
         attributes = old or (reader.state("attributes") if reader.has("attributes") else {})
-        rest = old or (reader.state("resume") if self._trains else {})
+        rest = old or (reader.state("resume") if self._host.trains else {})
         stored = attributes.get("by_rank", {}) | rest.get("by_rank", {})
         states = {
             name: own_among(stored[name], self._host) for name in self._by_rank if name in stored
@@ -124,15 +116,15 @@ class Archive:
         parameters = self._weights.plain(dict(self._net.named_parameters(remove_duplicate=False)))
         for name, values in rest.get("trained", {}).items():
             parameters[name].detach().copy_(values)
-        if self._trains:
+        if self._host.trains:
             self._optimizers.restore(reader.state("optimizer"))
         if self._average and "average" in rest:
             self._average.load(reader, rest["average"])
-        elif self._average and self._average.evaluates and not self._trains:
+        elif self._average and self._average.evaluates and not self._host.trains:
             self._average.load(reader, {"others": attributes.get("averages", {})})
         for name, state in states.items():
             self._by_rank[name].restore(state)
-        if self._trains:
+        if self._host.trains:
             self._evaluator.restore(rest["evaluation"])
             if self._host.rank < len(rest["random"]):
                 _randomness.restore(rest["random"][self._host.rank])

@@ -1,37 +1,32 @@
 """The state of a module and its loss that their state_dicts leave out."""
 
 import collections
-import contextlib
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.utils.hooks import RemovableHandle
 
-from stoker import _attributes, _graph, _host
+from stoker import _attributes, _graph
 from stoker._attributes import PlainState
 from stoker._changes import Baseline
+from stoker._host import Host
 from stoker._model import lent
 from stoker._model.accumulators import is_accumulator
 from stoker._model.keys import Keys, is_wrapper
 
 
 class Attributes:
-    def __init__(self, net: Any, loss: Any = None, host: Any = None) -> None:
+    def __init__(self, net: Any, loss: Any, host: Host) -> None:
         self._net, self._loss = net, loss
-        self._state = PlainState(cast(Any, host or _host.current))
+        self._state = PlainState(host)
         self._hooks: list[Any] = []
         self._layers: set[int] = set()
         self._lazy: set[int] = set()
         # A resume doesn't load model.weights, so what start-up code takes from them must be saved.
-        self.loaded = self._watch() if host and host.weights else None
+        self.loaded = self._watch() if host.weights else None
         _attributes.of_model = self
-        if host is None:
-            self.note_start()
-
-    def saving_changes(self) -> Any:
-        return contextlib.nullcontext()
 
     def _modules(self) -> dict[str, Any]:
         """Each layer is a root of the search, so that a wrapper around it changes no path."""

@@ -19,7 +19,6 @@ class Average:
         self.evaluates: bool = options["ema_evaluates"]
         self._updates = 0
         self._shadows: dict[str, Any] = {}
-        self._put_aside: dict[str, Any] = {}
 
     def _add(self, name: str, values: Any) -> None:
         """Half precision would round the small changes away."""
@@ -46,19 +45,6 @@ class Average:
         pairs = [(self._parameters[name], each) for name, each in self._shadows.items()]
         return pairs if self.evaluates else []
 
-    def put_in(self) -> None:
-        """For an evaluation."""
-        if self.evaluates and not self._put_aside:
-            for name, shadow in self._shadows.items():
-                parameter = self._parameters[name].detach()
-                self._put_aside[name] = parameter.clone()
-                parameter.copy_(shadow)
-
-    def take_out(self) -> None:
-        while self._put_aside:
-            name, values = self._put_aside.popitem()
-            self._parameters[name].detach().copy_(values)
-
     def save(self, writer: _state.Writer, weights: dict[str, Any]) -> dict[str, Any]:
         """As a whole state_dict. Gives the rest of its state, for the caller to keep."""
         tied = self._keys.renamed(dict(self._net.named_parameters(remove_duplicate=False)))
@@ -71,11 +57,8 @@ class Average:
 
     def load(self, reader: _state.Reader, state: dict[str, Any]) -> None:
         """For an evaluation, `state` needs only "others"."""
-        self._updates, others, blocks = (
-            state.get("updates", 0),
-            state["others"],
-            reader.blocks(_GROUP),
-        )
+        self._updates = state.get("updates", 0)
+        others, blocks = state["others"], reader.blocks(_GROUP)
         stored = [name for name in self._parameters if name in blocks or name in others]
         for name in state.get("names", stored):
             values = others[name] if name in others else _state.tensor_of(blocks[name])

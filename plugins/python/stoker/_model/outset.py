@@ -14,8 +14,12 @@ class Outset:
     def __init__(self, net: Any, by_rank: dict[str, Any]) -> None:
         """Those `by_rank` have a `state` that an evaluation may change."""
         self._net, self._by_rank = net, by_rank
-        # Which may swap other weights in. Without it, copying the parameters would be a waste.
-        self._may_change_parameters = own_method(net, "on_validation_epoch_start") is not None
+        # These callbacks may swap other weights in. Without them, a copy would be a waste.
+        self._may_change_parameters = any(
+            own_method(net, f"on_{stage}_{moment}")
+            for stage in ("validation", "test")
+            for moment in ("start", "epoch_start")
+        )
         self.weights: dict[str, Any] | None = None
         self._states: dict[str, bytes] = {}
         self._put_back: Callable[[], None] | None = None
