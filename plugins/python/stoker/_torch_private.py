@@ -1,6 +1,7 @@
 """The private names of PyTorch that Stoker uses. Each is looked up without a default, so a version
 that lacks one raises an error instead of training differently."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,9 @@ foreach_norm = torch._foreach_norm
 tree_leaves = _pytree.tree_leaves
 tree_map_only = _pytree.tree_map_only
 
+current_function_mode = torch.overrides._get_current_function_mode
+without_current_function_mode = torch.overrides._pop_mode_temporarily
+
 broadcast_coalesced = torch.distributed._broadcast_coalesced
 check_ddp_reduction_finished = DistributedDataParallel._check_reducer_finalized
 sync_ddp_buffers = DistributedDataParallel._sync_buffers
@@ -32,6 +36,18 @@ def version_of(tensor: Any) -> int:
 def mark_as_stepped(optimizer: Any) -> None:
     """Keeps a scheduler from warning that it steps before its optimizer."""
     optimizer._opt_called = True
+
+
+def wrap_compiled_call(module: Any, wrap: Callable[[Any], Any]) -> bool:
+    """Wraps the call by which a module enters its compiled code, and says whether it has one."""
+    if module._compiled_call_impl is not None:
+        module._compiled_call_impl = wrap(module._compiled_call_impl)
+        return True
+    # Importing torch._dynamo takes a second, and without it no module can be compiled.
+    dynamo = sys.modules.get("torch._dynamo")
+    if is_compiled := dynamo is not None and isinstance(module, dynamo.OptimizedModule):
+        module.forward = wrap(module.forward)
+    return is_compiled
 
 
 def set_worker_info(**fields: Any) -> None:
@@ -54,3 +70,21 @@ def collective_counter(group: Any, device: str) -> Callable[[], int]:
     backend = group._get_backend(torch.device(device))
     counter: Callable[[], int] = backend._get_sequence_number_for_group
     return counter
+
+
+_NODES = torch._C._functions
+_BY_LABEL = (_NODES.NllLossBackward0, _NODES.NllLoss2DBackward0)
+_BY_ELEMENT = (
+    *(_NODES.MseLossBackward0, _NODES.SmoothL1LossBackward0, _NODES.HuberLossBackward0),
+    *(_NODES.BinaryCrossEntropyBackward0, _NODES.BinaryCrossEntropyWithLogitsBackward0),
+)
+_MEAN = 1
+
+
+def divisor_saved_in(node: Any) -> Any:
+    """Returns the count that an autograd node has taken a mean over, or else None."""
+    if isinstance(node, _NODES.MeanBackward0):
+        return node._saved_self_sym_numel
+    if not isinstance(node, _BY_LABEL + _BY_ELEMENT) or node._saved_reduction != _MEAN:
+        return None
+    return node._saved_total_weight if isinstance(node, _BY_LABEL) else node._saved_target.numel()

@@ -6,6 +6,7 @@ from typing import Any
 from stoker import _abi, _randomness
 from stoker._host import Host
 from stoker._loans import Loan, Part
+from stoker._model.batchnorm import LoneRows
 from stoker._model.ddp import DdpTeam
 from stoker._model.gradient import Gradient
 from stoker._model.modes import keep_buffers
@@ -27,7 +28,9 @@ class Automatic:
         self._modules, self._updater, self._gpu = modules, updater, gpu
         self._micro_batches: int = host.run.micro_batches
         self.team = DdpTeam(modules, ddp, host, gpu) if host.ranks > 1 else None
-        self._gradient = Gradient(objective, updater, self.team, host.ranks)
+        self._gradient = Gradient(objective, updater, self.team, host)
+        self._lone_rows = LoneRows(modules, host)
+        self._is_on_device = host.run.device.device_type != _abi.CPU
 
     def _rehearse(self, team: DdpTeam, batch: _abi.Batch) -> None:
         put_back = keep_buffers(self._modules)
@@ -40,17 +43,25 @@ class Automatic:
 
     def step(self, parts: list[Part], batch: _abi.Batch) -> tuple[list[Result], bool]:
         """Gives this rank's results, and whether all was finite."""
+        with self._lone_rows.allowed_in(parts):
+            return self._step(parts, batch)
+
+    def _step(self, parts: list[Part], batch: _abi.Batch) -> tuple[list[Result], bool]:
         if self.team and self.team.rehearsals_left:
             self._rehearse(self.team, batch)
-        results, loss, weight = self._gradient.make(parts, batch)
-        is_good = weight == 0 or (
+        results, loss, updates = self._gradient.make(parts, batch)
+        is_good = not updates or (
             math.isfinite(loss)
-            and self._updater.update(loss, lambda: self._gradient.make(parts, batch).loss)
+            and self._updater.update(
+                loss, lambda: self._gradient.make(parts, batch).loss, self._is_on_device
+            )
         )
         return results, is_good
 
     def state(self) -> Any:
-        return self._updater.state()
+        return {**(self._updater.state() or {}), "steady_loss": self._gradient.steady_loss.state}
 
     def restore(self, state: Any) -> None:
-        self._updater.restore(state)
+        steady_loss, scaler = self._gradient.steady_loss, dict(state or {})
+        steady_loss.state = scaler.pop("steady_loss", steady_loss.state)
+        self._updater.restore(scaler)

@@ -1,14 +1,22 @@
-"""Batch normalisation over all ranks. PyTorch's own runs only on GPUs, and counts all rows."""
+"""Batch normalisation for the parts of a batch."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.distributed.nn.functional import all_reduce
+from torch.nn import functional
 
+from stoker._errors import BadInput
+from stoker._host import Host
+from stoker._loans import Part
 from stoker._torch_private import BatchNorm
 
 
 class SyncBatchNorm(BatchNorm):
+    """PyTorch's own runs only on GPUs, and counts all rows."""
+
     # Rows that only stand in for an empty share have no say in the statistics.
     counts_rows = True
     has_stand_ins = False  # on any rank, in this step
@@ -27,6 +35,10 @@ class SyncBatchNorm(BatchNorm):
         own_count = wide.new_full([1], wide.numel() // wide.shape[1])
         sums = all_reduce(torch.cat([wide.sum(axes), own_count]) * share)
         count = sums[-1].item()
+        if count == 1 and self.track_running_stats:
+            # A single value has no variance; see LoneRows.
+            running = self.running_mean, self.running_var
+            return functional.batch_norm(values, *running, self.weight, self.bias, eps=self.eps)
         mean = sums[:-1] / count
         centred = wide - mean.view(by_channel)
         variance = all_reduce(centred.square().sum(axes) * share) / count
@@ -50,6 +62,57 @@ class _OnGpu(torch.nn.SyncBatchNorm):
         if SyncBatchNorm.has_stand_ins:
             return SyncBatchNorm.forward(self, values)
         return super().forward(values)
+
+
+class LoneRows:
+    """PyTorch refuses to normalise a single value for each channel, as a short last batch can leave
+    it to a rank or a micro-batch. Such a row is normalised by the running statistics instead."""
+
+    def __init__(self, modules: Any, host: Host) -> None:
+        shared = (SyncBatchNorm, torch.nn.SyncBatchNorm) if host.ranks > 1 else ()
+        self._names = {
+            layer: name.partition(".")[2]
+            for name, layer in modules.named_modules()
+            if isinstance(layer, BatchNorm) and not isinstance(layer, shared)
+        }
+        self._shares: int = host.ranks * host.run.micro_batches
+        self._batch_size: int = host.run.sets[0][0].batch_size
+        self._changed: Any = None
+
+    def allowed_in(self, parts: list[Part]) -> contextlib.AbstractContextManager[None]:
+        """A stand-in, which has 0 rows, may be the copy of a single row."""
+        is_needed = self._names and any(rows <= 1 for rows, _ in parts)
+        return self._hooked() if is_needed else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _hooked(self) -> Iterator[None]:
+        with contextlib.ExitStack() as hooks:
+            for layer in self._names:
+                hooks.enter_context(layer.register_forward_pre_hook(self._before))
+                hooks.enter_context(layer.register_forward_hook(self._after, always_call=True))
+            yield
+
+    def _before(self, layer: Any, args: Any) -> Any:
+        if not (layer.training and args and args[0].ndim > 1):
+            return None
+        if args[0].numel() != args[0].shape[1]:
+            return None
+        if self._batch_size < 2 * self._shares:
+            raise BadInput(
+                f"the batch normalisation '{self._names[layer]}' needs two rows, but even a full "
+                f"batch leaves it only one; raise data.batch_size to {2 * self._shares}, or use "
+                "fewer ranks or micro-batches, or take the statistics of all ranks with "
+                "model.sync_batchnorm"
+            )
+        self._changed, layer.training = layer, False
+        # Without running statistics, the row is its own mean.
+        return None if layer.track_running_stats else (torch.cat([args[0]] * 2), *args[1:])
+
+    def _after(self, layer: Any, _: Any, result: Any) -> Any:
+        if self._changed is not layer:
+            return None
+        self._changed, layer.training = None, True
+        return result if result is None or layer.track_running_stats else result[:1]
 
 
 def synchronised(net: Any, is_on_gpu: bool) -> Any:

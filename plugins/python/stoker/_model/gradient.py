@@ -5,22 +5,29 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import torch
-
 from stoker import _abi
+from stoker._errors import BadInput
+from stoker._host import Host
 from stoker._loans import Part
 from stoker._model.batchnorm import SyncBatchNorm
 from stoker._model.ddp import DdpTeam
+from stoker._model.divisors import saved_divisors_of
 from stoker._model.download import ResultDownload
+from stoker._model.foresight import CountForecast
+from stoker._model.loss import Loss
 from stoker._model.objective import Objective
 from stoker._model.results import Result
+from stoker._model.steady_loss import SteadyLoss
+from stoker._model.terms import TermRecorder
 from stoker._model.updater import Updater
+from stoker._model.weighting import PartLoss, StepLoss, Term
+from stoker._torch_private import foreach_mul_
 
 
 class Outcome(NamedTuple):
     results: list[Result]  # this rank's
-    loss: float  # these two over all ranks
-    weight: float
+    loss: float  # This is the whole batch's.
+    updates: bool  # It is false if nothing in the batch counts.
 
 
 @contextlib.contextmanager
@@ -46,64 +53,151 @@ def _without_nans(loss: Any) -> Iterator[None]:
 
 class Gradient:
     def __init__(
-        self, objective: Objective, updater: Updater, team: DdpTeam | None, ranks: int
+        self, objective: Objective, updater: Updater, team: DdpTeam | None, host: Host
     ) -> None:
-        self._objective, self._updater, self._team, self._ranks = objective, updater, team, ranks
+        self._objective, self._updater, self._team, self._host = objective, updater, team, host
+        self.steady_loss = SteadyLoss()
 
     def make(self, parts: list[Part], batch: _abi.Batch) -> Outcome:
         self._updater.clear()
         if self._team or len(parts) > 1:
-            return self._accumulate(parts, batch)
+            return _DividedStep(
+                self._objective,
+                self._updater,
+                self._team,
+                self._host,
+                self.steady_loss,
+                parts,
+                batch,
+            ).run()
         rows, data = parts[0]
         result = self._objective.train(data, rows, batch)
         download = ResultDownload(result)
+        if "loss" not in result:
+            return Outcome([{**download.result(), "loss": (0.0, 0.0)}], 0.0, True)
+        divisors = saved_divisors_of(result["loss"][0])
         self._updater.backward(result["loss"][0])
         result = download.result()
-        return Outcome([result], *result["loss"])
+        loss, weight = result["loss"]
+        if weight and math.isnan(loss) and not all(divisors):
+            # A mean over nothing is NaN, but the other terms still have their gradient.
+            result["loss"] = 0.0, 0.0
+            gradients = [each.nan_to_num_(0, 0, 0) for each in self._updater.gradients()]
+            return Outcome([result], 0.0, any(each.any() for each in gradients))
+        return Outcome([result], loss, weight != 0)
 
-    def _forward(self, part: Part, batch: _abi.Batch) -> tuple[Any, Result]:
-        rows, data = part
-        results = []
 
-        def compute_loss() -> Any:
-            results.append(self._objective.train(data, max(rows, 1), batch))
-            return results[0]["loss"][0]
+class _DividedStep:
+    """One batch's passes on this rank. Before each backward pass, the ranks tell each other what
+    their losses consist of."""
 
-        SyncBatchNorm.counts_rows = rows > 0
-        return self._team.forward(compute_loss) if self._team else compute_loss(), results[0]
+    def __init__(
+        self,
+        objective: Objective,
+        updater: Updater,
+        team: DdpTeam | None,
+        host: Host,
+        steady_loss: SteadyLoss,
+        parts: list[Part],
+        batch: _abi.Batch,
+    ) -> None:
+        self._objective, self._updater, self._team = objective, updater, team
+        self._rank, self._ranks, self._parts, self._batch = host.rank, host.ranks, parts, batch
+        self._steady_loss = steady_loss
+        self._whole = StepLoss(batch.global_rows, len(parts), host.ranks)
+        self._results: list[Result] = []
+        self._foreseen_sizes: dict[int, list[Any]] = {}
+        self._has_empty_mean = self._has_skipped = self._has_given_weight = False
+        self._has_gradient = False
 
-    def _weight_of_a_row(self, weight: float, rows: float) -> float:
-        """Half precision has no room for a guess that is wrong by a row's pixels or tokens."""
-        if self._team:
-            self._team.start_sum(weight, rows)
-            weight, rows = self._team.finish_sum()
-        return weight / rows if 0 < weight < math.inf else 1.0
-
-    def _accumulate(self, parts: list[Part], batch: _abi.Batch) -> Outcome:
-        # The true divisor is known only after the last pass. This is right if weights are rows.
-        guessed: float = batch.global_rows
-        SyncBatchNorm.has_stand_ins = batch.fewest_rows < len(parts)
-        team = self._team
-        results: list[Result] = []
-        loss_sum = weight_sum = 0.0
-        for part in parts:
-            is_last = len(results) + 1 == len(parts)
-            with team.accumulating(is_last) if team else contextlib.nullcontext():
-                loss, result = self._forward(part, batch)
-                results.append(ResultDownload(result).result() if part[0] else {})
-                mean, weight = results[-1].get("loss", (0.0, 0.0))
-                loss_sum += mean * weight if weight else 0.0
-                weight_sum += weight
-                if self._updater.scales_loss and len(results) == 1:
-                    guessed *= self._weight_of_a_row(weight, part[0])
-                if team and is_last:
-                    team.start_sum(loss_sum, weight_sum)
-                with contextlib.nullcontext() if weight else _without_nans(loss):
-                    # DDP takes the mean of the ranks' gradients.
-                    self._updater.backward(loss * (weight * self._ranks / guessed))
-        if team:
+    def run(self) -> Outcome:
+        team, batch = self._team, self._batch
+        SyncBatchNorm.has_stand_ins = batch.fewest_rows < len(self._parts)
+        for number, (rows, _) in enumerate(self._parts, 1):
+            SyncBatchNorm.counts_rows = rows > 0
+            with (
+                team.accumulating(number == len(self._parts)) if team else contextlib.nullcontext()
+            ):
+                loss = team.forward(self._forward) if team else self._forward()
+                if loss is not None:
+                    self._has_gradient = True
+                    with _without_nans(loss) if self._has_empty_mean else contextlib.nullcontext():
+                        self._updater.backward(loss)
+        if team and self._has_gradient:
             team.check_gradients()
-            loss_sum, weight_sum = team.finish_sum()
-        if weight_sum not in (0, guessed) and math.isfinite(weight_sum):
-            torch._foreach_mul_(self._updater.gradients(), guessed / weight_sum)
-        return Outcome(results, loss_sum / weight_sum if weight_sum else 0.0, weight_sum)
+        has_weight, own_rows = self._whole.has_weight(), sum(rows for rows, _ in self._parts)
+        if own_rows and not self._has_given_weight:
+            # The mean of these by rows is the batch's loss.
+            mean = self._whole.by_rank[self._rank] * batch.global_rows / own_rows
+            for result in self._results:
+                result.pop("loss", None)
+            self._results[0]["loss"] = mean, own_rows * has_weight
+        return Outcome(self._results, sum(self._whole.by_rank), has_weight or self._has_skipped)
+
+    def _forward(self) -> Any:
+        """Runs the next part's step, and returns the tensor to backpropagate, if there is one."""
+        number, batch = len(self._results), self._batch
+        rows, data = self._parts[number]
+        step = batch.clock[0].step
+        watches = not self._steady_loss.is_known_at(step)
+        foresees = watches and number == 0 and rows and len(self._parts) > 1
+        forecast = CountForecast(data) if foresees else None
+        recorder = TermRecorder(max(rows, 1), batch.global_rows, forecast, watches)
+        result = self._objective.train(data, max(rows, 1), batch, recorder)
+        self._results.append(ResultDownload(result).result() if rows else {})
+        loss = recorder.loss
+        own = PartLoss(rows, is_skipped=loss is None)
+        if loss and rows:
+            if not watches:
+                self._steady_loss.weigh(loss)
+            own = loss.measure()
+            if watches:
+                self._steady_loss.learn(loss, own, step)
+            self._has_given_weight |= loss.has_given_weight
+            self._apply_forecast(own, loss, forecast, number)
+        parts = [own]
+        if self._team:
+            parts = list(map(PartLoss.from_numbers, self._team.gather(own.to_numbers())))
+            self._steady_loss.compare(parts)
+        factor, weights = self._whole.add(parts)
+        if factor != 1 and (gradients := self._updater.gradients()):
+            foreach_mul_(gradients, factor)
+        self._has_empty_mean = not (rows and all(term.size for term in own.terms.values()))
+        if loss is None or any(part.is_skipped for part in parts):
+            return self._skip(parts, is_last=number + 1 == len(self._parts))
+        # DDP takes the mean of the ranks' gradients.
+        return loss.weighted(weights[self._rank]) * self._ranks if rows else result["loss"][0] * 0
+
+    def _apply_forecast(
+        self, own: PartLoss, loss: Loss, forecast: CountForecast | None, number: int
+    ) -> None:
+        """Terms with different counts need their totals before the first backward pass."""
+        if forecast and len(own.terms) + own.has_rest_gradient > 1:
+            for term in loss.means():
+                if term.source is None:
+                    continue
+                later = [
+                    forecast.count_in(data, term.source) if rows else 0
+                    for rows, data in self._parts[1:]
+                ]
+                if all(each is not None for each in later):
+                    sizes = [own.terms[term.key].size, *map(float, later)]
+                    self._foreseen_sizes[term.key] = sizes
+        for key in own.terms.keys() & self._foreseen_sizes.keys():
+            # With the foreseen sizes, a term's weights add up to 1 even if the forecast is wrong.
+            sizes, (value, size, _) = self._foreseen_sizes[key], own.terms[key]
+            own.terms[key] = Term(value, sizes[number] if size else 0, sum(sizes))
+
+    def _skip(self, parts: list[PartLoss], is_last: bool) -> Any:
+        if any(part.rows and not part.is_skipped for part in parts):
+            ranks = ", ".join(str(rank) for rank, part in enumerate(parts) if part.is_skipped)
+            raise BadInput(
+                f"training_step has returned None on only some ranks ({ranks}), so the others "
+                "would wait for their gradient; return None on all ranks together, or return "
+                '{"loss": (loss, 0)} for a share that must not count'
+            )
+        self._has_skipped = True
+        if self._team and is_last and self._has_gradient:
+            # Only a backward pass makes DDP share the gradient of the earlier micro-batches.
+            return 0 * sum(each.sum().real.float() for each in self._updater.with_gradient())
+        return None

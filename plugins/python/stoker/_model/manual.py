@@ -6,7 +6,7 @@ from stoker import _abi
 from stoker._host import Host
 from stoker._loans import Part
 from stoker._model import lent
-from stoker._model.batchnorm import SyncBatchNorm
+from stoker._model.batchnorm import LoneRows, SyncBatchNorm
 from stoker._model.objective import Objective
 from stoker._model.optimizers import Optimizers
 from stoker._model.results import Result
@@ -31,6 +31,7 @@ class Manual:
         self._objective, self._updater = objective, updater
         self._parameters = optimizers.parameters
         self.team = SharingTeam(modules, host, gpu) if host.ranks > 1 else None
+        self._lone_rows = LoneRows(modules, host)
         self._is_in_step = False
         for optimizer in optimizers.all:
             optimizer.register_step_pre_hook(self._before_update)
@@ -69,7 +70,8 @@ class Manual:
             )
         self._is_in_step = True
         try:
-            result = self._objective.train(data, max(rows, 1), batch)
+            with self._lone_rows.allowed_in(parts):
+                result = self._objective.train(data, max(rows, 1), batch)
         except _NotFinite:
             self._updater.clear()
             lent.untoggle_all()

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,16 +10,19 @@ import torch
 
 from stoker import _abi, _api
 from stoker._errors import BadInput
+from stoker._lightning import lightning_base
 from stoker._model import lent
-from stoker._model.divisors import InGraph, Observed
 from stoker._model.methods import own_method
 from stoker._model.recipe import Recipe
 from stoker._model.results import Result, entries_of, metrics_of, result_of
+from stoker._model.stages import Stage
 from stoker._model.supervised import Supervised, accuracy_of
+from stoker._model.terms import TermRecorder, hide_compiled_layers
+from stoker._model.weighting import SetLoss
 from stoker._targets import signature_of
 
 _Entries = Mapping[Any, Any]
-_Step = Callable[[Any, int, _abi.Batch, bool], tuple[Result, _Entries]]
+_Step = Callable[[Any, int, _abi.Batch, bool, TermRecorder | None], tuple[Result, _Entries]]
 _AUTOCAST = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
@@ -63,16 +67,18 @@ class _OwnStep:
         recipe: Recipe,
         compiles: bool,
         is_manual: bool = False,
-        lists_records: bool = False,
+        stage: Stage | None = None,
+        may_skip: bool = False,
     ) -> None:
         self._index_name = index_parameter(method)
         signature = signature_of(method)
         self._sets = (
-            recipe.evaluated if signature and "dataloader_idx" in signature.parameters else []
+            stage.sets if stage and signature and "dataloader_idx" in signature.parameters else []
         )
         self._is_compiled = compiles
         self._method = torch.compile(method, **(recipe.compile or {})) if compiles else method
-        self._is_manual, self._lists_records = is_manual, lists_records
+        self._is_manual, self._stage = is_manual, stage
+        self._may_skip, self._has_skipped = may_skip, False
 
     def _entries(self, data: Any, batch: _abi.Batch, trains: bool) -> _Entries:
         more = {self._index_name: batch.number} if self._index_name else {}
@@ -84,30 +90,25 @@ class _OwnStep:
             given = self._method(data, **more)
         finally:
             lent.logged = None
-        if self._lists_records and type(given) is list:
-            given = {"records": given}
-        entries = entries_of(given, trains and not self._is_manual)
-        if not logged:
-            return entries
-        prefix = batch.set[0].name.decode() + "/"
-        for name, each in logged.items() if trains else ():
-            logged[name] = getattr(each, "_forward_cache", each)  # an accumulator's, of this batch
-        return {**{name.removeprefix(prefix): each for name, each in logged.items()}, **entries}
+        if self._stage:
+            given = self._stage.adapted(given)
+        entries = entries_of(given, trains and not (self._is_manual or self._may_skip))
+        self._has_skipped = self._may_skip and given is None
+        return {**logged, **entries} if logged else entries
 
     def __call__(
-        self, data: Any, rows: int, batch: _abi.Batch, trains: bool
+        self, data: Any, rows: int, batch: _abi.Batch, trains: bool, recorder: TermRecorder | None
     ) -> tuple[Result, _Entries]:
-        if self._is_manual:
+        with recorder if recorder and not self._is_compiled else contextlib.nullcontext():
             entries = self._entries(data, batch, trains)
+        if self._is_manual or (trains and self._has_skipped):
             return metrics_of(entries, rows), entries
-        notes = InGraph() if trains else Observed()
-        watching = notes if isinstance(notes, Observed) and not self._is_compiled else None
-        with watching or contextlib.nullcontext():
-            entries = self._entries(data, batch, trains)
-        is_divided = trains and rows < batch.global_rows
-        if self._is_compiled and is_divided and isinstance(entries.get("loss"), torch.Tensor):
-            _warn_of_compiled_loss()
-        return result_of(entries, rows, batch.global_rows, notes), entries
+        result = result_of(entries, rows, trains)
+        if recorder:
+            recorder.finish(entries.get("loss"))
+            if self._is_compiled and trains and torch.is_tensor(entries["loss"]):
+                _warn_of_compiled_loss()
+        return result, entries
 
 
 class Objective:
@@ -117,25 +118,30 @@ class Objective:
             # Backward passes and updates would break the step's own graph into pieces.
             for child in net.children():
                 child.compile(**recipe.compile)
+        if not compiles:
+            hide_compiled_layers(net)
         self._training: _Step
         if loss is None:
             method = own_method(net, "training_step") or functools.partial(_forward_step, net)
-            self._training = _OwnStep(method, recipe, compiles, is_manual)
+            may_skip = lightning_base(net) is not None
+            self._training = _OwnStep(method, recipe, compiles, is_manual, may_skip=may_skip)
         else:
             forward = net if recipe.compile is None else torch.compile(net, **recipe.compile)
             supervised = Supervised(forward, loss)
 
-            def step(data: Any, rows: int, batch: _abi.Batch, trains: bool) -> Any:
-                result = supervised(data, rows, batch.global_rows, trains)
+            def step(data: Any, rows: int, batch: _abi.Batch, trains: bool, recorder: Any) -> Any:
+                result = supervised(data, rows, trains, recorder)
                 return result, {"loss": result["loss"][0]} if trains else {}
 
             self._training = step
-        self._validation = self._training
-        if method := own_method(net, "validation_step"):
-            lists_records = own_method(net, "validation_end") is not None
-            self._validation = _OwnStep(method, recipe, compiles, lists_records=lists_records)
+        self._evaluating = {
+            name: _OwnStep(stage.step, recipe, compiles, stage=stage)
+            if stage.step
+            else self._training
+            for name, stage in recipe.stages_of(net).items()
+        }
         self._entries: _Entries = {}
-        self.evaluates_by_training_step = loss is None and self._validation is self._training
+        self.set_loss = SetLoss(_api.ranks())
         self.precision: Callable[[], Any] = contextlib.nullcontext
         if dtype := _AUTOCAST.get(recipe.options["precision"]):
             # Its copies of the weights would outlast an update within the step.
@@ -144,15 +150,24 @@ class Objective:
                 torch.autocast, device.type, dtype, cache_enabled=caches
             )
 
-    def train(self, data: Any, rows: int, batch: _abi.Batch) -> Result:
+    def train(
+        self, data: Any, rows: int, batch: _abi.Batch, recorder: TermRecorder | None = None
+    ) -> Result:
+        """The result has no loss if the step has skipped its batch."""
         with self.precision():
             self._entries = {}
-            result, self._entries = self._training(data, rows, batch, True)
+            result, self._entries = self._training(data, rows, batch, True, recorder)
         return result
 
     def evaluate(self, data: Any, rows: int, batch: _abi.Batch) -> Result:
-        with torch.no_grad(), self.precision():
-            result, self._entries = self._validation(data, rows, batch, False)
+        step = self._evaluating[os.fsdecode(batch.set[0].name)]
+        with self.precision():
+            recorder = TermRecorder(rows, batch.global_rows)
+            result, self._entries = step(data, rows, batch, False, recorder)
+            if recorder.loss:
+                part = recorder.loss.measure()
+                result["loss"] = part.as_mean()
+                self.set_loss.add(part)
         return result
 
     def take_entries(self) -> _Entries:

@@ -5,8 +5,10 @@ from typing import Any
 
 from stoker import _abi, _state
 from stoker._errors import BadInput
+from stoker._lightning import lightning_base
 from stoker._model.recipe import Recipe
 from stoker._model.schedule import Schedule
+from stoker._model.scheduler_kinds import steps_by_updates
 from stoker._model.settings import apply_changes, settings_of, without_functions
 from stoker._torch_private import mark_as_stepped
 
@@ -51,7 +53,7 @@ class Optimizers:
         if not self.all:
             raise BadInput(f"{recipe.optimizer.name} gives no optimizer; return one")
         self.schedules: list[Schedule] = []
-        self._add_schedules(described, recipe, is_manual)
+        self._add_schedules(described, net, recipe, is_manual)
         self._by_clock = [each for each in self.schedules if each.interval]
         self._rated = [
             (f"lr_{place + 1}".encode() if place else b"lr", optimizer)
@@ -64,17 +66,23 @@ class Optimizers:
             mark_as_stepped(optimizer)
         _state.check(self.state(), "the optimizer's state")
 
-    def _add_schedules(self, described: list[Any], recipe: Recipe, is_manual: bool) -> None:
+    def _add_schedules(
+        self, described: list[Any], net: Any, recipe: Recipe, is_manual: bool
+    ) -> None:
         if recipe.scheduler and described:
             raise BadInput(
                 f"{recipe.optimizer.name} gives a scheduler already; keep one", "scheduler"
             )
         if recipe.scheduler:
-            interval = recipe.options["scheduler_interval"]
-            described = [
-                {"scheduler": recipe.scheduler.build(each), "optimizer": each, "interval": interval}
-                for each in self.all
-            ]
+            for optimizer in self.all:
+                scheduler = recipe.scheduler.build(optimizer)
+                # It gets both counts, and its own arguments say which one matters.
+                takes_both = steps_by_updates(scheduler)
+                interval = "epoch" if takes_both else recipe.options["scheduler_interval"]
+                described.append(
+                    {"scheduler": scheduler, "optimizer": optimizer, "interval": interval}
+                )
+        is_lightning = not recipe.scheduler and lightning_base(net) is not None
         for entry in described:
             optimizer = getattr(
                 entry["scheduler"], "optimizer", entry.get("optimizer", self.all[0])
@@ -83,12 +91,8 @@ class Optimizers:
                 schedule := Schedule(entry["scheduler"], optimizer, recipe.length)
             )
             if recipe.scheduler or not is_manual:
-                schedule.go_by(
-                    entry.get("interval", "epoch"),
-                    entry.get("frequency", 1),
-                    recipe.options.get("scheduler_monitor", entry.get("monitor")),
-                    recipe.evaluated,
-                )
+                monitor = recipe.options.get("scheduler_monitor", entry.get("monitor"))
+                schedule.go_by({**entry, "monitor": monitor}, recipe.evaluated, is_lightning)
 
     def _schedules_of(self, optimizer: Any) -> list[Schedule]:
         return [each for each in self.schedules if each.optimizer is optimizer]
@@ -111,6 +115,21 @@ class Optimizers:
         for schedule in self._by_clock:
             schedule.follow(clock, total_steps)
         return [(name, float(each.param_groups[0]["lr"])) for name, each in self._rated]
+
+    def end_step(self, batch_number: int) -> None:
+        """Follows each update. The batch's number counts from 0 in each epoch."""
+        for schedule in self.schedules:
+            schedule.end("step", batch_number + 1)
+
+    def step_due_plateaus(self) -> None:
+        """Comes when the evaluations after a step are over."""
+        for schedule in self.schedules:
+            schedule.step_if_due()
+
+    def end_epoch(self, epoch: int) -> None:
+        for schedule in self.schedules:
+            schedule.end("epoch", epoch)
+        self.step_due_plateaus()
 
     def state(self) -> dict[str, Any]:
         return {

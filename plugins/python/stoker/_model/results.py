@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from stoker._errors import BadInput
-from stoker._model.divisors import InGraph, Observed
 
 # A mean and the number of things that it is over; either may still be a tensor.
 Weighted = tuple[Any, Any]
@@ -46,11 +45,6 @@ def entries_of(given: Any, needs_loss: bool) -> Mapping[Any, Any]:
     return {} if given is None and not needs_loss else {"loss": given}
 
 
-def as_part_of_sum(loss: Any, rows: int, global_rows: int) -> Any:
-    """So that the weighted mean of a batch's parts is their sum."""
-    return loss if rows == global_rows else loss * (global_rows / rows)
-
-
 def metrics_of(entries: Mapping[Any, Any], rows: int) -> Result:
     # Logits and the like, which a step may return for others, are no metrics.
     return {
@@ -62,21 +56,14 @@ def metrics_of(entries: Mapping[Any, Any], rows: int) -> Result:
     }
 
 
-def result_of(
-    entries: Mapping[Any, Any], rows: int, global_rows: int, notes: InGraph | Observed
-) -> Result:
+def result_of(entries: Mapping[Any, Any], rows: int, trains: bool) -> Result:
     result = metrics_of(entries, rows)
     loss = entries.get("loss")
     has_loss = isinstance(result.get("loss", [None])[0], torch.Tensor)
-    if not has_loss if isinstance(notes, InGraph) else "loss" in entries and "loss" not in result:
+    if not has_loss if trains else "loss" in entries and "loss" not in result:
         what = f"of shape {list(loss.shape)}" if isinstance(loss, torch.Tensor) else repr(loss)[:60]
         raise BadInput(
             f"a step's loss is {what}; return a tensor with one number, or a dict with that or "
             '(loss, weight) under "loss"'
         )
-    if isinstance(loss, torch.Tensor):
-        if notes.is_sum(loss):
-            result["loss"] = as_part_of_sum(loss, rows, global_rows), rows
-        elif (divisor := notes.divisor_of(loss)) is not None:
-            result["loss"] = loss, divisor
     return result

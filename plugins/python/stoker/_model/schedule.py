@@ -2,41 +2,40 @@
 
 import inspect
 import re
+from collections.abc import Mapping
 from typing import Any
+
+import torch
 
 from stoker import _abi, _api, _state
 from stoker._errors import BadInput
+from stoker._model import lent
+from stoker._model.scheduler_kinds import needed_by_step, plateau_in, steps_by_updates, takes_metric
 from stoker._model.settings import copy_of, merged, without_functions
-from stoker._targets import signature_of
-
-# What the argument of a scheduler's `step` is called.
-_METRIC = re.compile("metric|loss|score|acc|err|wer|val|ppl|measure|result")
-_COUNT = re.compile("step|epoch|iter|update|count|batch|time|^(it|[iknt])$")
-
-
-def _needed_by_step(scheduler: Any) -> str | None:
-    signature = signature_of(getattr(scheduler, "step", None))
-    for each in signature.parameters.values() if signature else ():
-        is_needed = each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
-        if is_needed and each.name != "self":
-            return each.name
-    return None
-
-
-def takes_metric(scheduler: Any) -> bool:
-    """Or its class."""
-    name = _needed_by_step(scheduler)
-    return name is not None and bool(_METRIC.search(name) or not _COUNT.search(name))
+from stoker._model.stages import is_test
 
 
 def monitored_set(monitor: str | None, evaluated: list[str]) -> str:
     named = (monitor or "").partition("/")[0]
-    if not evaluated or (named not in evaluated and re.match("train(_|$)", named)):
+    if named in evaluated:
+        return named
+    evaluated = [each for each in evaluated if not is_test(each)]
+    if not evaluated or re.match("train(_|$)", named):
         raise BadInput(
             "the scheduler steps on a metric, which must be an evaluation's; "
             + (f'name one, as "{evaluated[0]}/loss"' if evaluated else "add a set, as [data.valid]")
         )
-    return named if named in evaluated else evaluated[0]
+    return evaluated[0]
+
+
+def _logged_by_ranks(name: str) -> float | None:
+    """Returns the ranks' mean, since their learning rates must stay equal."""
+    own = lent.logs.latest.get(name)
+    sums = torch.tensor([0, 0] if own is None else [float(own), 1], dtype=torch.float64)
+    if _api.ranks() > 1:
+        torch.distributed.all_reduce(sums)
+    total, count = sums.tolist()
+    return total / count if count else None
 
 
 class Schedule:
@@ -45,10 +44,12 @@ class Schedule:
         if inspect.isclass(scheduler) or not hasattr(scheduler, "step"):
             raise BadInput(f"{scheduler!r} is no scheduler; give an object that has a `step`")
         self.scheduler, self.optimizer = scheduler, optimizer
+        # At most one of these is set. Only a schedule with an interval is a function of the clock.
         self.interval: str | None = None
-        self._monitor, self._frequency = "", 1
-        self._takes_count = bool(_needed_by_step(scheduler)) and not takes_metric(scheduler)
-        self._ticks = 0
+        self._event: str | None = None  # It is "step", "epoch" or "evaluation".
+        self._monitor, self._frequency, self._is_strict = "", 1, True
+        self._takes_count = self._by_updates = self._is_due = False
+        self._ticks = self._updates = 0
         # Its functions may depend on the run's length, which its state doesn't show.
         self._length = length if hasattr(scheduler, "lr_lambdas") else None
         try:
@@ -56,41 +57,83 @@ class Schedule:
         except BadInput:
             self._built = None
 
-    def go_by(self, interval: str, frequency: int, monitor: str | None, sets: list[str]) -> None:
+    def go_by(self, entry: Mapping[str, Any], sets: list[str], is_lightning: bool) -> None:
+        """The entry has the keys of Lightning's scheduler dict."""
+        interval, frequency = entry.get("interval", "epoch"), entry.get("frequency", 1)
         if interval not in ("step", "epoch") or not (isinstance(frequency, int) and frequency > 0):
             raise BadInput(
                 f"a scheduler's interval is {interval!r} and its frequency {frequency!r}; give "
                 '"step" or "epoch", and a whole number from 1'
             )
-        self._frequency = frequency
-        if takes_metric(self.scheduler):
-            if not monitor and not _METRIC.search(name := _needed_by_step(self.scheduler) or ""):
-                raise BadInput(
-                    f"the scheduler's step takes '{name}'; if that is a metric, name it as the "
-                    "monitor, and if it is a count, call it 'step' or 'epoch'"
-                )
-            prefix = monitored_set(monitor, sets) + "/"
-            self._monitor = prefix + (monitor or "loss").removeprefix(prefix)
+        self._frequency, self._is_strict = frequency, entry.get("strict", True)
+        scheduler, monitor = self.scheduler, entry.get("monitor")
+        self._takes_count = steps_by_updates(scheduler)
+        if not (entry.get("reduce_on_plateau") or takes_metric(scheduler, bool(monitor))):
+            self._by_updates = steps_by_updates(scheduler)
+            self._takes_count |= needed_by_step(scheduler) is not None
+            if is_lightning and interval == "step" and frequency > 1:
+                self._event = interval  # Lightning counts this frequency anew in each epoch.
+            else:
+                self.interval = interval
+        elif is_lightning and monitor:
+            self._event, self._monitor = interval, monitor
+        elif not monitor and getattr(plateau_in(scheduler), "mode", None) == "max":
+            raise BadInput(
+                'the scheduler\'s mode is "max", but it would step on the loss; set its mode to '
+                '"min", or name a metric in model.scheduler_monitor'
+            )
         else:
-            self.interval = interval
+            prefix = monitored_set(monitor, sets) + "/"
+            self._event = "evaluation"
+            self._monitor = prefix + (monitor or "loss").removeprefix(prefix)
+
+    def _step(self, *metric: float) -> None:
+        self.scheduler.step(*[self._ticks] * self._takes_count, *metric)
 
     def _tick(self, *metric: float) -> None:
         self._ticks += 1
         if self._ticks % self._frequency == 0:
-            self.scheduler.step(*([self._ticks] if self._takes_count else metric))
+            self._step(*metric)
 
     def follow(self, clock: _abi.Clock, total_steps: int | None) -> None:
         """Up to this step, skipped ones included. A total that is an estimate is never passed."""
-        now = (
-            clock.epoch if self.interval == "epoch" else min(clock.step, total_steps or clock.step)
-        )
-        while self._ticks < now - 1:
+        step = min(clock.step, total_steps or clock.step)
+        while self._by_updates and self._updates < step - 1:
+            self._updates += 1
+            self.scheduler.step_update(self._updates)
+            if self._updates % 1024 == 0:
+                _api.progress()
+        while self._ticks < (clock.epoch if self.interval == "epoch" else step) - 1:
             self._tick()
             if self._ticks % 1024 == 0:
                 _api.progress()
 
+    def end(self, event: str, number: int) -> None:
+        """Takes the number of an epoch, or of a step within its epoch. Both count from 1."""
+        if event != self._event:
+            return
+        self._ticks += 1
+        if number % self._frequency == 0 and self._monitor:
+            self._is_due = True
+        elif number % self._frequency == 0:
+            self._step()
+
+    def step_if_due(self) -> None:
+        """Lightning reads a monitored metric only after the validation that follows a step."""
+        if not self._is_due:
+            return
+        if (metric := _logged_by_ranks(self._monitor)) is not None:
+            self._step(metric)
+        elif self._is_strict:
+            raise BadInput(
+                f"the scheduler steps on {self._monitor} after each {self._event}, but the metrics "
+                f"so far are {', '.join(lent.logs.latest) or 'none'}; monitor one of those, or "
+                'give the scheduler a "frequency" or "strict": False'
+            )
+        self._is_due = False
+
     def hear(self, set_name: str, metrics: dict[str, float]) -> None:
-        if not self._monitor.startswith(set_name + "/"):
+        if self._event != "evaluation" or not self._monitor.startswith(set_name + "/"):
             return
         if self._monitor not in metrics:
             raise BadInput(
@@ -99,7 +142,15 @@ class Schedule:
             )
         self._tick(metrics[self._monitor])
 
+    def _wraps_plateau(self) -> bool:
+        """timm's state_dict leaves out how long its plateau scheduler has waited."""
+        return plateau_in(self.scheduler) not in (None, self.scheduler)
+
     def _own_state(self) -> Any:
+        if self._wraps_plateau():
+            inner = plateau_in(self.scheduler).state_dict()
+            more = {"plateau": inner, "restore_lr": self.scheduler.restore_lr}
+            return without_functions(self.scheduler.state_dict() | more)
         if hasattr(self.scheduler, "state_dict"):
             return without_functions(self.scheduler.state_dict())
         members = vars(self.scheduler).items()
@@ -108,16 +159,22 @@ class Schedule:
     def state(self) -> dict[str, Any]:
         """One that goes by the clock can be replayed instead."""
         own = None if self.interval and self._built is None else self._own_state()
-        return {"ticks": self._ticks, "built": self._built, "own": own, "length": self._length}
+        place = {"ticks": self._ticks, "updates": self._updates, "is_due": self._is_due}
+        return {**place, "built": self._built, "own": own, "length": self._length}
 
     def can_take(self, state: dict[str, Any]) -> bool:
         return (
             state["own"] is not None
+            and ("updates" in state or not self._by_updates)
             and state["length"] == self._length
             and _state.is_same(state["built"], self._built)
         )
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._ticks = state["ticks"]
+        self._ticks, self._updates = state["ticks"], state.get("updates", 0)
+        self._is_due = state.get("is_due", False)
         own = merged(state["own"], state["built"], self._built)
         getattr(self.scheduler, "load_state_dict", vars(self.scheduler).update)(own)
+        if self._wraps_plateau() and "plateau" in own:
+            plateau_in(self.scheduler).load_state_dict(own["plateau"])
+            self.scheduler.restore_lr = own["restore_lr"]

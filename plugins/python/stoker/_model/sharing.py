@@ -66,8 +66,8 @@ class SharingTeam(Team):
 
     def _share(self, parameters: list[Any], wanted: list[bool]) -> None:
         """The shares add up to 1, so what an earlier pass has left is kept."""
-        self.start_sum(*map(float, wanted))
-        chosen = [each for each, votes in zip(parameters, self.finish_sum(), strict=True) if votes]
+        votes = self.sum(list(map(float, wanted)))
+        chosen = [each for each, count in zip(parameters, votes, strict=True) if count]
         for each in chosen:
             if each.grad is None:
                 each.grad = torch.zeros_like(each)

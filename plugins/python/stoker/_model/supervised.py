@@ -1,4 +1,4 @@
-"""The step loss(net(x), y), weighted so that it doesn't matter how a batch is divided."""
+"""The step loss(net(x), y)."""
 
 import contextlib
 import functools
@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from stoker._errors import BadInput
-from stoker._model.divisors import BY_ELEMENT, BY_LABEL, InGraph, Observed, of_labels
-from stoker._model.results import Result, as_part_of_sum, entries_of, result_of
+from stoker._model.results import Result, entries_of, result_of
+from stoker._model.terms import TermRecorder
 
 
 def _pair_in(batch: Any) -> Any:
@@ -40,33 +40,22 @@ class Supervised:
     def __init__(self, net: Callable[..., Any], loss: Any) -> None:
         self._net, self._loss = net, loss
         is_partial = isinstance(loss, functools.partial)
-        self._kinds = [loss.func] if is_partial else type(loss).__mro__
-        self._by_label = any(kind in BY_LABEL for kind in self._kinds)
-        self._by_element = any(kind in BY_ELEMENT for kind in self._kinds)
         self._setting = loss.keywords.get if is_partial else functools.partial(getattr, loss)
 
-    def _weight(self, y: Any, rows: int) -> Any:
-        if not isinstance(y, torch.Tensor) or self._setting("reduction", "mean") != "mean":
-            return rows
-        if not self._by_label:
-            return y.numel() if self._by_element else rows
-        return of_labels(y, self._setting)
-
-    def __call__(self, batch: Any, rows: int, global_rows: int, trains: bool) -> Result:
+    def __call__(
+        self, batch: Any, rows: int, trains: bool, recorder: TermRecorder | None
+    ) -> Result:
         x, y = _pair_in(batch)
         output = self._net(x)
-        is_standard = self._by_label or self._by_element
-        notes = InGraph() if trains else Observed()
-        watching = notes if isinstance(notes, Observed) and not is_standard else None
-        with watching or contextlib.nullcontext():
+        with recorder or contextlib.nullcontext():
             loss = self._loss(output, y)
-        is_number = getattr(loss, "ndim", 1) == 0
-        if is_number and self._setting("reduction", "mean") == "sum":
-            result = {"loss": (as_part_of_sum(loss, rows, global_rows), rows)}
-        elif is_number and is_standard:
-            result = {"loss": (loss, self._weight(y, rows))}
-        else:
-            result = result_of(entries_of(loss, trains), rows, global_rows, notes)
+        is_sum = getattr(loss, "ndim", 1) == 0 and self._setting("reduction", "mean") == "sum"
+        if recorder and is_sum:
+            recorder.note_sum(loss)
+        entries = entries_of(loss, trains)
+        result = result_of(entries, rows, trains)
+        if recorder:
+            recorder.finish(entries.get("loss"))
         return (
             result
             if trains

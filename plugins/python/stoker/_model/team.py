@@ -13,12 +13,16 @@ from stoker._loans import Loan, Part
 from stoker._torch_private import broadcast_coalesced
 
 
+def _described(array: _arrays.Array) -> _abi.DLTensor:
+    return _arrays.describe(array.ctypes.data, "float64", array.shape)
+
+
 class Team:
     def __init__(self, modules: Any, host: Host, gpu: Any) -> None:
         self._modules, self._host, self._gpu = modules, host, gpu
         self._collective = host.extension(b"stoker.collective/1", _abi.Collective)
         self._ticket = ctypes.c_uint64()
-        self._sums: _arrays.Array = np.zeros(0)
+        self._most_numbers = 16
 
     def evened(self, parts: list[Part], batch: _abi.Batch, wanted: int) -> list[Part]:
         """As many on every rank, since a pass may hold collectives. A stand-in has 0 rows."""
@@ -37,14 +41,26 @@ class Team:
         # Each is a copy, since a step may change its batch.
         return parts + [(0, Loan(self._gpu, True).parts(batch, wanted)[0][1]) for _ in missing]
 
-    def start_sum(self, *numbers: float) -> None:
-        self._sums = np.array(numbers)
-        tensor = _arrays.describe(self._sums.ctypes.data, "float64", self._sums.shape)
-        _host.call(self._collective.all_reduce, self._collective, tensor, _abi.SUM, self._ticket)
+    def gather(self, numbers: list[float]) -> list[list[float]]:
+        """Returns every rank's numbers. Their lengths may differ."""
+        own = np.zeros(self._most_numbers + 1)
+        own[0] = len(numbers)
+        own[1 : len(numbers) + 1] = numbers[: self._most_numbers]
+        rows = np.empty((self._host.ranks, len(own)))
+        self._together(self._collective.all_gather, _described(own), _described(rows))
+        if (longest := int(rows[:, 0].max())) > self._most_numbers:
+            self._most_numbers = longest
+            return self.gather(numbers)
+        return [row[1 : int(row[0]) + 1] for row in rows.tolist()]
 
-    def finish_sum(self) -> list[float]:
+    def sum(self, numbers: list[float]) -> list[float]:
+        sums = np.array(numbers)
+        self._together(self._collective.all_reduce, _described(sums), _abi.SUM)
+        return list(map(float, sums))
+
+    def _together(self, operation: Any, *arguments: Any) -> None:
+        _host.call(operation, self._collective, *arguments, self._ticket)
         _host.call(self._collective.wait, self._collective, self._ticket)
-        return list(map(float, self._sums))
 
     def broadcast(self, tensors: Iterable[Any]) -> None:
         """Rank 0's."""

@@ -39,9 +39,9 @@ class Updater:
             recipe.options[key] for key in ("clip_norm", "clip_value")
         )
         # Only where a bad gradient ends the run anyway, with nothing saved after it.
-        self._runs_ahead = not (device.type == "cpu" or skips_non_finite or self._with_closure)
+        self._may_run_ahead = not (skips_non_finite or self._with_closure)
         self.has_spoilt_weights = False
-        self.scales_loss = scales = recipe.options["precision"] == "16-mixed"
+        scales = recipe.options["precision"] == "16-mixed"
         self._scaler = torch.amp.GradScaler(device.type) if scales else None
         if scales and self._with_closure:
             raise BadInput('this optimizer takes no loss scaling; use "bf16-mixed"', "precision")
@@ -52,6 +52,9 @@ class Updater:
 
     def backward(self, loss: Any) -> None:
         (self._scaler.scale(loss) if self._scaler else loss).backward()
+
+    def with_gradient(self) -> list[Any]:
+        return [each for each in self._optimizers.parameters if each.grad is not None]
 
     def gradients(self) -> list[Any]:
         return [each.grad for each in self._optimizers.parameters if each.grad is not None]
@@ -107,6 +110,8 @@ class Updater:
             for optimizer in self._optimizers.all
             if any(each.grad is not None for each in self.trained_by([optimizer]))
         ]
+        if not optimizers:
+            return True
         for optimizer in optimizers:
             scaler.unscale_(optimizer)
         if is_good := self.check_and_clip(optimizers):
@@ -116,11 +121,11 @@ class Updater:
         # Overflows are how the scale is found, as long as a smaller one can help.
         return is_good or bool(scaler.get_scale() >= 1)
 
-    def update(self, loss: float, again: Callable[[], float]) -> bool:
+    def update(self, loss: float, again: Callable[[], float], is_on_device: bool) -> bool:
         """Says whether the gradient was finite. `again` makes it anew, and gives the loss."""
         if self._scaler:
             return self._update_scaled(self._scaler)
-        if self._runs_ahead:
+        if is_on_device and self._may_run_ahead:
             return self._update_ahead()
         optimizers = self._optimizers.all
         if not self.check_and_clip(optimizers):
