@@ -5,11 +5,13 @@
 
 #include <cmath>
 #include <csignal>
+#include <cstring>
 
 #include "base/checksum.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/output.hpp"
+#include "cluster/launcher.hpp"
 #include "config/settings.hpp"
 #include "os/install.hpp"
 #include "os/spawn.hpp"
@@ -124,8 +126,16 @@ std::string submit_script(const os::Path& own_folder, const std::string& script)
   constexpr double patience_seconds = 300;
   const os::Path draft = own_folder / "next-job.sh";
   os::replace_file(draft, script);
-  const std::optional<std::string> answer =
-      os::output_of({"sbatch", "--parsable", draft}, patience_seconds, STDERR_FILENO);
+  // The job inherits our environment, and its srun would take another job's variables for options.
+  std::vector<std::string> command{"env"};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (const std::string name(*entry, std::strcspn(*entry, "="));
+        cluster::describes_this_launch(name)) {
+      command.insert(command.end(), {"-u", name});
+    }
+  }
+  command.insert(command.end(), {"sbatch", "--parsable", draft});
+  const std::optional<std::string> answer = os::output_of(command, patience_seconds, STDERR_FILENO);
   if (!answer) {
     os::remove_tree(draft);
     throw bad_input(
@@ -157,6 +167,9 @@ set -e
 cd {working_folder}
 {setup}set +e
 {task}
+# A job that has GPUs fails if it cannot use them, and never trains on its CPUs instead.
+{if_it_has_gpus}export STOKER_DEVICE=cuda
+
 # On pre-emption or scancel the run gets SIGTERM too, and is left time to save.
 trap : TERM
 srun --kill-on-bad-exit=0 --wait=60 ${{SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}} \
@@ -173,6 +186,9 @@ exit "$status"
       fmt::arg("directives", directives),
       fmt::arg("working_folder", shell_word(std::filesystem::current_path())),
       fmt::arg("setup", setup),
+      fmt::arg("if_it_has_gpus", config.value("slurm.gpus_per_node").is_null()
+                                     ? R"([ -z "${SLURM_JOB_GPUS:-}" ] || )"
+                                     : ""),
       fmt::arg("program", shell_word(std::filesystem::read_symlink(os::own_program))),
       fmt::arg("config", job.config),
       fmt::arg("task", is_array ? "printf -v task %03d \"$SLURM_ARRAY_TASK_ID\"\n" : ""),

@@ -47,6 +47,7 @@ Value greeting_of(const Prepared& prepared) {
   }
   return Value::table({{"host", os::host_name()},
                        {"identity", identity_of(prepared)},
+                       {"packages", prepared.libraries["python"]},
                        {"gpus", gpus},
                        {"workers", assignment.settings.workers},
                        {"threads", assignment.settings.runtime.threads}});
@@ -65,10 +66,21 @@ void require_alike(const Value& own, const Value& theirs, std::size_t node) {
           fmt::format("{} is {} there, and {} here", entry.key, to_json(there), to_json(here)));
     }
   }
+  // A node may have imported a package only because it was the one to prepare the data.
+  for (const auto& [package, name] :
+       {std::pair("python", "Python"), {"torch", "PyTorch"}, {"numpy", "NumPy"}}) {
+    const Value& here = own["packages"][package];
+    const Value& there = theirs["packages"][package];
+    if (!here.is_null() && !there.is_null() && here != there) {
+      differences.push_back(
+          fmt::format("{}'s version is {} there, and {} here", name, there.text(), here.text()));
+    }
+  }
   if (!differences.empty()) {
     throw bad_input(fmt::format(
         "node {} ({}) would not run the same as node 0:\n  {}\nGive all nodes the same Stoker, "
-        "command and data, and spell out any \"auto\" that they settle differently.",
+        "Python environment, command and data, and spell out any \"auto\" that they settle "
+        "differently.",
         node, theirs["host"].text(), join(differences, "\n  ")));
   }
 }

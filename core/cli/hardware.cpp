@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/text.hpp"
@@ -11,6 +12,18 @@
 
 namespace stoker::cli {
 namespace {
+
+// The batch script of `stoker submit` sets the variable.
+bool job_has_gpus() {
+  const char* device = std::getenv("STOKER_DEVICE");
+  return device != nullptr && std::string_view(device) == "cuda";
+}
+
+bool chooses_cpus(const Value& sbatch_option) {
+  return std::ranges::any_of(
+      std::array{"--cpus-per-", "-c", "--exclusive", "--mincpus"},
+      [&](const char* start) { return sbatch_option.text().starts_with(start); });
+}
 
 class Fitter {
  public:
@@ -24,6 +37,9 @@ class Fitter {
   Value run(const Value& model_library) {
     settle_device(model_library);
     settle_ranks();
+    if (situation_->runs_elsewhere) {
+      request_cpus();
+    }
     settle_cpus();
     if (is_auto("runtime.device")) {
       config_->set("runtime.device", "cpu");  // only for checking a job
@@ -58,6 +74,11 @@ class Fitter {
   }
 
   void settle_device(const Value& model_library) {
+    const bool needs_gpu =
+        is_auto("runtime.device") && !situation_->runs_elsewhere && job_has_gpus();
+    if (needs_gpu) {
+      config_->set("runtime.device", "cuda");
+    }
     const std::string asked = config_->value("runtime.device").text();
     // That of the checkpoint, if it can be had, since another gives other bits.
     const std::string wanted =
@@ -69,10 +90,10 @@ class Fitter {
         config_->value("runtime.setup_timeout").real());
     const std::string problem = survey_["problem"].text_or("");
     if (asked != "auto" && !problem.empty()) {
-      refuse(
-          "device",
-          fmt::format(R"(runtime.device is "{}", but {}; mend that, or set runtime.device = "cpu")",
-                      asked, problem));
+      refuse("device",
+             fmt::format(
+                 R"(runtime.device is "{}"{}, but {}; mend that, or set runtime.device = "cpu")",
+                 asked, needs_gpu ? ", since the job has GPUs (STOKER_DEVICE)" : "", problem));
     }
     if (asked != "auto" || situation_->runs_elsewhere) {
       return;
@@ -140,10 +161,31 @@ class Fitter {
     }
   }
 
+  // Slurm gives a task one CPU by default, however many ranks and loaders it starts.
+  void request_cpus() {
+    const std::uint64_t ranks = most_on_a_node(config_->value("runtime.ranks").count());
+    if (!config_->value("slurm.cpus_per_node").is_null() || (ranks == 1 && gpus() == 0) ||
+        std::ranges::any_of(config_->value("slurm.options").items(), chooses_cpus)) {
+      return;
+    }
+    const auto wanted = [&](const char* key) -> std::uint64_t {
+      const std::uint64_t automatic = gpus() > 0 ? 2 : 1;
+      return is_auto(key) ? automatic : config_->value(key).count();
+    };
+    const std::uint64_t cpus = ranks * (wanted("runtime.threads") + wanted("data.workers"));
+    config_->set("slurm.cpus_per_node", cpus);
+    say(fmt::format("slurm.cpus_per_node comes to {}, for the threads and loaders of {}", cpus,
+                    counted(ranks, "rank")));
+  }
+
   // Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
   void settle_cpus() {
-    const std::uint64_t cpus = std::max<std::uint64_t>(
-        usable_cpus() / most_on_a_node(config_->value("runtime.ranks").count()), 1);
+    const std::uint64_t ranks = most_on_a_node(config_->value("runtime.ranks").count());
+    if (gpus() > 0 && usable_cpus() < ranks && !situation_->runs_elsewhere) {
+      say(fmt::format("{} share {}, which will slow their GPUs; under Slurm, raise --cpus-per-task",
+                      counted(ranks, "rank"), counted(usable_cpus(), "CPU")));
+    }
+    const std::uint64_t cpus = std::max<std::uint64_t>(usable_cpus() / ranks, 1);
     // The checkpoint's figures are for its own number of ranks.
     const bool is_alike = situation_->conditions["ranks"] == config_->value("runtime.ranks");
     const auto settle = [&](const char* key, const char* condition, std::uint64_t fitting) {

@@ -10,6 +10,7 @@
 #include "cli/output.hpp"
 #include "cli/probing.hpp"
 #include "cli/sweep_pool.hpp"
+#include "cluster/launcher.hpp"
 #include "link/launch.hpp"
 #include "roles/child.hpp"
 #include "supervisor/keeper.hpp"
@@ -50,6 +51,7 @@ int as_supervisor(pid_t keeper) {
       {"sync", sync_command},       {"submit", submit_command},
       {"doctor", doctor_command},   {"plugins test", plugins_test_command},
       {"schema", schema_command},   {"complete", complete_command}};
+  cluster::take_share_of_machine();
   supervisor::Surroundings surroundings(keeper);
   std::vector<std::string> words;
   const Value given = link::read_job(os::Fd::inherited(supervisor::arguments_fd));

@@ -1,7 +1,8 @@
-// What the program that started us, as srun or mpirun, says about the other copies.
+// What the program that started us, as srun, mpirun or torchrun, says about the other copies.
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace stoker::cluster {
 
@@ -15,5 +16,13 @@ struct Launcher {
   // Throws if its variables make no sense.
   static Launcher from_environment();
 };
+
+// torchrun starts a copy for each GPU. This narrows CUDA_VISIBLE_DEVICES and STOKER_CPUS to this
+// copy's share, so it must be called before there are threads.
+void take_share_of_machine();
+
+// Whether this environment variable describes the launch or the job that we run in, and so would
+// mislead a job that we submit.
+bool describes_this_launch(std::string_view name);
 
 }  // namespace stoker::cluster

@@ -1,4 +1,5 @@
-// What the modules gloo.so and nccl.so do. Failures are thrown as std::exception.
+// What the modules gloo.so and nccl.so do. They throw a Failure where no peer can be the cause, and
+// otherwise any other std::exception.
 #pragma once
 
 #include <stoker/abi/collective.h>

@@ -85,6 +85,8 @@ template <class Call>
 auto DeviceLink::in_fabric(Call call) {
   try {
     return call();
+  } catch (const Failure&) {
+    throw;  // no peer has caused it
   } catch (const std::exception& thrown) {
     contact_->lose(thrown.what());
   }
@@ -128,9 +130,23 @@ void DeviceLink::issue(std::uint64_t number, const Operation& operation) {
   driver_->record(pending.started, device_->stream());
   driver_->make_wait(stream_, pending.started);
   if (operation.form.count > 0) {
-    in_fabric([&] { fabric_->enqueue(operation, stream_); });
+    const link::Collective::Form& form = operation.form;
+    const bool compares_floats = form.kind == link::Collective::Kind::all_reduce &&
+                                 form.argument != STOKER_SUM && form.type_code == kDLFloat;
+    device::SortKeys keys{operation.data, form.count, form.type_bits, form.argument == STOKER_MIN,
+                          false};
+    Operation sent = operation;
+    if (compares_floats) {
+      driver_->convert(keys, stream_);
+      sent.form.type_code = kDLInt;
+    }
+    in_fabric([&] { fabric_->enqueue(sent, stream_); });
     // Only then is its kernel on the stream.
     await_fabric();
+    if (compares_floats) {
+      keys.restores = true;
+      driver_->convert(keys, stream_);
+    }
   }
   driver_->record(pending.finished, stream_);
   pending_.push_back(pending);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <stoker/cpp/tensor.hpp>
 #include <utility>
 
@@ -16,12 +18,20 @@ constexpr std::size_t area_bytes = 4U << 20U;
 // Libraries choose their algorithm by the size.
 constexpr std::array<std::size_t, 3> element_counts{1, 1001, 200'003};
 
-// Small, so that sums are exact in any order.
+// They are small, so that sums are exact in any order. Floats are negative too, and each rank has a
+// NaN and an infinity at places of its own.
 template <class T>
 std::vector<T> values_of(unsigned rank, std::size_t count) {
   std::vector<T> values(count);
   for (std::size_t at = 0; at < count; ++at) {
     values[at] = static_cast<T>((at + 3 * std::size_t{rank}) % 7);
+    if constexpr (std::is_floating_point_v<T>) {
+      values[at] -= static_cast<T>(at % 5);
+      if (at / 2 == rank + 1) {
+        values[at] =
+            at % 2 == 0 ? std::numeric_limits<T>::quiet_NaN() : -std::numeric_limits<T>::infinity();
+      }
+    }
   }
   return values;
 }
@@ -32,7 +42,7 @@ std::vector<T> reduced(unsigned ranks, std::size_t count, stoker_reduction reduc
   for (unsigned rank = 1; rank < ranks; ++rank) {
     std::ranges::transform(result, values_of<T>(rank, count), result.begin(), [&](T a, T b) {
       const T extreme = reduction == STOKER_MIN ? std::min(a, b) : std::max(a, b);
-      return reduction == STOKER_SUM ? static_cast<T>(a + b) : extreme;
+      return reduction == STOKER_SUM || std::isnan(b) ? static_cast<T>(a + b) : extreme;
     });
   }
   return result;
@@ -73,7 +83,8 @@ void Collectives::expect(std::size_t area, const std::vector<T>& values, const s
   } else {
     std::memcpy(found.data(), areas_[area].data, found.size() * sizeof(T));
   }
-  if (found != values && problem_.empty()) {
+  const auto is_same = [](T a, T b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  if (!std::ranges::equal(found, values, is_same) && problem_.empty()) {
     problem_ = fmt::format("{} of {} {}-byte elements is wrong", what, values.size(), sizeof(T));
   }
 }

@@ -45,11 +45,6 @@ class SmallRing {
     conveyor_.end_use(load);
   }
 
-  void unpin() {
-    conveyor_.await_copy(conveyor_.loads() - 1);
-    conveyor_.unpin_all();
-  }
-
  private:
   std::array<std::shared_ptr<os::Mapping>, 2> slots_;
   device::Conveyor conveyor_;
@@ -146,7 +141,6 @@ std::string check_reuse(device::Device& device) {
   }
   std::vector<std::uint32_t> found(batches * words);
   device.transfer(Direction::download, found.data(), seen, batches * bytes);
-  ring.unpin();
   for (std::size_t at = 0; at < found.size(); ++at) {
     if (found[at] != at / words) {
       return fmt::format("batch {} held the data of batch {}", at / words, found[at]);
@@ -165,9 +159,7 @@ double bare_copy_speed(device::Device& device) {
 
 double ring_copy_speed(device::Device& device) {
   SmallRing ring(device, timed_bytes);
-  const double speed = speed_of(device, [&] { ring.carry([](std::byte*) {}, [](std::byte*) {}); });
-  ring.unpin();
-  return speed;
+  return speed_of(device, [&] { ring.carry([](std::byte*) {}, [](std::byte*) {}); });
 }
 
 }  // namespace stoker::conformance

@@ -1,5 +1,6 @@
 #include "device/conveyor.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace stoker::device {
@@ -15,24 +16,38 @@ Conveyor::Conveyor(Device& device, std::size_t slots)
   }
 }
 
+Conveyor::~Conveyor() {
+  try {
+    // Unpinning may wait for the device inside the driver.
+    if (std::ranges::all_of(lanes_, [this](const Lane& lane) {
+          return driver_->is_done(lane.copied) && driver_->is_done(lane.used);
+        })) {
+      std::ranges::for_each(pinned_, [this](auto& pinned) { unpin(pinned); });
+      return;
+    }
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+    // The run has reported the device's failure already, or no longer needs the device.
+  }
+  // The driver would take whatever is mapped at these addresses next for the pinned pages.
+  static auto& never_unmapped = *new std::vector<std::shared_ptr<os::Mapping>>;
+  never_unmapped.insert(never_unmapped.end(), pinned_.begin(), pinned_.end());
+}
+
 void Conveyor::pin(std::size_t slot, const std::shared_ptr<os::Mapping>& memory) {
   std::shared_ptr<os::Mapping>& pinned = pinned_[slot];
   if (pinned == memory) {
     return;
   }
   // The slot has grown. Its last copy is over, or it would not have been filled again.
-  if (pinned) {
-    driver_->unpin(std::exchange(pinned, nullptr)->data());
-  }
+  unpin(pinned);
   stages_ = stages_ || !driver_->pin(memory->data(), memory->size());
   pinned = stages_ ? nullptr : memory;
 }
 
-void Conveyor::unpin_all() {
-  for (std::shared_ptr<os::Mapping>& pinned : pinned_) {
-    if (pinned) {
-      driver_->unpin(std::exchange(pinned, nullptr)->data());
-    }
+void Conveyor::unpin(std::shared_ptr<os::Mapping>& pinned) {
+  if (pinned) {
+    driver_->unpin(pinned->data());
+    pinned.reset();
   }
 }
 

@@ -28,6 +28,10 @@ class Conveyor {
   static constexpr std::size_t lanes = 4;
 
   Conveyor(Device& device, std::size_t slots);
+  Conveyor(const Conveyor&) = delete;
+  Conveyor& operator=(const Conveyor&) = delete;
+  // It unpins the slots. If the device is busy or broken, they stay mapped until the process ends.
+  ~Conveyor();
 
   // Starts the copy, and returns the buffer. Loads count from 0.
   std::byte* load(std::size_t slot, const std::shared_ptr<os::Mapping>& memory,
@@ -44,9 +48,6 @@ class Conveyor {
   bool has_copied(std::uint64_t load);
   void await_copy(std::uint64_t load);
 
-  // After the last copy, if the process goes on to map other memory.
-  void unpin_all();
-
   // Whether the driver has refused to pin a slot, so that batches take a detour.
   bool stages() const { return stages_; }
 
@@ -62,6 +63,7 @@ class Conveyor {
   Lane& lane_of(std::uint64_t load) { return lanes_[load % lanes]; }
   void make_room(Lane& lane, std::size_t bytes);
   void pin(std::size_t slot, const std::shared_ptr<os::Mapping>& memory);
+  void unpin(std::shared_ptr<os::Mapping>& pinned);
 
   Device* device_;
   Driver* driver_;

@@ -11,6 +11,7 @@
 
 #include "base/failure.hpp"
 #include "device/normalise.hpp"
+#include "device/sort_keys.hpp"
 
 namespace stoker::device {
 
@@ -54,6 +55,7 @@ class Driver {
                     Stream stream) = 0;
   virtual void zero(void* data, std::size_t bytes, Stream stream) = 0;
   virtual void normalise(const Normalise& work, Stream stream) = 0;
+  virtual void convert(const SortKeys& work, Stream stream) = 0;
   virtual void enqueue(void (*work)(void*), void* context, Stream stream) = 0;
 
   // For profilers.

@@ -118,13 +118,8 @@ class Simulated : public Driver {
     of(stream).post([=] { std::memset(data, 0, bytes); });
   }
 
-  void normalise(const Normalise& work, Stream stream) override {
-    of(stream).post([work] {
-      for (std::uint64_t at = 0; at < work.count; ++at) {
-        work(at);
-      }
-    });
-  }
+  void normalise(const Normalise& work, Stream stream) override { launch(work, stream); }
+  void convert(const SortKeys& work, Stream stream) override { launch(work, stream); }
 
   void enqueue(void (*work)(void*), void* context, Stream stream) override {
     of(stream).post([=] { work(context); });
@@ -140,6 +135,15 @@ class Simulated : public Driver {
 
   static SimulatedStream& of(Stream stream) { return *reinterpret_cast<SimulatedStream*>(stream); }
   static SimulatedEvent& of(Event event) { return *reinterpret_cast<SimulatedEvent*>(event); }
+
+  template <class Work>
+  static void launch(const Work& work, Stream stream) {
+    of(stream).post([work] {
+      for (std::uint64_t at = 0; at < work.count; ++at) {
+        work(at);
+      }
+    });
+  }
 
   unsigned number_;
   std::deque<SimulatedStream> streams_;

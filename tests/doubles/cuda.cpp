@@ -151,8 +151,9 @@ CUresult cuModuleLoadData(CUmodule* /*module*/, const void* image) {
              ? costly("cuModuleLoadData", [] {})
              : CUDA_ERROR_INVALID_IMAGE;
 }
-CUresult cuModuleGetFunction(CUfunction* /*function*/, CUmodule /*module*/, const char* /*name*/) {
-  return in_context("cuModuleGetFunction", [] {});
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+  return in_context("cuModuleGetFunction",
+                    [&] { *function = reinterpret_cast<CUfunction>(const_cast<char*>(name)); });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
@@ -219,7 +220,7 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char /*zero*/, std::size_
                          CUstream stream) {
   return in_context("cuMemsetD8Async", [&] { driver().zero(pointer(address), bytes, of(stream)); });
 }
-CUresult cuLaunchKernel(CUfunction /*function*/, unsigned blocks, unsigned /*blocks_y*/,
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*blocks_y*/,
                         unsigned /*blocks_z*/, unsigned threads, unsigned /*threads_y*/,
                         unsigned /*threads_z*/, unsigned /*shared_bytes*/, CUstream stream,
                         void** arguments, void** /*extra*/) {
@@ -227,7 +228,11 @@ CUresult cuLaunchKernel(CUfunction /*function*/, unsigned blocks, unsigned /*blo
     return CUDA_ERROR_INVALID_VALUE;
   }
   return in_context("cuLaunchKernel", [&] {
-    driver().normalise(*static_cast<stoker::device::Normalise*>(arguments[0]), of(stream));
+    if (std::strcmp(reinterpret_cast<const char*>(function), "stoker_normalise") == 0) {
+      driver().normalise(*static_cast<stoker::device::Normalise*>(arguments[0]), of(stream));
+    } else {
+      driver().convert(*static_cast<stoker::device::SortKeys*>(arguments[0]), of(stream));
+    }
   });
 }
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn work, void* context) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <functional>
@@ -64,7 +65,10 @@ ncclResult_t all_reduce(const void* own, void* result, std::size_t count, ncclRe
     T* out = static_cast<T*>(std::memcpy(result, comm->part(0), count * sizeof(T)));
     for (std::size_t rank = 1; rank < comm->ranks; ++rank) {
       std::transform(out, out + count, reinterpret_cast<T*>(comm->part(rank)), out, [=](T a, T b) {
-        const T extreme = reduction == ncclMin ? std::min(a, b) : std::max(a, b);
+        // NCCL compares floats with fmin and fmax, which drop a NaN.
+        const T extreme = std::isnan(a)          ? b
+                          : reduction == ncclMin ? std::min(a, b)
+                                                 : std::max(a, b);
         return reduction == ncclSum ? static_cast<T>(a + b) : extreme;
       });
     }
@@ -89,6 +93,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
   doubles::note("NCCL on " + doubles::variable("NCCL_SOCKET_IFNAME"));
+  doubles::note("NVLS " + doubles::variable("NCCL_NVLS_ENABLE", "by default"));
   const std::size_t bytes = static_cast<std::size_t>(ranks + 1) * ncclComm::part_bytes;
   const int fd = ::open(id.internal, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (config->blocking != 0 || ::ftruncate(fd, static_cast<off_t>(bytes)) != 0) {

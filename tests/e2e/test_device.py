@@ -61,7 +61,7 @@ def test_the_steady_state_allocates_nothing_and_copies_only_pinned_memory(stoker
 
     short = costly_calls(50)
     assert short == costly_calls(1000)
-    assert short["cuMemHostRegister"] > 1
+    assert short["cuMemHostUnregister"] == short["cuMemHostRegister"] > 1
     assert short["a copy with pageable memory"] == 1  # the auditor's
 
 
@@ -110,6 +110,24 @@ def test_an_error_in_nccl_restarts_the_group(stoker, crew, fault):
     run = stoker.train(SCRIPTED, "hooks.teammate={}", env=scripted)
     assert re.search(r"NCCL cannot .*: a scripted result: its detail", run.reports()[0])
     assert set(run.series("sum_of_ranks").values()) == {3}
+
+
+@on("double-2")
+@pytest.mark.parametrize("fault", ["ncclCommGetAsyncError 1 5", "ncclAllReduce 3 4"])
+def test_a_misuse_of_nccl_is_not_retried(stoker, crew, fault):
+    run = stoker.train(SCRIPTED, "hooks.teammate={}", env={"DOUBLE_FAULT": fault}, status=1)
+    assert re.search(r"NCCL cannot .*its detail; check the NCCL_ variables", run.status()["reason"])
+    assert run.status()["restarts"] == 0
+
+
+@on("double-2")
+@pytest.mark.parametrize(
+    ("given", "is_deterministic", "used"), [(None, "false", 0), ("1", "false", 1), ("1", "true", 0)]
+)
+def test_nccls_inexact_sums_are_off(stoker, crew, given, is_deterministic, used):
+    words = ["hooks.teammate={}", f"runtime.deterministic={is_deterministic}"]
+    stoker.train(SCRIPTED, *words, env={"NCCL_NVLS_ENABLE": given})
+    assert stoker.lines("calls").count(f"NVLS {used}") == 2
 
 
 @on("double-2")

@@ -7,11 +7,13 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
 
 import pytest
 
 from devices import doubles
 from harness import LEARNING, PATIENCE_SECONDS, SCRIPTED, in_own_mounts, section, wait_until
+from python_configs import NUMPY, hook
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--host", "localhost:9", "-n"]
@@ -57,6 +59,82 @@ def test_mpirun_makes_one_run_with_the_bits_of_one_node(stoker):
     points = [line for line in stoker.lines("points") if not re.search(" (speed|system)/", line)]
     assert sorted(points) == sorted(f"{s} {name}" for s, name, _ in run.metrics())
     assert run.outcome() == stoker.undisturbed(LEARNING, *tracked)
+
+
+def test_torchrun_makes_one_run_with_a_gpu_for_each_process(stoker):
+    # Its store listens on every interface, so it gets a network with nothing but loopback.
+    alone = in_own_mounts("ip link set lo up", "--net")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    gpus = doubles(DOUBLE_GPUS=4, CUDA_VISIBLE_DEVICES="3,1,2")
+    run = stoker.train(SCRIPTED, "hooks.teammate={}", prefix=[*alone, *torchrun], env=gpus)
+    assert "across 2 nodes" in run.stderr
+    assert sorted(line for line in stoker.lines("calls") if "GPU" in line) == ["GPU 1", "GPU 3"]
+    assert set(run.series("sum_of_ranks").values()) == {3}
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "WORLD_SIZE=2 RANK={}",
+        # Kubeflow, with eight GPUs in each pod.
+        "WORLD_SIZE=16 RANK={0} PET_NNODES=2 PET_NODE_RANK={0}",
+        "WORLD_SIZE=2 RANK={} TORCHELASTIC_RUN_ID=none SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0",
+        # What an image or a job script has exported for other programs.
+        "WORLD_SIZE=1 RANK=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID={}",
+        "WORLD_SIZE=16 RANK=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID={}",
+    ],
+)
+def test_the_innermost_launchers_variables_make_one_run(stoker, place):
+    words = ["run", stoker.write("c.toml", LEARNING), "runtime.network=lo", "--out", "run"]
+    nodes = [stoker.start(*words, prefix=["env", *place.format(node).split()]) for node in (0, 1)]
+    assert "on 2 ranks across 2 nodes" in finish_all(stoker, nodes)[0].stderr
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "WORLD_SIZE=8",
+        "WORLD_SIZE=8 RANK=0 PET_NNODES=1 PET_NODE_RANK=0",
+        f"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1 SLURM_TASK_PID={os.getpid()}",
+    ],
+    ids=["no rank", "one pod", "the shell of srun --pty"],
+)
+def test_a_copy_that_has_no_peers_waits_for_none(stoker, place):
+    run = stoker.train(LEARNING, "runtime.setup_timeout=60s", prefix=["env", *place.split()])
+    assert "nodes" not in run.stderr
+
+
+STARTER = """
+import stoker, subprocess
+class Starter:
+    def __init__(self):
+        if stoker.rank() == 1:
+            subprocess.run(["stoker", "run", "inner.toml", "--out", "inner"], check=True)
+"""
+
+
+def test_a_run_that_a_rank_starts_is_a_run_of_its_own(stoker):
+    stoker.write("inner.toml", LEARNING)
+    stoker.write("mine.py", STARTER)
+    finish_all(stoker, start_nodes(stoker, hook("starter", "mine.py:Starter")))
+    assert stoker.run("inner").outcome() == stoker.undisturbed(LEARNING)
+
+
+RELABELLING = """
+import os, sys, torch
+from points import Points
+sys.version, torch.__version__ = os.environ["VERSIONS"].split()
+"""
+
+
+def test_nodes_with_different_packages_are_refused(stoker):
+    stoker.write("mine.py", RELABELLING)
+    places = [{"VERSIONS": "3.11.1 2.9.1"}, {"VERSIONS": "3.10.99 2.8.0"}]
+    mine = "data.train.target=mine.py:Points"
+    nodes = [start_node(stoker, node, mine, config=NUMPY, env=places[node]) for node in (0, 1)]
+    first, _ = finish_all(stoker, nodes, 2)
+    assert "Python's version is 3.10.99 there" in first.stderr
+    assert "PyTorch's version is 2.8.0 there, and 2.9.1 here" in first.stderr
 
 
 def test_under_mpirun_a_lost_node_ends_all_and_the_same_command_resumes(stoker):
@@ -301,6 +379,7 @@ def test_nodes_may_not_share_a_gpu(stoker):
     [
         ([], {"STOKER_NODE": "2"}, "STOKER_NODES is '2' and STOKER_NODE is '2'"),
         (["runtime.ranks=2"], {"STOKER_NODES": "3"}, "but there are 3 nodes"),
+        ([], {"STOKER_NODES": None, "PET_NNODES": "1:3"}, "PET_NNODES is '1:3'"),
         (["runtime.network=none7"], {}, "node 0 cannot listen on none7"),
     ],
 )

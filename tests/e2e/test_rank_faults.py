@@ -76,14 +76,12 @@ def test_a_loader_that_holds_up_all_ranks_is_replaced_alone(stoker, crew):
 
 @on("cpu-3", "simulated-2", "double-2")
 def test_a_rank_that_dies_inside_a_collective_restarts_the_group(stoker, crew):
-    # With NCCL, those that are left could not even abort.
+    # NCCL's abort waits for the rank that has died.
     blocked = {"DOUBLE_FAULT": "ncclCommAbort 1 -1"}
-    dying = [lapse("die_inside", 1), *WATCHED, "runtime.stop_grace=1s"]
+    dying = [lapse("die_inside", 1), *WATCHED]
     run = stoker.train(SCRIPTED, *dying, env=blocked if crew.kind == "double" else {})
     assert re.match(r"rank 1 \(pid \d+\) was killed by SIGKILL", run.reports()[0])
-    assert run.status()["restarts"] == 1
-    if crew.kind == "double":
-        assert re.search(r"did not exit within(.*\n)*.*ncclCommAbort", run.reports()[1])
+    assert (run.status()["restarts"], len(run.reports())) == (1, 1)
     assert run.outcome() == stoker.undisturbed(SCRIPTED, "hooks.teammate={}")
 
 

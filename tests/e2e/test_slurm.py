@@ -1,6 +1,7 @@
 """A real Slurm, with one node, in a network namespace of its own. STOKER_TEST_SLURM=1 opts in."""
 
 import os
+import pty
 import re
 import socket
 import subprocess
@@ -101,6 +102,27 @@ def test_srun_makes_one_run_of_two_tasks(stoker, slurm):
     run = stoker.train(LEARNING, prefix=[*slurm.prefix, "srun", "--ntasks=2"])
     assert "on 2 ranks across 2 nodes" in run.stderr
     assert run.outcome() == stoker.undisturbed(LEARNING, "runtime.ranks=2")
+
+
+@pytest.mark.parametrize(("shell", "nodes"), [("-ic", 1), ("-c", 2)])
+def test_only_a_command_in_the_shell_of_srun_pty_runs_alone(stoker, slurm, shell, nodes):
+    stoker.write("c.toml", LEARNING)
+    typed = "stoker run c.toml runtime.setup_timeout=60s --out run 2>>log; exit"
+    # The other task has no terminal, and its shell would have ended for want of input.
+    command = f"[ -t 0 ] || exit 0; {typed}" if shell == "-ic" else typed
+    near, far = pty.openpty()
+    srun = [*slurm.prefix, "srun", "--ntasks=2", "--pty"]
+    stoker(shell, command, program="bash", prefix=srun, stdin=far, stdout=far)
+    os.close(near)
+    os.close(far)
+    assert stoker.run().outcome() == stoker.undisturbed(LEARNING, f"runtime.ranks={nodes}")
+
+
+def test_a_job_may_be_submitted_from_another(stoker, slurm):
+    outer = Slurm([*slurm.prefix, "srun", "--ntasks=1", "--cpus-per-task=3", "--mem-per-cpu=0"])
+    number = outer.submit(stoker, "slurm.options=['--ntasks-per-node=2']")
+    assert slurm.end_of(number)["JobState"] == "COMPLETED"
+    assert stoker.run().outcome() == stoker.undisturbed(LEARNING, "runtime.ranks=2")
 
 
 def test_the_time_limits_warning_saves_requeues_and_resumes(stoker, slurm):

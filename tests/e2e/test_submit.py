@@ -9,7 +9,8 @@ import tomllib
 
 import pytest
 
-from harness import LEARNING, PROGRAM, wait_until
+from devices import doubles
+from harness import LEARNING, PROGRAM, SCRIPTED, wait_until
 
 STAND_INS = {
     "sbatch": 'echo "$@" >>"$HOME/sbatch-calls"; echo "77;cluster"',
@@ -56,6 +57,48 @@ def test_a_dry_run_prints_the_script_and_needs_no_gpu(stoker):
     assert "\nmodule load cuda\n" in script
     subprocess.run(["bash", "-n"], input=script, text=True, check=True)
     assert sorted(each.name for each in stoker.folder.iterdir()) == ["bin", "c.toml"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cpus"),
+    [
+        ("slurm={nodes=2, gpus_per_node=8};runtime={ranks='auto', threads='auto'}", ["24"]),
+        ("runtime={ranks=4, threads=3};data.workers=2", ["20"]),
+        ("slurm={gpus_per_node=8, options=['--cpus-per-gpu=6']}", []),
+        ("slurm={gpus_per_node=8, options=['--exclusive']}", []),
+    ],
+)
+def test_a_job_asks_for_its_ranks_cpus(stoker, overrides, cpus):
+    script = submit(stoker, *overrides.split(";"), "--dry-run").stdout
+    assert re.findall(r"#SBATCH --cpus-per-task=(\d+)", script) == cpus
+
+
+@pytest.mark.parametrize(
+    ("override", "variables"),
+    [("slurm.gpus_per_node=1", {}), ("slurm.options=['--gres=gpu:1']", {"SLURM_JOB_GPUS": "0"})],
+)
+def test_a_job_with_gpus_never_falls_back_to_the_cpu(stoker, override, variables):
+    submit(stoker, override, "--out", "run", config=SCRIPTED)
+    message = stoker.finish(start_job(stoker, **variables), 2).stderr
+    assert 'runtime.device is "cuda", since the job has GPUs' in message
+    stoker.finish(start_job(stoker, **variables, **doubles()))
+    assert "GPU 0" in stoker.lines("calls")
+
+
+def test_a_job_with_gpus_may_ask_for_the_cpu(stoker):
+    submit(stoker, "slurm.gpus_per_node=1", "runtime.device=cpu", "--out", "run")
+    stoker.finish(start_job(stoker))
+    assert stoker.run().status()["state"] == "completed"
+
+
+def test_a_job_inherits_nothing_of_the_job_that_submits_it(stoker):
+    outer = ["SLURM_CPU_BIND", "SLURM_MEM_PER_CPU", "SLURM_NTASKS", "SLURM_RESTART_COUNT"]
+    outer += ["SRUN_CPUS_PER_TASK", "PMI_SIZE", "STOKER_NODES", "CUDA_VISIBLE_DEVICES"]
+    own = ["SLURM_CONF", "SBATCH_QOS", "MY_DATA"]
+    stoker.environment |= dict.fromkeys(outer + own, "1")
+    submit(stoker, sbatch='env >"$HOME/inherited"; echo 77')
+    inherited = {line.partition("=")[0] for line in stoker.lines("inherited")}
+    assert inherited & {*outer, *own, "SLURM_JOB_ID"} == set(own)
 
 
 def test_a_warned_job_is_requeued_and_ends_as_an_undisturbed_run(stoker):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from devices import on
+from devices import on, weights_of
 from harness import LEARNING, warnings_in
 from plain_loops import assert_equal_to_a_plain_loop
 from python_configs import CODE, OWN_OPTIMIZERS, OWN_STEP, TORCH, dataset, hook, stop_after
@@ -95,7 +95,95 @@ def test_a_skipped_step_leaves_weights_and_buffers_on_the_gpu(stoker, crew):
 def test_a_tensor_that_the_model_keeps_on_the_gpu_never_changes(stoker, crew):
     sink = "model={target='kinds:Sink', args={keeps=true}}"
     words = [sink, dataset("train", "kinds:Items", "['large', 64]"), "data.valid=false"]
-    assert "so it gets copies from now on" in stoker.train(OWN_STEP, *words).messages()
+    assert stoker.train(OWN_STEP, *words).status()["state"] == "completed"
+
+
+STREAMS = """
+import stoker, torch
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 256
+    def __getitem__(self, index):
+        return torch.full([4096], float(index)), index
+class Net(torch.nn.Linear):
+    def __init__(self, leaves_stream=False):
+        super().__init__(1, 1)
+        self.leaves_stream = leaves_stream
+    def training_step(self, batch):
+        x, indices = batch
+        if stoker.clock().step == 1:
+            assert torch.cuda.current_stream().cuda_stream == 0
+            if self.leaves_stream:
+                torch.cuda.synchronize()
+                torch.cuda.set_stream(torch.cuda.Stream())
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(50_000_000)
+            wrong.add_((x != indices[:, None]).sum())
+        x.record_stream(side)
+        indices.record_stream(side)
+        return self(x[:, :1] / 256).square().mean()
+    def on_train_start(self):
+        global side, wrong
+        side, wrong = torch.cuda.Stream(), torch.zeros([], dtype=torch.long, device="cuda")
+    def on_train_epoch_end(self):
+        side.synchronize()
+        assert wrong.item() == 0
+"""
+
+
+@on("gpu-1")
+@pytest.mark.parametrize("leaves_stream", ["false", "true"])
+def test_steps_run_on_stream_0_and_a_side_stream_may_lag(stoker, crew, leaves_stream):
+    stoker.write("mine.py", STREAMS)
+    model = f"model={{target='mine.py:Net', args={{leaves_stream={leaves_stream}}}}}"
+    words = [model, dataset("train", "mine.py:Rows"), "data.valid=false", "train.epochs=1"]
+    assert stoker.train(OWN_STEP, *words).status()["step"] == 32
+
+
+BAD_KERNEL = """
+import nets, stoker, torch
+class Net(nets.Net):
+    def training_step(self, batch):
+        if stoker.clock().step == 3:
+            batch[0][torch.tensor([10**6], device="cuda")].sum().item()
+        return self(batch[0]).square().mean()
+"""
+
+
+@on("gpu-1")
+def test_a_kernels_failed_assertion_is_not_retried(stoker, crew):
+    stoker.write("mine.py", BAD_KERNEL)
+    run = stoker.train(OWN_STEP, "model.target=mine.py:Net", "data.valid=false", status=1)
+    assert ("device-side assert" in run.stderr, run.status()["restarts"]) == (True, 0)
+
+
+CONTRASTIVE = """
+import os, stoker, torch
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key = torch.nn.Linear(6, 4), torch.nn.Linear(6, 4, bias=False)
+        if stoker.ranks() > 1 and stoker.device().type == "cuda":
+            assert os.environ["NCCL_NVLS_ENABLE"] == "0"
+    def training_step(self, batch):
+        queries, keys = self.query(batch[0]), self.key(batch[0])
+        keys = self.all_gather(keys, sync_grads=True).reshape(-1, 4)
+        # The keys' gradient is transposed, and that of the sum is expanded.
+        total = self.all_gather(queries.sum(), sync_grads=True).sum()
+        return torch.einsum("nc,mc->nm", queries, keys).logsumexp(1).mean() + total.square() / 99
+"""
+
+
+@on("cpu-2", "gpu-2")
+def test_a_gathered_tensor_gets_the_gradient_of_one_rank(stoker, crew):
+    stoker.write("mine.py", CONTRASTIVE)
+    # The last batch has shares of three rows and two.
+    data = "data={workers=0, valid=false, train={args={samples=21}}}"
+    words = ["model.target=mine.py:Net", data, "train.epochs=2", "runtime.deterministic=true"]
+    several = weights_of(stoker.train(OWN_STEP, *words))
+    one = weights_of(stoker.train(OWN_STEP, *words, "runtime.ranks=1", out="one"))
+    assert several == pytest.approx(one, abs=1e-5)
 
 
 SPIKE = """

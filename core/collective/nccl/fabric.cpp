@@ -1,7 +1,10 @@
 // nccl.so.
 #include <nccl.h>
 
+#include <chrono>
 #include <cstring>
+#include <future>
+#include <thread>
 
 #include "collective/backend.hpp"
 
@@ -27,11 +30,19 @@ ncclRedOp_t nccl_reduction(std::uint32_t reduction) {
 
 class Nccl : public Fabric {
  public:
-  // An abort needs no peer, and after a whole run nothing is left for it to cut short. If it
-  // blocks, the supervisor ends the process.
+  // An abort ends our kernels at once, but then waits for the machine's other ranks, even for one
+  // that has died. The process's end frees whatever it leaves.
   ~Nccl() override {
-    if (communicator_ != nullptr) {
-      ncclCommAbort(communicator_);
+    if (communicator_ == nullptr) {
+      return;
+    }
+    try {
+      std::packaged_task<ncclResult_t(ncclComm_t)> abort(ncclCommAbort);
+      const std::future<ncclResult_t> aborted = abort.get_future();
+      std::thread(std::move(abort), communicator_).detach();
+      aborted.wait_for(std::chrono::seconds(2));
+    } catch (const std::exception&) {
+      return;  // there is no thread to be had
     }
   }
 
@@ -80,8 +91,12 @@ class Nccl : public Fabric {
   void check(ncclResult_t result, const char* action) const {
     if (result != ncclSuccess && result != ncclInProgress) {
       const std::string detail = ncclGetLastError(communicator_);
-      throw std::runtime_error(std::string("NCCL cannot ") + action + ": " +
-                               ncclGetErrorString(result) + (detail.empty() ? "" : ": " + detail));
+      const std::string text = std::string("NCCL cannot ") + action + ": " +
+                               ncclGetErrorString(result) + (detail.empty() ? "" : ": " + detail);
+      if (result == ncclInvalidUsage || result == ncclInvalidArgument) {
+        throw failed(text + "; check the NCCL_ variables, and set NCCL_DEBUG=WARN for details");
+      }
+      throw std::runtime_error(text);
     }
   }
 

@@ -45,6 +45,16 @@ CUstream of(Stream stream) { return reinterpret_cast<CUstream>(stream); }
 CUevent of(Event event) { return reinterpret_cast<CUevent>(event); }
 CUdeviceptr address_of(const void* data) { return reinterpret_cast<CUdeviceptr>(data); }
 
+template <class Work>
+CUresult launch(CUfunction kernel, Work work, Stream stream) {
+  constexpr unsigned block_size = 256;
+  const auto grid_size =
+      static_cast<unsigned>(std::min<std::uint64_t>(work.count / block_size + 1, 1U << 16U));
+  std::array<void*, 1> arguments{&work};
+  return cuLaunchKernel(kernel, grid_size, 1, 1, block_size, 1, 1, 0, of(stream), arguments.data(),
+                        nullptr);
+}
+
 // Nothing is destroyed: the process's end does that, and a call could hang on a broken GPU.
 class Cuda : public Driver {
  public:
@@ -56,6 +66,7 @@ class Cuda : public Driver {
     CUmodule kernels = nullptr;
     check(cuModuleLoadData(&kernels, normalise_fatbin), "load Stoker's GPU code");
     check(cuModuleGetFunction(&normalise_, kernels, "stoker_normalise"), "find Stoker's GPU code");
+    check(cuModuleGetFunction(&sort_keys_, kernels, "stoker_sort_keys"), "find Stoker's GPU code");
   }
 
   DLDevice where() const override { return {kDLCUDA, number_}; }
@@ -129,13 +140,11 @@ class Cuda : public Driver {
   }
 
   void normalise(const Normalise& work, Stream stream) override {
-    constexpr unsigned block_size = 256;
-    const auto grid_size =
-        static_cast<unsigned>(std::min<std::uint64_t>(work.count / block_size + 1, 1U << 16U));
-    std::array<void*, 1> arguments{const_cast<Normalise*>(&work)};
-    check(cuLaunchKernel(normalise_, grid_size, 1, 1, block_size, 1, 1, 0, of(stream),
-                         arguments.data(), nullptr),
-          "convert a batch on the GPU");
+    check(launch(normalise_, work, stream), "convert a batch on the GPU");
+  }
+
+  void convert(const SortKeys& work, Stream stream) override {
+    check(launch(sort_keys_, work, stream), "convert a collective's numbers on the GPU");
   }
 
   void enqueue(void (*work)(void*), void* context, Stream stream) override {
@@ -163,6 +172,7 @@ class Cuda : public Driver {
   CUdevice card_ = 0;
   CUcontext context_ = nullptr;
   CUfunction normalise_ = nullptr;
+  CUfunction sort_keys_ = nullptr;
   std::optional<Monitor> monitor_;
 };
 

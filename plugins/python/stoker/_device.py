@@ -13,7 +13,7 @@ _CUBLAS = "CUBLAS_WORKSPACE_CONFIG"
 
 
 def make_deterministic() -> None:
-    """Before the first matrix product on a GPU."""
+    """It must come before the process group, and before the first matrix product on a GPU."""
     os.environ.setdefault(_CUBLAS, ":4096:8")
     torch.use_deterministic_algorithms(True)
     torch.backends.cudnn.deterministic = True
@@ -50,10 +50,32 @@ def open_device(host: Host | None) -> Any:
     if _host.role == "probe" and not torch.cuda.is_available():
         return torch.device("cpu")
     if _opened is None:
-        if host.is_deterministic and _host.role != "rank":
+        if host.is_deterministic:
             make_deterministic()
         _opened = torch.device("cuda", host.device[1])
         torch.cuda.set_device(_opened)
         torch.cuda.init()
         _randomness.add_torch("cuda", torch.cuda.default_generators[_opened.index])
     return _opened
+
+
+class StreamOrder:
+    """Orders PyTorch's work with the host's stream, on which batches arrive and are released.
+
+    PyTorch stays on its default stream, as in any script. Extensions that launch on stream 0, and
+    the user's own threads, would race with any other."""
+
+    def __init__(self, gpu: Any, host_stream: int) -> None:
+        self._gpu = gpu
+        self._host_stream = self._torch_stream = torch.cuda.ExternalStream(host_stream, gpu)
+        self._event = torch.cuda.Event()
+
+    def begin_batch(self) -> None:
+        # The user's code may have made another stream the current one.
+        self._torch_stream = torch.cuda.current_stream(self._gpu)
+        self._event.record(self._host_stream)
+        self._event.wait(self._torch_stream)
+
+    def end_batch(self) -> None:
+        self._event.record(self._torch_stream)
+        self._event.wait(self._host_stream)

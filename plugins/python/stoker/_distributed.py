@@ -1,5 +1,6 @@
 """torchrun's variables and torch.distributed, for every process of a run."""
 
+import atexit
 import contextlib
 import ctypes
 import datetime
@@ -7,16 +8,17 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker import _abi, _host
-from stoker._errors import HostError
+from stoker import _abi, _host, _versions
+from stoker._errors import HostError, lost_contact
 from stoker._host import Host, encoded
 from stoker._imports import after_import
 
 # The host's watchdog has the deadlines, and knows whom to blame.
 _NEVER = datetime.timedelta(days=20)
+_LEAVING_SECONDS = 5
 
 _is_introduced = False
 _joined: Any = None  # the host's collectives, once the real group is there
@@ -57,9 +59,9 @@ def _pretend(rank: int, ranks: int) -> None:
     import torch.distributed as dist
 
     if dist.is_available() and not dist.is_initialized():
-        from torch.testing._internal.distributed.fake_pg import FakeStore
+        from stoker._torch_private import fake_store
 
-        dist.init_process_group("fake", store=FakeStore(), rank=rank, world_size=ranks)
+        dist.init_process_group("fake", store=fake_store(), rank=rank, world_size=ranks)
 
 
 def _meet(host: Host, collective: Any) -> Any:
@@ -68,21 +70,22 @@ def _meet(host: Host, collective: Any) -> Any:
 
     from stoker._arrays import describe
 
+    # Before 2.8, the store on libuv can't take over a socket that listens.
+    options: dict[str, Any] = {"use_libuv": False} if _versions.torch_release() < (2, 8) else {}
     place = ctypes.create_string_buffer(128)
-    listening = {}
     if host.rank == 0:
         address = collective.address.decode()
         family, *_, where = socket.getaddrinfo(address, 0, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(where, family=family, backlog=socket.SOMAXCONN)
         place.value = f"{address} {listener.getsockname()[1]}".encode()
-        listening["master_listen_fd"] = listener.detach()
+        options["master_listen_fd"] = listener.detach()
     ticket = ctypes.c_uint64()
     tensor = describe(ctypes.addressof(place), "uint8", [len(place)])
     _host.call(collective.broadcast, collective, tensor, 0, ticket)
     _host.call(collective.wait, collective, ticket)
     address, port = place.value.decode().split()
     os.environ.update(MASTER_ADDR=address, MASTER_PORT=port)
-    return dist.TCPStore(address, int(port), host.ranks, host.rank == 0, _NEVER, **listening)
+    return dist.TCPStore(address, int(port), host.ranks, host.rank == 0, _NEVER, **options)
 
 
 @contextlib.contextmanager
@@ -98,17 +101,18 @@ def _without_output() -> Iterator[None]:
         os.close(kept)
 
 
-def _count_collectives(backends: list[Any]) -> None:
+def _count_collectives(counters: list[Callable[[], int]]) -> None:
     while not _leaving.wait(0.2):
-        issued = sum(backend._get_sequence_number_for_group() for backend in backends)
+        issued = sum(counter() for counter in counters)
         _joined.count_own(ctypes.addressof(_joined), issued)
 
 
 def join(host: Host, gpu: int | None = None) -> None:
     """In every rank, during the same call from the host."""
     global _joined, _counter
-    import torch
     import torch.distributed as dist
+
+    from stoker._torch_private import collective_counter
 
     if _joined is not None or (host.ranks == 1 and not dist.is_available()):
         return
@@ -128,23 +132,20 @@ def join(host: Host, gpu: int | None = None) -> None:
         )
     if host.ranks > 1:
         devices = ["cpu"] if gpu is None else ["cpu", "cuda"]
-        backends = [dist.group.WORLD._get_backend(torch.device(each)) for each in devices]
+        counters = [collective_counter(dist.group.WORLD, each) for each in devices]
         _counter = threading.Thread(
-            target=_count_collectives, args=[backends], name="stoker-collectives", daemon=True
+            target=_count_collectives, args=[counters], name="stoker-collectives", daemon=True
         )
         _counter.start()
 
 
 def blamed(error: BaseException) -> BaseException:
     """A broken connection is another rank's failure, which the host has to find."""
-    if _joined is None or not isinstance(error, RuntimeError):
-        return error
-    is_contact = type(error).__name__ in ("DistNetworkError", "DistStoreError") or any(
-        sign in str(error) for sign in ("gloo/transport", "ncclRemoteError", "ncclSystemError")
-    )
+    has_peers = _joined is not None and _host.current is not None and _host.current.ranks > 1
     try:
-        if is_contact:
-            _host.call(_joined.lose_contact, _joined, encoded(str(error).partition("\n")[0]))
+        if has_peers and (cause := lost_contact(error)) is not None:
+            # NCCL's own reason comes after the first line.
+            _host.call(_joined.lose_contact, _joined, encoded(" ".join(str(cause).split())))
     except HostError as verdict:
         return verdict
     return error
@@ -157,9 +158,20 @@ def stop_counting() -> None:
         _counter.join()
 
 
+def _exit_at_once() -> None:
+    atexit._run_exitfuncs()
+    os._exit(0)
+
+
 def leave() -> None:
     if _joined is not None:
         import torch.distributed as dist
 
         if dist.is_initialized():
-            dist.destroy_process_group()
+            # NCCL waits here for the machine's other ranks, even for one that has died.
+            deadline = threading.Timer(_LEAVING_SECONDS, _exit_at_once)
+            deadline.start()
+            try:
+                dist.destroy_process_group()
+            finally:
+                deadline.cancel()

@@ -3,10 +3,17 @@
 import os
 import sys
 import traceback
+from collections.abc import Iterator
 
 from stoker import _abi
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+
+# These values of cudaError_t come back in any process: no memory, a bad launch configuration, no
+# kernel for this GPU, PTX that is too new, a kernel's failed assertion, and a bad graph capture.
+_LASTING_CUDA_ERRORS = (2, 9, 209, 222, 710, *range(900, 909))
+# PyTorch gives NCCL's result only by its name, in the message.
+_LASTING_NCCL_ERRORS = ("ncclInvalidUsage", "ncclInvalidArgument")
 
 
 class BadInput(Exception):
@@ -33,14 +40,63 @@ class HostError(Exception):
         self.status = status
 
 
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yields the error, and then those that it was raised from."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def _torch_type(module: str, name: str) -> type[BaseException] | tuple[()]:
+    """Nothing is an instance of the result if PyTorch isn't imported, or is too old to have it."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+def lost_contact(error: BaseException) -> BaseException | None:
+    """Returns the error of torch.distributed behind this one, if a peer may be its cause."""
+    names = ("DistBackendError", "DistNetworkError", "DistStoreError")
+    kinds = tuple(_torch_type("torch.distributed", name) for name in names)
+    for cause in _causes(error):
+        if isinstance(cause, kinds):
+            return None if any(name in str(cause) for name in _LASTING_NCCL_ERRORS) else cause
+        # Gloo's errors have no type of their own.
+        if isinstance(cause, RuntimeError) and "gloo/transport" in str(cause):
+            return cause
+    return None
+
+
+def _gpu_error(error: BaseException) -> BaseException | None:
+    for cause in _causes(error):
+        if isinstance(cause, _torch_type("torch", "AcceleratorError")):
+            return cause
+    # cuBLAS and older PyTorch raise a plain RuntimeError, but a broken context fails any call.
+    cuda = sys.modules.get("torch.cuda")
+    if isinstance(error, RuntimeError) and cuda is not None and cuda.is_initialized():
+        try:
+            cuda.current_stream().query()
+        except RuntimeError as broken:
+            return broken
+    return None
+
+
+def _is_transient(error: BaseException) -> bool:
+    if isinstance(error, (Retry, MemoryError)):
+        return True
+    if (of_gpu := _gpu_error(error)) is not None:
+        return getattr(of_gpu, "error_code", None) not in _LASTING_CUDA_ERRORS
+    return lost_contact(error) is not None
+
+
 def status_of(error: BaseException) -> int:
     if isinstance(error, HostError):
         return error.status
     if isinstance(error, (BadInput, ModuleNotFoundError)):
         return _abi.BAD_INPUT
-    if isinstance(error, (Retry, MemoryError)):
-        return _abi.RETRY
-    return _abi.REFUSED if isinstance(error, Refused) else _abi.FAILED
+    if isinstance(error, Refused):
+        return _abi.REFUSED
+    return _abi.RETRY if _is_transient(error) else _abi.FAILED
 
 
 def _headline(error: BaseException) -> str:

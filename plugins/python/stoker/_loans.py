@@ -69,17 +69,14 @@ class Loan:
             )
             return tensor.to(self._gpu or "cpu", copy=True)
         address = self.device_address + offset
-        copies = self._copies or size <= _COPIED_BYTES
-        memory = Window.from_address(address) if self._gpu is None else _OnGpu(address, size)
-        if not copies:
-            self._held(memory)
-        if self._gpu is None:
-            tensor = _arrays.tensor_over(memory, dtype, shape)
-        else:
-            tensor = (
-                torch.as_tensor(memory, device=self._gpu).view(getattr(torch, dtype)).view(shape)
-            )
-        return tensor.clone() if copies else tensor
+        if self._gpu is not None:
+            # A side stream needs a copy, since record_stream protects only PyTorch's own memory.
+            lent = torch.as_tensor(_OnGpu(address, size), device=self._gpu)
+            return lent.view(getattr(torch, dtype)).view(shape).clone()
+        memory = Window.from_address(address)
+        if self._copies or size <= _COPIED_BYTES:
+            return _arrays.tensor_over(memory, dtype, shape).clone()
+        return _arrays.tensor_over(self._held(memory), dtype, shape)
 
     def _column(self, column: Any, is_label: bool, rows: slice) -> Any:
         values = column.values[0]
@@ -160,8 +157,16 @@ class Borrower:
         self._gpu = gpu
         self._times_kept = 0
         self._kept: list[tuple[Loan, Any, ctypes.c_void_p]] = []
+        self._streams = None
+        if gpu is not None and _host.current is not None:
+            from stoker._device import StreamOrder
+
+            device = _host.current.extension(b"stoker.device/1", _abi.Device)
+            self._streams = StreamOrder(gpu, device.stream)
 
     def borrow(self) -> Loan:
+        if self._streams:
+            self._streams.begin_batch()
         for entry in self._kept[:]:
             loan, lender, lease = entry
             if not loan.is_alive():
@@ -170,6 +175,8 @@ class Borrower:
         return Loan(self._gpu, self._times_kept >= self._MOST_KEPT)
 
     def give_back(self, loan: Loan, batch: _abi.Batch) -> None:
+        if self._streams:
+            self._streams.end_batch()
         if not loan.is_alive():
             return
         lender, lease = _abi.Lender.from_address(batch.lender), ctypes.c_void_p()

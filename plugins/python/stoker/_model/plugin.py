@@ -2,15 +2,25 @@
 
 import torch
 
-from stoker import _abi, _boundary
+from stoker import _abi, _boundary, _versions
 from stoker._errors import BadInput
-from stoker._model.learner import Learner
-from stoker._model.recipe import Recipe
+from stoker._host import Host
+
+# With a PyTorch that is too old, the imports below would fail without saying why.
+_versions.torch_release()
+
+from stoker._model.learner import Learner  # noqa: E402
+from stoker._model.recipe import Recipe  # noqa: E402
 
 _CALLS = (
     *("train", "evaluate", "end_evaluation", "after_evaluation", "after_epoch"),
     *("save", "load", "numerics", "predict"),
 )
+
+
+def _check(host: Host) -> None:
+    _versions.mention_newer_torch()
+    Recipe(host)
 
 
 def _check_device(kind: int) -> None:
@@ -21,7 +31,7 @@ def _check_device(kind: int) -> None:
 PLUGIN = _boundary.plugin(
     Learner,
     _abi.ModelApi(
-        check=_boundary.check(Recipe),
+        check=_boundary.check(_check),
         check_device=_boundary.guarded(_check_device),
         spans_ranks=1,
         takes_packed=1,
