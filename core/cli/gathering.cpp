@@ -12,6 +12,7 @@
 #include "cli/probing.hpp"
 #include "cluster/meeting.hpp"
 #include "os/network.hpp"
+#include "plugin/fingerprint.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -27,7 +28,10 @@ Value identity_of(const Prepared& prepared) {
     }
   }
   for (const auto& [set, facts] : prepared.assignment.job["data"].entries()) {
-    identity.set("the data of data." + set, facts);
+    // A fingerprint's further parts may differ between copies of the same data.
+    Value shared = facts;
+    shared.set("fingerprint", plugin::without_parts(facts["fingerprint"].text()));
+    identity.set("the data of data." + set, shared);
   }
   for (const auto& [table, result] : prepared.assignment.job["prepared"].entries()) {
     identity.set("the checksum of what was prepared for " + table, checksum(result.text()));
