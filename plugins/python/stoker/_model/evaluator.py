@@ -108,6 +108,7 @@ class Evaluator:
             self._logs.latest.update(latest)
 
     def _start(self, stage: Stage) -> None:
+        self._objective.set_loss.start()
         self._period, self._enables_grad = self._logs.new_period(), False
         with self._apart(0), self._logging(stage):
             if stage.sets_up:
@@ -224,7 +225,7 @@ class Evaluator:
         stage = self._stages[set_name]
         self._enter(stage, False)
         records = self._gathered(stage, set_name)
-        metrics = {}
+        metrics: dict[str, Any] = self._objective.set_loss.metrics()
         try:
             with self._apart(1), self._logs.closing(self._period) as logged_at_end:
                 for name, (value, rule) in self._logs.reduced(self._period).items():
@@ -277,10 +278,17 @@ class Evaluator:
         if self._open is None or self.starts_over:
             return None
         logs = self._logs.states_of_all_ranks(self._period)
-        return self._open, self._records.of_all_ranks(), *logs
+        return (
+            self._open,
+            self._records.of_all_ranks(),
+            self._objective.set_loss.of_all_ranks(),
+            *logs,
+        )
 
     def restore(self, state: Any) -> None:
         if state is not None and not self.starts_over:
-            self._open, pieces, *logs = state
+            self._open, pieces, *more = state
+            losses, *logs = more or [[]]
+            self._objective.set_loss.start(losses if self._host.rank == 0 else [])
             self._records.pieces = pieces if self._host.rank == 0 else []
             self._logs.merge_own_share(self._period, logs)

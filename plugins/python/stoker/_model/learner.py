@@ -185,6 +185,7 @@ class Learner(_boundary.Instance):
         clock = batch.clock[0]
         lent.set_counters(clock.step - 1, clock.epoch)
         self._modes.train()
+        self._optimizers.step_due_plateaus()
         rates = self._optimizers.follow(clock, self.host.length[0])
         if self._counts_updates:
             lent.marks.setdefault("updates", clock.step - 1)
@@ -198,6 +199,7 @@ class Learner(_boundary.Instance):
         results, is_good = self._stepper.step(parts, batch)
         entries = self._objective.take_entries()
         lent.set_counters(clock.step, clock.epoch)
+        self._optimizers.end_step(batch.number)
         results = [self._logs.of_training(each, is_good) for each in results]
         _report(results, report)
         for name, rate in rates:
@@ -290,9 +292,11 @@ class Learner(_boundary.Instance):
             self._end_epoch(clock)
 
     def after_epoch(self, clock: int) -> None:
+        self._optimizers.step_due_plateaus()
         if self._is_lightning:
             self._step_schedulers(_abi.Clock.from_address(clock), True)
         self._end_epoch(_abi.Clock.from_address(clock))
+        self._optimizers.end_epoch(_abi.Clock.from_address(clock).epoch)
         self._logs.forget_epoch()
 
     def save(self, address: int) -> None:

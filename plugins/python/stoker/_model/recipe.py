@@ -13,7 +13,8 @@ from stoker._errors import BadInput
 from stoker._host import Host
 from stoker._model.methods import own_method, takes_labels
 from stoker._model.overrides import refuse_uncalled, stages_in_use, warn_of_loaders
-from stoker._model.schedule import monitored_set, takes_metric
+from stoker._model.schedule import monitored_set
+from stoker._model.scheduler_kinds import takes_metric
 from stoker._model.stages import Stage, check_test_step
 from stoker._targets import Target
 
@@ -77,7 +78,7 @@ class Recipe:
     def _check_monitor(self) -> None:
         monitor = self.options.get("scheduler_monitor")
         kind = self.scheduler and self.scheduler.found
-        if inspect.isclass(kind) and takes_metric(kind):
+        if inspect.isclass(kind) and takes_metric(kind, bool(monitor)):
             monitored_set(monitor, self.evaluated)
         elif monitor and inspect.isclass(kind):
             raise BadInput(f"{kind.__name__} takes no metric; remove this", "scheduler_monitor")
