@@ -77,6 +77,13 @@ def test_an_evaluation_set_is_encoded_as_the_training_set(stoker):
     assert '"old" in row 2, column 4' in refusal(stoker, CSV, VALID)
 
 
+def test_spellings_are_apart_in_the_training_set_and_matched_in_others(stoker):
+    stoker.write("t.csv", "gene,city,y\nAA,Évry,0\nAa,Metz,1\n")
+    stoker.write("v.csv", "gene,city,y\nAa,e\u0301vry,0\n")
+    assert_same(samples(stoker, CSV, VALID, name="valid")["x"], [[0, 1, 0, 1]])
+    assert '"AA" and "Aa" are two categories in the column "gene"' in stoker.run().messages()
+
+
 def test_a_split_is_encoded_as_its_source(stoker):
     stoker.write("t.csv", TRAIN)
     whole = samples(stoker, CSV)["x"]

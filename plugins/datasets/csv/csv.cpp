@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <map>
 #include <stoker/plugin.hpp>
 
 #include "common/bytes.hpp"
@@ -72,6 +73,19 @@ auto with_text(const stoker::Options& options, Read read) {
   });
 }
 
+// They aren't merged, since "Aa" and "AA" may well be two categories.
+void warn_of_similar_categories(const FeatureColumn& column, const stoker::Host& host) {
+  std::map<std::string, std::string> spellings;
+  for (const std::string& category : column.categories) {
+    if (const auto [first, is_new] = spellings.emplace(case_folded(category), category); !is_new) {
+      host.warn(fmt::format(
+          "{} and {} are two categories in the column {}; if they are one, spell them alike",
+          in_quotes(first->second), in_quotes(category), in_quotes(column.name)));
+      return;
+    }
+  }
+}
+
 class Csv {
  public:
   static constexpr const char* help = "A table's rows, as the features x and the label y.";
@@ -128,6 +142,9 @@ class Csv {
     });
     if (!findings.warning.empty()) {
       context.host.warn(findings.warning);
+    }
+    for (const FeatureColumn& column : findings.schema.columns) {
+      warn_of_similar_categories(column, context.host);
     }
     findings.schema.is_one_hot = context.options.get<bool>("one_hot");
     return findings.schema.columns.empty() ? std::nullopt

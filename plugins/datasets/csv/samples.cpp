@@ -6,6 +6,7 @@
 #include "common/bytes.hpp"
 #include "common/words.hpp"
 #include "csv/column_kinds.hpp"
+#include "tables/encoding.hpp"
 #include "tables/numbers.hpp"
 
 namespace datasets {
@@ -26,7 +27,7 @@ class CategoryNumbers {
       : none_(static_cast<float>(categories.size())) {
     for (std::size_t number = 0; number < categories.size(); ++number) {
       exact_.emplace(categories[number], static_cast<float>(number));
-      caseless_.emplace(lower_case(categories[number]), static_cast<float>(number));
+      caseless_.emplace(case_folded(categories[number]), static_cast<float>(number));
     }
   }
 
@@ -36,7 +37,7 @@ class CategoryNumbers {
     if (const auto found = exact_.find(cell); found != exact_.end()) {
       return found->second;
     }
-    const auto found = caseless_.find(lower_case(cell));
+    const auto found = caseless_.find(case_folded(cell));
     return found != caseless_.end() ? found->second : none_;
   }
 

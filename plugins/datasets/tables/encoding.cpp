@@ -1,5 +1,7 @@
 #include "tables/encoding.hpp"
 
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
 
 #include <algorithm>
@@ -71,6 +73,18 @@ std::string_view as_utf8(std::string_view file, const std::string& encoding, std
     text.remove_prefix(3);
   }
   return text.substr(0, text.size() - (text.ends_with('\x1A') ? 1 : 0));  // DOS ends a file so
+}
+
+std::string case_folded(std::string_view text) {
+  std::string folded;
+  icu::StringByteSink<std::string> sink(&folded);
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::Normalizer2* normaliser = icu::Normalizer2::getNFKCCasefoldInstance(status);
+  if (normaliser == nullptr) {
+    throw std::bad_alloc();
+  }
+  normaliser->normalizeUTF8(0, text, sink, nullptr, status);
+  return folded;
 }
 
 }  // namespace datasets
