@@ -16,12 +16,6 @@ class Selection {
  public:
   // Throws if a split leaves nothing.
   Selection(const config::Settings& settings, std::size_t set, const plugin::SetInfo& info);
-  Selection(const config::Settings& settings, std::size_t set, std::uint64_t all_samples)
-      : Selection(settings, set, [&] {
-          plugin::SetInfo info;
-          info.all_samples = all_samples;
-          return info;
-        }()) {}
 
   std::uint64_t size() const { return count_; }
   // It changes when other splits give the set other samples.
