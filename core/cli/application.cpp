@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
 #include "config/core_options.hpp"
+#include "plugin/fingerprint.hpp"
 #include "plugin/shapes.hpp"
 #include "sweep/settings.hpp"
 
@@ -172,7 +173,7 @@ void Application::warn_of_changed_data() const {
           return other == set || manifest["fixed"]["data." + other + ".split_from"] == Value(set);
         });
     if (!before.is_null() && !is_meant &&
-        (before["fingerprint"] != now["fingerprint"] ||
+        (!plugin::fingerprints_agree(before["fingerprint"].text(), now["fingerprint"].text()) ||
          !agrees(before["contents"], now["contents"]))) {
       surroundings_->console.show(link::log_record(
           "warning",

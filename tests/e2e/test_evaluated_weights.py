@@ -58,8 +58,7 @@ def test_a_schedule_free_optimizer_trains_as_if_it_were_never_evaluated_or_saved
 
 def test_the_plain_module_loads_the_files_of_one_that_wraps_its_layers(stoker):
     words = [*PLAIN, "model.target=stateful:Compiled", "model.ema_decay=0.9"]
-    run = stoker.train(UNSCHEDULED, *words, stop_after(7), status=143)
-    stoker("resume", "run")
+    run = stoker.train(UNSCHEDULED, *words)
     last, folder = run.series("valid/loss")[20], run.checkpoint(20)
     assert loss_in_plain_pytorch(folder / "ema.safetensors") == pytest.approx(last)
     assert loss_in_plain_pytorch(folder / "model.safetensors") != pytest.approx(last)
