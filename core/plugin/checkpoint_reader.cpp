@@ -13,8 +13,9 @@ CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string
   get = [](stoker_state_reader* self, const char* group,
            const char* name) noexcept -> const DLTensor* {
     auto& reader = *static_cast<CheckpointReader*>(self);
-    for (const checkpoint::Tensor& tensor : reader.tensors_of(group)) {
-      if (tensor.name == name) {
+    for (const checkpoint::Tensor& stored : reader.tensors_of(group)) {
+      if (stored.name == name) {
+        const checkpoint::Tensor& tensor = reader.with_secrets(stored);
         reader.lent.push_back({const_cast<char*>(tensor.bytes.data()),
                                {kDLCPU, 0},
                                static_cast<int>(tensor.shape.size()),
@@ -32,6 +33,17 @@ CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string
         static_cast<CheckpointReader*>(self)->tensors_of(group);
     return position < tensors.size() ? tensors[position].name.c_str() : nullptr;
   };
+}
+
+const checkpoint::Tensor& CheckpointReader::with_secrets(const checkpoint::Tensor& stored) {
+  if (secret_marks == nullptr || stored.name != state_tree_name ||
+      SecretMarks::first_name_in(stored.bytes).empty()) {
+    return stored;
+  }
+  const std::string& bytes =
+      restored_bytes.emplace_back(secret_marks->restore(std::string(stored.bytes)));
+  return restored.emplace_back(
+      checkpoint::Tensor{stored.name, stored.dtype, {std::ssize(bytes)}, bytes});
 }
 
 bool CheckpointReader::has_any_group() const {

@@ -6,6 +6,7 @@
 #include <deque>
 #include <string>
 
+#include "base/secret_marks.hpp"
 #include "checkpoint/store.hpp"
 
 namespace stoker::plugin {
@@ -14,11 +15,15 @@ struct CheckpointReader : stoker_state_reader {
   CheckpointReader(const checkpoint::Opened& opened, std::string prefix);
 
   bool has_any_group() const;
+  const checkpoint::Tensor& with_secrets(const checkpoint::Tensor& stored);
   const std::vector<checkpoint::Tensor>& tensors_of(const char* group) const;
 
   const checkpoint::Opened* opened;
   std::string prefix;
   std::deque<DLTensor> lent;
+  const SecretMarks* secret_marks = nullptr;
+  std::deque<std::string> restored_bytes;
+  std::deque<checkpoint::Tensor> restored;
 };
 
 }  // namespace stoker::plugin
