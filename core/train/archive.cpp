@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "base/packing.hpp"
+#include "base/secret_marks.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "checkpoint/selection.hpp"
@@ -96,10 +97,11 @@ bool Archive::open() {
 }
 
 void Archive::restore_bookmarks() {
+  const SecretMarks marks(child_->job()["secrets"]);
   data::Bookmarks::States states;
   if (const auto file = opened_->files.find(bookmarks_file); file != opened_->files.end()) {
     for (const checkpoint::Tensor& tensor : file->second) {
-      states.emplace(tensor.name, tensor.bytes);
+      states.emplace(tensor.name, marks.restore(std::string(tensor.bytes)));
     }
   }
   supply_->bookmarks().restore(states, opened_->manifest["divisions"], state_->cursor);
@@ -109,9 +111,12 @@ void Archive::gather_bookmarks(checkpoint::Snapshot& snapshot) {
   if (std::ranges::none_of(plan_->sets, &plugin::SetInfo::is_stream)) {
     return;
   }
+  const SecretMarks marks(child_->job()["secrets"]);
   Value own = Value::table();
   for (const auto& [name, state] : supply_->bookmarks().own()) {
-    own.set(name, state);
+    // Python's texts are in the first line. The blocks after it must keep their lengths.
+    const std::size_t head = std::min(state.find('\n'), state.size());
+    own.set(name, marks.mark(state.substr(0, head)) + state.substr(head));
   }
   for (const std::string& packed : world_->finish(world_->begin_exchange(pack(own)))) {
     const Value theirs = unpack(packed).value();

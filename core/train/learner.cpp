@@ -15,6 +15,7 @@ Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, un
 Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device,
                  bool starts_afresh)
     : device_(device),
+      secret_marks_(services.child->job()["secrets"]),
       run_(plan.view(device != nullptr ? device->driver().where() : services.device)),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {
@@ -112,10 +113,12 @@ bool Learner::after_epoch(const stoker_clock& clock) {
 
 void Learner::save(checkpoint::Snapshot* snapshot) {
   SnapshotWriter model_writer(snapshot, "", model_, device_);
+  model_writer.secret_marks = &secret_marks_;
   model_.call(model_api_.save, model_.object(), &model_writer);
   for (Hook& hook : hooks_) {
     if (hook.api.save != nullptr) {
       SnapshotWriter writer(snapshot, hook.instance.table() + ".", hook.instance, device_);
+      writer.secret_marks = &secret_marks_;
       hook.instance.call(hook.api.save, hook.instance.object(), &writer);
     }
   }
@@ -136,9 +139,11 @@ std::string Learner::model_checksum(bool is_first_rank) {
 
 void Learner::load(const checkpoint::Opened& opened) {
   plugin::CheckpointReader model_reader(opened, "");
+  model_reader.secret_marks = &secret_marks_;
   model_.call(model_api_.load, model_.object(), &model_reader);
   for (Hook& hook : hooks_) {
     plugin::CheckpointReader reader(opened, hook.instance.table() + ".");
+    reader.secret_marks = &secret_marks_;
     if (hook.api.load != nullptr && reader.has_any_group()) {
       hook.instance.call(hook.api.load, hook.instance.object(), &reader);
     }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <string>
 
+#include "base/secret_marks.hpp"
 #include "checkpoint/store.hpp"
 #include "data/plan.hpp"
 #include "plugin/instance.hpp"
@@ -52,6 +53,7 @@ class Learner {
   };
 
   device::Device* device_;
+  SecretMarks secret_marks_;
   plugin::RunView run_;
   plugin::Instance model_;
   stoker_model_api model_api_;

@@ -46,6 +46,15 @@ void SnapshotWriter::keep(const std::string& group, const char* name, DLTensor t
     tensor.byte_offset = 0;
     tensor.device = {kDLCPU, 0};
   }
+  std::string marked;
+  std::int64_t length = 0;
+  if (secret_marks != nullptr && name == state_tree_name && tensor.ndim == 1 &&
+      tensor.dtype.bits == 8) {
+    marked =
+        secret_marks->mark({reinterpret_cast<const char*>(data_of(tensor)), element_count(tensor)});
+    length = std::ssize(marked);
+    tensor = {marked.data(), {kDLCPU, 0}, 1, tensor.dtype, &length, nullptr, 0};
+  }
   snapshot->files[prefix + group].add(name, tensor);
 }
 

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "base/secret_marks.hpp"
 #include "checkpoint/store.hpp"
 #include "device/device.hpp"
 #include "plugin/instance.hpp"
@@ -22,6 +23,7 @@ struct SnapshotWriter : stoker_state_writer {
   std::string prefix;
   plugin::Instance* saving;
   device::Device* device;
+  const SecretMarks* secret_marks = nullptr;
 };
 
 }  // namespace stoker::train
