@@ -198,7 +198,7 @@ class Folder(list):
     ]
     model = "model={plugin='torch', target='torch.nn:PReLU', loss.target='torch.nn:MSELoss', "
     model += "optimizer.target='torch.optim:SGD'}"
-    message = stoker("check", stoker.write("c.toml", CONFIG), *packed, model).stderr
+    message = stoker("check", stoker.write("c.toml", CONFIG), *packed, model, status=2).stderr
     assert 'its class 0 is "b", but the training set\'s is "a"' in message
 
 

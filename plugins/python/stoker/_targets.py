@@ -37,7 +37,8 @@ def _from_clock(reference: str, host: Host, option: str) -> Any:
         return _Unknown(BadInput(f"{reference} is not known yet: {why}", option))
     if (length := host.length[_CLOCK.index(reference)]) is None:
         cure = "set train.steps_per_epoch" + (" or train.steps" if reference == _CLOCK[0] else "")
-        raise BadInput(f"{reference} is not known, since data.train is a stream; {cure}", option)
+        why = "data.train is a stream, or its sampler has no length"
+        raise BadInput(f"{reference} is not known, since {why}; {cure}", option)
     return length
 
 

@@ -28,7 +28,7 @@ class Everywhere(Points):
         self.lazy = None
         self.draws = [
             np.random.default_rng(5).random,
-            np.random.Generator(np.random.Philox()).random,
+            np.random.RandomState(np.random.Philox()).rand,
             with_closure(),
             functools.partial(
                 lambda helper: helper.rng.random(), types.SimpleNamespace(rng=random.Random(6))

@@ -83,7 +83,11 @@ def _seed(theirs: Any, label: int, key: int) -> None:
     if isinstance(theirs, random.Random):
         theirs.seed(key)
     elif isinstance(theirs, np.random.RandomState):
-        theirs.seed([key >> 32, key & 0xFFFFFFFF])
+        try:
+            theirs.seed([key >> 32, key & 0xFFFFFFFF])
+        except TypeError:  # NumPy can seed a RandomState only if it runs on MT19937.
+            state: Any = theirs.get_state(legacy=False)
+            theirs.set_state(getattr(np.random, state["bit_generator"])(key).state)
     elif isinstance(theirs, (np.random.Generator, np.random.BitGenerator)):
         bits: Any = getattr(theirs, "bit_generator", theirs)
         bits.state = type(bits)(key).state
