@@ -4,14 +4,19 @@
 
 #include <algorithm>
 
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
 #include "cli/delivery.hpp"
 #include "cli/folders.hpp"
+#include "cli/launch_code.hpp"
 #include "cli/output.hpp"
 #include "cli/provenance.hpp"
+#include "cli/resume_changes.hpp"
 #include "cli/resume_rules.hpp"
 #include "cli/summary.hpp"
+#include "config/redaction.hpp"
+#include "link/kept_code.hpp"
 #include "os/clock.hpp"
 #include "os/random.hpp"
 
@@ -40,6 +45,15 @@ std::vector<std::string> notices_about(const RunFolder& folder, const journal::W
                     folder.events().string(), manifest["step"].count()));
   }
   return notices;
+}
+
+std::vector<std::string> first_few(std::vector<std::string> names) {
+  constexpr std::size_t most_shown = 10;
+  if (const std::size_t all = names.size(); all > most_shown) {
+    names.resize(most_shown);
+    names.push_back(fmt::format("{} more (all are in run.json)", all - most_shown));
+  }
+  return names;
 }
 
 std::string crew_text(const supervisor::Assignment& assignment) {
@@ -81,11 +95,16 @@ class FolderRun {
     // A kill may have left it. A launch that is still meeting writes it again.
     os::remove_tree(folder_.invitation());
     const Value before = folder_.read_summary();
+    for (const std::string& change :
+         take_in_changed_settings(before["settings"], prepared_, store_)) {
+      note("info", change);
+    }
     const Value status = journal::read_published(folder_).status;
     // First, since it and the lock mark the folder as a run's.
     journal::Writer writer(folder_.events());
     os::replace_file(folder_.config(), prepared_.config.toml());
-    folder_.write_prepared(prepared_.assignment.job["prepared"]);
+    folder_.write_prepared(
+        config::mark_secrets_in_prepared(prepared_.assignment.job["prepared"], prepared_.config));
     os::make_folders(folder_.checkpoints());
     os::make_folders(folder_.logs());
 
@@ -104,14 +123,19 @@ class FolderRun {
          {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())}});
     add_provenance(summary_, before, prepared_, request.config, request.words,
                    surroundings.secrets);
+    const std::vector<std::string> changed_files = store_code(before);
+    supervisor::RestartCheck check = restart_check(before, changed_files);
+    check.recall(status);
+    check.recall_journal(folder_.events(), manifest);
+    check.describe_in(summary_);
     folder_.write_summary(summary_);
 
     const std::vector<std::string> notices =
         notices_about(folder_, writer, manifest, continuing && before.is_null());
-    recorder_.emplace(folder_, std::move(lock), std::move(writer));
+    recorder_.emplace(folder_, std::move(lock), std::move(writer), std::move(check));
     recorder_->recall_metrics(before.has("metrics") ? before["metrics"] : status["metrics"]);
     for (const std::string& notice : notices) {
-      surroundings.console.show(prepared_.notes.emplace_back(link::log_record("warning", notice)));
+      note("warning", notice);
     }
     recorder_->record(standing_.attempt + 1,
                       Value::table({{"type", "config"},
@@ -134,11 +158,16 @@ class FolderRun {
     if (const Value& job = prepared_.assignment.job; !job["config"]["trackers"].entries().empty()) {
       trackers.emplace(trackers_job(job, folder_, summary_, first_seq_), *surroundings_, log);
     }
+    for (const cluster::Peer& node : prepared_.assignment.placement.peers) {
+      node.channel->send(Value::table(
+          {{"type", "code"}, {"archive", link::KeptCode::of_this_process().archive()}}));
+    }
     const supervisor::Ending ending =
         supervisor::Supervisor(*surroundings_, prepared_.assignment, log,
                                trackers ? &*trackers : nullptr, standing_)
             .run();
     surroundings_->pulse.settle_exit_status(ending.exit_status());
+    log.record_findings(recorder_->restart_check().end_attempt(ending.standing.step));
     store(ending);
     if (ending.outcome.state == supervisor::Outcome::State::failed) {
       say("error", ending.outcome.reason);
@@ -170,6 +199,46 @@ class FolderRun {
     surroundings_->console.show(link::log_record(level, text));
   }
 
+  // The journal gets these messages once it has the config.
+  void note(std::string_view level, const std::string& text) {
+    surroundings_->console.show(prepared_.notes.emplace_back(link::log_record(level, text)));
+  }
+
+  // Returns the files that differ from those of the last start, which wrote `before`.
+  std::vector<std::string> store_code(const Value& before) {
+    const std::vector<std::string> changed =
+        changed_code(folder_, before["settings"], summary_["settings"]);
+    Value changes = Value::list_of(before["code_changes"].items());
+    if (!changed.empty()) {
+      changes.push(Value::table({{"time", os::unix_seconds()},
+                                 {"attempt", standing_.attempt + 1},
+                                 {"files", Value::list_of(changed)}}));
+      note("info", "the code has changed since the last start: " + join(first_few(changed), ", "));
+    }
+    summary_.set("code_changes", changes);
+    if (const std::string job = slurm_job_id(); !job.empty()) {
+      summary_.set("slurm_job", job);
+    }
+    if (const link::KeptCode& code = link::KeptCode::of_this_process(); code.size() > 0) {
+      code.store(folder_.code());
+    } else {
+      os::remove_tree(folder_.code());
+    }
+    return changed;
+  }
+
+  supervisor::RestartCheck restart_check(const Value& before,
+                                         const std::vector<std::string>& changed_files) const {
+    std::vector<std::string> changes = changed_keys(
+        before["settings"], parse_json(to_json(summary_["settings"])).value_or(Value()));
+    std::ranges::move(first_few(changed_files), std::back_inserter(changes));
+    const bool is_nondeterministic = prepared_.assignment.settings.runtime.device != "cpu" &&
+                                     prepared_.config.value("runtime.deterministic") != Value(true);
+    supervisor::RestartCheck check({is_nondeterministic, changes});
+    check.recall(before);
+    return check;
+  }
+
   void store(const supervisor::Ending& ending) {
     const std::string_view state = supervisor::state_name(ending.outcome.state);
     const supervisor::Standing& standing = ending.standing;
@@ -184,6 +253,7 @@ class FolderRun {
     summary_.set("epoch", standing.epoch);
     summary_.set("restarts", standing.restarts);
     summary_.set("replaced_loaders", standing.replaced_loaders);
+    recorder_->restart_check().describe_in(summary_);
     summary_.set("metrics", recorder_->metrics());
     summary_.set("result", ending.result);
     recorder_->record(standing.attempt,

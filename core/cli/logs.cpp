@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "journal/output.hpp"
 #include "journal/reader.hpp"
 #include "journal/run_folder.hpp"
 #include "os/clock.hpp"
@@ -16,13 +17,14 @@ namespace {
 // Turns a journal's records into dated lines.
 class Transcript {
  public:
-  explicit Transcript(double progress_seconds) : progress_seconds_(progress_seconds) {}
+  Transcript(journal::RunFolder folder, double progress_seconds)
+      : folder_(std::move(folder)), progress_seconds_(progress_seconds) {}
 
   void add(const Value& record) {
     const std::string& type = record["type"].text();
     time_ = record["time"].real();
-    if (type == "output") {
-      add_output(record["process"].text(), record["text"].text());
+    if (const std::optional<std::string> output = journal::output_in(record, folder_)) {
+      add_output(record["process"].text(), *output);
     } else if (type == "progress") {
       add_progress(record);
     } else if (type == "start") {
@@ -89,6 +91,7 @@ class Transcript {
                          join(split(printable(text), '\n'), "\n    "));
   }
 
+  journal::RunFolder folder_;
   double progress_seconds_;
   double time_ = 0;
   double progress_time_ = 0;
@@ -111,7 +114,7 @@ int logs_command(const Arguments& arguments) {
   constexpr double look_seconds = 0.1;
   const journal::RunFolder folder = journal::RunFolder::existing(arguments.target);
   journal::Reader reader(folder.events());
-  Transcript transcript(past_progress_seconds);
+  Transcript transcript(folder, past_progress_seconds);
   for (bool goes_on = true; goes_on;) {
     // First, so that the last records are not missed.
     goes_on = arguments.follow && journal::read_published(folder).held;

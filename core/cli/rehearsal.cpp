@@ -175,7 +175,7 @@ class Rehearsal {
     constexpr double recording_seconds = 60;
     set_folder(*assignment_, folder);
     journal::RunLock lock(folder);
-    supervisor::Recorder recorder(folder, std::move(lock), journal::Writer(folder.events()));
+    supervisor::Recorder recorder(folder, std::move(lock), journal::Writer(folder.events()), {});
     supervisor::Log log{&surroundings_->console, &surroundings_->secrets, &recorder};
     surroundings_->console.set_quiet(true);
     supervisor::Ending ending =

@@ -59,6 +59,10 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
   const os::Path checkpoints = journal::RunFolder(folder).checkpoints();
   add("reason", summary["reason"].text_or(""));
   add("result", supervisor::metrics_text(result["metrics"]));
+  add("exact", summary.has("inexact_step")
+                   ? fmt::format("no: after a restart, step {} did not repeat its loss",
+                                 summary["inexact_step"].count())
+                   : "");
   add("skipped", skipped_text(result["skipped"]));
   add("checkpoint",
       result.has("checkpoint") ? (checkpoints / result["checkpoint"].text()).string() : "");

@@ -6,6 +6,7 @@
 #include "cli/batch_script.hpp"
 #include "cli/commands.hpp"
 #include "cli/folders.hpp"
+#include "cli/launch_code.hpp"
 #include "cli/output.hpp"
 #include "cli/sweep_plan.hpp"
 #include "cli/sweep_pool.hpp"
@@ -115,6 +116,8 @@ class SweepCommand {
     if (left.empty()) {
       return conclude(0);
     }
+    store_code_copy(code());
+    tell_of_changed_code();
     return arguments_->slurm ? submit(script, left.size()) : conclude(run_here(left));
   }
 
@@ -144,6 +147,25 @@ class SweepCommand {
     return sweep::Folder(unused_default_folder(settings_.name + "-sweep"));
   }
 
+  os::Path code() const {
+    return code_copy_in(std::filesystem::absolute(folder_.configs()).lexically_normal());
+  }
+
+  // Trials that have completed will not run again, and so can't say this themselves.
+  void tell_of_changed_code() const {
+    for (const sweep::Trial& trial : plan_.trials()) {
+      if (const journal::RunFolder run(folder_.run_of(trial)); os::exists(run.code())) {
+        const Value settings = folder_.overview_of(trial)["settings"];
+        if (const auto changed = changed_code(run, settings, settings); !changed.empty()) {
+          surroundings_->console.show(link::log_record(
+              "info", fmt::format("the code has changed since {} ran: {}", trial.name(),
+                                  join(changed, ", "))));
+        }
+        return;
+      }
+    }
+  }
+
   static std::string listing(const std::vector<sweep::Trial>& trials) {
     std::string text;
     for (const sweep::Trial& trial : trials) {
@@ -158,7 +180,8 @@ class SweepCommand {
     config.set("name", settings_.name);
     return batch_script(
         config,
-        {whole / slurm_folder, shell_word(whole / "configs/trial-") + R"("$task".toml)",
+        {whole / slurm_folder,
+         shell_word(whole / "configs/trial-") + R"("$task".toml)" + code_option(code()),
          shell_word(whole / "trial-") + R"("$task")", array_of(trials, settings_.parallel)});
   }
 
@@ -185,7 +208,7 @@ class SweepCommand {
                                 ? ""
                                 : " and " + counted(slots.front().gpus.size(), "GPU"))));
     return SweepPool(*surroundings_, folder_, slots, plan_.first().assignment.settings.runtime,
-                     settings_.goal.metric)
+                     settings_.goal.metric, code())
         .run(trials);
   }
 

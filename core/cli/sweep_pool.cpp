@@ -34,11 +34,12 @@ std::string visible_devices(const sweep::Slot& slot) {
 
 SweepPool::SweepPool(supervisor::Surroundings& surroundings, sweep::Folder folder,
                      const std::vector<sweep::Slot>& slots, config::RuntimeSettings runtime,
-                     std::string metric)
+                     std::string metric, os::Path code)
     : surroundings_(&surroundings),
       folder_(std::move(folder)),
       runtime_(std::move(runtime)),
-      metric_(std::move(metric)) {
+      metric_(std::move(metric)),
+      code_(std::move(code)) {
   for (const sweep::Slot& slot : slots) {
     places_.push_back({slot});
   }
@@ -103,6 +104,9 @@ void SweepPool::start(Place& place) {
                       .fds = {-1, log.fd().get(), log.fd().get()},
                       .blocked_signals = supervisor::supervisor_signals(),
                       .process_group = 0};
+    if (!code_.empty()) {
+      launch.arguments.push_back("--code=" + code_.string());
+    }
     if (!place.slot.gpus.empty()) {
       launch.environment.emplace_back("CUDA_VISIBLE_DEVICES", visible_devices(place.slot));
     }

@@ -19,7 +19,7 @@ class SweepPool {
  public:
   SweepPool(supervisor::Surroundings& surroundings, sweep::Folder folder,
             const std::vector<sweep::Slot>& slots, config::RuntimeSettings runtime,
-            std::string metric);
+            std::string metric, os::Path code);
 
   // Returns the signal that has stopped it, or one of its trials; else 0.
   int run(const std::vector<sweep::Trial>& trials);
@@ -43,6 +43,7 @@ class SweepPool {
   sweep::Folder folder_;
   config::RuntimeSettings runtime_;
   std::string metric_;
+  os::Path code_;  // "" if the user has none
   std::vector<Place> places_;
   std::deque<sweep::Trial> waiting_;
   std::size_t ended_ = 0;

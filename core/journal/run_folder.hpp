@@ -23,9 +23,11 @@ class RunFolder {
   os::Path config() const { return path_ / "config.toml"; }
   os::Path summary() const { return path_ / "run.json"; }
   os::Path prepared() const { return path_ / "prepared.json"; }
+  os::Path code() const { return path_ / "code.tar"; }
   os::Path events() const { return path_ / "events.jsonl"; }
   os::Path checkpoints() const { return path_ / "checkpoints"; }
   os::Path logs() const { return path_ / "logs"; }
+  os::Path log_of(const std::string& process) const { return logs() / (process + ".log"); }
   os::Path incidents() const { return path_ / "incidents"; }
   os::Path trackers() const { return path_ / "trackers"; }
   os::Path lock() const { return path_ / ".lock"; }

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "link/kept_code.hpp"
 #include "link/launch.hpp"
 #include "os/clock.hpp"
 #include "os/reaper.hpp"
@@ -24,6 +25,7 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
       seat_(&board_.seat(job_["seat"].count_or(number))),
       rank_(static_cast<unsigned>(job_["rank"].count_or(0))),
       local_rank_(static_cast<unsigned>(job_["local_rank"].count_or(0))) {
+  KeptCode::of_this_process().inherit();
   // In a debugged run, the parent may be the debugger.
   const bool debugged = job_.has("debug");
   if (!os::follow_parent(supervisor, SIGKILL) && !debugged) {

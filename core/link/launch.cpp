@@ -10,6 +10,7 @@
 
 #include "base/json.hpp"
 #include "base/packing.hpp"
+#include "link/kept_code.hpp"
 #include "os/install.hpp"
 #include "os/memory.hpp"
 #include "os/signals.hpp"
@@ -24,6 +25,7 @@ void start_in_python(os::Launch& process, const ChildLaunch& launch) {
   ::dladdr(reinterpret_cast<const void*>(&std::terminate), &runtime);
   Value settings = launch.python;
   settings.set("cxx_runtime", runtime.dli_fname);
+  settings.set("code_fd", int{code_fd});
   settings.set("has_terminal", launch.terminal_group.has_value());
   // The guard goes by name, since LD_PRELOAD takes no path with a space.
   const std::vector<std::pair<std::string, std::string>> prefixes{
@@ -52,14 +54,15 @@ Value python_for(const Value& job, const std::vector<std::string>& plugins) {
 
 Launched launch_child(const ChildLaunch& launch) {
   os::FdPair sockets = os::make_socket_pair();
-  os::Launch process{.program = os::own_program,
-                     .arguments = {"stoker", std::string(role_flag), launch.role,
-                                   std::to_string(launch.number), std::to_string(::getpid())},
-                     .environment = launch.environment,
-                     .fds = {-1, launch.output, launch.output, sockets.far.get(), launch.job,
-                             launch.board, launch.cache, launch.verdicts, launch.lock},
-                     .blocked_signals = os::request_signals(),
-                     .process_group = launch.terminal_group.value_or(0)};
+  os::Launch process{
+      .program = os::own_program,
+      .arguments = {"stoker", std::string(role_flag), launch.role, std::to_string(launch.number),
+                    std::to_string(::getpid())},
+      .environment = launch.environment,
+      .fds = {-1, launch.output, launch.output, sockets.far.get(), launch.job, launch.board,
+              launch.cache, launch.verdicts, launch.lock, KeptCode::of_this_process().fd().get()},
+      .blocked_signals = os::request_signals(),
+      .process_group = launch.terminal_group.value_or(0)};
   if (launch.terminal_group) {
     std::iota(process.fds.begin(), process.fds.begin() + channel_fd, STDIN_FILENO);
   }

@@ -26,6 +26,7 @@ enum ChildFd : int {
   cache_fd,
   verdicts_fd,
   lock_fd,        // the run's lock, so that it outlives the supervisor until the child is gone
+  code_fd,        // see kept_code.hpp
   first_ring_fd,  // the ring's control block, then its slots
 };
 

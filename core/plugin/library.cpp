@@ -9,6 +9,8 @@
 
 #include "base/text.hpp"
 #include "config/core_options.hpp"
+#include "link/kept_code.hpp"
+#include "os/install.hpp"
 #include "plugin/interpreter.hpp"
 
 namespace stoker::plugin {
@@ -64,8 +66,12 @@ void refuse_if_it_patches(const boost::dll::shared_library& library, const os::P
 Entry* entry_of(const os::Path& path) {
   // Never unloaded: a plugin's threads and exit handlers may outlive any owner that we could name.
   static auto& loaded = *new std::vector<boost::dll::shared_library>();
+  std::error_code ignored;
+  const bool is_shipped =
+      std::filesystem::equivalent(path.parent_path(), os::installed_path("plugins"), ignored);
+  const os::Path kept = is_shipped ? path : link::KeptCode::of_this_process().library(path);
   try {
-    loaded.emplace_back(path, boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
+    loaded.emplace_back(kept, boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
   } catch (const std::system_error& error) {
     std::string reason = error.what();
     constexpr std::string_view marker = "dlerror: ";

@@ -5,6 +5,7 @@
 #include "data/plan.hpp"
 #include "data/sampler.hpp"
 #include "plugin/checkpoint_reader.hpp"
+#include "plugin/interpreter.hpp"
 #include "probe/preparation.hpp"
 #include "probe/survey.hpp"
 #include "probe/versions.hpp"
@@ -36,6 +37,11 @@ class Inspection {
     }
     for (const config::TrackerSettings& tracker : config::trackers_of(job_["config"])) {
       noting_problems(tracker.use.table, [&] { check_tracker(tracker.use); });
+    }
+    // This comes last, since a plugin's `prepare` may generate source files.
+    if (const stoker_interpreter* python = plugin::interpreter();
+        python != nullptr && problems_.items().empty()) {
+      python->keep_sources();
     }
     return Value::table({{"type", "answer"},
                          {"sets", job_["sets"]},

@@ -33,6 +33,12 @@ Value status_from(const Evidence& evidence) {
   for (const char* key : {"step", "total_steps", "epoch", "restarts", "replaced_loaders"}) {
     status.set(key, evidence.figures()[key].count_or(0));
   }
+  // run.json learns of an inexact restart at once, and release 1.0.0 has recorded none.
+  status.set("exact", !summary.has("inexact_step"));
+  status.set("redone_steps", evidence.figures()["redone_steps"].count_or(0));
+  if (summary.has("inexact_step")) {
+    status.set("inexact_step", summary["inexact_step"]);
+  }
   status.set("host", summary["host"]);
   status.set("processes", published.held && published.status.has("processes")
                               ? published.status["processes"]
@@ -72,7 +78,7 @@ void fill_overview(Value& overview, const journal::RunFolder& folder) {
   const Value& summary = evidence.summary;
   const Value status = status_from(evidence);
   for (const char* key : {"name", "state", "reason", "step", "total_steps", "epoch", "restarts",
-                          "replaced_loaders", "host"}) {
+                          "replaced_loaders", "exact", "redone_steps", "host"}) {
     overview.set(key, status[key]);
   }
   if (summary.is_null()) {

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <compare>
 #include <cstring>
+#include <set>
 
 #include "base/failure.hpp"
 #include "base/json.hpp"
@@ -138,21 +139,19 @@ void require_key(const std::vector<Value>& overviews, const std::string& key) {
       std::ranges::any_of(overviews, has_it)) {
     return;
   }
-  std::vector<std::string> known(own_keys.begin(), own_keys.end());
+  std::set<std::string> known(own_keys.begin(), own_keys.end());
   std::optional<std::string> meant;
   for (const Value& overview : overviews) {
     for (const char* part : {"metrics", "settings"}) {
       for (const auto& entry : overview[part].entries()) {
-        if (std::ranges::count(known, entry.key) == 0) {
-          known.push_back(entry.key);
-        }
+        known.insert(entry.key);
         if (!meant && (entry.key.ends_with("." + key) || entry.key.ends_with("/" + key))) {
           meant = entry.key;
         }
       }
     }
   }
-  meant = meant ? meant : closest(key, known);
+  meant = meant ? meant : closest(key, {known.begin(), known.end()});
   throw bad_input(fmt::format(
       "no run has '{}'; {}", key,
       meant ? "did you mean " + *meant + "?"

@@ -11,13 +11,13 @@ namespace {
 
 void pass_on_output(Member& member, const Log& log, std::string_view fresh, bool is_last) {
   constexpr std::size_t remembered_bytes = 4096;
-  std::string output = log.secrets->hide_in_piece(fresh, member.withheld_output, is_last);
+  const std::string output = log.secrets->hide_in_piece(fresh, member.withheld_output, is_last);
   if (output.empty()) {
     return;
   }
   std::string& last = member.last_output.append(output);
   last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
-  log.add_output(member.log_name(), std::move(output));
+  log.add_output(member.log_name(), output);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "link/kept_code.hpp"
 #include "os/network.hpp"
 #include "supervisor/keeper.hpp"
 #include "supervisor/node.hpp"
@@ -66,6 +67,10 @@ class Follower {
         status_ = static_cast<int>((*order)["status"].integer());
         leaving_seconds_ = (*order)["seconds"].real();
         surroundings_->pulse.settle_exit_status(*status_);
+      } else if ((*order)["type"] == Value("code")) {
+        // Node 0's version of a file counts, since it comes first.
+        link::KeptCode& code = link::KeptCode::of_this_process();
+        code.replace((*order)["archive"].text() + code.archive());
       } else {
         node_.obey(*order);
       }

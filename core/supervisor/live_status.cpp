@@ -44,16 +44,17 @@ void LiveStatus::update(const Standing& standing, const Value& training_processe
       processes.push(process);
     }
   }
-  const Value status = Value::table({{"pid", keeper_},
-                                     {"host", os::host_name()},
-                                     {"uid", ::geteuid()},
-                                     {"step", standing.step},
-                                     {"epoch", standing.epoch},
-                                     {"total_steps", standing.total_steps},
-                                     {"restarts", standing.restarts},
-                                     {"replaced_loaders", standing.replaced_loaders},
-                                     {"metrics", recorder_->metrics()},
-                                     {"processes", processes}});
+  Value status = Value::table({{"pid", keeper_},
+                               {"host", os::host_name()},
+                               {"uid", ::geteuid()},
+                               {"step", standing.step},
+                               {"epoch", standing.epoch},
+                               {"total_steps", standing.total_steps},
+                               {"restarts", standing.restarts},
+                               {"replaced_loaders", standing.replaced_loaders},
+                               {"metrics", recorder_->metrics()},
+                               {"processes", processes}});
+  recorder_->restart_check().describe_in(status);
   if (status != published_) {
     published_ = status;
     recorder_->publish(status);

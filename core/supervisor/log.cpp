@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "journal/output.hpp"
 #include "os/clock.hpp"
 
 namespace stoker::supervisor {
@@ -11,24 +12,33 @@ void Log::record(const Value& body) const {
     leader->queue(Value::table({{"type", "record"}, {"body", body}}));
   } else if (console->show(body) && recorder != nullptr) {
     recorder->record(attempt, body);
+    record_findings(recorder->restart_check().observe(body));
   }
 }
 
-void Log::add_output(const std::string& process, std::string text) const {
-  const Value body = Value::table({{"type", "output"}, {"process", process}, {"text", text}});
+void Log::record_findings(const std::vector<Value>& records) const {
+  for (const Value& finding : records) {
+    record(finding);
+  }
+  if (!records.empty()) {
+    recorder->store_restart_check();
+  }
+}
+
+void Log::add_output(const std::string& process, const std::string& text) const {
   if (leader != nullptr) {
-    leader->queue(body);
+    leader->queue(Value::table({{"type", "output"}, {"process", process}, {"text", text}}));
     return;
   }
   console->pass_through(text);
   if (recorder == nullptr) {
     return;
   }
+  const std::uint64_t offset = recorder->append_output(process, text);
   // A tracker that prints what it gets would feed itself for ever.
   if (!text.empty() && !process.starts_with("tracker")) {
-    record(body);
+    record(journal::output_record(process, offset, text));
   }
-  recorder->append_output(process, std::move(text));
 }
 
 void Log::add_stacks(const std::string& heading, const std::string& text) const {

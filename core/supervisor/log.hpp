@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "base/secrets.hpp"
 #include "link/channel.hpp"
@@ -21,10 +22,12 @@ struct Log {
   std::uint64_t reports = 0;  // of this attempt
 
   void record(const Value& body) const;
+  // These are the records that the recorder's restart check has returned.
+  void record_findings(const std::vector<Value>& records) const;
   void inform(const std::string& text) const { record(link::log_record("info", text)); }
   void warn(const std::string& text) const { record(link::log_record("warning", text)); }
   // What a child has printed.
-  void add_output(const std::string& process, std::string text) const;
+  void add_output(const std::string& process, const std::string& text) const;
   // To logs/stacks.log.
   void add_stacks(const std::string& heading, const std::string& text) const;
   // False unless it is what another node's log has passed on.

@@ -1,10 +1,13 @@
 #include "supervisor/recorder.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <map>
 #include <mutex>
+
+#include "link/kept_code.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -31,6 +34,7 @@ struct Recorder::Files {
   journal::Writer writer;
   journal::Mailbox mailbox{folder};
   std::map<std::string, os::File> logs{};
+  std::uint64_t stored_code_bytes = link::KeptCode::of_this_process().size();
 
   std::atomic<std::uint64_t> synced_bytes = 0;
   std::atomic<bool> is_syncing = false;
@@ -38,11 +42,30 @@ struct Recorder::Files {
   std::mutex mutex{};  // for these two
   std::vector<journal::Request> requests{};
   bool is_looking = false;
+
+  // The run's processes keep the files that they are the first to import.
+  void store_new_code() {
+    const link::KeptCode& code = link::KeptCode::of_this_process();
+    if (const std::uint64_t bytes = code.size(); std::exchange(stored_code_bytes, bytes) != bytes) {
+      code.store(folder.code());
+    }
+  }
 };
 
-Recorder::Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer)
+Recorder::Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer,
+                   RestartCheck restart_check)
     : last_seq_(writer.tail().seq),
-      files_(new Files{std::move(folder), std::move(lock), std::move(writer)}) {}
+      files_(new Files{std::move(folder), std::move(lock), std::move(writer)}),
+      restart_check_(std::move(restart_check)) {
+  const os::Path logs = files_->folder.logs();
+  for (const os::Path name : os::names_in(logs)) {
+    std::error_code error;
+    const std::uint64_t bytes = std::filesystem::file_size(logs / name, error);
+    if (!error && name.extension() == ".log") {
+      log_bytes_[name.stem()] = bytes;
+    }
+  }
+}
 
 int Recorder::lock_fd() const { return files_->lock.fd().get(); }
 
@@ -72,6 +95,7 @@ void Recorder::commit() {
 void Recorder::sync_for(std::shared_ptr<link::Channel> asker) {
   commit();
   queue_.post([files = files_, asker = std::move(asker), seq = last_seq_] {
+    files->store_new_code();
     files->writer.sync();
     if (!files->writer.incomplete()) {
       asker->send(Value::table({{"type", "synced"}, {"seq", seq}}));
@@ -95,15 +119,34 @@ std::uint64_t Recorder::keep_synced(double now) {
   return files_->synced_bytes;
 }
 
-void Recorder::append_output(const std::string& process, std::string output) {
+void Recorder::store_restart_check() {
+  Value found;
+  restart_check_.describe_in(found);
+  queue_.post([files = files_, found = std::move(found)] {
+    if (Value summary = files->folder.read_summary(); !summary.is_null()) {
+      for (const auto& [key, value] : found.entries()) {
+        summary.set(key, value);
+      }
+      files->folder.write_summary(summary);
+    }
+  });
+}
+
+std::uint64_t Recorder::append_output(const std::string& process, std::string output) {
   const std::size_t weight = output.size() + job_weight;
+  std::uint64_t& bytes = log_bytes_[process];
+  const std::uint64_t offset = std::exchange(bytes, bytes + output.size());
   queue_.post(
-      [files = files_, process, output = std::move(output)] {
-        const os::Path path = files->folder.logs() / (process + ".log");
-        files->logs.try_emplace(process, path, O_WRONLY | O_CREAT | O_APPEND)
-            .first->second.write(output);
+      [files = files_, process, offset, output = std::move(output)] {
+        const os::File& log =
+            files->logs.try_emplace(process, files->folder.log_of(process), O_WRONLY | O_CREAT)
+                .first->second;
+        // The journal's offsets stay true even if someone empties the log meanwhile.
+        ::lseek(log.fd().get(), static_cast<off_t>(offset), SEEK_SET);
+        log.write(output);
       },
       weight);
+  return offset;
 }
 
 void Recorder::write_incident(std::string name, std::string text) {
@@ -156,6 +199,7 @@ bool Recorder::finish(std::function<void()> tidy, Value summary, double timeout_
   queue_.post([files = files_] { files->writer.sync(); });
   queue_.post(
       [files = files_, summary = std::move(summary)] { files->folder.write_summary(summary); });
+  queue_.post([files = files_] { files->store_new_code(); });
   queue_.post([files = files_] { files->mailbox.clear(); });
   return queue_.wait_for_backlog(0, hurries_ ? 0.8 : timeout_seconds);
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "journal/writer.hpp"
 #include "link/channel.hpp"
 #include "os/work_queue.hpp"
+#include "supervisor/restart_check.hpp"
 
 namespace stoker::supervisor {
 
@@ -18,7 +20,8 @@ namespace stoker::supervisor {
 // system stops neither the watchdog nor Ctrl-C.
 class Recorder {
  public:
-  Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer);
+  Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer,
+           RestartCheck restart_check);
 
   int lock_fd() const;
   const journal::RunFolder& folder() const;
@@ -37,7 +40,12 @@ class Recorder {
   const Value& metrics() const { return metrics_; }
   void recall_metrics(const Value& metrics);
 
-  void append_output(const std::string& process, std::string output);
+  RestartCheck& restart_check() { return restart_check_; }
+  // Updates run.json with what the check has found, so that no kill can lose it.
+  void store_restart_check();
+
+  // Appends to the process's log, and returns the offset at which the output will stand there.
+  std::uint64_t append_output(const std::string& process, std::string output);
   void write_incident(std::string name, std::string text);
   void publish(Value status);
 
@@ -65,6 +73,8 @@ class Recorder {
   std::uint64_t last_seq_;
   std::shared_ptr<Files> files_;
   std::string gathered_;
+  RestartCheck restart_check_;
+  std::map<std::string, std::uint64_t> log_bytes_;  // by process
   Value metrics_ = Value::table();
   double next_look_time_ = 0;
   double next_sync_time_ = 0;

@@ -15,6 +15,7 @@ struct Arguments {
   std::string out;
   bool resume = false;
   bool data_moved = false;
+  std::string code;
   bool debug = false;
   std::string debugger;
   bool online = false;

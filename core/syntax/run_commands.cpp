@@ -41,6 +41,9 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
                   "Example: stoker run example:fashion_mlp train.epochs=10 --out runs/longer\n\n") +
           exit_statuses);
   add_destination(run, arguments);
+  run.add_option("--code", arguments.code,
+                 "Run the code in this archive, such as a run's code.tar, and not today's files")
+      ->type_name("FILE");
   add_debugging(run, arguments);
 
   CLI::App& resume = add_folder_command(

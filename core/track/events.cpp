@@ -6,6 +6,7 @@
 
 #include "base/checksum.hpp"
 #include "config/toml_writer.hpp"
+#include "journal/output.hpp"
 
 namespace stoker::track {
 namespace {
@@ -136,8 +137,8 @@ std::vector<Event> EventSource::events_of(const Value& record) {
     if (record.has("alert")) {
       events.push_back({STOKER_EVENT_ALERT, record["alert"].text(), record["text"].text()});
     }
-  } else if (type == "output") {
-    events.push_back({STOKER_EVENT_LOG, "output", record["text"].text()});
+  } else if (std::optional<std::string> output = journal::output_in(record, folder_)) {
+    events.push_back({STOKER_EVENT_LOG, "output", std::move(*output)});
   } else if (type == "skipped") {
     events.push_back({STOKER_EVENT_LOG, "warning", "skipped: " + record["reason"].text()});
   } else if (type == "text") {

@@ -31,7 +31,26 @@ bool Bookkeeper::enter_step(const Awaited& batch, const Account& account) {
   if (entered_.step % plan_->settings.log_every == 0) {
     log_window(entered_);
   }
+  if (is_good) {
+    secure_loss(account.tally);
+  }
   return is_good;
+}
+
+// A restart is checked against the losses that the journal has. So those of the first steps after a
+// checkpoint must wait neither for their logging window nor in a buffer that a crash would lose.
+void Bookkeeper::secure_loss(const Tally& step) {
+  constexpr std::uint64_t secured_steps = 32;
+  if (++steps_since_checkpoint_ > secured_steps) {
+    return;
+  }
+  if (plan_->settings.log_every > 1 && step.weight_of("loss") != 0) {
+    child_->record_for_all(
+        Value::table({{"type", "loss"},
+                      {"step", entered_.step},
+                      {"value", *step.sum_of("loss") / step.weight_of("loss")}}));
+  }
+  child_->channel().flush();
 }
 
 void Bookkeeper::enter_evaluation(const Awaited& batch, const Account& account) {
@@ -72,13 +91,14 @@ void Bookkeeper::close_run(double now) {
 void Bookkeeper::log_window(const data::Work& last) {
   Tally& window = state_->sets[data::training_set].tally;
   const Value metrics = window.means("train");
+  const Value weight = plan_->settings.log_every > 1 ? window.weight_of("loss") : Value();
   window.clear();
   if (!metrics.entries().empty()) {
-    log_metrics(last, metrics);
+    log_metrics(last, metrics, weight);
   }
 }
 
-void Bookkeeper::log_metrics(const data::Work& work, const Value& metrics) {
+void Bookkeeper::log_metrics(const data::Work& work, const Value& metrics, const Value& weight) {
   // Key by key, since a list of entries would be copied, and this may happen at every step.
   Value record;
   record.set("type", "metrics");
@@ -86,6 +106,9 @@ void Bookkeeper::log_metrics(const data::Work& work, const Value& metrics) {
   record.set("epoch", work.epoch);
   record.set("set", plan_->sets[work.set].name);
   record.set("values", metrics);
+  if (!weight.is_null()) {
+    record.set("weight", weight);
+  }
   child_->record_for_all(std::move(record));
   state_->sets[work.set].latest = metrics;
 }

@@ -19,6 +19,9 @@ class Bookkeeper {
   // Since the last "progress" record.
   void report_time_left_over(double now);
 
+  // The steps that follow are the first that a restart would redo.
+  void note_checkpoint() { steps_since_checkpoint_ = 0; }
+
   // `rows` are all ranks'.
   void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }
   void pass_over(const data::Work& dry) { enter_evaluation({dry, 0}, {}); }
@@ -40,8 +43,9 @@ class Bookkeeper {
 
   bool enter_step(const Awaited& batch, const Account& account);
   void enter_evaluation(const Awaited& batch, const Account& account);
+  void secure_loss(const Tally& step);
   void log_window(const data::Work& last);
-  void log_metrics(const data::Work& work, const Value& metrics);
+  void log_metrics(const data::Work& work, const Value& metrics, const Value& weight = {});
   void report_progress(double now);
 
   link::Child* child_;
@@ -51,6 +55,7 @@ class Bookkeeper {
   Meter meter_{0};
   std::deque<Awaited> awaited_;
   data::Work entered_;  // the latest update
+  std::uint64_t steps_since_checkpoint_ = 0;
   std::optional<std::size_t> evaluated_set_;
   double told_time_ = 0;  // of how far that has got
 };

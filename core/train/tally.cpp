@@ -33,6 +33,11 @@ std::optional<double> Tally::sum_of(std::string_view name) const {
                                                      : std::nullopt;
 }
 
+double Tally::weight_of(std::string_view name) const {
+  const std::size_t at = index_.find(totals_, &Total::name, name);
+  return at < totals_.size() ? totals_[at].weight : 0;
+}
+
 Value Tally::means(const std::string& prefix) const {
   Value values = Value::table();
   for (const Total& total : totals_) {

@@ -20,6 +20,7 @@ class Tally {
 
   // Nothing if it wasn't reported.
   std::optional<double> sum_of(std::string_view name) const;
+  double weight_of(std::string_view name) const;
   // By "PREFIX/name". A metric without weight has no mean, and is left out.
   Value means(const std::string& prefix) const;
 

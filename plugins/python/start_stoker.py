@@ -9,3 +9,7 @@ if __name__ == "__main__":
     from stoker._launch import main
 
     sys.exit(main())
+elif __name__ == "__mp_main__":
+    from stoker._sources import install_in_spawned_process
+
+    install_in_spawned_process()

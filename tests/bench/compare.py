@@ -4,7 +4,7 @@ import argparse
 
 from hosted_python import delivery, step
 from native_data import large_rows, photos, scale, small_rows
-from own_costs import build, empty, launch, memory, recovery, watching
+from own_costs import build, empty, launch, many_metrics, memory, recovery, watching
 from researching import listing, reporting, sweeping
 from tracking import backlog, outage, scalar
 from whole_runs import ranks, training
@@ -23,6 +23,7 @@ def main():
             photos,
             scale,
             empty,
+            many_metrics,
             launch,
             recovery,
             watching,

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import resource
 import signal
 import statistics
 import subprocess
@@ -66,6 +67,36 @@ def empty(rounds):
     print(f"and {spread(growth, 'MB')} more than its {max(runs[0][1][:5]):.1f} MB")
     is_flat = statistics.median(drift) < 1.1 and statistics.median(growth) < 1
     print(verdict(is_flat, "flat, within 10% and 1 MB"))
+
+
+def _cpu_seconds(command):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    timed(command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def _costs_of_metrics(count):
+    with scratch() as folder:
+        config, run = Path(folder, "c.toml"), f"{folder}/run"
+        config.write_text(EMPTY)
+        commands = {
+            "run": [config, "train.steps=300", f"model.metrics={count}", "--out", run],
+            "metrics": [run],
+            "report": [run, "--out", f"{folder}/report.html"],
+            "sync": [run, "trackers.tensorboard={}"],
+        }
+        return {name: _cpu_seconds([STOKER, name, *words]) for name, words in commands.items()}
+
+
+def many_metrics(rounds):
+    """The CPU time of all processes, for 300 steps with 3,000 metrics each against 300."""
+    pairs = [(_costs_of_metrics(300), _costs_of_metrics(3000)) for _ in range(rounds)]
+    for name in pairs[0][0]:
+        ratios = [many[name] / few[name] for few, many in pairs]
+        seconds = spread([many[name] for _, many in pairs], "s")
+        print(f"stoker {name}: {seconds}, which is {spread(ratios, 'x')} as much")
+        print(verdict(statistics.median(ratios) <= 10, "at most 10x"))
 
 
 def launch(rounds):

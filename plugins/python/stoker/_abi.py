@@ -187,6 +187,7 @@ class Interpreter(Struct):
         stacks_fd=c_int32,
         versions=CFUNCTYPE(c_void_p),
         collect_garbage=CFUNCTYPE(None),
+        keep_sources=CFUNCTYPE(None),
     )
 
 

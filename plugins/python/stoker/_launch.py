@@ -13,7 +13,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stoker import _abi, _api, _boundary, _distributed, _host, _imports, _stacks, _versions
+from stoker import (
+    _abi,
+    _api,
+    _boundary,
+    _distributed,
+    _host,
+    _imports,
+    _sources,
+    _stacks,
+    _versions,
+)
 
 _PLUGINS = {
     _abi.DATASET: "stoker._data.plugin",
@@ -78,6 +88,11 @@ def _pass_breakpoint(*_: Any, **__: Any) -> None:
     sys.breakpointhook = lambda *_, **__: None
 
 
+def _keep_sources() -> None:
+    """Only the probe needs this module."""
+    importlib.import_module("stoker._source_search").keep_importable_files()
+
+
 def _run_handlers() -> None:
     """Entering any Python code does it."""
 
@@ -125,6 +140,7 @@ def main() -> int:
     os.chdir(settings["directory"])
     sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
     sys.argv = [""]
+    _sources.install(os.dup(settings["code_fd"]))
     _host.role = role
 
     interpreter = _abi.Interpreter(
@@ -135,6 +151,7 @@ def main() -> int:
         stacks_fd=stacks.fd,
         versions=_versions.address_of_text,
         collect_garbage=_collect_garbage,
+        keep_sources=_keep_sources,
     )
     status: int = host.stoker_host_main(
         role.encode(), int(number), int(supervisor), ctypes.byref(interpreter)

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from stoker import _sources
 from stoker._errors import BadInput
 
 # What another process needs in order to find the same modules.
@@ -49,11 +50,11 @@ def _import_renamed(path: Path) -> ModuleType:
 
 def _import_file(path: Path, option: str | None) -> ModuleType:
     """Under the name that its neighbours import it by, unless another module has that."""
-    if not path.is_file():
+    if not _sources.exists(str(path)):
         raise BadInput(f"there is no file {path}; a target's path starts at its config", option)
     names = [] if path.stem == "__init__" else [path.stem]
     top = path.parent
-    while (top / "__init__.py").exists() and top.name.isidentifier():
+    while _sources.exists(str(top / "__init__.py")) and top.name.isidentifier():
         names.insert(0, top.name)
         top = top.parent
     add_folder(str(top))

@@ -1,0 +1,22 @@
+// Plain files in GNU tar's format, without its closing blocks, so that an archive can be appended
+// to.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace stoker::os {
+
+std::string tar_entry(std::string_view name, std::string_view content);
+
+struct TarContents {
+  // If several entries have one name, the first counts. The views point into the archive.
+  std::map<std::string, std::string_view> files;
+  // Reading ends at the first entry that is unfinished or damaged.
+  std::size_t whole_bytes = 0;
+};
+
+TarContents read_tar(std::string_view archive);
+
+}  // namespace stoker::os
