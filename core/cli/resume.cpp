@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/launch_code.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/training.hpp"
@@ -20,6 +21,7 @@ int resume_command(const Arguments& arguments, supervisor::Surroundings& surroun
         fmt::format("{} is missing; continue with `stoker run CONFIG --out {} --resume`",
                     folder.config().string(), shell_word(folder.path())));
   }
+  adopt_launch_code("", folder.path());
   return train({folder.config(), arguments.overrides, folder.path(), true, arguments.debug,
                 arguments.debugger, arguments.words, arguments.data_moved},
                surroundings);

@@ -452,6 +452,7 @@ void Trainer::save() {
   settle();
   const double start = os::steady_seconds();
   archive_.save(*learner_, services_.logbook);
+  bookkeeper_.note_checkpoint();
   bookkeeper_.meter().count_save(os::steady_seconds() - start);
   unsaved_ = save_is_due_ = false;
 }
