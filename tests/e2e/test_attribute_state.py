@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
 from harness import warnings_in
@@ -79,6 +80,9 @@ def test_what_cannot_be_stored_is_named_and_made_again(stoker):
     assert run.stderr.count("can't hold model.diary, model.is_ready") == 1
     assert "model.diary, model.is_ready had changed" in stoker("resume", "run").stderr
     assert stoker.lines("diary") == list("123456")
+    # The host replaces secrets only in this tensor.
+    tree = safetensors.torch.load_file(run.checkpoint(6) / "attributes.safetensors")["json"]
+    assert b'"steps", 6' in bytes(tree)
 
 
 def test_arrays_and_tensors_come_back_as_they_were():

@@ -1,5 +1,6 @@
 """The state that a model or a hook keeps in plain attributes, to and from a checkpoint."""
 
+import json
 from collections.abc import Callable, Container
 from typing import Any
 
@@ -47,14 +48,15 @@ class PlainState:
         )
         return self.baseline
 
-    def state(self, weights: Container[int] = ()) -> bytes:
-        """It is empty if nothing has changed."""
+    def state(self, weights: Container[int] = ()) -> _state.Packed | None:
+        """Gives None if nothing has changed."""
         try:
             changes = self.baseline.changes(weights)
-            stored = _state.to_bytes(changes, "an attribute") if changes else b""
+            stored = _state.pack(changes, "an attribute") if changes else None
+            json.dumps(stored and stored.tree)  # a huge integer would fail only in the writer
         except Exception as error:  # the weights must be saved all the same
             changes = {"edits": [], "objects": [], "lost": [f"some attribute ({error!r})"]}
-            stored = _state.to_bytes(changes, "an attribute")
+            stored = _state.pack(changes, "an attribute")
         self._say_once(
             _api.warn,
             f"a checkpoint can't hold {{}}, which has changed; if results depend on it, {_CURE}",
@@ -62,10 +64,10 @@ class PlainState:
         )
         return stored
 
-    def restore(self, stored: bytes) -> None:
+    def restore(self, stored: _state.Packed | None) -> None:
         self._say_once(
             _api.warn,
             "{} had changed, but can't be restored, and is as the constructor made it; if results "
             f"depend on it, they will differ from the run's: {_CURE}",
-            self.baseline.restore(_state.from_bytes(stored)) if stored else [],
+            self.baseline.restore(_state.unpack(stored)) if stored else [],
         )

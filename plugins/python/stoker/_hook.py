@@ -75,7 +75,7 @@ class Hook(_boundary.Instance):
         if self._has_state and "own" in state:
             self._theirs.load_state_dict(state["own"])
         elif not self._has_state:
-            self._attributes.restore(state.get("attributes", b""))
+            self._attributes.restore(state.get("attributes"))
 
     def close(self) -> None:
         _distributed.stop_counting()

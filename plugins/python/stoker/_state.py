@@ -46,6 +46,15 @@ class Block(NamedTuple):
         return bytearray(memoryview(window)[:size]) if size else bytearray()
 
 
+class Packed(NamedTuple):
+    """A copy of some state, whose many small blocks are stored as one. Its texts stay in the tree,
+    where the host looks for secrets."""
+
+    tree: Any
+    kinds: list[Any]
+    numbers: bytes
+
+
 def note_progress(count: int) -> None:
     """A replay buffer of a million small tensors takes longer than a save's deadline allows."""
     if count % 1000 == 0:
@@ -72,6 +81,8 @@ def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
 
     if type(value) in _PLAIN:
         return value
+    if type(value) is Packed:
+        return ["packed", value.tree, value.kinds, _encode(value.numbers, path, blocks)]
     if isinstance(value, (bytes, bytearray)):
         return held("bytes", np.frombuffer(value, np.uint8))
     if isinstance(value, (np.ndarray, np.generic)):
@@ -114,6 +125,8 @@ def _decode(tree: Any, blocks: list[Block]) -> Any:
         return _MAPPINGS[kind](dict(zip(all_of(content), all_of(tree[2]), strict=True)))
     if kind == "deque":
         return collections.deque(all_of(content), tree[2])
+    if kind == "packed":
+        return Packed(content, tree[2], _decode(tree[3], blocks))
     if kind == "path":
         return Path(content)
     if kind == "texts":
@@ -168,23 +181,32 @@ def from_text(text: bytes) -> Any:
     return _decode(tree, blocks)
 
 
-def to_bytes(state: Any, name: str) -> bytes:
-    """A line of JSON, and the blocks end to end."""
+def pack(state: Any, name: str) -> Packed:
     blocks: list[Block] = []
     tree = _encode(state, name, blocks)
-    head = json.dumps([tree, [(block.dtype, block.shape) for block in blocks]]).encode()
-    return b"".join([head, b"\n", *(block.copy() for block in blocks)])
+    kinds = [(block.dtype, block.shape) for block in blocks]
+    return Packed(tree, kinds, b"".join(block.copy() for block in blocks))
+
+
+def unpack(packed: Packed) -> Any:
+    address = np.frombuffer(packed.numbers, np.uint8).ctypes.data
+    blocks = []
+    for dtype, shape in packed.kinds:
+        blocks.append(Block(address, dtype, tuple(shape), packed))
+        address += _arrays.size_of(dtype, shape)
+    return _decode(packed.tree, blocks)
+
+
+def to_bytes(state: Any, name: str) -> bytes:
+    """A line of JSON, and the blocks end to end."""
+    tree, kinds, numbers = pack(state, name)
+    return b"".join([json.dumps([tree, kinds]).encode(), b"\n", numbers])
 
 
 def from_bytes(stored: bytes) -> Any:
-    head = stored[: stored.index(b"\n")]
+    head, _, numbers = stored.partition(b"\n")
     tree, kinds = json.loads(head)
-    address = np.frombuffer(stored, np.uint8).ctypes.data + len(head) + 1
-    blocks = []
-    for dtype, shape in kinds:
-        blocks.append(Block(address, dtype, tuple(shape), stored))
-        address += _arrays.size_of(dtype, shape)
-    return _decode(tree, blocks)
+    return unpack(Packed(tree, kinds, numbers))
 
 
 class Writer:

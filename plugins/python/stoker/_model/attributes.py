@@ -106,7 +106,7 @@ class Attributes:
         weights = self._weights()
         return self._state.baseline.keep(set(map(id, weights)))
 
-    def state(self) -> bytes:
+    def state(self) -> Any:
         weights = self._weights()
         return self._state.state(set(map(id, weights)))
 
