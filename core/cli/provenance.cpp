@@ -1,6 +1,7 @@
 #include "cli/provenance.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.hpp"
 #include "base/version.hpp"
@@ -60,8 +61,8 @@ std::string without_secrets(const std::string& word, const config::Config& confi
   }
   // The value is put into its tables, since their keys too may say that it is a secret.
   Value given = config::read_typed(word.substr(equals + 1), {}).value();
-  for (auto key = path->rbegin(); key != path->rend(); ++key) {
-    given = Value::table({{*key, given}});
+  for (const std::string& key : std::views::reverse(*path)) {
+    given = Value::table({{key, given}});
   }
   const Value masked = redactor.masked(given, "");
   const Value* inner = &masked;
