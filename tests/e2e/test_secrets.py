@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from harness import LEARNING, SCRIPTED
-from python_configs import NUMPY
+from python_configs import NUMPY, dataset, hook
 from test_releases import resealed
 
 CODE = """
@@ -51,21 +51,14 @@ class Uploader:
 
 class Stream:
     def __init__(self, token):
-        self.points, self.state = Points(), {"at": 0, "token": token}
+        self.token, self.opened = token, None
 
     def __iter__(self):
-        while self.state["at"] < len(self.points):
-            self.state["at"] += 1
-            yield self.points[self.state["at"] - 1]
-        self.state["at"] = 0
-
-    def state_dict(self):
-        return dict(self.state)
-
-    def load_state_dict(self, state):
-        self.state = state
-        with open("restored", "a") as file:
-            print(state["token"], file=file)
+        if self.opened:
+            with open("restored", "a") as file:
+                print(self.opened, file=file)
+        self.opened = f"shard?{self.token}"
+        return map(Points().__getitem__, range(36))
 """
 URL = "https://me:HUSH-pw-{0}@example.invalid/d?X-Amz-Date={0}&X-Amz-Signature=HUSH-sig-{0}"
 PLACEHOLDER = "STOKER_SECRET_DATA_TRAIN_ARGS_TOKEN"
@@ -158,6 +151,17 @@ def test_a_resume_asks_for_a_written_secret_and_takes_a_rotated_one(stoker, remo
     assert "has changed" not in evaluated.stderr
     assert_hidden(run.path, elsewhere, resumed, evaluated)
     assert run.saved_steps()[-1] == 20
+
+
+def test_state_is_stored_without_secrets_and_comes_back_with_the_present_ones(stoker, remote):
+    args = "{token='${HF_TOKEN}'}"
+    code = [hook("up", "remote.py:Uploader", args), dataset("train", "remote.py:Stream", args)]
+    run = stoker.train(remote("{}"), *code, "train.steps=7", env={"HF_TOKEN": "HUSH-old"})
+    rotated = "HUSH-much-longer"
+    (stoker.folder / "restored").unlink(missing_ok=True)
+    resumed = stoker("resume", "run", "train.steps=9", env={"HF_TOKEN": rotated})
+    assert set(stoker.lines("restored")) == {f"shard?{rotated}", f"Bearer {rotated}"}
+    assert_hidden(run.path, run, resumed)
 
 
 def test_a_run_that_has_stored_its_secrets_resumes_with_others(stoker, remote):
