@@ -13,6 +13,7 @@ import losses
 from harness import PATIENCE_SECONDS
 from plain_loops import weights_in
 from python_configs import CODE, hook
+from stoker._errors import BadInput
 from stoker._loans import shares
 from stoker._model.gradient import Gradient
 from stoker._model.terms import TermRecorder, hide_compiled_layers
@@ -71,7 +72,7 @@ def divided(name, ranks, micro_batches, rows=ROWS, earlier=()):
                 loss = net.training_step(data)
             if recorder:
                 recorder.finish(loss)
-            return {"loss": (loss, count)}
+            return {} if loss is None else {"loss": (loss, count)}
 
         team = SimpleNamespace(
             gather=gather,
@@ -95,6 +96,8 @@ def divided(name, ranks, micro_batches, rows=ROWS, earlier=()):
                 clock = [SimpleNamespace(step=1000 * step)]
                 batch = SimpleNamespace(global_rows=len(rows), fewest_rows=9, clock=clock)
                 outcome = gradient.make(parts, batch)
+        except BadInput:
+            raise
         except Exception:
             barrier.abort()
             raise
@@ -160,6 +163,12 @@ def test_a_loss_that_changes_its_form_weighs_by_rows_once_and_is_watched_again()
 
 def test_a_count_that_cannot_be_foreseen_gives_way_to_rows_and_not_to_another_count():
     assert_close(divided("unforeseeable", 1, 2), plain("unforeseeable", ROWS[:6], ROWS[6:]))
+
+
+def test_a_micro_batch_may_be_skipped_but_a_rank_cannot_skip_alone():
+    assert_close(divided("none_if_unlabelled", 1, 3), plain("none_if_unlabelled", ROWS))
+    with pytest.raises(BadInput, match=r"returned None on only some ranks \(1\)"):
+        divided("none_if_unlabelled", 3, 1)
 
 
 def test_a_term_without_any_label_leaves_the_others_their_gradient():

@@ -96,8 +96,3 @@ def test_plateaus_and_skipped_batches_are_lightnings_across_a_stop(stoker, light
 def test_ranks_may_skip_a_batch_together(stoker, lightnings_weights):
     run = stoker.train(CONFIG, "runtime.ranks=2", "train.micro_batches=2")
     torch.testing.assert_close(weights_in(run), lightnings_weights, rtol=0, atol=1e-5)
-
-
-def test_a_rank_that_skips_alone_ends_the_run_with_the_cure(stoker):
-    run = stoker.train(CONFIG, "runtime.ranks=2", "model.args.skips_on=1", status=2)
-    assert "returned None on only some ranks (1)" in run.stderr

@@ -162,6 +162,10 @@ def either(out):
     return F.mse_loss(out.y, out.x) if len(out.x) % 2 else F.l1_loss(out.y, out.x)
 
 
+def none_if_unlabelled(out):
+    return out.tagging() if (out.tags >= 0).any() else None
+
+
 def everything(out):
     return sum(each(out) for each in (three_counts, stacked, learnt_balance, masked_by_hand))
 

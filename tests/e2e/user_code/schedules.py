@@ -15,15 +15,15 @@ def rows():
 class Scheduled(lightning.LightningModule):
     """It skips some batches, and each of its schedulers changes the rate by a factor of its own."""
 
-    def __init__(self, skips_on=None):
+    def __init__(self):
         super().__init__()
         torch.manual_seed(0)
-        self.layer, self.skips_on = nn.Linear(4, 3), skips_on
+        self.layer = nn.Linear(4, 3)
 
     def training_step(self, batch, batch_idx):
         self.log("wave", float(self.global_step * 7 % 5))
         self.log("drift", float(self.current_epoch + batch_idx), on_step=False, on_epoch=True)
-        if batch_idx == self.current_epoch and self.skips_on in (None, self.global_rank):
+        if batch_idx == self.current_epoch:
             return None
         return functional.cross_entropy(self.layer(batch[0]), batch[1])
 

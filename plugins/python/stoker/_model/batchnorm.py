@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.distributed.nn.functional import all_reduce
 from torch.nn import functional
 
 from stoker._errors import BadInput
 from stoker._host import Host
 from stoker._loans import Part
+from stoker._model.all_gather import summed
 from stoker._torch_private import BatchNorm
 
 
@@ -33,7 +33,7 @@ class SyncBatchNorm(BatchNorm):
         wide = values.to(torch.promote_types(values.dtype, torch.float32))
         share = float(SyncBatchNorm.counts_rows)
         own_count = wide.new_full([1], wide.numel() // wide.shape[1])
-        sums = all_reduce(torch.cat([wide.sum(axes), own_count]) * share)
+        sums = summed(torch.cat([wide.sum(axes), own_count]) * share)
         count = sums[-1].item()
         if count == 1 and self.track_running_stats:
             # A single value has no variance; see LoneRows.
@@ -41,7 +41,7 @@ class SyncBatchNorm(BatchNorm):
             return functional.batch_norm(values, *running, self.weight, self.bias, eps=self.eps)
         mean = sums[:-1] / count
         centred = wide - mean.view(by_channel)
-        variance = all_reduce(centred.square().sum(axes) * share) / count
+        variance = summed(centred.square().sum(axes) * share) / count
         if self.track_running_stats:
             with torch.no_grad():
                 self.num_batches_tracked += 1

@@ -82,8 +82,13 @@ class Gradient:
         if weight and math.isnan(loss) and not all(divisors):
             # A mean over nothing is NaN, but the other terms still have their gradient.
             result["loss"] = 0.0, 0.0
-            gradients = [each.nan_to_num_(0, 0, 0) for each in self._updater.gradients()]
-            return Outcome([result], 0.0, any(each.any() for each in gradients))
+            values = [
+                each.coalesce().values()
+                if each.is_sparse
+                else each.nan_to_num_(0, math.inf, -math.inf)
+                for each in self._updater.gradients()
+            ]
+            return Outcome([result], 0.0, any(each.any() for each in values))
         return Outcome([result], loss, weight != 0)
 
 
