@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <vector>
 
 #include "journal/reader.hpp"
@@ -25,6 +26,33 @@ std::vector<Rewind> read_rewinds(Reader& reader) {
   return rewinds;
 }
 
+// Visits a step's values in the order of their names. Most steps have the names of the step before,
+// and so need no sorting.
+class StepSorter {
+ public:
+  void visit_sorted(std::uint64_t step, std::vector<Value::Entry> values,
+                    const MetricVisitor& visit) {
+    if (!std::ranges::equal(values, last_, {}, &Value::Entry::key, &Value::Entry::key)) {
+      order_.resize(values.size());
+      std::iota(order_.begin(), order_.end(), 0);
+      std::ranges::stable_sort(order_, {},
+                               [&](std::size_t at) -> std::string_view { return values[at].key; });
+    }
+    last_ = std::move(values);
+    for (std::size_t place = 0; place < order_.size(); ++place) {
+      // Of several values with one name, the last counts.
+      const auto& [name, value] = last_[order_[place]];
+      if (place + 1 == order_.size() || last_[order_[place + 1]].key != name) {
+        visit(step, name, value);
+      }
+    }
+  }
+
+ private:
+  std::vector<Value::Entry> last_;
+  std::vector<std::size_t> order_;
+};
+
 }  // namespace
 
 std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisitor& visit,
@@ -36,12 +64,11 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
   // A step's values are gathered first: an evaluation that was cut short and redone comes twice,
   // and a device's numbers come a few steps after a plugin's own.
   constexpr std::size_t most_open_steps = 16;
-  std::map<std::uint64_t, std::map<std::string, Value>> gathered;
+  std::map<std::uint64_t, std::vector<Value::Entry>> gathered;
+  StepSorter sorter;
   const auto deliver_down_to = [&](std::size_t steps) {
     for (; gathered.size() > steps; gathered.erase(gathered.begin())) {
-      for (const auto& [name, value] : gathered.begin()->second) {
-        visit(gathered.begin()->first, name, value);
-      }
+      sorter.visit_sorted(gathered.begin()->first, std::move(gathered.begin()->second), visit);
     }
   };
 
@@ -60,9 +87,9 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
       continue;
     }
 
-    for (const auto& [name, value] : (*record)["values"].entries()) {
-      gathered[record_step][name] = value;
-    }
+    const std::vector<Value::Entry>& values = (*record)["values"].entries();
+    std::vector<Value::Entry>& of_step = gathered[record_step];
+    of_step.insert(of_step.end(), values.begin(), values.end());
     deliver_down_to(most_open_steps);
   }
   deliver_down_to(0);
