@@ -133,7 +133,7 @@ def test_a_hang_is_a_failure_with_its_place(stoker, table):
     ("defect", "failing"),
     [
         ("none", ""),
-        ("own_generator", "order process"),
+        ("counts_reads", "order process"),
         ("uses_pid", "process"),
         ("leaks_files", "files"),
         ("leaks_threads", "threads"),

@@ -70,6 +70,7 @@ def test_a_collate_may_leave_out_the_nones_itself(stoker):
     stoker.write("mine.py", FILTERED)
     config = NUMPY[: NUMPY.index("[data.valid]")] + "[train]\nepochs = 1"
     model = "model={plugin='torch', target='mine.py:Net', args=[6, 1]}"
+    optimizer = "model.optimizer.target=torch.optim:SGD"
     data = dataset("train", "drawing:OneMissing", more="collate='mine.py:collate'")
-    stoker.train(config, model, data, "data.workers=0")
+    stoker.train(config, model, optimizer, data, "data.workers=0")
     assert sorted(map(int, stoker.lines("seen"))) == [n for n in range(36) if n != 20]

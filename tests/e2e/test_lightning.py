@@ -169,6 +169,19 @@ for package in (lightning.pytorch, pytorch_lightning):
     assert not refuses(with_test_set, base, "validation_step", "test_step")
     assert not refuses(with_test_set, torch.nn.Module, "validation_step")
     assert refuses(with_test_set, torch.nn.Module, "validation_step", "on_validation_epoch_end")
+
+class Layer(torch.nn.Linear):
+    def setup(self, stage):
+        self.on_setup(self)
+
+for on_setup, loses_weights in [
+    (lambda net: net.add_module("extra", torch.nn.Linear(1, 1)), False),
+    (lambda net: net.reset_parameters(), True),
+    (lambda net: setattr(net, "bias", torch.nn.Parameter(torch.ones(1))), True),
+]:
+    net = Layer(1, 1)
+    net.on_setup = on_setup
+    assert refuses(lambda _: stages.set_up_for_testing(net), object) == loses_weights
 """
 
 

@@ -54,19 +54,20 @@ def test_a_stream_resumes_after_every_batch(stoker, target):
     ],
 )
 def test_a_stream_keeps_its_state_from_pass_to_pass_and_over_a_resume(stoker, target):
-    words = [f"data.train.target=streams:{target}", "train.epochs=5", "runtime.ranks=2"]
+    words = [f"data.train.target=streams:{target}", "train.epochs=5", "data.valid=false"]
+    words += [f"runtime.ranks={2 if target == 'Reshuffled' else 1}"]
     stops = hook("stopper", "watchers:Stopper", "{steps=[4, 7]}")
     run = stoker.train(NUMPY, *words, stops, RECORDED, status=143)
     stoker("resume", "run", status=143)
     stoker("resume", "run", "data.workers=0")
     steps = recorded(stoker)
-    if target[-3:] in ("led", "tor"):
+    if target in ("Reshuffled", "from_a_modules_generator"):
         assert by_epoch(steps) == [[*range(48)]] * 5
         assert len({str(steps[epoch + 1, 6 * epoch + 1]) for epoch in range(5)}) == 5
     else:
         assert by_epoch(steps) == [[*range(first, first + 16)] for first in (0, 16, 32, 0, 16)]
     assert run.outcome() == stoker.undisturbed(NUMPY, *words)
-    assert "warning" not in {each["level"] for each in run.events("log") if "pass" in each["text"]}
+    assert "gives other items" not in run.messages()
 
 
 def test_a_resume_reads_no_earlier_pass_of_a_stream_that_counts_them(stoker):

@@ -12,7 +12,7 @@ kept = []
 
 class Points:
     def __init__(self, defect="none"):
-        self.defect, self.generator = defect, np.random.default_rng(0)
+        self.defect, self.reads = defect, 0
         if defect == "handles":
             signal.signal(signal.SIGTERM, lambda *_: None)
         if defect == "forks":
@@ -30,7 +30,8 @@ class Points:
             threading.Thread(target=threading.Event().wait, daemon=True).start()
         if self.defect == "leaks_memory":
             kept.append(np.ones(5000))
-        noise = (self.generator if self.defect == "own_generator" else np.random).random(4)
+        self.reads += self.defect == "counts_reads"
+        noise = np.random.random(4) + self.reads
         return np.float32(noise + (os.getpid() if self.defect == "uses_pid" else 0)), index % 2
 
 
