@@ -99,9 +99,11 @@ def mark_of(thing: Any, by_sample: bool) -> Any:
         return zlib.crc32(thing)
     mark: list[Any] = []
     if _arrays.is_tensor(thing):
+        from stoker._torch_private import version_of
+
         is_dense = _is_dense(thing)
         has_version = (by_sample or not is_dense) and layout_of(thing) and not thing.is_inference()
-        mark += [thing.requires_grad, thing._version if has_version else 0]
+        mark += [thing.requires_grad, version_of(thing) if has_version else 0]
         if not is_dense:
             return mark
         if (gradient := _gradient_of(thing)) is not None:

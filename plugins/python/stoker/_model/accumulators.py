@@ -3,9 +3,9 @@
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from stoker import _api
+from stoker._torch_private import tree_map_only
 
 
 def is_accumulator(value: Any) -> bool:

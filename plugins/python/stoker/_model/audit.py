@@ -6,6 +6,7 @@ import torch
 
 from stoker import _api
 from stoker._host import Host
+from stoker._torch_private import foreach_norm
 
 
 class Audit:
@@ -15,7 +16,7 @@ class Audit:
 
     def mark_of_weights(self) -> str:
         trained = [each.detach() for each in self._net.parameters() if each.is_floating_point()]
-        return repr(torch.stack(torch._foreach_norm(trained)).tolist()) if trained else ""
+        return repr(torch.stack(foreach_norm(trained)).tolist()) if trained else ""
 
     def compare(self, marks: list[str]) -> None:
         if len(set(marks)) > 1 and not self._has_told_of_ranks and self._host.rank == 0:

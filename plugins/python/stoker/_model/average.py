@@ -6,6 +6,7 @@ import torch
 
 from stoker import _state
 from stoker._model.keys import Keys
+from stoker._torch_private import foreach_lerp_
 
 _GROUP = "ema"
 
@@ -35,7 +36,7 @@ class Average:
             present = [
                 self._parameters[name].detach().to(each.dtype) for name, each in shadows.items()
             ]
-            torch._foreach_lerp_(list(shadows.values()), present, 1 - decay)
+            foreach_lerp_(list(shadows.values()), present, 1 - decay)
         for name, each in self._parameters.items():
             if each.requires_grad and name not in shadows:
                 self._add(name, each)

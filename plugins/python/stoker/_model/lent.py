@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from stoker import _api
 from stoker._errors import BadInput
@@ -15,6 +14,7 @@ from stoker._lightning import is_lightnings, lightning_base
 from stoker._model.all_gather import gathered
 from stoker._model.logs import Logs
 from stoker._model.stages import is_test
+from stoker._torch_private import tree_map_only
 
 
 class _Run:

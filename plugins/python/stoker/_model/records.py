@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map_only
 
 from stoker import _state
 from stoker._arrays import is_array
 from stoker._errors import BadInput
+from stoker._torch_private import tree_map_only
 
 # A batch's first position, its samples, and its records.
 Piece = tuple[int, list[int], bytes]
