@@ -26,6 +26,8 @@ SecretMarks::SecretMarks(const Value& secrets) {
   for (const auto& [name, secret] : secrets.entries()) {
     marks_.push_back({fmt::format("{}{}]", mark_start, name), json_escaped(secret.text())});
     marks_.push_back({fmt::format("{}{}, unescaped]", mark_start, name), secret.text()});
+    marks_.push_back(
+        {fmt::format("{}{}, in a URL]", mark_start, name), percent_encoded(secret.text())});
   }
   std::ranges::stable_sort(marks_, std::greater(),
                            [](const Mark& each) { return each.secret.size(); });

@@ -16,7 +16,7 @@ constexpr std::string_view ends_of_url = " \t\r\n\"'<>";
 // Each list has a space on both sides of every word.
 constexpr std::string_view secret_words =
     " password passwords passwd passphrase pwd secret secrets credential credentials auth "
-    "authorization bearer cookie cookies jwt webhook ";
+    "authorization bearer cookie cookies jwt sshpass webhook ";
 constexpr std::string_view doubtful_words = " token key keys pass pw pat sas signature ";
 // These make a secret of a following `token`, `key` or `pass`.
 constexpr std::string_view secret_qualifiers =
@@ -33,7 +33,7 @@ constexpr std::string_view ordinary_qualifiers =
     "text unk unknown video ";
 // A name with such a last word says where a secret is, or what it is like.
 constexpr std::string_view descriptive_words =
-    " dir endpoint file folder hash id ids name path type uri url ";
+    " dir endpoint env file folder hash id ids name path type uri url var ";
 
 bool is_among(std::string_view words, std::string_view word) {
   return words.find(" " + std::string(word) + " ") != none;
@@ -47,6 +47,7 @@ bool is_alphanumeric(char character) { return is_letter(character) || is_digit(c
 bool is_in_name(char character) {
   return is_alphanumeric(character) || character == '_' || character == '-';
 }
+bool is_in_identifier(char character) { return is_letter(character) || character == '_'; }
 bool is_in_token(char character) {
   return is_in_name(character) || std::string_view(".~+/=:%").find(character) != none;
 }
@@ -70,7 +71,8 @@ std::vector<std::string> words_of(std::string_view name) {
   last.erase(last.find_last_not_of("0123456789") + 1);
   for (const std::string_view ending : {"password", "secret", "token", "key"}) {
     if (const std::string start = last.substr(0, last.size() - ending.size());
-        last.ends_with(ending) && is_among(secret_qualifiers, start)) {
+        last.ends_with(ending) && !start.empty() &&
+        (ending == "password" || is_among(secret_qualifiers, start))) {
       last = start;
       words.emplace_back(ending);
       break;
@@ -137,11 +139,27 @@ void add_url_credentials(std::string_view text, std::vector<TextSpan>& spans) {
   }
 }
 
+// WebDataset reads shards through commands such as `curl -u user:password`.
+void add_curl_passwords(std::string_view text, std::vector<TextSpan>& spans) {
+  for (const std::string_view option : {" -u ", " --user "}) {
+    for (std::size_t at = text.find(option, text.find("curl ")); at != none;
+         at = text.find(option, at + 1)) {
+      const std::size_t begin =
+          std::min(text.find_first_not_of("\"'", at + option.size()), text.size());
+      const std::size_t end = end_of(text, begin, ends_of_url);
+      const TextSpan password{std::min(end_of(text.substr(0, end), begin, ":") + 1, end), end};
+      if (may_be_secret(password.of(text))) {
+        spans.push_back(password);
+      }
+    }
+  }
+}
+
 // The value that the name at `name` is given in a query, a command line, a header or JSON.
 TextSpan value_after(std::string_view text, TextSpan name) {
   const std::string_view word = name.of(text);
   const std::string_view rest = text.substr(name.end);
-  const bool is_header = word.find('-') != none || word == "Authorization";
+  const bool is_header = word.find('-') != none || is_among(" Authorization authorization ", word);
   std::size_t at = name.end;
   if (rest.starts_with("\":") || rest.starts_with("':") || (rest.starts_with(':') && is_header)) {
     at = text.find_first_not_of(' ', text.find(':', at) + 1);
@@ -159,7 +177,8 @@ TextSpan value_after(std::string_view text, TextSpan name) {
   if (text[at] == '"' || text[at] == '\'') {
     return {at + 1, end_of(text, at + 1, text.substr(at, 1))};
   }
-  for (const std::string_view scheme : {"Bearer ", "Basic ", "Token ", "token "}) {
+  for (const std::string_view scheme :
+       {"Bearer ", "bearer ", "Basic ", "basic ", "Token ", "token "}) {
     at += text.substr(at).starts_with(scheme) ? scheme.size() : 0;
   }
   return {at, end_of(text, at, " \t\r\n\"'&;,#}")};
@@ -205,26 +224,30 @@ bool is_secret(std::string_view name, std::string_view text) {
       is_among(" webhook_url connection_string ", before + "_" + last)) {
     return true;
   }
+  const auto has_word = [&](std::string_view list) {
+    return std::ranges::any_of(words, [&](const auto& word) { return is_among(list, word); });
+  };
   if (!is_among(doubtful_words, last)) {
-    const auto is_telling = [](const std::string& word) {
-      return is_among(" password secret token key ", word);
-    };
     return (!is_among(descriptive_words, last) || (before == "key" && last == "id")) &&
-           std::ranges::any_of(words, is_telling) && looks_generated(text);
+           (has_word(" password passwd ") ||
+            (has_word(" secret token key ") && looks_generated(text)));
   }
-  if (is_among(secret_qualifiers, before)) {
+  // Recommenders and federated learning name a table's columns so.
+  const bool may_be_column = last == "key" && is_among(" client session ", before);
+  if (is_among(secret_qualifiers, before) && !may_be_column) {
     return true;
   }
   if (is_among(ordinary_qualifiers, before)) {
-    return false;
+    return last == "token" && looks_generated(text);
   }
+  const bool is_no_word = text.size() >= shortest_secret && std::ranges::any_of(text, is_letter) &&
+                          !std::ranges::all_of(text, is_in_identifier);
   if (last != "token") {
-    return looks_generated(text);
+    return looks_generated(text) || (is_among(" pass pw ", last) && is_no_word);
   }
   const bool is_special_token = text.starts_with('<') || text.starts_with('[');
   return !is_special_token && std::ranges::any_of(text, is_alphanumeric) &&
-         (before.empty() ||
-          (text.size() >= shortest_secret && std::ranges::any_of(text, is_letter)));
+         (before.empty() || is_no_word || looks_generated(text));
 }
 
 bool is_secret_variable(std::string_view name, std::string_view value) {
@@ -236,7 +259,6 @@ bool is_secret_variable(std::string_view name, std::string_view value) {
   }
   // Few variables name a batch's key, so their values need not look generated.
   const std::vector<std::string> words = words_of(name);
-  const auto is_in_identifier = [](char each) { return is_letter(each) || each == '_'; };
   return is_secret(name, value) ||
          (words.size() > 1 && is_among(" key pass pat ", words.back()) &&
           !is_among(ordinary_qualifiers, words[words.size() - 2]) && may_be_secret(value) &&
@@ -247,6 +269,7 @@ bool is_secret_variable(std::string_view name, std::string_view value) {
 std::vector<TextSpan> secrets_in(std::string_view text) {
   std::vector<TextSpan> spans;
   add_url_credentials(text, spans);
+  add_curl_passwords(text, spans);
   add_named_values(text, spans);
   return spans;
 }

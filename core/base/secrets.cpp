@@ -12,17 +12,6 @@
 namespace stoker {
 namespace {
 
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    const bool is_plain =
-        std::isalnum(byte) != 0 || std::string_view("-._~").find(character) != std::string::npos;
-    encoded += is_plain ? std::string{character} : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
-}
-
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -61,6 +50,17 @@ void Secrets::add_from_environment() {
       add(span.of(value));
     }
   }
+}
+
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    const bool is_plain =
+        std::isalnum(byte) != 0 || std::string_view("-._~").find(character) != std::string::npos;
+    encoded += is_plain ? std::string{character} : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
 }
 
 std::string json_escaped(std::string_view text) {

@@ -30,5 +30,6 @@ class Secrets {
 
 // The text as JSON writes it between quotes, and much as Python prints it.
 std::string json_escaped(std::string_view text);
+std::string percent_encoded(std::string_view text);
 
 }  // namespace stoker

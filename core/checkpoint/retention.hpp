@@ -7,13 +7,10 @@
 
 namespace stoker::checkpoint {
 
-// A checkpoint whose folder holds a file of this name is never removed.
-inline constexpr const char* keep_file = "keep";
-
 struct Kept {
   std::uint64_t step = 0;
   std::optional<double> score{};  // the value of checkpoint.best's metric at that step
-  bool pinned = false;            // by checkpoint.keep_every_steps, or by its keep file
+  bool pinned = false;            // by checkpoint.keep_every_steps
 };
 
 class Retention {

@@ -164,11 +164,11 @@ std::optional<Opened> Store::read(std::uint64_t step, const Progress& progress) 
   return opened.damage.empty() ? std::optional(std::move(opened)) : std::nullopt;
 }
 
-std::optional<Opened> Store::read_lazily(std::uint64_t step, const std::string& stem,
-                                         const Progress& progress) const {
+Opened Store::read_lazily(std::uint64_t step, const std::string& stem,
+                          const Progress& progress) const {
   Opened opened = map_files(step, progress);
   opened.find(stem);
-  return opened.damage.empty() ? std::optional(std::move(opened)) : std::nullopt;
+  return opened;
 }
 
 std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
@@ -220,6 +220,9 @@ void Store::stage(Snapshot& snapshot, const Progress& progress) const {
 void Store::commit(std::uint64_t step) const {
   // NFS can't swap two folders in one go. If we die in between, sweep() puts the old one back.
   const bool replacing = os::exists(path_of(step));
+  if (os::exists(path_of(step) / keep_file)) {
+    os::replace_file(hidden(staging, step) / keep_file, "");
+  }
   if (replacing) {
     os::rename(path_of(step), hidden(replaced, step));
   }
@@ -231,7 +234,7 @@ void Store::commit(std::uint64_t step) const {
 }
 
 void Store::remove(std::uint64_t step) const {
-  if (os::exists(path_of(step))) {
+  if (os::exists(path_of(step)) && !os::exists(path_of(step) / keep_file)) {
     os::rename(path_of(step), hidden(removed, step));
     os::remove_tree(hidden(removed, step));
   }
@@ -258,7 +261,7 @@ Opened open_weights(const os::Path& file, const Store::Progress& progress) {
   const os::Path folder = file.parent_path();
   if (const auto step = step_named(folder.filename());
       step && os::exists(folder / manifest_name) &&
-      !Store(folder.parent_path()).read_lazily(*step, file.stem(), progress)) {
+      !Store(folder.parent_path()).read_lazily(*step, file.stem(), progress).damage.empty()) {
     throw bad_input(fmt::format("the checkpoint {} is damaged; choose another", folder.string()));
   }
   Opened opened;

@@ -17,6 +17,8 @@
 namespace stoker::checkpoint {
 
 inline constexpr int checkpoint_format = 2;
+// A checkpoint whose folder holds a file of this name is never removed.
+inline constexpr const char* keep_file = "keep";
 
 // Everything of one checkpoint, in memory.
 struct Snapshot {
@@ -67,9 +69,9 @@ class Store {
 
   // One that the holder of the lock has just opened. Nothing if it looks damaged from here.
   std::optional<Opened> read(std::uint64_t step, const Progress& progress) const;
-  // As `read`, but it checks only the file `stem` now, and the others if they are asked for.
-  std::optional<Opened> read_lazily(std::uint64_t step, const std::string& stem,
-                                    const Progress& progress) const;
+  // Checks only the file `stem` now, and the others if they are asked for. The result's `damage`
+  // says what is wrong.
+  Opened read_lazily(std::uint64_t step, const std::string& stem, const Progress& progress) const;
 
   // The rest is for the holder of the run's lock.
 

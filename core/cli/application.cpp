@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "checkpoint/store.hpp"
+#include "cli/launch_code.hpp"
 #include "config/core_options.hpp"
 #include "plugin/fingerprint.hpp"
 #include "plugin/shapes.hpp"
@@ -98,6 +99,11 @@ Application::Application(const syntax::Arguments& arguments, stoker_task task,
       prepared_(prepare_config(arguments)) {
   choose_sets(arguments.sets);
   warn_of_changed_data();
+  const Value settings = choice_.folder.read_summary()["settings"];
+  if (const auto changed = changed_code(choice_.folder, settings, settings); !changed.empty()) {
+    surroundings.console.show(
+        link::log_record("info", "the code has changed since the run: " + join(changed, ", ")));
+  }
 }
 
 Prepared Application::prepare_config(const syntax::Arguments& arguments) {

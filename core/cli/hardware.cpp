@@ -25,6 +25,12 @@ bool chooses_cpus(const Value& sbatch_option) {
       [&](const char* start) { return sbatch_option.text().starts_with(start); });
 }
 
+bool asks_for_gpus(const Value& sbatch_option) {
+  return std::ranges::any_of(
+      std::array{"--gres=gpu", "--gres gpu", "--gpus", "-G"},
+      [&](const char* start) { return sbatch_option.text().starts_with(start); });
+}
+
 class Fitter {
  public:
   Fitter(config::Config& config, const Situation& situation, Probing& probing)
@@ -36,9 +42,10 @@ class Fitter {
 
   Value run(const Value& model_library) {
     settle_device(model_library);
+    const bool has_automatic_ranks = is_auto("runtime.ranks");
     settle_ranks();
     if (situation_->runs_elsewhere) {
-      request_cpus();
+      request_cpus(has_automatic_ranks);
     }
     settle_cpus();
     if (is_auto("runtime.device")) {
@@ -162,10 +169,19 @@ class Fitter {
   }
 
   // Slurm gives a task one CPU by default, however many ranks and loaders it starts.
-  void request_cpus() {
+  void request_cpus(bool has_automatic_ranks) {
     const std::uint64_t ranks = most_on_a_node(config_->value("runtime.ranks").count());
-    if (!config_->value("slurm.cpus_per_node").is_null() || (ranks == 1 && gpus() == 0) ||
-        std::ranges::any_of(config_->value("slurm.options").items(), chooses_cpus)) {
+    const Value options = config_->value("slurm.options");
+    if (!config_->value("slurm.cpus_per_node").is_null() ||
+        std::ranges::any_of(options.items(), chooses_cpus)) {
+      return;
+    }
+    if (has_automatic_ranks && gpus() == 0 && std::ranges::any_of(options.items(), asks_for_gpus)) {
+      refuse("ranks",
+             "slurm.options asks for GPUs but not for CPUs, so all ranks of a node would share one "
+             "CPU; set slurm.gpus_per_node instead, or set slurm.cpus_per_node too");
+    }
+    if (ranks == 1 && gpus() == 0) {
       return;
     }
     const auto wanted = [&](const char* key) -> std::uint64_t {

@@ -6,6 +6,7 @@
 #include "cli/batch_script.hpp"
 #include "cli/commands.hpp"
 #include "cli/folders.hpp"
+#include "cli/launch_code.hpp"
 #include "cli/output.hpp"
 #include "cli/preflight.hpp"
 #include "cli/resume_rules.hpp"
@@ -31,11 +32,15 @@ std::string hand_to_slurm(const os::Path& folder, const std::string& script,
   const bool is_new = !os::exists(copy);
   os::make_folders(own);
   os::replace_file(copy, toml);
+  store_code_copy(code_copy_in(own));
   try {
     return submit_script(own, script);
   } catch (const Failure&) {
     if (is_new) {
       os::remove_tree(copy);
+      if (!os::exists(own / "job.sh") && !code_copy_in(own).empty()) {
+        os::remove_tree(code_copy_in(own));
+      }
       ::rmdir(own.c_str());
       ::rmdir(folder.c_str());
     }
@@ -53,10 +58,11 @@ int submit_command(const Arguments& arguments, supervisor::Surroundings& surroun
   os::Path folder = arguments.out.empty() ? default_folder(name) : os::Path(arguments.out);
   const auto script = [&] {
     const os::Path whole = std::filesystem::absolute(folder).lexically_normal();
-    return batch_script(prepared.config, {whole / slurm_folder,
-                                          shell_word(whole / slurm_folder /
-                                                     config_copy_name(prepared.unsettled_toml)),
-                                          shell_word(whole), "", arguments.data_moved});
+    const os::Path own = whole / slurm_folder;
+    const std::string config = shell_word(own / config_copy_name(prepared.unsettled_toml)) +
+                               code_option(code_copy_in(own));
+    return batch_script(prepared.config,
+                        {own, config, shell_word(whole), "", arguments.data_moved});
   };
   // Before anything is made, since it may be refused.
   const std::string first_script = script();

@@ -139,8 +139,9 @@ bool describes_this_launch(std::string_view name) {
   constexpr std::array settings{"SLURM_CONF",  "SLURM_CLUSTERS", "SLURM_JWT",
                                 "SLURM_SACK_", "SLURM_ACCOUNT",  "SLURM_EXPORT_ENV",
                                 "SLURM_HINT",  "SLURM_MPI_TYPE", "SLURM_EXIT_ERROR"};
-  constexpr std::array of_a_job{"SLURM_",        "SLURMD_",     "SRUN_CPUS_PER_TASK",  "PMI_",
-                                "STOKER_DEVICE", "STOKER_CPUS", "CUDA_VISIBLE_DEVICES"};
+  constexpr std::array of_a_job{
+      "SLURM_", "SLURMD_",       "SRUN_CPUS_PER_TASK", "PMI_",
+      "PMIX_",  "STOKER_DEVICE", "STOKER_CPUS",        "CUDA_VISIBLE_DEVICES"};
   return !variable("SLURM_JOB_ID").empty() && std::ranges::any_of(of_a_job, begins_name) &&
          std::ranges::none_of(settings, begins_name);
 }

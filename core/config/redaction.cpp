@@ -209,7 +209,9 @@ Value Redactor::walk(const Value& value, const Leaf& place, const Change& change
     inner.path += fmt::format(".{}", result.items().size());
     const bool follows_option = previous.starts_with("--") && previous.find('=') == none &&
                                 !item.text_or("").starts_with("--");
-    inner.name = follows_option ? previous : inner.name;
+    const bool follows_header =
+        value.items().size() == 2 && (previous.starts_with("X-") || previous == "Authorization");
+    inner.name = follows_option || follows_header ? previous : inner.name;
     result.push(walk(item, inner, change));
     previous = item.text_or("");
   }

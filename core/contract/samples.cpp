@@ -6,6 +6,7 @@
 #include "base/checksum.hpp"
 #include "contract/transforms.hpp"
 #include "plugin/dataset.hpp"
+#include "plugin/fingerprint.hpp"
 
 namespace stoker::contract {
 namespace {
@@ -112,7 +113,9 @@ void report_description(plugin::Dataset& dataset, const Setting& setting) {
   const std::string& table = dataset.instance().table();
   report_checksum(setting, table, "its size or one of its fields", "",
                   checksum(dataset.info().text()));
-  report_checksum(setting, table, "its fingerprint", "", checksum(dataset.fingerprint()));
+  // The other parts come from samples, whose own check names the field that differs.
+  report_checksum(setting, table, "its fingerprint", "",
+                  checksum(plugin::without_parts(dataset.fingerprint())));
   if (const auto listing = dataset.list(0, [](std::uint64_t /*index*/) { return true; })) {
     report_checksum(setting, table, "its order of samples", "", listing->checksum);
   }

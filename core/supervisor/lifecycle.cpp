@@ -173,6 +173,11 @@ Decision Lifecycle::give_up(const Trouble& trouble, const std::string& why, doub
                     trouble.finished_step));
   }
   outcome_ = failure;
+  if (recovery_.only_saves && saved_step_ < recovery_.lost_step) {
+    outcome_->reason +=
+        fmt::format("\nSteps {} to {} are not saved, since making them again has failed too: {}",
+                    saved_step_ + 1, recovery_.lost_step, trouble.failure.what());
+  }
   shorten_deadline(now + limits_.stop_grace_seconds);
   // A rank that has reported its error goes on to shut down in good order.
   const bool is_orderly = trouble.reported && !trouble.loader && !trouble.lingers;

@@ -90,14 +90,31 @@ std::vector<Value> RestartCheck::observe(const Value& record) {
     note_checkpoint(step);
   } else if (type == "start") {
     return end_attempt(0);
+  } else if (type == "incident") {
+    follows_incident_ = true;
   } else if (type == "rewind") {
-    redone_until_ = step;
-    redo_until_ = furthest_step_;
-    if (!losses_.empty() && losses_.rbegin()->first.first > step) {
-      comparison_ = {step, losses_.rbegin()->first.first};
-    }
+    return begin_comparison(step);
   }
   return {};
+}
+
+std::vector<Value> RestartCheck::begin_comparison(std::uint64_t step) {
+  redone_until_ = step;
+  redo_until_ = furthest_step_;
+  const bool is_restart = std::exchange(follows_incident_, false);
+  if (!losses_.empty() && losses_.rbegin()->first.first > step) {
+    comparison_ = {step, losses_.rbegin()->first.first};
+    return {};
+  }
+  // All losses that are compared from now on come from the present code and settings.
+  conditions_.changes.clear();
+  if (!is_restart || step == 0) {
+    return {};
+  }
+  return {link::log_record(
+      "info",
+      fmt::format("the restart from step {} can't be checked, since no later step had finished",
+                  step))};
 }
 
 std::vector<Value> RestartCheck::end_attempt(std::uint64_t step) {

@@ -58,6 +58,7 @@ class RestartCheck {
   void forget_after(std::uint64_t step);
   void note_checkpoint(std::uint64_t step);
   void advance_to(std::uint64_t step);
+  std::vector<Value> begin_comparison(std::uint64_t step);
   std::vector<Value> compare(const Loss& loss);
   std::vector<Value> conclude();
   std::vector<Value> report_difference(const Loss& loss, double before);
@@ -68,6 +69,7 @@ class RestartCheck {
   std::optional<Key> latest_extra_loss_;
   std::uint64_t checkpoint_step_ = 0;
   std::optional<Comparison> comparison_;
+  bool follows_incident_ = false;
 
   std::uint64_t furthest_step_ = 0;
   // The present attempt has redone the steps up to the first, and will redo those up to the second.

@@ -48,10 +48,11 @@ void Archive::open_chosen() {
   const Value& application = child_->job()["application"];
   const std::uint64_t step = application["step"].count();
   opened_ = store_.read_lazily(step, "model", [this] { child_->seat().main.advance(); });
-  if (!opened_) {
+  if (!opened_->damage.empty()) {
     throw bad_input(fmt::format(
         "the checkpoint {} {}; choose another with --checkpoint", store_.path_of(step).string(),
-        os::exists(store_.path_of(step)) ? "is damaged" : "has just been removed"));
+        os::exists(store_.path_of(step)) ? fmt::format("is damaged ({})", opened_->damage)
+                                         : "has just been removed"));
   }
   // As after a run's last step, where just these sets are still to be evaluated.
   data::Cursor& cursor = state_->cursor;
@@ -169,24 +170,26 @@ void Archive::save(Learner& learner, plugin::Logbook& logbook) {
   snapshot.step = state_->cursor.step;
   snapshot.files.try_emplace("model");
   gather_bookmarks(snapshot);
-  learner.save(saver_ ? &snapshot : nullptr);
+  const std::optional<plugin::PluginFailure> failure = learner.save(saver_ ? &snapshot : nullptr);
   logbook.flush();
-  if (!saver_) {
-    return;
-  }
   const Value& job = child_->job();
-  snapshot.manifest = Value::table({{"stoker", version()},
-                                    {"metrics", state_->step_metrics},
-                                    {"fixed", job["fixed"]},
-                                    {"data", job["data"]},
-                                    {"conditions", conditions_},
-                                    {"skipped", supply_->quarantine().to_value()},
-                                    {"divisions", supply_->bookmarks().divisions()},
-                                    {"loop", state_->to_value(*plan_, job["tables"])}});
-  saver_->save(std::move(snapshot), start);
+  if (saver_) {
+    snapshot.manifest = Value::table({{"stoker", version()},
+                                      {"metrics", state_->step_metrics},
+                                      {"fixed", job["fixed"]},
+                                      {"data", job["data"]},
+                                      {"conditions", conditions_},
+                                      {"skipped", supply_->quarantine().to_value()},
+                                      {"divisions", supply_->bookmarks().divisions()},
+                                      {"loop", state_->to_value(*plan_, job["tables"])}});
+    saver_->save(std::move(snapshot), start);
+  }
+  if (failure) {
+    throw plugin::PluginFailure(*failure);
+  }
   // Snapshots that queue for the disk would pass for a leak.
   if (!job["audited"].is_null()) {
-    saver_->wait_until_written();
+    wait_until_written();
   }
 }
 

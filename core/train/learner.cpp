@@ -1,5 +1,7 @@
 #include "train/learner.hpp"
 
+#include <fmt/core.h>
+
 #include "base/checksum.hpp"
 #include "plugin/checkpoint_reader.hpp"
 #include "train/snapshot_writer.hpp"
@@ -14,7 +16,8 @@ Learner::Hook::Hook(const config::PluginUse& use, plugin::Services& services, un
 
 Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Device* device,
                  bool starts_afresh)
-    : device_(device),
+    : child_(services.child),
+      device_(device),
       secret_marks_(services.child->job()["secrets"]),
       run_(plan.view(device != nullptr ? device->driver().where() : services.device)),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
@@ -39,6 +42,26 @@ Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Dev
   }
 }
 
+template <class Function, class... Arguments>
+void Learner::call_back(plugin::Instance& instance, Function function, Arguments... arguments) {
+  if (function == nullptr) {
+    return;
+  }
+  try {
+    instance.call(function, instance.object(), arguments...);
+  } catch (const plugin::PluginFailure& failure) {
+    if (!tolerates_failures_ || failure.kind() == Failure::Kind::transient) {
+      throw;
+    }
+    if (failed_tables_.insert(instance.table()).second) {
+      child_->record(link::log_record(
+          "warning", fmt::format("a call fails that had succeeded before. The steps are saved all "
+                                 "the same, without whatever that call has left undone: {}",
+                                 failure.what())));
+    }
+  }
+}
+
 void Learner::train(const stoker_batch& batch, BatchReport& report) {
   model_.call(model_api_.train, model_.object(), &batch, &report);
   if (batch.rows > 0 && report.gradient_finite && !report.has("loss")) {
@@ -59,7 +82,7 @@ void Learner::evaluate(const stoker_batch& batch, BatchReport& report) {
 
 Tally Learner::end_evaluation(const stoker_set* set, const stoker_clock& clock) {
   BatchReport report;
-  model_.call(model_api_.end_evaluation, model_.object(), set, &clock, &report);
+  call_back(model_, model_api_.end_evaluation, set, &clock, &report);
   report.end();
   return report.tally;
 }
@@ -71,9 +94,7 @@ bool Learner::repeats_evaluations() const {
 
 void Learner::after_batch(const stoker_batch& batch) {
   for (Hook& hook : hooks_) {
-    if (hook.api.after_batch != nullptr) {
-      hook.instance.call(hook.api.after_batch, hook.instance.object(), &batch);
-    }
+    call_back(hook.instance, hook.api.after_batch, &batch);
   }
 }
 
@@ -87,41 +108,52 @@ void Learner::after_evaluation(const stoker_set* set, const stoker_clock& clock,
   }
   const stoker_evaluation evaluation{sizeof(stoker_evaluation), set, &clock, pointers.size(),
                                      pointers.data()};
-  if (model_api_.after_evaluation != nullptr) {
-    model_.call(model_api_.after_evaluation, model_.object(), &evaluation);
-  }
+  call_back(model_, model_api_.after_evaluation, &evaluation);
   for (Hook& hook : hooks_) {
-    if (hook.api.after_evaluation != nullptr) {
-      hook.instance.call(hook.api.after_evaluation, hook.instance.object(), &evaluation);
-    }
+    call_back(hook.instance, hook.api.after_evaluation, &evaluation);
   }
 }
 
 bool Learner::after_epoch(const stoker_clock& clock) {
   bool is_heard = model_api_.after_epoch != nullptr;
-  if (is_heard) {
-    model_.call(model_api_.after_epoch, model_.object(), &clock);
-  }
+  call_back(model_, model_api_.after_epoch, &clock);
   for (Hook& hook : hooks_) {
-    if (hook.api.after_epoch != nullptr) {
-      hook.instance.call(hook.api.after_epoch, hook.instance.object(), &clock);
-      is_heard = true;
-    }
+    call_back(hook.instance, hook.api.after_epoch, &clock);
+    is_heard = is_heard || hook.api.after_epoch != nullptr;
   }
   return is_heard;
 }
 
-void Learner::save(checkpoint::Snapshot* snapshot) {
+std::optional<plugin::PluginFailure> Learner::save(checkpoint::Snapshot* snapshot) {
   SnapshotWriter model_writer(snapshot, "", model_, device_);
   model_writer.secret_marks = &secret_marks_;
   model_.call(model_api_.save, model_.object(), &model_writer);
+  std::optional<plugin::PluginFailure> failed;
   for (Hook& hook : hooks_) {
-    if (hook.api.save != nullptr) {
-      SnapshotWriter writer(snapshot, hook.instance.table() + ".", hook.instance, device_);
-      writer.secret_marks = &secret_marks_;
+    if (hook.api.save == nullptr) {
+      continue;
+    }
+    const std::string prefix = hook.instance.table() + ".";
+    SnapshotWriter writer(snapshot, prefix, hook.instance, device_);
+    writer.secret_marks = &secret_marks_;
+    try {
       hook.instance.call(hook.api.save, hook.instance.object(), &writer);
+    } catch (const plugin::PluginFailure& failure) {
+      if (failure.kind() == Failure::Kind::transient) {
+        throw;
+      }
+      if (snapshot != nullptr) {
+        std::erase_if(snapshot->files,
+                      [&](const auto& file) { return file.first.starts_with(prefix); });
+      }
+      failed.emplace(failure.kind(),
+                     fmt::format("{}\nThe checkpoint lacks this hook's state, so a resume starts "
+                                 "the hook anew.",
+                                 failure.what()),
+                     failure.table(), failure.option());
     }
   }
+  return failed;
 }
 
 std::string Learner::model_checksum(bool is_first_rank) {

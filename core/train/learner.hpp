@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <string>
 
 #include "base/secret_marks.hpp"
@@ -34,8 +35,12 @@ class Learner {
   // False if no plugin wants to know.
   bool after_epoch(const stoker_clock& clock);
 
-  // Only rank 0 has a snapshot.
-  void save(checkpoint::Snapshot* snapshot);
+  // Callbacks that write files may fail when they are made a second time. From now on such a
+  // failure is only reported, since it must not keep the training from being saved.
+  void tolerate_failing_callbacks() { tolerates_failures_ = true; }
+
+  // Only rank 0 has a snapshot. A hook that fails is left out of it, and its failure is returned.
+  [[nodiscard]] std::optional<plugin::PluginFailure> save(checkpoint::Snapshot* snapshot);
   // The checksum of all that the model would save. All ranks call this, and only rank 0 gets it.
   std::string model_checksum(bool is_first_rank);
   void load(const checkpoint::Opened& opened);
@@ -52,6 +57,10 @@ class Learner {
     stoker_hook_api api;
   };
 
+  template <class Function, class... Arguments>
+  void call_back(plugin::Instance& instance, Function function, Arguments... arguments);
+
+  link::Child* child_;
   device::Device* device_;
   SecretMarks secret_marks_;
   plugin::RunView run_;
@@ -59,6 +68,8 @@ class Learner {
   stoker_model_api model_api_;
   std::deque<Hook> hooks_;
   std::optional<Predictor> predictor_;
+  bool tolerates_failures_ = false;
+  std::set<std::string> failed_tables_;
 };
 
 }  // namespace stoker::train

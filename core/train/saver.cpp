@@ -29,7 +29,6 @@ checkpoint::Retention read_retention(link::Child& child, const checkpoint::Store
   for (const std::uint64_t step : store.steps()) {
     if (const std::optional<Value> manifest = store.manifest(step)) {
       present.push_back(kept_as(step, *manifest, settings));
-      present.back().pinned |= os::exists(store.path_of(step) / checkpoint::keep_file);
     }
   }
   checkpoint::Retention retention(
@@ -39,8 +38,11 @@ checkpoint::Retention read_retention(link::Child& child, const checkpoint::Store
   const auto notice = [&](const std::string& text) {
     child.record(link::log_record("warning", text + ", and is no longer the best"));
   };
+  // Its other files may have been deleted, since `eval` needs only the weights.
+  const auto progress = [&] { child.seat().main.advance(); };
   if (best && best->step != present.back().step &&
-      !store.open(best->step, notice, [&] { child.seat().main.advance(); })) {
+      !store.read_lazily(best->step, "model", progress).damage.empty() &&
+      !store.open(best->step, notice, progress)) {
     return read_retention(child, store, settings);
   }
   return retention;
@@ -66,7 +68,7 @@ bool Saver::is_overdue(double now) const {
          queue_.backlog() == 0;
 }
 
-bool Saver::is_due_before_evaluation(std::uint64_t step, double now) const {
+bool Saver::is_due_before_callbacks(std::uint64_t step, double now) const {
   // These saves take at most a hundredth of the time.
   const double age = now - last_save_time_;
   return step > last_step_ && age >= 100 * snapshot_seconds_ &&

@@ -21,8 +21,9 @@ class Saver {
 
   // These are the reasons for a checkpoint that other ranks can't know of.
   bool is_overdue(double now) const;
-  // Evaluation code runs seldom, so it fails late. A save before it bounds what is then redone.
-  bool is_due_before_evaluation(std::uint64_t step, double now) const;
+  // Code for evaluations and an epoch's end runs seldom, so it fails late. A save before it bounds
+  // what is then redone.
+  bool is_due_before_callbacks(std::uint64_t step, double now) const;
   bool would_be_best(std::uint64_t step, const Value& metrics) const;
 
   // Returns once a new snapshot may be taken: one may wait while another is written, but no more,

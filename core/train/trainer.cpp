@@ -69,8 +69,9 @@ Value Trainer::run() {
     }
   } catch (const std::exception& thrown) {
     // After Stoker's own failures, as a loss that isn't finite, a save is done or would be wrong.
-    if (dynamic_cast<const plugin::PluginFailure*>(&thrown) == nullptr ||
-        services_.post->phase() == link::Phase::saving) {
+    if (as_failure(thrown).kind() != Failure::Kind::transient &&
+        (dynamic_cast<const plugin::PluginFailure*>(&thrown) == nullptr ||
+         services_.post->phase() == link::Phase::saving)) {
       child_->seat().can_be_saved = false;
     }
     services_.logbook.flush();
@@ -101,6 +102,9 @@ void Trainer::loop() {
     stop_signal_ = SIGTERM;
     return;
   }
+  if (recovery_.only_saves) {
+    learner_->tolerate_failing_callbacks();
+  }
   if (std::exchange(state_.is_step_open, false)) {
     unsaved_ = true;
     end_batch();
@@ -123,7 +127,7 @@ void Trainer::loop() {
     if (work->set != data::training_set && (work->ends_pass || is_dry)) {
       close_evaluation(*work);
     }
-    if (work->set == data::training_set && !is_dry && !recover()) {
+    if (work->set == data::training_set && !is_dry && !save_before_callbacks()) {
       stop_signal_ = SIGTERM;
       return;
     }
@@ -143,19 +147,24 @@ void Trainer::end_batch() {
   attend_to_time();
 }
 
-bool Trainer::recover() {
-  const std::uint64_t step = state_.cursor.step;
-  if (!recovery_.saves_at(step, first_step_)) {
+bool Trainer::save_before_callbacks() {
+  const bool was_lost = recovery_.saves_at(state_.cursor.step, first_step_);
+  // With an evaluation pending, end_batch() saves before any callback anyway.
+  const bool is_due = save_is_due_ && plan_.schedule.ends_epoch(state_.cursor) &&
+                      !plan_.schedule.evaluation_pending(state_.cursor);
+  if (!was_lost && !is_due) {
     return true;
   }
   state_.is_step_open = true;
   save();
-  // What comes next may crash the process again.
-  archive_.wait_until_written();
-  settle();
+  if (was_lost) {
+    // What comes next may crash the process again.
+    archive_.wait_until_written();
+    settle();
+  }
   state_.is_step_open = false;
-  unsaved_ = !recovery_.only_saves;
-  return !recovery_.only_saves;
+  unsaved_ = !(was_lost && recovery_.only_saves);
+  return unsaved_;
 }
 
 void Trainer::run_batch(const data::Work& work, const Offer& offer) {
@@ -212,8 +221,9 @@ void Trainer::cast(Offer offer, std::size_t reports_left_unread) {
   ballot.wants_save = std::exchange(saves_granted_, requested) != requested ||
                       (saver != nullptr && saver->is_overdue(now)) ||
                       (saver != nullptr && state_.cursor.step > first_step_ &&
-                       saver->is_due_before_evaluation(state_.cursor.step, now) &&
-                       plan_.schedule.evaluation_pending(state_.cursor));
+                       saver->is_due_before_callbacks(state_.cursor.step, now) &&
+                       (plan_.schedule.evaluation_pending(state_.cursor) ||
+                        plan_.schedule.ends_epoch(state_.cursor)));
   ballot.wants_save = std::exchange(has_best_weights_, false) || ballot.wants_save;
   ballot.finish = std::exchange(untold_finish_, std::nullopt);
   const double waited_seconds = supply_.take_waited_seconds();

@@ -36,8 +36,9 @@ class Trainer {
   void loop();
   // Does all that is due after a batch and its hooks.
   void end_batch();
-  // Saves the steps that an earlier attempt has lost. Returns whether training goes on.
-  bool recover();
+  // Saves a step before its evaluations and its epoch's end, if an earlier attempt has lost the
+  // step or a save is due. Returns whether training goes on.
+  bool save_before_callbacks();
 
   // Takes the batch, and casts a ballot on it.
   void propose(const std::optional<data::Work>& work);

@@ -13,7 +13,7 @@ import torch
 
 from harness import warnings_in
 from plain_loops import started_from
-from python_configs import OWN_STEP, TORCH, dataset, hook, stop_after
+from python_configs import OWN_OPTIMIZERS, OWN_STEP, TORCH, dataset, hook, stop_after
 from stoker import _changes, _state
 from stoker._changes import Baseline
 
@@ -55,6 +55,13 @@ def test_state_of_every_kind_survives_two_stops_and_evaluations(stoker):
     assert run.weights() == whole.weights()
     assert run.series("tally") == whole.series("tally") != {}
     assert evaluated(stoker) == run.series("valid/loss")[15]
+
+
+def test_state_beside_the_modules_attributes_survives_a_stop_and_the_sanity_check(stoker):
+    words = ["model.target=stateful:Elsewhere", WITHOUT_LOADERS, "train.epochs=2"]
+    run = stoker.train(OWN_OPTIMIZERS, *words, stop_after(3), status=143)
+    stoker("resume", "run")
+    assert run.outcome() == stoker.undisturbed(OWN_OPTIMIZERS, *words, "train.sanity_check=false")
 
 
 def test_each_rank_and_the_loss_keep_their_state_and_eval_needs_no_more(stoker):

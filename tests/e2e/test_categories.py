@@ -145,3 +145,21 @@ def test_new_files_get_the_encoding_that_the_run_was_trained_with(stoker):
     stoker.write("new.csv", rows_of(**new, y=["light", "heavy", "left"]))
     result = json.loads(stoker("eval", "run", "data.valid.path=new.csv", "--json").stdout)
     assert result["metrics"]["valid/accuracy"] == 1
+
+
+def test_an_id_is_left_out_of_a_table_of_numbers_too(stoker):
+    stoker.write("t.csv", rows_of(id=range(9000, 9012), a=range(12), y=[0, 1] * 6))
+    assert_same(samples(stoker, CSV)["x"], [[at] for at in range(12)])
+    assert 'names or ids are left out: "id"' in stoker.run().messages()
+
+
+def test_a_category_that_is_a_number_is_found_however_it_is_written(stoker):
+    stoker.write("t.csv", "deck,y\n1,0\n2,1\n")
+    stoker.write("v.csv", "deck,y\n2.0,0\n1.0,1\n")
+    got = samples(stoker, CSV, VALID, "data.train.categories=deck", name="valid")
+    assert_same(got["x"], [[0, 1], [1, 0]])
+
+
+def test_round_prices_are_not_taken_for_classes(stoker):
+    stoker.write("t.csv", rows_of(a=range(60), y=["1.00", "2.00", "5.00", "10.00", "30.00"] * 12))
+    assert "may be classes or amounts" in refusal(stoker, CSV)

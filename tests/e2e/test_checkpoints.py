@@ -124,7 +124,7 @@ def test_a_damaged_summary_is_written_anew(stoker):
     assert json.loads((run.path / "run.json").read_text())["state"] == "completed"
 
 
-@pytest.mark.parametrize(("path", "at"), [("checkpoints/", 25), ("events.jsonl", 6)])
+@pytest.mark.parametrize(("path", "at"), [("checkpoints/", 25), ("events.jsonl", 12)])
 def test_a_disk_that_fills_fails_the_run_and_spares_the_last_checkpoint(stoker, path, at):
     overrides = ["checkpoint.every_steps=2", "checkpoint.keep_last=1"]
     whole = stoker.train(LEARNING, *overrides, out="whole")

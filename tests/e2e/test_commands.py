@@ -144,7 +144,7 @@ def test_users_text_stays_text(stoker):
 
 
 def test_what_a_plugin_prints_reaches_stderr_and_its_log(stoker):
-    run = stoker.train(SCRIPTED, "data.valid.say=hello", "train.epochs=1")
+    run = stoker.train(SCRIPTED, "data.valid.say=hello", "train={epochs=1, sanity_check=false}")
     assert stoker.lines("run/logs/loader-0.log") == ["hello"] * 7
     assert "hello" in run.stderr
     assert "hello" not in run.stdout

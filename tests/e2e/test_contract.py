@@ -158,7 +158,7 @@ def test_the_field_that_differs_in_another_process_is_the_one_named(stoker):
     assert "in the field y" in checks_of(stoker, config, cast, status=1)[DATASET, "process"]["text"]
 
 
-def test_a_python_hook_without_state_fails_the_resume(stoker):
+def test_a_python_hook_with_global_state_fails_the_resume(stoker):
     config = f'{LEARNING}[hooks.counter]\nplugin = "python"\ntarget = "{CODE}:Forgetful"\n'
     checks = checks_of(stoker, config, status=1)
     assert having("failed", checks) == {("hooks.counter", "resume")}
@@ -244,13 +244,14 @@ class Lines:
         with open(self.file, "a") as lines:
             print(event.seq, event.value, file=lines)
 
-class Greeter:
-    has_greeted = False
+has_greeted = False
 
+class Greeter:
     def after_batch(self, batch):
-        if not self.has_greeted:
+        global has_greeted
+        if not has_greeted:
             stoker.log("greeting", 1)
-        self.has_greeted = True
+        has_greeted = True
 """
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from python_configs import NUMPY, RECORDED, dataset, recorded, stop_after
+from python_configs import NUMPY, RECORDED, TORCH, dataset, recorded, stop_after
 
 EVERYWHERE = [f"data.{name}.target=drawing:Everywhere" for name in ("train", "valid")]
 
@@ -36,6 +36,20 @@ def test_the_generators_of_a_collate_a_transform_and_a_sampler_survive_a_resume(
     steps = recorded(stoker)
     assert steps[1, 1] != steps[2, 6] != steps[3, 11] != steps[4, 16]
     assert run.outcome() == stoker.undisturbed(NUMPY, word)
+
+
+def test_a_seed_among_the_arguments_matters(stoker):
+    runs = [
+        stoker.train(NUMPY, dataset("train", "drawing:Seeded", f"{{seed={seed}}}"), out=str(seed))
+        for seed in (1, 2)
+    ]
+    assert runs[0].weights() != runs[1].weights()
+
+
+def test_what_is_drawn_on_first_use_is_the_same_in_every_loader(stoker):
+    words = [dataset("train", "drawing:Seeded", "[1]"), "data.valid=false"]
+    run = stoker.train(TORCH, *words, "data.workers=2")
+    assert run.outcome() == stoker.undisturbed(TORCH, *words, "data.workers=0")
 
 
 def test_a_class_can_be_a_collate(stoker):

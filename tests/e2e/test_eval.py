@@ -177,8 +177,15 @@ def test_a_damaged_best_checkpoint_is_not_passed_over(stoker):
     assert "is damaged" in stoker("eval", "run", status=2).stderr
 
 
+HALVES = """
+import points, torch
+def Half():
+    yield from map(points.point, range(torch.utils.data.get_worker_info().id, 10, 2))
+"""
+
+
 def test_a_stream_that_shards_itself_gets_one_index_for_each_sample(stoker):
-    stoker.write("halves.py", "import points\nHalf = lambda: map(points.point, range(5))")
+    stoker.write("halves.py", HALVES)
     stoker.train(NUMPY)
     halves = dataset("valid", "halves.py:Half", more="shards='by_worker'")
     rows = predicted(stoker, "run", halves, "data.valid.args={}", "data.workers=2")

@@ -17,6 +17,9 @@ class Rows:
     def __len__(self):
         return 80
 
+    def fingerprint(self):
+        return "always the same"
+
     def __getitem__(self, index):
         shift = index >= 20 and Path("shifted").exists()
         return np.float32([index / 80 + shift, 1]), index % 2
@@ -117,3 +120,26 @@ def test_a_resume_that_changes_the_losses_names_its_own_change(stoker, override,
     said = stoker("resume", "run", override).stderr
     assert findings(run)[0] == exact
     assert ("what this resume has changed: model.lr" in said) != exact
+
+
+def test_a_restart_with_nothing_to_compare_says_so(stoker):
+    process = stoker.start_training(
+        LEARNING, "hooks.spy.gate_steps=[7]", "checkpoint.every_steps=6"
+    )
+    stoker.reach("gate-7")
+    run = stoker.run()
+    wait_until(lambda: run.saved_steps() == [6] and run.pids("rank"), "step 6 is saved")
+    kill(stoker, run, "rank")
+    assert "the restart from step 6 can't be checked" in stoker.finish(process).stderr
+
+
+def test_a_resumes_change_is_not_blamed_for_a_later_restart(stoker):
+    stoker.write("rows.py", FICKLE)
+    run = stoker.train(FICKLE_CONFIG, "train.steps=4", "hooks.spy.gate_steps=[7]")
+    stoker.training = process = stoker.start("resume", "run", "train.steps=20")
+    stoker.reach("gate-7")
+    wait_until(lambda: run.pids("rank"), "the status has the rank")
+    stoker.write("shifted", "")
+    kill(stoker, run, "rank")
+    (warning,) = [line for line in warnings_in(stoker.finish(process).stderr) if "exact" in line]
+    assert "register_state" in warning

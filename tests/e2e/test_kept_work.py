@@ -41,6 +41,21 @@ def test_an_error_in_a_hook_keeps_the_training_before_it(stoker, method, step, s
     check_that_mended_code_continues(stoker, run, saved, NUMPY, *overrides)
 
 
+def test_a_callback_that_fails_when_it_is_made_again_does_not_cost_the_training(stoker):
+    folders = hook("failing", "late_failures:MakesFolders", "['after_epoch', 'raise_an_error', 15]")
+    run = stoker.train(NUMPY, folders, status=1)
+    assert "a scripted error" in run.status()["reason"]
+    assert run.stderr.count("a call fails that had succeeded before") == 1
+    whole = stoker.train(NUMPY, "checkpoint.every_steps=15", out="whole")
+    assert run.weights(15) == whole.weights(15)
+
+
+def test_a_hook_that_cannot_be_saved_does_not_cost_the_training(stoker):
+    run = stoker.train(NUMPY, hook("late", "late_failures:CannotBeSaved"), status=1)
+    assert "a resume starts the hook anew" in run.stderr
+    check_that_mended_code_continues(stoker, run, 20, NUMPY)
+
+
 def test_the_last_epochs_end_is_made_up_for_in_a_run_without_evaluation(stoker):
     config = NUMPY[: NUMPY.index("[data.valid]")] + NUMPY[NUMPY.index("[model]") :]
     overrides = [failing("after_epoch", "raise_an_error", 20), "train.log_every=3"]
@@ -104,9 +119,10 @@ def test_a_resume_after_a_kill_says_that_it_starts_over_and_saves_soon(stoker):
     assert run.saved_steps() == [4, 8, 20]
 
 
-def test_old_work_is_saved_before_an_evaluation(stoker):
+@pytest.mark.parametrize("valid", ["data.valid.every=end", "data.valid=false"])
+def test_old_work_is_saved_before_an_evaluation_or_an_epochs_end(stoker, valid):
     held = ["hooks.spy.gate_steps=[4]", "checkpoint.every_time=20s", "train.epochs=1"]
-    process = stoker.start_training(LEARNING, *held, "data.valid.every=end")
+    process = stoker.start_training(LEARNING, *held, valid)
     stoker.reach("gate-4")
     reached = time.monotonic()
     wait_until(lambda: time.monotonic() > reached + 2, "the work is a tenth of every_time old")
@@ -129,3 +145,27 @@ def test_a_resume_lists_its_changes_and_keeps_what_the_earlier_settings_kept(sto
     stoker("resume", "run", "train.epochs=6", "checkpoint.keep_last=1")
     assert run.saved_steps() == [3, 13, 14, 15, 18]
     assert "changes the run's settings" not in stoker("resume", "run").stderr
+
+
+def test_a_keep_file_counts_in_a_live_run_and_outlasts_another_save_of_its_step(stoker):
+    process, run = stoker.hold_at_step_7("checkpoint.keep_last=1")
+    (run.checkpoint(4) / "keep").touch()
+    stoker.open("gate-7")
+    stoker.finish(process)
+    assert run.saved_steps() == [4, 20]
+    (run.checkpoint(20) / "keep").touch()
+    stoker("resume", "run", "data.test={plugin='synthetic', features=6, classes=3}")
+    (run.checkpoint(20) / "keep").unlink()
+    stoker("resume", "run", "train.epochs=5")
+    assert run.saved_steps() == [4, 25]
+
+
+def test_the_best_checkpoint_stays_the_best_with_only_its_weights(stoker):
+    run = stoker.train(LEARNING, "checkpoint.best={metric='valid/loss', mode='max'}")
+    best = run.saved_steps()[0]
+    (run.checkpoint(best) / "optimizer.safetensors").unlink()
+    stoker("resume", "run", "train.epochs=5")
+    assert run.saved_steps()[0] == best < 20
+    (run.checkpoint(best) / "manifest.json").unlink()
+    refused = stoker("eval", "run", "--checkpoint", best, status=2)
+    assert "manifest.json is missing" in refused.stderr

@@ -143,6 +143,28 @@ def late(index):
     assert "generated.py" in kept_files(stoker)
 
 
+def test_code_that_a_constructor_generates_replaces_what_an_earlier_run_has_left(stoker):
+    generating = """
+class Generating(Rows):
+    def __init__(self):
+        with open("generated.py", "w") as file:
+            file.write("VALUE = 2")
+        import generated
+        assert generated.VALUE == 2
+"""
+    project(stoker, NOTHING_LATE + generating, generated="VALUE = 1")
+    model = "hooks.generating={plugin='python', target='rows.py:Generating'}"
+    assert stoker.train(CONFIG, model).status()["state"] == "completed"
+
+
+def test_eval_names_the_code_that_has_changed(stoker):
+    project(stoker)
+    stoker.train(CONFIG, "data.valid.split_from=train")
+    assert "code has changed" not in stoker("eval", "run").stderr
+    edit(stoker)
+    assert "the code has changed since the run: rows.py" in stoker("eval", "run").stderr
+
+
 def test_a_traceback_shows_the_lines_that_ran(stoker):
     project(stoker, "def late(index):\n    raise ValueError('of' + ' the launch')\n")
     process, run = stoker.hold_at_step_7(config=CONFIG)
@@ -253,14 +275,14 @@ def test_a_sweeps_later_trials_run_the_code_of_its_launch(stoker):
     expected = stoker.train(CONFIG, "model.lr=0.2", out="whole").weights()
     stoker.write("c.toml", CONFIG + "[hooks.spy]\ngate_steps = [7]\n")
     stoker.training = stoker.start(
-        "sweep", "c.toml", "model.lr=[0.1, 0.2]", "sweep.parallel=1", "--out", "sweep"
+        "sweep", "c.toml", "model.lr=0.1,0.2", "sweep.parallel=1", "--out", "sweep"
     )
     stoker.reach("gate-7")
     edit(stoker)
     stoker.open("gate-7")
     stoker.finish(stoker.training)
     assert stoker.run("sweep/trial-002").weights() == expected
-    widened = stoker("sweep", "c.toml", "model.lr=[0.1, 0.2, 0.3]", "--out", "sweep", "--resume")
+    widened = stoker("sweep", "c.toml", "model.lr=0.1,0.2,0.3", "--out", "sweep", "--resume")
     assert "the code has changed since trial-001 ran: rows.py" in widened.stderr
 
 

@@ -28,8 +28,8 @@ def trainers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lightning")
     subprocess.run([sys.executable, CODE / "lit.py", "results"], cwd=folder, check=True)
     results = json.loads((folder / "results").read_text())
-    for name, result in results.items():
-        result["trace"] = (folder / f"trace-{name}").read_text().splitlines()
+    for name in ("Classifier", "Adversaries"):
+        results[name]["trace"] = (folder / f"trace-{name}").read_text().splitlines()
     return results
 
 
@@ -77,6 +77,13 @@ def test_own_updates_are_counted_and_the_last_epoch_ends_though_it_is_cut(stoker
     assert_same(run, theirs, {"train/critic": "critic"})
     slopes = list(run.series("valid/val/slope").values())
     assert slopes[:2] == pytest.approx(theirs["series"]["val/slope"], rel=1e-5)
+
+
+def test_a_steps_own_gradients_a_tests_updates_and_a_partial_state_dict(stoker, trainers):
+    words = ["model.target=lit:Adapting", "train.epochs=3", *sets("train", "valid", "test")]
+    run = stoker.train(LIT, *words, stop_after(5), status=143)
+    stoker("resume", "run")
+    assert_same(run, trainers["Adapting"], {"valid/error": "error"})
 
 
 COUNTING = """

@@ -180,3 +180,33 @@ def test_sets_that_are_split_off_share_one_dataset_if_they_can(stoker, target, w
     builds = stoker.lines("builds")
     assert len(set(builds)) == 1 + max(workers, 1)
     assert (len(builds) == len(set(builds))) == (target != "Switched")
+
+
+NAMED = """
+import numpy as np
+class Colours:
+    def __init__(self, **tables):
+        vars(self).update(tables)
+    def __len__(self):
+        return 32
+    def __getitem__(self, index):
+        return np.float32(np.arange(6) == index % 2 + 1), index % 2 + 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("tables", "accuracy"),
+    [
+        ("{classes=['b', 'c'], class_to_idx={a=0, b=1, c=2}}", 1),
+        ("{label2id={a=0, c=1, b=2}}", 0),
+        ("{classes=['c', 'b', 'a']}", None),
+    ],
+)
+def test_a_table_of_class_numbers_counts_and_an_unclear_list_is_refused(stoker, tables, accuracy):
+    stoker.write("named.py", NAMED)
+    train = dataset("train", "named.py:Colours", "{classes=['a', 'b', 'c']}")
+    valid = dataset("valid", "named.py:Colours", tables)
+    if accuracy is None:
+        assert "give each set a `class_to_idx`" in stoker.refused(NUMPY, train, valid)
+    else:
+        assert stoker.train(NUMPY, train, valid).series("valid/accuracy")[16] == accuracy

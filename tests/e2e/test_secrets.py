@@ -246,3 +246,24 @@ def test_a_refusal_holds_no_secret(stoker):
         said = stoker.refused(LEARNING, *words)
         assert "example.invalid" in said
         assert "HUSH" not in said
+
+
+SIGNING = """
+from urllib.parse import quote_plus
+import numpy as np
+class Stream:
+    def __init__(self, token):
+        self.token = token
+    def __iter__(self):
+        self.request = "Bearer " + self.token, quote_plus(self.token)
+        for index in range(16):
+            yield np.zeros(6, "f4"), index % 2
+"""
+
+
+def test_what_a_stream_makes_of_a_secret_is_not_stored(stoker):
+    stoker.write("signing.py", SIGNING)
+    stream = dataset("train", "signing.py:Stream", "{token='${HF_TOKEN}'}")
+    stoker.environment["HF_TOKEN"] = "HUSH/1+2"
+    run = stoker.train(NUMPY, stream, "train.steps=5")
+    assert_hidden(run.path, run, stoker("resume", "run", "train.steps=7"))

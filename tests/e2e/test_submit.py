@@ -73,6 +73,12 @@ def test_a_job_asks_for_its_ranks_cpus(stoker, overrides, cpus):
     assert re.findall(r"#SBATCH --cpus-per-task=(\d+)", script) == cpus
 
 
+def test_gpus_whose_ranks_would_share_one_cpu_are_refused(stoker):
+    words = ["slurm.options=['--gres=gpu:8']", "runtime.ranks=auto", "--dry-run"]
+    assert "set slurm.gpus_per_node instead" in submit(stoker, *words, status=2).stderr
+    assert "--cpus-per-task=16" in submit(stoker, *words, "slurm.cpus_per_node=16").stdout
+
+
 @pytest.mark.parametrize(
     ("override", "variables"),
     [("slurm.gpus_per_node=1", {}), ("slurm.options=['--gres=gpu:1']", {"SLURM_JOB_GPUS": "0"})],

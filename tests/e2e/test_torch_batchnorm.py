@@ -64,3 +64,27 @@ def test_full_batches_that_leave_single_rows_are_refused_before_any_update(stoke
     run = stoker.train(CONFIG, "train.micro_batches=5", status=2)
     assert "raise data.batch_size to 10" in run.stderr
     assert not run.series("train/loss")
+
+
+SUBCLASSES = """
+def activated():
+    from timm.layers import BatchNormAct2d
+    torch.manual_seed(0)
+    as_image = nn.Unflatten(1, (4, 1, 1))
+    return nn.Sequential(as_image, BatchNormAct2d(4), nn.Flatten(), nn.Linear(4, 3))
+class Doubling(nn.BatchNorm1d):
+    def forward(self, x):
+        return 2 * super().forward(x)
+def doubling():
+    return nn.Sequential(Doubling(4), nn.Linear(4, 3))
+"""
+
+
+def test_synchronising_keeps_timms_activation_and_refuses_another_forward(stoker):
+    stoker.write("mine.py", MINE + SUBCLASSES)
+    words = ["model.target=mine.py:activated", "data.train.args=[16]"]
+    shared = ["runtime.ranks=2", "model.sync_batchnorm=true"]
+    alone, together = stoker.train(CONFIG, *words), stoker.train(CONFIG, *words, *shared, out="two")
+    torch.testing.assert_close(weights_in(together), weights_in(alone), rtol=0, atol=1e-5)
+    refused = stoker.train(CONFIG, "model.target=mine.py:doubling", *shared, out="no", status=2)
+    assert "0 is a Doubling, whose own `forward` would be lost" in refused.stderr

@@ -26,6 +26,7 @@ EXACT = [
     *("one_term", "three_counts", "scaled", "stacked", "in_place", "learnt_balance"),
     *("regularised", "divergences", "sum_and_mean", "divided_sums", "masked_by_hand", "shifted"),
     *("checkpointed", "shared_count", "zero_if_unlabelled", "selected"),
+    *("counted_otherwise", "counted_in_python", "heads"),
 ]
 # The first micro-batch doesn't show the counts of the later ones.
 EXACT_ON_RANKS = ["guarded", "unforeseeable"]
@@ -82,6 +83,7 @@ def divided(name, ranks, micro_batches, rows=ROWS, earlier=()):
         )
         updater = SimpleNamespace(
             clear=net.zero_grad,
+            own_gradients_dropped=contextlib.nullcontext,
             backward=torch.Tensor.backward,
             gradients=lambda: [each.grad for each in net.parameters() if each.grad is not None],
         )
@@ -137,6 +139,13 @@ def test_a_divided_batch_has_the_loss_and_the_gradient_of_the_whole(name):
     # A sum stays a batch's sum in an evaluation.
     if name != "sum_and_mean":
         assert evaluated(name, 4) == pytest.approx(whole[0], rel=1e-5)
+
+
+def test_a_loop_over_the_rows_weighs_each_row_alike_in_parts_of_one_row_too():
+    whole = plain("tags_row_by_row", ROWS)
+    for micro_batches in (3, len(ROWS)):
+        assert_close(divided("tags_row_by_row", 1, micro_batches), whole)
+    assert evaluated("tags_row_by_row", 1) == pytest.approx(whole[0], rel=1e-5)
 
 
 @pytest.mark.parametrize("name", BY_ROWS)

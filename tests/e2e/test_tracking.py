@@ -159,7 +159,7 @@ def test_the_webhook_tells_of_a_hang_and_of_the_end_in_plain_text(stoker, receiv
     stoker.train(LEARNING, "name='<!channel> & co'", *hang, *webhook(receiver), status=1)
     assert [each["stoker"]["event"] for each in messages(receiver)] == ["slow", "hang", "failed"]
     assert messages(receiver)[2]["text"].startswith(
-        "&lt;!channel&gt; &amp; co failed at step 2: rank 0"
+        "&lt;!channel&gt; &amp; co failed at step 1: rank 0"
     )
     assert len({request.client_port for request in receiver.requests}) == 1
 

@@ -97,14 +97,16 @@ TEST_CASE("a rank's error costs one more attempt, which only saves the steps bef
   SECTION("unless they are saved already") {
     lifecycle.on_checkpoint(9);
     CHECK(lifecycle.on_trouble(error, 0).action == Action::finish);
+    CHECK(lifecycle.outcome().reason == "first");
   }
   SECTION("and no further attempt if that one fails too") {
     CHECK(lifecycle.on_trouble(error, 0).action == Action::restart);
     CHECK((lifecycle.recovery().only_saves && lifecycle.recovery().lost_step == 9));
     error.failure = failed("second");
     CHECK(lifecycle.on_trouble(error, 0).action == Action::finish);
+    CHECK(lifecycle.outcome().reason ==
+          "first\nSteps 5 to 9 are not saved, since making them again has failed too: second");
   }
-  CHECK(lifecycle.outcome().reason == "first");
 }
 
 TEST_CASE("a deadline that is missed twice after the same step is not tried a third time") {

@@ -27,15 +27,6 @@ bool starts_like_a_number(std::string_view cell) {
   return first != cell.end() && std::isdigit(static_cast<unsigned char>(*first)) != 0;
 }
 
-// "id", "user_id" and "PassengerId" are such names, but "acid" and "ACID" aren't.
-bool is_name_of_ids(std::string_view name) {
-  if (!lower_case(name).ends_with("id")) {
-    return false;
-  }
-  const auto before = static_cast<unsigned char>(name.size() > 2 ? name[name.size() - 3] : ' ');
-  return std::isalpha(before) == 0 || (std::islower(before) != 0 && name[name.size() - 2] == 'I');
-}
-
 // Counts cells, and keeps their distinct values until there are more than `limit`.
 struct CellCount {
   std::size_t limit;
@@ -156,6 +147,14 @@ void append(std::string& list, std::string_view separator, const std::string& it
 }
 
 }  // namespace
+
+bool is_name_of_ids(std::string_view name) {
+  if (!lower_case(name).ends_with("id")) {
+    return false;
+  }
+  const auto before = static_cast<unsigned char>(name.size() > 2 ? name[name.size() - 3] : ' ');
+  return std::isalpha(before) == 0 || (std::islower(before) != 0 && name[name.size() - 2] == 'I');
+}
 
 bool starts_with_text(const Table& table, const std::vector<std::size_t>& columns) {
   constexpr std::uint64_t most_rows = 10'000;

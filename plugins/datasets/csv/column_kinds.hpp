@@ -6,6 +6,9 @@
 
 namespace datasets {
 
+// "id", "user_id" and "PassengerId" are such names, but "acid" and "ACID" aren't.
+bool is_name_of_ids(std::string_view name);
+
 // Looks only at the first rows, so that a large table of numbers isn't read twice.
 bool starts_with_text(const Table& table, const std::vector<std::size_t>& columns);
 

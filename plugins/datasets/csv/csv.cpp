@@ -97,7 +97,8 @@ class Csv {
           Option::text("label", "The name of the labels' column.").required(),
           Option::text("features",
                        "The columns of x, in order; by default all others, or the training set's.")
-              .list(),
+              .list()
+              .resumable(),
           Option::text("ignore", "Columns to leave out.").list(),
           Option::text("categories",
                        "Columns that hold categories, besides those whose text shows it.")

@@ -28,6 +28,9 @@ class CategoryNumbers {
     for (std::size_t number = 0; number < categories.size(); ++number) {
       exact_.emplace(categories[number], static_cast<float>(number));
       caseless_.emplace(case_folded(categories[number]), static_cast<float>(number));
+      if (const std::optional<double> value = parse_number(categories[number], '.')) {
+        by_value_.emplace(*value, static_cast<float>(number));
+      }
     }
   }
 
@@ -37,6 +40,11 @@ class CategoryNumbers {
     if (const auto found = exact_.find(cell); found != exact_.end()) {
       return found->second;
     }
+    // pandas writes 1 as 1.0 in a column that has gaps.
+    if (const std::optional<double> value = parse_number(cell, '.');
+        value && by_value_.contains(*value)) {
+      return by_value_.at(*value);
+    }
     const auto found = caseless_.find(case_folded(cell));
     return found != caseless_.end() ? found->second : none_;
   }
@@ -44,6 +52,7 @@ class CategoryNumbers {
  private:
   std::map<std::string, float, std::less<>> exact_;
   std::map<std::string, float> caseless_;
+  std::map<double, float> by_value_;
   float none_;
 };
 
@@ -314,12 +323,15 @@ SchemaFindings infer_schema(std::string_view text, CsvRules rules,
   const SampleReader reader(text, rules);
   const bool has_text =
       !rules.categories.empty() || starts_with_text(reader.table(), reader.columns());
-  if (!has_text && rules.standardises != true) {
+  if (!has_text && rules.standardises != true &&
+      std::ranges::none_of(reader.columns(), [&](std::size_t column) {
+        return is_name_of_ids(reader.table().columns()[column]);
+      })) {
     return {};
   }
   SchemaFindings findings = classify_columns(reader.table(), reader.columns(), rules, progress);
   std::vector<FeatureColumn>& columns = findings.schema.columns;
-  if (rules.standardises == false) {
+  if (!rules.standardises.value_or(has_text)) {
     return findings;
   }
   rules.use(findings.schema);

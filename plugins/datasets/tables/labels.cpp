@@ -42,7 +42,9 @@ std::string kind_of_numbers(const std::vector<float>& values,
   const float highest = counts.rbegin()->first;
   const bool starts_low = lowest == 0 || lowest == 1;
   const bool is_unbroken = starts_low && highest - lowest + 1 == static_cast<float>(distinct);
-  if ((lowest >= 0 && highest < (starts_low || distinct <= 2 ? few_classes : 10)) ||
+  // Round prices such as 1, 2, 5, 10 and 20 leave most of their range empty.
+  const bool is_dense = starts_low && highest < 2 * static_cast<float>(distinct);
+  if ((lowest >= 0 && highest < (is_dense || distinct <= 2 ? few_classes : 10)) ||
       (is_unbroken && distinct <= most_classes && are_balanced(counts, values.size()))) {
     return "classes";
   }
@@ -52,7 +54,6 @@ std::string kind_of_numbers(const std::vector<float>& values,
   // Classes have several samples each, and their numbers fill most of a range from 0 or 1.
   const std::size_t fewest_per_class = distinct > 2000 ? 8 : 2;
   const bool mostly_differ = distinct > 20 && fewest_per_class * distinct > values.size();
-  const bool is_dense = starts_low && highest < 2 * static_cast<float>(distinct);
   if (distinct >= many_values || (mostly_differ && (!is_dense || distinct == values.size()))) {
     return "values";
   }

@@ -52,11 +52,7 @@ class Baseline:
         found = list(_graph.walk(roots, enters=enters, attributes=attributes))
         self._roots = {node.step: node for node in found if node.parent is None}
         self._known = {id(node.thing): node for node in found}
-        self._holders = [
-            node
-            for node in found
-            if node.is_entered and (node.items is not None or not _contents.has_content(node.thing))
-        ]
+        self._holders = [node for node in found if node.is_entered]
         self._layouts = {
             node: _contents.layout_of(node.thing) for node in found if id(node.thing) in weights
         }

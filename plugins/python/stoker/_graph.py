@@ -136,6 +136,10 @@ def is_foreign(module_name: str | None) -> bool:
     return _is_library(module_name) or str(module_name).partition(".")[0] == "stoker"
 
 
+def users_modules() -> list[str]:
+    return sorted(name for name in list(sys.modules) if not is_foreign(name))
+
+
 @_by_class
 def _is_resource(kind: type) -> bool:
     return any(
@@ -214,10 +218,10 @@ def attributes_of(thing: Any) -> dict[str, Any]:
             for name, each in vars(thing).items()
             if not name.startswith("__") and not hasattr(type(each), "__get__")
         }
-    # PyTorch's compiler writes its notes into tensors' attributes.
-    if issubclass(kind, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ()))):
-        return {}
     found = dict_of(thing)
+    # PyTorch's compiler writes its notes into tensors' private attributes.
+    if issubclass(kind, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ()))):
+        return {name: each for name, each in found.items() if not name.startswith("_")}
     # A dict whose keys serve as attributes may be its own `__dict__`.
     attributes = {} if found is thing else dict(dict.items(found))
     for name, slot in slots_of(kind).items():

@@ -4,10 +4,12 @@ link/kept_code.hpp describes the archive that holds them. A file is kept when a 
 imports it, or earlier if the probe finds it, and from then on the disk's version doesn't matter.
 """
 
+import builtins
 import contextlib
 import functools
 import glob
 import importlib.util
+import io
 import linecache
 import mmap
 import os
@@ -18,6 +20,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator
 from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -72,6 +75,8 @@ class Archive:
 archive: Archive
 # These are the user's files that this process has imported.
 imported: set[str] = set()
+# This process has written these files itself, so they are generated code and not an edit.
+_generated: set[str] = set()
 _installed = {os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))}
 
 
@@ -87,16 +92,40 @@ def exists(path: str) -> bool:
     return os.path.abspath(path) in archive or os.path.isfile(path)
 
 
+@contextlib.contextmanager
+def noting_generated_files() -> Iterator[None]:
+    """An audit hook would slow every later step, so `open` is wrapped while the user's code
+    starts."""
+    plain = io.open
+
+    @functools.wraps(plain)
+    def noting(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if "r" not in mode and not isinstance(file, int):
+            _generated.add(os.path.abspath(os.fsdecode(file)))
+        return plain(file, mode, *args, **kwargs)
+
+    modules: list[Any] = [builtins, io]
+    for module in modules:
+        module.open = noting
+    try:
+        yield
+    finally:
+        for module in modules:
+            if module.open is noting:
+                module.open = plain
+
+
 def _source_of(file: str | os.PathLike[str]) -> bytes | None:
     """Returns None unless the file is one of the user's own source files."""
     path = os.path.abspath(file)
     if not path.endswith(".py") or is_installed(os.path.dirname(path)):
         return None
     if (source := archive.read(path)) is None:
-        with open(path, "rb") as opened:
-            source = opened.read()
+        source = Path(path).read_bytes()
         archive.add(path, source)
         source = archive.read(path) or source
+    if path in _generated:
+        source = Path(path).read_bytes()
     imported.add(path)
     return source
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from stoker import _modules, _randomness
+from stoker import _modules, _randomness, _sources
 from stoker._errors import BadInput
 from stoker._host import Host
 
@@ -79,7 +79,7 @@ class Target:
         self.name: str = spec["target"].rpartition(":")[2]
         # What a module draws while it is imported must be the same in every process.
         _randomness.seed_all(host.seed)
-        with _randomness.seeding_new_generators:
+        with _randomness.seeding_new_generators, _sources.noting_generated_files():
             self.found = _modules.find(spec["target"], option) if found is None else found
         self._args = _imported(spec.get("args", {}), host, self._args_option)
         if not isinstance(self._args, (dict, list)):
@@ -159,10 +159,11 @@ class Target:
     def build(self, *leading: Any) -> Any:
         if not self._is_called:
             return self.found
-        args = self._built_args()
-        if isinstance(args, list):
-            return self.found(*leading, *args)
-        return self.found(*leading, **args)
+        with _sources.noting_generated_files():
+            args = self._built_args()
+            if isinstance(args, list):
+                return self.found(*leading, *args)
+            return self.found(*leading, **args)
 
     def _is_function_of(self, inputs: int) -> bool:
         """Unlike a factory, it can't be called without them."""

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.nn.modules import batchnorm
 from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import parametrize
 from torch.utils import _pytree
 
 BatchNorm = batchnorm._BatchNorm
@@ -48,6 +49,16 @@ def wrap_compiled_call(module: Any, wrap: Callable[[Any], Any]) -> bool:
     if is_compiled := dynamo is not None and isinstance(module, dynamo.OptimizedModule):
         module.forward = wrap(module.forward)
     return is_compiled
+
+
+def restore_parametrized_class(module: Any) -> None:
+    """A parametrization gives its module a class of its own, which no checkpoint holds."""
+    names = list(module.parametrizations) if parametrize.is_parametrized(module) else []
+    if names and type(module).__module__ != parametrize.__name__:
+        parametrize._inject_new_class(module)
+    for name in names:
+        if not hasattr(type(module), name):
+            parametrize._inject_property(module, name)
 
 
 def set_worker_info(**fields: Any) -> None:

@@ -83,3 +83,17 @@ def shuffled(dataset):
 class OneMissing(Points):
     def __getitem__(self, index):
         return None if index == 20 else point(index)
+
+
+class Seeded(Points):
+    def __init__(self, seed):
+        super().__init__()
+        self.rng = np.random.default_rng(seed)
+
+    @functools.cached_property
+    def mixing(self):
+        return self.rng.random((6, 6), np.float32)
+
+    def __getitem__(self, index):
+        x, y = point(index)
+        return x @ self.mixing, y

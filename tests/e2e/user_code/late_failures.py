@@ -48,3 +48,26 @@ class ShortLived:
         STEPS_MADE.update([batch.step])
         if len(STEPS_MADE) == self.steps:
             os.kill(os.getpid(), signal.SIGKILL)
+
+
+class MakesFolders(Failing):
+    """It fails when it is called a second time for an epoch."""
+
+    def after_epoch(self, clock):
+        os.mkdir(f"epoch-{clock.epoch}")
+        super().after_epoch(clock)
+
+
+class CannotBeSaved:
+    has_trained = False
+
+    def after_epoch(self, _clock):
+        self.has_trained = True
+
+    def state_dict(self):
+        if self.has_trained and not Path("mended").exists():
+            lapses.raise_an_error()
+        return {}
+
+    def load_state_dict(self, state):
+        pass

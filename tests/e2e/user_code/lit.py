@@ -194,6 +194,41 @@ class Adversaries(Tracing, pytorch_lightning.LightningModule):
         self.critic.bias.data += 0.1
 
 
+class Adapting(lightning.LightningModule):
+    """It trains on adversarial inputs, adapts in its test, and saves only what it trains."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.frozen = nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6)).requires_grad_(False)
+        self.head = nn.Linear(6, 3)
+
+    def state_dict(self, *args, **kwargs):
+        whole = super().state_dict(*args, **kwargs)
+        return {name: each for name, each in whole.items() if name.startswith("head")}
+
+    def configure_optimizers(self):
+        optimizer = torch.optim.SGD(self.head.parameters(), 0.1)
+        plateau = lr_scheduler.ReduceLROnPlateau(optimizer, patience=0)
+        return {"optimizer": optimizer, "lr_scheduler": plateau, "monitor": "loss"}
+
+    def loss_of(self, x, y):
+        return functional.cross_entropy(self.head(self.frozen(x)), y)
+
+    def training_step(self, batch, number=0):
+        x = batch[0].clone().requires_grad_()
+        self.loss_of(x, batch[1]).backward()
+        self.log("loss", -float(self.global_step))
+        return self.loss_of(x.detach() + 0.1 * x.grad.sign(), batch[1]) * (1 + number)
+
+    def validation_step(self, batch, number=0):
+        self.log("error", self.loss_of(*batch))
+        return torch.tensor(float(self.global_step))
+
+    def test_step(self, batch, number=0):
+        self.head.weight.data *= 0.5
+
+
 class Memory(lightning.pytorch.loggers.Logger, pytorch_lightning.loggers.Logger):
     name = version = "memory"
 
@@ -232,6 +267,7 @@ def fit_and_test(package, net, **options):
 if __name__ == "__main__":
     results = {
         "Classifier": fit_and_test(lightning, Classifier(), max_epochs=3),
+        "Adapting": fit_and_test(lightning, Adapting(), max_epochs=3),
         # Its eighth batch, in the third epoch, brings global_step to 11.
         "Adversaries": fit_and_test(pytorch_lightning, Adversaries(), max_steps=11),
     }

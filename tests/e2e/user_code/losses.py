@@ -126,6 +126,30 @@ def selected(out):
     return (out.y - out.x)[out.x > 0].square().mean()
 
 
+def counted_otherwise(out):
+    labelled = out.tags != -100
+    total, count = out.tagging(reduction="none").sum(), labelled.sum()
+    marks = out.marking(reduction="sum") / torch.count_nonzero(out.marks >= 0).clamp(min=1)
+    return total / count.maximum(torch.ones_like(count)) + marks
+
+
+def counted_in_python(out):
+    return out.tagging(reduction="none").sum() / max((out.tags != -100).sum().item(), 1)
+
+
+def heads(out):
+    """It has as many heads as a part has rows, and flattens their labels."""
+    logits, tags = out.tag_logits.reshape(-1, 3, 2, 3), out.tags.reshape(-1, 2, 3)
+    flat = logits.permute(3, 0, 2, 1).flatten(1, 2)
+    return sum(F.cross_entropy(flat[k], tags[:, :, k].flatten()) for k in range(3))
+
+
+def tags_row_by_row(out):
+    tags = out.tags.clone()
+    tags[:, 0] = 0
+    return sum(map(F.cross_entropy, out.tag_logits.transpose(1, 2), tags)) / len(tags)
+
+
 def guarded(out):
     loss = out.marking()
     return loss + out.tagging() if (out.tags >= 0).any() else loss

@@ -36,12 +36,10 @@ class Points:
 
 
 class Forgetful:
-    """A hook without a state_dict."""
-
-    batches = 0
+    """A hook whose state is in a global variable."""
 
     def after_batch(self, batch):
         import stoker
 
-        self.batches += 1
-        stoker.log("batches", self.batches)
+        kept.append(batch.step)
+        stoker.log("batches", len(kept))

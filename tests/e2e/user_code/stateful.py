@@ -202,3 +202,34 @@ class Compiled(Plain):
         note(stage)
         self.body = torch.compile(self.body, backend="eager")
         self.head = nn.DataParallel(self.head)
+
+
+NOISE = torch.Generator().manual_seed(3)
+
+
+class Counting(torch.optim.SGD):
+    """Its state_dict lacks its counter."""
+
+    calls = 0
+
+    def step(self):
+        self.calls += 1
+        self.param_groups[0]["lr"] = 0.1 / self.calls
+        super().step()
+
+
+class Elsewhere(Plain):
+    """Its state is in a global generator, on a tensor, in its optimizer and in a layer's class."""
+
+    def configure_optimizers(self):
+        return Counting(self.parameters())
+
+    def training_step(self, batch):
+        if stoker.clock().step == 2:
+            nn.utils.parametrize.register_parametrization(self.head, "weight", nn.Tanh())
+        self.body.weight.uses = getattr(self.body.weight, "uses", 0) + 1
+        factor = self.body.weight.uses * torch.rand((), generator=NOISE)
+        return super().training_step(batch) * factor
+
+    def validation_step(self, batch):
+        return super().training_step(batch) * torch.rand((), generator=NOISE)

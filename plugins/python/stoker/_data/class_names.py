@@ -12,14 +12,24 @@ from stoker import _graph
 from stoker._data.wrappers import wrapped_by
 
 
+def numbered_names(dataset: Any) -> list[str]:
+    """Gives the names from a table of their numbers. timm's ImageDataset has it in its reader."""
+    for holder in (dataset, getattr(dataset, "reader", None)):
+        for name in ("class_to_idx", "label2id"):
+            numbers: Any = getattr(holder, name, None)
+            is_table = isinstance(numbers, Mapping) and len(numbers) > 0
+            if is_table and set(numbers.values()) == set(range(len(numbers))):
+                return list(map(str, sorted(numbers, key=numbers.__getitem__)))
+    return []
+
+
 def _stated_by(dataset: Any) -> list[str]:
+    if names := numbered_names(dataset):
+        return names
     classes = getattr(dataset, "classes", None)
     if isinstance(classes, (list, tuple, np.ndarray)) and all(isinstance(x, str) for x in classes):
-        return list(map(str, classes))
-    # timm's ImageDataset keeps them in its reader.
-    numbers = getattr(getattr(dataset, "reader", dataset), "class_to_idx", None)
-    if isinstance(numbers, Mapping) and set(numbers.values()) == set(range(len(numbers))):
-        return list(map(str, sorted(numbers, key=numbers.__getitem__)))
+        # A list with a name for each sample says nothing about the numbers.
+        return list(map(str, classes)) if 2 * len(set(classes)) > len(classes) else []
     label_type = getattr(sys.modules.get("datasets"), "ClassLabel", None)
     if label_type and isinstance(features := getattr(dataset, "features", None), Mapping):
         labels = [each for each in features.values() if isinstance(each, label_type)]

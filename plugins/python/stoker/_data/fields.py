@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _abi, _arrays
-from stoker._data.class_names import class_names
+from stoker._data.class_names import class_names, numbered_names
 from stoker._errors import BadInput
 from stoker._host import call, encoded
 from stoker._packing import Stack
@@ -81,6 +81,22 @@ def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]], training: Any) -
         field.layout, field.shape = _abi.RAGGED, _extents(shape)
 
 
+def _refuse_unclear_order(field: _abi.Field, dataset: Any, training: Any) -> None:
+    """A list such as `table.label.unique()` may or may not be in the order of the numbers, so the
+    host must not renumber by it."""
+    if not field.name_count or numbered_names(dataset) or not hasattr(dataset, "classes"):
+        return
+    names = field.names[: field.name_count]
+    for trained in (each for each in training if each.name == field.name):
+        theirs = trained.names[: trained.name_count] if trained.name_count else []
+        shared = set(names) & set(theirs)
+        if [x for x in names if x in shared] != [x for x in theirs if x in shared]:
+            raise BadInput(
+                "its `classes` are in another order than the training set's, so it is unclear what "
+                "its labels mean; give each set a `class_to_idx` with the numbers that it uses"
+            )
+
+
 class Fields:
     """From batches of one sample. With `may_vary` they are written one by one, in any shape."""
 
@@ -94,6 +110,8 @@ class Fields:
             _declared(name, stack.dtype, stack.shape[1:], dataset)
             for name, stack in self._first.items()
         ]
+        for field in self._declared:
+            _refuse_unclear_order(field, dataset, training)
         seen = [_leaves(batch) for batch in batches]
         for field, name in zip(self._declared, self._first if may_vary else (), strict=False):
             stacks = [each[name] for each in seen if name in each]

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stoker import _host
-from stoker._data.generators import users_modules
+from stoker import _graph, _host, _sources
 from stoker._data.probed import as_in_probe
 from stoker._host import Host, encoded
 
@@ -61,8 +60,8 @@ def _checksum(value: object) -> str:
 
 
 def _checksum_of_code() -> str:
-    files = (getattr(sys.modules[name], "__file__", None) for name in users_modules())
-    sources = [Path(file).read_bytes() for file in files if file and os.path.isfile(file)]
+    files = (getattr(sys.modules[name], "__file__", None) for name in _graph.users_modules())
+    sources = [_sources.archive.read(os.path.abspath(file)) for file in files if file]
     packages = Path(sysconfig.get_path("purelib")).glob("*.dist-info")
     return _checksum([sys.version, sources, sorted(each.name for each in packages)])
 

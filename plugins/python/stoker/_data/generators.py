@@ -3,6 +3,7 @@ global ones, and the generator objects that its attributes and the user's module
 
 import contextlib
 import random
+import re
 import sys
 import types
 import zlib
@@ -20,8 +21,12 @@ _MOST_OBJECTS = 20_000
 _MOST_ITEMS = 1000
 
 
-def users_modules() -> list[str]:
-    return sorted(name for name in list(sys.modules) if not _graph.is_foreign(name))
+def _seeds_in(value: Any, name: str = "") -> list[str]:
+    if isinstance(value, dict):
+        return [seed for key, each in value.items() for seed in _seeds_in(each, key)]
+    if isinstance(value, list):
+        return [seed for each in value for seed in _seeds_in(each, name)]
+    return [repr(value)] if type(value) is int and re.search("seed|random_state", name) else []
 
 
 def _may_hold_generators(thing: Any) -> bool:
@@ -61,7 +66,7 @@ def _search(root: Any, module: str) -> dict[str, Any]:
         members = _graph.dict_of(sys.modules.get(name))
         visit({f"{name}:{key}": each for key, each in members.items() if key[:2] != "__"})
         if name == modules[-1]:
-            modules.extend(other for other in users_modules() if other not in modules)
+            modules.extend(other for other in _graph.users_modules() if other not in modules)
 
     shared: list[Any] = [random.random, np.random.random]
     globals_ = [method.__self__ for method in shared]
@@ -117,6 +122,10 @@ class Generators:
         self._kept: list[tuple[Generator, Any]] = []
         self._reads = 0
         self._is_search_due = False
+        # A seed among the arguments must matter. A generator's own state can't serve for that,
+        # since it may come from the clock.
+        options = _host.current.options if _host.current else {}
+        self._seeds = _seeds_in(options)
 
     @property
     def all(self) -> list[Generator]:
@@ -142,7 +151,7 @@ class Generators:
         first_with: dict[Any, str] = {}
         for name in (name for name in found if name not in self._labels):
             first = first_with.setdefault(_get(found[name]), name)
-            self._labels[name] = zlib.crc32(_host.encoded(first))
+            self._labels[name] = zlib.crc32(_host.encoded(f"{first} {self._seeds}"))
         self.own = [
             Generator(
                 name,

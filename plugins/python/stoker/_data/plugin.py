@@ -125,6 +125,10 @@ class Dataset(_boundary.Instance):
             self._blame(_abi.NO_SAMPLE)
         else:
             self._info.packed_labels = packed_labels(self._theirs)
+            if isinstance(self._source, Indexed):
+                # What the dataset draws on first use must be the same in every process.
+                next(self._survey(), None)
+                self._blame(_abi.NO_SAMPLE)
 
     def _build(self) -> Any:
         # The same for all sets and processes, so that a random split agrees with itself.

@@ -1,6 +1,7 @@
 """Reads a stream as one shard, and observes whether it divides itself as the config says."""
 
 import contextlib
+import importlib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -44,6 +45,8 @@ class Shards:
         if self._sharding == "stoker":
             yield
             return
+        # PyTorch comes first, since what follows its import needs the other module whole.
+        importlib.import_module("torch")
         from stoker._torch_private import set_worker_info
 
         set_worker_info(id=worker[0], num_workers=worker[1], seed=seed, dataset=dataset)

@@ -88,14 +88,14 @@ class Stream:
         self._pass = 0
         self._baseline = Baseline({"dataset": self._dataset} if self._trains else {})
 
-    def _changes(self) -> bytes:
-        changes = _state.to_bytes(self._baseline.changes(), _STATE)
-        return changes if len(changes) <= _MOST_CHANGED_BYTES else _state.to_bytes({}, _STATE)
+    def _changes(self) -> _state.Packed:
+        changes = _state.pack(self._baseline.changes(), _STATE)
+        is_small = len(_state.to_bytes(changes, _STATE)) <= _MOST_CHANGED_BYTES
+        return changes if is_small else _state.pack({}, _STATE)
 
     def _begin(self, number: int, anchor: dict[str, Any] | None = None) -> None:
         """Begins a pass, or continues it from an anchor with the dataset's state_dict."""
-        start = [self._changes(), self._generators.own_states()]
-        self._start = _state.to_bytes(start, _STATE)
+        self._start = self._changes(), _state.to_bytes(self._generators.own_states(), _STATE)
         self._pass, self._place = number, anchor["place"] if anchor else 0
         self._anchor: dict[str, Any] = {"place": 0}
         self._next_anchor = self._anchor
@@ -104,19 +104,17 @@ class Stream:
         with self._as_worker():
             self._loaded = _load(self._dataset, copy.deepcopy(anchor["state"])) if anchor else []
             set_epoch(self._dataset, number)
-            self._unread = self._changes() if self._shards_itself else b""
+            self._unread = self._changes() if self._shards_itself else None
             self._iterator = iter(self._dataset)
         if anchor:
             self._generators.restore(anchor["random"])
 
-    def _begin_from(
-        self, number: int, start: bytes | None, anchor: dict[str, Any] | None = None
-    ) -> None:
+    def _begin_from(self, number: int, start: Any, anchor: dict[str, Any] | None = None) -> None:
         self._reset()
         if start:
-            changes, generators = _state.from_bytes(start)
-            self._baseline.restore(_state.from_bytes(changes))
-            self._generators.restore(generators)
+            changes, generators = start
+            self._baseline.restore(_state.unpack(changes))
+            self._generators.restore(_state.from_bytes(generators))
         self._begin(number, anchor)
 
     def _as_worker(self) -> contextlib.AbstractContextManager[None]:

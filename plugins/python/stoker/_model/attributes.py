@@ -1,6 +1,7 @@
 """The state of a module and its loss that their state_dicts leave out."""
 
 import collections
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,17 @@ from stoker._host import Host
 from stoker._model import lent
 from stoker._model.accumulators import is_accumulator
 from stoker._model.keys import Keys, is_wrapper
+from stoker._torch_private import restore_parametrized_class
+
+
+def _global_generators() -> dict[str, Any]:
+    """A model often draws from a generator at the top of its file."""
+    return {
+        f"{module}:{name}": each
+        for module in _graph.users_modules()
+        for name, each in _graph.dict_of(sys.modules[module]).items()
+        if _graph.is_generator(each)
+    }
 
 
 class Attributes:
@@ -41,17 +53,25 @@ class Attributes:
 
     def _weights(self) -> list[Any]:
         wholes = [each for each in (self._net, self._loss) if isinstance(each, torch.nn.Module)]
-        return [
-            tensor
-            for whole in wholes
-            for tensor in torch.nn.Module.state_dict(whole, keep_vars=True).values()
-            if isinstance(tensor, torch.Tensor)
-        ]
+        found = []
+        for whole in wholes:
+            # Its own state_dict may leave tensors out, or give copies of them.
+            saved = whole.state_dict(keep_vars=True).keys()
+            tensors = torch.nn.Module.state_dict(whole, keep_vars=True).items()
+            found += [each for name, each in tensors if name in saved and torch.is_tensor(each)]
+        return found
 
     def _attributes_of(self, thing: Any) -> dict[str, Any]:
         found = _graph.attributes_of(thing)
+        if any(thing is each for each in lent.optimizers):
+            # Its state_dict has the rest, but often not a counter of its own.
+            return {name: each for name, each in found.items() if _graph.is_plain(each)}
         if id(thing) not in self._layers:
             return found
+        if is_accumulator(thing) and hasattr(type(thing), "metric_state"):
+            # TorchMetrics' own state is saved through its protocol.
+            own = thing.metric_state.keys()
+            found = {key: each for key, each in found.items() if key[0] != "_" and key not in own}
         # A lazy layer removes its own hooks once it has its weights.
         hooks = (RemovableHandle, collections.OrderedDict) if id(thing) in self._lazy else ()
         return {
@@ -87,16 +107,10 @@ class Attributes:
         modules, optimizers = self._modules(), self._optimizers()
         self._layers = set(map(id, modules.values()))
         self._lazy = {id(each) for each in modules.values() if isinstance(each, LazyModuleMixin)}
-        # TorchMetrics' state is saved through its own protocol.
-        left_out = [
-            each
-            for each in modules.values()
-            if is_wrapper(each) or (is_accumulator(each) and hasattr(type(each), "metric_state"))
-        ]
         weights = self._weights()
         return self._state.watch(
-            {"loss": self._loss} | modules | optimizers,
-            [*left_out, *optimizers.values(), *self._hooks],
+            {"loss": self._loss} | modules | optimizers | _global_generators(),
+            [*filter(is_wrapper, modules.values()), *lent.schedulers, *self._hooks],
             self._attributes_of,
             set(map(id, weights)),
         )
@@ -119,8 +133,9 @@ class Attributes:
                     vars(modules[path])[name] = value
         elif state:
             self._state.restore(state)
-            # A hook that is registered later must not take a restored hook's number.
             for module in self._net.modules():
+                restore_parametrized_class(module)
+                # A hook that is registered later must not take a restored hook's number.
                 for hooks in vars(module).values():
                     if type(hooks) is collections.OrderedDict:
                         numbers = [key + 1 for key in hooks if type(key) is int]

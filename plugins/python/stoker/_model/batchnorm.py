@@ -115,9 +115,28 @@ class LoneRows:
         return result if result is None or layer.track_running_stats else result[:1]
 
 
+def _activate(layer: Any, _: Any, result: Any) -> Any:
+    return layer.act(layer.drop(result))
+
+
 def synchronised(net: Any, is_on_gpu: bool) -> Any:
+    """PyTorch's conversion keeps a layer's children, but drops a subclass's own `forward`."""
+    activated = []
+    for name, layer in net.named_modules(remove_duplicate=False):
+        origin = type(layer).forward.__module__ if isinstance(layer, BatchNorm) else "torch."
+        if origin.startswith("torch."):
+            continue
+        if origin != "timm.layers.norm_act":
+            raise BadInput(
+                f"{name or 'the module'} is a {type(layer).__name__}, whose own `forward` would be "
+                "lost; move that code into a module that holds a plain BatchNorm",
+                "sync_batchnorm",
+            )
+        activated.append(name)
     net = torch.nn.SyncBatchNorm.convert_sync_batchnorm(net)
     for module in net.modules():
         if isinstance(module, torch.nn.SyncBatchNorm):
             module.__class__ = _OnGpu if is_on_gpu else SyncBatchNorm
+    for layer in set(map(net.get_submodule, activated)):
+        layer.register_forward_hook(_activate)
     return net

@@ -93,7 +93,9 @@ class Evaluator:
             self._logs.evaluation = None
 
     def _keep(self, stage: Stage) -> None:
-        snapshot = Snapshot(self._modules, bool(stage.on_start), lent.optimizers + lent.schedulers)
+        # A callback may swap other weights in, and a test_step may adapt them.
+        with_parameters = bool(stage.on_start) or stage.step_name == "test_step"
+        snapshot = Snapshot(self._modules, with_parameters, lent.optimizers + lent.schedulers)
         self._before = snapshot, dict(self._logs.latest)
         # A step that shares a metric with training must not count training's batches.
         for metric in self._logs.epoch.metrics.values():
@@ -243,13 +245,14 @@ class Evaluator:
                     "together; raise it to their number.",
                 )
             raise
+        finally:
+            self._open = None
+            self._weights.take_out()
         if not isinstance(returned, Mapping | None):
             raise BadInput(
                 f"{stage.summary_name} returns a {type(returned).__name__}; name its numbers, as "
                 '{"wer": 0.1}'
             )
-        self._open = None
-        self._weights.take_out()
         result = metrics_of({**metrics, **logged_at_end, **(returned or {})}, 1)
         if not self._host.trains:
             # No after_evaluation follows, so there are no metrics for a plain module's callback.
@@ -259,6 +262,9 @@ class Evaluator:
     def after_evaluation(self, set_name: str, metrics: dict[str, float]) -> None:
         stage = self._stages[set_name]
         short = {name.partition("/")[2]: value for name, value in metrics.items()}
+        if self._is_lightning:
+            # A name that training has logged, such as "loss", keeps training's value.
+            short = {key: each for key, each in short.items() if key not in self._logs.epoch.rules}
         if not stage.tests or self._before:
             self._logs.latest |= metrics | short
         self._finish(stage.on_end and functools.partial(stage.on_end, metrics))
@@ -266,12 +272,14 @@ class Evaluator:
         self._logs.latest |= metrics if stage.tests else metrics | short
 
     def _finish(self, on_end: Any) -> None:
-        if on_end:
-            with self._apart(2):
-                on_end()
-        self._period.reset_metrics()
-        self._undo()
-        self._outset.forget()
+        try:
+            if on_end:
+                with self._apart(2):
+                    on_end()
+        finally:
+            self._period.reset_metrics()
+            self._undo()
+            self._outset.forget()
 
     def state(self) -> Any:
         """In all ranks together."""

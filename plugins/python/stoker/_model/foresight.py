@@ -14,7 +14,7 @@ _REPEATABLE = {
     *("transpose", "permute", "roll", "cat", "contiguous", "clone", "detach", "sum", "any", "all"),
     *("to", "long", "int", "bool", "float", "masked_fill", "masked_fill_", "where", "isnan"),
     *("eq", "ne", "lt", "le", "gt", "ge", "__eq__", "__invert__", "__and__", "__or__", "isfinite"),
-    *("add", "sub", "mul", "__rsub__"),
+    *("add", "sub", "mul", "__rsub__", "count_nonzero"),
 }
 
 

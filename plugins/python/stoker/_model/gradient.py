@@ -71,7 +71,8 @@ class Gradient:
                 batch,
             ).run()
         rows, data = parts[0]
-        result = self._objective.train(data, rows, batch)
+        with self._updater.own_gradients_dropped():
+            result = self._objective.train(data, rows, batch)
         download = ResultDownload(result)
         if "loss" not in result:
             return Outcome([{**download.result(), "loss": (0.0, 0.0)}], 0.0, True)
@@ -148,7 +149,8 @@ class _DividedStep:
         foresees = watches and number == 0 and rows and len(self._parts) > 1
         forecast = CountForecast(data) if foresees else None
         recorder = TermRecorder(max(rows, 1), batch.global_rows, forecast, watches)
-        result = self._objective.train(data, max(rows, 1), batch, recorder)
+        with self._updater.own_gradients_dropped():
+            result = self._objective.train(data, max(rows, 1), batch, recorder)
         self._results.append(ResultDownload(result).result() if rows else {})
         loss = recorder.loss
         own = PartLoss(rows, is_skipped=loss is None)

@@ -295,9 +295,12 @@ class Learner(_boundary.Instance):
         self._optimizers.step_due_plateaus()
         if self._is_lightning:
             self._step_schedulers(_abi.Clock.from_address(clock), True)
-        self._end_epoch(_abi.Clock.from_address(clock))
-        self._optimizers.end_epoch(_abi.Clock.from_address(clock).epoch)
-        self._logs.forget_epoch()
+        # While a failed run's steps are made again, training goes on after a callback's error.
+        try:
+            self._end_epoch(_abi.Clock.from_address(clock))
+        finally:
+            self._optimizers.end_epoch(_abi.Clock.from_address(clock).epoch)
+            self._logs.forget_epoch()
 
     def save(self, address: int) -> None:
         self._archive.save(address)

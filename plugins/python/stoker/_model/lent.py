@@ -82,7 +82,7 @@ class Trainer:
             "local_rank": host.raw.local_rank,
             "world_size": host.ranks,
             "is_global_zero": host.rank == 0,
-            "optimizers": optimizers,
+            "optimizers": tuple(optimizers),
         }
         if name not in known:
             raise AttributeError(f"Stoker's trainer has no {name}; it has {', '.join(known)}")

@@ -12,7 +12,7 @@ from stoker import _abi, _api
 from stoker._errors import BadInput
 from stoker._lightning import lightning_base
 from stoker._model import lent
-from stoker._model.methods import own_method
+from stoker._model.methods import own_method, places_in
 from stoker._model.recipe import Recipe
 from stoker._model.results import Result, entries_of, metrics_of, result_of
 from stoker._model.stages import Stage
@@ -70,7 +70,10 @@ class _OwnStep:
         stage: Stage | None = None,
         may_skip: bool = False,
     ) -> None:
-        self._index_name = index_parameter(method)
+        # Lightning passes the index by its place, whatever it is called.
+        is_lightning = lightning_base(getattr(method, "__self__", None)) is not None
+        self._has_index_place = is_lightning and places_in(method) > 1
+        self._index_name = None if self._has_index_place else index_parameter(method)
         signature = signature_of(method)
         self._sets = (
             stage.sets if stage and signature and "dataloader_idx" in signature.parameters else []
@@ -87,7 +90,7 @@ class _OwnStep:
         logged: dict[str, Any] = {}
         lent.logged = logged
         try:
-            given = self._method(data, **more)
+            given = self._method(data, *[batch.number] * self._has_index_place, **more)
         finally:
             lent.logged = None
         if self._stage:

@@ -14,8 +14,8 @@ class Outset:
     def __init__(self, net: Any, by_rank: dict[str, Any]) -> None:
         """Those `by_rank` have a `state` that an evaluation may change."""
         self._net, self._by_rank = net, by_rank
-        # These callbacks may swap other weights in. Without them, a copy would be a waste.
-        self._may_change_parameters = any(
+        # These methods may change the weights. Without them, a copy would be a waste.
+        self._may_change_parameters = own_method(net, "test_step") or any(
             own_method(net, f"on_{stage}_{moment}")
             for stage in ("validation", "test")
             for moment in ("start", "epoch_start")

@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from stoker._model.divisors import counter_for, reduction_in
 from stoker._model.foresight import CountForecast
 from stoker._model.loss import Loss, RecordedTerm
+from stoker._model.origins import Origin, Origins
 from stoker._model.tape import Slot, Tape, found_in, is_in_place, replaced
 from stoker._torch_private import (
     current_function_mode,
@@ -32,12 +33,14 @@ _QUOTIENTS = {"div", "div_", "divide", "true_divide"}
 _RESHAPES = {"view", "reshape", "flatten", "squeeze", "unsqueeze", "__getitem__"}
 _LINEAR = _CONVERSIONS | _ADDITIONS | _PRODUCTS | _QUOTIENTS | _RESHAPES | {"neg", "sum", "mean"}
 # These keep a count from being 0 as a divisor.
-_FLOORS = {"clamp", "clamp_", "clamp_min", "clamp_min_", "clip"}
+_FLOORS = {"clamp", "clamp_", "clamp_min", "clamp_min_", "clip", "maximum", "max"}
+_COUNTS = {"sum", "count_nonzero"}
+_TO_NUMBERS = {"item", "__float__"}
 _ELEMENTWISE = {"abs", "pow", "__pow__", "square", "sqrt", "exp", "log", "relu", "norm"}
 _SELECTIONS = {"__getitem__", "masked_select"}
-_WATCHED = _LINEAR | _FLOORS | _ELEMENTWISE | _SELECTIONS | {"detach"}
+_WATCHED = _LINEAR | _FLOORS | _ELEMENTWISE | _SELECTIONS | _COUNTS | _TO_NUMBERS | {"detach"}
 # Only these matter as long as nothing is recorded.
-_STARTS = _SELECTIONS | {"sum"}
+_STARTS = _SELECTIONS | _COUNTS
 
 # A larger tensor is no list of loss terms.
 _MOST_TERMS = 256
@@ -51,6 +54,10 @@ class _Holds(enum.Flag):
     OTHER_SUM = enum.auto()  # It may be a sum over rows, or over weights, classes or features.
     OTHER = enum.auto()
     REST_GRADIENT = enum.auto()  # Some gradient comes from outside the means.
+
+
+class _Count(int):
+    """Small integers share their identity, and a count needs its own."""
 
 
 class _Expression(NamedTuple):
@@ -93,6 +100,8 @@ class TermRecorder(TorchFunctionMode):
         self._counts: dict[int, tuple[Any, Any]] = {}
         self._lists: dict[int, Any] = {}
         self._quotients: dict[int, int] = {}
+        self._origins = Origins(rows)
+        self._origin_of_term: dict[Slot, Origin | None] = {}
         self._outermost: Any = None
         self.loss: Loss | None = None
 
@@ -116,6 +125,7 @@ class TermRecorder(TorchFunctionMode):
             result = function(*args, **kwargs)
             if "reduction" in kwargs and getattr(functional, name, None) is function:
                 self._note_library_loss(function, args, kwargs, result)
+        self._origins.note(name, args, kwargs, result)
         if self._forecast:
             self._forecast.note(function, name, args, kwargs, result)
         return result
@@ -132,14 +142,16 @@ class TermRecorder(TorchFunctionMode):
             frame = frame.f_back
         return hash(tuple(calls))
 
-    def _add_term(self, value: Any, size: Any, source: Any = None, length: Any = None) -> None:
-        """A size of None makes the term a sum. `length` is that of its input's first axis."""
+    def _add_term(self, value: Any, size: Any, source: Any = None, target: Any = None) -> None:
+        """A size of None makes the term a sum."""
         if not self._is_recording():
             return
         slot, site = self._tape.add_input(), self._site()
         # A float64 must hold the key exactly, since that is how it reaches the other ranks.
         key = hash((site, len(self._by_site[site]))) % 2**52
+        length = len(target) if target is not None and target.ndim else None
         self._by_site[site].append((slot, length))
+        self._origin_of_term[slot] = self._origins.of(size if target is None else target)
         self._terms[slot] = RecordedTerm(key, value.clone(), size, source)
         holds = _Holds.LIBRARY_SUM | _Holds.REST_GRADIENT if size is None else _Holds.MEAN
         self._expressions[id(value)] = _Expression(value, holds, slot)
@@ -158,7 +170,7 @@ class TermRecorder(TorchFunctionMode):
         elif counter := counter_for(function, kwargs):
             target = args[1]
             source = self._forecast and self._forecast.source_of(target, counter)
-            self._add_term(result, counter(target), source, len(target) if target.ndim else None)
+            self._add_term(result, counter(target), source, target)
 
     def _call(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         tensors = found_in(args, kwargs, torch.Tensor)
@@ -168,7 +180,7 @@ class TermRecorder(TorchFunctionMode):
         if not isinstance(result, torch.Tensor):
             return result
         lists = [each for each in tensors if id(each) in self._lists]
-        if result.ndim == 0 and name == "sum":
+        if result.ndim == 0 and name in _COUNTS:
             self._expressions[id(result)] = _Expression(result, self._as_rest(result, True), None)
             if not result.requires_grad:
                 self._counts[id(result)] = result, result
@@ -197,6 +209,12 @@ class TermRecorder(TorchFunctionMode):
                     tensor=result
                 )
             return result
+        if name in _TO_NUMBERS:
+            number = function(*args)
+            if id(args[0]) in self._counts:
+                number = _Count(number) if type(number) is int else number
+                self._counts[id(number)] = number, self._counts[id(args[0])][1]
+            return number
         holds = self._holds_after(name, args, kwargs, tensors)
         size, count = self._divisor_in(name, args), self._count_after(name, args)
         slot = None
@@ -279,12 +297,12 @@ class TermRecorder(TorchFunctionMode):
 
     def _terms_of_single_rows(self) -> set[Slot]:
         """A loop over the rows makes a term for each. Those are no terms of the whole batch."""
-        return {
-            slot
-            for made in self._by_site.values()
-            if len(made) == self._rows > 1 and any(length != self._rows for _, length in made)
-            for slot, _ in made
-        }
+        found = {slot for slot, origin in self._origin_of_term.items() if origin is Origin.ROW}
+        # Where the origin is unknown, as for a list of targets, the number of terms tells.
+        for made in self._by_site.values():
+            if len(made) == self._rows > 1 and any(length != self._rows for _, length in made):
+                found |= {slot for slot, _ in made if self._origin_of_term[slot] is None}
+        return found
 
     def finish(self, returned: Any) -> None:
         """Takes what the step has returned as its loss: a number, a pair, or None."""

@@ -1,13 +1,15 @@
 """From a gradient to new weights: loss scaling, clipping and the optimizers' steps."""
 
+import contextlib
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from stoker._errors import BadInput
+from stoker._lightning import lightning_base
 from stoker._model.download import Download
 from stoker._model.methods import callback
 from stoker._model.optimizers import Optimizers
@@ -32,6 +34,7 @@ class Updater:
         self, net: Any, optimizers: Optimizers, recipe: Recipe, device: Any, skips_non_finite: bool
     ) -> None:
         self._optimizers = optimizers
+        self._is_lightning = lightning_base(net) is not None
         self._with_closure = list(filter(_needs_closure, optimizers.all))
         self._before_step = callback(net, "on_before_optimizer_step")
         self._trained: dict[tuple[tuple[int, int], ...], list[Any]] = {}
@@ -49,6 +52,19 @@ class Updater:
     def clear(self) -> None:
         for parameter in self._optimizers.parameters:
             parameter.grad = None
+
+    def own_gradients_dropped(self) -> contextlib.AbstractContextManager[None]:
+        """Lightning drops the gradients that a step makes by itself, as for adversarial inputs."""
+        return self._gradients_set_aside() if self._is_lightning else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _gradients_set_aside(self) -> Iterator[None]:
+        parameters = self._optimizers.parameters
+        earlier = [each.grad for each in parameters]
+        self.clear()
+        yield
+        for parameter, gradient in zip(parameters, earlier, strict=True):
+            parameter.grad = gradient
 
     def backward(self, loss: Any) -> None:
         (self._scaler.scale(loss) if self._scaler else loss).backward()

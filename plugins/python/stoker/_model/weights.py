@@ -41,7 +41,10 @@ def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, cure: s
         missing, unexpected = net.load_state_dict(stored, strict=False)
     except RuntimeError as error:
         raise BadInput(f"{whose} does not fit the module; {cure}\n{error}") from error
-    missing = [name for name in missing if name not in misshapen and not is_lazy(own.get(name))]
+    # A module may leave its frozen weights out of its own state_dict.
+    missing = [
+        name for name in missing if name in own and name not in misshapen and not is_lazy(own[name])
+    ]
     faults = [
         text.format(_listed(names))
         for text, names in [
