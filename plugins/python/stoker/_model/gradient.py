@@ -76,8 +76,11 @@ class Gradient:
         download = ResultDownload(result)
         if "loss" not in result:
             return Outcome([{**download.result(), "loss": (0.0, 0.0)}], 0.0, True)
-        divisors = saved_divisors_of(result["loss"][0])
-        self._updater.backward(result["loss"][0])
+        tensor = result["loss"][0]
+        # The backward pass frees the counts, and a GPU's loss isn't known before that.
+        may_be_nan = tensor.is_cuda or math.isnan(tensor.item())
+        divisors = saved_divisors_of(tensor) if may_be_nan else []
+        self._updater.backward(tensor)
         result = download.result()
         loss, weight = result["loss"]
         if weight and math.isnan(loss) and not all(divisors):
