@@ -164,14 +164,14 @@ void Application::choose_sets(const std::vector<std::string>& named) {
 
 bool Application::has_shards_of_its_own() const {
   return std::ranges::any_of(
-      plugin::sets_from(prepared_.assignment.job["sets"]),
+      plugin::sets_from(prepared_.assignment.job.sets),
       [&](const plugin::SetInfo& set) { return set.name == sets_.front() && set.shards_itself; });
 }
 
 void Application::warn_of_changed_data() const {
   const Value manifest =
       checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
-  for (const auto& [set, now] : prepared_.assignment.job["data"].entries()) {
+  for (const auto& [set, now] : prepared_.assignment.job.identity.data.entries()) {
     const Value& before = manifest["data"][set];
     // A set gets its samples back if one that was split off is given other data.
     const bool is_meant =
@@ -192,10 +192,7 @@ void Application::warn_of_changed_data() const {
 supervisor::Ending Application::run(const std::vector<std::string>& spools) {
   supervisor::Assignment& assignment = prepared_.assignment;
   set_folder(assignment, choice_.folder);
-  Value& application = assignment.job.slot("application");
-  application.set("step", choice_.step);
-  application.set("sets", Value::list_of(sets_));
-  application.set("spools", Value::list_of(spools));
+  assignment.job.task = {task_, choice_.step, sets_, spools};
   surroundings_->console.show(link::log_record(
       "info", fmt::format("{} data.{} with {}{}",
                           task_ == STOKER_TASK_PREDICT ? "predicting" : "evaluating",

@@ -12,7 +12,7 @@ int check_command(const Arguments& arguments, supervisor::Surroundings& surround
   const Prepared prepared =
       prepare(surroundings, arguments.target, arguments.overrides, {.online = arguments.online});
   print(prepared.config.toml());
-  for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job["sets"])) {
+  for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job.sets)) {
     surroundings.console.show(
         link::log_record("info", fmt::format("data.{} has {}", set.name, set.text())));
   }

@@ -6,18 +6,18 @@
 
 namespace stoker::cli {
 
-Value trackers_job(const Value& job, const journal::RunFolder& folder, Value summary,
-                   std::uint64_t first_seq) {
+link::Job trackers_job(const link::Job& job, const journal::RunFolder& folder, Value summary,
+                       std::uint64_t first_seq) {
   summary.set("folder", std::filesystem::absolute(folder.path()).lexically_normal().string());
   Value config = Value::table();
   for (const char* key : {"seed", "runtime", "trackers", "python"}) {
-    config.set(key, job["config"][key]);
+    config.set(key, job.config[key]);
   }
-  return Value::table({{"config", config},
-                       {"libraries", job["libraries"]},
-                       {"in_python", job["in_python"]},
-                       {"run", summary},
-                       {"first_seq", first_seq}});
+  return {.config = config,
+          .libraries = job.libraries,
+          .in_python = job.in_python,
+          .run = summary,
+          .first_seq = first_seq};
 }
 
 std::string report_delivery(const std::vector<supervisor::Trackers::Result>& results,

@@ -10,8 +10,8 @@
 namespace stoker::cli {
 
 // `job` has "config" and "libraries". Polls begin at the record `first_seq`.
-Value trackers_job(const Value& job, const journal::RunFolder& folder, Value summary,
-                   std::uint64_t first_seq);
+link::Job trackers_job(const link::Job& job, const journal::RunFolder& folder, Value summary,
+                       std::uint64_t first_seq);
 
 // Warns of each tracker that lacks something, and returns a line for each URL, and the command that
 // delivers the rest.

@@ -109,8 +109,8 @@ std::string suite_text(const Value& suite) {
 Value run_suite(supervisor::Surroundings& surroundings, Prepared& prepared,
                 const std::string& device, std::uint64_t ranks) {
   supervisor::Assignment& assignment = prepared.assignment;
-  assignment.job.set("conformance", Value::table({{"has_nccl", prepared.survey.has("nccl")}}));
-  Value& runtime = assignment.job.slot("config").slot("runtime");
+  assignment.job.conformance = Value::table({{"has_nccl", prepared.survey.has("nccl")}});
+  Value& runtime = assignment.job.config.slot("runtime");
   runtime.set("device", device);
   runtime.set("ranks", ranks);
   assignment.settings.runtime = config::RuntimeSettings(runtime);

@@ -104,7 +104,7 @@ class FolderRun {
     journal::Writer writer(folder_.events());
     os::replace_file(folder_.config(), prepared_.config.toml());
     folder_.write_prepared(
-        config::mark_secrets_in_prepared(prepared_.assignment.job["prepared"], prepared_.config));
+        config::mark_secrets_in_prepared(prepared_.assignment.job.prepared, prepared_.config));
     os::make_folders(folder_.checkpoints());
     os::make_folders(folder_.logs());
 
@@ -155,12 +155,13 @@ class FolderRun {
     supervisor::Log log{&surroundings_->console, &surroundings_->secrets, &*recorder_,
                         standing_.attempt};
     std::optional<supervisor::Trackers> trackers;
-    if (const Value& job = prepared_.assignment.job; !job["config"]["trackers"].entries().empty()) {
+    if (const link::Job& job = prepared_.assignment.job;
+        !job.config["trackers"].entries().empty()) {
       trackers.emplace(trackers_job(job, folder_, summary_, first_seq_), *surroundings_, log);
     }
     for (const cluster::Peer& node : prepared_.assignment.placement.peers) {
-      node.channel->send(Value::table(
-          {{"type", "code"}, {"archive", link::KeptCode::of_this_process().archive()}}));
+      node.channel->send<supervisor::LeaderMessage>(
+          supervisor::command::AdoptCode{link::KeptCode::of_this_process().archive()});
     }
     const supervisor::Ending ending =
         supervisor::Supervisor(*surroundings_, prepared_.assignment, log,

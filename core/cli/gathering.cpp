@@ -27,16 +27,16 @@ Value identity_of(const Prepared& prepared) {
       identity.set(key, value);
     }
   }
-  for (const auto& [set, facts] : prepared.assignment.job["data"].entries()) {
+  for (const auto& [set, facts] : prepared.assignment.job.identity.data.entries()) {
     // A fingerprint's further parts may differ between copies of the same data.
     Value shared = facts;
     shared.set("fingerprint", plugin::without_parts(facts["fingerprint"].text()));
     identity.set("the data of data." + set, shared);
   }
-  for (const auto& [table, result] : prepared.assignment.job["prepared"].entries()) {
+  for (const auto& [table, result] : prepared.assignment.job.prepared.entries()) {
     identity.set("the checksum of what was prepared for " + table, checksum(result.text()));
   }
-  identity.set("the model's version", prepared.assignment.job["conditions"]["model_version"]);
+  identity.set("the model's version", prepared.assignment.job.identity.conditions["model_version"]);
   return identity;
 }
 

@@ -90,11 +90,9 @@ class Fitter {
     // That of the checkpoint, if it can be had, since another gives other bits.
     const std::string wanted =
         asked == "auto" ? situation_->conditions["device"].text_or("cuda") : asked;
-    survey_ = probing_->client().survey(
-        Value::table({{"device", situation_->runs_elsewhere ? "cpu" : wanted},
-                      {"library", model_library},
-                      {"with_nccl", situation_->is_checkup}}),
-        config_->value("runtime.setup_timeout").real());
+    survey_ = probing_->client().survey({situation_->runs_elsewhere ? "cpu" : wanted,
+                                         model_library.text_or(""), situation_->is_checkup},
+                                        config_->value("runtime.setup_timeout").real());
     const std::string problem = survey_["problem"].text_or("");
     if (asked != "auto" && !problem.empty()) {
       refuse("device",

@@ -54,7 +54,7 @@ int as_supervisor(pid_t keeper) {
   cluster::take_share_of_machine();
   supervisor::Surroundings surroundings(keeper);
   std::vector<std::string> words;
-  const Value given = link::read_job(os::Fd::inherited(supervisor::arguments_fd));
+  const Value given = link::read_shared<Value>(os::Fd::inherited(supervisor::arguments_fd));
   for (const Value& word : given.items()) {
     words.push_back(word.text());
   }

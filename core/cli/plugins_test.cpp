@@ -64,7 +64,7 @@ class ContractTest {
     if (settings.model) {
       test_training();
     }
-    const auto trackers = config::trackers_of(prepared_.assignment.job["config"]);
+    const auto trackers = config::trackers_of(prepared_.assignment.job.config);
     for (std::size_t number = 0; number < trackers.size(); ++number) {
       test_tracker(number, trackers[number].use, online);
     }
@@ -79,20 +79,18 @@ class ContractTest {
 
   // In a fresh process. Returns its records.
   std::vector<Value> ask_probe(const Value& details) {
-    Value request = prepared_.assignment.job;
-    request.set("cache", Value());
-    for (const auto& [key, value] : details.entries()) {
-      request.set(key, value);
-    }
+    link::Job job = prepared_.assignment.job;
+    job.cache = Value();
     const config::RuntimeSettings& runtime = prepared_.assignment.settings.runtime;
     surroundings_->pulse.begin("testing the plugins", {unconfigured_setup_seconds});
     Probing probing(*surroundings_);
     probing.signals().set_runtime(runtime);
-    if (!request["in_python"].is_null()) {
-      probing.client().use_python(request["config"]["python"]);
+    if (!job.in_python.is_null()) {
+      probing.client().use_python(job.config["python"]);
     }
     try {
-      probing.client().try_plugins(request, {runtime.setup_seconds, runtime.hang_seconds, 0});
+      probing.client().try_plugins({job, details},
+                                   {runtime.setup_seconds, runtime.hang_seconds, 0});
     } catch (const Failure& failure) {
       if (probing.client().table().empty()) {
         throw;

@@ -93,27 +93,26 @@ void require_room_for(const data::Plan& plan, const cluster::Launcher& launcher)
 }
 
 // What checkpoints record, so that a resume can be held against it.
-void add_identity(Value& job, const config::Config& config, const data::Plan& plan,
+void add_identity(link::Job& job, const config::Config& config, const data::Plan& plan,
                   const Value& plugins) {
-  job.set("fixed", config.fixed_values());
+  job.identity.fixed = config.fixed_values();
   const config::Redactor redactor(config.settings());
   for (const plugin::SetInfo& set : plan.sets) {
     // A dataset may give its URL as its fingerprint.
     const Value fingerprint = redactor.masked(set.fingerprint, "");
-    job.slot("data").set(set.name, Value::table({{"description", set.text()},
-                                                 {"contents", set.contents()},
-                                                 {"fingerprint", fingerprint},
-                                                 {"order", set.order}}));
+    job.identity.data.set(set.name, Value::table({{"description", set.text()},
+                                                  {"contents", set.contents()},
+                                                  {"fingerprint", fingerprint},
+                                                  {"order", set.order}}));
   }
-  job.set("tables", config.values_by_table());
-  job.set("conditions",
-          Value::table(
-              {{"ranks", config.value("runtime.ranks")},
-               {"device", config.value("runtime.device")},
-               {"threads", config.value("runtime.threads")},
-               {"deterministic", config.value("runtime.deterministic")},
-               {"workers", config.value("data.workers")},
-               {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}}));
+  job.identity.tables = config.values_by_table();
+  job.identity.conditions = Value::table(
+      {{"ranks", config.value("runtime.ranks")},
+       {"device", config.value("runtime.device")},
+       {"threads", config.value("runtime.threads")},
+       {"deterministic", config.value("runtime.deterministic")},
+       {"workers", config.value("data.workers")},
+       {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}});
 }
 
 // To one file, since a run's best checkpoint changes. A resume needs it no more.
@@ -139,7 +138,7 @@ void pin_weights(config::Config& config, const Situation& situation, Probing& pr
 // A config that the probe has held against its plugins.
 struct Checked {
   config::Config config;
-  Value job;
+  link::Job job;
   Value plugins;
   os::Fd cache;
   std::vector<Value> notes;
@@ -179,32 +178,27 @@ Checked check_config(Probing& probing, config::Node document, const Situation& s
                         situation, probing);
   }
 
-  Value job =
-      Value::table({{"config", job_config(config, purpose)},
-                    {"in_python", finder.in_python()},
-                    {"may_pack", survey["takes_packed"]},
-                    {"prepared", config::restore_secrets_in_prepared(situation.prepared, config)},
-                    {"application", Value::table({{"task", situation.task}})}});
+  link::Job job{.config = job_config(config, purpose),
+                .in_python = finder.in_python(),
+                .prepared = config::restore_secrets_in_prepared(situation.prepared, config),
+                .may_pack = survey["takes_packed"] == Value(true),
+                .task = {situation.task},
+                .continues = !situation.conditions.is_null(),
+                .online = situation.online};
   for (const auto& [name, plugin] : finder.found().entries()) {
-    job.slot("libraries").set(name, plugin["library"]);
+    job.libraries.set(name, plugin["library"]);
   }
-  if (!situation.conditions.is_null()) {
-    job.set("continues", true);
-  }
-  if (situation.online) {
-    job.set("online", true);
-  }
-  const config::RuntimeSettings runtime(job["config"]["runtime"]);
+  const config::RuntimeSettings runtime(job.config["runtime"]);
   const std::uint64_t most_hazards =
-      config::most_skipped_samples(std::as_const(job)["config"]["data"]);
+      config::most_skipped_samples(std::as_const(job).config["data"]);
   const Value inspection =
       probing.client().inspect(job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
   throw_problems_in(inspection, config);
-  job.set("secrets", config::secrets_by_name(config));
-  job.set("sets", inspection["sets"]);
-  job.set("cache", inspection["cache"]);
-  job.set("hazards", inspection["hazards"]);
-  job.set("prepared", inspection["prepared"]);
+  job.secrets = config::secrets_by_name(config);
+  job.sets = inspection["sets"];
+  job.cache = inspection["cache"];
+  job.hazards = inspection["hazards"];
+  job.prepared = inspection["prepared"];
   return {config,
           job,
           finder.found(),
@@ -232,8 +226,8 @@ std::string Prepared::length_text() const {
                          : counted(assignment.settings.epochs, "epoch");
 }
 
-Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
-                       const std::vector<std::string>& overrides) {
+link::Job prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
+                           const std::vector<std::string>& overrides) {
   config::Node document = read_config(surroundings, file, overrides);
   Probing probing(surroundings);
   return check_config(probing, std::move(document), {.purpose = config::Purpose::trackers_only})
@@ -279,18 +273,17 @@ Prepared prepare(Probing& probing, config::Node document, const Situation& situa
 }
 
 void set_folder(supervisor::Assignment& assignment, const journal::RunFolder& folder) {
-  assignment.job.set("folder", std::filesystem::absolute(folder.path()).string());
+  assignment.job.folder = std::filesystem::absolute(folder.path()).string();
   // Python code may change its directory.
-  const bool may_move = !assignment.job["in_python"].is_null();
-  assignment.job.set(
-      "checkpoints",
-      (may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints()).string());
+  const bool may_move = !assignment.job.in_python.is_null();
+  assignment.job.checkpoints =
+      may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints();
 }
 
 void set_crew_size(supervisor::Assignment& assignment, std::uint64_t workers,
                    std::uint64_t threads) {
-  assignment.job.slot("config").slot("data").set("workers", workers);
-  assignment.job.slot("config").slot("runtime").set("threads", threads);
+  assignment.job.config.slot("data").set("workers", workers);
+  assignment.job.config.slot("runtime").set("threads", threads);
   const data::Plan plan(assignment.job);
   assignment.settings = plan.settings;
   assignment.ring_slots = plan.ring.slots;

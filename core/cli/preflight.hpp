@@ -66,7 +66,7 @@ void set_crew_size(supervisor::Assignment& assignment, std::uint64_t workers,
 
 // Checks only [trackers], so it needs neither the run's data nor its other plugins. Returns a job
 // with "config" and "libraries".
-Value prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
-                       const std::vector<std::string>& overrides);
+link::Job prepare_trackers(supervisor::Surroundings& surroundings, const os::Path& file,
+                           const std::vector<std::string>& overrides);
 
 }  // namespace stoker::cli

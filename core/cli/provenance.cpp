@@ -110,7 +110,7 @@ void add_provenance(Value& summary, const Value& before, const Prepared& prepare
   }
   summary.set("commands", Value::list_of(before["commands"].items()));
   summary.slot("commands").push(command);
-  summary.set("data", prepared.assignment.job["data"]);
+  summary.set("data", prepared.assignment.job.identity.data);
   summary.set("settings", prepared.config.shown_values());
 }
 

@@ -189,8 +189,8 @@ class Rehearsal {
   }
 
   Take play(const journal::RunFolder& folder, bool is_audited = false) {
-    assignment_->job.set("audited",
-                         is_audited ? Value::table({{"model", true}, {"hook", true}}) : Value());
+    assignment_->job.audited =
+        is_audited ? Value::table({{"model", true}, {"hook", true}}) : Value();
     const supervisor::Ending ending = supervise(folder);
     if (ending.outcome.signal != 0) {
       throw Interrupted{ending.outcome.signal};
@@ -232,8 +232,8 @@ void keep_hooks(supervisor::Assignment& assignment, const Value& all, std::size_
   for (const auto& [name, table] : std::span(all.entries()).first(count)) {
     kept.set(name, table);
   }
-  assignment.job.slot("config").set("hooks", kept);
-  assignment.settings = config::Settings(assignment.job["config"]);
+  assignment.job.config.set("hooks", kept);
+  assignment.settings = config::Settings(assignment.job.config);
 }
 
 }  // namespace
@@ -249,7 +249,7 @@ void rehearse(supervisor::Assignment& assignment, const os::Path& scratch,
 
   // The blame goes to the first of the model and the hooks with which a defect shows.
   std::size_t culprit = defect ? tables.size() - 1 : tables.size();
-  const Value hooks = assignment.job["config"]["hooks"];
+  const Value hooks = assignment.job.config["hooks"];
   for (std::size_t count = 0; defect && count < culprit; ++count) {
     keep_hooks(assignment, hooks, count);
     if (std::optional<Defect> earlier = rehearsal.find_defect(nullptr)) {

@@ -22,7 +22,7 @@ bool may_be_a_move(const config::Setting& setting, const Value& before, const Va
 
 void add_changed_keys(const Prepared& prepared, const Value& stored, bool data_moved,
                       std::vector<std::string>& differences) {
-  for (const auto& [key, now] : prepared.assignment.job["fixed"].entries()) {
+  for (const auto& [key, now] : prepared.assignment.job.identity.fixed.entries()) {
     if (!stored.has(key)) {
       continue;
     }
@@ -92,12 +92,12 @@ std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& be
 void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
                                const os::Path& folder, bool data_moved) {
   std::vector<std::string> differences;
-  const Value& job = prepared.assignment.job;
-  add_changed_keys(prepared, config::ignoring_secrets(manifest["fixed"], job["fixed"]), data_moved,
-                   differences);
-  for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job["sets"])) {
+  const link::Job& job = prepared.assignment.job;
+  add_changed_keys(prepared, config::ignoring_secrets(manifest["fixed"], job.identity.fixed),
+                   data_moved, differences);
+  for (const plugin::SetInfo& set : plugin::sets_from(prepared.assignment.job.sets)) {
     // The job's fingerprint has no secrets, unlike the set's own.
-    const Value& now = job["data"][set.name];
+    const Value& now = job.identity.data[set.name];
     const Value before = config::ignoring_secrets(manifest["data"][set.name], now);
     if (const auto change = before.is_null()
                                 ? std::nullopt

@@ -172,12 +172,11 @@ void SweepPlan::note_needs(const Prepared& prepared, const config::Node& documen
                ? 1
                : prepared.config.value(config::dotted({table, key})).count();
   };
-  const Value& job = prepared.assignment.job;
+  const link::Job& job = prepared.assignment.job;
   const config::RuntimeSettings& runtime = prepared.assignment.settings.runtime;
-  std::uint64_t bytes =
-      runtime.ranks * (data::Plan(job).ring.slot_bytes * 4 +
-                       (job["in_python"].is_null() ? native_bytes : python_bytes));
-  for (const auto& entry : job["cache"].entries()) {
+  std::uint64_t bytes = runtime.ranks * (data::Plan(job).ring.slot_bytes * 4 +
+                                         (job.in_python.is_null() ? native_bytes : python_bytes));
+  for (const auto& entry : job.cache.entries()) {
     bytes += entry.value["bytes"].count();
   }
   need_ = {std::max(need_.cpus, runtime.ranks * std::max(stated("runtime", "threads"),
@@ -191,7 +190,7 @@ void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const Prepared& pre
   const Value overview = folder_.overview_of(trial);
   const auto with_data = [&](Value settings, const Value& data) {
     for (const auto& [set, described] : data.entries()) {
-      const Value& present = prepared.assignment.job["data"][set]["fingerprint"];
+      const Value& present = prepared.assignment.job.identity.data[set]["fingerprint"];
       if (!plugin::fingerprints_agree(overview["data"][set]["fingerprint"].text_or(""),
                                       present.text_or(""))) {
         settings.set("the fingerprint of data." + set, described["fingerprint"]);
@@ -200,7 +199,7 @@ void SweepPlan::refuse_if_changed(const sweep::Trial& trial, const Prepared& pre
     return parse_json(to_json(settings)).value();
   };
   const Value now = with_data(settings_known_to(overview["settings"], prepared.config),
-                              prepared.assignment.job["data"]);
+                              prepared.assignment.job.identity.data);
   const Value before =
       config::ignoring_secrets(with_data(overview["settings"], overview["data"]), now);
   for (const Value* side : {&before, &now}) {

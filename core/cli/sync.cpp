@@ -45,8 +45,8 @@ int sync_command(const Arguments& arguments, supervisor::Surroundings& surroundi
                                 folder.summary().string()));
   }
   warn_if_from_later_release(folder, surroundings.console);
-  const Value job = prepare_trackers(surroundings, folder.config(), arguments.overrides);
-  if (job["config"]["trackers"].entries().empty()) {
+  const link::Job job = prepare_trackers(surroundings, folder.config(), arguments.overrides);
+  if (job.config["trackers"].entries().empty()) {
     throw bad_input(
         fmt::format("the run has no trackers; name one, as in `stoker sync {} "
                     "trackers.mlflow.uri=http://127.0.0.1:5000`",

@@ -20,7 +20,7 @@ using journal::RunFolder;
 void set_up_debugging(supervisor::Assignment& assignment, const std::string& debugger,
                       supervisor::Surroundings& surroundings) {
   assignment.debug = true;
-  assignment.job.set("debug", true);
+  assignment.job.debug = true;
   set_crew_size(assignment, 0, assignment.settings.runtime.threads);
   surroundings.console.use_plain_lines();
   if (!debugger.empty()) {

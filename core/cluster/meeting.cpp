@@ -76,16 +76,13 @@ Peer peer_at(os::Fd socket) {
   return peer;
 }
 
-void greet(const Peer& peer, Value greeting) {
-  greeting.set("type", "greeting");
-  peer.channel->send(greeting);
-}
+void greet(const Peer& peer, const Value& greeting) { peer.channel->send<Value>(greeting); }
 
 // Nothing follows a greeting until the meeting is over, so reading on only notices a departure.
 bool has_greeted(Peer& peer) {
   if (peer.channel) {
     peer.channel->flush();
-    peer.greeting = peer.channel->poll().value_or(peer.greeting);
+    peer.greeting = peer.channel->poll<Value>().value_or(peer.greeting);
     peer = peer.channel->closed() ? Peer() : peer;
   }
   return !peer.greeting.is_null();

@@ -63,30 +63,28 @@ World::World(link::Child& child, unsigned ranks, device::Device* device)
 
 void World::connect(link::Child& child) {
   const auto open = *static_cast<const OpenMesh*>(os::load_module("gloo", gloo_symbol, "Gloo"));
-  const std::string host = child.job()["address"].text();
+  const std::string host = child.job().place.address;
   const std::string proof = os::random_token();
-  Value addresses = Value::list();
+  std::vector<std::string> addresses;
   try {
     mesh_ = open(rank_, ranks_, host);
     for (unsigned peer = 0; peer < ranks_; ++peer) {
-      addresses.push(peer == rank_ ? "" : mesh_->address_for(peer));
+      addresses.push_back(peer == rank_ ? "" : mesh_->address_for(peer));
     }
   } catch (const std::exception& thrown) {
     throw failed(fmt::format("Gloo cannot listen at {}: {}", host, thrown.what()));
   }
-  child.channel().send(Value::table(
-      {{"type", "meet"}, {"rank", rank_}, {"proof", proof}, {"addresses", addresses}}));
-  std::optional<Value> met;
-  contact_.wait_until([&] { return (met = child.channel().wait_a_moment()).has_value(); });
+  child.send(link::ListeningAt{rank_, proof, addresses});
+  std::optional<link::PeerAddresses> peers;
+  contact_.wait_until([&] {
+    child.channel().wait_a_moment();
+    return (peers = child.channel().poll<link::PeerAddresses>()).has_value();
+  });
 
-  std::vector<std::string> peers;
-  for (const Value& address : (*met)["addresses"].items()) {
-    peers.push_back(address.text());
-  }
   queue_.emplace("stoker-gloo");
-  post(0, [mesh = mesh_, peers] { mesh->connect(peers); });
+  post(0, [mesh = mesh_, addresses = peers->addresses] { mesh->connect(addresses); });
   // Gloo takes whoever connects first. Only the supervisors and the rank itself know its proof.
-  if (Value::list_of(finish(begin_exchange(proof))) != (*met)["proofs"]) {
+  if (finish(begin_exchange(proof)) != peers->proofs) {
     throw Failure(Failure::Kind::transient,
                   "something that doesn't belong to the run has connected in place of a rank");
   }

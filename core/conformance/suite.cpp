@@ -11,7 +11,7 @@
 namespace stoker::conformance {
 
 void run_suite(link::Child& child) {
-  const Value& runtime = child.job()["config"]["runtime"];
+  const Value& runtime = child.job().config["runtime"];
   link::Post& post = child.seat().main;
   std::optional<device::Device> device;
   if (runtime["device"] != Value("cpu")) {
@@ -41,7 +41,7 @@ void run_suite(link::Child& child) {
       result.set("bare_bytes_per_s", bare_copy_speed(*device));
       result.set("ring_bytes_per_s", ring_copy_speed(*device));
     }
-    if (runtime["device"] != Value("cuda") || child.job()["conformance"]["has_nccl"].boolean()) {
+    if (runtime["device"] != Value("cuda") || child.job().conformance["has_nccl"].boolean()) {
       world.link_devices();
     }
   }
@@ -51,8 +51,7 @@ void run_suite(link::Child& child) {
   note("all-gather", collectives.check_all_gather());
   note("several collectives at once, and a barrier", collectives.check_overlap());
   world.part();
-  child.channel().send(
-      Value::table({{"type", "finished"}, {"signal", 0}, {"reason", ""}, {"result", result}}));
+  child.send(link::Finished{.result = result});
 }
 
 }  // namespace stoker::conformance

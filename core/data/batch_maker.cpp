@@ -42,7 +42,7 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services, const link:
       run_(plan.view(services.device)),
       whole_(*post_, verdicts_, run_.raw()) {
   // The probe took them moments ago, unless this is a restart.
-  const bool checks_fingerprints = services.child->job()["restarted"].boolean();
+  const bool checks_fingerprints = services.child->job().place.restarted;
   services.muted = true;
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
     Pipeline& pipeline = pipelines_.emplace_back(
@@ -87,7 +87,7 @@ void BatchMaker::fill(Slot& slot) {
     if (failure.kind() == Failure::Kind::transient) {
       throw;
     }
-    note = link::failure_message(failure);
+    note = Value::table({{"failure", pack(failure)}});
     slot.header().used_bytes = end_of_indices(slot.header().rows) + slot.header().given_state_bytes;
   }
   slot.header().note = 0;

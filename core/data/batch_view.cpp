@@ -36,11 +36,11 @@ void BatchView::find_rows(const Slot& slot, const Work& work) {
   std::optional<Value> note = Value();
   if (header.note != 0) {
     expect_intact(header.note <= header.used_bytes);
-    note = unpack({slot.at<char>(header.note), slot.at<char>(header.used_bytes)});
+    note = unpack<Value>({slot.at<char>(header.note), slot.at<char>(header.used_bytes)});
     expect_intact(note.has_value());
   }
-  if (note->has("kind")) {
-    throw link::failure_in(*note);
+  if (note->has("failure")) {
+    throw Failure(unpack<Failure>((*note)["failure"].text()).value());
   }
   indices_.clear();
   positions_.clear();

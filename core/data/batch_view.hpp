@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/packing.hpp"
 #include "data/schedule.hpp"
 #include "data/slot.hpp"
 #include "device/conveyor.hpp"
@@ -38,6 +39,7 @@ class BatchView {
   struct Skipped {
     std::uint64_t index;
     std::string reason;
+    STOKER_MEMBERS(index, reason)
   };
   // Those that the loader found bad, and not those that it was told to leave out.
   const std::vector<Skipped>& skipped() const { return skipped_; }

@@ -25,7 +25,7 @@ void run_loader(link::Child& child) {
     }
   } catch (const std::exception& thrown) {
     // Before the plugins are destroyed, which may take long, or crash.
-    child.channel().send(link::failure_message(as_failure(thrown)));
+    child.send(as_failure(thrown));
   }
   plugin::Relay::of_this_process().shut_down();
 }

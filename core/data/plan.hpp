@@ -13,12 +13,12 @@ namespace stoker::data {
 
 // All that follows from a job's "config" and "sets". Every process derives it alike.
 struct Plan {
-  explicit Plan(const Value& job)
-      : settings(job["config"]),
-        sets(plugin::sets_from(job["sets"])),
+  explicit Plan(const link::Job& job)
+      : settings(job.config),
+        sets(plugin::sets_from(job.sets)),
         schedule(settings, sets),
         ring(plan_ring(settings, sets)),
-        rank(static_cast<unsigned>(job["rank"].count_or(0))),
+        rank(job.place.rank),
         task(plugin::task_of(job)) {}
 
   // A rank's rows of a batch.

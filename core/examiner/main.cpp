@@ -65,7 +65,7 @@ Value examine(const Value& subject, link::Seat* seat) {
 
 void examine_all() {
   const link::SharedBoard board(os::Fd::inherited(link::examined_board_fd));
-  const Value subjects = link::read_job(os::Fd::inherited(link::subjects_fd));
+  const Value subjects = link::read_shared<Value>(os::Fd::inherited(link::subjects_fd));
   for (const Value& subject : subjects.items()) {
     Value found = subject;
     try {

@@ -8,8 +8,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "base/packing.hpp"
-
 namespace stoker::link {
 namespace {
 
@@ -19,10 +17,11 @@ constexpr std::size_t most_queued_bytes = 32768;
 
 }  // namespace
 
-void Channel::queue(const Value& message) {
+void Channel::queue_frame(const std::function<void(Packer&)>& write) {
   std::unique_lock lock(sending_);
   const std::size_t start = outgoing_.append(sizeof(FrameLength), '\0').size();
-  pack_onto(outgoing_, message);
+  Packer packer(outgoing_);
+  write(packer);
   const auto length = static_cast<FrameLength>(outgoing_.size() - start);
   std::memcpy(&outgoing_[start - sizeof(length)], &length, sizeof(length));
   if (outgoing_.size() >= most_queued_bytes) {
@@ -50,21 +49,12 @@ std::size_t Channel::unsent_bytes() {
   return outgoing_.size();
 }
 
-void Channel::send(const Value& message) {
-  queue(message);
-  flush();
-}
-
-std::optional<Value> Channel::poll() { return receive(MSG_DONTWAIT); }
-std::optional<Value> Channel::wait() { return receive(0); }
-
-std::optional<Value> Channel::wait_a_moment() {
+void Channel::wait_a_moment() const {
   pollfd wanted{socket_.get(), POLLIN, 0};
   ::poll(&wanted, 1, has_buffered() ? 1 : 50);
-  return poll();
 }
 
-std::optional<Value> Channel::take_buffered() {
+Channel::Frame Channel::take_buffered() {
   const std::string_view buffered = std::string_view(incoming_).substr(consumed_);
   FrameLength length = 0;
   if (buffered.size() < sizeof(length)) {
@@ -75,19 +65,13 @@ std::optional<Value> Channel::take_buffered() {
     return std::nullopt;
   }
   consumed_ += sizeof(length) + length;
-  std::optional<Value> message = unpack(buffered.substr(sizeof(length), length));
-  if (!message || !(*message)["type"].is(Value::Type::text)) {
-    throw failed(
-        "a process of the run sent a garbled message; a plugin may be writing to a descriptor that "
-        "it doesn't own");
-  }
-  return message;
+  return buffered.substr(sizeof(length), length);
 }
 
-std::optional<Value> Channel::receive(int flags) {
+Channel::Frame Channel::receive(int flags) {
   while (true) {
-    if (auto message = take_buffered()) {
-      return message;
+    if (const Frame frame = take_buffered()) {
+      return frame;
     }
     incoming_.erase(0, std::exchange(consumed_, 0));
     std::array<char, 16384> piece{};
@@ -101,13 +85,10 @@ std::optional<Value> Channel::receive(int flags) {
   }
 }
 
-Value failure_message(const Failure& failure) {
-  return Value::table(
-      {{"type", "failure"}, {"kind", static_cast<int>(failure.kind())}, {"text", failure.what()}});
-}
-
-Failure failure_in(const Value& message) {
-  return {static_cast<Failure::Kind>(message["kind"].integer()), message["text"].text()};
+void throw_garbled() {
+  throw failed(
+      "a process of the run sent a garbled message; a plugin may be writing to a descriptor that "
+      "it doesn't own");
 }
 
 Value log_record(std::string_view level, const std::string& text) {

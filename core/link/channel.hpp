@@ -2,17 +2,18 @@
 
 #include <sys/socket.h>
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "base/value.hpp"
+#include "link/messages.hpp"
 #include "os/fd.hpp"
 
 namespace stoker::link {
 
-// Messages between a supervisor and a child, or two supervisors: tables with a "type". Any thread
-// may send, and one at a time may receive.
+// Carries messages between a supervisor and a child, or two supervisors. Each call names the type
+// that both ends have agreed on. Any thread may send, and one at a time may receive.
 class Channel {
  public:
   explicit Channel(os::Fd socket) : socket_(std::move(socket)) {}
@@ -20,26 +21,53 @@ class Channel {
   const os::Fd& fd() const { return socket_; }
 
   // What is sent to a dead peer is dropped: its death is dealt with elsewhere.
-  void queue(const Value& message);
+  template <class Message>
+  void queue(const std::type_identity_t<Message>& message) {
+    queue_frame([&](Packer& packer) { packer.put(message); });
+  }
   void flush();
-  void send(const Value& message);
+  template <class Message>
+  void send(const std::type_identity_t<Message>& message) {
+    queue<Message>(message);
+    flush();
+  }
 
   // From now on, what the socket has no room for is left for a later flush().
   void never_block() { sending_flags_ = MSG_DONTWAIT; }
   std::size_t unsent_bytes();
 
-  // Nothing if no whole message has come.
-  std::optional<Value> poll();
-  // Nothing once the peer has closed its end.
-  std::optional<Value> wait();
-  std::optional<Value> wait_a_moment();
+  // Returns nothing if no whole message has come.
+  template <class Message>
+  std::optional<Message> poll() {
+    return unpacked<Message>(receive(MSG_DONTWAIT));
+  }
+  // Returns nothing once the peer has closed its end.
+  template <class Message>
+  std::optional<Message> wait() {
+    return unpacked<Message>(receive(0));
+  }
+  // Returns when poll() may have something, or after a moment.
+  void wait_a_moment() const;
+
   // Bytes that have been read from the socket, and so won't wake a poll on it.
   bool has_buffered() const { return consumed_ < incoming_.size(); }
   bool closed() const { return closed_; }
 
  private:
-  std::optional<Value> receive(int flags);
-  std::optional<Value> take_buffered();
+  // A frame is valid until the next one is taken.
+  using Frame = std::optional<std::string_view>;
+
+  template <class Message>
+  static std::optional<Message> unpacked(Frame frame) {
+    std::optional<Message> message = frame ? unpack<Message>(*frame) : std::nullopt;
+    if (frame && !message) {
+      throw_garbled();
+    }
+    return message;
+  }
+  void queue_frame(const std::function<void(Packer&)>& write);
+  Frame receive(int flags);
+  Frame take_buffered();
 
   os::Fd socket_;
   std::mutex sending_;
@@ -49,9 +77,6 @@ class Channel {
   bool closed_ = false;
   int sending_flags_ = 0;
 };
-
-Value failure_message(const Failure& failure);
-Failure failure_in(const Value& message);
 
 // `level` is "info" or "warning".
 Value log_record(std::string_view level, const std::string& text);

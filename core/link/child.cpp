@@ -21,13 +21,11 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
       board_(os::Fd::inherited(board_fd)),
       verdicts_(os::Fd::inherited(verdicts_fd)),
       lock_(os::Fd::inherited(lock_fd)),
-      job_(read_job(os::Fd::inherited(job_fd))),
-      seat_(&board_.seat(job_["seat"].count_or(number))),
-      rank_(static_cast<unsigned>(job_["rank"].count_or(0))),
-      local_rank_(static_cast<unsigned>(job_["local_rank"].count_or(0))) {
+      job_(read_shared<Job>(os::Fd::inherited(job_fd))),
+      seat_(&board_.seat(job_.place.seat)) {
   KeptCode::of_this_process().inherit();
   // In a debugged run, the parent may be the debugger.
-  const bool debugged = job_.has("debug");
+  const bool debugged = job_.debug;
   if (!os::follow_parent(supervisor, SIGKILL) && !debugged) {
     ::_exit(1);
   }
@@ -40,11 +38,11 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
 
 void Child::record(Value body) {
   body.set("time", os::unix_seconds());
-  channel_.queue(body);
+  queue(JournalRecord{std::move(body)});
 }
 
 void Child::record_for_all(Value body) {
-  if (rank_ == 0) {
+  if (rank() == 0) {
     record(std::move(body));
   }
 }

@@ -19,15 +19,18 @@ class Child {
   const std::string& role() const { return role_; }
   unsigned number() const { return number_; }
   pid_t supervisor() const { return supervisor_; }
-  const Value& job() const { return job_; }
+  const Job& job() const { return job_; }
   Board& board() const { return *board_; }
   Seat& seat() const { return *seat_; }
   // A loader's is the one that it serves; 0 outside the ranks and loaders.
-  unsigned rank() const { return rank_; }
+  unsigned rank() const { return job_.place.rank; }
   // Its place among the ranks of its node.
-  unsigned local_rank() const { return local_rank_; }
+  unsigned local_rank() const { return job_.place.local_rank; }
   const os::Fd& verdicts() const { return verdicts_; }
   Channel& channel() { return channel_; }
+  void send(const ChildMessage& message) { channel_.send<ChildMessage>(message); }
+  // The message waits for the next send() or channel().flush().
+  void queue(const ChildMessage& message) { channel_.queue<ChildMessage>(message); }
 
   // Adds the time, and queues it for the journal; channel().flush() sends it.
   void record(Value body);
@@ -42,10 +45,8 @@ class Child {
   SharedBoard board_;
   os::Fd verdicts_;
   os::Fd lock_;
-  Value job_;
+  Job job_;
   Seat* seat_;
-  unsigned rank_;
-  unsigned local_rank_;
 };
 
 }  // namespace stoker::link

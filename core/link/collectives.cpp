@@ -48,21 +48,6 @@ std::string Collective::Form::text() const {
   return "an unknown collective";
 }
 
-Value History::to_value() const {
-  const std::string_view bytes(reinterpret_cast<const char*>(latest.data()),
-                               latest.size() * sizeof(Collective));
-  return Value::table({{"rank", rank}, {"packed", bytes}});
-}
-
-History History::from_value(const Value& value) {
-  const std::string& bytes = value["packed"].text();
-  History history{static_cast<unsigned>(value["rank"].count()),
-                  std::vector<Collective>(bytes.size() / sizeof(Collective))};
-  bytes.copy(reinterpret_cast<char*>(history.latest.data()),
-             history.latest.size() * sizeof(Collective));
-  return history;
-}
-
 std::uint64_t CollectiveLog::issue(const Collective::Form& form, std::uint64_t step) {
   const std::uint64_t number = issued_ + 1;
   const auto words = std::bit_cast<FormWords>(form);

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/value.hpp"
+#include "base/packing.hpp"
 
 namespace stoker::link {
 
@@ -41,8 +41,7 @@ struct History {
   unsigned rank = 0;
   std::vector<Collective> latest;  // oldest first
 
-  Value to_value() const;
-  static History from_value(const Value& value);
+  STOKER_MEMBERS(rank, latest)
 };
 
 // In shared memory; all zeros is an empty one.

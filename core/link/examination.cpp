@@ -64,7 +64,7 @@ Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard
                             {"is_doomed", subject.is_doomed},
                             {"seat", subject.seat ? Value(*subject.seat) : Value()}}));
   }
-  const os::Fd job = share_job(list);
+  const os::Fd job = share_bytes(pack(list));
   pid_ = os::spawn({.program = os::installed_path("examiner"),
                     .arguments = {"stoker-examiner", std::to_string(::getpid())},
                     // With it, elfutils would ask a server for debug information.

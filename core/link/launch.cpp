@@ -9,7 +9,6 @@
 #include <numeric>
 
 #include "base/json.hpp"
-#include "base/packing.hpp"
 #include "link/kept_code.hpp"
 #include "os/install.hpp"
 #include "os/memory.hpp"
@@ -46,10 +45,10 @@ void start_in_python(os::Launch& process, const ChildLaunch& launch) {
 
 }  // namespace
 
-Value python_for(const Value& job, const std::vector<std::string>& plugins) {
+Value python_for(const Job& job, const std::vector<std::string>& plugins) {
   const bool is_needed = std::ranges::any_of(
-      plugins, [&](const std::string& name) { return job["in_python"].has(name); });
-  return is_needed ? job["config"]["python"] : Value();
+      plugins, [&](const std::string& name) { return job.in_python.has(name); });
+  return is_needed ? job.config["python"] : Value();
 }
 
 Launched launch_child(const ChildLaunch& launch) {
@@ -87,17 +86,17 @@ Launched launch_child(const ChildLaunch& launch) {
   return {os::spawn(process), std::make_shared<Channel>(std::move(sockets.near))};
 }
 
-os::Fd share_job(const Value& job) {
+os::Fd share_bytes(std::string_view bytes) {
   os::Fd memory = os::make_shared_memory("stoker-job");
-  if (!os::write_fully(memory.get(), pack(job))) {
+  if (!os::write_fully(memory.get(), bytes)) {
     throw os::system_failure("pass the config to the run's processes", errno);
   }
   return memory;
 }
 
-Value read_job(const os::Fd& memory) {
+std::string shared_bytes(const os::Fd& memory) {
   const os::Mapping mapping(memory, 0, os::shared_memory_size(memory), os::Access::read, "the job");
-  return unpack(mapping.bytes()).value();
+  return std::string(mapping.bytes());
 }
 
 }  // namespace stoker::link

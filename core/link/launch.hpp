@@ -57,11 +57,16 @@ struct Launched {
 Launched launch_child(const ChildLaunch& launch);
 
 // For ChildLaunch::python, in a process that loads these plugins.
-Value python_for(const Value& job, const std::vector<std::string>& plugins);
+Value python_for(const Job& job, const std::vector<std::string>& plugins);
 
-// In memory, not on a command line, since it holds secrets; and not in a message, since the
-// supervisor would have to wait for the child to read it.
-os::Fd share_job(const Value& job);
-Value read_job(const os::Fd& memory);
+// A job goes into memory. A command line would show its secrets, and with a message the supervisor
+// would have to wait for the child to read it.
+os::Fd share_bytes(std::string_view bytes);
+std::string shared_bytes(const os::Fd& memory);
+
+template <class T>
+T read_shared(const os::Fd& memory) {
+  return unpack<T>(shared_bytes(memory)).value();
+}
 
 }  // namespace stoker::link

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#include "base/value.hpp"
-
 namespace stoker::link {
 
 // What the supervisor tells an attempt's ranks about the attempts before it.
@@ -17,16 +15,6 @@ struct Recovery {
   bool saves_at(std::uint64_t step, std::uint64_t first_step) const {
     return step == lost_step ||
            (!only_saves && step < lost_step && step == first_step + (lost_step - first_step) / 2);
-  }
-
-  Value to_value() const {
-    return Value::table({{"lost_step", lost_step},
-                         {"only_saves", only_saves},
-                         {"skips_sanity_check", skips_sanity_check}});
-  }
-  static Recovery from_value(const Value& value) {
-    return {value["lost_step"].count(), value["only_saves"].boolean(),
-            value["skips_sanity_check"].boolean()};
   }
 };
 

@@ -104,7 +104,7 @@ std::string_view Predictions::read_batch(std::string_view spool) {
     invariant(bytes <= spool.size(), "a finished rank has spooled whole batches");
     return std::exchange(spool, spool.substr(bytes)).substr(0, bytes);
   };
-  const Value header = unpack(take(word_at(take(word_bytes), 0))).value();
+  const Value header = unpack<Value>(take(word_at(take(word_bytes), 0))).value();
   if (batches_.empty()) {
     names_ = names_of(header["pieces"]);
   }

@@ -57,8 +57,8 @@ void Instance::offer_services(unsigned threads) {
   host_.threads = threads;
   host_.seed = services_->seed;
   host_.local_rank = services_->child->local_rank();
-  host_.local_ranks =
-      static_cast<std::uint32_t>(services_->child->job()["local_ranks"].count_or(host_.ranks));
+  const unsigned local_ranks = services_->child->job().place.local_ranks;
+  host_.local_ranks = local_ranks > 0 ? local_ranks : host_.ranks;
   host_.random_key =
       stream_key(services_->seed, "plugin " + (use_.origin.empty() ? use_.table : use_.origin));
   host_.device = services_->device;

@@ -8,14 +8,14 @@
 
 #include "base/text.hpp"
 #include "link/scalars.hpp"
+#include "os/clock.hpp"
 #include "plugin/png.hpp"
 
 namespace stoker::plugin {
 
 Logbook::Logbook(link::Child& child)
     : child_(&child),
-      folder_(child.role() == "tracker" || child.rank() != 0 ? ""
-                                                             : child.job()["folder"].text_or("")) {}
+      folder_(child.role() == "tracker" || child.rank() != 0 ? "" : child.job().folder) {}
 
 void Logbook::scalar(std::string_view name, double value) {
   constexpr std::size_t most_waiting_bytes = 65536;
@@ -35,7 +35,7 @@ bool Logbook::flush() {
   if (scalars_.empty()) {
     return false;
   }
-  child_->record(Value::table({{"type", "scalars"}, {"packed", scalars_}}));
+  child_->queue(link::LoggedScalars{os::unix_seconds(), scalars_});
   scalars_.clear();
   return true;
 }
@@ -52,7 +52,7 @@ void Logbook::record(const char* type, const std::string& name, const Value& det
 os::Path Logbook::new_path(const std::string& name, const std::string& extension) {
   os::make_folders(folder_ / "artifacts");
   return fmt::format("artifacts/{}-step-{}-{}-{}-{}{}", as_plain_name(name), step_.load(),
-                     child_->job()["attempt"].count(), ::getpid(), ++files_, extension);
+                     child_->job().place.attempt, ::getpid(), ++files_, extension);
 }
 
 void Logbook::text(const std::string& name, const std::string& text) {

@@ -23,29 +23,27 @@ std::uint64_t stream_key(std::uint64_t seed, const std::string& label) {
   return stoker_random_derive(seed, hash_bytes(label));
 }
 
-stoker_task task_of(const Value& job) {
-  return static_cast<stoker_task>(job["application"]["task"].count_or(STOKER_TASK_TRAIN));
-}
+stoker_task task_of(const link::Job& job) { return static_cast<stoker_task>(job.task.kind); }
 
-Services::Services(link::Child& child, const Value& job, Cache::Role cache_role)
+Services::Services(link::Child& child, const link::Job& job, Cache::Role cache_role)
     : child(&child),
       post(&child.seat().main),
-      libraries(job["libraries"]),
-      in_python(job["in_python"]),
-      seed(job["config"]["seed"].count()),
-      ranks(static_cast<unsigned>(job["config"]["runtime"]["ranks"].count_or(1))),
-      may_pack(job["may_pack"] == Value(true)),
-      device{device_type_of(job["config"]["runtime"]["device"].text()), 0},
-      deterministic(job["config"]["runtime"]["deterministic"].boolean()),
+      libraries(job.libraries),
+      in_python(job.in_python),
+      seed(job.config["seed"].count()),
+      ranks(static_cast<unsigned>(job.config["runtime"]["ranks"].count_or(1))),
+      may_pack(job.may_pack),
+      device{device_type_of(job.config["runtime"]["device"].text()), 0},
+      deterministic(job.config["runtime"]["deterministic"].boolean()),
       task(task_of(job)),
-      prepared(job["prepared"]),
-      hazards(job["hazards"]),
-      cache(cache_role, cache_memory(), job["cache"]),
+      prepared(job.prepared),
+      hazards(job.hazards),
+      cache(cache_role, cache_memory(), job.cache),
       logbook(child),
-      audited(job["audited"]) {
+      audited(job.audited) {
   device.device_id =
       device.device_type != kDLCPU ? static_cast<std::int32_t>(child.local_rank()) : 0;
-  set_fork_policy(job["config"]["runtime"]["fork"].text());
+  set_fork_policy(job.config["runtime"]["fork"].text());
 }
 
 bool Services::look_at(const std::string& table, std::uint64_t index) const {

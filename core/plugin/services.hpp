@@ -17,18 +17,19 @@ namespace stoker::plugin {
 // labels.
 std::uint64_t stream_key(std::uint64_t seed, const std::string& label);
 
-stoker_task task_of(const Value& job);
+stoker_task task_of(const link::Job& job);
 
 struct EarlyFinish {
   std::string table;  // of the plugin that asked
   std::string reason;
   std::uint64_t step = 0;  // the last
+
+  STOKER_MEMBERS(table, reason, step)
 };
 
 // What one process offers to all of its plugins.
 struct Services {
-  // `job` has "config", "libraries" and, for a reader of the cache, "cache".
-  Services(link::Child& child, const Value& job, Cache::Role cache_role);
+  Services(link::Child& child, const link::Job& job, Cache::Role cache_role);
 
   // As stoker_host.look_at.
   bool look_at(const std::string& table, std::uint64_t index) const;

@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/overloaded.hpp"
 #include "base/packing.hpp"
 #include "base/units.hpp"
 #include "link/examination.hpp"
@@ -59,10 +60,10 @@ void Client::pass_on_output() const {
 }
 
 std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
-  const Value answer = ask_once(Value::table({{"type", "describe"}, {"library", library.string()}}),
-                                "loading " + library.string(), loading_timeout_seconds);
+  const Value answer =
+      ask_once(Describe{library}, "loading " + library.string(), loading_timeout_seconds);
   std::vector<config::PluginInfo> plugins;
-  for (const Value& described : answer["plugins"].items()) {
+  for (const Value& described : answer.items()) {
     plugins.push_back(config::PluginInfo::from_value(described));
   }
   return plugins;
@@ -82,7 +83,7 @@ void Client::dismiss_probe() {
   end_probe();
 }
 
-Value Client::ask_once(const Value& request, std::string activity, double timeout_seconds) {
+Value Client::ask_once(const Request& request, std::string activity, double timeout_seconds) {
   Value& answer = answers_[pack(request)];
   if (answer.is_null() || !is_series_) {
     answer = ask(request, std::move(activity), timeout_seconds);
@@ -90,42 +91,40 @@ Value Client::ask_once(const Value& request, std::string activity, double timeou
   return answer;
 }
 
-Value Client::survey(Value request, double timeout_seconds) {
-  request.set("type", "survey");
+Value Client::survey(const Survey& request, double timeout_seconds) {
   return ask_once(request, python_.is_null() ? "looking for GPUs" : "starting Python",
                   timeout_seconds);
 }
 
-Value Client::inspect(Value job, Patience patience) {
-  job.set("type", "inspect");
-  const Value& config = std::as_const(job)["config"];
-  Value& known_sets = answers_[pack(Value::list_of(std::array{
-      config["data"], config["runtime"], config["python"], std::as_const(job)["may_pack"]}))];
+Value Client::inspect(link::Job job, Patience patience) {
+  const Value& config = job.config;
+  Value& known_sets = answers_[pack(
+      std::vector<Value>{config["data"], config["runtime"], config["python"], job.may_pack})];
   if (std::exchange(cached_for_, config["data"]["train"]) != config["data"]["train"]) {
     cached_ = Value();
   }
   if (is_series_) {
-    job.set("sets", known_sets);
-    job.set("cache", cached_);
+    job.sets = known_sets;
+    job.cache = cached_;
   }
   seconds_for_sample_ = patience.seconds_for_sample;
   Value answer;
   for (std::uint64_t hazards = 0; answer.is_null(); ++hazards) {
     try {
-      answer = ask(job, "checking the plugins", patience.seconds);
+      answer = ask(Inspect{job}, "checking the plugins", patience.seconds);
     } catch (const Failure&) {
       const link::Post& post = board_.seat(0).main;
       if (probe_ || post.phase() != link::Phase::reading || hazards == patience.most_hazards) {
         throw;
       }
-      job.slot("hazards").slot(table_).push(post.sample().index);
+      job.hazards.slot(table_).push(post.sample().index);
       log_(link::log_record(
           "warning",
           fmt::format("{}: looking at sample {} crashed or hung; starting over without it", table_,
                       post.sample().index)));
     }
   }
-  answer.set("hazards", std::as_const(job)["hazards"]);
+  answer.set("hazards", std::as_const(job).hazards);
   if (!is_series_ && probe_ && !python_.is_null()) {
     let_probe_clean_up();
   }
@@ -140,8 +139,7 @@ Value Client::inspect(Value job, Patience patience) {
   return answer;
 }
 
-void Client::try_plugins(Value request, Patience patience) {
-  request.set("type", "try");
+void Client::try_plugins(const TestPlugins& request, Patience patience) {
   seconds_for_sample_ = patience.seconds_for_sample;
   ask(request, "testing the plugins", patience.seconds);
   dismiss_probe();
@@ -201,29 +199,30 @@ Value Client::examine() {
 }
 
 std::optional<Value> Client::read_answer(link::Channel& channel, std::string& activity) {
-  while (std::optional<Value> message = channel.poll()) {
-    const std::string& type = (*message)["type"].text();
-    if (type == "answer") {
-      return message;
+  std::optional<Value> answer;
+  const Overloaded visitor{[&](const link::ProbeAnswer& given) { answer = given.answer; },
+                           [](const Failure& failure) { throw Failure(failure); },
+                           [&](const link::ProbeActivity& now) {
+                             table_ = now.table;
+                             activity = fmt::format("{} [{}]", now.activity, now.table);
+                           },
+                           [&](const link::JournalRecord& record) { log_(record.body); },
+                           [](const auto& /*from_another_role*/) { link::throw_garbled(); }};
+  while (!answer) {
+    const auto message = channel.poll<link::ChildMessage>();
+    if (!message) {
+      break;
     }
-    if (type == "failure") {
-      throw link::failure_in(*message);
-    }
-    if (type == "working") {
-      table_ = (*message)["table"].text();
-      activity = fmt::format("{} [{}]", (*message)["activity"].text(), (*message)["table"].text());
-    } else {
-      log_(*message);
-    }
+    std::visit(visitor, *message);
   }
-  return std::nullopt;
+  return answer;
 }
 
-Value Client::ask(const Value& request, std::string activity, double timeout_seconds) {
+Value Client::ask(const Request& request, std::string activity, double timeout_seconds) {
   if (!probe_) {
     board_.clear_seat(0);
     crash_stack_.clear();
-    const os::Fd job = link::share_job(Value::table());
+    const os::Fd job = link::share_bytes(pack(link::Job()));
     probe_ = link::launch_child({.role = "probe",
                                  .output = printed_.far.get(),
                                  .job = job.get(),
@@ -231,7 +230,7 @@ Value Client::ask(const Value& request, std::string activity, double timeout_sec
                                  .cache = cache_.get(),
                                  .python = python_});
   }
-  probe_->channel->send(request);
+  probe_->channel->send<Request>(request);
 
   const link::Post& post = board_.seat(0).main;
   std::uint64_t progress = post.progress();

@@ -11,6 +11,7 @@
 #include "link/launch.hpp"
 #include "os/files.hpp"
 #include "os/reaper.hpp"
+#include "probe/requests.hpp"
 
 namespace stoker::probe {
 
@@ -39,25 +40,25 @@ class Client {
   // It may clean up first.
   void dismiss_probe();
 
-  Value survey(Value request, double timeout_seconds);
+  Value survey(const Survey& request, double timeout_seconds);
   struct Patience {
     double seconds;
     double seconds_for_sample;
     std::uint64_t most_hazards;  // samples that may crash or hang it, after which it starts over
   };
-  // `job` has "config" and "libraries". What the datasets cache is then in take_cache().
+  // What the datasets cache is then in take_cache().
   // The answer has those samples as "hazards".
-  Value inspect(Value job, Patience patience);
+  Value inspect(link::Job job, Patience patience);
 
   // In a probe of its own. If that crashes or hangs, it throws, and table() is to blame.
-  void try_plugins(Value request, Patience patience);
+  void try_plugins(const TestPlugins& request, Patience patience);
   const std::string& table() const { return table_; }
 
   os::Fd take_cache() { return std::move(cache_); }
 
  private:
-  Value ask(const Value& request, std::string activity, double timeout_seconds);
-  Value ask_once(const Value& request, std::string activity, double timeout_seconds);
+  Value ask(const Request& request, std::string activity, double timeout_seconds);
+  Value ask_once(const Request& request, std::string activity, double timeout_seconds);
   std::optional<Value> read_answer(link::Channel& channel, std::string& activity);
   void wait_a_moment() const;
   void pass_on_output() const;

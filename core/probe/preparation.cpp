@@ -11,7 +11,7 @@ namespace stoker::probe {
 namespace {
 
 void say(plugin::Services& services, std::string_view level, const std::string& text) {
-  services.child->channel().send(link::log_record(level, text));
+  services.child->send(link::JournalRecord{link::log_record(level, text)});
 }
 
 void wait_for_turn(os::NamedLock& lock, const std::string& table, plugin::Services& services) {

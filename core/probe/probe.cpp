@@ -1,5 +1,6 @@
 #include "probe/probe.hpp"
 
+#include "base/overloaded.hpp"
 #include "contract/trial.hpp"
 #include "data/pipeline.hpp"
 #include "data/plan.hpp"
@@ -14,28 +15,28 @@
 namespace stoker::probe {
 namespace {
 
-Value describe_plugins(const Value& request) {
+Value describe_plugins(const Describe& request) {
   Value plugins = Value::list();
-  for (const config::PluginInfo& info : plugin::describe_library(request["library"].text())) {
+  for (const config::PluginInfo& info : plugin::describe_library(request.library)) {
     plugins.push(info.to_value());
   }
-  return Value::table({{"type", "answer"}, {"plugins", plugins}});
+  return plugins;
 }
 
 // Opens the data, and holds the model and the hooks against it.
 class Inspection {
  public:
-  Inspection(link::Child& child, const Value& request)
+  Inspection(link::Child& child, const link::Job& request)
       : child_(&child),
         job_(request),
 
         services_(child, request, plugin::Cache::Role::builder) {}
 
   Value run() {
-    if (job_["config"].has("data")) {
-      check_training(settings_.emplace(job_["config"]));
+    if (job_.config.has("data")) {
+      check_training(settings_.emplace(job_.config));
     }
-    for (const config::TrackerSettings& tracker : config::trackers_of(job_["config"])) {
+    for (const config::TrackerSettings& tracker : config::trackers_of(job_.config)) {
       noting_problems(tracker.use.table, [&] { check_tracker(tracker.use); });
     }
     // This comes last, since a plugin's `prepare` may generate source files.
@@ -43,8 +44,7 @@ class Inspection {
         python != nullptr && problems_.items().empty()) {
       python->keep_sources();
     }
-    return Value::table({{"type", "answer"},
-                         {"sets", job_["sets"]},
+    return Value::table({{"sets", job_.sets},
                          {"cache", services_.cache.index()},
                          {"prepared", services_.prepared},
                          {"metrics", metrics_},
@@ -55,8 +55,7 @@ class Inspection {
  private:
   template <class Body>
   void noting_problems(const std::string& table, Body body, const char* activity = "opening") {
-    child_->channel().send(
-        Value::table({{"type", "working"}, {"activity", activity}, {"table", table}}));
+    child_->send(link::ProbeActivity{activity, table});
     try {
       body();
     } catch (const plugin::PluginFailure& failure) {
@@ -68,7 +67,7 @@ class Inspection {
 
   void check_training(const config::Settings& settings) {
     // From an earlier config of a series, which had the same data.
-    const bool knows_sets = !std::as_const(job_)["sets"].is_null();
+    const bool knows_sets = !std::as_const(job_).sets.is_null();
     for (std::uint32_t number = 1; settings.use(number) != nullptr; ++number) {
       const config::PluginUse* use = settings.use(number);
       if (knows_sets && use->table.starts_with("data.")) {
@@ -96,14 +95,14 @@ class Inspection {
     plugin::SetInfo info = pipeline.info();
     info.fingerprint = pipeline.dataset().fingerprint();
     data::Sampler::survey(pipeline.dataset(), number, info, *settings_, services_);
-    job_.slot("sets").push(info.to_value());
+    job_.sets.push(info.to_value());
     if (number == 0) {
       training_ = info;
       fixed_transform_ = pipeline.fixed_transform();
     } else if (!fixed_transform_.empty() && settings_->sets[number].transforms.empty()) {
-      child_->channel().send(link::log_record(
+      child_->send(link::JournalRecord{link::log_record(
           "warning", "data." + info.name + " has no transforms, and doesn't take over " +
-                         fixed_transform_ + "; list those that it needs in its own `transforms`"));
+                         fixed_transform_ + "; list those that it needs in its own `transforms`")});
     }
   }
 
@@ -120,10 +119,10 @@ class Inspection {
 
   void check_tracker(const config::PluginUse& use) {
     track::Tracker tracker(use, services_);
-    if (job_.has("online")) {
+    if (job_.online) {
       const std::string found = tracker.check();
-      child_->channel().send(link::log_record(
-          "info", use.table + ": " + (found.empty() ? "it has nothing to check" : found)));
+      child_->send(link::JournalRecord{link::log_record(
+          "info", use.table + ": " + (found.empty() ? "it has nothing to check" : found))});
     }
   }
 
@@ -162,7 +161,7 @@ class Inspection {
     const char* const* names = nullptr;
     std::optional<checkpoint::Opened> weights;
     std::optional<plugin::CheckpointReader> reader;
-    if (!settings_->initial_weights.empty() && !job_.has("continues")) {
+    if (!settings_->initial_weights.empty() && !job_.continues) {
       weights =
           checkpoint::open_weights(settings_->initial_weights, [&] { services_.post->advance(); });
       model.context().weights = &reader.emplace(*weights, "");
@@ -176,7 +175,7 @@ class Inspection {
   }
 
   link::Child* child_;
-  Value job_;
+  link::Job job_;
   std::optional<config::Settings> settings_;  // unless there are only trackers
   plugin::Services services_;
   std::optional<plugin::SetInfo> training_;
@@ -185,25 +184,22 @@ class Inspection {
   Value problems_ = Value::list();
 };
 
-Value answer(link::Child& child, const Value& request) {
-  if (request["type"] == Value("describe")) {
-    return describe_plugins(request);
-  }
-  if (request["type"] == Value("try")) {
-    contract::run_trial(child, request);
-    return Value::table({{"type", "answer"}});
-  }
-  return request["type"] == Value("survey") ? survey(request) : Inspection(child, request).run();
-}
-
 }  // namespace
 
 void run_probe(link::Child& child) {
-  while (const std::optional<Value> request = child.channel().wait()) {
+  const Overloaded answer{
+      [](const Describe& request) { return describe_plugins(request); },
+      [](const Survey& request) { return survey(request); },
+      [&](const Inspect& request) { return Inspection(child, request.job).run(); },
+      [&](const TestPlugins& request) {
+        contract::run_trial(child, request.job, request.details);
+        return Value();
+      }};
+  while (const std::optional<Request> request = child.channel().wait<Request>()) {
     try {
-      child.channel().send(answer(child, *request));
+      child.send(link::ProbeAnswer{std::visit(answer, *request)});
     } catch (const std::exception& thrown) {
-      child.channel().send(link::failure_message(as_failure(thrown)));
+      child.send(as_failure(thrown));
     }
   }
 }

@@ -38,24 +38,23 @@ void require_device(const std::string& kind, const std::optional<stoker_model_ap
 
 }  // namespace
 
-Value survey(const Value& request) {
+Value survey(const Survey& request) {
   std::optional<stoker_model_api> model;
-  if (const std::string library = request["library"].text_or(""); !library.empty()) {
+  if (!request.library.empty()) {
     model = plugin::at_our_size(
-        static_cast<const stoker_model_api*>(plugin::load(library, "model").api));
+        static_cast<const stoker_model_api*>(plugin::load(request.library, "model").api));
   }
-  Value answer = Value::table({{"type", "answer"},
-                               {"spans_ranks", !model || model->spans_ranks != 0},
+  Value answer = Value::table({{"spans_ranks", !model || model->spans_ranks != 0},
                                {"takes_packed", !model || model->takes_packed != 0}});
   try {
-    if (const std::string& kind = request["device"].text(); kind != "cpu") {
-      require_device(kind, model, answer);
+    if (request.device != "cpu") {
+      require_device(request.device, model, answer);
     }
   } catch (const std::exception& thrown) {
     answer.set("problem", thrown.what());
   }
   try {
-    if (request["with_nccl"].boolean()) {
+    if (request.with_nccl) {
       answer.set("nccl", collective::nccl().version());
     }
   } catch (const Failure& failure) {

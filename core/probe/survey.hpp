@@ -1,14 +1,12 @@
 #pragma once
 
-#include "base/value.hpp"
+#include "probe/requests.hpp"
 
 namespace stoker::probe {
 
 // Whether a model can run on a kind of device here.
-//
-//   {device, library (if there is a model), with_nccl}
-//     -> {spans_ranks, takes_packed, problem (if it can't), cards: [{name, uuid, memory_bytes}],
-//         driver, nccl, nccl_problem}
-Value survey(const Value& request);
+// The answer has "spans_ranks", "takes_packed", "problem" if it can't, "cards" with the "name",
+// "uuid" and "memory_bytes" of each, "driver", and "nccl" or "nccl_problem".
+Value survey(const Survey& request);
 
 }  // namespace stoker::probe

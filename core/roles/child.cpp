@@ -21,9 +21,9 @@ void play_child(const std::string& role, unsigned number, pid_t supervisor) {
   static auto& child = *new link::Child(role, number, supervisor);
   try {
     plugin::Relay::start(child);
-    child.job().has("conformance") ? conformance::run_suite(child) : roles.at(role)(child);
+    !child.job().conformance.is_null() ? conformance::run_suite(child) : roles.at(role)(child);
   } catch (const std::exception& thrown) {
-    child.channel().send(link::failure_message(as_failure(thrown)));
+    child.send(as_failure(thrown));
   }
   child.seat().main.enter(link::Phase::exiting);
 }

@@ -26,7 +26,7 @@ struct Assignment {
   // Ending a group may take two seconds, and a busy machine must not be taken for a hang.
   static constexpr double least_patience_seconds = 5;
 
-  Value job;  // what each child gets
+  link::Job job;  // what each child gets
   config::Settings settings;
   std::vector<std::string> sources;  // each set's files, for messages
   std::uint64_t ring_slots = 1;

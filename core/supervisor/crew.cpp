@@ -6,6 +6,8 @@
 #include <array>
 #include <csignal>
 
+#include "base/overloaded.hpp"
+
 namespace stoker::supervisor {
 namespace {
 
@@ -20,6 +22,20 @@ void pass_on_output(Member& member, const Log& log, std::string_view fresh, bool
   log.add_output(member.log_name(), output);
 }
 
+void hide_secrets_in(link::ChildMessage& message, const Secrets& secrets) {
+  std::visit(Overloaded{[&](link::JournalRecord& record) { secrets.hide_in_record(record.body); },
+                        [&](link::Finished& finished) { secrets.hide_in(finished.reason); },
+                        [&](link::TrackerUrl& shown) { secrets.hide_in(shown.url); },
+                        [&](link::TrackerRequestsStop& stop) { secrets.hide_in(stop.reason); },
+                        [&](Failure& failure) {
+                          std::string text = failure.what();
+                          secrets.hide_in(text);
+                          failure = {failure.kind(), text};
+                        },
+                        [](auto& /*without_free_text*/) {}},
+             message);
+}
+
 }  // namespace
 
 Member* Crew::find(pid_t pid) {
@@ -28,8 +44,9 @@ Member* Crew::find(pid_t pid) {
   return found != members_.end() ? &*found : nullptr;
 }
 
-void Crew::start(Member& member, link::ChildLaunch launch, const Value& job, double now) {
-  const os::Fd shared_job = link::share_job(job);
+void Crew::start(Member& member, link::ChildLaunch launch, link::Job job, double now) {
+  job.place.seat = member.seat_number;
+  const os::Fd shared_job = link::share_bytes(pack(job));
   os::FdPair output = os::make_pipe();
   os::set_non_blocking(output.near);
   launch.role = member.role;
@@ -62,7 +79,7 @@ bool Crew::add_descriptors(std::vector<pollfd>& wanted) const {
 }
 
 void Crew::read_from(Member& member, const Log& log, bool to_the_end,
-                     const std::function<void(const Value&)>& handle) {
+                     const std::function<void(const link::ChildMessage&)>& handle) {
   // Bounded, so that a child that never pauses can't keep the loop from the rest.
   const auto may_read = [&](int reads, int most) {
     return to_the_end ? reads < 100 * most : reads < most && !log.is_full();
@@ -82,11 +99,11 @@ void Crew::read_from(Member& member, const Log& log, bool to_the_end,
     pass_on_output(member, log, "", true);
   }
   for (int reads = 0; may_read(reads, 256); ++reads) {
-    std::optional<Value> message = member.process.channel->poll();
+    auto message = member.process.channel->poll<link::ChildMessage>();
     if (!message) {
       break;
     }
-    log.secrets->hide_in_record(*message);
+    hide_secrets_in(*message, *log.secrets);
     handle(*message);
   }
 }

@@ -32,7 +32,7 @@ class Crew {
 
   // Passes on what it has printed, and hands its messages, without secrets, to `handle`.
   static void read_from(Member& member, const Log& log, bool to_the_end,
-                        const std::function<void(const Value&)>& handle);
+                        const std::function<void(const link::ChildMessage&)>& handle);
 
   // With its helpers. The caller collects it.
   static void kill(const Member& member);
@@ -49,7 +49,7 @@ class Crew {
   explicit Crew(std::size_t seats) : board_(seats) {}
 
   // `launch` needs only what differs from role to role.
-  void start(Member& member, link::ChildLaunch launch, const Value& job, double now);
+  void start(Member& member, link::ChildLaunch launch, link::Job job, double now);
 
  private:
   link::SharedBoard board_;

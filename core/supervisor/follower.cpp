@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/overloaded.hpp"
 #include "link/kept_code.hpp"
 #include "os/network.hpp"
 #include "supervisor/keeper.hpp"
@@ -18,7 +19,7 @@ class Follower {
         leader_(assignment.placement.peers.front().channel.get()),
         log_{&surroundings.console, &surroundings.secrets, nullptr, 0, leader_},
         node_(surroundings, assignment, log_, nullptr,
-              [this](const Value& event) { leader_->queue(event); }) {}
+              [this](const NodeEvent& event) { pass_on(event); }) {}
 
   int run() {
     try {
@@ -27,7 +28,7 @@ class Follower {
         leader_->flush();
         node_.wait_for_events({{leader_->fd().get(), POLLIN, 0}}, leader_->has_buffered());
         pass_on_signals();
-        take_orders();
+        take_commands();
         node_.attend();
       }
     } catch (const std::exception& thrown) {
@@ -37,6 +38,14 @@ class Follower {
   }
 
  private:
+  void pass_on(const NodeEvent& event) {
+    const bool is_of_attempt = !std::holds_alternative<event::Stacks>(event) &&
+                               !std::holds_alternative<event::Signal>(event) &&
+                               !std::holds_alternative<event::Gone>(event);
+    leader_->queue<FollowerMessage>(
+        RemoteEvent{is_of_attempt ? std::optional(log_.attempt) : std::nullopt, event});
+  }
+
   bool has_left() const {
     const double silent_seconds = node_.now() - heard_time_;
     if (status_) {
@@ -56,30 +65,32 @@ class Follower {
       if (*signal == abort_signal) {
         throw failed(surroundings_->abort_reason());
       }
-      leader_->queue(Value::table({{"type", "signal"}, {"signal", *signal}}));
+      pass_on(event::Signal{*signal});
     }
   }
 
-  void take_orders() {
-    while (const std::optional<Value> order = leader_->poll()) {
+  void take_commands() {
+    const Overloaded visitor{[&](const NodeCommand& command) { node_.obey(command); },
+                             [&](const command::Leave& leave) {
+                               status_ = leave.status;
+                               leaving_seconds_ = leave.seconds;
+                               surroundings_->pulse.settle_exit_status(leave.status);
+                             },
+                             [](const command::AdoptCode& adopt) {
+                               // Node 0's version of a file counts, since it comes first.
+                               link::KeptCode& code = link::KeptCode::of_this_process();
+                               code.replace(adopt.archive + code.archive());
+                             }};
+    while (const auto message = leader_->poll<LeaderMessage>()) {
       heard_time_ = node_.now();
-      if ((*order)["type"] == Value("leave")) {
-        status_ = static_cast<int>((*order)["status"].integer());
-        leaving_seconds_ = (*order)["seconds"].real();
-        surroundings_->pulse.settle_exit_status(*status_);
-      } else if ((*order)["type"] == Value("code")) {
-        // Node 0's version of a file counts, since it comes first.
-        link::KeptCode& code = link::KeptCode::of_this_process();
-        code.replace((*order)["archive"].text() + code.archive());
-      } else {
-        node_.obey(*order);
-      }
+      std::visit(visitor, *message);
     }
   }
 
   void give_up(const std::string& why) {
-    leader_->send(Value::table({{"type", "gone"}, {"reason", why}}));
-    node_.obey(Value::table({{"type", "end"}}));
+    pass_on(event::Gone{why});
+    leader_->flush();
+    node_.obey(command::End());
     leader_->flush();
     if (!status_) {
       surroundings_->console.show(link::log_record(

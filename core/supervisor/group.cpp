@@ -24,7 +24,7 @@ std::vector<std::string> plugins_of(const Member& member, const Assignment& assi
     const config::PluginUse* use = settings.use(number);
     const bool is_dataset = use->kind == "dataset";
     const bool is_listed =
-        is_dataset && !assignment.job["sets"].items()[number - 1]["listed_batches"].items().empty();
+        is_dataset && !assignment.job.sets.items()[number - 1]["listed_batches"].items().empty();
     if (is_dataset || use->kind == "transform"
             ? member.is_loader() || settings.workers == 0 || is_listed
             : !member.is_loader()) {
@@ -76,15 +76,14 @@ Member* Group::rank(std::uint64_t number) {
 }
 
 void Group::launch(Member& member, bool restarted, double now) {
-  Value job = assignment_->job;
-  job.set("attempt", setting_.attempt);
-  job.set("restarted", restarted);
-  job.set("recovery", setting_.recovery);
-  job.set("seat", member.seat_number);
-  job.set("rank", member.rank);
-  job.set("local_rank", member.rank - own_.first);
-  job.set("local_ranks", own_.count);
-  job.set("address", assignment_->placement.address);
+  link::Job job = assignment_->job;
+  job.place = {.attempt = setting_.attempt,
+               .restarted = restarted,
+               .recovery = setting_.recovery,
+               .rank = member.rank,
+               .local_rank = static_cast<unsigned>(member.rank - own_.first),
+               .local_ranks = static_cast<unsigned>(own_.count),
+               .address = assignment_->placement.address};
   const bool is_first = !member.is_loader() && member.rank == 0;
   link::ChildLaunch child{
       .threads = member.is_loader() ? 1 : assignment_->settings.runtime.threads,
@@ -99,9 +98,8 @@ void Group::launch(Member& member, bool restarted, double now) {
   }
   // Sums through NVLink SHARP differ from call to call. A native model is exact by default, unless
   // the user's environment asks for SHARP, and PyTorch is exact only with runtime.deterministic.
-  const Value& given = assignment_->job;
-  const bool has_native_model =
-      !given["in_python"].has(given["config"]["model"]["plugin"].text_or(""));
+  const link::Job& given = assignment_->job;
+  const bool has_native_model = !given.in_python.has(given.config["model"]["plugin"].text_or(""));
   if (assignment_->settings.runtime.deterministic ||
       (has_native_model && std::getenv("NCCL_NVLS_ENABLE") == nullptr)) {
     child.environment.emplace_back("NCCL_NVLS_ENABLE", "0");
@@ -113,7 +111,7 @@ void Group::launch(Member& member, bool restarted, double now) {
     child.wrapper = assignment_->debugger;
     child.terminal_group = ::getpgid(setting_.keeper);
   }
-  start(member, child, job, now);
+  start(member, child, std::move(job), now);
 }
 
 bool Group::replace_loader(std::uint64_t number, double now) {

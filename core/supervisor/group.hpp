@@ -20,7 +20,7 @@ class Group : public Crew {
     int lock_fd = -1;
     int verdicts_fd = -1;
     pid_t keeper = 0;
-    Value recovery;
+    link::Recovery recovery;
   };
 
   Group(const Assignment& assignment, Setting setting, double now);

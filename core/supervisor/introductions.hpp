@@ -3,25 +3,25 @@
 #include <map>
 #include <vector>
 
-#include "base/value.hpp"
+#include "link/messages.hpp"
 
 namespace stoker::supervisor {
 
 // Tells each rank where the others expect it, so that nobody has to pick a port.
 class Introductions {
  public:
-  // Takes a rank's "meet". Once all `ranks` have come, returns a "met" for each.
-  std::vector<Value> add(const Value& meet, unsigned ranks) {
-    arrived_[meet["rank"].count()] = meet;
+  // Returns each rank's peers once all `ranks` are listening, and nothing before that.
+  std::vector<link::PeerAddresses> add(const link::ListeningAt& listening, unsigned ranks) {
+    arrived_[listening.rank] = listening;
     if (arrived_.size() < ranks) {
       return {};
     }
-    std::vector<Value> replies;
+    std::vector<link::PeerAddresses> replies;
     for (unsigned rank = 0; rank < ranks; ++rank) {
-      Value& reply = replies.emplace_back(Value::table({{"type", "met"}, {"rank", rank}}));
+      link::PeerAddresses& reply = replies.emplace_back(link::PeerAddresses{rank});
       for (const auto& [number, peer] : arrived_) {
-        reply.slot("addresses").push(peer["addresses"].items().at(rank));
-        reply.slot("proofs").push(peer["proof"]);
+        reply.addresses.push_back(peer.addresses.at(rank));
+        reply.proofs.push_back(peer.proof);
       }
     }
     arrived_.clear();
@@ -29,7 +29,7 @@ class Introductions {
   }
 
  private:
-  std::map<std::uint64_t, Value> arrived_;
+  std::map<unsigned, link::ListeningAt> arrived_;
 };
 
 }  // namespace stoker::supervisor

@@ -272,7 +272,7 @@ Incident Investigator::explain_death(Member& member, const os::Exit& exit) {
 }
 
 void Investigator::explain_lateness(const std::string& what,
-                                    std::function<void(const Value&)> then) {
+                                    std::function<void(const IncidentDetails&)> then) {
   constexpr double brief_seconds = 2;
   const Member* member = likeliest_suspect(*crew_);
   if (member == nullptr) {
@@ -287,7 +287,7 @@ void Investigator::explain_lateness(const std::string& what,
                    }});
 }
 
-Value Investigator::dossier_on(const Member& member, const Incident& incident) const {
+IncidentDetails Investigator::dossier_on(const Member& member, const Incident& incident) const {
   return supervisor::dossier_on(member, incident, *crew_, vitals_, clock_->now());
 }
 

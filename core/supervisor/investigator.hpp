@@ -42,8 +42,8 @@ class Investigator {
   Incident explain_death(Member& member, const os::Exit& exit);
 
   // Takes the stacks of a crew that has missed a deadline, and passes on the dossier.
-  void explain_lateness(const std::string& what, std::function<void(const Value&)> then);
-  Value dossier_on(const Member& member, const Incident& incident) const;
+  void explain_lateness(const std::string& what, std::function<void(const IncidentDetails&)> then);
+  IncidentDetails dossier_on(const Member& member, const Incident& incident) const;
   // What each member is doing.
   std::string scene() const;
 

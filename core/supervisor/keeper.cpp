@@ -33,7 +33,7 @@ void say_if_possible(const std::string& text) {
 class Keeper {
  public:
   explicit Keeper(const std::vector<std::string>& arguments) : signals_(keeper_signals()) {
-    const os::Fd words = link::share_job(Value::list_of(arguments));
+    const os::Fd words = link::share_bytes(pack(Value::list_of(arguments)));
     const os::Launch launch{
         .program = os::own_program,
         .arguments = {"stoker", std::string(link::role_flag), "supervisor", "0",

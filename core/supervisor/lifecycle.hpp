@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/failure.hpp"
+#include "base/packing.hpp"
 #include "link/recovery.hpp"
 #include "link/sample_id.hpp"
 
@@ -42,6 +42,9 @@ struct Trouble {
   // These two are as in link::Seat.
   std::uint64_t finished_step = 0;
   bool can_be_saved = false;
+
+  STOKER_MEMBERS(failure, loader, sample, reported, was_starting, lingers, batches, cause,
+                 finished_step, can_be_saved)
 };
 
 struct Decision {

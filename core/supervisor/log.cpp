@@ -9,7 +9,7 @@ namespace stoker::supervisor {
 
 void Log::record(const Value& body) const {
   if (leader != nullptr) {
-    leader->queue(Value::table({{"type", "record"}, {"body", body}}));
+    leader->queue<FollowerMessage>(link::JournalRecord{body});
   } else if (console->show(body) && recorder != nullptr) {
     recorder->record(attempt, body);
     record_findings(recorder->restart_check().observe(body));
@@ -27,7 +27,7 @@ void Log::record_findings(const std::vector<Value>& records) const {
 
 void Log::add_output(const std::string& process, const std::string& text) const {
   if (leader != nullptr) {
-    leader->queue(Value::table({{"type", "output"}, {"process", process}, {"text", text}}));
+    leader->queue<FollowerMessage>(RemoteOutput{process, text});
     return;
   }
   console->pass_through(text);
@@ -43,7 +43,7 @@ void Log::add_output(const std::string& process, const std::string& text) const 
 
 void Log::add_stacks(const std::string& heading, const std::string& text) const {
   if (leader != nullptr) {
-    leader->queue(Value::table({{"type", "logged_stacks"}, {"heading", heading}, {"text", text}}));
+    leader->queue<FollowerMessage>(RemoteStacks{heading, text});
     return;
   }
   const std::string entry =
@@ -54,20 +54,6 @@ void Log::add_stacks(const std::string& heading, const std::string& text) const 
   }
   recorder->append_output("stacks", entry);
   inform("the stacks are in " + (recorder->folder().logs() / "stacks.log").string());
-}
-
-bool Log::adopt(const Value& message) const {
-  const std::string& type = message["type"].text();
-  if (type == "record") {
-    record(message["body"]);
-  } else if (type == "output") {
-    add_output(message["process"].text(), message["text"].text());
-  } else if (type == "logged_stacks") {
-    add_stacks(message["heading"].text(), message["text"].text());
-  } else {
-    return false;
-  }
-  return true;
 }
 
 bool Log::is_full() const {

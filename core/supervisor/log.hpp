@@ -7,6 +7,7 @@
 #include "base/secrets.hpp"
 #include "link/channel.hpp"
 #include "supervisor/console.hpp"
+#include "supervisor/node_messages.hpp"
 #include "supervisor/recorder.hpp"
 
 namespace stoker::supervisor {
@@ -30,9 +31,6 @@ struct Log {
   void add_output(const std::string& process, const std::string& text) const;
   // To logs/stacks.log.
   void add_stacks(const std::string& heading, const std::string& text) const;
-  // False unless it is what another node's log has passed on.
-  bool adopt(const Value& message) const;
-
   // While this holds, nothing more is taken from the children, which holds them up in turn.
   bool is_full() const;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/overloaded.hpp"
 #include "link/scalars.hpp"
 #include "supervisor/live_status.hpp"
 #include "supervisor/verdict.hpp"
@@ -72,19 +73,8 @@ void Node::attend() {
   }
 }
 
-void Node::tell(Value event) {
-  // Only what comes over the network can be from an earlier attempt.
-  if (log_->leader != nullptr) {
-    event.set("attempt", log_->attempt);
-  }
-  tell_(event);
-}
-
-void Node::tell_trouble(const Incident& incident, const Value& dossier) {
-  tell(Value::table({{"type", "trouble"},
-                     {"trouble", trouble_value(incident.trouble)},
-                     {"sample_fault", incident.sample_fault},
-                     {"dossier", dossier}}));
+void Node::tell_trouble(const Incident& incident, std::optional<IncidentDetails> details) {
+  tell_(event::ProcessFailed{incident.trouble, incident.sample_fault, std::move(details)});
   next_view_time_ = 0;
 }
 
@@ -115,9 +105,7 @@ void Node::tell_view() {
     }
     view.histories.push_back({rank.number, std::move(latest)});
   }
-  Value event = view.to_value();
-  event.set("type", "view");
-  tell(std::move(event));
+  tell_(view);
 }
 
 void Node::handle_exit(const os::Exit& exit) {
@@ -144,45 +132,48 @@ void Node::handle_exit(const os::Exit& exit) {
 
 void Node::read_from(Member& member, bool to_the_end) {
   Crew::read_from(member, *log_, to_the_end,
-                  [&](const Value& message) { handle_message(member, message); });
+                  [&](const link::ChildMessage& message) { handle_message(member, message); });
 }
 
-void Node::handle_message(Member& member, const Value& message) {
-  const std::string& type = message["type"].text();
-  if (type == "sync") {
-    log_->recorder->sync_for(member.process.channel);
-  } else if (type == "failure") {
+void Node::handle_message(Member& member, const link::ChildMessage& message) {
+  const auto on_failure = [&](const Failure& failure) {
     member.has_reported = true;
-    const Failure failure = link::failure_in(message);
     if (failure.kind() == Failure::Kind::transient) {
       investigator_->on_error(member, failure);
     } else {
-      tell_trouble(error_of(*group_, member, failure), Value());
+      tell_trouble(error_of(*group_, member, failure), std::nullopt);
     }
-  } else if (type == "scalars") {
-    for (const Value& step : link::unpack_scalars(message["packed"].text())) {
+  };
+  const auto on_scalars = [&](const link::LoggedScalars& scalars) {
+    for (const Value& step : link::unpack_scalars(scalars.packed)) {
       log_->record(Value::table({{"type", member.is_loader() ? "readings" : "metrics"},
-                                 {"time", message["time"]},
+                                 {"time", scalars.time},
                                  {"step", step["step"]},
                                  {"values", step["values"]}}));
     }
-  } else if (type == "finished") {
+  };
+  const auto on_finished = [&](const link::Finished& finished) {
     member.has_reported = true;
     if (member.rank == 0) {
-      tell(message);
+      tell_(finished);
     }
-  } else if (type == "meet" || type == "progress" || type == "checkpoint" ||
-             type == "changed_by_sanity_check") {
-    tell(message);
-  } else {
-    log_->record(message);
-  }
+  };
+  std::visit(
+      Overloaded{on_failure, on_scalars, on_finished,
+                 [&](const link::JournalRecord& record) { log_->record(record.body); },
+                 [&](link::SyncJournal) { log_->recorder->sync_for(member.process.channel); },
+                 [&](const link::ProgressRecord& progress) { tell_(progress); },
+                 [&](const link::CheckpointSaved& saved) { tell_(saved); },
+                 [&](const link::ListeningAt& listening) { tell_(listening); },
+                 [&](link::RebuildRanks rebuild) { tell_(rebuild); },
+                 [](const auto& /*from_another_role*/) { link::throw_garbled(); }},
+      message);
 }
 
 void Node::watch() {
   if (looks_for_stalls_) {
     if (const std::optional<std::string> verdict = investigator_->look_for_stalls()) {
-      tell(Value::table({{"type", "folder_hangs"}, {"verdict", *verdict}}));
+      tell_(event::FolderHangs{*verdict});
     }
   }
   investigator_->end_the_accused([this](Member& member) {

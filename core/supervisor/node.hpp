@@ -1,14 +1,5 @@
 // One node's part of a run: its ranks and loaders. It decides nothing. It obeys the first node's
-// supervisor, and tells it what happens, in the same tables whether or not a network lies between.
-//
-//   orders: start {attempt, restarted, recovery}, end, stop {signal}, hear {signal},
-//           save {signal}, saved {step}, log_stacks {signal}, decided {has_failed}, condemn
-//           {trouble, reason}, replace {loader}, met {rank, ...}, accuse {rank, kind, verdict},
-//           explain_lateness {what}, stacks {id}, readings {step, values}, pace
-//           {fewest_collectives, fewest_own}
-//   events: view, trouble {trouble, sample_fault, dossier}, late {dossier}, stacks {id, text},
-//           folder_hangs {verdict}, ended; and the ranks' meet, progress, checkpoint, finished
-//           and changed_by_sanity_check
+// supervisor, and tells it what happens. node_messages.hpp has the commands and the events.
 #pragma once
 
 #include <poll.h>
@@ -27,7 +18,7 @@ namespace stoker::supervisor {
 
 class Node {
  public:
-  using Tell = std::function<void(const Value& event)>;
+  using Tell = std::function<void(const NodeEvent& event)>;
 
   // `trackers` may be null. They get their own exits and pauses, and outlive a group's end.
   Node(Surroundings& surroundings, const Assignment& assignment, Log& log, Trackers* trackers,
@@ -39,23 +30,32 @@ class Node {
   void wait_for_events(std::vector<pollfd> others, bool others_have_unread);
   // Takes messages and exits, and watches.
   void attend();
-  // It is in orders.cpp.
-  void obey(const Value& order);
+  // It is in node_commands.cpp, as are the overloads of `run`.
+  void obey(const NodeCommand& command);
 
  private:
-  void start(const Value& order);
-  void end();
-  void pass_on_stop(int signal);
-  void release_handlers(std::uint64_t saved_step);
-  void accuse(const Value& order);
-  void record_readings(const Value& order);
+  void run(const command::Start& start);
+  void run(const command::End& end);
+  void run(const command::Stop& stop);
+  void run(const command::Notify& notify);
+  void run(const command::Save& save);
+  void run(const command::Saved& saved);
+  void run(const command::LogStacks& log);
+  void run(const command::Decided& decided);
+  void run(const command::BanSample& ban);
+  void run(const command::ReplaceLoader& replace);
+  void run(const link::PeerAddresses& peers);
+  void run(const command::BlameRank& blame);
+  void run(const command::ExplainLateness& explain);
+  void run(const command::TakeStacks& take);
+  void run(const command::RecordReadings& readings);
+  void run(const command::Pace& pace);
 
-  void tell(Value event);
-  void tell_trouble(const Incident& incident, const Value& dossier);
+  void tell_trouble(const Incident& incident, std::optional<IncidentDetails> details);
   void tell_view();
   void handle_exit(const os::Exit& exit);
   void read_from(Member& member, bool to_the_end);
-  void handle_message(Member& member, const Value& message);
+  void handle_message(Member& member, const link::ChildMessage& message);
   void watch();
 
   Surroundings* surroundings_;

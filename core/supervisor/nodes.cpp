@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/overloaded.hpp"
 #include "base/units.hpp"
 #include "os/network.hpp"
 
@@ -17,7 +18,7 @@ Nodes::Nodes(Surroundings& surroundings, const Assignment& assignment, Log& log,
       handle_(std::move(handle)),
       sites_{{nullptr, os::host_name()}},
       own_(surroundings, assignment, log, trackers,
-           [this](const Value& event) { take(0, event); }) {
+           [this](const NodeEvent& event) { handle_(0, event); }) {
   for (const cluster::Peer& peer : assignment.placement.peers) {
     sites_.push_back({peer.channel, peer.greeting["host"].text()});
   }
@@ -52,29 +53,29 @@ void Nodes::listen_to(unsigned node) {
   constexpr int most_at_once = 256;
   Site& site = sites_[node];
   for (int reads = 0; reads < most_at_once && !site.is_lost; ++reads) {
-    const std::optional<Value> event = log_->is_full() ? Value() : site.channel->poll();
+    const bool is_held_up = log_->is_full();
+    const auto message = is_held_up ? std::nullopt : site.channel->poll<FollowerMessage>();
     // Our own backlog is no fault of the node's.
-    site.heard_time = event ? now() : site.heard_time;
-    if (!event || event->is_null()) {
+    site.heard_time = message || is_held_up ? now() : site.heard_time;
+    if (!message) {
       return;
     }
-    take(node, *event);
+    take(node, *message);
   }
 }
 
-void Nodes::take(unsigned node, const Value& event) {
-  const std::string& type = event["type"].text();
-  const bool is_current = event["attempt"].count_or(log_->attempt) == log_->attempt;
-  if (log_->adopt(event) || (!is_current && type != "stacks")) {
-    return;
-  }
-  if (type == "view") {
-    sites_[node].view = View::from_value(event);
-  } else if (type == "ended") {
-    sites_[node].has_ended = true;
-  } else {
-    handle_(node, event);
-  }
+void Nodes::take(unsigned node, const FollowerMessage& message) {
+  std::visit(
+      Overloaded{
+          [&](const RemoteEvent& remote) {
+            if (remote.attempt.value_or(log_->attempt) == log_->attempt) {
+              handle_(node, remote.event);
+            }
+          },
+          [&](const link::JournalRecord& record) { log_->record(record.body); },
+          [&](const RemoteOutput& output) { log_->add_output(output.process, output.text); },
+          [&](const RemoteStacks& stacks) { log_->add_stacks(stacks.heading, stacks.text); }},
+      message);
 }
 
 // It is also how the other nodes know that we are alive.
@@ -90,9 +91,7 @@ void Nodes::set_pace() {
     fewest = std::min(fewest, history.latest.empty() ? 0 : history.latest.back().number);
   }
   const auto own_of = [](const Site& site) { return site.view.fewest_own_collectives; };
-  order_all(Value::table({{"type", "pace"},
-                          {"fewest_collectives", fewest},
-                          {"fewest_own", own_of(*std::ranges::min_element(sites_, {}, own_of))}}));
+  send_to_all(command::Pace{fewest, own_of(*std::ranges::min_element(sites_, {}, own_of))});
 }
 
 std::optional<std::string> Nodes::take_loss() {
@@ -107,26 +106,32 @@ std::optional<std::string> Nodes::take_loss() {
   return std::nullopt;
 }
 
-void Nodes::order(unsigned node, const Value& order) {
+void Nodes::send(unsigned node, const NodeCommand& command) {
   if (node == 0) {
-    own_.obey(order);
+    own_.obey(command);
   } else {
-    sites_[node].channel->send(order);
+    sites_[node].channel->send<LeaderMessage>(command);
   }
 }
 
-void Nodes::order_all(const Value& order) {
-  // Our own last, since it may take a while.
+void Nodes::send_to_all(const NodeCommand& command) {
+  // Our own node comes last, since it may take a while.
   for (unsigned node = count(); node-- > 0;) {
-    this->order(node, order);
+    send(node, command);
   }
 }
 
-void Nodes::order_node_of(std::uint64_t rank, const Value& order) {
+void Nodes::send_to_node_of(std::uint64_t rank, const NodeCommand& command) {
   for (unsigned node = 0; node < count(); ++node) {
     if (share_of(assignment_->settings.runtime.ranks, node, count()).holds(rank)) {
-      this->order(node, order);
+      send(node, command);
     }
+  }
+}
+
+void Nodes::dismiss_others(const command::Leave& leave) {
+  for (const Site& site : std::span(sites_).subspan(1)) {
+    site.channel->send<LeaderMessage>(leave);
   }
 }
 
@@ -135,15 +140,12 @@ void Nodes::start(std::uint64_t attempt, bool restarted, const link::Recovery& r
     site.view = {};
     site.has_ended = false;
   }
-  order_all(Value::table({{"type", "start"},
-                          {"attempt", attempt},
-                          {"restarted", restarted},
-                          {"recovery", recovery.to_value()}}));
+  send_to_all(command::Start{attempt, restarted, recovery});
 }
 
 void Nodes::end() {
   constexpr double most_seconds = 3;
-  order_all(Value::table({{"type", "end"}}));
+  send_to_all(command::End());
   const double deadline = os::steady_seconds() + most_seconds;
   for (unsigned node = 1; node < count(); ++node) {
     const Site& site = sites_[node];

@@ -17,7 +17,7 @@ namespace stoker::supervisor {
 // All of a run's nodes, as the first one's supervisor sees them.
 class Nodes {
  public:
-  using Handle = std::function<void(unsigned node, const Value& event)>;
+  using Handle = std::function<void(unsigned node, const NodeEvent& event)>;
 
   Nodes(Surroundings& surroundings, const Assignment& assignment, Log& log, Trackers* trackers,
         Handle handle);
@@ -28,17 +28,21 @@ class Nodes {
   std::string name_of(unsigned node) const;
 
   void wait_for_events();
-  // Views and logs are dealt with here, and what belongs to an earlier attempt is dropped.
+  // Logs are dealt with here, and events of an earlier attempt are dropped.
   void attend();
   // Says which node has been lost, once.
   std::optional<std::string> take_loss();
 
-  void order(unsigned node, const Value& order);
-  void order_all(const Value& order);
-  void order_node_of(std::uint64_t rank, const Value& order);
+  void send(unsigned node, const NodeCommand& command);
+  void send_to_all(const NodeCommand& command);
+  void send_to_node_of(std::uint64_t rank, const NodeCommand& command);
+  void dismiss_others(const command::Leave& leave);
   void start(std::uint64_t attempt, bool restarted, const link::Recovery& recovery);
   // Waits a moment for the other nodes to have ended their processes too.
   void end();
+
+  void note(unsigned node, const View& view) { sites_[node].view = view; }
+  void note_end(unsigned node) { sites_[node].has_ended = true; }
 
   const View& own_view() const { return sites_.front().view; }
   // The node with the likeliest suspect. Nothing is left alive if that is nobody.
@@ -60,7 +64,7 @@ class Nodes {
     bool is_lost = false;
   };
 
-  void take(unsigned node, const Value& event);
+  void take(unsigned node, const FollowerMessage& message);
   void listen_to(unsigned node);
   void set_pace();
 

@@ -98,7 +98,7 @@ void Recorder::sync_for(std::shared_ptr<link::Channel> asker) {
     files->store_new_code();
     files->writer.sync();
     if (!files->writer.incomplete()) {
-      asker->send(Value::table({{"type", "synced"}, {"seq", seq}}));
+      asker->send<link::JournalSynced>({seq});
     }
   });
 }

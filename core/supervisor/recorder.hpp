@@ -30,7 +30,7 @@ class Recorder {
   void record(std::uint64_t attempt, const Value& body);
   void commit();
 
-  // Answers {"type": "synced", "seq"} once all so far is on disk.
+  // Answers with link::JournalSynced once all so far is on disk.
   void sync_for(std::shared_ptr<link::Channel> asker);
   // Syncs the journal about once a second, and returns how much of it is on disk.
   std::uint64_t keep_synced(double now);

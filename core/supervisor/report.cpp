@@ -22,24 +22,23 @@ std::string last_lines(const std::string& output) {
   return text;
 }
 
-std::string report_text(const Value& dossier, const std::string& consequence,
+std::string report_text(const IncidentDetails& dossier, const std::string& consequence,
                         const Background& background) {
   return printable(fmt::format(
       "{}.\n\n"
       "Consequence: {}\nStep:        {}\nTime:        {}\nHost:        {}\nStoker:      {}\n\n"
       "== Processes\n{}{}\n{}== Stacks\n{}\n"
       "== Memory (resident, without mapped files) and open files\n{}\n== Last output\n{}",
-      dossier["verdict"].text(), consequence, dossier["step"].count(),
-      os::local_time("%Y-%m-%d %H:%M:%S %z"), dossier["host"].text(), version(),
-      dossier["scene"].text(), background.scene,
+      dossier.verdict, consequence, dossier.step, os::local_time("%Y-%m-%d %H:%M:%S %z"),
+      dossier.host, version(), dossier.scene, background.scene,
       background.collectives.empty() ? "" : "== Collectives\n" + background.collectives + "\n",
-      dossier["stacks"].text(), dossier["trends"].text(), dossier["output"].text()));
+      dossier.stacks, dossier.trends, dossier.output));
 }
 
 }  // namespace
 
-Value dossier_on(const Member& culprit, const Incident& incident, const Crew& crew,
-                 const Vitals& vitals, double now) {
+IncidentDetails dossier_on(const Member& culprit, const Incident& incident, const Crew& crew,
+                           const Vitals& vitals, double now) {
   std::string trends;
   std::string output;
   for (const Member& member : crew.members()) {
@@ -55,37 +54,40 @@ Value dossier_on(const Member& culprit, const Incident& incident, const Crew& cr
                                          "overflows its stack, or has blocked the signal.\n"
                                        : "";
   }
-  return Value::table({{"kind", incident.kind},
-                       {"role", culprit.role},
-                       {"number", culprit.number},
-                       {"process", culprit.log_name()},
-                       {"step", crew.board().step.load()},
-                       {"verdict", incident.trouble.failure.what()},
-                       {"stack", link::crash_stack_text(incident.stacks)},
-                       {"host", os::host_name()},
-                       {"scene", incident.scene},
-                       {"stacks", stacks},
-                       {"trends", trends},
-                       {"output", output.empty() ? "None.\n" : output}});
+  return {.kind = incident.kind,
+          .role = culprit.role,
+          .number = culprit.number,
+          .process = culprit.log_name(),
+          .step = crew.board().step,
+          .verdict = incident.trouble.failure.what(),
+          .crash_stack = link::crash_stack_text(incident.stacks),
+          .host = os::host_name(),
+          .scene = incident.scene,
+          .stacks = stacks,
+          .trends = trends,
+          .output = output.empty() ? "None.\n" : output};
 }
 
-void file_report(Log& log, const Value& dossier, const std::string& consequence,
+void file_report(Log& log, const IncidentDetails& dossier, const std::string& consequence,
                  const Background& background) {
-  Value record = Value::table({{"type", "incident"}});
-  for (const char* key : {"kind", "role", "number", "step", "verdict", "stack"}) {
-    record.set(key, dossier[key]);
-  }
-  record.set("consequence", consequence);
+  Value record = Value::table({{"type", "incident"},
+                               {"kind", dossier.kind},
+                               {"role", dossier.role},
+                               {"number", dossier.number},
+                               {"step", dossier.step},
+                               {"verdict", dossier.verdict},
+                               {"stack", dossier.crash_stack},
+                               {"consequence", consequence}});
   if (log.recorder == nullptr) {
     // There is no report to hold them.
-    if (dossier["kind"].text() == "hang") {
-      log.console->pass_through(printable(dossier["stacks"].text()));
+    if (dossier.kind == "hang") {
+      log.console->pass_through(printable(dossier.stacks));
     }
     log.record(record);
     return;
   }
   const std::string name = fmt::format("{:03}-{:03}-{}-{}.txt", log.attempt, ++log.reports,
-                                       dossier["process"].text(), dossier["kind"].text());
+                                       dossier.process, dossier.kind);
   record.set("report", name);
   // Before its record, which sends trackers to look for it.
   log.recorder->write_incident(name, report_text(dossier, consequence, background));

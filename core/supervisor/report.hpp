@@ -9,8 +9,8 @@
 
 namespace stoker::supervisor {
 
-Value dossier_on(const Member& culprit, const Incident& incident, const Crew& crew,
-                 const Vitals& vitals, double now);
+IncidentDetails dossier_on(const Member& culprit, const Incident& incident, const Crew& crew,
+                           const Vitals& vitals, double now);
 
 // What the rest of the run adds to a report.
 struct Background {
@@ -18,7 +18,7 @@ struct Background {
   std::string collectives{};
 };
 
-void file_report(Log& log, const Value& dossier, const std::string& consequence,
+void file_report(Log& log, const IncidentDetails& dossier, const std::string& consequence,
                  const Background& background = {});
 
 }  // namespace stoker::supervisor

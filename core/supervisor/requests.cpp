@@ -48,10 +48,11 @@ void Supervisor::handle_signal(int signal) {
     return;
   }
   last->second = now();
-  const bool saves = action == config::SignalAction::save;
-  nodes_.order_all(Value::table({{"type", saves ? "save" : "log_stacks"}, {"signal", signal}}));
-  if (saves) {
+  if (action == config::SignalAction::save) {
+    nodes_.send_to_all(command::Save{signal});
     log_->inform(name + ": saving");
+  } else {
+    nodes_.send_to_all(command::LogStacks{signal});
   }
 }
 
@@ -65,7 +66,7 @@ void Supervisor::handle_command(const journal::Request& request) {
   } else if (request.command == "stacks") {
     constexpr double most_seconds = 25;
     stacks_wanted_.emplace(request.id, StacksWanted{request, now() + most_seconds});
-    nodes_.order_all(Value::table({{"type", "stacks"}, {"id", request.id}}));
+    nodes_.send_to_all(command::TakeStacks{request.id});
   }
 }
 
@@ -89,7 +90,7 @@ void Supervisor::answer_with_stacks(bool is_last_chance) {
 
 void Supervisor::request_stop(int signal, const std::string& cause) {
   if (!lifecycle_.is_decided()) {
-    nodes_.order_all(Value::table({{"type", "hear"}, {"signal", signal}}));
+    nodes_.send_to_all(command::Notify{signal});
   }
   const Decision decision = lifecycle_.on_stop_request(signal, cause, now());
   if (decision.action == Decision::Action::ask_to_stop) {

@@ -43,7 +43,9 @@ Supervisor::Supervisor(Surroundings& surroundings, const Assignment& assignment,
       time_limit_(assignment.debug ? 0 : assignment.settings.max_seconds,
                   assignment.settings.runtime.stop_grace_seconds),
       nodes_(surroundings, assignment, log, trackers,
-             [this](unsigned node, const Value& event) { handle_event(node, event); }),
+             [this](unsigned node, const NodeEvent& event) {
+               std::visit([&](const auto& held) { on(node, held); }, event);
+             }),
       status_(log.recorder, surroundings.keeper, trackers) {
   ending_.standing = standing;
 }
@@ -86,65 +88,80 @@ void Supervisor::start(bool restarted) {
 
 void Supervisor::dismiss_nodes() {
   double seconds = 60;  // for recording the end
-  for (const config::TrackerSettings& tracker : config::trackers_of(assignment_->job["config"])) {
+  for (const config::TrackerSettings& tracker : config::trackers_of(assignment_->job.config)) {
     seconds += tracker.flush_seconds;
   }
-  nodes_.order_all(
-      Value::table({{"type", "leave"}, {"status", ending_.exit_status()}, {"seconds", seconds}}));
+  nodes_.dismiss_others({ending_.exit_status(), seconds});
 }
 
-void Supervisor::handle_event(unsigned node, const Value& event) {
-  const std::string& type = event["type"].text();
-  if (type == "trouble") {
-    handle_trouble(node, event);
-  } else if (type == "meet") {
-    for (const Value& met : introductions_.add(event, assignment_->settings.runtime.ranks)) {
-      nodes_.order_node_of(met["rank"].count(), met);
-    }
-  } else if (type == "progress") {
-    time_limit_.note_step(event["step_seconds"].real());
-    record_readings(event);
-    log_->record(event);
-  } else if (type == "checkpoint") {
-    lifecycle_.on_checkpoint(event["step"].count());
-    time_limit_.note_save(event["seconds"].real());
-    nodes_.order_all(Value::table({{"type", "saved"}, {"step", event["step"]}}));
-    log_->record(event);
-  } else if (type == "finished" && is_undecided()) {
-    ending_.result = event["result"];
-    lifecycle_.on_rank_finished(static_cast<int>(event["signal"].integer()), event["reason"].text(),
-                                now());
-  } else if (type == "changed_by_sanity_check" && is_undecided()) {
-    is_rebuilding_ = true;
-    decide(lifecycle_.on_changed_by_sanity_check());
-  } else if (type == "late") {
-    file_report(*log_, event["dossier"], "ending what is left", nodes_.background_for(node));
-    decide(lifecycle_.on_abort(event["dossier"]["verdict"].text() +
-                               "; earlier checkpoints are untouched"));
-  } else if (type == "folder_hangs") {
-    recorder_->hurry();
-    decide(lifecycle_.on_abort(event["verdict"].text()));
-  } else if (type == "gone") {
-    decide(lifecycle_.on_abort(nodes_.name_of(node) + ": " + event["reason"].text()));
-  } else if (type == "signal") {
-    handle_signal(static_cast<int>(event["signal"].integer()));
-  } else if (type == "stacks" && stacks_wanted_.contains(event["id"].text())) {
-    stacks_wanted_.at(event["id"].text()).texts[node] = event["text"].text();
+void Supervisor::on(unsigned /*node*/, const link::ListeningAt& listening) {
+  for (const link::PeerAddresses& peers :
+       introductions_.add(listening, assignment_->settings.runtime.ranks)) {
+    nodes_.send_to_node_of(peers.rank, peers);
   }
 }
 
-void Supervisor::handle_trouble(unsigned node, const Value& event) {
+void Supervisor::on(unsigned /*node*/, const link::ProgressRecord& progress) {
+  time_limit_.note_step(progress.body["step_seconds"].real());
+  record_readings(progress.body);
+  log_->record(progress.body);
+}
+
+void Supervisor::on(unsigned /*node*/, const link::CheckpointSaved& saved) {
+  lifecycle_.on_checkpoint(saved.step);
+  time_limit_.note_save(saved.seconds);
+  nodes_.send_to_all(command::Saved{saved.step});
+  log_->record(Value::table({{"type", "checkpoint"},
+                             {"step", saved.step},
+                             {"seconds", saved.seconds},
+                             {"time", saved.time}}));
+}
+
+void Supervisor::on(unsigned /*node*/, const link::Finished& finished) {
+  if (is_undecided()) {
+    ending_.result = finished.result;
+    lifecycle_.on_rank_finished(finished.signal, finished.reason, now());
+  }
+}
+
+void Supervisor::on(unsigned /*node*/, link::RebuildRanks /*rebuild*/) {
+  if (is_undecided()) {
+    is_rebuilding_ = true;
+    decide(lifecycle_.on_changed_by_sanity_check());
+  }
+}
+
+void Supervisor::on(unsigned node, const event::Late& late) {
+  file_report(*log_, late.details, "ending what is left", nodes_.background_for(node));
+  decide(lifecycle_.on_abort(late.details.verdict + "; earlier checkpoints are untouched"));
+}
+
+void Supervisor::on(unsigned /*node*/, const event::FolderHangs& hang) {
+  recorder_->hurry();
+  decide(lifecycle_.on_abort(hang.verdict));
+}
+
+void Supervisor::on(unsigned node, const event::Gone& gone) {
+  decide(lifecycle_.on_abort(nodes_.name_of(node) + ": " + gone.reason));
+}
+
+void Supervisor::on(unsigned node, const event::Stacks& stacks) {
+  if (const auto wanted = stacks_wanted_.find(stacks.id); wanted != stacks_wanted_.end()) {
+    wanted->second.texts[node] = stacks.text;
+  }
+}
+
+void Supervisor::on(unsigned node, const event::ProcessFailed& failed) {
   Decision decision{Decision::Action::carry_on, "the run is being ended already"};
-  const Trouble trouble = trouble_from(event["trouble"]);
+  const Trouble& trouble = failed.trouble;
   if (is_undecided()) {
     decision = lifecycle_.on_trouble(trouble, now());
   }
   if (decision.condemns) {
-    nodes_.order_all(Value::table(
-        {{"type", "condemn"}, {"trouble", event["trouble"]}, {"reason", event["sample_fault"]}}));
+    nodes_.send_to_all(command::BanSample{*trouble.sample, failed.sample_fault});
   }
-  if (!event["dossier"].is_null()) {
-    file_report(*log_, event["dossier"], decision.consequence, nodes_.background_for(node));
+  if (failed.details) {
+    file_report(*log_, *failed.details, decision.consequence, nodes_.background_for(node));
   } else if (decision.action == Decision::Action::restart) {
     // The whole error is shown at the end, which may be minutes away.
     const std::string_view text = trouble.failure.what();
@@ -161,8 +178,7 @@ void Supervisor::record_readings(const Value& progress) {
     next_readings_time_ = now() + interval_seconds;
     const Value speeds = Value::table({{"speed/samples_per_s", progress["samples_per_s"]},
                                        {"speed/data_wait", progress["data_wait"]}});
-    nodes_.order_all(
-        Value::table({{"type", "readings"}, {"step", progress["step"]}, {"values", speeds}}));
+    nodes_.send_to_all(command::RecordReadings{progress["step"].count(), speeds});
   }
 }
 
@@ -193,20 +209,18 @@ void Supervisor::watch_collectives() {
     return;
   }
   next_comparison_time_ = now() + interval_seconds;
-  const auto accuse = [this](unsigned rank, const char* kind, const std::string& verdict) {
+  const auto blame = [this](const command::BlameRank& command) {
     has_accused_ = true;
-    nodes_.order_node_of(
-        rank,
-        Value::table({{"type", "accuse"}, {"rank", rank}, {"kind", kind}, {"verdict", verdict}}));
+    nodes_.send_to_node_of(command.rank, command);
   };
   const double hang_seconds = assignment_->settings.runtime.hang_seconds;
   if (const std::optional<link::Mismatch> mismatch = link::find_mismatch(nodes_.histories())) {
-    accuse(mismatch->rank, "mismatch", mismatch->text);
+    blame({mismatch->rank, true, mismatch->text});
   } else if (nodes_.quiet_seconds() > hang_seconds) {
-    accuse(0, "hang",
+    blame({0, false,
            fmt::format("every process has waited for another for {} (runtime.hang_timeout), after "
                        "step {}, so the culprit is undetermined",
-                       exact_duration(hang_seconds), nodes_.own_view().step));
+                       exact_duration(hang_seconds), nodes_.own_view().step)});
   }
 }
 
@@ -229,8 +243,7 @@ void Supervisor::enforce_deadlines() {
       exact_duration(assignment_->settings.runtime.stop_grace_seconds));
   if (!late_time_) {
     late_time_ = now();
-    nodes_.order(nodes_.most_suspect(),
-                 Value::table({{"type", "explain_lateness"}, {"what", what}}));
+    nodes_.send(nodes_.most_suspect(), command::ExplainLateness{what});
   } else if (now() > *late_time_ + explaining_seconds) {
     decide(lifecycle_.on_abort(nodes_.name_of(nodes_.most_suspect()) + " " + what));
   }
@@ -249,7 +262,7 @@ void Supervisor::publish_status() {
 
 void Supervisor::decide(const Decision& decision) {
   if (decision.action == Decision::Action::ask_to_stop) {
-    nodes_.order_all(Value::table({{"type", "stop"}, {"signal", lifecycle_.stop_signal()}}));
+    nodes_.send_to_all(command::Stop{lifecycle_.stop_signal()});
   } else {
     pending_ = std::max(pending_, decision.action);
   }
@@ -271,12 +284,10 @@ void Supervisor::act() {
     }
   }
   if (lifecycle_.is_decided() && !std::exchange(has_told_outcome_, true)) {
-    nodes_.order_all(
-        Value::table({{"type", "decided"},
-                      {"has_failed", lifecycle_.outcome().state == Outcome::State::failed}}));
+    nodes_.send_to_all(command::Decided{lifecycle_.outcome().state == Outcome::State::failed});
   }
   for (const unsigned number : lifecycle_.take_due_loaders(now())) {
-    nodes_.order_all(Value::table({{"type", "replace"}, {"loader", number}}));
+    nodes_.send_to_all(command::ReplaceLoader{number});
     ++ending_.standing.replaced_loaders;
   }
   if (recorder_ != nullptr) {

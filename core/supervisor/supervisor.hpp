@@ -47,8 +47,20 @@ class Supervisor {
 
   void start(bool restarted);
   void dismiss_nodes();
-  void handle_event(unsigned node, const Value& event);
-  void handle_trouble(unsigned node, const Value& event);
+  // There is one of these for each kind of NodeEvent.
+  void on(unsigned node, const View& view) { nodes_.note(node, view); }
+  void on(unsigned node, const event::ProcessFailed& failed);
+  void on(unsigned node, const event::Late& late);
+  void on(unsigned node, const event::Stacks& stacks);
+  void on(unsigned node, const event::FolderHangs& hang);
+  void on(unsigned node, event::Ended /*ended*/) { nodes_.note_end(node); }
+  void on(unsigned /*node*/, event::Signal signal) { handle_signal(signal.signal); }
+  void on(unsigned node, const event::Gone& gone);
+  void on(unsigned node, const link::ListeningAt& listening);
+  void on(unsigned node, const link::ProgressRecord& progress);
+  void on(unsigned node, const link::CheckpointSaved& saved);
+  void on(unsigned node, const link::Finished& finished);
+  void on(unsigned node, link::RebuildRanks rebuild);
   void record_readings(const Value& progress);
   void watch();
   void watch_collectives();

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/overloaded.hpp"
 #include "base/units.hpp"
 #include "supervisor/keeper.hpp"
 #include "supervisor/report.hpp"
@@ -17,11 +18,11 @@ constexpr double trackers_tick_seconds = 0.1;
 
 }  // namespace
 
-Trackers::Trackers(Value job, Surroundings& surroundings, Log& log)
-    : Crew(job["config"]["trackers"].entries().size()),
+Trackers::Trackers(link::Job job, Surroundings& surroundings, Log& log)
+    : Crew(job.config["trackers"].entries().size()),
       job_(std::move(job)),
-      settings_(config::trackers_of(job_["config"])),
-      runtime_(job_["config"]["runtime"]),
+      settings_(config::trackers_of(job_.config)),
+      runtime_(job_.config["runtime"]),
       surroundings_(&surroundings),
       log_(&log),
       clock_(trackers_tick_seconds),
@@ -69,21 +70,27 @@ void Trackers::release_journal(std::uint64_t bytes) {
 
 void Trackers::read(Member& member, bool to_the_end) {
   State& state = states_[member.number];
-  read_from(member, *log_, to_the_end, [&](const Value& message) {
-    const std::string& type = message["type"].text();
-    const std::string text = message["text"].text_or("");
-    if (type == "url" && std::exchange(state.result.url, text) != text) {
-      log_->inform(fmt::format("{}: {}", state.result.name, text));
-    } else if (type == "stop") {
-      stop_request_ = fmt::format("{}: {}", state.result.name, text);
-    } else if (type == "finished" || type == "failure") {
-      state.result.problem = text;
-      state.is_done = member.has_reported = true;
-    } else if (type == "log") {
-      state.last_warning = message["problem"].text_or("");
-      log_->record(message);
-    }
-  });
+  const auto finish = [&](const std::string& problem) {
+    state.result.problem = problem;
+    state.is_done = member.has_reported = true;
+  };
+  const Overloaded visitor{[&](const link::TrackerUrl& shown) {
+                             if (std::exchange(state.result.url, shown.url) != shown.url) {
+                               log_->inform(fmt::format("{}: {}", state.result.name, shown.url));
+                             }
+                           },
+                           [&](const link::TrackerRequestsStop& stop) {
+                             stop_request_ = fmt::format("{}: {}", state.result.name, stop.reason);
+                           },
+                           [&](const link::Finished& finished) { finish(finished.reason); },
+                           [&](const Failure& failure) { finish(failure.what()); },
+                           [&](const link::JournalRecord& record) {
+                             state.last_warning = record.body["problem"].text_or("");
+                             log_->record(record.body);
+                           },
+                           [](const auto& /*from_another_role*/) { link::throw_garbled(); }};
+  read_from(member, *log_, to_the_end,
+            [&](const link::ChildMessage& message) { std::visit(visitor, message); });
 }
 
 void Trackers::advance() {

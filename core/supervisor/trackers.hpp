@@ -14,8 +14,7 @@ namespace stoker::supervisor {
 // to them, the run goes on.
 class Trackers : public Crew {
  public:
-  // `job` has "config", "libraries", "run" and "first_seq".
-  Trackers(Value job, Surroundings& surroundings, Log& log);
+  Trackers(link::Job job, Surroundings& surroundings, Log& log);
 
   // They read this much of the journal.
   void release_journal(std::uint64_t bytes);
@@ -64,7 +63,7 @@ class Trackers : public Crew {
   void handle_loss(Member& member, const Incident& incident);
   void give_up_on(Member& member, const std::string& why);
 
-  Value job_;
+  link::Job job_;
   std::vector<config::TrackerSettings> settings_;
   config::RuntimeSettings runtime_;
   Surroundings* surroundings_;

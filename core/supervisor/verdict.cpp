@@ -70,40 +70,6 @@ const Member* likeliest_suspect(const Crew& crew) {
   return member.alive ? &member : nullptr;
 }
 
-Value trouble_value(const Trouble& trouble) {
-  Value value = link::failure_message(trouble.failure);
-  value.set("loader", trouble.loader ? Value(*trouble.loader) : Value());
-  if (const std::optional<link::SampleId>& sample = trouble.sample) {
-    value.set("sample", Value::list_of(std::array{sample->set, sample->index, sample->pass}));
-  }
-  value.set("reported", trouble.reported);
-  value.set("was_starting", trouble.was_starting);
-  value.set("lingers", trouble.lingers);
-  value.set("batches", trouble.batches);
-  value.set("cause", static_cast<int>(trouble.cause));
-  value.set("finished_step", trouble.finished_step);
-  value.set("can_be_saved", trouble.can_be_saved);
-  return value;
-}
-
-Trouble trouble_from(const Value& value) {
-  Trouble trouble{.failure = link::failure_in(value),
-                  .reported = value["reported"].boolean(),
-                  .was_starting = value["was_starting"].boolean(),
-                  .lingers = value["lingers"].boolean(),
-                  .batches = value["batches"].count(),
-                  .cause = static_cast<Trouble::Cause>(value["cause"].integer()),
-                  .finished_step = value["finished_step"].count(),
-                  .can_be_saved = value["can_be_saved"].boolean()};
-  if (!value["loader"].is_null()) {
-    trouble.loader = static_cast<unsigned>(value["loader"].count());
-  }
-  if (const std::vector<Value>& sample = value["sample"].items(); !sample.empty()) {
-    trouble.sample = {sample.at(0).count(), sample.at(1).count(), sample.at(2).count()};
-  }
-  return trouble;
-}
-
 std::string stall_text(const Crew& crew, const Member& member, const link::Post& post,
                        const std::string& how_long) {
   return fmt::format("{} has {} for {} while {}", member.who(),

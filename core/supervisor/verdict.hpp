@@ -31,7 +31,4 @@ const link::Post& busiest_post(const Member& member);
 const Member* likeliest_suspect(const Crew& crew);
 View::Suspect suspicion_of(const Member* member);
 
-Value trouble_value(const Trouble& trouble);
-Trouble trouble_from(const Value& value);
-
 }  // namespace stoker::supervisor

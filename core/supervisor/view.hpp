@@ -28,8 +28,8 @@ struct View {
   std::vector<link::History> histories{};
   std::uint64_t fewest_own_collectives = 0;  // of its ranks, in their models' own groups
 
-  Value to_value() const;
-  static View from_value(const Value& value);
+  STOKER_MEMBERS(suspect, is_shutting_down, quiet_seconds, knows_step, step, epoch, has_stepped,
+                 processes, scene, histories, fewest_own_collectives)
 };
 
 }  // namespace stoker::supervisor

@@ -33,9 +33,9 @@ class Follower {
   explicit Follower(link::Child& child)
       : child_(&child),
         board_(&child.board()),
-        settings_(config::trackers_of(child.job()["config"]).at(child.number())),
+        settings_(config::trackers_of(child.job().config).at(child.number())),
         services_(child, child.job(), plugin::Cache::Role::reader),
-        folder_(child.job()["run"]["folder"].text()) {}
+        folder_(child.job().run["folder"].text()) {}
 
   // Returns what keeps it from delivering everything, or "".
   std::string run() {
@@ -63,7 +63,7 @@ class Follower {
       open();
     }
     // First, so that a batch which keeps failing doesn't hide an abort.
-    if (!is_closing && cursor_->position().seq >= child_->job()["first_seq"].count()) {
+    if (!is_closing && cursor_->position().seq >= child_->job().first_seq) {
       poll();
     }
     const std::vector<const Event*> batch =
@@ -93,7 +93,7 @@ class Follower {
     if (!source_) {
       source_.emplace(folder_, cursor_->position(), *services_.post);
     }
-    tracker_->open(child_->job()["run"], cursor_->notes());
+    tracker_->open(child_->job().run, cursor_->notes());
     store_notes();
   }
 
@@ -232,7 +232,7 @@ class Follower {
       Value warning = link::log_record(
           "warning", fmt::format("{}. Nothing is lost: it will be tried again", failure.what()));
       warning.set("problem", failure.what());
-      child_->channel().send(warning);
+      child_->send(link::JournalRecord{warning});
     }
     const double pause = is_transient ? std::min(std::ldexp(0.1, std::min(failures_, 10)),
                                                  is_closing ? 2 : longest_pause_seconds)
@@ -293,7 +293,7 @@ void run_tracker(link::Child& child) {
   constexpr int behind_training = 10;
   ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + behind_training);
   Follower follower(child);
-  child.channel().send(Value::table({{"type", "finished"}, {"text", follower.run()}}));
+  child.send(link::Finished{.reason = follower.run()});
   plugin::Relay::of_this_process().shut_down();
 }
 

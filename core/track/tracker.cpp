@@ -46,11 +46,11 @@ void Tracker::open(const Value& run, Value notes) {
     owner_of(self).notes_.set(key, note);
   };
   view_.show_url = [](const stoker_tracked_run* self, const char* url) noexcept {
-    owner_of(self).child_->channel().send(Value::table({{"type", "url"}, {"text", url}}));
+    owner_of(self).child_->send(link::TrackerUrl{url});
   };
   view_.request_stop = [](const stoker_tracked_run* self, const char* reason) noexcept {
     if (owner_of(self).may_stop_) {
-      owner_of(self).child_->channel().send(Value::table({{"type", "stop"}, {"text", reason}}));
+      owner_of(self).child_->send(link::TrackerRequestsStop{reason});
     }
   };
   if (api_.open != nullptr) {

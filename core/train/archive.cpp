@@ -41,12 +41,12 @@ Archive::Archive(link::Child& child, const data::Plan& plan, Supply& supply,
       supply_(&supply),
       world_(&world),
       state_(&state),
-      store_(child.job()["checkpoints"].text()),
-      conditions_(child.job()["conditions"]) {}
+      store_(child.job().checkpoints),
+      conditions_(child.job().identity.conditions) {}
 
 void Archive::open_chosen() {
-  const Value& application = child_->job()["application"];
-  const std::uint64_t step = application["step"].count();
+  const link::Task& task = child_->job().task;
+  const std::uint64_t step = task.step;
   opened_ = store_.read_lazily(step, "model", [this] { child_->seat().main.advance(); });
   if (!opened_->damage.empty()) {
     throw bad_input(fmt::format(
@@ -60,8 +60,7 @@ void Archive::open_chosen() {
   cursor.epoch = state_->closed_epochs = opened_->manifest["loop"]["cursor"]["epoch"].count();
   cursor.finishing = true;
   for (std::size_t set = 0; set < plan_->sets.size(); ++set) {
-    const bool is_wanted =
-        std::ranges::count(application["sets"].items(), Value(plan_->sets[set].name)) > 0;
+    const bool is_wanted = std::ranges::count(task.sets, plan_->sets[set].name) > 0;
     cursor.evaluations[set].done_at_step = is_wanted ? step + 1 : step;
   }
 }
@@ -89,7 +88,8 @@ bool Archive::open() {
                     store_.path_of(*step).string()));
   }
   if (opened_) {
-    *state_ = LoopState::from_value(opened_->manifest["loop"], *plan_, child_->job()["tables"]);
+    *state_ =
+        LoopState::from_value(opened_->manifest["loop"], *plan_, child_->job().identity.tables);
     state_->step_metrics = opened_->manifest["metrics"];
     supply_->quarantine().restore(opened_->manifest["skipped"]);
     restore_bookmarks();
@@ -98,7 +98,7 @@ bool Archive::open() {
 }
 
 void Archive::restore_bookmarks() {
-  const SecretMarks marks(child_->job()["secrets"]);
+  const SecretMarks marks(child_->job().secrets);
   data::Bookmarks::States states;
   if (const auto file = opened_->files.find(bookmarks_file); file != opened_->files.end()) {
     for (const checkpoint::Tensor& tensor : file->second) {
@@ -112,7 +112,7 @@ void Archive::gather_bookmarks(checkpoint::Snapshot& snapshot) {
   if (std::ranges::none_of(plan_->sets, &plugin::SetInfo::is_stream)) {
     return;
   }
-  const SecretMarks marks(child_->job()["secrets"]);
+  const SecretMarks marks(child_->job().secrets);
   Value own = Value::table();
   for (const auto& [name, state] : supply_->bookmarks().own()) {
     // Python's texts are in the first line. The blocks after it must keep their lengths.
@@ -120,7 +120,7 @@ void Archive::gather_bookmarks(checkpoint::Snapshot& snapshot) {
     own.set(name, marks.mark(state.substr(0, head)) + state.substr(head));
   }
   for (const std::string& packed : world_->finish(world_->begin_exchange(pack(own)))) {
-    const Value theirs = unpack(packed).value();
+    const Value theirs = unpack<Value>(packed).value();
     for (const auto& [name, state] : theirs.entries()) {
       const Shape shape{std::ssize(state.text())};
       snapshot.files[bookmarks_file].add(
@@ -142,14 +142,12 @@ void Archive::restore(Learner& learner) {
     child_->record_for_all(
         link::log_record("info", "resuming from " + store_.path_of(opened->step).string()));
     warn_if_inexact(*child_, opened->manifest["conditions"], conditions_);
-  } else if (const Value& job = child_->job();
-             job["attempt"].count() > 1 &&
-             (job["restarted"].boolean() ||
-              !link::Recovery::from_value(job["recovery"]).skips_sanity_check)) {
+  } else if (const link::ProcessPlace& place = child_->job().place;
+             place.attempt > 1 && (place.restarted || !place.recovery.skips_sanity_check)) {
     child_->record_for_all(link::log_record(
         "info", "the run has no checkpoint, so its training starts from the beginning"));
   }
-  if (child_->job()["attempt"].count() > 1) {
+  if (child_->job().place.attempt > 1) {
     child_->record_for_all(Value::table({{"type", "rewind"}, {"step", state_->cursor.step}}));
   }
   if (child_->rank() == 0) {
@@ -172,23 +170,23 @@ void Archive::save(Learner& learner, plugin::Logbook& logbook) {
   gather_bookmarks(snapshot);
   const std::optional<plugin::PluginFailure> failure = learner.save(saver_ ? &snapshot : nullptr);
   logbook.flush();
-  const Value& job = child_->job();
+  const link::Job& job = child_->job();
   if (saver_) {
     snapshot.manifest = Value::table({{"stoker", version()},
                                       {"metrics", state_->step_metrics},
-                                      {"fixed", job["fixed"]},
-                                      {"data", job["data"]},
+                                      {"fixed", job.identity.fixed},
+                                      {"data", job.identity.data},
                                       {"conditions", conditions_},
                                       {"skipped", supply_->quarantine().to_value()},
                                       {"divisions", supply_->bookmarks().divisions()},
-                                      {"loop", state_->to_value(*plan_, job["tables"])}});
+                                      {"loop", state_->to_value(*plan_, job.identity.tables)}});
     saver_->save(std::move(snapshot), start);
   }
   if (failure) {
     throw plugin::PluginFailure(*failure);
   }
   // Snapshots that queue for the disk would pass for a leak.
-  if (!job["audited"].is_null()) {
+  if (!job.audited.is_null()) {
     wait_until_written();
   }
 }

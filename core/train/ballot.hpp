@@ -22,6 +22,9 @@ struct Offer {
   int stop_signal = 0;
   std::optional<Failure> failure;
   unsigned failed_rank = 0;
+
+  STOKER_MEMBERS(rows, fewest_rows, most_rows, fullest_rank, skipped, stop_signal, failure,
+                 failed_rank)
 };
 
 // Of a batch that has been run.
@@ -29,6 +32,8 @@ struct Account {
   Tally tally;
   std::vector<unsigned> spoilt_ranks;  // whose own loss was not finite
   unsigned skipping_ranks = 0;         // that have made no update
+
+  STOKER_MEMBERS(tally, spoilt_ranks, skipping_ranks)
 };
 
 // Seconds since the rank's last ballot.
@@ -48,9 +53,7 @@ struct Ballot {
   // With that of the next rank.
   void merge(const Ballot& other);
 
-  // By hand, since it is done in every step, and for every rank.
-  std::string pack() const;
-  static Ballot unpack(std::string_view bytes);
+  STOKER_MEMBERS(offer, accounts, wants_save, finish, paces)
 };
 
 }  // namespace stoker::train

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "os/clock.hpp"
+
 namespace stoker::train {
 
 Bookkeeper::Bookkeeper(link::Child& child, const data::Plan& plan,
@@ -134,10 +136,15 @@ void Bookkeeper::report_time_left_over(double now) {
 }
 
 void Bookkeeper::report_progress(double now) {
-  if (meter_.has_steps()) {
-    const std::uint64_t expected = plan_->schedule.expected_length().steps;
-    child_->record_for_all(meter_.report(now, entered_.step, entered_.epoch,
-                                         expected > 0 ? std::max(expected, entered_.step) : 0));
+  if (!meter_.has_steps()) {
+    return;
+  }
+  const std::uint64_t expected = plan_->schedule.expected_length().steps;
+  Value record = meter_.report(now, entered_.step, entered_.epoch,
+                               expected > 0 ? std::max(expected, entered_.step) : 0);
+  if (child_->rank() == 0) {
+    record.set("time", os::unix_seconds());
+    child_->queue(link::ProgressRecord{std::move(record)});
   }
 }
 

@@ -16,7 +16,7 @@ double Council::cast(Ballot ballot, double data_seconds) {
   const double waited = world_->waited_seconds();
   const double rank_seconds = waited - std::exchange(waited_seconds_, waited);
   own_.paces = {{now - std::exchange(cast_time_, now), rank_seconds, data_seconds}};
-  exchange_ = world_->begin_exchange(own_.pack());
+  exchange_ = world_->begin_exchange(pack(own_));
   return rank_seconds;
 }
 
@@ -25,9 +25,9 @@ Ballot Council::count() {
     return std::move(own_);
   }
   const std::vector<std::string> ballots = world_->finish(exchange_);
-  Ballot agreed = Ballot::unpack(ballots.front());
+  Ballot agreed = unpack<Ballot>(ballots.front()).value();
   for (std::size_t rank = 1; rank < ballots.size(); ++rank) {
-    agreed.merge(Ballot::unpack(ballots[rank]));
+    agreed.merge(unpack<Ballot>(ballots[rank]).value());
   }
   if (const std::optional<std::string> warning = stragglers_.note(agreed.paces)) {
     child_->record_for_all(link::log_record("warning", *warning));

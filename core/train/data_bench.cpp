@@ -74,10 +74,7 @@ void bench_data(link::Child& child) {
                            {"device", plan.settings.runtime.device},
                            {"prefetch", plan.ring.slots}});
   }
-  child.channel().send(Value::table({{"type", "finished"},
-                                     {"signal", going ? 0 : board.stop_signal.load()},
-                                     {"reason", ""},
-                                     {"result", result}}));
+  child.send(link::Finished{.signal = going ? 0 : board.stop_signal.load(), .result = result});
   supply.close();
   plugin::Relay::of_this_process().shut_down();
 }

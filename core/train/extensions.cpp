@@ -7,7 +7,7 @@
 namespace stoker::train {
 
 Extensions::Extensions(plugin::Services& services, collective::World& world, device::Device* device)
-    : address_(services.child->job()["address"].text()),
+    : address_(services.child->job().place.address),
       interface_(address_ == os::loopback_address ? "lo" : os::interface_with(address_)) {
   collective_.seat = &services.child->seat();
   offer_collectives(world);

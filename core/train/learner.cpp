@@ -18,7 +18,7 @@ Learner::Learner(const data::Plan& plan, plugin::Services& services, device::Dev
                  bool starts_afresh)
     : child_(services.child),
       device_(device),
-      secret_marks_(services.child->job()["secrets"]),
+      secret_marks_(services.child->job().secrets),
       run_(plan.view(device != nullptr ? device->driver().where() : services.device)),
       model_(plan.settings.model.value(), services, plan.settings.runtime.threads, run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {

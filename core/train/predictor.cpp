@@ -10,10 +10,10 @@ namespace stoker::train {
 Predictor::Predictor(const data::Plan& plan, plugin::Services& services, device::Device* device)
     : stoker_outputs{sizeof(stoker_outputs), nullptr, nullptr},
       device_(device),
-      spool_(services.child->job()["application"]["spools"].items().at(plan.rank).text()) {
-  const Value& wanted = services.child->job()["application"]["sets"].items().front();
+      spool_(services.child->job().task.spools.at(plan.rank)) {
+  const std::string& wanted = services.child->job().task.sets.front();
   const config::SetSettings& set =
-      *std::ranges::find(plan.settings.sets, wanted.text(), &config::SetSettings::name);
+      *std::ranges::find(plan.settings.sets, wanted, &config::SetSettings::name);
   // Python's datasets name no samples, and may be costly to open.
   if (!services.in_python.has(set.use.plugin)) {
     services.muted = true;

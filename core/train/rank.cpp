@@ -20,7 +20,7 @@ void wait_for_failure(link::Child& child) {
 }  // namespace
 
 void run_rank(link::Child& child) {
-  if (!child.job()["config"].has("model")) {
+  if (!child.job().config.has("model")) {
     bench_data(child);
     return;
   }
@@ -29,23 +29,23 @@ void run_rank(link::Child& child) {
   try {
     if (!trainer.check_sanity()) {
       // The supervisor answers by ending all ranks.
-      child.channel().send(Value::table({{"type", "changed_by_sanity_check"}}));
+      child.send(link::RebuildRanks());
       wait_for_failure(child);
     } else {
-      child.channel().send(trainer.run());
+      child.send(trainer.run());
     }
   } catch (const plugin::PluginFailure& failure) {
-    const bool is_alone = child.job()["config"]["runtime"]["ranks"] == Value(1);
+    const bool is_alone = child.job().config["runtime"]["ranks"] == Value(1);
     const std::string where = is_alone || failure.kind() == Failure::Kind::transient
                                   ? ""
                                   : fmt::format("on rank {}: ", child.rank());
-    child.channel().send(link::failure_message({failure.kind(), where + failure.what()}));
+    child.send(Failure(failure.kind(), where + failure.what()));
     // If the run restarts in order to save, the shutdown hooks belong to that attempt's end.
     if (failure.kind() != Failure::Kind::transient && child.seat().can_be_saved) {
       wait_for_failure(child);
     }
   } catch (const std::exception& thrown) {
-    child.channel().send(link::failure_message(as_failure(thrown)));
+    child.send(as_failure(thrown));
   }
   trainer.shut_down();
 }

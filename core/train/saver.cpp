@@ -132,13 +132,13 @@ void Saver::write(checkpoint::Snapshot& snapshot, double start) {
   }
   // Whatever led to a checkpoint must be on disk before it is.
   child_->seat().saver.enter(link::Phase::waiting_for_journal);
-  child_->channel().send(Value::table({{"type", "sync"}}));
-  const std::optional<Value> synced = child_->channel().wait();
+  child_->send(link::SyncJournal());
+  const auto synced = child_->channel().wait<link::JournalSynced>();
   child_->seat().saver.enter(link::Phase::saving);
   if (!synced) {
     throw failed("the supervisor is gone");
   }
-  snapshot.manifest.set("journal_seq", (*synced)["seq"]);
+  snapshot.manifest.set("journal_seq", synced->seq);
   try {
     store_.stage(snapshot, [&] { child_->seat().saver.advance(); });
     store_.commit(snapshot.step);
@@ -146,10 +146,8 @@ void Saver::write(checkpoint::Snapshot& snapshot, double start) {
     throw failed(fmt::format("saving step {} failed, and earlier checkpoints are untouched: {}",
                              snapshot.step, failure.what()));
   }
-  child_->record(Value::table({{"type", "checkpoint"},
-                               {"step", snapshot.step},
-                               {"seconds", os::steady_seconds() - start}}));
-  child_->channel().flush();
+  child_->send(
+      link::CheckpointSaved{os::unix_seconds(), snapshot.step, os::steady_seconds() - start});
 }
 
 void Saver::wait_for_room() const { wait_for_backlog(2 * snapshot_weight - 1); }

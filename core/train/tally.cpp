@@ -2,6 +2,14 @@
 
 namespace stoker::train {
 
+Tally::Tally(const std::vector<Total>& totals) {
+  for (const Total& total : totals) {
+    if (total.reported) {
+      add(total.name, total.sum, total.weight);
+    }
+  }
+}
+
 void Tally::add(std::string_view name, double sum, double weight) {
   const std::size_t at = index_.find(totals_, &Total::name, name);
   if (at == totals_.size()) {

@@ -6,13 +6,26 @@
 #include <vector>
 
 #include "base/name_index.hpp"
-#include "base/value.hpp"
+#include "base/packing.hpp"
 
 namespace stoker::train {
 
 // Sums and weights of metrics, over a batch, a logging window or a set.
 class Tally {
  public:
+  struct Total {
+    std::string name;
+    double sum = 0;
+    double weight = 0;
+    bool reported = false;
+    STOKER_MEMBERS(name, sum, weight, reported)
+  };
+
+  Tally() = default;
+  // These two are for packing.
+  explicit Tally(const std::vector<Total>& totals);
+  std::tuple<const std::vector<Total>&> members() const { return {totals_}; }
+
   void add(std::string_view name, double sum, double weight);
   void add(const Tally& other);
   // Keeps the names, so that a steady run allocates nothing.
@@ -37,13 +50,6 @@ class Tally {
   static Tally from_value(const Value& stored);
 
  private:
-  struct Total {
-    std::string name;
-    double sum = 0;
-    double weight = 0;
-    bool reported = false;
-  };
-
   std::vector<Total> totals_;
   NameIndex<Total> index_;
 };

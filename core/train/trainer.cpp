@@ -15,7 +15,7 @@ Trainer::Trainer(link::Child& child)
     : child_(&child),
       board_(&child.board()),
       plan_(child.job()),
-      recovery_(link::Recovery::from_value(child.job()["recovery"])),
+      recovery_(child.job().place.recovery),
       services_(child, child.job(), plugin::Cache::Role::reader),
       supply_(plan_, services_),
       world_(child, plan_.settings.runtime.ranks, supply_.device()),
@@ -54,7 +54,7 @@ Trainer::Trainer(link::Child& child)
   child.channel().flush();
 }
 
-Value Trainer::run() {
+link::Finished Trainer::run() {
   try {
     loop();
     if (unsaved_) {
@@ -352,7 +352,7 @@ void Trainer::close_evaluation(const data::Work& work) {
   if (learner_->ends_evaluations()) {
     services_.post->enter(link::Phase::evaluating);
     const Tally own = learner_->end_evaluation(learner_->set(work.set), present_clock());
-    of_whole_set = Tally::from_value(unpack(world_.share(pack(own.to_value()))).value());
+    of_whole_set = unpack<Tally>(world_.share(pack(own))).value();
   }
   const Value metrics = bookkeeper_.close_evaluation(work, of_whole_set);
   services_.post->enter(link::Phase::evaluating);
@@ -467,7 +467,7 @@ void Trainer::save() {
   unsaved_ = save_is_due_ = false;
 }
 
-Value Trainer::outcome() const {
+link::Finished Trainer::outcome() const {
   const bool completed = stop_signal_ == 0 && !plan_.schedule.next(state_.cursor);
   Value result = Value::table({{"metrics", state_.final_metrics()}});
   archive_.describe_in(result);
@@ -477,10 +477,7 @@ Value Trainer::outcome() const {
   const std::string reason = completed && state_.cursor.finishing && state_.early_finish
                                  ? state_.early_finish->table + ": " + state_.early_finish->reason
                                  : "";
-  return Value::table({{"type", "finished"},
-                       {"signal", completed ? 0 : stop_signal_},
-                       {"reason", reason},
-                       {"result", result}});
+  return {completed ? 0 : stop_signal_, reason, result};
 }
 
 }  // namespace stoker::train

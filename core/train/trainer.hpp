@@ -22,8 +22,8 @@ class Trainer {
   // Tries one batch of each evaluation set, if the run is at its beginning. Returns false if that
   // has changed the model, which must then be built again. It is in sanity_check.cpp.
   bool check_sanity();
-  // Returns the "finished" message, for a run that has completed or has been stopped.
-  Value run();
+  // Returns when the run has completed or has been stopped.
+  link::Finished run();
   // Dismisses the loaders, and calls the plugins' last hooks.
   void shut_down();
 
@@ -68,7 +68,7 @@ class Trainer {
   void attend_to_time();
   void publish_step();
   stoker_clock present_clock() const;
-  Value outcome() const;
+  link::Finished outcome() const;
 
   link::Child* child_;
   link::Board* board_;

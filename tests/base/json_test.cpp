@@ -29,14 +29,14 @@ TEST_CASE("packing keeps types, order, bytes and infinities") {
                                     {"far", HUGE_VAL},
                                     {"none", Value()},
                                     {"empty", Value::list()}});
-  const Value read = unpack(pack(value)).value();
+  const Value read = unpack<Value>(pack(value)).value();
   CHECK(read == value);
   CHECK(read.entries().front().key == "z");
   const std::string packed = pack(value);
   for (std::size_t length = 0; length < packed.size(); ++length) {
-    REQUIRE_FALSE(unpack(packed.substr(0, length)));
+    REQUIRE_FALSE(unpack<Value>(packed.substr(0, length)));
   }
-  CHECK_FALSE(unpack(packed + '\0'));
+  CHECK_FALSE(unpack<Value>(packed + '\0'));
 }
 
 TEST_CASE("the library reads any text and any nesting as it was written") {

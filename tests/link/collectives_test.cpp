@@ -15,7 +15,7 @@ link::History history_of(unsigned rank, const std::vector<std::uint64_t>& counts
   for (const std::uint64_t count : counts) {
     log->complete(log->issue({count, 1, CollectiveKind::all_reduce, 2, 32}, 9));
   }
-  return link::History::from_value(link::History{rank, log->latest()}.to_value());
+  return unpack<link::History>(pack(link::History{rank, log->latest()})).value();
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace {
 
 train::Ballot ballot_of(unsigned rank) {
   train::Ballot ballot;
-  ballot.offer.rows = 3 + rank;
+  ballot.offer.rows = ballot.offer.fewest_rows = ballot.offer.most_rows = 3 + rank;
   ballot.offer.skipped = {{rank, std::string(600, 'x')}};
   ballot.accounts.emplace_back().tally.add("loss", 2.0 * rank, 1);
   ballot.finish = {"hooks.stop", "enough", 9 - rank};
@@ -18,7 +18,7 @@ train::Ballot ballot_of(unsigned rank) {
     ballot.offer.failed_rank = rank;
     ballot.accounts.back().spoilt_ranks = {rank};
   }
-  return train::Ballot::unpack(ballot.pack());
+  return unpack<train::Ballot>(pack(ballot)).value();
 }
 
 // Three ranks, for a second each time.
