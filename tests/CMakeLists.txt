@@ -11,10 +11,9 @@ target_include_directories(test_support SYSTEM INTERFACE ${RAPIDCHECK_INCLUDE_DI
 target_link_libraries(test_support INTERFACE Catch2::Catch2 ${RAPIDCHECK_LIBRARY})
 
 file(GLOB core_tests CONFIGURE_DEPENDS
-  base/*.cpp checkpoint/*.cpp config/*.cpp data/*.cpp journal/*.cpp link/*.cpp os/*.cpp supervisor/*.cpp
-  track/*.cpp train/*.cpp)
+  config/*.cpp data/*.cpp foundation/*.cpp host/*.cpp ipc/*.cpp rank/*.cpp storage/*.cpp supervisor/*.cpp)
 add_library(core_tests OBJECT ${core_tests})
-target_link_libraries(core_tests PUBLIC test_support stoker_supervisor stoker_track stoker_train)
+target_link_libraries(core_tests PUBLIC test_support stoker_supervisor stoker_tracking stoker_loop)
 
 file(GLOB plugin_tests CONFIGURE_DEPENDS include/*.cpp shipped/*.cpp fuzz/*.cpp)
 add_library(plugin_tests OBJECT ${plugin_tests})
@@ -30,8 +29,8 @@ add_test(NAME unit_tests COMMAND unit_tests)
 
 # Apart, so that ThreadSanitizer needs little else built. That of GCC 12 can't cope with the address
 # randomisation of newer kernels.
-add_executable(race_tests races/handover_race.cpp)
-target_link_libraries(race_tests PRIVATE test_main stoker_link)
+add_executable(race_tests races/slot_owners_race.cpp)
+target_link_libraries(race_tests PRIVATE test_main stoker_ipc)
 if(STOKER_SANITIZERS STREQUAL "thread")
   add_test(NAME race_tests COMMAND setarch ${CMAKE_SYSTEM_PROCESSOR} --addr-no-randomize $<TARGET_FILE:race_tests>)
 else()

@@ -10,5 +10,5 @@ target_link_libraries(clearml_parts PUBLIC tracker_common nlohmann_json::nlohman
 stoker_add_own_plugin(clearml SOURCES clearml/clearml.cpp LIBRARIES clearml_parts)
 
 stoker_add_own_plugin(mlflow SOURCES mlflow/server.cpp mlflow/mlflow.cpp LIBRARIES tracker_common nlohmann_json::nlohmann_json)
-stoker_add_own_plugin(tensorboard SOURCES tensorboard/event_file.cpp tensorboard/tensorboard.cpp LIBRARIES tracker_common)
+stoker_add_own_plugin(tensorboard SOURCES tensorboard/event_file.cpp tensorboard/tensorboard.cpp LIBRARIES tracker_common Boost::headers)
 stoker_add_own_plugin(webhook SOURCES webhook/webhook.cpp LIBRARIES tracker_common nlohmann_json::nlohmann_json)

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/text.hpp"
-#include "base/units.hpp"
 #include "config/paths.hpp"
 #include "config/redaction.hpp"
 #include "config/references.hpp"
 #include "config/targets.hpp"
 #include "config/toml_reader.hpp"
 #include "config/toml_writer.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/base/units.hpp"
 
 namespace stoker::config {
 namespace {

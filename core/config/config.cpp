@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/json.hpp"
-#include "base/text.hpp"
 #include "config/redaction.hpp"
 #include "config/targets.hpp"
 #include "config/toml_writer.hpp"
+#include "foundation/base/json.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 

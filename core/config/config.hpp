@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "base/secrets.hpp"
 #include "config/node.hpp"
 #include "config/option.hpp"
+#include "foundation/base/secrets.hpp"
 
 namespace stoker::config {
 

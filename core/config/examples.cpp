@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "base/failure.hpp"
-#include "base/text.hpp"
-#include "os/install.hpp"
+#include "foundation/base/failure.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/os/install.hpp"
 
 namespace stoker::config {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/failure.hpp"
+#include "foundation/base/failure.hpp"
 
 namespace stoker::config {
 namespace {

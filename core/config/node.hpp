@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/secret_rules.hpp"
-#include "base/value.hpp"
-#include "os/files.hpp"
+#include "foundation/base/secret_rules.hpp"
+#include "foundation/base/value.hpp"
+#include "foundation/os/files.hpp"
 
 namespace stoker::config {
 

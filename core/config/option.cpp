@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/failure.hpp"
-#include "base/text.hpp"
-#include "base/units.hpp"
+#include "foundation/base/failure.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/base/units.hpp"
 
 namespace stoker::config {
 namespace {

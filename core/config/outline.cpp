@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "config/check_value.hpp"
 #include "config/limits.hpp"
 #include "config/transform_list.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "os/files.hpp"
+#include "foundation/os/files.hpp"
 
 namespace stoker::config {
 

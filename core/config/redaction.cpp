@@ -7,12 +7,12 @@
 #include <cstdlib>
 #include <set>
 
-#include "base/failure.hpp"
-#include "base/secret_marks.hpp"
-#include "base/text.hpp"
 #include "config/references.hpp"
 #include "config/toml_reader.hpp"
 #include "config/toml_writer.hpp"
+#include "foundation/base/failure.hpp"
+#include "foundation/base/secret_marks.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 

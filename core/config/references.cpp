@@ -6,11 +6,11 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/json.hpp"
-#include "base/text.hpp"
 #include "config/limits.hpp"
 #include "config/toml_reader.hpp"
 #include "config/toml_writer.hpp"
+#include "foundation/base/json.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

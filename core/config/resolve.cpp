@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "config/check_value.hpp"
 #include "config/limits.hpp"
 #include "config/references.hpp"
 #include "config/rules.hpp"
 #include "config/toml_reader.hpp"
 #include "config/unknown_keys.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/text.hpp"
 #include "config/settings.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/text.hpp"
 #include "config/core_options.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/value.hpp"
+#include "foundation/base/value.hpp"
 
 namespace stoker::config {
 

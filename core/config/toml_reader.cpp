@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "base/text.hpp"
 #include "config/limits.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/text.hpp"
 #include "config/references.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "base/value.hpp"
 #include "config/node.hpp"
+#include "foundation/base/value.hpp"
 
 namespace stoker::config {
 

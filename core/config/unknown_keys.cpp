@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker::config {
 namespace {

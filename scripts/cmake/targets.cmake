@@ -22,20 +22,25 @@ function(stoker_ship target folder)
   endif()
 endfunction()
 
-# The headers of core/NAME are reached, as "NAME/file.hpp", through a link in layers/NAME.
-function(stoker_show_headers name)
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/layers/${name})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core/${name} ${PROJECT_BINARY_DIR}/layers/${name}/${name} SYMBOLIC)
+# stoker_show_headers(LAYER FOLDER): the layer's include path reaches core/FOLDER through a link.
+function(stoker_show_headers name folder)
+  set(link ${PROJECT_BINARY_DIR}/layers/${name}/${folder})
+  cmake_path(GET link PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/core/${folder} ${link} SYMBOLIC)
 endfunction()
 
-# stoker_add_layer(NAME [SHARED] [USES layer...] [LIBRARIES target...])
+# stoker_add_layer(NAME FOLDER... [SHARED] [USES layer...] [LIBRARIES target...])
 #
-# The folder core/NAME as a library. Including a layer which isn't in USES fails to compile.
+# Builds these folders of core/ as one library. Including a header of a layer that isn't in USES,
+# directly or through another layer, fails to compile.
 function(stoker_add_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "" "USES;LIBRARIES")
-  stoker_show_headers(${name})
-
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/${name}/*.cpp)
+  foreach(folder ${arg_UNPARSED_ARGUMENTS})
+    stoker_show_headers(${name} ${folder})
+    list(APPEND patterns ${PROJECT_SOURCE_DIR}/core/${folder}/*.cpp)
+  endforeach()
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM arg_USES PREPEND stoker_)
   if(arg_SHARED)

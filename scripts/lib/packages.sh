@@ -28,7 +28,7 @@ build libdw-dev              elfutils' libdw
 build libopenblas-dev        OpenBLAS
 build libgloo-dev            Gloo
 build libjpeg-dev            libjpeg-turbo, only for images
-build libpng-dev             libpng, only for images
+build libpng-dev             libpng
 build libsndfile1-dev        libsndfile, only for audio
 build libsoxr-dev            the SoX resampler, only for audio
 build libkissfft-dev         KISS FFT, only for log_mel

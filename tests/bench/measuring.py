@@ -104,6 +104,8 @@ def take_turns(runs, count, seconds):
             time.sleep(seconds)
             turns[name].append((start, time.time()))
             runs[name].send_signal(signal.SIGTSTP)
+    # A SIGCONT that follows a Ctrl-Z at once could come before the run has stopped itself.
+    time.sleep(0.2)
     # The last ones' records may not be written yet.
     return {name: each[:count] for name, each in turns.items()}
 

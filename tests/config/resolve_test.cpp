@@ -2,9 +2,9 @@
 
 #include <rapidcheck.h>
 
-#include "base/text.hpp"
 #include "config/document.hpp"
 #include "config/toml_writer.hpp"
+#include "foundation/base/text.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 

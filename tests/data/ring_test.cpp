@@ -1,4 +1,4 @@
-#include "data/ring.hpp"
+#include "data/ring/ring.hpp"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "data/shuffle.hpp"
+#include "data/order/shuffle.hpp"
 
 #include <rapidcheck.h>
 

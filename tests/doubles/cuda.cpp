@@ -7,8 +7,8 @@
 #include <cstring>
 #include <vector>
 
-#include "base/text.hpp"
-#include "device/simulated.hpp"
+#include "foundation/base/text.hpp"
+#include "rank/device/simulated.hpp"
 #include "script.hpp"
 
 namespace {

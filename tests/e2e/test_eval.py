@@ -92,7 +92,7 @@ def test_mistakes_name_their_cure(stoker):
     ]:
         assert expected in stoker(*words.split(), status=2).stderr
     (run.checkpoint(20) / "model.safetensors").write_bytes(b"torn")
-    assert "is damaged; choose another" in stoker("eval", "run", status=2).stderr
+    assert "is damaged (model.safetensors has 4 bytes" in stoker("eval", "run", status=2).stderr
     assert "is damaged" in stoker.refused(LEARNING, "model.weights=run")
     assert run.saved_steps() == [20]
 

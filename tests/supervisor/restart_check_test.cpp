@@ -1,4 +1,4 @@
-#include "supervisor/restart_check.hpp"
+#include "supervisor/policy/restart_check.hpp"
 
 #include "support/catch.hpp"
 
@@ -8,7 +8,7 @@ namespace {
 
 // Feeds a check with an attempt's records, and keeps what the check says.
 struct CheckedRun {
-  void feed(const Value& record) {
+  void prefetcher(const Value& record) {
     for (const Value& finding : check.observe(record)) {
       if (finding["type"] == Value("log")) {
         said.push_back(finding["level"].text() + ": " + finding["text"].text());
@@ -18,16 +18,16 @@ struct CheckedRun {
 
   void train(int first, int last, double shift = 0) {
     for (int step = first; step <= last; ++step) {
-      feed(Value::table({{"type", "metrics"},
-                         {"step", step},
-                         {"set", "train"},
-                         {"values", Value::table({{"train/loss", step + shift}})}}));
+      prefetcher(Value::table({{"type", "metrics"},
+                               {"step", step},
+                               {"set", "train"},
+                               {"values", Value::table({{"train/loss", step + shift}})}}));
     }
   }
 
   void restart_from(int step) {
-    feed(Value::table({{"type", "start"}}));
-    feed(Value::table({{"type", "rewind"}, {"step", step}}));
+    prefetcher(Value::table({{"type", "start"}}));
+    prefetcher(Value::table({{"type", "rewind"}, {"step", step}}));
   }
 
   Value status() const {

@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "supervisor/lifecycle.hpp"
+#include "supervisor/policy/lifecycle.hpp"
 #include "support/catch.hpp"
 
 using namespace stoker;
@@ -42,7 +42,7 @@ class SimulatedRun {
       expect(!stop_time_ || now_ <= *stop_time_ + grace_ticks + 1,
              "a stop takes the grace at most");
       if (now_ < stormy_ticks_ && below(fault_odds_) == 0) {
-        strike();
+        failure_count();
       }
       if (!is_over_) {
         work();
@@ -67,7 +67,7 @@ class SimulatedRun {
   }
 
   // A gentle schedule has only what the run must survive, or stop for.
-  void strike() {
+  void failure_count() {
     const std::uint64_t kind = below(is_gentle_ ? 12 : 16);
     const auto loader = static_cast<unsigned>(below(std::max(limits_.loaders, 1U)));
     if (kind < 8 && limits_.loaders > 0 && loaders_alive_[loader]) {
@@ -91,27 +91,27 @@ class SimulatedRun {
 
   void fail_in_rank() {
     has_excuse_ = has_reported_ = true;
-    apply(lifecycle_.on_trouble({.failure = failed("error"), .reported = true}, now_));
+    apply(lifecycle_.on_fault({.failure = failed("error"), .reported = true}, now_));
   }
 
-  void lose(supervisor::Trouble trouble) {
-    trouble.batches = batches_;
-    if (trouble.loader) {
-      loaders_alive_[*trouble.loader] = false;
+  void lose(supervisor::Fault fault) {
+    fault.batches = batches_;
+    if (fault.loader) {
+      loaders_alive_[*fault.loader] = false;
     } else {
       rank_alive_ = false;
       lifecycle_.on_rank_exited(now_);
     }
     // What may be given up on is counted here, apart from the lifecycle.
-    const bool costs_restart = !trouble.loader || trouble.lingers;
+    const bool costs_restart = !fault.loader || fault.lingers;
     std::uint64_t& losses = costs_restart ? losses_since_save_ : losses_since_batch_;
-    has_excuse_ = has_excuse_ || ++losses > limits_.max_restarts || (!trouble.loader && stop_time_);
+    has_excuse_ = has_excuse_ || ++losses > limits_.max_restarts || (!fault.loader && stop_time_);
 
-    const supervisor::Decision decision = lifecycle_.on_trouble(trouble, now_);
+    const supervisor::Decision decision = lifecycle_.on_fault(fault, now_);
     expect(decision.action != Action::restart || costs_restart, "a loader is replaced alone");
-    if (decision.condemns) {
-      expect(trouble.sample.has_value(), "only a sample that was being read is condemned");
-      condemned_.insert(trouble.sample.value_or(link::SampleId()).index);
+    if (decision.bans_sample) {
+      expect(fault.sample.has_value(), "only a sample that was being read is condemned");
+      banned_.insert(fault.sample.value_or(ipc::SampleId()).index);
     }
     apply(decision);
   }
@@ -139,12 +139,12 @@ class SimulatedRun {
     if (limits_.loaders > 0 && reader == loaders_alive_.end()) {
       return;
     }
-    if (bad_samples_.contains(step_) && !condemned_.contains(step_)) {
+    if (bad_samples_.contains(step_) && !banned_.contains(step_)) {
       const auto loader = static_cast<unsigned>(reader - loaders_alive_.begin());
       lose({{Failure::Kind::transient, "crash"},
             limits_.loaders > 0 ? std::optional(loader) : std::nullopt,
-            link::SampleId{0, step_, 0}});
-    } else if (condemned_.contains(step_) && limits_.max_skipped_samples == 0) {
+            ipc::SampleId{0, step_, 0}});
+    } else if (banned_.contains(step_) && limits_.max_skipped_samples == 0) {
       save();
       fail_in_rank();
     } else {
@@ -191,7 +191,7 @@ class SimulatedRun {
   }
 
   void judge() {
-    expect(std::ranges::includes(bad_samples_, condemned_), "no good sample is condemned");
+    expect(std::ranges::includes(bad_samples_, banned_), "no good sample is condemned");
     expect((state() == State::completed) == (rank_result_ == 0),
            "completed means that all is saved");
     expect(state() != State::stopped || (rank_result_ == SIGUSR1 && saved_step_ == step_),
@@ -199,7 +199,7 @@ class SimulatedRun {
     expect(state() != State::failed || has_excuse_ ||
                bad_samples_.size() > limits_.max_skipped_samples,
            "a run fails only for a reason");
-    expect(limits_.max_skipped_samples == 0 || condemned_.size() <= limits_.max_skipped_samples,
+    expect(limits_.max_skipped_samples == 0 || banned_.size() <= limits_.max_skipped_samples,
            "the budget holds");
   }
 
@@ -211,7 +211,7 @@ class SimulatedRun {
   std::uint64_t fault_odds_;
   bool is_gentle_;
   std::set<std::uint64_t> bad_samples_;
-  std::set<std::uint64_t> condemned_;
+  std::set<std::uint64_t> banned_;
 
   double now_ = 0;
   std::uint64_t step_ = 0;

@@ -1,4 +1,4 @@
-#include "supervisor/trend.hpp"
+#include "supervisor/watching/trend.hpp"
 
 #include <cstdint>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "supervisor/watchdog.hpp"
+#include "supervisor/watching/watchdog.hpp"
 
 #include "support/catch.hpp"
 
@@ -6,15 +6,15 @@ using namespace stoker;
 
 namespace {
 
-using Sightings = std::vector<supervisor::Watchdog::Sighting>;
+using Observations = std::vector<supervisor::Watchdog::Observation>;
 
 // Looks once a second.
 class WatchedRun {
  public:
   // The first stall in that time, which then ends it.
-  std::optional<supervisor::Watchdog::Stall> stand(const Sightings& sightings, int seconds) {
+  std::optional<supervisor::Watchdog::Stall> stand(const Observations& observations, int seconds) {
     for (; seconds > 0; --seconds) {
-      if (auto stall = watchdog_.observe(sightings, now_++)) {
+      if (auto stall = watchdog_.observe(observations, now_++)) {
         return stall;
       }
     }
@@ -29,7 +29,7 @@ class WatchedRun {
     return quiet;
   }
 
-  Sightings next_step() { return {{link::Phase::training, ++progress_}}; }
+  Observations next_step() { return {{ipc::Phase::training, ++progress_}}; }
 
  private:
   supervisor::Watchdog watchdog_{600, 1800};
@@ -40,7 +40,7 @@ class WatchedRun {
 }  // namespace
 
 TEST_CASE("the culprit is the one that is stuck, not the one that waits for it") {
-  const Sightings stuck{{link::Phase::waiting_for_data, 1}, {link::Phase::reading, 1}};
+  const Observations stuck{{ipc::Phase::waiting_for_data, 1}, {ipc::Phase::reading, 1}};
   WatchedRun run;
   const auto slow = run.stand(stuck, 1000).value();
   CHECK((slow.culprit == 1U && !slow.is_hang));
@@ -60,7 +60,7 @@ TEST_CASE("the warning comes at ten times the usual step") {
 TEST_CASE("a stall that has ended once is not warned of again, but a longer one is") {
   WatchedRun run;
   CHECK(run.steps_quietly(50, 1));
-  const Sightings slow = run.next_step();
+  const Observations slow = run.next_step();
   CHECK(run.stand(slow, 30));
   run.stand(slow, 18);
   CHECK(run.steps_quietly(100, 1));
@@ -70,15 +70,15 @@ TEST_CASE("a stall that has ended once is not warned of again, but a longer one 
 
 TEST_CASE("work that is too fast to be seen sets the pace too") {
   WatchedRun run;
-  run.stand({{link::Phase::training, 1}, {link::Phase::idle, 1}}, 1);
-  run.stand({{link::Phase::training, 2}, {link::Phase::idle, 40}}, 1);
-  CHECK(run.stand({{link::Phase::waiting_for_data, 3}, {link::Phase::reading, 50}}, 100)
+  run.stand({{ipc::Phase::training, 1}, {ipc::Phase::idle, 1}}, 1);
+  run.stand({{ipc::Phase::training, 2}, {ipc::Phase::idle, 40}}, 1);
+  CHECK(run.stand({{ipc::Phase::waiting_for_data, 3}, {ipc::Phase::reading, 50}}, 100)
             .value()
             .seconds == 6);
 }
 
 TEST_CASE("saving has a deadline of its own") {
-  const Sightings saving{{link::Phase::waiting_for_save, 1}, {link::Phase::saving, 1}};
+  const Observations saving{{ipc::Phase::waiting_for_save, 1}, {ipc::Phase::saving, 1}};
   WatchedRun run;
   CHECK_FALSE(run.stand(saving, 2000).value().is_hang);
   CHECK(run.stand(saving, 2000).value().seconds == 1801);
@@ -87,17 +87,17 @@ TEST_CASE("saving has a deadline of its own") {
 TEST_CASE("a stopped process is to blame even if it was waiting, from when it was stopped") {
   WatchedRun run;
   for (std::uint64_t step = 0; step < 1000; ++step) {
-    CHECK_FALSE(run.stand({{link::Phase::training, step}, {link::Phase::idle, 1}}, 1));
+    CHECK_FALSE(run.stand({{ipc::Phase::training, step}, {ipc::Phase::idle, 1}}, 1));
   }
-  const Sightings stopped{{link::Phase::waiting_for_data, 1}, {link::Phase::idle, 1, true}};
+  const Observations stopped{{ipc::Phase::waiting_for_data, 1}, {ipc::Phase::idle, 1, true}};
   CHECK(run.stand(stopped, 1000).value().seconds == 6);
   CHECK(run.stand(stopped, 1000).value().culprit == 1U);
 }
 
 TEST_CASE("when all wait, nobody is blamed, and the time is counted") {
   supervisor::Watchdog watchdog(10, 10);
-  std::vector<supervisor::Watchdog::Sighting> seen{{link::Phase::waiting_for_data, 1},
-                                                   {link::Phase::idle, 1}};
+  std::vector<supervisor::Watchdog::Observation> seen{{ipc::Phase::waiting_for_data, 1},
+                                                      {ipc::Phase::idle, 1}};
   CHECK_FALSE(watchdog.observe(seen, 1));
   CHECK_FALSE(watchdog.observe(seen, 100));
   CHECK(watchdog.quiet_seconds(100) == 99);

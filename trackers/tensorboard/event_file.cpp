@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
 #include <bit>
+#include <boost/crc.hpp>
 #include <cerrno>
 #include <system_error>
 
@@ -23,21 +23,9 @@ std::string little_endian(Unsigned value) {
 }
 
 std::string masked_crc32c(std::string_view bytes) {
-  static constexpr auto table = [] {
-    std::array<std::uint32_t, 256> remainders{};
-    for (std::uint32_t byte = 0; byte < remainders.size(); ++byte) {
-      remainders[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) {
-        remainders[byte] = (remainders[byte] >> 1U) ^ ((remainders[byte] & 1U) * 0x82F63B78U);
-      }
-    }
-    return remainders;
-  }();
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc = table[(crc ^ static_cast<unsigned char>(byte)) & 0xFFU] ^ (crc >> 8U);
-  }
-  return little_endian(std::rotr(~crc, 15) + 0xA282EAD8U);
+  boost::crc_optimal<32, 0x1EDC6F41, ~0U, ~0U, true, true> crc32c;
+  crc32c.process_bytes(bytes.data(), bytes.size());
+  return little_endian(std::rotr(static_cast<std::uint32_t>(crc32c.checksum()), 15) + 0xA282EAD8U);
 }
 
 }  // namespace

@@ -330,7 +330,10 @@ class Report(Struct):
 
 class StateWriter(Struct):
     _fields_ = members(
-        put=fallible(c_char_p, c_char_p, POINTER(DLTensor)), allow_non_finite=quick(None, c_char_p)
+        put=fallible(c_char_p, c_char_p, POINTER(DLTensor)),
+        allow_non_finite=quick(None, c_char_p),
+        allocate=fallible(c_char_p, c_char_p, POINTER(DLTensor), POINTER(c_void_p)),
+        set_per_rank=quick(None, c_char_p),
     )
 
 

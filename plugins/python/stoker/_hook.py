@@ -3,7 +3,6 @@
 from stoker import _abi, _attributes, _boundary, _distributed, _randomness, _state
 from stoker._changes import Baseline
 from stoker._errors import BadInput
-from stoker._gathering import gather_distinct, own_among
 from stoker._host import Host
 from stoker._loans import Copies
 from stoker._records import Batch, Clock, Evaluation, metrics_in
@@ -65,12 +64,14 @@ class Hook(_boundary.Instance):
             state["own"] = self._theirs.state_dict()
         elif attributes := self._attributes.state():
             state["attributes"] = attributes
-        states = gather_distinct(self.host, state)
-        if self.host.rank == 0:
-            _state.Writer(address).put_state("hook", states)
+        writer = _state.Writer(address)
+        writer.set_per_rank("hook")
+        writer.put_state("hook", state)
 
     def load(self, address: int) -> None:
-        state = own_among(_state.Reader(address).state("hook"), self.host)
+        state = _state.Reader(address).state("hook")
+        if 0 in state:
+            state = _state.own_in_format_1(state, self.host.rank)
         self.host.registry.restore(state["registered"])
         if self._has_state and "own" in state:
             self._theirs.load_state_dict(state["own"])

@@ -1,6 +1,6 @@
 """Imports the user's own source files as they were at the launch.
 
-link/kept_code.hpp describes the archive that holds them. A file is kept when a process first
+ipc/kept_code.hpp describes the archive that holds them. A file is kept when a process first
 imports it, or earlier if the probe finds it, and from then on the disk's version doesn't matter.
 """
 

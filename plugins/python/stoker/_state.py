@@ -66,8 +66,9 @@ def is_storable(dtype: Any) -> bool:
     return _arrays.name_of(dtype) in _arrays.DTYPES.keys() - {"complex128"}
 
 
-def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
-    """Plain values stand for themselves, and all else is [kind, ...]."""
+def _encode(value: Any, path: str, blocks: list[Any]) -> Any:
+    """Plain values stand for themselves, and all else is [kind, ...]. Arrays and tensors are
+    appended to `blocks`, without a copy."""
 
     def all_of(items: Any) -> list[Any]:
         if _PLAIN.issuperset(map(type, items)):
@@ -75,7 +76,7 @@ def _encode(value: Any, path: str, blocks: list[Block]) -> Any:
         return [_encode(item, f"{path}[{at}]", blocks) for at, item in enumerate(items)]
 
     def held(kind: str, numbers: Any) -> list[Any]:
-        blocks.append(Block.of(numbers))
+        blocks.append(numbers)
         note_progress(len(blocks))
         return [kind, len(blocks) - 1]
 
@@ -163,9 +164,13 @@ def is_same(one: Any, other: Any) -> bool:
     return to_bytes(one, "the state") == to_bytes(other, "the state")
 
 
+def _encode_on_host(state: Any, name: str) -> tuple[Any, list[Block]]:
+    arrays: list[Any] = []
+    return _encode(state, name, arrays), [Block.of(each) for each in arrays]
+
+
 def to_text(state: Any, name: str) -> str:
-    blocks: list[Block] = []
-    tree = _encode(state, name, blocks)
+    tree, blocks = _encode_on_host(state, name)
     described = [
         (each.dtype, each.shape, base64.b64encode(each.copy()).decode()) for each in blocks
     ]
@@ -182,8 +187,7 @@ def from_text(text: bytes) -> Any:
 
 
 def pack(state: Any, name: str) -> Packed:
-    blocks: list[Block] = []
-    tree = _encode(state, name, blocks)
+    tree, blocks = _encode_on_host(state, name)
     kinds = [(block.dtype, block.shape) for block in blocks]
     return Packed(tree, kinds, b"".join(block.copy() for block in blocks))
 
@@ -209,21 +213,39 @@ def from_bytes(stored: bytes) -> Any:
     return unpack(Packed(tree, kinds, numbers))
 
 
+def own_in_format_1(states: dict[int, Any], rank: int) -> Any:
+    """Release 1.0.0 kept the states of all ranks in one file, without those that equal rank 0's."""
+    return states.get(rank, states[0])
+
+
 class Writer:
     def __init__(self, address: int) -> None:
         self._raw = _abi.StateWriter.from_address(address)
 
-    def put(self, group: str, name: str, block: Block) -> None:
-        tensor = _arrays.describe(block.address, block.dtype, block.shape)
-        _host.call(self._raw.put, self._raw, encoded(group), encoded(name), tensor)
+    def put(self, group: str, name: str, values: Any) -> None:
+        """Copies an array or a tensor once, whatever its device and strides."""
+        where = self._raw, encoded(group), encoded(name)
+        if not _arrays.is_tensor(values) or (values.is_cpu and values.is_contiguous()):
+            block = Block.of(values)
+            _host.call(self._raw.put, *where, _arrays.describe(*block[:3]))
+            return
+        dtype, shape, place = _arrays.name_of(values.dtype), tuple(values.shape), ctypes.c_void_p()
+        _host.call(self._raw.allocate, *where, _arrays.describe(0, dtype, shape), place)
+        if place.value and values.numel():
+            memory = _arrays.Window.from_address(place.value)
+            _arrays.tensor_over(memory, dtype, shape).copy_(values.detach())
+
+    def set_per_rank(self, group: str) -> None:
+        """Each rank then saves its own state in this group, and gets it back."""
+        self._raw.set_per_rank(ctypes.addressof(self._raw), encoded(group))
 
     def allow_non_finite(self, name: str) -> None:
         self._raw.allow_non_finite(ctypes.addressof(self._raw), encoded(name))
 
     def put_state(self, group: str, state: Any) -> None:
-        blocks: list[Block] = []
+        blocks: list[Any] = []
         tree = json.dumps(_encode(state, f"the {group}'s state", blocks)).encode()
-        self.put(group, _TREE, Block.of(np.frombuffer(tree, np.uint8)))
+        self.put(group, _TREE, np.frombuffer(tree, np.uint8))
         for number, block in enumerate(blocks):
             self.put(group, str(number), block)
 

@@ -14,11 +14,22 @@ typedef struct stoker_state_writer {
   size_t size;
   /* Copies a contiguous tensor before it returns; the file is written later, on another thread.
    * `group` consists of letters, digits, '_' and '-'. Keep other bytes as a uint8 tensor. It
-   * may be on the rank's device. Every rank saves, and rank 0's tensors are kept, for all. */
+   * may be on the rank's device. Every rank saves. Rank 0's tensors are kept, and every rank loads
+   * them, unless `set_per_rank` was called for the group. */
   stoker_status (*put)(struct stoker_state_writer* self, const char* group, const char* name,
                        const DLTensor* tensor, stoker_error* error);
   /* Weights that aren't finite are never saved, but for those so named, such as a mask's. */
   void (*allow_non_finite)(struct stoker_state_writer* self, const char* name);
+
+  /* Does what `put` does, but reads only the type and shape of `like`. The caller writes the values
+   * to *data, in host memory, before `save` returns. This spares a copy of a tensor that is not
+   * contiguous. *data is NULL if this rank's tensor isn't kept. */
+  stoker_status (*allocate)(struct stoker_state_writer* self, const char* group, const char* name,
+                            const DLTensor* like, void** data, stoker_error* error);
+
+  /* Says that the group's tensors may differ from rank to rank. Every rank calls this before it
+   * puts any of them, and later loads its own. A rank that a resume adds loads rank 0's. */
+  void (*set_per_rank)(struct stoker_state_writer* self, const char* group);
 } stoker_state_writer;
 
 /* What these return stays valid until `load` returns. It is in host memory, and may be

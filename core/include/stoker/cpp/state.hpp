@@ -25,6 +25,9 @@ class StateWriter {
     put(group, name, &scalar, {});
   }
 
+  // Each rank then keeps its own tensors of the group. Call it before putting them.
+  void set_per_rank(const char* group) const { raw_->set_per_rank(raw_, group); }
+
  private:
   stoker_state_writer* raw_;
 };

@@ -38,7 +38,7 @@ typedef struct stoker_interpreter {
   /* Frees what nothing refers to any more, so that it is not taken for a leak. */
   void (*collect_garbage)(void);
 
-  /* Adds the source files that the run may import later to its kept code (link/kept_code.hpp). */
+  /* Adds the source files that the run may import later to its kept code (ipc/kept_code.hpp). */
   void (*keep_sources)(void);
 } stoker_interpreter;
 

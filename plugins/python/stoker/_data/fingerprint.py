@@ -1,5 +1,5 @@
 """The fingerprint of a dataset that has none of its own comes from a few samples and its files.
-It consists of the parts that core/plugin/fingerprint.hpp describes."""
+It consists of the parts that core/host/plugin/fingerprint.hpp describes."""
 
 import contextlib
 import functools

@@ -1,14 +1,13 @@
 """All of a model's state, to and from a checkpoint. `stoker eval` and `stoker predict` read only
-the groups "model", "attributes" and "ema", and a resume also reads "optimizer" and "resume"."""
+the groups "model", "attributes", "extras" and "ema". A resume also reads "optimizer", "resume" and
+"rank". Each rank has its own "attributes" and "rank"."""
 
 import hashlib
 from typing import Any
 
-import torch
 from torch.nn.parameter import is_lazy
 
 from stoker import _randomness, _state
-from stoker._gathering import gather_distinct, own_among
 from stoker._host import Host
 from stoker._model.audit import Audit
 from stoker._model.evaluated import EvaluatedWeights
@@ -40,14 +39,6 @@ class Archive:
         self._built_loss = self._mark_of_loss()
         self._outset, self._by_rank, self._host = outset, by_rank, host
 
-    def _random_states(self) -> list[Any]:
-        if self._host.ranks == 1:
-            return [_randomness.states()]
-        gathered = [(_randomness.states(), self._audit.mark_of_weights())] * self._host.ranks
-        torch.distributed.all_gather_object(gathered, gathered[0])
-        self._audit.compare([mark for _, mark in gathered])
-        return [states for states, _ in gathered]
-
     def _loss_state(self) -> dict[str, Any]:
         return {name: each for name, each in self._loss.state_dict().items() if not is_lazy(each)}
 
@@ -76,43 +67,49 @@ class Archive:
             name: outset[name] if name in outset else each.state()
             for name, each in self._by_rank.items()
         }
-        rest: dict[str, Any] = {
-            "random": self._random_states(),
-            "evaluation": self._evaluator.state(),
-            "by_rank": {name: gather_distinct(self._host, each) for name, each in states.items()},
-        }
+        writer = _state.Writer(address)
+        writer.set_per_rank("attributes")
+        writer.set_per_rank("rank")
+        if attributes := {name: each for name in _FOR_EVALUATION if (each := states.pop(name))}:
+            writer.put_state("attributes", attributes)
+        writer.put_state("rank", states | {"random": {self._host.rank: _randomness.states()}})
+        self._audit.compare_ranks()
+        rest: dict[str, Any] = {"evaluation": self._evaluator.state()}
         if self._host.rank > 0:
             return
-        writer = _state.Writer(address)
-        by_rank = {name: rest["by_rank"].pop(name) for name in _FOR_EVALUATION}
-        attributes = {
-            "by_rank": {name: each for name, each in by_rank.items() if any(each.values())},
+        extras = {
             "extras": self._save_weights(writer, rest),
             "loss": self._loss_state() if self._mark_of_loss() != self._built_loss else {},
             "averages": rest.get("average", {}).get("others", {}),
         }
-        if any(attributes.values()):
-            writer.put_state("attributes", attributes)
+        if any(extras.values()):
+            writer.put_state("extras", extras)
         writer.put_state("optimizer", self._optimizers.state())
         writer.put_state("resume", rest)
 
+    def _read(self, reader: _state.Reader) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Gives the state that all ranks share, and this rank's own."""
+        if reader.has("training"):  # Release 1.0.0 kept all of it in this group.
+            shared, rank = reader.state("training"), self._host.rank
+            by_rank = shared.get("by_rank", {})
+            own = {name: _state.own_in_format_1(each, rank) for name, each in by_rank.items()}
+            return shared, own | {"random": dict(enumerate(shared["random"]))}
+        shared, own = (reader.state(x) if reader.has(x) else {} for x in ("extras", "attributes"))
+        if self._host.trains:
+            return shared | reader.state("resume"), own | reader.state("rank")
+        return shared, own
+
     def load(self, address: int) -> None:
         reader = _state.Reader(address)
-        # Release 1.0.0 has kept "attributes" and "resume" in one group.
-        old = reader.state("training") if reader.has("training") else {}
-        attributes = old or (reader.state("attributes") if reader.has("attributes") else {})
-        rest = old or (reader.state("resume") if self._host.trains else {})
-        stored = attributes.get("by_rank", {}) | rest.get("by_rank", {})
-        states = {
-            name: own_among(stored[name], self._host) for name in self._by_rank if name in stored
-        }
+        rest, own = self._read(reader)
+        states = {name: own[name] for name in self._by_rank if name in own}
         # These come before the weights: attributes may add layers, and a layer may change its
         # weights with its mode.
         for name in ("attributes", "modes"):
             if name in states:
                 self._by_rank[name].restore(states.pop(name))
-        self._weights.load(reader, attributes.get("extras", {}))
-        self._loss.load_state_dict(attributes.get("loss", {}), strict=False)
+        self._weights.load(reader, rest.get("extras", {}))
+        self._loss.load_state_dict(rest.get("loss", {}), strict=False)
         parameters = self._weights.plain(dict(self._net.named_parameters(remove_duplicate=False)))
         for name, values in rest.get("trained", {}).items():
             parameters[name].detach().copy_(values)
@@ -121,10 +118,11 @@ class Archive:
         if self._average and "average" in rest:
             self._average.load(reader, rest["average"])
         elif self._average and self._average.evaluates and not self._host.trains:
-            self._average.load(reader, {"others": attributes.get("averages", {})})
+            self._average.load(reader, {"others": rest.get("averages", {})})
         for name, state in states.items():
             self._by_rank[name].restore(state)
         if self._host.trains:
             self._evaluator.restore(rest["evaluation"])
-            if self._host.rank < len(rest["random"]):
-                _randomness.restore(rest["random"][self._host.rank])
+            # A rank that the resume has added keeps its fresh random number generators.
+            if self._host.rank in own["random"]:
+                _randomness.restore(own["random"][self._host.rank])

@@ -14,11 +14,13 @@ class Audit:
         self._net, self._host = net, host
         self._has_told_of_ranks = False
 
-    def mark_of_weights(self) -> str:
+    def compare_ranks(self) -> None:
+        """All ranks call this together."""
         trained = [each.detach() for each in self._net.parameters() if each.is_floating_point()]
-        return repr(torch.stack(foreach_norm(trained)).tolist()) if trained else ""
-
-    def compare(self, marks: list[str]) -> None:
+        if self._host.ranks == 1 or not trained:
+            return
+        marks = [repr(torch.stack(foreach_norm(trained)).tolist())] * self._host.ranks
+        torch.distributed.all_gather_object(marks, marks[0])
         if len(set(marks)) > 1 and not self._has_told_of_ranks and self._host.rank == 0:
             self._has_told_of_ranks = True
             _api.warn(

@@ -51,7 +51,7 @@ class Average:
         tied = self._keys.renamed(dict(self._net.named_parameters(remove_duplicate=False)))
         shadows = {id(self._parameters[name]): each for name, each in self._shadows.items()}
         for name, each in weights.items():
-            writer.put(_GROUP, name, _state.Block.of(shadows.get(id(tied.get(name)), each)))
+            writer.put(_GROUP, name, shadows.get(id(tied.get(name)), each))
         # A state_dict may rename parameters, or leave some out.
         others = {name: each for name, each in self._shadows.items() if name not in weights}
         return {"updates": self._updates, "names": list(self._shadows), "others": others}

@@ -97,7 +97,7 @@ class Weights:
             is_new_mask = name not in self._built and not each.isnan().any()
             if name in self._unbounded or is_new_mask:
                 writer.allow_non_finite(name)
-            writer.put("model", name, _state.Block.of(each))
+            writer.put("model", name, each)
 
     def load(self, reader: _state.Reader, extras: dict[str, Any]) -> None:
         stored = _stored_in(reader) | extras

@@ -1,7 +1,0 @@
-#include "base/version.hpp"
-
-namespace stoker {
-
-const char* version() { return STOKER_VERSION; }
-
-}  // namespace stoker

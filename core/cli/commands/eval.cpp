@@ -1,0 +1,29 @@
+#include "cli/commands/commands.hpp"
+#include "foundation/base/json.hpp"
+#include "foundation/printing/output.hpp"
+#include "foundation/printing/table.hpp"
+#include "launch/run/checkpoint_run.hpp"
+
+namespace stoker::cli {
+
+int eval_command(const Arguments& arguments, supervisor::Context& context) {
+  launch::CheckpointRun command(
+      {arguments.target, arguments.checkpoint, arguments.sets, arguments.overrides},
+      STOKER_TASK_EVALUATE, context);
+  const supervisor::Ending ending = command.run();
+  if (ending.outcome.state != supervisor::Outcome::State::completed) {
+    return ending.exit_status();
+  }
+  Value result = ending.result;
+  result.set("checkpoint", command.choice().path().string());
+  result.set("step", command.choice().step);
+  std::vector<Row> rows{{"checkpoint", result["checkpoint"]}};
+  for (const auto& [name, value] : ending.result["metrics"].entries()) {
+    rows.push_back({name, value});
+  }
+  context.console.finish();
+  print(arguments.json ? to_json(result) + "\n" : as_columns(rows));
+  return 0;
+}
+
+}  // namespace stoker::cli

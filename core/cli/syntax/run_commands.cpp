@@ -1,0 +1,120 @@
+#include "cli/syntax/commands.hpp"
+
+namespace stoker::syntax {
+namespace {
+
+constexpr const char* exit_statuses =
+    "Exit status: 0 completed; 1 failed; 2 bad usage, config or input, found before the first "
+    "step;\n"
+    "128+N stopped by signal N, with a checkpoint saved.";
+
+void add_data_moved(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--data-moved", arguments.data_moved,
+                   "Let a Python dataset's arguments differ from the checkpoint's");
+}
+
+void add_debugging(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--debug", arguments.debug,
+                   "No watchdog, loaders or restarts; rank 0 gets the terminal");
+  command
+      .add_option("--debugger", arguments.debugger,
+                  "Implies --debug, and starts rank 0 under this, as 'gdb --args' or valgrind")
+      ->type_name("COMMAND");
+}
+
+void add_destination(CLI::App& command, Arguments& arguments) {
+  CLI::Option* out =
+      add_out(command, arguments, "DIR", "The run's folder; by default a new one under runs/");
+  command
+      .add_flag("--resume", arguments.resume,
+                "Continue the run in --out, or start it if there is none")
+      ->needs(out);
+  add_data_moved(command, arguments);
+}
+
+}  // namespace
+
+void add_run_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& run = add_config_command(
+      app, arguments, "run", "Train as a config says",
+      std::string("Ctrl-C saves and stops; a second one ends the run at once.\n"
+                  "Example: stoker run example:fashion_mlp train.epochs=10 --out runs/longer\n\n") +
+          exit_statuses);
+  add_destination(run, arguments);
+  run.add_option("--code", arguments.code,
+                 "Run the code in this archive, such as a run's code.tar, and not today's files")
+      ->type_name("FILE");
+  add_debugging(run, arguments);
+
+  CLI::App& resume = add_folder_command(
+      app, arguments, "resume", "Continue a run from its newest valid checkpoint",
+      std::string("Overrides that would not fit the checkpoint are refused.\n"
+                  "Example: stoker resume runs/longer train.epochs=20\n\n") +
+          exit_statuses);
+  add_overrides(resume, arguments);
+  add_data_moved(resume, arguments);
+  add_debugging(resume, arguments);
+
+  add_config_command(app, arguments, "check",
+                     "Check a config and its data without training, and print it resolved",
+                     "Exits with 2, listing every problem, if the config would not run.")
+      .add_flag("--online", arguments.online, "Try the trackers' servers and credentials too");
+
+  add_folder_command(
+      app, arguments, "status", "Show a run's state, progress and processes",
+      "The state is running, completed, stopped or failed. A run that was killed counts as failed.")
+      .add_flag("--json", arguments.json, "Print one JSON object");
+
+  add_folder_command(
+      app, arguments, "metrics", "Print a run's metrics as rows of step, name and value",
+      "Values are at full precision. Steps that were redone after a restart appear once.\n"
+      "Example: stoker metrics runs/longer | grep valid/accuracy")
+      .add_option("--format", arguments.format, "csv (the default) or jsonl")
+      ->check(CLI::IsMember({"csv", "jsonl"}));
+
+  add_folder_command(
+      app, arguments, "stop", "Make a run save and stop, and wait until it has",
+      "The run exits as after SIGTERM. It works from any machine that shares the folder,\n"
+      "for the run's owner alone. Exits with 1 if the run has failed.");
+
+  add_folder_command(
+      app, arguments, "stacks", "Print the stack of every thread of a live run",
+      "The run goes on. It works from any machine that shares the folder, for the run's\n"
+      "owner alone, and needs no debugger.");
+
+  add_overrides(add_folder_command(
+                    app, arguments, "sync", "Deliver what a run's trackers have not yet received",
+                    "It needs only the folder, so it works on another machine too. Overrides may "
+                    "add a tracker.\n"
+                    "Exits with 1 if something is still missing.\n"
+                    "Example: stoker sync runs/longer trackers.mlflow.uri=http://127.0.0.1:5000"),
+                arguments);
+
+  add_config_command(app, arguments, "bench",
+                     "Measure how fast the training data is delivered, without a model",
+                     "After one epoch of warm-up, it reads whole epochs for at least a second.\n"
+                     "Example: stoker bench example:fashion_mlp data.workers=2")
+      .add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+void add_machine_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& submit = add_config_command(
+      app, arguments, "submit", "Check a config, and run it as a Slurm job",
+      "Its [slurm] table says what to ask for. Before the time limit the run saves, and the job "
+      "is\n"
+      "queued again; a run that fails is not.\n"
+      "Example: stoker submit example:fashion_mlp slurm.nodes=2 slurm.time=4h");
+  add_destination(submit, arguments);
+  submit.add_flag("--dry-run", arguments.dry_run, "Print the batch script, and change nothing");
+
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Show what this machine has, and test its GPUs and collectives")
+           ->footer("Exits with 1 if a test fails.");
+  doctor
+      .add_option("--device", arguments.device,
+                  "What to test beside the CPU; by default the GPUs, if there are any")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda", "simulated"}));
+  doctor.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+}  // namespace stoker::syntax

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "host/plugin/dataset.hpp"
+
+namespace stoker::data {
+
+// Throws if an evaluation set's class numbers may not mean what the training set's do, and can't be
+// renumbered.
+void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training);
+
+// Gives an evaluation set's named classes the training set's numbers.
+class ClassNumbers {
+ public:
+  // Makes `field` say so. Throws, blaming the dataset, if it has a class that `trained` lacks.
+  ClassNumbers(plugin::FieldInfo& field, const plugin::FieldInfo& trained,
+               const plugin::Instance& dataset);
+
+  // Whether `field` has named classes that are numbered otherwise than `trained`'s.
+  static bool are_needed(const plugin::FieldInfo& field, const plugin::FieldInfo& trained);
+
+  // Any other value stays, as one that a loss ignores.
+  void renumber(void* values, std::uint64_t rows) const;
+
+ private:
+  std::vector<std::int64_t> numbers_;
+  std::uint64_t labels_in_row_;
+};
+
+}  // namespace stoker::data

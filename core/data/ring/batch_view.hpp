@@ -1,0 +1,83 @@
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/order/schedule.hpp"
+#include "data/ring/slot.hpp"
+#include "foundation/base/packing.hpp"
+
+namespace stoker::data {
+
+// The columns of a filled slot, as the ABI shows them. Reused from batch to batch.
+class BatchView {
+ public:
+  BatchView();
+  BatchView(const BatchView&) = delete;
+  BatchView& operator=(const BatchView&) = delete;
+  ~BatchView() = default;
+
+  // Throws the failure that the loader left in the slot, if it did. What another process wrote is
+  // checked before it is followed.
+  void point_at(Slot& slot, const Work& work, const plugin::SetInfo& set);
+
+  // The parts of the slot that a device needs.
+  std::span<const os::Extent> pieces() const { return pieces_; }
+  // For a buffer that holds them as the slot does.
+  void move_to(DLDevice device, std::byte* buffer);
+
+  // Of the rows that were read.
+  std::span<const std::uint64_t> indices() const { return indices_; }
+  std::span<const std::uint64_t> positions() const { return positions_; }
+
+  struct Skipped {
+    std::uint64_t index;
+    std::string reason;
+    STOKER_MEMBERS(index, reason)
+  };
+  // Those that the loader found bad, and not those that it was told to leave out.
+  const std::vector<Skipped>& skipped() const { return skipped_; }
+
+  std::span<const stoker_column* const> columns() const {
+    return {pointers_.data(), column_count_};
+  }
+  // Null unless it is packed, and has rows.
+  const stoker_packed* packed() const {
+    return column_count_ == 0 && !indices_.empty() ? &packed_ : nullptr;
+  }
+  // A stream's, after this batch; it may be empty.
+  std::string_view state() const { return state_; }
+  // Of the fields' values.
+  std::uint64_t bytes() const { return bytes_; }
+
+ private:
+  struct Column {
+    std::array<std::int64_t, STOKER_MAX_AXES + 1> shape{};
+    DLTensor tensor{};
+    stoker_column column{};
+    std::uint64_t offset = 0;
+  };
+
+  void find_packed(const Slot& slot);
+  void find_rows(const Slot& slot, const Work& work);
+  void add_piece(std::uint64_t offset, std::uint64_t bytes);
+
+  std::vector<Column> columns_;
+  std::vector<const stoker_column*> pointers_;
+  std::size_t column_count_ = 0;
+  std::vector<std::uint64_t> indices_;
+  std::vector<std::uint64_t> positions_;
+  std::vector<Skipped> skipped_;
+  std::vector<os::Extent> pieces_;
+  std::uint64_t bytes_ = 0;
+  stoker_packed packed_{};
+  std::uint64_t packed_offset_ = 0;
+  std::string state_;
+};
+
+}  // namespace stoker::data

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "foundation/base/name_index.hpp"
+
+namespace stoker {
+
+// A tree of plain data: config values, messages, records. It stands between the core and the JSON
+// and TOML libraries, whose headers cost seconds in every file that includes them.
+class Value {
+ public:
+  enum class Type : std::uint8_t { null, boolean, integer, real, text, list, table };
+  struct Entry;
+  // Deeper than this, it can only come from a damaged file.
+  static constexpr int deepest_nesting = 200;
+
+  Value();
+  Value(bool boolean);
+  template <std::integral T>
+  Value(T integer) : Value(Type::integer) {
+    integer_ = static_cast<std::int64_t>(integer);
+  }
+  Value(double real);
+  Value(std::string text);
+  Value(std::string_view text);
+  Value(const char* text);
+
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
+
+  static Value list();
+  static Value table();
+  static Value table(std::initializer_list<Entry> entries);
+
+  template <class Range>
+  static Value list_of(const Range& range) {
+    Value made = list();
+    for (const auto& item : range) {
+      made.push(Value(item));
+    }
+    return made;
+  }
+
+  Type type() const { return type_; }
+  bool is(Type type) const { return type_ == type; }
+  bool is_null() const { return type_ == Type::null; }
+
+  // These throw a Failure on any other type, since values come from files and other processes.
+  bool boolean() const;
+  std::int64_t integer() const;
+  std::uint64_t count() const;  // an integer that isn't negative
+  double real() const;          // integers too, and the words that JSON has for non-finite numbers
+  const std::string& text() const;
+
+  std::string text_or(std::string_view fallback) const;
+  std::uint64_t count_or(std::uint64_t fallback) const;
+
+  // Empty for other types.
+  const std::vector<Value>& items() const { return items_; }
+  const std::vector<Entry>& entries() const { return entries_; }
+
+  // Null when the key is absent.
+  const Value& operator[](std::string_view key) const;
+  bool has(std::string_view key) const;
+
+  // A null value becomes a list or a table. Tables keep the order of insertion.
+  void push(Value item);
+  void set(std::string_view key, Value value);
+  Value& slot(std::string_view key);  // made, as null, if absent
+
+  bool operator==(const Value& other) const;
+
+ private:
+  explicit Value(Type type);
+  void expect(Type type) const;
+
+  Type type_ = Type::null;
+  std::int64_t integer_ = 0;
+  double real_ = 0;
+  std::string text_;
+  std::vector<Value> items_;
+  std::vector<Entry> entries_;
+  NameIndex<Entry> index_;
+};
+
+struct Value::Entry {
+  std::string key;
+  Value value;
+};
+
+// The keys that both tables have, with different values. One that only a later release has, or only
+// an earlier one, is no difference.
+std::vector<std::string> changed_keys(const Value& before, const Value& now);
+
+// Equal, but for such keys at any depth. For Stoker's own tables, since in a user's each key
+// counts.
+bool agrees(const Value& before, const Value& now);
+
+// "a string", "a table"
+std::string_view describe(Value::Type type);
+
+}  // namespace stoker

@@ -1,0 +1,7 @@
+#include "foundation/base/version.hpp"
+
+namespace stoker {
+
+const char* version() { return STOKER_VERSION; }
+
+}  // namespace stoker

@@ -1,0 +1,163 @@
+#include "foundation/os/reaper.hpp"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "foundation/base/text.hpp"
+#include "foundation/os/clock.hpp"
+#include "foundation/os/files.hpp"
+#include "foundation/os/signals.hpp"
+
+namespace stoker::os {
+namespace {
+
+// Every process, by its parent.
+std::multimap<pid_t, pid_t> process_tree() {
+  std::multimap<pid_t, pid_t> tree;
+  for (const std::string& name : names_in("/proc")) {
+    const auto pid = parse_count(name);
+    const auto line = pid ? try_read_file("/proc/" + name + "/stat") : std::nullopt;
+    if (!line) {
+      continue;
+    }
+    // "PID (NAME) STATE PARENT ...", where NAME may hold anything.
+    const std::vector<std::string> words =
+        split(std::string_view(*line).substr(line->rfind(')') + 1), ' ');
+    if (words.size() > 2) {
+      tree.emplace(static_cast<pid_t>(parse_count(words[2]).value_or(0)), static_cast<pid_t>(*pid));
+    }
+  }
+  return tree;
+}
+
+void append_children(const std::multimap<pid_t, pid_t>& tree, pid_t parent,
+                     std::vector<pid_t>& list) {
+  for (auto [child, end] = tree.equal_range(parent); child != end; ++child) {
+    list.push_back(child->second);
+  }
+}
+
+// A child's id can't be reused until we collect it, so these are safe to signal.
+std::vector<pid_t> own_children() {
+  std::vector<pid_t> children;
+  if (siginfo_t unused{}; ::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) {
+    append_children(process_tree(), ::getpid(), children);
+  }
+  return children;
+}
+
+// LLVM's and Intel's OpenMP, as in conda's PyTorch, remove this file only on an orderly exit.
+void remove_remains_of(pid_t pid) {
+  ::shm_unlink(
+      ("/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid())).c_str());
+}
+
+bool is_gone(pid_t child) {
+  const pid_t collected = ::waitpid(child, nullptr, WNOHANG);
+  if (collected > 0) {
+    remove_remains_of(child);
+  }
+  return collected != 0;
+}
+
+}  // namespace
+
+std::string Exit::text() const {
+  return signal != 0 ? "was killed by " + signal_name(signal)
+                     : "exited with status " + std::to_string(code);
+}
+
+Reaper::Reaper() : spared_(own_children()) { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+std::optional<Exit> Reaper::collect() {
+  int status = 0;
+  rusage used{};
+  const pid_t pid = ::wait4(-1, &status, WNOHANG, &used);
+  if (pid <= 0) {
+    return std::nullopt;
+  }
+  remove_remains_of(pid);
+  return Exit{pid, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+              WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+              static_cast<std::uint64_t>(used.ru_maxrss) * 1024};
+}
+
+std::optional<Pause> Reaper::collect_pause() {
+  siginfo_t info{};
+  if (::waitid(P_ALL, 0, &info, WSTOPPED | WCONTINUED | WNOHANG) != 0 || info.si_pid == 0) {
+    return std::nullopt;
+  }
+  return Pause{info.si_pid, info.si_code == CLD_CONTINUED ? 0 : info.si_status};
+}
+
+bool Reaper::await(pid_t pid, double timeout_seconds) {
+  const double deadline = steady_seconds() + timeout_seconds;
+  while (!is_gone(pid)) {
+    if (steady_seconds() > deadline) {
+      return false;
+    }
+    sleep_seconds(0.0002);
+  }
+  return true;
+}
+
+std::vector<pid_t> Reaper::unspared_children() const {
+  std::vector<pid_t> children = own_children();
+  std::erase_if(children, [&](pid_t pid) {
+    return std::find(spared_.begin(), spared_.end(), pid) != spared_.end();
+  });
+  return children;
+}
+
+void Reaper::signal_descendants(int signal) const {
+  // Over and over, since one that hasn't stopped yet may start another.
+  std::set<pid_t> done;
+  for (int round = 0; round < (signal == SIGSTOP ? 3 : 1); ++round) {
+    std::vector<pid_t> found = unspared_children();
+    const std::multimap<pid_t, pid_t> tree = process_tree();
+    for (std::size_t next = 0; next < found.size() && found.size() < tree.size(); ++next) {
+      append_children(tree, found[next], found);
+    }
+    if (signal != SIGSTOP) {
+      std::reverse(found.begin(), found.end());
+    }
+    for (const pid_t pid : found) {
+      if (done.insert(pid).second) {
+        ::kill(pid, signal);
+      }
+    }
+  }
+}
+
+std::vector<pid_t> Reaper::end_descendants(const std::vector<pid_t>& kept) const {
+  const double deadline = steady_seconds() + 2;
+  while (true) {
+    std::vector<pid_t> alive = unspared_children();
+    std::erase_if(alive, [&](pid_t pid) { return std::ranges::count(kept, pid) > 0; });
+    if (alive.empty() || steady_seconds() > deadline) {
+      return alive;
+    }
+    for (const pid_t pid : alive) {
+      ::kill(pid, SIGKILL);
+    }
+    sleep_seconds(0.001);
+    for (const pid_t pid : alive) {
+      is_gone(pid);
+    }
+  }
+}
+
+bool follow_parent(pid_t parent, int signal) {
+  ::prctl(PR_SET_PDEATHSIG, signal);
+  return ::getppid() == parent;
+}
+
+}  // namespace stoker::os

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <stoker/plugin.h>
+
+#include <optional>
+#include <string>
+
+#include "config/settings.hpp"
+#include "host/plugin/errors.hpp"
+#include "host/plugin/library.hpp"
+#include "host/plugin/services.hpp"
+#include "host/plugin/value_view.hpp"
+
+namespace stoker::plugin {
+
+// One table of the config with its plugin loaded: the host that the plugin sees and, after
+// create(), the plugin's own object.
+class Instance {
+ public:
+  Instance(const config::PluginUse& use, Services& services, unsigned threads,
+           const stoker_run* run);
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+  ~Instance();
+
+  void create();
+
+  const std::string& table() const { return use_.table; }
+  // It may be changed before create().
+  stoker_context& context() { return context_; }
+  void* object() const { return object_; }
+
+  template <class Api>
+  Api api() const {
+    return at_our_size(static_cast<const Api*>(plugin_.api));
+  }
+
+  // All zeros if the plugin doesn't offer it.
+  template <class Table>
+  Table offered(const char* name) const {
+    const void* table = plugin_.extension != nullptr ? plugin_.extension(name) : nullptr;
+    return table != nullptr ? at_our_size(static_cast<const Table*>(table)) : Table{};
+  }
+
+  // Calls a function of the plugin, which takes its stoker_error last, and throws what it reports.
+  template <class Function, class... Arguments>
+  void call(Function function, Arguments... arguments) {
+    services_->thread_status->set_plugin(use_.number);
+    const stoker_status status = function(arguments..., &error_);
+    leave(*services_->thread_status);
+    if (status != STOKER_OK) {
+      throw_reported(status);
+    }
+  }
+
+  // On the thread that `thread_status` belongs to.
+  using SignalHook = decltype(&stoker_lifecycle::on_signal);
+  void tell(SignalHook hook, int signal, ipc::ThreadStatus& thread_status);
+  // Only the first call counts.
+  void shut_down();
+
+  // Blames the plugin.
+  PluginFailure failure(Failure::Kind kind, const std::string& text,
+                        const std::string& option = "") const;
+
+ private:
+  struct Host : stoker_host {
+    Instance* owner;
+  };
+
+  static Instance& owner_of(const stoker_host* host) {
+    return *static_cast<const Host*>(host)->owner;
+  }
+  static void leave(ipc::ThreadStatus& thread_status);
+  template <class Function, class... Arguments>
+  void call_hook(ipc::ThreadStatus& thread_status, ipc::Phase phase, Function hook,
+                 Arguments... arguments);
+  // These are in host.cpp.
+  void offer_services(unsigned threads);
+  void offer_logging();
+  static const void* extension(const stoker_host* host, const char* name);
+  template <class Body>
+  static stoker_status with_plugin_log(const stoker_host* self, stoker_error* error, Body body);
+
+  [[noreturn]] void throw_reported(stoker_status status);
+
+  config::PluginUse use_;
+  Services* services_;
+  stoker_plugin plugin_;
+  stoker_lifecycle lifecycle_;
+  ValueView options_;
+  Host host_{};
+  stoker_context context_;
+  ErrorSink error_;
+  void* object_ = nullptr;
+  bool created_ = false;
+};
+
+}  // namespace stoker::plugin

@@ -1,0 +1,194 @@
+#include "host/tracking/events.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "config/toml_writer.hpp"
+#include "foundation/base/checksum.hpp"
+#include "storage/journal/output.hpp"
+
+namespace stoker::tracking {
+namespace {
+
+std::uint64_t point_key(const std::string& name, std::uint64_t step) {
+  return stoker_random_derive(hash_bytes(name), step);
+}
+
+// Servers take no lists or tables as hyperparameters.
+Value as_scalars(const Value& settings) {
+  Value scalars = Value::table();
+  for (const auto& [key, value] : settings.entries()) {
+    const bool is_compound = value.is(Value::Type::list) || value.is(Value::Type::table);
+    scalars.set(key, is_compound ? config::toml_value(value) : value);
+  }
+  return scalars;
+}
+
+std::vector<Event> incident_events(const Value& record, const journal::RunFolder& folder) {
+  const std::string text = record["verdict"].text() + "; " + record["consequence"].text();
+  std::vector<Event> events{{STOKER_EVENT_LOG, "warning", text}};
+  // A tracker's own trouble is no news of the training.
+  if (record["role"] != Value("tracker")) {
+    events.push_back({STOKER_EVENT_ALERT, record["kind"].text(), text});
+  }
+  if (record.has("report")) {
+    const std::string& name = record["report"].text();
+    events.push_back({STOKER_EVENT_FILE, "incidents/" + name, "", folder.incidents() / name});
+  }
+  return events;
+}
+
+std::vector<Event> end_events(const Value& record, const journal::RunFolder& folder) {
+  std::vector<Event> events;
+  const std::string& state = record["state"].text();
+  const std::string reason = record["reason"].text_or("");
+  const os::Path weights =
+      folder.checkpoints() / record["checkpoint"].text_or("") / "model.safetensors";
+  // A run that has been extended since may have dropped them.
+  if (state == "completed" && os::exists(weights)) {
+    events.push_back({STOKER_EVENT_MODEL, "model", "", weights});
+  }
+  events.push_back({STOKER_EVENT_LOG, state == "failed" ? "error" : "info",
+                    fmt::format("{} at step {}{}", state, record["step"].count(),
+                                reason.empty() ? "" : ": " + reason)});
+  events.push_back({STOKER_EVENT_END, state, reason});
+  return events;
+}
+
+}  // namespace
+
+EventSource::EventSource(journal::RunFolder folder, const Position& from,
+                         ipc::ThreadStatus& thread_status)
+    : thread_status_(&thread_status),
+      folder_(std::move(folder)),
+      reader_(folder_.events()),
+      from_(from),
+      position_(from) {
+  // If the journal has been cut or mended since, the numbers of its records still tell.
+  reader_.seek(from.offset);
+  const std::optional<Value> first = reader_.next();
+  reader_.seek(first && (*first)["seq"] == Value(from.seq) ? from.offset : 0);
+  remember_replayed_metrics();
+}
+
+std::vector<const Event*> EventSource::next_batch(std::size_t most, std::uint64_t bytes) {
+  constexpr std::size_t most_text_bytes = 1U << 20U;
+  reader_.read_up_to(bytes);
+  std::vector<const Event*> batch;
+  for (std::size_t text_bytes = 0; batch.size() < most && text_bytes < most_text_bytes;) {
+    if (batch.size() == waiting_.size()) {
+      if (!read_record()) {
+        break;
+      }
+      continue;
+    }
+    const Event& event = waiting_[batch.size()];
+    if (!batch.empty() && !(goes_in_bulk(event) && goes_in_bulk(*batch.front()))) {
+      break;
+    }
+    batch.push_back(&event);
+    text_bytes += event.text.size();
+  }
+  return batch;
+}
+
+void EventSource::drop(std::size_t count) {
+  waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(count));
+}
+
+bool EventSource::read_record() {
+  thread_status_->advance();
+  const std::optional<Value> record = reader_.next();
+  if (!record) {
+    return false;
+  }
+  const std::uint64_t seq = (*record)["seq"].count();
+  if (seq < from_.seq) {
+    return true;
+  }
+  position_.offset = reader_.record_offset();
+  position_.seq = seq;
+  position_.events = 0;
+  position_.step = (*record)["step"].count_or(position_.step);
+  for (Event& event : events_of(*record)) {
+    if (++position_.events > from_.events || seq > from_.seq) {
+      event.time = (*record)["time"].real();
+      event.step = position_.step;
+      event.after = position_;
+      waiting_.push_back(std::move(event));
+    }
+  }
+  return true;
+}
+
+std::vector<Event> EventSource::events_of(const Value& record) {
+  const std::string& type = record["type"].text();
+  std::vector<Event> events;
+  if (type == "metrics" || type == "readings") {
+    if (type == "metrics" && position_.step > last_replayed_step_ && !replayed_.empty()) {
+      replayed_ = {};
+    }
+    for (const auto& [name, value] : record["values"].entries()) {
+      events.push_back({STOKER_EVENT_METRIC, name, "", "", value.real(),
+                        is_repeat(name, position_.step, value.real())});
+    }
+  } else if (type == "log") {
+    events.push_back({STOKER_EVENT_LOG, record["level"].text(), record["text"].text()});
+    if (record.has("alert")) {
+      events.push_back({STOKER_EVENT_ALERT, record["alert"].text(), record["text"].text()});
+    }
+  } else if (std::optional<std::string> output = journal::output_in(record, folder_)) {
+    events.push_back({STOKER_EVENT_LOG, "output", std::move(*output)});
+  } else if (type == "skipped") {
+    events.push_back({STOKER_EVENT_LOG, "warning", "skipped: " + record["reason"].text()});
+  } else if (type == "text") {
+    events.push_back({STOKER_EVENT_TEXT, record["name"].text(), record["text"].text()});
+  } else if (type == "image" || type == "file") {
+    events.push_back({.kind = type == "image" ? STOKER_EVENT_IMAGE : STOKER_EVENT_FILE,
+                      .name = record["name"].text(),
+                      .path = folder_.path() / record["file"].text(),
+                      .width = static_cast<std::uint32_t>(record["width"].count_or(0)),
+                      .height = static_cast<std::uint32_t>(record["height"].count_or(0))});
+  } else if (type == "config") {
+    events.push_back({.kind = STOKER_EVENT_START,
+                      .name = "config",
+                      .text = record["toml"].text(),
+                      .settings = as_scalars(record["settings"])});
+  } else if (type == "rewind") {
+    position_.rewind_offset = position_.offset;
+    position_.rewind_step = position_.step;
+    remember_replayed_metrics();
+    events.push_back({STOKER_EVENT_REWIND});
+  } else if (type == "incident") {
+    events = incident_events(record, folder_);
+  } else if (type == "end") {
+    events = end_events(record, folder_);
+  }
+  return events;
+}
+
+void EventSource::remember_replayed_metrics() {
+  replayed_ = {};
+  last_replayed_step_ = 0;
+  journal::Reader earlier(folder_.events());
+  earlier.read_up_to(position_.rewind_offset);
+  while (const std::optional<Value> record = earlier.next("metrics")) {
+    thread_status_->advance();
+    // Its own step too, whose evaluation may be made again.
+    if (const std::uint64_t step = (*record)["step"].count(); step >= position_.rewind_step) {
+      last_replayed_step_ = std::max(last_replayed_step_, step);
+      for (const auto& [name, value] : (*record)["values"].entries()) {
+        replayed_[point_key(name, step)] = value.real();
+      }
+    }
+  }
+}
+
+bool EventSource::is_repeat(const std::string& name, std::uint64_t step, double value) const {
+  const auto before = replayed_.empty() ? replayed_.end() : replayed_.find(point_key(name, step));
+  return before != replayed_.end() &&
+         std::bit_cast<std::uint64_t>(before->second) == std::bit_cast<std::uint64_t>(value);
+}
+
+}  // namespace stoker::tracking

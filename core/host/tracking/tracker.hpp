@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "host/plugin/instance.hpp"
+#include "host/tracking/events.hpp"
+
+namespace stoker::tracking {
+
+// One instance of a tracker plugin.
+class Tracker {
+ public:
+  Tracker(const config::PluginUse& use, plugin::Services& services);
+
+  std::string destination();
+  std::string check();
+
+  // `run` is what run.json holds, with "folder".
+  void open(const Value& run, Value notes);
+  void deliver(std::span<const Event* const> events);
+  void poll();
+  // Until then, what a backlog meets on the server concerns an earlier start.
+  void allow_stop_requests() { may_stop_ = true; }
+
+  const Value& notes() const { return notes_; }
+
+ private:
+  struct RunView : stoker_tracked_run {
+    Tracker* owner;
+  };
+
+  std::string ask(decltype(stoker_tracker_api::check) question);
+
+  ipc::Child* child_;
+  Value run_;
+  Value notes_;
+  bool may_stop_ = false;
+  RunView view_{};
+  plugin::Instance instance_;  // after what it points to
+  stoker_tracker_api api_;
+};
+
+}  // namespace stoker::tracking

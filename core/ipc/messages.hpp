@@ -1,0 +1,112 @@
+// The messages between a supervisor and its children. Those between the supervisors of two nodes
+// are in supervisor/nodes/node_messages.hpp.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ipc/job.hpp"
+
+namespace stoker::ipc {
+
+// docs/formats.md lists the kinds of record. The supervisor stores one without acting on it.
+struct JournalRecord {
+  Value body;
+  STOKER_MEMBERS(body)
+};
+// A "progress" record, from which the supervisor also takes the run's speed.
+struct ProgressRecord {
+  Value body;
+  STOKER_MEMBERS(body)
+};
+// What plugins have logged, as in scalars.hpp.
+struct LoggedScalars {
+  double time;
+  std::string packed;
+  STOKER_MEMBERS(time, packed)
+};
+// The supervisor answers with JournalSynced.
+struct SyncJournal {};
+// A rank other than the first has written its part of a checkpoint, or will never write another.
+struct PartWritten {
+  unsigned rank;
+  std::uint64_t transaction;  // counts the attempt's saves from 1; 0 with an error
+  std::string error;
+
+  STOKER_MEMBERS(rank, transaction, error)
+};
+
+// Rank 0 is ready to commit a checkpoint. The supervisor answers with PartsDone.
+struct AwaitParts {
+  std::uint64_t transaction;
+  std::vector<unsigned> ranks;
+
+  STOKER_MEMBERS(transaction, ranks)
+};
+
+struct CheckpointSaved {
+  double time;
+  std::uint64_t step;
+  double seconds;
+};
+// For each other rank, the address at which this rank expects it. The answer is PeerAddresses.
+struct ListeningAt {
+  unsigned rank;
+  std::string proof;
+  std::vector<std::string> addresses;
+  STOKER_MEMBERS(rank, proof, addresses)
+};
+// The sanity check has changed the model, so the ranks must be started again.
+struct RebuildRanks {};
+// A child's last message, unless it sends a Failure.
+struct Finished {
+  int signal = 0;        // that has stopped it
+  std::string reason{};  // why training has ended early, or what a tracker has not delivered
+  Value result{};
+  STOKER_MEMBERS(signal, reason, result)
+};
+struct TrackerUrl {
+  std::string url;
+  STOKER_MEMBERS(url)
+};
+struct TrackerRequestsStop {
+  std::string reason;
+  STOKER_MEMBERS(reason)
+};
+struct ProbeActivity {
+  std::string activity;
+  std::string table;
+  STOKER_MEMBERS(activity, table)
+};
+struct ProbeAnswer {
+  Value answer;
+  STOKER_MEMBERS(answer)
+};
+
+using ChildMessage =
+    std::variant<JournalRecord, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,
+                 CheckpointSaved, ListeningAt, RebuildRanks, Finished, Failure, TrackerUrl,
+                 TrackerRequestsStop, ProbeActivity, ProbeAnswer>;
+
+// A rank asks for each of the next three, and so knows which one comes.
+struct JournalSynced {
+  std::uint64_t seq;
+};
+struct PartsDone {
+  std::string error;  // "" if all parts are on disk
+
+  STOKER_MEMBERS(error)
+};
+
+struct PeerAddresses {
+  unsigned rank;
+  std::vector<std::string> addresses{};
+  std::vector<std::string> proofs{};
+  STOKER_MEMBERS(rank, addresses, proofs)
+};
+
+// A visitor calls this for the messages that its kind of child never sends.
+[[noreturn]] void throw_garbled();
+
+}  // namespace stoker::ipc

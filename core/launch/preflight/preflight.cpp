@@ -1,0 +1,281 @@
+#include "launch/preflight/preflight.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/document.hpp"
+#include "config/redaction.hpp"
+#include "config/resolve.hpp"
+#include "config/rules.hpp"
+#include "data/order/plan.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/os/limits.hpp"
+#include "launch/preflight/hardware.hpp"
+#include "launch/preflight/plugin_finder.hpp"
+#include "launch/preflight/probe_session.hpp"
+#include "launch/preflight/python.hpp"
+#include "storage/checkpoint/store.hpp"
+#include "storage/review/choice.hpp"
+#include "storage/sweep/settings.hpp"
+
+namespace stoker::launch {
+namespace {
+
+Value job_config(const config::Config& config, config::Purpose purpose) {
+  Value values = config.values();
+  if (purpose == config::Purpose::data_only) {
+    Value training_data;
+    for (const auto& [key, value] : values["data"].entries()) {
+      if (key == "train" || !config::is_set(key, value)) {
+        training_data.set(key, value);
+      }
+    }
+    values.set("data", training_data);
+  }
+  return values;
+}
+
+void throw_problems_in(const Value& inspection, const config::Config& config) {
+  config::Problems problems;
+  for (const Value& problem : inspection["problems"].items()) {
+    problems.add(config.place_of(problem["table"].text(), problem["option"].text()),
+                 problem["text"].text());
+  }
+  if (!inspection["metrics"].items().empty()) {
+    std::vector<std::string> reported;
+    for (const Value& name : inspection["metrics"].items()) {
+      reported.push_back(name.text());
+    }
+    reported.emplace_back("samples");
+    config::check_metric_names(config, reported, problems);
+  }
+  problems.throw_if_any();
+}
+
+// A Slurm job inherits the environment, so that is how its secrets reach it.
+void hand_secrets_to_job(const config::Config& config) {
+  config::Redactor redactor(config.settings());
+  for (const config::Setting& setting : config.settings()) {
+    if (setting.table == config::KeyPath{"slurm"} && redactor.shown(setting) != setting.value) {
+      throw bad_input(fmt::format(
+          "{}: {} holds a secret, which the batch script would store; export it before you submit, "
+          "since the job inherits the environment, and write $NAME without braces where a command "
+          "needs it",
+          setting.origin.place, setting.key()));
+    }
+  }
+  redactor.export_placeholders();
+}
+
+void require_room_for(const data::Plan& plan, const cluster::Launcher& launcher) {
+  const std::uint64_t ranks =
+      share_of(plan.settings.runtime.ranks, launcher.node, launcher.nodes).count;
+  const data::RingSize& ring = plan.ring;
+  constexpr std::uint64_t other_files = 32;
+  // The supervisor holds each slot, and a socket, a pipe and a log for each child.
+  const std::uint64_t files = ranks * (ring.slots + 3 * std::uint64_t{plan.settings.workers}) +
+                              4 * (ranks - 1) + (launcher.nodes - 1) + other_files;
+  if (files > os::open_file_limit()) {
+    throw bad_input(
+        fmt::format("{} and {} in the ring need {} open files, but the limit is {}; lower "
+                    "data.workers or data.prefetch, or raise it (ulimit -n)",
+                    counted(ranks * plan.settings.workers, "loader"),
+                    counted(ranks * ring.slots, "slot"), files, os::open_file_limit()));
+  }
+  try {
+    os::require_memory(
+        ranks * ring.slots * ring.slot_bytes,
+        fmt::format("the ring, with {} for batches,", counted(ranks * ring.slots, "slot")));
+  } catch (const Failure& failure) {
+    throw bad_input(fmt::format("{}; lower data.batch_size or data.prefetch", failure.what()));
+  }
+}
+
+// What checkpoints record, so that a resume can be held against it.
+void add_identity(ipc::Job& job, const config::Config& config, const data::Plan& plan,
+                  const Value& plugins) {
+  job.identity.fixed = config.fixed_values();
+  const config::Redactor redactor(config.settings());
+  for (const plugin::SetInfo& set : plan.sets) {
+    // A dataset may give its URL as its fingerprint.
+    const Value fingerprint = redactor.masked(set.fingerprint, "");
+    job.identity.data.set(set.name, Value::table({{"description", set.text()},
+                                                  {"contents", set.contents()},
+                                                  {"fingerprint", fingerprint},
+                                                  {"order", set.order}}));
+  }
+  job.identity.tables = config.values_by_table();
+  job.identity.conditions = Value::table(
+      {{"ranks", config.value("runtime.ranks")},
+       {"device", config.value("runtime.device")},
+       {"threads", config.value("runtime.threads")},
+       {"deterministic", config.value("runtime.deterministic")},
+       {"workers", config.value("data.workers")},
+       {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}});
+}
+
+// To one file, since a run's best checkpoint changes. A resume needs it no more.
+void pin_weights(config::Config& config, const Circumstances& circumstances,
+                 ProbeSession& session) {
+  const Value& given = config.value("model.weights");
+  if (given.is_null()) {
+    return;
+  }
+  if (!circumstances.conditions.is_null()) {
+    config.set("model.weights", circumstances.used_weights);
+    return;
+  }
+  try {
+    const os::Path file = review::weights_at(sweep::run_meant_by(given.text()));
+    checkpoint::open_weights(file, [&] { session.signals().attend(); });
+    config.set("model.weights", file.string());
+  } catch (const Failure& failure) {
+    throw bad_input(
+        fmt::format("{}: model.weights: {}", config.place_of("model", "weights"), failure.what()));
+  }
+}
+
+// A config that the probe has held against its plugins.
+struct Checked {
+  config::Config config;
+  ipc::Job job;
+  Value plugins;
+  os::Fd cache;
+  std::vector<Value> notes;
+  Value survey;
+  std::string unsettled_toml;
+  Value metrics;
+  Value libraries;
+};
+
+Checked check_config(ProbeSession& session, config::Node document,
+                     const Circumstances& circumstances) {
+  supervisor::Context& context = session.context();
+  const config::Purpose purpose = circumstances.purpose;
+  if (circumstances.runs_elsewhere) {
+    document.child("slurm", document.origin);
+  }
+  context.heartbeat.begin("checking the plugins", {unconfigured_setup_seconds});
+  PluginFinder finder(session.client());
+  config::Config config = config::resolve(
+      std::move(document), purpose,
+      [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
+  config.add_secrets_to(context.secrets);
+  if (circumstances.runs_elsewhere) {
+    hand_secrets_to_job(config);
+  }
+  finder.add_folders_to(config);
+  session.signals().set_runtime(config::RuntimeSettings(config.values()["runtime"]));
+  if (!finder.in_python().is_null()) {
+    settle_interpreter(config, session);
+    session.client().use_python(config.values()["python"]);
+  }
+  pin_weights(config, circumstances, session);
+  const std::string unsettled_toml = config.toml();
+  Value survey;
+  if (purpose != config::Purpose::trackers_only) {
+    survey =
+        fit_to_hardware(config, finder.found()[config.value("model.plugin").text_or("")]["library"],
+                        circumstances, session);
+  }
+
+  ipc::Job job{.config = job_config(config, purpose),
+               .in_python = finder.in_python(),
+               .prepared = config::restore_secrets_in_prepared(circumstances.prepared, config),
+               .may_pack = survey["takes_packed"] == Value(true),
+               .task = purpose == config::Purpose::data_only ? ipc::Task(ipc::task::BenchData())
+                                                             : ipc::Task(),
+               .purpose = static_cast<int>(circumstances.task),
+               .continues = !circumstances.conditions.is_null(),
+               .online = circumstances.online};
+  for (const auto& [name, plugin] : finder.found().entries()) {
+    job.libraries.set(name, plugin["library"]);
+  }
+  const config::RuntimeSettings runtime(job.config["runtime"]);
+  const std::uint64_t most_hazards =
+      config::most_skipped_samples(std::as_const(job).config["data"]);
+  const Value inspection =
+      session.client().inspect(job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
+  throw_problems_in(inspection, config);
+  job.secrets = config::secrets_by_name(config);
+  job.sets = inspection["sets"];
+  job.cache = inspection["cache"];
+  job.hazards = inspection["hazards"];
+  job.prepared = inspection["prepared"];
+  return {config,
+          job,
+          finder.found(),
+          session.client().is_series() ? os::Fd() : session.client().take_cache(),
+          session.notes(),
+          survey,
+          unsettled_toml,
+          inspection["metrics"],
+          inspection["versions"]};
+}
+
+}  // namespace
+
+void Circumstances::recall(const journal::RunFolder& folder) {
+  if (folder.holds_run()) {
+    conditions =
+        checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
+    prepared = conditions.is_null() ? Value() : folder.read_prepared();
+    used_weights = folder.read_summary()["settings"]["model.weights"];
+  }
+}
+
+std::string Prepared::length_text() const {
+  return total_steps > 0 ? counted(total_steps, "step") : counted(settings.epochs, "epoch");
+}
+
+ipc::Job prepare_trackers(supervisor::Context& context, const os::Path& file,
+                          const std::vector<std::string>& overrides) {
+  config::Node document = read_config(context, file, overrides);
+  ProbeSession session(context);
+  return check_config(session, std::move(document), {.purpose = config::Purpose::trackers_only})
+      .job;
+}
+
+config::Node read_config(supervisor::Context& context, const os::Path& file,
+                         const std::vector<std::string>& overrides) {
+  context.heartbeat.begin("reading " + file.string(), {unconfigured_setup_seconds});
+  return config::load_document(file, overrides);
+}
+
+Prepared prepare(supervisor::Context& context, const os::Path& file,
+                 const std::vector<std::string>& overrides, const Circumstances& circumstances) {
+  config::Node document = read_config(context, file, overrides);
+  ProbeSession session(context);
+  return prepare(session, std::move(document), circumstances);
+}
+
+Prepared prepare(ProbeSession& session, config::Node document, const Circumstances& circumstances) {
+  auto [config, job, plugins, cache, notes, survey, unsettled_toml, metrics, libraries] =
+      check_config(session, std::move(document), circumstances);
+  const data::Plan plan(job);
+  if (!circumstances.runs_elsewhere) {
+    require_room_for(plan, circumstances.launcher);
+  }
+  add_identity(job, config, plan, plugins);
+  session.context().heartbeat.begin("printing", {});
+  return {config,   job,   plan.settings, std::move(cache), plan.schedule.total_steps(),
+          plugins,  notes, survey,        unsettled_toml,   metrics,
+          libraries};
+}
+
+void set_folder(Prepared& prepared, const journal::RunFolder& folder) {
+  prepared.job.folder = std::filesystem::absolute(folder.path()).string();
+  // Python code may change its directory.
+  const bool may_move = !prepared.job.in_python.is_null();
+  prepared.job.checkpoints =
+      may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints();
+}
+
+void set_process_counts(Prepared& prepared, std::uint64_t workers, std::uint64_t threads) {
+  prepared.job.config.slot("data").set("workers", workers);
+  prepared.job.config.slot("runtime").set("threads", threads);
+  prepared.settings = config::Settings(prepared.job.config);
+}
+
+}  // namespace stoker::launch

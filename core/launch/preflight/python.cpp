@@ -1,0 +1,97 @@
+#include "launch/preflight/python.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "foundation/base/text.hpp"
+#include "foundation/base/units.hpp"
+#include "foundation/os/clock.hpp"
+#include "foundation/os/install.hpp"
+#include "foundation/os/spawn.hpp"
+#include "launch/preflight/preflight.hpp"
+
+namespace stoker::launch {
+namespace {
+
+// Any Python, 2 included, can run it.
+constexpr const char* introduction =
+    "import sys; v = sys.version_info; sys.stdout.write('\\n%s\\n%s\\n%d\\n%s' % ("
+    "sys.executable, getattr(getattr(sys, 'implementation', None), 'name', 'cpython'), "
+    "v[0] * 100 + v[1], sys.version.split()[0]))";
+
+std::string wanted_interpreter(const config::Config& config) {
+  if (const Value& given = config.value("python.executable"); !given.is_null()) {
+    // "python3.12" has been made a path, like any other.
+    const os::Path path = given.text();
+    const bool is_bare = path.parent_path() == config.find("python.executable")->origin.base;
+    return is_bare && !os::exists(path) ? path.filename() : path;
+  }
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != '\0' && os::exists(os::Path(folder) / "bin/python")) {
+      return os::Path(folder) / "bin/python";
+    }
+  }
+  // Stoker's own, if pip has put it into an environment.
+  return os::exists(os::prefix_path("pyvenv.cfg")) ? os::prefix_path("bin/python") : "python3";
+}
+
+// Empty if it fails.
+std::string introduction_of(const std::string& interpreter, double timeout_seconds,
+                            ProbeSession& session) {
+  const supervisor::Heartbeat& heartbeat = session.context().heartbeat;
+  heartbeat.begin("waiting for " + interpreter + " to start",
+                  {timeout_seconds + unconfigured_setup_seconds});
+  const double deadline = os::steady_seconds() + timeout_seconds;
+  const std::optional<std::string> answer =
+      os::output_of({interpreter, "-c", introduction}, timeout_seconds, STDERR_FILENO,
+                    [&] { session.signals().answer(); });
+  if (!answer && os::steady_seconds() >= deadline) {
+    throw bad_input(
+        fmt::format("{} has not started within {}; if its file system is that slow, raise "
+                    "runtime.setup_timeout",
+                    interpreter, exact_duration(timeout_seconds)));
+  }
+  heartbeat.begin("checking the plugins", {unconfigured_setup_seconds});
+  return answer.value_or("");
+}
+
+}  // namespace
+
+void settle_interpreter(config::Config& config, ProbeSession& session) {
+  constexpr std::uint64_t oldest = 310;
+  const std::string wanted = wanted_interpreter(config);
+  const auto refuse = [&](const std::string& why) {
+    return bad_input(
+        fmt::format("{}: the config needs CPython 3.10 or later, but {} {}; activate an "
+                    "environment that has one, or set python.executable",
+                    config.place_of("python", "executable"), wanted, why));
+  };
+  static std::map<std::string, std::vector<std::string>> answers;  // a sweep asks for each trial
+  std::vector<std::string>& lines = answers[wanted];
+  if (lines.empty()) {
+    lines =
+        split(introduction_of(wanted, config.value("runtime.setup_timeout").real(), session), '\n');
+  }
+  if (lines.size() < 4) {
+    const bool is_path = wanted.find('/') != std::string::npos;
+    throw refuse(!is_path             ? "is not in PATH, or does not run"
+                 : os::exists(wanted) ? "does not run as a Python interpreter"
+                                      : "does not exist");
+  }
+  const auto answer = lines.end() - 4;
+  if (answer[1] != "cpython" || parse_count(answer[2]).value_or(0) < oldest) {
+    throw refuse(
+        fmt::format("is {} {}", answer[1] == "cpython" ? "version" : answer[1], answer[3]));
+  }
+  config.set("python.executable", answer[0]);
+  if (const std::string folder = config.value("python.directory").text(); !os::exists(folder)) {
+    throw bad_input(fmt::format("{}: python.directory is {}, which does not exist; set it anew",
+                                config.place_of("python", "directory"), folder));
+  }
+}
+
+}  // namespace stoker::launch

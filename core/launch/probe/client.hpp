@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/option.hpp"
+#include "foundation/os/files.hpp"
+#include "foundation/os/reaper.hpp"
+#include "ipc/board.hpp"
+#include "ipc/launch.hpp"
+#include "launch/probe/requests.hpp"
+
+namespace stoker::probe {
+
+// The supervisor's handle on the probe, which is started when first needed, and again if it dies.
+class Client {
+ public:
+  using Log = std::function<void(const Value& record)>;
+  using Output = std::function<void(std::string_view printed)>;
+
+  // `attend` is called whenever `signals` is readable, and often besides. It may throw.
+  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend, Log log,
+         Output output);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  std::vector<config::PluginInfo> describe(const os::Path& library);
+
+  // Later requests go to a probe in this interpreter.
+  void use_python(Value table);
+
+  // For checking many configs, none of which is run: the probe stays, and isn't asked the same
+  // twice. Otherwise inspect() may be called only once.
+  void begin_series() { is_series_ = true; }
+  bool is_series() const { return is_series_; }
+  // It may clean up first.
+  void dismiss_probe();
+
+  Value survey(const Survey& request, double timeout_seconds);
+  struct Timeouts {
+    double seconds;
+    double seconds_for_sample;
+    std::uint64_t most_hazards;  // samples that may crash or hang it, after which it starts over
+  };
+  // What the datasets cache is then in take_cache().
+  // The answer has those samples as "hazards".
+  Value inspect(ipc::Job job, Timeouts patience);
+
+  // In a probe of its own. If that crashes or hangs, it throws, and table() is to blame.
+  void run_task(const RunTask& request, Timeouts patience);
+  const std::string& table() const { return table_; }
+
+  os::Fd take_cache() { return std::move(cache_); }
+
+ private:
+  Value ask(const Request& request, std::string activity, double timeout_seconds);
+  Value ask_once(const Request& request, std::string activity, double timeout_seconds);
+  std::optional<Value> read_answer(ipc::Channel& channel, std::string& activity);
+  void wait_a_moment() const;
+  void pass_on_output() const;
+  std::optional<os::Exit> collect_probe();
+  Value examine();
+  void let_probe_clean_up();
+  void end_probe();
+
+  const os::Fd* signals_;
+  const os::Reaper* reaper_;
+  std::function<void()> attend_;
+  Log log_;
+  Output output_;
+  os::FdPair printed_ = os::make_pipe();
+  ipc::SharedBoard board_{1};
+  std::string crash_stack_;
+  Value python_;
+  std::string table_;  // that it is working on
+  double seconds_for_sample_ = 0;
+
+  bool is_series_ = false;
+  std::map<std::string, Value> answers_;  // by request
+  Value cached_for_;                      // data.train, to which the other sets conform
+  Value cached_;                          // the index of what datasets have cached in a series
+  os::Fd cache_;
+  std::optional<ipc::Launched> probe_;
+};
+
+}  // namespace stoker::probe

@@ -1,0 +1,291 @@
+#include "launch/run/folder_run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/redaction.hpp"
+#include "foundation/base/json.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/os/clock.hpp"
+#include "foundation/os/random.hpp"
+#include "foundation/printing/output.hpp"
+#include "ipc/kept_code.hpp"
+#include "launch/run/delivery.hpp"
+#include "launch/run/folders.hpp"
+#include "launch/run/launch_code.hpp"
+#include "launch/run/provenance.hpp"
+#include "launch/run/resume_changes.hpp"
+#include "launch/run/resume_rules.hpp"
+#include "launch/run/summary.hpp"
+#include "storage/checkpoint/store.hpp"
+
+namespace stoker::launch {
+namespace {
+
+using journal::RunFolder;
+
+// What an interrupted or damaged past has left, in words.
+std::vector<std::string> notices_about(const RunFolder& folder, const journal::Writer& writer,
+                                       const Value& manifest, bool summary_lost) {
+  std::vector<std::string> notices;
+  if (summary_lost) {
+    notices.push_back(
+        fmt::format("{} was missing or damaged, and is written anew", folder.summary().string()));
+  }
+  if (writer.tail().dropped_bytes > 0) {
+    notices.push_back(fmt::format("the journal {} ended in a torn record, whose {} are dropped",
+                                  folder.events().string(),
+                                  counted(writer.tail().dropped_bytes, "byte")));
+  }
+  if (writer.tail().seq < manifest["journal_seq"].count_or(0)) {
+    notices.push_back(
+        fmt::format("the journal {} was cut short: training is unaffected, but metrics from before "
+                    "step {} may be missing",
+                    folder.events().string(), manifest["step"].count()));
+  }
+  return notices;
+}
+
+std::vector<std::string> first_few(std::vector<std::string> names) {
+  constexpr std::size_t most_shown = 10;
+  if (const std::size_t all = names.size(); all > most_shown) {
+    names.resize(most_shown);
+    names.push_back(fmt::format("{} more (all are in run.json)", all - most_shown));
+  }
+  return names;
+}
+
+std::string processes_text(const Prepared& prepared) {
+  const config::RuntimeSettings& runtime = prepared.settings.runtime;
+  const std::string each = fmt::format("with {} and {}", counted(runtime.threads, "thread"),
+                                       counted(prepared.settings.workers, "loader"));
+  const std::string device = runtime.device == "cpu" ? "" : runtime.device + " ";
+  if (runtime.ranks == 1) {
+    return device.empty() ? each : fmt::format("on the {}device, {}", device, each);
+  }
+  const unsigned nodes = prepared.placement.nodes;
+  return fmt::format("on {} {}ranks{}, each {}", runtime.ranks, device,
+                     nodes > 1 ? fmt::format(" across {} nodes", nodes) : "", each);
+}
+
+// One invocation's hold on a run's folder.
+class FolderRun {
+ public:
+  FolderRun(const TrainingRequest& request, Prepared prepared, supervisor::Context& context)
+      : context_(&context),
+        prepared_(std::move(prepared)),
+        folder_(request.folder ? *request.folder : make_default_folder(prepared_.settings.name)),
+        store_(folder_.checkpoints()) {
+    os::make_folders(folder_.path());
+    journal::RunLock lock(folder_);
+    // Another run may have come and gone while this one was being checked.
+    const bool continuing = folder_.holds_run();
+    if (continuing && !request.may_continue) {
+      throw bad_input(fmt::format("another run has just used {}; choose another folder",
+                                  folder_.path().string()));
+    }
+    const Value manifest = store_.newest_manifest().value_or(Value());
+    if (!manifest.is_null()) {
+      refuse_unless_continuable(prepared_, manifest, folder_.path(), request.data_moved);
+    }
+
+    // A kill may have left it. A launch that is still meeting writes it again.
+    os::remove_tree(folder_.invitation());
+    const Value before = folder_.read_summary();
+    for (const std::string& change :
+         take_in_changed_settings(before["settings"], prepared_, store_)) {
+      note("info", change);
+    }
+    const Value status = journal::read_published(folder_).status;
+    // First, since it and the lock mark the folder as a run's.
+    journal::Writer writer(folder_.events());
+    os::replace_file(folder_.config(), prepared_.config.toml());
+    folder_.write_prepared(
+        config::mark_secrets_in_prepared(prepared_.job.prepared, prepared_.config));
+    os::make_folders(folder_.checkpoints());
+    os::make_folders(folder_.logs());
+
+    progress_ = {.attempt = std::max<std::uint64_t>(writer.tail().attempt, continuing ? 1 : 0),
+                 .step = status["step"].count_or(0),
+                 .epoch = status["epoch"].count_or(0),
+                 .total_steps = prepared_.total_steps,
+                 .restarts = status["restarts"].count_or(0),
+                 .replaced_loaders = status["replaced_loaders"].count_or(0)};
+    summary_ = Value::table(
+        {{"format", journal::run_format},
+         {"id", before.has("id") ? before["id"] : Value(os::random_token())},
+         {"name", prepared_.settings.name},
+         {"group", prepared_.config.value("group")},
+         {"state", "running"},
+         {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())}});
+    add_provenance(summary_, before, prepared_, request.config, request.words, context.secrets);
+    const std::vector<std::string> changed_files = store_code(before);
+    supervisor::RestartCheck check = restart_check(before, changed_files);
+    check.recall(status);
+    check.recall_journal(folder_.events(), manifest);
+    check.describe_in(summary_);
+    folder_.write_summary(summary_);
+
+    const std::vector<std::string> notices =
+        notices_about(folder_, writer, manifest, continuing && before.is_null());
+    recorder_.emplace(folder_, std::move(lock), std::move(writer), std::move(check));
+    recorder_->recall_metrics(before.has("metrics") ? before["metrics"] : status["metrics"]);
+    for (const std::string& notice : notices) {
+      note("warning", notice);
+    }
+    recorder_->record(progress_.attempt + 1,
+                      Value::table({{"type", "config"},
+                                    {"toml", prepared_.config.toml()},
+                                    {"settings", prepared_.config.shown_values()}}));
+    first_seq_ = recorder_->last_seq();
+    for (const Value& note : prepared_.notes) {
+      recorder_->record(progress_.attempt + 1, note);
+    }
+    set_folder(prepared_, folder_);
+  }
+
+  int run() {
+    const config::Settings& settings = prepared_.settings;
+    say("info", fmt::format("training {} for {} in {}, {}", settings.name, prepared_.length_text(),
+                            folder_.path().string(), processes_text(prepared_)));
+    supervisor::Log log{&context_->console, &context_->secrets, &*recorder_, progress_.attempt};
+    std::optional<supervisor::Trackers> trackers;
+    if (const ipc::Job& job = prepared_.job; !job.config["trackers"].entries().empty()) {
+      trackers.emplace(trackers_job(job, folder_, summary_, first_seq_), *context_, log);
+    }
+    for (const cluster::Peer& node : prepared_.placement.peers) {
+      node.channel->send<supervisor::LeaderMessage>(
+          supervisor::command::AdoptCode{ipc::KeptCode::of_this_process().archive()});
+    }
+    const supervisor::Ending ending =
+        supervisor::Supervisor(*context_, plan_processes(prepared_), log,
+                               trackers ? &*trackers : nullptr, progress_)
+            .run();
+    context_->heartbeat.settle_exit_status(ending.exit_status());
+    log.record_findings(recorder_->restart_check().end_attempt(ending.progress.step));
+    store(ending);
+    if (ending.outcome.state == supervisor::Outcome::State::failed) {
+      say("error", ending.outcome.reason);
+    }
+    std::string delivery;
+    if (trackers) {
+      log.recorder = nullptr;  // the journal has had its last record
+      delivery =
+          report_delivery(recorder_->hurries() ? trackers->abandon() : trackers->finish(true),
+                          folder_, {}, context_->console);
+    }
+    context_->console.finish();
+    context_->outlive_keeper(false);
+    // As when stdout and stderr are one pipe that nobody reads.
+    constexpr double printing_seconds = 10;
+    context_->heartbeat.begin("printing the result", {printing_seconds});
+    try {
+      print(printable(summary_text(summary_, folder_.path()) + delivery));
+    } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch)
+      // The exit status still says how the run ended.
+    } catch (const Failure& failure) {
+      say("warning", failure.what());
+    }
+    return ending.exit_status();
+  }
+
+ private:
+  void say(std::string_view level, const std::string& text) {
+    context_->console.show(ipc::log_record(level, text));
+  }
+
+  // The journal gets these messages once it has the config.
+  void note(std::string_view level, const std::string& text) {
+    context_->console.show(prepared_.notes.emplace_back(ipc::log_record(level, text)));
+  }
+
+  // Returns the files that differ from those of the last start, which wrote `before`.
+  std::vector<std::string> store_code(const Value& before) {
+    const std::vector<std::string> changed =
+        changed_code(folder_, before["settings"], summary_["settings"]);
+    Value changes = Value::list_of(before["code_changes"].items());
+    if (!changed.empty()) {
+      changes.push(Value::table({{"time", os::unix_seconds()},
+                                 {"attempt", progress_.attempt + 1},
+                                 {"files", Value::list_of(changed)}}));
+      note("info", "the code has changed since the last start: " + join(first_few(changed), ", "));
+    }
+    summary_.set("code_changes", changes);
+    if (const std::string job = slurm_job_id(); !job.empty()) {
+      summary_.set("slurm_job", job);
+    }
+    if (const ipc::KeptCode& code = ipc::KeptCode::of_this_process(); code.size() > 0) {
+      code.store(folder_.code());
+    } else {
+      os::remove_tree(folder_.code());
+    }
+    return changed;
+  }
+
+  supervisor::RestartCheck restart_check(const Value& before,
+                                         const std::vector<std::string>& changed_files) const {
+    std::vector<std::string> changes = changed_keys(
+        before["settings"], parse_json(to_json(summary_["settings"])).value_or(Value()));
+    std::ranges::move(first_few(changed_files), std::back_inserter(changes));
+    const bool is_nondeterministic = prepared_.settings.runtime.device != "cpu" &&
+                                     prepared_.config.value("runtime.deterministic") != Value(true);
+    supervisor::RestartCheck check({is_nondeterministic, changes});
+    check.recall(before);
+    return check;
+  }
+
+  void store(const supervisor::Ending& ending) {
+    const std::string_view state = supervisor::state_name(ending.outcome.state);
+    const supervisor::RunProgress& progress = ending.progress;
+    const std::string reason = ending.outcome.reason.empty() && ending.outcome.signal != 0
+                                   ? os::signal_name(ending.outcome.signal)
+                                   : ending.outcome.reason;
+    summary_.set("state", state);
+    summary_.set("reason", reason);
+    summary_.set("ended", os::unix_seconds());
+    summary_.set("step", progress.step);
+    summary_.set("total_steps", progress.total_steps);
+    summary_.set("epoch", progress.epoch);
+    summary_.set("restarts", progress.restarts);
+    summary_.set("replaced_loaders", progress.replaced_loaders);
+    recorder_->restart_check().describe_in(summary_);
+    summary_.set("metrics", recorder_->metrics());
+    summary_.set("result", ending.result);
+    recorder_->record(progress.attempt,
+                      Value::table({{"type", "end"},
+                                    {"state", state},
+                                    {"reason", reason},
+                                    {"step", progress.step},
+                                    {"checkpoint", ending.result["checkpoint"]}}));
+
+    const double patience_seconds =
+        std::clamp(prepared_.settings.runtime.stop_grace_seconds, 10.0, 30.0);
+    context_->heartbeat.begin("recording the run's end",
+                              {2 * patience_seconds, 2 * patience_seconds});
+    if (!recorder_->finish([store = store_] { store.sweep(); }, summary_, patience_seconds)) {
+      say("warning", fmt::format("{} does not respond, so the run's end is not recorded there",
+                                 folder_.path().string()));
+    } else if (const auto failure = recorder_->failure();
+               failure && failure->what() != ending.outcome.reason) {
+      say("warning", failure->what());
+    }
+  }
+
+  supervisor::Context* context_;
+  Prepared prepared_;
+  RunFolder folder_;
+  checkpoint::Store store_;
+  supervisor::RunProgress progress_;
+  Value summary_;
+  std::uint64_t first_seq_ = 0;
+  std::optional<supervisor::Recorder> recorder_;
+};
+
+}  // namespace
+
+int run_in_folder(const TrainingRequest& request, Prepared prepared, supervisor::Context& context) {
+  return FolderRun(request, std::move(prepared), context).run();
+}
+
+}  // namespace stoker::launch

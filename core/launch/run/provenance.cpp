@@ -1,0 +1,117 @@
+#include "launch/run/provenance.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "config/redaction.hpp"
+#include "config/toml_reader.hpp"
+#include "config/toml_writer.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/base/version.hpp"
+#include "foundation/os/clock.hpp"
+#include "foundation/os/network.hpp"
+#include "foundation/os/spawn.hpp"
+
+namespace stoker::launch {
+namespace {
+
+std::optional<std::string> ask_git(const os::Path& folder, std::vector<std::string> words) {
+  words.insert(words.begin(), {"git", "--no-optional-locks", "-C", folder});
+  return os::output_of(words, git_seconds / 3);
+}
+
+// The repository of the config, or else of the working directory. Untracked files don't count,
+// since runs/ is often among them.
+Value git_state(const os::Path& config) {
+  const os::Path own = std::filesystem::absolute(config).parent_path();
+  for (const os::Path& folder : {own, std::filesystem::current_path()}) {
+    if (const auto commit = ask_git(folder, {"rev-parse", "--verify", "--quiet", "HEAD"})) {
+      const auto changes = ask_git(folder, {"status", "--porcelain", "--untracked-files=no"});
+      return Value::table({{"git_commit", trim(*commit)},
+                           {"git_dirty", changes ? Value(!changes->empty()) : Value()}});
+    }
+    if (own == std::filesystem::current_path()) {
+      break;
+    }
+  }
+  return {};
+}
+
+// A declared secret is left out with the whole override that holds it, whatever its length.
+bool sets_declared_secret(const config::KeyPath& path, const config::Config& config) {
+  return std::ranges::any_of(config.settings(), [&](const config::Setting& setting) {
+    const config::KeyPath own = config::appended(setting.table, setting.option.name);
+    const auto [in_word, in_own] = std::ranges::mismatch(path, own);
+    return (in_word == path.end() || in_own == own.end()) && !setting.value.is_null() &&
+           (setting.option.secret || !setting.credentials().empty());
+  });
+}
+
+std::string without_secrets(const std::string& word, const config::Config& config,
+                            const config::Redactor& redactor) {
+  const std::size_t equals = word.find('=');
+  const auto path =
+      equals == std::string::npos ? std::nullopt : config::read_key(word.substr(0, equals));
+  if (!path) {
+    return redactor.masked(word, "").text();
+  }
+  const std::string start = word.substr(0, equals + 1);
+  if (sets_declared_secret(*path, config)) {
+    return start + "***";
+  }
+  // The value is put into its tables, since their keys too may say that it is a secret.
+  Value given = config::read_typed(word.substr(equals + 1), {}).value();
+  for (const std::string& key : std::views::reverse(*path)) {
+    given = Value::table({{key, given}});
+  }
+  const Value masked = redactor.masked(given, "");
+  const Value* inner = &masked;
+  for (std::size_t level = 0; level < path->size(); ++level) {
+    inner = &inner->entries().front().value;
+  }
+  return masked == given ? word : start + inner->text_or(config::toml_value(*inner, false));
+}
+
+Value versions_of(const Prepared& prepared) {
+  Value versions = Value::table({{"stoker", version()}, {"plugins", prepared.plugins}});
+  for (const auto& [kind, named] : prepared.libraries.entries()) {
+    versions.set(kind, named);
+  }
+  if (prepared.settings.runtime.device == "cuda") {
+    const Value& survey = prepared.survey;
+    versions.set("gpu", Value::table({{"card", survey["cards"].items().front()["name"]},
+                                      {"driver", survey["driver"]}}));
+  }
+  return versions;
+}
+
+}  // namespace
+
+void add_provenance(Value& summary, const Value& before, const Prepared& prepared,
+                    const os::Path& config, const std::vector<std::string>& words,
+                    const Secrets& secrets) {
+  const Value git = git_state(config);
+  Value command = Value::table({{"time", os::unix_seconds()},
+                                {"directory", std::filesystem::current_path().string()},
+                                {"words", Value::list_of(std::array{"stoker"})},
+                                {"git_commit", git["git_commit"]},
+                                {"git_dirty", git["git_dirty"]}});
+  const config::Redactor redactor(prepared.config.settings());
+  for (const std::string& word : words) {
+    std::string shown = without_secrets(word, prepared.config, redactor);
+    secrets.hide_in(shown);
+    command.slot("words").push(shown);
+  }
+
+  summary.set("versions", versions_of(prepared));
+  summary.set("host", os::host_name());
+  for (const char* key : {"git_commit", "git_dirty"}) {
+    summary.set(key, before.has(key) ? before[key] : git[key]);
+  }
+  summary.set("commands", Value::list_of(before["commands"].items()));
+  summary.slot("commands").push(command);
+  summary.set("data", prepared.job.identity.data);
+  summary.set("settings", prepared.config.shown_values());
+}
+
+}  // namespace stoker::launch

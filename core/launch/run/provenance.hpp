@@ -1,0 +1,19 @@
+// What it takes to repeat a run, beside its config.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/preflight/preflight.hpp"
+
+namespace stoker::launch {
+
+// Adds it to run.json's `summary`. `before` is what an earlier start wrote there, or null.
+void add_provenance(Value& summary, const Value& before, const Prepared& prepared,
+                    const os::Path& config, const std::vector<std::string>& words,
+                    const Secrets& secrets);
+
+// The longest that this waits for git.
+inline constexpr double git_seconds = 6;
+
+}  // namespace stoker::launch

@@ -1,0 +1,80 @@
+#include "launch/run/summary.hpp"
+
+#include <fmt/core.h>
+
+#include <span>
+
+#include "foundation/base/text.hpp"
+#include "foundation/printing/output.hpp"
+#include "storage/journal/run_folder.hpp"
+#include "supervisor/output/record_text.hpp"
+
+namespace stoker::launch {
+
+namespace {
+
+std::string recoveries_text(const Value& summary) {
+  std::vector<std::string> parts;
+  for (const auto& [key, noun] :
+       {std::pair("restarts", "restart"), {"replaced_loaders", "replaced loader"}}) {
+    if (summary[key].count_or(0) > 0) {
+      parts.push_back(counted(summary[key].count(), noun));
+    }
+  }
+  return parts.empty() ? "" : ", after " + join(parts, " and ");
+}
+
+std::string skipped_text(const Value& skipped) {
+  constexpr std::size_t most_shown = 10;
+  std::vector<std::string> sets;
+  for (const auto& [set, indices] : skipped.entries()) {
+    std::vector<std::string> shown;
+    for (const Value& index :
+         std::span(indices.items()).first(std::min(indices.items().size(), most_shown))) {
+      shown.push_back(std::to_string(index.count()));
+    }
+    sets.push_back(fmt::format(
+        "{} of data.{} ({}{})", counted(indices.items().size(), "sample"), set, join(shown, ", "),
+        indices.items().size() > most_shown ? ", ...; all are in run.json" : ""));
+  }
+  return join(sets, ", ");
+}
+
+}  // namespace
+
+std::string summary_text(const Value& summary, const os::Path& folder) {
+  const std::string& state = summary["state"].text();
+  const std::uint64_t total = summary["total_steps"].count();
+  std::string text =
+      fmt::format("{}: {} at step {}{}, epoch {}", summary["name"].text_or("run"), state,
+                  summary["step"].count(), total > 0 ? fmt::format(" of {}", total) : "",
+                  summary["epoch"].count());
+  text += recoveries_text(summary) + "\n";
+  const auto add = [&](std::string_view label, const std::string& value) {
+    if (!value.empty()) {
+      text += fmt::format("{:<12}{}\n", fmt::format("{}:", label), value);
+    }
+  };
+  const Value& result = summary["result"];
+  const os::Path checkpoints = journal::RunFolder(folder).checkpoints();
+  add("reason", summary["reason"].text_or(""));
+  add("result", supervisor::metrics_text(result["metrics"]));
+  add("exact", summary.has("inexact_step")
+                   ? fmt::format("no: after a restart, step {} did not repeat its loss",
+                                 summary["inexact_step"].count())
+                   : "");
+  add("skipped", skipped_text(result["skipped"]));
+  add("checkpoint",
+      result.has("checkpoint") ? (checkpoints / result["checkpoint"].text()).string() : "");
+  if (const Value& best = result["best"]; !best.is_null()) {
+    add("best", fmt::format("{} ({})", (checkpoints / best["checkpoint"].text()).string(),
+                            supervisor::metrics_text(
+                                Value::table({{best["metric"].text(), best["value"]}}))));
+  }
+  add("continue",
+      state == "stopped" || state == "failed" ? "stoker resume " + shell_word(folder) : "");
+  add("folder", folder.string());
+  return text;
+}
+
+}  // namespace stoker::launch

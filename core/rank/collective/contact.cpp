@@ -1,0 +1,39 @@
+#include "rank/collective/contact.hpp"
+
+#include "foundation/os/clock.hpp"
+
+namespace stoker::collective {
+
+Contact::Wait::Wait(Contact& contact)
+    : contact_(&contact), before_(contact.thread_status_->phase()), start_(os::steady_seconds()) {
+  contact.thread_status_->enter(ipc::Phase::waiting_for_ranks);
+}
+
+Contact::Wait::~Wait() {
+  contact_->waited_seconds_ += os::steady_seconds() - start_;
+  contact_->thread_status_->enter(before_);
+}
+
+void Contact::throw_if_abandoned() {
+  // The rank that has failed may have done its part of this collective, which a save then needs.
+  constexpr double linger_seconds = 0.3;
+  if (board_->has_failed) {
+    abandoned_time_ = abandoned_time_.value_or(os::steady_seconds());
+    if (os::steady_seconds() - *abandoned_time_ > linger_seconds) {
+      throw failed("another rank has failed");
+    }
+  }
+}
+
+void Contact::lose(const std::string& why) {
+  constexpr double patience_seconds = 8;
+  constexpr double moment_seconds = 0.02;
+  os::RunningClock clock(5 * moment_seconds);
+  wait_until([&] {
+    os::sleep_seconds(moment_seconds);
+    return clock.tick() > patience_seconds;
+  });
+  throw Failure(Failure::Kind::transient, "it has lost contact with the other ranks: " + why);
+}
+
+}  // namespace stoker::collective

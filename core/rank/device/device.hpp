@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ipc/board.hpp"
+#include "rank/device/driver.hpp"
+
+namespace stoker::device {
+
+// A rank's device, with the stream on which its plugins work. It never waits inside the driver: it
+// polls, and shows meanwhile whether it waits for the device or for other ranks.
+class Device {
+ public:
+  Device(std::unique_ptr<Driver> driver, ipc::ThreadStatus& thread_status);
+
+  Driver& driver() const { return *driver_; }
+  const std::shared_ptr<Driver>& shared_driver() const { return driver_; }
+  Stream stream() const { return stream_; }
+
+  // Asked in every wait: whether a collective holds the device up. It may throw.
+  void set_attendant(std::function<bool()> attendant) { attendant_ = std::move(attendant); }
+
+  void await(Event event);
+  // For all that has been queued on the stream.
+  void finish();
+
+  // These wait too, and so may use any host memory.
+  void* allocate_zeros(std::size_t bytes);
+  void transfer(Direction direction, void* to, const void* from, std::size_t bytes);
+
+  // Throws unless the driver can do it.
+  void normalise(const DLTensor& values, const stoker_normalisation& how, float* out);
+
+  double seconds_behind_ranks() const { return seconds_behind_ranks_; }
+
+ private:
+  std::shared_ptr<Driver> driver_;
+  ipc::ThreadStatus* thread_status_;
+  Stream stream_;
+  Event finished_;
+  std::function<bool()> attendant_;
+  double seconds_behind_ranks_ = 0;
+};
+
+// A range in a profiler's timeline. `device` may be null.
+class Range {
+ public:
+  Range(const Device* device, const char* name);
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+  ~Range();
+
+ private:
+  const Device* device_;
+};
+
+}  // namespace stoker::device

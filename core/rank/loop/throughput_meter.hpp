@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "foundation/base/value.hpp"
+#include "rank/runtime/metric_sums.hpp"
+
+namespace stoker::loop {
+
+// Measures the run's pace for "progress" records. None of it is part of a checkpoint.
+class ThroughputMeter {
+ public:
+  explicit ThroughputMeter(double now) : window_start_(now) {}
+
+  void count_waits(double for_data, double for_ranks) {
+    waited_ += for_data;
+    waited_for_ranks_ += for_ranks;
+  }
+  void count_save(double seconds) { saving_ += seconds; }
+  void count_step(std::uint64_t samples, const runtime::MetricSums& metrics);
+
+  // The first step is reported at once, and later ones twice a second.
+  bool is_due(double now) const;
+  bool has_steps() const { return steps_ > 0; }
+
+  // These two end the window.
+  Value take_spent(double now);
+  Value report(double now, std::uint64_t step, std::uint64_t epoch, std::uint64_t total_steps);
+
+ private:
+  double window_start_;
+  double waited_ = 0;
+  double waited_for_ranks_ = 0;
+  double saving_ = 0;
+  std::uint64_t steps_ = 0;
+  std::uint64_t samples_ = 0;
+  runtime::MetricSums metrics_;
+  bool has_reported_ = false;
+  // Since the first step, which pays for warming up, and with evaluations and saves.
+  double timed_seconds_ = 0;
+  std::uint64_t timed_steps_ = 0;
+};
+
+}  // namespace stoker::loop

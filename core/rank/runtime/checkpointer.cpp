@@ -1,0 +1,94 @@
+#include "rank/runtime/checkpointer.hpp"
+
+#include <fmt/core.h>
+
+#include "foundation/base/text.hpp"
+#include "foundation/os/clock.hpp"
+
+namespace stoker::runtime {
+
+std::optional<checkpoint::Opened> Checkpointer::open_newest() {
+  ipc::Child& child = rank_->child();
+  const auto progress = [&child] { child.status().main.advance(); };
+  std::optional<checkpoint::Opened> opened;
+  if (child.rank() == 0) {
+    store_.sweep();
+    opened = store_.open_newest(
+        [&](const std::string& text) { child.record(ipc::log_record("warning", text)); }, progress);
+  }
+  const auto step = parse_count(rank_->world().share(opened ? std::to_string(opened->step) : ""));
+  if (step && !opened) {
+    opened = store_.read(*step, progress);
+  }
+  if (step && !opened) {
+    throw Failure(
+        Failure::Kind::transient,
+        fmt::format("it cannot read {}, which rank 0 can; all nodes must share the run's folder",
+                    store_.path_of(*step).string()));
+  }
+  return opened;
+}
+
+void Checkpointer::start_saving(const config::CheckpointSettings& settings) {
+  saver_.emplace(rank_->child(), store_, settings);
+}
+
+checkpoint::Snapshot Checkpointer::begin(std::uint64_t step) {
+  saver().wait_for_room();
+  begin_time_ = os::steady_seconds();
+  rank_->enter(ipc::Phase::saving);
+  checkpoint::Snapshot snapshot;
+  snapshot.step = step;
+  snapshot.transaction = fmt::format("-{}-{}", rank_->child().job().place.attempt, ++transactions_);
+  return snapshot;
+}
+
+std::vector<unsigned> Checkpointer::agree_on_parts(checkpoint::Snapshot& snapshot) {
+  collective::World& world = rank_->world();
+  if (world.ranks() == 1) {
+    return {};
+  }
+  Value own = Value::table();
+  for (const std::string& stem : snapshot.per_rank) {
+    own.set(stem, checkpoint::describe_file(snapshot.files[stem],
+                                            [this] { rank_->enter(ipc::Phase::saving); }));
+  }
+  const std::vector<std::string> all = world.finish(world.begin_exchange(pack(own)));
+  rank_->enter(ipc::Phase::saving);
+
+  const Value first = unpack<Value>(all.front()).value();
+  std::map<std::string, checkpoint::TensorFile> differing;
+  std::vector<unsigned> writers;
+  for (unsigned rank = 1; rank < world.ranks(); ++rank) {
+    const Value theirs = unpack<Value>(all[rank]).value();
+    for (const auto& [stem, file] : theirs.entries()) {
+      if (!first.has(stem) || first[stem] == file) {
+        continue;
+      }
+      const std::string name = checkpoint::stem_for_rank(stem, rank);
+      snapshot.manifest.slot("files").set(name + ".safetensors", file);
+      writers.push_back(rank);
+      if (rank == world.rank()) {
+        differing[name] = std::move(snapshot.files[stem]);
+      }
+    }
+  }
+  if (world.rank() != 0) {
+    snapshot.files = std::move(differing);
+  }
+  return writers;
+}
+
+void Checkpointer::commit(checkpoint::Snapshot snapshot) {
+  std::vector<unsigned> writers = agree_on_parts(snapshot);
+  if (rank_->world().rank() == 0) {
+    std::erase_if(snapshot.files,
+                  [](const auto& file) { return file.second.is_empty() && file.first != "model"; });
+    snapshot.files.try_emplace("model");
+    saver().save(std::move(snapshot), {transactions_, std::move(writers)}, begin_time_);
+  } else if (!snapshot.files.empty()) {
+    saver().save_part(std::move(snapshot), transactions_);
+  }
+}
+
+}  // namespace stoker::runtime

@@ -1,0 +1,35 @@
+// A rank's world and device, as the ABI shows them to its model and hooks.
+#pragma once
+
+#include "host/plugin/services.hpp"
+#include "rank/collective/world.hpp"
+
+namespace stoker::runtime {
+
+class Extensions {
+ public:
+  // `device` may be null.
+  Extensions(plugin::Services& services, collective::World& world, device::Device* device);
+  Extensions(const Extensions&) = delete;
+  Extensions& operator=(const Extensions&) = delete;
+  ~Extensions() = default;
+
+ private:
+  struct CollectiveTable : stoker_collective {
+    collective::World* world;
+    ipc::ProcessStatus* status;
+  };
+  struct DeviceTable : stoker_device {
+    device::Device* device;
+  };
+
+  void offer_collectives(collective::World& world);
+  void offer_device(device::Device& device);
+
+  std::string address_;
+  std::string interface_;
+  CollectiveTable collective_{};
+  DeviceTable device_{};
+};
+
+}  // namespace stoker::runtime

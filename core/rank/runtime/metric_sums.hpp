@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "foundation/base/name_index.hpp"
+#include "foundation/base/packing.hpp"
+
+namespace stoker::runtime {
+
+// Sums and weights of metrics, over a batch, a logging window or a set.
+class MetricSums {
+ public:
+  struct Total {
+    std::string name;
+    double sum = 0;
+    double weight = 0;
+    bool reported = false;
+    STOKER_MEMBERS(name, sum, weight, reported)
+  };
+
+  MetricSums() = default;
+  // These two are for packing.
+  explicit MetricSums(const std::vector<Total>& totals);
+  std::tuple<const std::vector<Total>&> members() const { return {totals_}; }
+
+  void add(std::string_view name, double sum, double weight);
+  void add(const MetricSums& other);
+  // Keeps the names, so that a steady run allocates nothing.
+  void clear();
+
+  // Nothing if it wasn't reported.
+  std::optional<double> sum_of(std::string_view name) const;
+  double weight_of(std::string_view name) const;
+  // By "PREFIX/name". A metric without weight has no mean, and is left out.
+  Value means(const std::string& prefix) const;
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const Total& total : totals_) {
+      if (total.reported) {
+        visit(total.name, total.sum, total.weight);
+      }
+    }
+  }
+
+  Value to_value() const;
+  static MetricSums from_value(const Value& stored);
+
+ private:
+  std::vector<Total> totals_;
+  NameIndex<Total> index_;
+};
+
+}  // namespace stoker::runtime

@@ -1,0 +1,75 @@
+#include "rank/runtime/snapshot_writer.hpp"
+
+#include <fmt/core.h>
+
+#include <stoker/cpp/tensor.hpp>
+
+#include "foundation/base/text.hpp"
+#include "host/plugin/errors.hpp"
+
+namespace stoker::runtime {
+
+SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix, Runtime& rank,
+                               const SecretMarks& secret_marks)
+    : stoker_state_writer{},
+      snapshot_(&snapshot),
+      prefix_(std::move(prefix)),
+      rank_(&rank),
+      secret_marks_(&secret_marks) {
+  using Self = stoker_state_writer*;
+  static constexpr auto of = [](Self self) { return static_cast<SnapshotWriter*>(self); };
+  size = sizeof(stoker_state_writer);
+  put = [](Self self, const char* group, const char* name, const DLTensor* tensor,
+           stoker_error* error) {
+    return plugin::answering(error, [&] {
+      if (checkpoint::TensorFile* file = of(self)->file_for(group)) {
+        of(self)->keep(*file, name, *tensor);
+      }
+    });
+  };
+  allocate = [](Self self, const char* group, const char* name, const DLTensor* like, void** data,
+                stoker_error* error) {
+    return plugin::answering(error, [&] {
+      checkpoint::TensorFile* file = of(self)->file_for(group);
+      *data = file != nullptr ? file->allocate(name, *like).data() : nullptr;
+    });
+  };
+  allow_non_finite = [](Self self, const char* name) noexcept {
+    if (of(self)->rank_->world().rank() == 0) {
+      of(self)->snapshot_->files["model"].allow_non_finite(name);
+    }
+  };
+  set_per_rank = [](Self self, const char* group) noexcept {
+    of(self)->snapshot_->per_rank.insert(of(self)->prefix_ + group);
+  };
+}
+
+checkpoint::TensorFile* SnapshotWriter::file_for(const std::string& group) const {
+  if (!is_plain_name(group)) {
+    throw failed(fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
+  }
+  const std::string stem = prefix_ + group;
+  return rank_->world().rank() == 0 || snapshot_->per_rank.contains(stem) ? &snapshot_->files[stem]
+                                                                          : nullptr;
+}
+
+void SnapshotWriter::keep(checkpoint::TensorFile& file, const char* name, DLTensor tensor) const {
+  device::Device* device = rank_->device();
+  if (device != nullptr && tensor.device.device_type == device->driver().where().device_type &&
+      is_contiguous(tensor)) {
+    const std::span<char> copy = file.allocate(name, tensor);
+    device->transfer(device::Direction::download, copy.data(), data_of(tensor), copy.size());
+    return;
+  }
+  std::string marked;
+  std::int64_t length = 0;
+  if (name == state_tree_name && tensor.ndim == 1 && tensor.dtype.bits == 8) {
+    marked = secret_marks_->mark(
+        {reinterpret_cast<const char*>(data_of(tensor)), element_count(tensor)});
+    length = std::ssize(marked);
+    tensor = {marked.data(), {kDLCPU, 0}, 1, tensor.dtype, &length, nullptr, 0};
+  }
+  file.add(name, tensor);
+}
+
+}  // namespace stoker::runtime

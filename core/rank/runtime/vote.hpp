@@ -1,0 +1,58 @@
+// What a rank tells the others between two batches. All ranks merge all ballots in the same order,
+// and so come to the same decisions and the same bits.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/ring/batch_view.hpp"
+#include "host/plugin/services.hpp"
+#include "rank/runtime/metric_sums.hpp"
+
+namespace stoker::runtime {
+
+// Of the batch that comes next.
+struct NextBatch {
+  std::uint64_t rows = 0;
+  std::uint64_t fewest_rows = 0;  // of any rank
+  std::uint64_t most_rows = 0;
+  unsigned fullest_rank = 0;
+  std::vector<data::BatchView::Skipped> skipped;
+  std::optional<Failure> failure;
+  unsigned failed_rank = 0;
+
+  STOKER_MEMBERS(rows, fewest_rows, most_rows, fullest_rank, skipped, failure, failed_rank)
+};
+
+// Of a batch that has been run.
+struct BatchResult {
+  MetricSums sums;
+  std::vector<unsigned> non_finite_ranks;  // whose own loss was not finite
+  unsigned skipping_ranks = 0;             // that have made no update
+
+  STOKER_MEMBERS(sums, non_finite_ranks, skipping_ranks)
+};
+
+// Seconds since the rank's last ballot.
+struct Pace {
+  double elapsed = 0;
+  double for_ranks = 0;
+  double for_data = 0;
+};
+
+struct Vote {
+  NextBatch next;
+  std::vector<BatchResult> results;  // oldest first; as many on every rank
+  int stop_signal = 0;
+  bool wants_save = false;
+  std::optional<plugin::EarlyFinish> finish;
+  std::vector<Pace> paces;  // by rank
+
+  // With that of the next rank.
+  void merge(const Vote& other);
+
+  STOKER_MEMBERS(next, results, stop_signal, wants_save, finish, paces)
+};
+
+}  // namespace stoker::runtime

@@ -1,0 +1,61 @@
+// The safetensors format: a little-endian u64, that many bytes of JSON, then the tensors' bytes.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stoker::checkpoint {
+
+struct Tensor {
+  std::string name;
+  DLDataType dtype{};
+  std::vector<std::int64_t> shape;
+  std::string_view bytes;
+};
+
+// Copies of tensors on their way into one file. Equal tensors give equal bytes, in whatever order
+// they were added.
+class TensorFile {
+ public:
+  // Throws if the format can't hold it, or the name is taken.
+  void add(const std::string& name, const DLTensor& tensor);
+
+  // Adds a tensor with the type and shape of `like`. The caller fills in its bytes.
+  std::span<char> allocate(const std::string& name, const DLTensor& like);
+
+  bool is_empty() const { return copies_.empty(); }
+
+  // The name of a tensor that holds a NaN or an infinity.
+  std::optional<std::string> find_non_finite() const;
+  void allow_non_finite(const std::string& name) { allowed_.insert(name); }
+
+  // The file, in pieces that stay valid while this object lives unchanged.
+  std::vector<std::string_view> pieces();
+
+ private:
+  struct Copy {
+    std::string name;
+    DLDataType dtype;
+    std::vector<std::int64_t> shape;
+    std::unique_ptr<char[]> memory;
+    std::string_view bytes;
+  };
+
+  std::vector<Copy> copies_;
+  std::set<std::string> names_{"__metadata__"};
+  std::set<std::string> allowed_;
+  std::string header_;
+};
+
+// Views into `file`. Throws if it isn't in the format.
+std::vector<Tensor> parse_safetensors(std::string_view file);
+
+}  // namespace stoker::checkpoint

@@ -1,0 +1,98 @@
+#include "storage/review/choice.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "foundation/base/text.hpp"
+#include "storage/checkpoint/selection.hpp"
+
+namespace stoker::review {
+namespace {
+
+std::string steps_text(const std::vector<std::uint64_t>& steps) {
+  constexpr std::size_t most_shown = 20;
+  std::vector<std::string> shown;
+  for (std::size_t at = steps.size() - std::min(steps.size(), most_shown); at < steps.size();
+       ++at) {
+    shown.push_back(std::to_string(steps[at]));
+  }
+  return (steps.size() > most_shown ? "..., " : "") + join(shown, ", ");
+}
+
+Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
+  const checkpoint::Store store(folder.checkpoints());
+  const std::vector<std::uint64_t> steps = store.steps();
+  if (steps.empty()) {
+    throw bad_input(fmt::format("{} has no checkpoint; let the run go on until it has saved one",
+                                folder.path().string()));
+  }
+  if (which.empty() || which == "best") {
+    const Value summary = folder.read_summary();
+    const Value& settings = summary["settings"];
+    const std::string metric = settings["checkpoint.best.metric"].text_or("");
+    // If that one is damaged, its user must hear so, and not get the next best.
+    const std::uint64_t chosen = summary["result"]["best"]["step"].count_or(0);
+    if (summary["result"].has("best") && std::ranges::count(steps, chosen) > 0) {
+      return {folder, chosen, "the best by " + metric};
+    }
+    if (const auto best =
+            checkpoint::best_in(store, metric, settings["checkpoint.best.mode"] == Value("max"))) {
+      return {
+          folder, best->step,
+          (summary["result"].has("best") ? "the best that is left, by " : "the best by ") + metric};
+    }
+    if (!which.empty()) {
+      throw bad_input(fmt::format(
+          "{} has no best checkpoint, since {}; choose `last`, or one of the steps {}",
+          folder.path().string(),
+          metric.empty() ? "its config has no checkpoint.best" : "none has a value of " + metric,
+          steps_text(steps)));
+    }
+  }
+  if (which.empty() || which == "last") {
+    return {folder, steps.back(), "the last"};
+  }
+  const std::string name = (os::Path(which) / "").parent_path().filename();
+  const auto step = parse_count(name.starts_with("step-") ? name.substr(name.find('-') + 1) : name);
+  std::error_code ignored;
+  if (!step || std::ranges::count(steps, *step) == 0 ||
+      (which != name && !std::filesystem::equivalent(which, store.path_of(*step), ignored))) {
+    throw bad_input(
+        fmt::format("{} has no checkpoint '{}'; choose `best`, `last`, or one of the steps {}",
+                    folder.path().string(), which, steps_text(steps)));
+  }
+  return {folder, *step, ""};
+}
+
+}  // namespace
+
+os::Path Choice::path() const { return checkpoint::Store(folder.checkpoints()).path_of(step); }
+
+Choice choose_checkpoint(const os::Path& path, const std::string& which) {
+  const os::Path folder = (path / "").parent_path();
+  if (!checkpoint::step_named(folder.filename()) || journal::RunFolder(folder).holds_run()) {
+    return choose_in(journal::RunFolder::existing(folder), which);
+  }
+  if (!which.empty()) {
+    throw bad_input(
+        fmt::format("{} is a checkpoint already; leave out --checkpoint", folder.string()));
+  }
+  return choose_in(journal::RunFolder::existing((folder / "../..").lexically_normal()),
+                   folder.filename());
+}
+
+os::Path weights_at(const os::Path& path) {
+  constexpr const char* name = "model.safetensors";
+  if (!os::exists(path)) {
+    throw bad_input(
+        fmt::format("{} does not exist; name a run's folder, a checkpoint's, or a safetensors file",
+                    path.string()));
+  }
+  if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
+    return path;
+  }
+  return (os::exists(path / name) ? path : choose_checkpoint(path, "").path()) / name;
+}
+
+}  // namespace stoker::review

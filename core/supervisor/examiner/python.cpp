@@ -1,0 +1,57 @@
+#include "supervisor/examiner/python.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "foundation/os/clock.hpp"
+#include "foundation/os/files.hpp"
+
+namespace stoker::examiner {
+namespace {
+
+template <class IsWhole>
+std::string ask_thread(pid_t pid, pid_t thread, int signal, const std::string& file,
+                       IsWhole is_whole) {
+  constexpr double patience_seconds = 1;
+  ::tgkill(pid, thread, signal);
+  std::string before;
+  for (const double deadline = os::steady_seconds() + patience_seconds;
+       os::steady_seconds() < deadline;) {
+    os::sleep_seconds(0.01);
+    std::string text = os::try_read_file(file).value_or("");
+    if (!text.empty() && is_whole(text, before)) {
+      return text;
+    }
+    before = std::move(text);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string python_stacks(pid_t pid, const ipc::ProcessStatus& status, bool is_stopped) {
+  const ipc::PythonStacks& python = status.python;
+  if (python.signal == 0) {
+    return "";
+  }
+  const std::string file = fmt::format("/proc/{}/fd/{}", pid, python.fd.load());
+  if (status.crash_signal != 0) {
+    return os::try_read_file(file).value_or("");
+  }
+  if (is_stopped || ::truncate(file.c_str(), 0) != 0) {
+    return is_stopped ? "None: the process is stopped." : "None: they cannot be read.";
+  }
+  std::string text = ask_thread(pid, python.thread, python.signal, file,
+                                [](const auto& now, const auto&) { return now.back() == '\0'; });
+  if (text.empty()) {
+    // Whoever has the lock has kept it, so no Python code runs, and its frames stand still.
+    text = "A thread holds the GIL.\n" +
+           ask_thread(pid, status.relay_thread, python.signal, file, std::equal_to<>());
+  }
+  std::erase(text, '\0');
+  return text;
+}
+
+}  // namespace stoker::examiner

@@ -1,0 +1,37 @@
+// A process's threads, and their stacks as bare addresses.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ipc/board.hpp"
+#include "supervisor/examiner/symbols.hpp"
+
+namespace stoker::examiner {
+
+struct Thread {
+  pid_t id = 0;
+  std::string name;
+  std::string state;
+  bool can_run = false;
+  bool blocks_trace_signal = false;
+  bool shrugs_off_signals = false;  // it is in no call that one would cut short
+  std::string note{};
+  // Each within its instruction: a return address may be the start of another function.
+  std::vector<std::uintptr_t> addresses{};
+};
+
+std::vector<Thread> threads_of(pid_t pid);
+
+// With ptrace, which holds the thread for a moment. False if that isn't allowed.
+bool trace_from_outside(Thread& thread, const Symbols& symbols);
+
+// By a signal, which a stopped or stuck thread never answers.
+void trace_from_inside(pid_t pid, Thread& thread, ipc::Trace& trace, bool will_fail);
+
+void copy_trace(const ipc::Trace& trace, Thread& thread);
+
+}  // namespace stoker::examiner

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "foundation/base/share.hpp"
+#include "foundation/os/network.hpp"
+#include "supervisor/cluster/meeting.hpp"
+
+namespace stoker::supervisor {
+
+// This node's place in the run.
+struct Placement {
+  unsigned node = 0;
+  unsigned nodes = 1;
+  std::string address = os::loopback_address;  // at which other ranks reach its own
+  std::string interface = "lo";                // "" if that is left to NCCL
+  std::vector<cluster::Peer> peers{};          // node 0 has all others, and they have node 0
+};
+
+// How to start the processes of one role.
+struct RolePlan {
+  unsigned threads = 1;
+  Value python{};  // the config's table of that name, if they need the interpreter
+  std::vector<std::pair<std::string, std::string>> environment{};
+};
+
+// What the supervisor is given to run. The supervisor knows nothing of sets, epochs or models.
+struct ProcessPlan {
+  // Ending a group may take two seconds, and a busy machine must not be taken for a hang.
+  static constexpr double least_silence_seconds = 5;
+
+  ipc::Job job;  // what each child gets
+  config::RuntimeSettings runtime;
+  RolePlan rank{};
+  RolePlan loader{};
+  unsigned loaders_per_rank = 0;
+  std::uint64_t ring_slots = 1;
+  int cache_fd = -1;
+
+  double max_seconds = 0;
+  std::uint64_t max_skipped_samples = 0;
+
+  // Reports use these to put the numbers on the board into words.
+  std::vector<std::string> plugin_names{};  // as "model (plugin mlp)", from number 1 on
+  std::vector<std::string> sample_sources{};
+
+  bool debug = false;
+  std::vector<std::string> debugger{};
+  Placement placement{};
+
+  Share own_ranks() const { return share_of(runtime.ranks, placement.node, placement.nodes); }
+  // For which a supervisor may give no sign of life.
+  double silence_seconds() const { return std::max(runtime.hang_seconds, least_silence_seconds); }
+  // "was lost: ...", if the node at the channel's other end was.
+  std::optional<std::string> loss_of(const ipc::Channel& channel, double silent_seconds) const;
+};
+
+}  // namespace stoker::supervisor

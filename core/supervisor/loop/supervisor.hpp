@@ -1,0 +1,101 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "supervisor/nodes/checkpoint_parts.hpp"
+#include "supervisor/nodes/nodes.hpp"
+#include "supervisor/nodes/rendezvous.hpp"
+#include "supervisor/output/live_status.hpp"
+#include "supervisor/policy/lifecycle.hpp"
+#include "supervisor/policy/time_limit.hpp"
+
+namespace stoker::supervisor {
+
+struct Ending {
+  Outcome outcome;
+  RunProgress progress;
+  Value result;              // rank 0's, unless the run failed
+  bool has_stepped = false;  // since this supervisor began
+
+  int exit_status() const;
+};
+
+// The first node's event loop, which decides for the whole run. It never blocks on anything but
+// its poll. requests.cpp has what it does about signals and commands.
+class Supervisor {
+ public:
+  // Without a recorder in `log`, nothing is stored. `trackers` may be null.
+  Supervisor(Context& context, ProcessPlan process_plan, Log& log, Trackers* trackers,
+             RunProgress progress);
+
+  Ending run();
+
+ private:
+  // A `stoker stacks` that some node has yet to answer.
+  struct StacksWanted {
+    journal::Request request;
+    double deadline;
+    std::map<unsigned, std::string> texts{};
+  };
+
+  void handle_requests();
+  void handle_signal(int signal);
+  void handle_command(const journal::Request& request);
+  void request_stop(int signal, const std::string& cause);
+  void answer_with_stacks(bool is_last_chance);
+
+  void start(bool restarted);
+  void dismiss_nodes();
+  // There is one of these for each kind of NodeEvent.
+  void on(unsigned node, const NodeStatus& view) { nodes_.note(node, view); }
+  void on(unsigned node, const event::ProcessFailed& failed);
+  void on(unsigned node, const event::Late& late);
+  void on(unsigned node, const event::Stacks& stacks);
+  void on(unsigned node, const event::FolderHangs& hang);
+  void on(unsigned node, event::Ended /*ended*/) { nodes_.note_end(node); }
+  void on(unsigned /*node*/, event::Signal signal) { handle_signal(signal.signal); }
+  void on(unsigned node, const event::Gone& gone);
+  void on(unsigned node, const ipc::ListeningAt& listening);
+  void on(unsigned node, const ipc::ProgressRecord& progress);
+  void on(unsigned /*node*/, const ipc::PartWritten& part) { answer(parts_.add(part)); }
+  void on(unsigned /*node*/, const ipc::AwaitParts& request) { answer(parts_.add(request)); }
+  void on(unsigned node, const ipc::CheckpointSaved& saved);
+  void on(unsigned node, const ipc::Finished& finished);
+  void on(unsigned node, ipc::RebuildRanks rebuild);
+  void answer(const std::optional<ipc::PartsDone>& done);
+  void record_readings(const Value& progress);
+  void watch();
+  void watch_collectives();
+  void enforce_deadlines();
+  void publish_status();
+  void decide(const Decision& decision);
+  void act();
+  double now() const { return nodes_.now(); }
+  bool is_undecided() const { return pending_ == Decision::Action::carry_on; }
+
+  Context* context_;
+  ProcessPlan process_plan_;
+  Recorder* recorder_;
+  Log* log_;
+  Trackers* trackers_;
+  Lifecycle lifecycle_;
+  TimeLimit time_limit_;
+  Nodes nodes_;
+  Rendezvous rendezvous_;
+  CheckpointParts parts_;
+  LiveStatus status_;
+  Ending ending_;
+  Decision::Action pending_ = Decision::Action::carry_on;
+  bool has_blamed_ = false;  // in this attempt
+  bool has_sent_outcome_ = false;
+  bool is_rebuilding_ = false;  // the pending restart follows the sanity check, and no failure
+  std::optional<double> late_time_;
+  double next_comparison_time_ = 0;
+  double next_readings_time_ = 0;
+  std::map<int, double> signal_times_;  // when each was last acted on
+  std::map<std::string, StacksWanted> stacks_wanted_;
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,178 @@
+// The messages between the first node's supervisor and a node. They are the same whether or not a
+// network lies between the two.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "ipc/messages.hpp"
+#include "supervisor/nodes/node_status.hpp"
+#include "supervisor/policy/lifecycle.hpp"
+
+namespace stoker::supervisor {
+
+namespace command {
+
+struct Start {
+  std::uint64_t attempt;
+  bool restarted;
+  ipc::Recovery recovery;
+};
+struct End {};
+// Asks the ranks to save and stop.
+struct Stop {
+  int signal;
+};
+// Only tells the plugins' hooks of the signal.
+struct Notify {
+  int signal;
+};
+struct Save {
+  int signal;
+};
+// Libraries' handlers that have waited for this checkpoint may run.
+struct Saved {
+  std::uint64_t step;
+};
+struct LogStacks {
+  int signal;
+};
+// The run's outcome is known, so stalls no longer matter.
+struct Decided {
+  bool has_failed;
+};
+struct BanSample {
+  ipc::SampleId sample;
+  std::string reason;
+  STOKER_MEMBERS(sample, reason)
+};
+struct ReplaceLoader {
+  unsigned loader;
+};
+// Only the first node can see that ranks wait for each other, or have issued other collectives.
+struct BlameRank {
+  unsigned rank;
+  bool is_mismatch;
+  std::string diagnosis;
+  STOKER_MEMBERS(rank, is_mismatch, diagnosis)
+};
+// The node answers with event::Late.
+struct ExplainLateness {
+  std::string what;
+  STOKER_MEMBERS(what)
+};
+// The node answers with event::Stacks.
+struct TakeStacks {
+  std::string id;
+  STOKER_MEMBERS(id)
+};
+struct RecordReadings {
+  std::uint64_t step;
+  Value speeds;
+  STOKER_MEMBERS(step, speeds)
+};
+// The fewest collectives that any rank has issued: through the host, and in its model's own group.
+struct Pace {
+  std::uint64_t fewest_collectives;
+  std::uint64_t fewest_own;
+};
+// The node exits with this status, once node 0 has gone or the time is over.
+struct Leave {
+  int status;
+  double seconds;
+};
+struct AdoptCode {
+  std::string archive;
+  STOKER_MEMBERS(archive)
+};
+
+}  // namespace command
+
+using NodeCommand =
+    std::variant<command::Start, command::End, command::Stop, command::Notify, command::Save,
+                 command::Saved, command::LogStacks, command::Decided, command::BanSample,
+                 command::ReplaceLoader, ipc::PeerAddresses, ipc::PartsDone, command::BlameRank,
+                 command::ExplainLateness, command::TakeStacks, command::RecordReadings,
+                 command::Pace>;
+// The last two are for another node's supervisor itself.
+using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
+
+// What the node of an incident knows of it. The first node adds the consequence.
+struct IncidentDetails {
+  std::string kind;
+  std::string role;
+  unsigned number;
+  std::string process;  // its log's name
+  std::uint64_t step;
+  std::string diagnosis;
+  std::string crash_stack;
+  std::string host;
+  std::string activities;
+  std::string stacks;
+  std::string trends;
+  std::string output;
+  STOKER_MEMBERS(kind, role, number, process, step, diagnosis, crash_stack, host, activities,
+                 stacks, trends, output)
+};
+
+namespace event {
+
+struct ProcessFailed {
+  Fault fault;
+  std::string sample_fault;
+  std::optional<IncidentDetails> details;  // an error that is permanent gets no report
+  STOKER_MEMBERS(fault, sample_fault, details)
+};
+struct Late {
+  IncidentDetails details;
+  STOKER_MEMBERS(details)
+};
+struct Stacks {
+  std::string id;
+  std::string text;
+  STOKER_MEMBERS(id, text)
+};
+struct FolderHangs {
+  std::string diagnosis;
+  STOKER_MEMBERS(diagnosis)
+};
+// All of the node's ranks and loaders are gone.
+struct Ended {};
+// Another node's supervisor has got a signal.
+struct Signal {
+  int signal;
+};
+// Another node's supervisor gives up.
+struct Gone {
+  std::string reason;
+  STOKER_MEMBERS(reason)
+};
+
+}  // namespace event
+
+using NodeEvent =
+    std::variant<NodeStatus, event::ProcessFailed, event::Late, event::Stacks, event::FolderHangs,
+                 event::Ended, event::Signal, event::Gone, ipc::ListeningAt, ipc::ProgressRecord,
+                 ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
+                 ipc::RebuildRanks>;
+
+// An event may arrive over the network when its attempt is over.
+struct RemoteEvent {
+  std::optional<std::uint64_t> attempt;  // nothing if the event counts in any attempt
+  NodeEvent event;
+  STOKER_MEMBERS(attempt, event)
+};
+struct RemoteOutput {
+  std::string process;
+  std::string text;
+  STOKER_MEMBERS(process, text)
+};
+struct RemoteStacks {
+  std::string heading;
+  std::string text;
+  STOKER_MEMBERS(heading, text)
+};
+
+using FollowerMessage = std::variant<RemoteEvent, ipc::JournalRecord, RemoteOutput, RemoteStacks>;
+
+}  // namespace stoker::supervisor

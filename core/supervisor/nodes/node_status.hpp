@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "foundation/base/value.hpp"
+#include "ipc/collectives.hpp"
+
+namespace stoker::supervisor {
+
+// How a node's processes stand. The default is that of a node which has yet to start them.
+struct NodeStatus {
+  // Who has the most to answer for, if the run is late.
+  enum class Suspect { nobody, loader, waiting_rank, working_rank };
+
+  Suspect suspect = Suspect::waiting_rank;
+  bool is_shutting_down = false;
+  double quiet_seconds = 0;  // for which all have waited
+
+  bool knows_step = false;
+  std::uint64_t step = 0;
+  std::uint64_t epoch = 0;
+  bool has_stepped = false;
+
+  Value processes{};  // as `stoker status` shows them
+  std::string activities{};
+  std::vector<ipc::History> histories{};
+  std::uint64_t fewest_own_collectives = 0;  // of its ranks, in their models' own groups
+
+  STOKER_MEMBERS(suspect, is_shutting_down, quiet_seconds, knows_step, step, epoch, has_stepped,
+                 processes, activities, histories, fewest_own_collectives)
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,207 @@
+#include "supervisor/nodes/nodes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "foundation/base/overloaded.hpp"
+#include "foundation/base/units.hpp"
+#include "foundation/os/network.hpp"
+
+namespace stoker::supervisor {
+
+Nodes::Nodes(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
+             Handle handle)
+    : process_plan_(&process_plan),
+      log_(&log),
+      handle_(std::move(handle)),
+      sites_{{nullptr, os::host_name()}},
+      own_(context, process_plan, log, trackers,
+           [this](const NodeEvent& event) { handle_(0, event); }) {
+  for (const cluster::Peer& peer : process_plan.placement.peers) {
+    sites_.push_back({peer.channel, peer.greeting["host"].text()});
+  }
+}
+
+std::string Nodes::name_of(unsigned node) const {
+  return fmt::format("node {} ({})", node, sites_[node].host);
+}
+
+void Nodes::wait_for_events() {
+  std::vector<pollfd> wanted;
+  bool has_unread = false;
+  for (const Site& site : std::span(sites_).subspan(1)) {
+    site.channel->flush();
+    if (!log_->is_full() && !site.is_lost && !site.channel->closed()) {
+      wanted.push_back({site.channel->fd().get(), POLLIN, 0});
+      has_unread = has_unread || site.channel->has_buffered();
+    }
+  }
+  own_.wait_for_events(std::move(wanted), has_unread);
+}
+
+void Nodes::attend() {
+  own_.attend();
+  for (unsigned node = 1; node < count(); ++node) {
+    listen_to(node);
+  }
+  set_pace();
+}
+
+void Nodes::listen_to(unsigned node) {
+  constexpr int most_at_once = 256;
+  Site& site = sites_[node];
+  for (int reads = 0; reads < most_at_once && !site.is_lost; ++reads) {
+    const bool is_held_up = log_->is_full();
+    const auto message = is_held_up ? std::nullopt : site.channel->poll<FollowerMessage>();
+    // Our own backlog is no fault of the node's.
+    site.last_message_time = message || is_held_up ? now() : site.last_message_time;
+    if (!message) {
+      return;
+    }
+    take(node, *message);
+  }
+}
+
+void Nodes::take(unsigned node, const FollowerMessage& message) {
+  std::visit(
+      Overloaded{
+          [&](const RemoteEvent& remote) {
+            if (remote.attempt.value_or(log_->attempt) == log_->attempt) {
+              handle_(node, remote.event);
+            }
+          },
+          [&](const ipc::JournalRecord& record) { log_->record(record.body); },
+          [&](const RemoteOutput& output) { log_->add_output(output.process, output.text); },
+          [&](const RemoteStacks& stacks) { log_->add_stacks(stacks.heading, stacks.text); }},
+      message);
+}
+
+// It is also how the other nodes know that we are alive.
+void Nodes::set_pace() {
+  constexpr double interval_seconds = 0.2;
+  if (process_plan_->runtime.ranks == 1 || now() < next_pace_time_) {
+    return;
+  }
+  next_pace_time_ = now() + interval_seconds;
+  const std::vector<ipc::History> all = histories();
+  std::uint64_t fewest = all.empty() ? 0 : std::numeric_limits<std::uint64_t>::max();
+  for (const ipc::History& history : all) {
+    fewest = std::min(fewest, history.latest.empty() ? 0 : history.latest.back().number);
+  }
+  const auto own_of = [](const Site& site) { return site.view.fewest_own_collectives; };
+  send_to_all(command::Pace{fewest, own_of(*std::ranges::min_element(sites_, {}, own_of))});
+}
+
+std::optional<std::string> Nodes::take_loss() {
+  for (unsigned node = 1; node < count(); ++node) {
+    Site& site = sites_[node];
+    const std::optional<std::string> how =
+        process_plan_->loss_of(*site.channel, now() - site.last_message_time);
+    if (how && !std::exchange(site.is_lost, true)) {
+      return name_of(node) + " " + *how;
+    }
+  }
+  return std::nullopt;
+}
+
+void Nodes::send(unsigned node, const NodeCommand& command) {
+  if (node == 0) {
+    own_.obey(command);
+  } else {
+    sites_[node].channel->send<LeaderMessage>(command);
+  }
+}
+
+void Nodes::send_to_all(const NodeCommand& command) {
+  // Our own node comes last, since it may take a while.
+  for (unsigned node = count(); node-- > 0;) {
+    send(node, command);
+  }
+}
+
+void Nodes::send_to_node_of(std::uint64_t rank, const NodeCommand& command) {
+  for (unsigned node = 0; node < count(); ++node) {
+    if (share_of(process_plan_->runtime.ranks, node, count()).holds(rank)) {
+      send(node, command);
+    }
+  }
+}
+
+void Nodes::dismiss_others(const command::Leave& leave) {
+  for (const Site& site : std::span(sites_).subspan(1)) {
+    site.channel->send<LeaderMessage>(leave);
+  }
+}
+
+void Nodes::start(std::uint64_t attempt, bool restarted, const ipc::Recovery& recovery) {
+  for (Site& site : sites_) {
+    site.view = {};
+    site.has_ended = false;
+  }
+  send_to_all(command::Start{attempt, restarted, recovery});
+}
+
+void Nodes::end() {
+  constexpr double most_seconds = 3;
+  send_to_all(command::End());
+  const double deadline = os::steady_seconds() + most_seconds;
+  for (unsigned node = 1; node < count(); ++node) {
+    const Site& site = sites_[node];
+    while (!site.has_ended && !site.is_lost && !site.channel->closed() &&
+           os::steady_seconds() < deadline) {
+      site.channel->flush();
+      os::sleep_seconds(0.001);
+      listen_to(node);
+    }
+  }
+}
+
+unsigned Nodes::most_suspect() const {
+  const auto suspicion = [](const Site& site) { return site.view.suspect; };
+  return static_cast<unsigned>(std::ranges::max_element(sites_, {}, suspicion) - sites_.begin());
+}
+
+bool Nodes::any_is_shutting_down() const {
+  return std::ranges::any_of(sites_, [](const Site& site) { return site.view.is_shutting_down; });
+}
+
+double Nodes::quiet_seconds() const {
+  double seconds = own_status().quiet_seconds;
+  for (const Site& site : sites_) {
+    seconds = std::min(seconds, site.view.quiet_seconds);
+  }
+  return seconds;
+}
+
+std::vector<ipc::History> Nodes::histories() const {
+  std::vector<ipc::History> all;
+  for (const Site& site : sites_) {
+    all.insert(all.end(), site.view.histories.begin(), site.view.histories.end());
+  }
+  return all;
+}
+
+Value Nodes::processes() const {
+  Value all = Value::list();
+  for (const Site& site : sites_) {
+    for (const Value& process : site.view.processes.items()) {
+      all.push(process);
+    }
+  }
+  return all;
+}
+
+Background Nodes::background_for(unsigned node) const {
+  Background background;
+  for (unsigned other = 0; other < count(); ++other) {
+    background.activities += other != node ? sites_[other].view.activities : "";
+  }
+  if (process_plan_->runtime.ranks > 1) {
+    background.collectives = ipc::histories_text(histories());
+  }
+  return background;
+}
+
+}  // namespace stoker::supervisor

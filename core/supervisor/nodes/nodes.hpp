@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ipc/recovery.hpp"
+#include "supervisor/cluster/meeting.hpp"
+#include "supervisor/nodes/node.hpp"
+#include "supervisor/nodes/node_status.hpp"
+#include "supervisor/watching/incident_report.hpp"
+
+namespace stoker::supervisor {
+
+// All of a run's nodes, as the first one's supervisor sees them.
+class Nodes {
+ public:
+  using Handle = std::function<void(unsigned node, const NodeEvent& event)>;
+
+  Nodes(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
+        Handle handle);
+
+  double now() const { return own_.now(); }
+  unsigned count() const { return static_cast<unsigned>(sites_.size()); }
+  // "node 1 (gpu7)"
+  std::string name_of(unsigned node) const;
+
+  void wait_for_events();
+  // Logs are dealt with here, and events of an earlier attempt are dropped.
+  void attend();
+  // Says which node has been lost, once.
+  std::optional<std::string> take_loss();
+
+  void send(unsigned node, const NodeCommand& command);
+  void send_to_all(const NodeCommand& command);
+  void send_to_node_of(std::uint64_t rank, const NodeCommand& command);
+  void dismiss_others(const command::Leave& leave);
+  void start(std::uint64_t attempt, bool restarted, const ipc::Recovery& recovery);
+  // Waits a moment for the other nodes to have ended their processes too.
+  void end();
+
+  void note(unsigned node, const NodeStatus& view) { sites_[node].view = view; }
+  void note_end(unsigned node) { sites_[node].has_ended = true; }
+
+  const NodeStatus& own_status() const { return sites_.front().view; }
+  // The node with the likeliest suspect. Nothing is left alive if that is nobody.
+  unsigned most_suspect() const;
+  NodeStatus::Suspect suspect() const { return sites_[most_suspect()].view.suspect; }
+  bool any_is_shutting_down() const;
+  double quiet_seconds() const;
+  std::vector<ipc::History> histories() const;
+  Value processes() const;
+  Background background_for(unsigned node) const;
+
+ private:
+  struct Site {
+    std::shared_ptr<ipc::Channel> channel;  // null for our own
+    std::string host;
+    NodeStatus view{};
+    double last_message_time = 0;
+    bool has_ended = false;
+    bool is_lost = false;
+  };
+
+  void take(unsigned node, const FollowerMessage& message);
+  void listen_to(unsigned node);
+  void set_pace();
+
+  const ProcessPlan* process_plan_;
+  Log* log_;
+  Handle handle_;
+  std::vector<Site> sites_;
+  Node own_;
+  double next_pace_time_ = 0;
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "foundation/base/value.hpp"
+#include "foundation/os/work_queue.hpp"
+
+namespace stoker::supervisor {
+
+// Shows the journal's records on stderr, through a thread: when nobody reads, lines are dropped
+// and the run goes on. On a terminal, progress is one line that is redrawn.
+class Console {
+ public:
+  Console();
+
+  // False for a record with "once" whose text has been shown already, as for another process.
+  bool show(const Value& record);
+  // For when something else writes to the terminal too.
+  void use_plain_lines() { on_terminal_ = false; }
+  void set_quiet(bool is_quiet) { is_quiet_ = is_quiet; }
+  // What a child printed, as it is.
+  void pass_through(std::string_view output);
+  // Clears the progress line, and waits a little for the rest to be written.
+  void finish();
+
+ private:
+  void show_progress(const Value& record);
+  void write_above_progress(std::string_view text);
+  void write(std::string text);
+
+  bool on_terminal_;
+  bool is_quiet_ = false;
+  std::set<std::string> shown_once_;
+  std::string progress_line_;
+  bool progress_shown_ = false;
+  bool at_line_start_ = true;
+  double next_plain_time_ = 0;
+  double plain_interval_seconds_ = 1;
+  os::WorkQueue queue_{"stoker-console"};
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "supervisor/output/recorder.hpp"
+#include "supervisor/processes/process_set.hpp"
+
+namespace stoker::supervisor {
+
+// How far a run has come, over all of its attempts.
+struct RunProgress {
+  std::uint64_t attempt = 0;
+  std::uint64_t step = 0;
+  std::uint64_t epoch = 0;
+  std::uint64_t total_steps = 0;
+  std::uint64_t restarts = 0;
+  std::uint64_t replaced_loaders = 0;
+};
+
+// Its living members. With a `keeper`, that and the supervisor come first.
+Value processes_of(const ProcessSet& children, pid_t keeper = 0);
+
+// Keeps what `stoker status` reads up to date, a few times a second.
+class LiveStatus {
+ public:
+  // Without a recorder it does nothing.
+  LiveStatus(Recorder* recorder, pid_t keeper, const ProcessSet* trackers)
+      : recorder_(recorder), keeper_(keeper), trackers_(trackers) {}
+
+  // Makes the next update count, however soon it comes.
+  void expire() { next_time_ = 0; }
+
+  // The ranks are gone for good.
+  void close() {
+    is_closed_ = true;
+    expire();
+  }
+  bool is_due(double now) const { return recorder_ != nullptr && now >= next_time_; }
+  void update(const RunProgress& progress, const Value& training_processes, bool stopping,
+              double now);
+
+ private:
+  Recorder* recorder_;
+  pid_t keeper_;
+  const ProcessSet* trackers_;  // may be null
+  bool is_closed_ = false;
+  double next_time_ = 0;
+  Value published_;
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,18 @@
+// The journal's records in words, as the console and `stoker logs` show them.
+#pragma once
+
+#include <string>
+
+#include "foundation/base/value.hpp"
+
+namespace stoker::supervisor {
+
+// Of a message, an incident, a skipped sample or an evaluation; "" for any other.
+std::string record_text(const Value& record, bool with_stack = true);
+
+std::string progress_text(const Value& record);
+
+// "valid/loss 0.3412  valid/samples 10000"
+std::string metrics_text(const Value& metrics);
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "foundation/os/work_queue.hpp"
+#include "ipc/channel.hpp"
+#include "storage/journal/mailbox.hpp"
+#include "storage/journal/run_folder.hpp"
+#include "storage/journal/writer.hpp"
+#include "supervisor/policy/restart_check.hpp"
+
+namespace stoker::supervisor {
+
+// Does all of the supervisor's work in the run's folder, on a thread, so that a stalled file
+// system stops neither the watchdog nor Ctrl-C.
+class Recorder {
+ public:
+  Recorder(journal::RunFolder folder, journal::RunLock lock, journal::Writer writer,
+           RestartCheck restart_check);
+
+  int lock_fd() const;
+  const journal::RunFolder& folder() const;
+
+  // Gathered until commit(), so that the thread wakes once for many.
+  void record(std::uint64_t attempt, const Value& body);
+  void commit();
+
+  // Answers with ipc::JournalSynced once all so far is on disk.
+  void sync_for(std::shared_ptr<ipc::Channel> asker);
+  // Syncs the journal about once a second, and returns how much of it is on disk.
+  std::uint64_t keep_synced(double now);
+  std::uint64_t last_seq() const { return last_seq_; }
+
+  // Each set's latest, by name.
+  const Value& metrics() const { return metrics_; }
+  void recall_metrics(const Value& metrics);
+
+  RestartCheck& restart_check() { return restart_check_; }
+  // Updates run.json with what the check has found, so that no kill can lose it.
+  void store_restart_check();
+
+  // Appends to the process's log, and returns the offset at which the output will stand there.
+  std::uint64_t append_output(const std::string& process, std::string output);
+  void write_incident(std::string name, std::string text);
+  void publish(Value status);
+
+  // Those that have been found so far; it looks again a few times a second.
+  std::vector<journal::Request> take_requests(double now);
+  void answer(journal::Request request, Value reply);
+
+  // A number that differs from job to job; nothing if the thread is idle.
+  std::optional<std::uint64_t> job_under_way() const;
+  // Makes finish() wait only a moment.
+  void hurry() { hurries_ = true; }
+  bool hurries() const { return hurries_; }
+
+  // While this holds, the caller takes nothing more from the children, which holds them up in turn.
+  bool is_full() const;
+  std::optional<Failure> failure() const { return queue_.failure(); }
+
+  // Runs `tidy`, syncs the journal and writes run.json, each even if the one before failed.
+  // False if that takes longer than `timeout_seconds`.
+  bool finish(std::function<void()> tidy, Value summary, double timeout_seconds);
+
+ private:
+  struct Files;
+
+  std::uint64_t last_seq_;
+  std::shared_ptr<Files> files_;
+  std::string gathered_;
+  RestartCheck restart_check_;
+  std::map<std::string, std::uint64_t> log_bytes_;  // by process
+  Value metrics_ = Value::table();
+  double next_look_time_ = 0;
+  double next_sync_time_ = 0;
+  std::uint64_t last_synced_seq_ = 0;
+  bool hurries_ = false;
+  os::WorkQueue queue_{"stoker-journal"};
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,134 @@
+// What to do about each thing that can happen to a run. It is a pure state machine: events and the
+// time go in, a decision comes out, and it touches no process, file or clock.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "foundation/base/packing.hpp"
+#include "ipc/recovery.hpp"
+#include "ipc/sample_id.hpp"
+
+namespace stoker::supervisor {
+
+struct Outcome {
+  enum class State { completed, stopped, failed };
+
+  State state = State::failed;
+  int signal = 0;  // that stopped it
+  std::string reason{};
+  bool blames_input = false;
+};
+
+std::string_view state_name(Outcome::State state);
+
+// A process has reported an error, or has been lost. Crashes and hangs are transient.
+struct Fault {
+  enum class Cause { code, deadline, outside };
+
+  Failure failure;
+  std::optional<unsigned> loader{};  // nothing for a rank
+  // The one on which it broke down. A kill or a freeze from outside is no sample's fault.
+  std::optional<ipc::SampleId> sample{};
+  bool reported = false;
+  bool was_starting = false;
+  bool lingers = false;       // it survives SIGKILL, stuck in the kernel
+  std::uint64_t batches = 0;  // that the rank has taken in this attempt
+  Cause cause = Cause::code;
+  // These two are as in ipc::ProcessStatus.
+  std::uint64_t finished_step = 0;
+  bool can_be_saved = false;
+
+  STOKER_MEMBERS(failure, loader, sample, reported, was_starting, lingers, batches, cause,
+                 finished_step, can_be_saved)
+};
+
+struct Decision {
+  enum class Action {
+    carry_on,
+    ask_to_stop,
+    restart,  // end the ranks and their loaders, and start them again
+    finish,   // end whatever is left; outcome() is then known
+  };
+
+  Action action = Action::carry_on;
+  std::string consequence{};  // of a trouble, in words
+  bool bans_sample = false;   // its sample must not be read again
+};
+
+class Lifecycle {
+ public:
+  struct Limits {
+    std::uint64_t max_restarts = 0;
+    double stop_grace_seconds = 0;  // to save after a stop request, and to exit after the end
+    std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
+    unsigned loaders = 0;
+    bool saves_before_failing = false;  // by a restart, which max_restarts doesn't count
+  };
+
+  // `reached_step` is how far an earlier command has trained this run.
+  explicit Lifecycle(Limits limits, std::uint64_t reached_step = 0)
+      : limits_(limits), recovery_{.lost_step = reached_step}, loaders_(limits.loaders) {}
+
+  Decision on_stop_request(int signal, const std::string& reason, double now);
+  void on_checkpoint(std::uint64_t step);
+  // `signal` is 0 if the run has completed.
+  void on_rank_finished(int signal, const std::string& reason, double now);
+  Decision on_fault(const Fault& fault, double now);
+  // The sanity check has changed the model, so the ranks must be built again.
+  Decision on_changed_by_sanity_check();
+  // The last of them; it may be told again.
+  void on_rank_exited(double now);
+  Decision on_all_exited();
+  // Nothing is worth waiting for any more.
+  Decision on_abort(const std::string& reason);
+
+  // The lost loaders that are to be started again now.
+  std::vector<unsigned> take_due_loaders(double now);
+
+  // The caller answers one that has passed with on_abort().
+  enum class Deadline { none, save, exit, unneeded_loaders };
+  Deadline passed_deadline(double now, bool any_is_shutting_down) const;
+
+  // What the next attempt must do about the earlier ones.
+  const ipc::Recovery& recovery() const { return recovery_; }
+  int stop_signal() const { return stop_signal_; }
+  bool is_decided() const { return outcome_.has_value(); }
+  const Outcome& outcome() const { return outcome_.value(); }
+
+ private:
+  struct Loader {
+    std::uint64_t losses_in_a_row = 0;
+    std::uint64_t batches_at_last_loss = 0;
+    std::optional<double> due;
+  };
+
+  Decision give_up(const Fault& fault, const std::string& why, double now);
+  Decision recover(const Fault& fault, double now);
+  Decision restart(const Fault& fault, double now);
+  Decision replace(const Fault& fault, double now);
+  Decision start_over(std::string consequence);
+  void shorten_deadline(double to);
+
+  Limits limits_;
+  ipc::Recovery recovery_;
+  int stop_signal_ = 0;
+  std::string stop_reason_;
+  std::optional<Outcome>
+      pending_failure_;  // the failure with which the run will end, once it has saved
+  std::optional<Outcome> outcome_;
+  std::optional<double> deadline_;
+  std::optional<double> rank_exit_time_;
+  std::uint64_t restarts_in_a_row_ = 0;
+  std::uint64_t saved_step_ = 0;
+  std::optional<std::uint64_t> timed_out_step_;  // after which a rank last missed its deadline
+  std::vector<Loader> loaders_;
+  std::map<ipc::SampleId, std::uint64_t> sample_failures_;
+  std::set<ipc::SampleId> banned_;  // without their passes
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,122 @@
+#include "supervisor/processes/process_set.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "foundation/base/overloaded.hpp"
+
+namespace stoker::supervisor {
+namespace {
+
+void pass_on_output(ChildProcess& child, const Log& log, std::string_view fresh, bool is_last) {
+  constexpr std::size_t remembered_bytes = 4096;
+  const std::string output = log.secrets->hide_in_piece(fresh, child.withheld_output, is_last);
+  if (output.empty()) {
+    return;
+  }
+  std::string& last = child.last_output.append(output);
+  last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
+  log.add_output(child.log_name(), output);
+}
+
+void hide_secrets_in(ipc::ChildMessage& message, const Secrets& secrets) {
+  std::visit(Overloaded{[&](ipc::JournalRecord& record) { secrets.hide_in_record(record.body); },
+                        [&](ipc::Finished& finished) { secrets.hide_in(finished.reason); },
+                        [&](ipc::TrackerUrl& shown) { secrets.hide_in(shown.url); },
+                        [&](ipc::TrackerRequestsStop& stop) { secrets.hide_in(stop.reason); },
+                        [&](Failure& failure) {
+                          std::string text = failure.what();
+                          secrets.hide_in(text);
+                          failure = {failure.kind(), text};
+                        },
+                        [](auto& /*without_free_text*/) {}},
+             message);
+}
+
+}  // namespace
+
+ChildProcess* ProcessSet::find(pid_t pid) {
+  const auto found = std::ranges::find_if(
+      all_, [&](const ChildProcess& each) { return each.alive && each.process.pid == pid; });
+  return found != all_.end() ? &*found : nullptr;
+}
+
+void ProcessSet::start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job job, double now) {
+  job.place.status_index = child.status_index;
+  const os::Fd shared_job = ipc::share_bytes(pack(job));
+  os::FdPair output = os::make_pipe();
+  os::set_non_blocking(output.near);
+  launch.role = child.role;
+  launch.number = child.number;
+  launch.output = output.far.get();
+  launch.job = shared_job.get();
+  launch.board = board_.fd().get();
+  board_.clear_status(child.status_index);
+  child = {.role = child.role,
+           .number = child.number,
+           .status_index = child.status_index,
+           .rank = child.rank,
+           .of_rank = child.of_rank,
+           .on_host = child.on_host,
+           .status = &board_.status(child.status_index),
+           .process = ipc::launch_child(launch),
+           .output = std::move(output.near),
+           .start_time = now};
+}
+
+bool ProcessSet::add_descriptors(std::vector<pollfd>& wanted) const {
+  bool has_unread = false;
+  for (const ChildProcess& child : all_) {
+    const ipc::Channel& channel = *child.process.channel;
+    has_unread = has_unread || (child.alive && channel.has_buffered());
+    wanted.push_back({channel.closed() ? -1 : channel.fd().get(), POLLIN, 0});
+    wanted.push_back({child.output.get(), POLLIN, 0});
+  }
+  return has_unread;
+}
+
+void ProcessSet::read_from(ChildProcess& child, const Log& log, bool to_the_end,
+                           const std::function<void(const ipc::ChildMessage&)>& handle) {
+  // Bounded, so that a child that never pauses can't keep the loop from the rest.
+  const auto may_read = [&](int reads, int most) {
+    return to_the_end ? reads < 100 * most : reads < most && !log.is_full();
+  };
+  for (int reads = 0; child.output && may_read(reads, 4); ++reads) {
+    std::array<char, 16384> piece{};
+    const ssize_t count = ::read(child.output.get(), piece.data(), piece.size());
+    if (count <= 0) {
+      if (count == 0) {
+        child.output = os::Fd();
+      }
+      break;
+    }
+    pass_on_output(child, log, {piece.data(), static_cast<std::size_t>(count)}, false);
+  }
+  if (to_the_end) {
+    pass_on_output(child, log, "", true);
+  }
+  for (int reads = 0; may_read(reads, 256); ++reads) {
+    auto message = child.process.channel->poll<ipc::ChildMessage>();
+    if (!message) {
+      break;
+    }
+    hide_secrets_in(*message, *log.secrets);
+    handle(*message);
+  }
+}
+
+void ProcessSet::kill(const ChildProcess& child) {
+  ::kill(child.process.pid, SIGKILL);
+  kill_helpers_of(child);
+}
+
+void ProcessSet::kill_helpers_of(const ChildProcess& child) { ::kill(-child.process.pid, SIGKILL); }
+
+std::string ProcessSet::activity(const ipc::ThreadStatus& thread_status) const {
+  return std::string(ipc::phase_name(thread_status.phase())) + location(thread_status);
+}
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "ipc/slot_owners.hpp"
+#include "supervisor/loop/process_plan.hpp"
+#include "supervisor/processes/process_set.hpp"
+
+namespace stoker::supervisor {
+
+// One attempt's processes on one node, with their board and rings: the ranks first, then their
+// loaders. Both are numbered over all nodes.
+class RankProcesses : public ProcessSet {
+ public:
+  struct Setting {
+    std::uint64_t attempt = 0;
+    bool restarted = false;
+    int lock_fd = -1;
+    int banned_samples_fd = -1;
+    pid_t keeper = 0;
+    ipc::Recovery recovery;
+  };
+
+  RankProcesses(const ProcessPlan& process_plan, Setting setting, double now);
+
+  std::span<ChildProcess> ranks() { return std::span(all()).first(own_.count); }
+  // Null if it is another node's.
+  ChildProcess* rank(std::uint64_t number);
+  // Whether its rank has told it to exit.
+  bool is_dismissed(const ChildProcess& loader) { return ring_of(loader).slot_owners.is_closed(); }
+
+  // A rank that fails before it has opened its ring can't do this itself.
+  void dismiss_loaders_of(const ChildProcess& rank) { ring_of(rank).slot_owners.close(); }
+
+  // In place of one that has exited, whose batch is then made again. False if it is another node's.
+  bool replace_loader(std::uint64_t number, double now);
+
+  std::string location(const ipc::ThreadStatus& thread_status) const override;
+  bool trains() const override { return true; }
+
+ private:
+  struct Ring {
+    explicit Ring(std::uint64_t slots);
+
+    std::vector<os::Fd> memory;
+    ipc::SlotOwners slot_owners;
+  };
+
+  Ring& ring_of(const ChildProcess& child) { return rings_.at(child.rank - own_.first); }
+  void add(const std::string& role, std::uint64_t number, std::uint64_t rank);
+  void launch(ChildProcess& child, bool restarted, double now);
+
+  const ProcessPlan* process_plan_;
+  Setting setting_;
+  Share own_;
+  std::deque<Ring> rings_;
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "supervisor/loop/context.hpp"
+#include "supervisor/watching/monitor.hpp"
+
+namespace stoker::supervisor {
+
+// The tracker processes. They outlive the rank's restarts and the run's end, and whatever happens
+// to them, the run goes on.
+class Trackers : public ProcessSet {
+ public:
+  Trackers(ipc::Job job, Context& context, Log& log);
+
+  // They read this much of the journal.
+  void release_journal(std::uint64_t bytes);
+
+  // Of those that are alive, and of their examiner.
+  std::vector<pid_t> pids() const;
+
+  void advance();
+  void on_pause(const os::Pause& pause) { monitor_.on_pause(pause); }
+  void on_exit(const os::Exit& exit);
+
+  std::optional<std::string> take_stop_request() {
+    return std::exchange(stop_request_, std::nullopt);
+  }
+
+  struct Result {
+    std::string name;
+    std::string url{};
+    std::string problem = "it was ended";  // empty if it has everything
+  };
+
+  // Waits until they have delivered the whole journal, or have given up; if `bounded`, no longer
+  // than their flush_timeout. A stop signal leaves them two seconds more.
+  std::vector<Result> finish(bool bounded);
+
+  // Ends them at once.
+  std::vector<Result> abandon();
+
+  std::string location(const ipc::ThreadStatus& thread_status) const override;
+  bool trains() const override { return false; }
+
+ private:
+  struct State {
+    Result result;
+    bool is_done = false;
+    std::optional<double> restart_time{};
+    int losses_in_a_row = 0;
+    std::string last_warning{};
+  };
+
+  // Returns a signal that asks for the end, if one has come.
+  std::optional<int> attend_for_a_moment();
+  void end_wait_for(ChildProcess& child, const std::string& why);
+  void launch(ChildProcess& child);
+  void read(ChildProcess& child, bool to_the_end);
+  void handle_loss(ChildProcess& child, const Incident& incident);
+  void give_up_on(ChildProcess& child, const std::string& why);
+
+  ipc::Job job_;
+  std::vector<config::TrackerSettings> settings_;
+  config::RuntimeSettings runtime_;
+  Context* context_;
+  Log* log_;
+  os::RunningClock clock_;
+  Monitor monitor_;
+  std::vector<State> states_;
+  std::optional<std::string> stop_request_;
+};
+
+}  // namespace stoker::supervisor

@@ -1,0 +1,311 @@
+#include "supervisor/watching/monitor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "foundation/base/text.hpp"
+#include "foundation/base/units.hpp"
+#include "foundation/os/clock.hpp"
+#include "supervisor/watching/diagnosis.hpp"
+#include "supervisor/watching/incident_report.hpp"
+
+namespace stoker::supervisor {
+namespace {
+
+constexpr double examination_seconds = 20;
+// For a process to end by itself, once it has reported an error or been let go on crashing.
+constexpr double exit_seconds = 5;
+
+// The watchdog sees each member's threads in this order, and then the recorder.
+constexpr std::array watched_threads{&ipc::ProcessStatus::main, &ipc::ProcessStatus::relay,
+                                     &ipc::ProcessStatus::saver};
+
+Watchdog::Observation observation_of(const ChildProcess& child,
+                                     const ipc::ThreadStatus& thread_status) {
+  const auto generation = static_cast<std::uint64_t>(child.process.pid);
+  const ipc::Phase phase = thread_status.phase();
+  if (&thread_status == &child.status->main) {
+    return {phase, thread_status.progress(), child.stopped_by != 0, generation};
+  }
+  const bool rests = phase == ipc::Phase::starting || ipc::is_waiting(phase);
+  return {rests ? ipc::Phase::idle : phase, rests ? 0 : thread_status.progress(), false,
+          generation};
+}
+
+}  // namespace
+
+Monitor::Monitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
+                 const os::RunningClock& clock, pid_t keeper)
+    : children_(&children),
+      runtime_(&runtime),
+      log_(&log),
+      clock_(&clock),
+      watchdog_(runtime.hang_seconds, runtime.setup_seconds),
+      resources_(clock.now()),
+      stack_requests_(keeper) {}
+
+void Monitor::advance() {
+  stack_requests_.advance(*children_, clock_->now());
+  if (!resources_.is_due(clock_->now())) {
+    return;
+  }
+  for (const std::string& warning : resources_.take_warnings()) {
+    log_->warn(warning);
+  }
+  std::vector<ResourceMonitor::Watched> processes;
+  for (const ChildProcess& child : children_->all()) {
+    if (child.alive) {
+      processes.push_back(
+          {child.process.pid, child.who(), child.status->main.phase() == ipc::Phase::starting});
+    }
+  }
+  resources_.sample(std::move(processes), clock_->now());
+}
+
+// A plugin that waits in the driver itself shows no wait, but its collectives tell of it.
+bool Monitor::waits_in_collective(const ChildProcess& child) const {
+  const ipc::Phase phase = child.status->main.phase();
+  const ipc::CollectiveLog& log = child.status->collectives;
+  const bool computes = phase == ipc::Phase::training || phase == ipc::Phase::evaluating;
+  if (child.stopped_by != 0 || (!computes && phase != ipc::Phase::starting)) {
+    return false;
+  }
+  return child.status->own_collectives > fewest_own_collectives_ ||
+         (computes && log.has_unfinished() && log.issued() > fewest_collectives_);
+}
+
+std::string Monitor::doubt_about(const ChildProcess& child) const {
+  const auto is_as_suspect = [&](const ChildProcess& other) {
+    return &other != &child && other.alive &&
+           other.status->main.phase() == child.status->main.phase() &&
+           other.status->own_collectives == child.status->own_collectives;
+  };
+  return child.stopped_by == 0 && child.status->own_collectives > 0 &&
+                 std::ranges::any_of(children_->all(), is_as_suspect)
+             ? "; another rank is stuck after as many of the model's collectives, so the culprit "
+               "is undetermined"
+             : "";
+}
+
+std::vector<Watchdog::Observation> Monitor::observations() {
+  const Recorder* recorder = log_->recorder;
+  // A full log holds up whoever prints or reports, in any phase.
+  const bool held_up = log_->is_full();
+  ++excuses_;
+  std::vector<Watchdog::Observation> seen;
+  for (const ChildProcess& child : children_->all()) {
+    const bool excused = held_up || !child.alive || child.incident;
+    for (const auto which : watched_threads) {
+      // An excuse counts as progress, so that the others aren't taken to wait for each other.
+      seen.push_back(excused ? Watchdog::Observation{ipc::Phase::idle, 0, false, ~excuses_}
+                             : observation_of(child, child.status->*which));
+    }
+    if (Watchdog::Observation& main = *(seen.end() - watched_threads.size());
+        !excused && waits_in_collective(child)) {
+      main.phase = ipc::Phase::waiting_for_ranks;
+      main.generation = ~main.generation;
+    }
+  }
+  if (recorder != nullptr &&
+      children_->trains()) {  // Its routine jobs are no sign that the run gets on.
+    const std::optional<std::uint64_t> job = recorder->job_under_way();
+    const bool is_long = std::exchange(recorder_job_, job) == job && job;
+    seen.push_back(is_long ? Watchdog::Observation{ipc::Phase::saving, *job + 1}
+                           : Watchdog::Observation{ipc::Phase::idle});
+  }
+  return seen;
+}
+
+std::optional<std::string> Monitor::look_for_stalls() {
+  const std::optional<Watchdog::Stall> stall = watchdog_.observe(observations(), clock_->now());
+  if (!stall) {
+    return std::nullopt;
+  }
+  const config::RuntimeSettings& runtime = *runtime_;
+  const char* key = stall->in_setup ? "runtime.setup_timeout" : "runtime.hang_timeout";
+  const std::string deadline = fmt::format(
+      "{} ({})", exact_duration(stall->in_setup ? runtime.setup_seconds : runtime.hang_seconds),
+      key);
+
+  const std::string how_long = stall->is_hang ? deadline : rough_duration(stall->seconds);
+  const std::size_t place = stall->culprit / watched_threads.size();
+  if (place == children_->all().size()) {
+    const std::string diagnosis = fmt::format("the run's folder, {}, has not responded for {}",
+                                              log_->recorder->folder().path().string(), how_long);
+    if (stall->is_hang) {
+      return diagnosis + "; check its file system, and resume";
+    }
+    log_->warn(fmt::format("{}; the run will fail after {}", diagnosis, deadline));
+    return std::nullopt;
+  }
+  ChildProcess& child = children_->all()[place];
+  const ipc::ThreadStatus& thread_status =
+      child.status->*watched_threads[stall->culprit % watched_threads.size()];
+  const std::string cure =
+      child.stopped_by == 0 && thread_status.plugin() != 0
+          ? fmt::format("; if that code is only slow, call stoker.progress() in it, or raise {}",
+                        key)
+          : "";
+  if (stall->is_hang) {
+    Incident hang = hang_of(*children_, child, thread_status, deadline);
+    Failure& diagnosis = hang.fault.failure;
+    diagnosis = Failure(diagnosis.kind(), diagnosis.what() + doubt_about(child) + cure);
+    blame_and_end(child, std::move(hang));
+  } else {
+    const std::string text = stall_text(*children_, child, thread_status, how_long);
+    Value warning = ipc::log_record(
+        "warning", fmt::format("{}; it will be ended after {}{}", text, deadline, cure));
+    if (children_->trains()) {
+      warning.set("alert", "slow");
+    }
+    log_->record(warning);
+    // Without a folder they would fill the terminal, and it may be only slow.
+    if (log_->recorder != nullptr || log_->leader != nullptr) {
+      log_stacks(text);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string Monitor::activities() const {
+  std::string text;
+  for (const ChildProcess& child : children_->all()) {
+    const ipc::ThreadStatus& thread_status = busiest_thread(child);
+    const std::uint64_t own = child.status->own_collectives;
+    const double seconds =
+        watchdog_.still_seconds(child.status_index * watched_threads.size(), clock_->now());
+    text += fmt::format(
+        "{}: {}\n", child.who(),
+        child.alive
+            ? fmt::format(
+                  "{}, for {}{}", children_->activity(thread_status), rough_duration(seconds),
+                  own > 0 ? fmt::format(", after {} of the model's own", counted(own, "collective"))
+                          : "")
+            : "gone");
+  }
+  return text;
+}
+
+std::vector<pid_t> Monitor::everyone_from(const ChildProcess& first) const {
+  std::vector<pid_t> pids{first.process.pid};
+  for (const ChildProcess& child : children_->all()) {
+    if (&child != &first) {
+      pids.push_back(child.process.pid);
+    }
+  }
+  return pids;
+}
+
+void Monitor::blame(ChildProcess& child, Incident incident) const {
+  incident.activities = activities();
+  child.incident = std::move(incident);
+}
+
+void Monitor::blame_and_end(ChildProcess& child, Incident incident) {
+  if (child.alive && !child.incident) {
+    blame(child, std::move(incident));
+    end_after_examination(child, everyone_from(child));
+  }
+}
+
+void Monitor::end_after_examination(ChildProcess& child, std::vector<pid_t> examined) {
+  const auto then = [this, pid = child.process.pid](const Value& stacks) {
+    ChildProcess* blamed = children_->find(pid);
+    if (blamed == nullptr) {
+      return;
+    }
+    blamed->incident->stacks = stacks;
+    blamed->kill_time = clock_->now();
+    // A crash goes on to its default action, which may be to dump core.
+    if (blamed->incident->kind == "crash") {
+      blamed->status->crash_examined = !ipc::crash_stack_text(stacks).empty();
+      blamed->kill_time = clock_->now() + runtime_->setup_seconds;
+      ::kill(pid, SIGCONT);
+    }
+  };
+  stack_requests_.open({std::move(examined), examination_seconds, then});
+}
+
+void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_lingering) {
+  // Freeing much memory takes a while too.
+  constexpr double dying_seconds = 10;
+  for (ChildProcess& child : children_->all()) {
+    if (!child.alive || !child.kill_time || clock_->now() < *child.kill_time) {
+      continue;
+    }
+    ProcessSet::kill(child);
+    if (clock_->now() > *child.kill_time + dying_seconds) {
+      child.alive = false;
+      child.incident->fault.lingers = true;
+      on_lingering(child);
+    }
+  }
+}
+
+void Monitor::on_pause(const os::Pause& pause) {
+  ChildProcess* child = children_->find(pause.pid);
+  if (child == nullptr) {
+    return;
+  }
+  child->stopped_by = pause.signal;
+  if (pause.signal == 0 || child->status->crash_signal == 0) {
+    return;
+  }
+  if (child->incident && child->incident->kind == "crash" && child->kill_time) {
+    ::kill(pause.pid, SIGCONT);  // it had been stopped from outside, before it stopped itself
+  } else if (!child->incident) {
+    blame(*child, crash_of(*children_, *child, clock_->now()));
+    end_after_examination(*child, {pause.pid});
+  }
+}
+
+void Monitor::on_error(ChildProcess& child, const Failure& failure) {
+  if (!child.incident) {
+    blame(child, error_of(*children_, child, failure));
+    child.kill_time = clock_->now() + exit_seconds;
+  }
+}
+
+Incident Monitor::explain_death(ChildProcess& child, const os::Exit& exit) {
+  if (!child.incident) {
+    const bool for_memory = exit.signal == SIGKILL && resources_.was_killed_for_memory(exit.pid);
+    blame(child, death_of(*children_, child, exit, for_memory, clock_->now()));
+  }
+  return *std::exchange(child.incident, std::nullopt);
+}
+
+void Monitor::explain_lateness(const std::string& what,
+                               std::function<void(const IncidentDetails&)> then) {
+  constexpr double brief_seconds = 2;
+  const ChildProcess* child = likeliest_suspect(*children_);
+  if (child == nullptr) {
+    return;
+  }
+  Incident incident = lateness_of(*children_, *child, what);
+  incident.activities = activities();
+  stack_requests_.open(
+      {everyone_from(*child), brief_seconds,
+       [this, child, incident, then = std::move(then)](const Value& stacks) mutable {
+         incident.stacks = stacks;
+         then(details_of(*child, incident));
+       }});
+}
+
+IncidentDetails Monitor::details_of(const ChildProcess& child, const Incident& incident) const {
+  return supervisor::details_of(child, incident, *children_, resources_, clock_->now());
+}
+
+void Monitor::take_stacks(std::function<void(const std::string& text)> then) {
+  stack_requests_.open(
+      {{}, examination_seconds, [this, then = std::move(then)](const Value& stacks) {
+         then(printable(activities() + "\n" + ipc::stacks_text(stacks)));
+       }});
+}
+
+void Monitor::log_stacks(const std::string& heading) {
+  take_stacks([this, heading](const std::string& text) { log_->add_stacks(heading, text); });
+}
+
+}  // namespace stoker::supervisor

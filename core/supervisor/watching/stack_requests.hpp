@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "ipc/examination.hpp"
+#include "supervisor/processes/process_set.hpp"
+
+namespace stoker::supervisor {
+
+// Runs one examination at a time, since a thread can have only one tracer.
+class StackRequests {
+ public:
+  struct Request {
+    // The first is about to be ended. Empty for every process, the keeper and the supervisor too.
+    std::vector<pid_t> pids;
+    double most_seconds;
+    // Gets what was found in time, which may be nothing.
+    std::function<void(const Value& stacks)> then;
+  };
+
+  explicit StackRequests(pid_t keeper) : keeper_(keeper) {}
+
+  // Those of another crew, for when every process is examined.
+  void set_other_processes(const ProcessSet* children) { other_processes_ = children; }
+
+  void open(Request request) { waiting_.push_back(std::move(request)); }
+
+  // Starts the next, or gives up on one that takes too long.
+  void advance(const ProcessSet& children, double now);
+  void on_exit(pid_t pid);
+  std::optional<pid_t> examiner() const {
+    return examination_ ? std::optional(examination_->pid()) : std::nullopt;
+  }
+  // When the crew's end has killed the examiner.
+  void close_all();
+
+ private:
+  std::vector<ipc::Subject> subjects_of(const Request& request, const ProcessSet& children) const;
+  void close_first();
+
+  pid_t keeper_;
+  const ProcessSet* other_processes_ = nullptr;
+  std::deque<Request> waiting_;  // the first is under way if there is an examination
+  std::optional<ipc::Examination> examination_;
+  double deadline_ = 0;
+};
+
+}  // namespace stoker::supervisor
