@@ -18,7 +18,7 @@ import torch
 from faulty_code import BATCH_SIZE, EPOCHS, STEPS_PER_EPOCH
 from measuring import IN_OWN_NETWORK, ROOT, STOKER, TORCHRUN, scratch
 
-sys.path.append(str(ROOT / "tests/e2e"))
+sys.path.append(str(ROOT / "tests/e2e/support"))
 from harness import Stoker, isolated_environment, wait_until
 from servers import Proxy, mlflow_server
 

@@ -27,7 +27,7 @@ from measuring import (
     verdict,
 )
 
-sys.path.append(str(ROOT / "tests/e2e"))
+sys.path.append(str(ROOT / "tests/e2e/support"))
 from harness import isolated_environment
 from servers import Server, mlflow_server, unused_port
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "e2e"))
+sys.path.append(str(HERE.parent / "e2e/support"))
 from harness import BUILD, Stoker, in_own_mounts  # noqa: E402
 from idx_files import idx_bytes  # noqa: E402
 from media_files import encoded, picture, shard, sound, tone  # noqa: E402

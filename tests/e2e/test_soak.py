@@ -1,8 +1,0 @@
-from soak import Soak
-
-
-def test_sixty_random_faults_change_nothing(stoker):
-    soak = Soak(stoker, seed=1)
-    soak.run(60)
-    assert len({fault for fault, _ in soak.faults}) > 4
-    assert soak.faults_after_a_step > 10

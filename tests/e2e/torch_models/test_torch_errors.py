@@ -1,0 +1,88 @@
+"""Which of PyTorch's errors get a fresh process, and which of its releases may run."""
+
+import re
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from python_configs import OWN_STEP, TORCH
+from stoker import _abi
+from stoker._errors import status_of
+
+
+def cuda_error(code):
+    error = torch.AcceleratorError("CUDA error")
+    error.error_code = code
+    return error
+
+
+def raised_from(cause):
+    error = ValueError("the step has failed")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "is_retried"),
+    [
+        (cuda_error(214), True),
+        (cuda_error(719), True),
+        (raised_from(cuda_error(719)), True),
+        (dist.DistBackendError("NCCL error\nncclUnhandledCudaError: Call to CUDA failed."), True),
+        (raised_from(dist.DistNetworkError("Connection reset by peer")), True),
+        (cuda_error(2), False),
+        (cuda_error(710), False),
+        (torch.OutOfMemoryError("CUDA out of memory"), False),
+        (dist.DistBackendError("NCCL error\nncclInvalidUsage: This usually reflects"), False),
+        (RuntimeError("CUDA error: these words prove nothing"), False),
+    ],
+)
+def test_only_errors_that_a_fresh_process_may_cure_are_retried(error, is_retried):
+    assert status_of(error) == (_abi.RETRY if is_retried else _abi.FAILED)
+
+
+FAILING = """
+import nets, os, stoker, threading, torch
+class Net(nets.Net):
+    def training_step(self, batch):
+        step = stoker.clock().step
+        errors = {2: torch.AcceleratorError, 4: torch.distributed.DistBackendError}
+        if step in errors and not os.path.exists(f"struck-{step}"):
+            open(f"struck-{step}", "w").close()
+            if step == 4:
+                # NCCL does this when a peer has died.
+                torch.distributed.destroy_process_group = threading.Event().wait
+            raise errors[step](f"it fails at step {step}")
+        return self(batch[0]).square().mean()
+"""
+
+
+@pytest.mark.slow
+def test_errors_of_the_gpu_and_of_nccl_restart_the_run(stoker):
+    stoker.write("mine.py", FAILING)
+    words = ["model.target=mine.py:Net", "data={workers=0, valid=false}", "train.epochs=1"]
+    run = stoker.train(OWN_STEP, *words, "checkpoint.every_steps=1")
+    first, second = run.reports()
+    assert "AcceleratorError: it fails at step 2" in first
+    assert "DistBackendError: it fails at step 4" in second
+    assert (run.status()["restarts"], run.status()["step"]) == (2, 5)
+
+
+def with_torch_version(stoker, version):
+    stoker.write("site/sitecustomize.py", f"import torch; torch.__version__ = '{version}'")
+    return {"PYTHONPATH": str(stoker.folder / "site")}
+
+
+@pytest.mark.slow
+def test_a_pytorch_that_is_too_old_is_refused(stoker):
+    message = stoker.refused(TORCH, env=with_torch_version(stoker, "2.3.1+cu121"))
+    assert re.search(r"has PyTorch 2.3.1\+cu121, and Stoker needs 2.4 or later; upgrade", message)
+
+
+@pytest.mark.slow
+def test_a_newer_pytorch_is_mentioned(stoker):
+    checked = stoker(
+        "check", stoker.write("c.toml", TORCH), env=with_torch_version(stoker, "3.0a0")
+    )
+    assert checked.stderr.count("PyTorch 3.0 is newer than") == 1
