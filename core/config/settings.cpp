@@ -44,8 +44,6 @@ SetSettings set_of(const Value& data, const std::string& name) {
       set.transforms.back().fields.push_back(field.text());
     }
   }
-  set.wants_samples =
-      !set.transforms.empty() || !data["pad"].entries().empty() || data.has("batch_elements");
   set.drop_last = name == "train" && data["drop_last"].boolean();
   if (name != "train") {
     set.batch_size = data[name]["batch_size"].count_or(set.batch_size);
@@ -173,10 +171,6 @@ Settings::Settings(const Value& values)
 
   max_skipped_samples = most_skipped_samples(data);
   for (SetSettings& set : sets) {
-    // So that the model gets batches of one form from all of a plugin's sets.
-    set.wants_samples = std::ranges::any_of(sets, [&](const SetSettings& other) {
-      return other.wants_samples && other.use.plugin == set.use.plugin;
-    });
     for (TransformSettings& transform : set.transforms) {
       transform.use.number = ++uses;
     }

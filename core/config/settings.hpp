@@ -51,7 +51,6 @@ struct SetSettings {
   Cadence every;
   bool drop_last = false;
   std::vector<TransformSettings> transforms{};
-  bool wants_samples = false;  // as in stoker_context
   std::string split_from{};
   // These two are shares up to 1, and beyond that counts.
   double split_size = 0;

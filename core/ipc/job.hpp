@@ -85,15 +85,16 @@ struct Job {
   // The probe has found these.
   Value sets{};
   Value cache{};
-  Value hazards{};  // by table, the samples that have crashed or hung the probe
-  bool may_pack = false;
+  Value hazards{};            // by table, the samples that have crashed or hung the probe
+  bool takes_packed = false;  // as the model says
 
   Task task{};
   int purpose = 0;         // the stoker_task that plugins see
   bool continues = false;  // from a checkpoint
   bool online = false;     // the probe may contact the trackers' servers
   bool debug = false;
-  std::string folder{};  // "" if nothing is stored
+  bool keeps_text = false;  // Runs that 1.0.0 began go on without their samples' text.
+  std::string folder{};     // "" if nothing is stored
   std::string checkpoints{};
   RunIdentity identity{};
   ProcessPlace place{};
@@ -102,9 +103,9 @@ struct Job {
   Value run{};
   std::uint64_t first_seq = 0;
 
-  STOKER_MEMBERS(config, libraries, in_python, secrets, prepared, sets, cache, hazards, may_pack,
-                 task, purpose, continues, online, debug, folder, checkpoints, identity, place, run,
-                 first_seq)
+  STOKER_MEMBERS(config, libraries, in_python, secrets, prepared, sets, cache, hazards,
+                 takes_packed, task, purpose, continues, online, debug, keeps_text, folder,
+                 checkpoints, identity, place, run, first_seq)
 };
 
 }  // namespace stoker::ipc

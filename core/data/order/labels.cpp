@@ -17,7 +17,7 @@ std::size_t label_field_of(const plugin::Dataset& dataset) {
   if (found == fields.end()) {
     found = std::ranges::find_if(fields, [](const auto& field) { return field.classes > 0; });
   }
-  if (found == fields.end() || dataset.makes_batches() ||
+  if (found == fields.end() || dataset.info().form != plugin::BatchForm::rows ||
       found->sample_bytes() != found->element_bytes() ||
       (found->dtype.code != kDLInt && found->dtype.code != kDLUInt) || found->dtype.bits > 64) {
     throw dataset.instance().failure(

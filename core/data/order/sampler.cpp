@@ -188,7 +188,7 @@ plugin::Listing Sampler::list(std::size_t set, std::uint64_t pass) {
   std::optional<plugin::Dataset>& dataset = sources_[set].dataset;
   if (!dataset) {
     services_->muted = true;
-    dataset.emplace(settings_->sets[set], *services_,
+    dataset.emplace(*settings_, settings_->sets[set], *services_,
                     set != training_set ? &sets_->front() : nullptr);
     services_->muted = false;
     if (pass > 0) {
@@ -224,7 +224,7 @@ plugin::Listing Sampler::checked_listing(std::size_t set, std::uint64_t pass) {
 void Sampler::check_batch_sizes(std::size_t set, const plugin::Listing& listing) const {
   const plugin::SetInfo& info = (*sets_)[set];
   if (const std::uint64_t rows = most_rows_in(listing);
-      rows > info.batch_size && !info.fields.empty()) {
+      rows > info.batch_size && info.form != plugin::BatchForm::packed) {
     throw sources_[set].dataset.value().instance().failure(
         Failure::Kind::input, fmt::format("pass {} has a batch of {} samples, but the model has "
                                           "room for {}; raise data.batch_size, which bounds them",

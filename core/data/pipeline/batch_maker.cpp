@@ -27,6 +27,15 @@ Failure naming_sample(const Failure& failure, std::uint64_t index, Pipeline& pip
                                       failure.what())};
 }
 
+// Text costs time to collate, so it is left out unless a model or a hook could read it.
+bool passes_text(const config::Settings& settings, const plugin::Services& services) {
+  const auto is_in_python = [&](const config::PluginUse& use) {
+    return services.in_python.has(use.plugin);
+  };
+  return services.child->job().keeps_text &&
+         (services.takes_packed || std::ranges::any_of(settings.hooks, is_in_python));
+}
+
 }  // namespace
 
 BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services,
@@ -36,6 +45,7 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services,
       board_(&services.child->board()),
       slot_owners_(&slot_owners),
       skips_(plan.settings.max_skipped_samples > 0),
+      passes_text_(passes_text(plan.settings, services)),
       ranks_(plan.settings.runtime.ranks),
       banned_samples_(services.child->banned_samples()),
       known_good_(plan.sets.size()),
@@ -157,9 +167,9 @@ Value BatchMaker::read_batch(Slot& slot) {
   const plugin::SetInfo& set = pipeline.info();
   slot.clear_answer(set);
   const SlotHeader& header = slot.header();
-  const bool makes_batches = pipeline.dataset().makes_batches();
+  const bool is_by_rows = set.form == plugin::BatchForm::rows;
   std::array<void*, STOKER_MAX_FIELDS> dense{};
-  for (std::size_t field = 0; field < set.fields.size() && !makes_batches; ++field) {
+  for (std::size_t field = 0; field < set.fields.size() && is_by_rows; ++field) {
     if (set.fields[field].layout == STOKER_DENSE) {
       dense[field] = slot.at<std::byte>(header.columns[field].values);
     }
@@ -183,7 +193,18 @@ Value BatchMaker::read_batch(Slot& slot) {
                                 failure->what()));
     }
   }
-  return makes_batches ? make_whole(slot, sample) : read_rows(slot, sample, dense);
+  const bool has_outline = passes_text_ && set.form != plugin::BatchForm::packed;
+  if (has_outline) {
+    pipeline.dataset().begin_outline();
+  }
+  kept_.clear();
+  Value skipped = is_by_rows ? read_rows(slot, sample, dense) : make_whole(slot, sample);
+  if (has_outline) {
+    const Extent outline =
+        slot.append(pipeline.dataset().finish_outline(kept_, micro_batches_of(slot.header().set)));
+    slot.header().layout = outline;
+  }
+  return skipped;
 }
 
 bool BatchMaker::try_whole(Slot& slot, std::span<const std::uint64_t> indices, bool is_last_try) {
@@ -191,8 +212,7 @@ bool BatchMaker::try_whole(Slot& slot, std::span<const std::uint64_t> indices, b
                             slot.header().pass};
   Pipeline& pipeline = pipelines_[first.set];
   const std::optional<Failure> failure = whole_.try_to_make(
-      pipeline, slot,
-      {indices, random_keys_[first.set], first.set == training_set ? micro_batches_ : 1});
+      pipeline, slot, {indices, random_keys_[first.set], micro_batches_of(first.set)});
   if (!failure) {
     known_good_[first.set] = indices.empty() ? known_good_[first.set] : first;
     return true;
@@ -268,6 +288,7 @@ Value BatchMaker::read_rows(Slot& slot, SampleTarget& sample, std::span<void*> d
       dense[field] = static_cast<std::byte*>(dense[field]) + strides[field];
     }
     gatherer_.keep_sample();
+    kept_.push_back(indices[row]);
   }
   gatherer_.append_to(slot);
   return skipped;

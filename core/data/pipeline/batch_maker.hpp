@@ -35,6 +35,9 @@ class BatchMaker {
   Value read_batch(Slot& slot);
   Value read_rows(Slot& slot, SampleTarget& sample, std::span<void*> dense);
   Value make_whole(Slot& slot, SampleTarget& sample);
+  std::uint32_t micro_batches_of(std::uint64_t set) const {
+    return set == training_set ? micro_batches_ : 1;
+  }
   // Throws unless looking for bad samples may help.
   bool try_whole(Slot& slot, std::span<const std::uint64_t> indices, bool is_last_try);
   // Returns why the sample is skipped, or nothing.
@@ -48,6 +51,7 @@ class BatchMaker {
   const ipc::Board* board_;
   const ipc::SlotOwners* slot_owners_;
   bool skips_;
+  bool passes_text_;
   unsigned ranks_;
   ipc::BannedSamples banned_samples_;
   std::optional<std::uint32_t> bans_seen_;
@@ -55,6 +59,7 @@ class BatchMaker {
   std::vector<std::uint64_t> random_keys_;
   std::vector<std::optional<ipc::SampleId>> known_good_;  // by set
   Gatherer gatherer_;
+  std::vector<std::uint64_t> kept_;  // the samples that read_rows has put into the batch
   std::uint32_t micro_batches_;
   plugin::RunView run_;
   WholeBatch whole_;

@@ -43,7 +43,7 @@ bool vary_again(plugin::FieldInfo& field, const plugin::FieldInfo& given) {
 
 Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Services& services,
                    const plugin::SetInfo* training)
-    : dataset_(settings.sets[set], services, training),
+    : dataset_(settings, settings.sets[set], services, training),
       info_(dataset_.info()),
       budget_(settings.batch_elements),
       measured_field_(measured_field(info_, settings, training)) {
@@ -70,7 +70,7 @@ Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Se
     }
     const bool stays_ragged = settings.padding.contains(field.name) || measured_field_ == number;
     field = paths_.emplace_back(field, number, own, services, stays_ragged).output();
-    if (dataset_.makes_batches() && field.layout != STOKER_DENSE) {
+    if (info_.form == plugin::BatchForm::dense && field.layout != STOKER_DENSE) {
       throw dataset_.instance().failure(
           Failure::Kind::input,
           fmt::format("it makes whole batches, so its transforms must leave {} with one shape",
@@ -78,8 +78,9 @@ Pipeline::Pipeline(const config::Settings& settings, std::size_t set, plugin::Se
     }
   }
   add_padding(settings, training == nullptr);
-  is_direct_ = dataset_.makes_batches() || (budget_ == 0 && class_numbers_.empty() &&
-                                            std::ranges::all_of(paths_, &FieldPath::is_direct));
+  is_direct_ =
+      info_.form != plugin::BatchForm::rows || (budget_ == 0 && class_numbers_.empty() &&
+                                                std::ranges::all_of(paths_, &FieldPath::is_direct));
   whole_fields_.resize(paths_.size());
 }
 
@@ -108,7 +109,7 @@ void Pipeline::add_padding(const config::Settings& settings, bool trains) {
       continue;
     }
     if (found == info_.fields.end() || found->layout == STOKER_OPAQUE ||
-        (found->layout == STOKER_DENSE && trains && dataset_.makes_batches())) {
+        (found->layout == STOKER_DENSE && trains && info_.form == plugin::BatchForm::dense)) {
       throw refuse(fmt::format("data.{} has {}; name a field whose length varies", info_.name,
                                info_.text()));
     }

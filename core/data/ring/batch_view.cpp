@@ -105,8 +105,12 @@ void BatchView::point_at(Slot& slot, const Work& work, const plugin::SetInfo& se
   pieces_.clear();
   state_.assign(checked_array<char>(slot, header.state.offset, header.state.bytes, 1),
                 header.state.bytes);
-  if (column_count_ == 0) {
+  outline_ = {};
+  if (set.form == plugin::BatchForm::packed) {
     find_packed(slot);
+  } else {
+    const Extent place = header.layout;
+    outline_ = {checked_array<char>(slot, place.offset, place.bytes, 1), place.bytes};
   }
   for (std::size_t number = 0; number < column_count_; ++number) {
     const plugin::FieldInfo& field = set.fields[number];

@@ -50,6 +50,7 @@ class BatchView {
   const stoker_packed* packed() const {
     return column_count_ == 0 && !indices_.empty() ? &packed_ : nullptr;
   }
+  std::string_view outline() const { return outline_; }
   // A stream's, after this batch; it may be empty.
   std::string_view state() const { return state_; }
   // Of the fields' values.
@@ -77,6 +78,7 @@ class BatchView {
   std::uint64_t bytes_ = 0;
   stoker_packed packed_{};
   std::uint64_t packed_offset_ = 0;
+  std::string_view outline_;
   std::string state_;
 };
 

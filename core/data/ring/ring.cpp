@@ -23,8 +23,8 @@ RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::S
     // Two for each loader. Small batches get more, since a loader then wakes once for several.
     constexpr std::uint64_t cheap_bytes = 4U << 20U;
     // How large a packed batch is isn't known in advance.
-    const bool packs =
-        std::ranges::any_of(sets, [](const auto& set) { return set.fields.empty(); });
+    const bool packs = std::ranges::any_of(
+        sets, [](const auto& set) { return set.form == plugin::BatchForm::packed; });
     const std::uint64_t wanted =
         std::max(2 * std::uint64_t{settings.workers} + 2,
                  std::min<std::uint64_t>(packs ? 0 : 16, cheap_bytes / size.slot_bytes));

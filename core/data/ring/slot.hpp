@@ -46,7 +46,7 @@ struct SlotHeader {
   // [{row, reason}]}. The fields hold only the rows that were read.
   std::uint64_t note;
   std::array<ColumnPlace, STOKER_MAX_FIELDS> columns;
-  Extent layout;  // these two in place of the columns
+  Extent layout;  // This is a packed batch's layout, or else the outline of the columns.
   Extent packed;
   Extent state;                // these two of a stream
   std::uint64_t missing_rows;  // the order's last, since it has ended

@@ -25,41 +25,67 @@ std::optional<SetInfo> to_conform_to(const config::SetSettings& settings, const 
   return given;
 }
 
+// All sets of a plugin are asked for the same form, so that the model gets their batches alike.
+BatchForm requested_form(const config::Settings& settings, const std::string& plugin,
+                         bool takes_packed) {
+  const bool has_transforms =
+      std::ranges::any_of(settings.sets, [&](const config::SetSettings& set) {
+        return set.use.plugin == plugin && !set.transforms.empty();
+      });
+  if (has_transforms || !settings.padding.empty() || settings.batch_elements > 0) {
+    return BatchForm::rows;
+  }
+  return takes_packed ? BatchForm::packed : BatchForm::dense;
+}
+
+// A dataset may have only one way to work: most read rows, and a stream makes whole batches.
+BatchForm settled_form(BatchForm requested, const stoker_dataset_info& info,
+                       const stoker_batcher& batcher) {
+  if (batcher.make == nullptr || info.reads_samples != 0) {
+    return BatchForm::rows;
+  }
+  return requested == BatchForm::packed && info.field_count == 0 ? BatchForm::packed
+                                                                 : BatchForm::dense;
+}
+
 }  // namespace
 
-Dataset::Dataset(const config::SetSettings& settings, Services& services, const SetInfo* training)
+Dataset::Dataset(const config::Settings& settings, const config::SetSettings& set,
+                 Services& services, const SetInfo* training)
     : services_(&services),
-      training_(to_conform_to(settings, training)),
-      instance_(settings.use, services, 1, nullptr),
+      training_(to_conform_to(set, training)),
+      instance_(set.use, services, 1, nullptr),
       api_(instance_.api<stoker_dataset_api>()),
       batcher_(instance_.offered<stoker_batcher>(STOKER_BATCHER_EXTENSION)),
       long_listing_(instance_.offered<stoker_long_listing>(STOKER_LONG_LISTING_EXTENSION)),
-      order_key_(stream_key(services.seed, "listing " + settings.name)),
-      batch_size_(settings.batch_size),
-      drops_last_(settings.drop_last) {
+      outliner_(instance_.offered<stoker_outliner>(STOKER_OUTLINER_EXTENSION)),
+      order_key_(stream_key(services.seed, "listing " + set.name)),
+      batch_size_(set.batch_size),
+      drops_last_(set.drop_last) {
   if (api_.describe == nullptr || api_.read == nullptr) {
     throw instance_.failure(Failure::Kind::input,
                             "it lacks `describe` or `read`, which every dataset needs");
   }
+  const BatchForm requested = requested_form(settings, set.use.plugin, services.takes_packed);
   stoker_context& context = instance_.context();
-  context.wants_samples = settings.wants_samples ? 1 : 0;
-  context.may_pack = services.may_pack && !settings.wants_samples ? 1 : 0;
+  context.wants_samples = requested == BatchForm::rows ? 1 : 0;
+  context.may_pack = requested == BatchForm::packed ? 1 : 0;
   context.training = training_ ? training_->raw() : nullptr;
   instance_.create();
-  describe(settings, context.may_pack != 0);
+  describe(set, requested);
 }
 
-void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
+void Dataset::describe(const config::SetSettings& settings, BatchForm requested) {
   constexpr std::uint64_t most_samples = std::uint64_t{1} << 62U;
   const stoker_dataset_info* described = nullptr;
   instance_.call(api_.describe, instance_.object(), &described);
   stoker_dataset_info raw = described != nullptr ? at_our_size(described) : stoker_dataset_info{};
-  makes_batches_ = batcher_.make != nullptr && raw.reads_samples == 0;
+  info_.form = settled_form(requested, raw, batcher_);
   has_files_ = raw.has_files != 0;
-  info_.is_stream = makes_batches_ && raw.samples == STOKER_UNKNOWN_COUNT;
+  info_.is_stream = info_.form != BatchForm::rows && raw.samples == STOKER_UNKNOWN_COUNT;
   info_.shards_itself = info_.is_stream && raw.shards_itself != 0;
   raw.samples = info_.is_stream ? most_samples : raw.samples;
-  if ((raw.field_count == 0 && !(makes_batches_ && may_pack)) ||
+  if ((raw.field_count == 0 && info_.form != BatchForm::packed) ||
       raw.field_count > STOKER_MAX_FIELDS || raw.samples > most_samples) {
     throw instance_.failure(Failure::Kind::input,
                             fmt::format("it declares {} fields and {} samples; a dataset has 1 to "
@@ -72,7 +98,7 @@ void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
   for (const stoker_field* declared : std::span(raw.fields, raw.field_count)) {
     FieldInfo field = checked_field(*declared, instance_);
     const bool is_taken = find_field(info_.fields, field.name) != nullptr;
-    if (is_taken || (makes_batches_ && field.layout != STOKER_DENSE)) {
+    if (is_taken || (info_.form == BatchForm::dense && field.layout != STOKER_DENSE)) {
       throw instance_.failure(Failure::Kind::input,
                               fmt::format("its field '{}' must {}", field.name,
                                           is_taken ? "have a name of its own"
@@ -81,9 +107,26 @@ void Dataset::describe(const config::SetSettings& settings, bool may_pack) {
     info_.fields.push_back(std::move(field));
   }
   info_.given_fields = info_.fields;
-  if (info_.fields.empty() && raw.packed_labels != nullptr) {
+  if (info_.form == BatchForm::packed && raw.packed_labels != nullptr) {
     info_.given_fields = {checked_field(*raw.packed_labels, instance_)};
   }
+}
+
+void Dataset::begin_outline() {
+  if (outliner_.begin != nullptr) {
+    instance_.call(outliner_.begin, instance_.object());
+  }
+}
+
+std::string_view Dataset::finish_outline(std::span<const std::uint64_t> indices,
+                                         std::uint32_t micro_batches) {
+  const char* outline = "";
+  std::size_t bytes = 0;
+  if (outliner_.finish != nullptr) {
+    instance_.call(outliner_.finish, instance_.object(), indices.data(), indices.size(),
+                   micro_batches, &outline, &bytes);
+  }
+  return {outline, bytes};
 }
 
 void Listing::keep_last(std::size_t kept) {

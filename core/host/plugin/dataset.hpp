@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stoker/internal/long_listing.h>
+#include <stoker/internal/outliner.h>
 
 #include <functional>
 #include <optional>
@@ -37,7 +38,8 @@ using IsMember = std::function<bool(std::uint64_t)>;
 class Dataset {
  public:
   // `training` is null for the training set itself.
-  Dataset(const config::SetSettings& settings, Services& services, const SetInfo* training);
+  Dataset(const config::Settings& settings, const config::SetSettings& set, Services& services,
+          const SetInfo* training);
 
   // Of all of its samples, as it gives them; without the fingerprint, which may be costly.
   const SetInfo& info() const { return info_; }
@@ -45,8 +47,12 @@ class Dataset {
 
   void read(stoker_sample& sample) { instance_.call(api_.read, instance_.object(), &sample); }
 
-  bool makes_batches() const { return makes_batches_; }
   void make(stoker_order& order) { instance_.call(batcher_.make, instance_.object(), &order); }
+
+  // These calls enclose the reading of a batch. The outline is empty if the samples have no text.
+  void begin_outline();
+  std::string_view finish_outline(std::span<const std::uint64_t> indices,
+                                  std::uint32_t micro_batches);
 
   // Nothing if it leaves the order to us.
   std::optional<Listing> list(std::uint64_t pass, const IsMember& is_member);
@@ -70,7 +76,7 @@ class Dataset {
   const Instance& instance() const { return instance_; }
 
  private:
-  void describe(const config::SetSettings& settings, bool may_pack);
+  void describe(const config::SetSettings& settings, BatchForm requested);
   void append(Listing& listing, const stoker_listing& part, const IsMember& is_member);
 
   Services* services_;
@@ -79,8 +85,8 @@ class Dataset {
   stoker_dataset_api api_;
   stoker_batcher batcher_;
   stoker_long_listing long_listing_;
+  stoker_outliner outliner_;
   SetInfo info_;
-  bool makes_batches_ = false;
   bool has_files_ = false;
   std::uint64_t order_key_;
   std::uint64_t batch_size_;

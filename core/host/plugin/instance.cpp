@@ -35,7 +35,7 @@ Instance::Instance(const config::PluginUse& use, Services& services, unsigned th
                &host_,
                options_.raw(),
                run,
-               services.may_pack ? 1 : 0,
+               services.takes_packed ? 1 : 0,
                0,
                nullptr,
                nullptr,

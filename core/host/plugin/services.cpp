@@ -32,7 +32,7 @@ Services::Services(ipc::Child& child, const ipc::Job& job, Cache::Role cache_rol
       in_python(job.in_python),
       seed(job.config["seed"].count()),
       ranks(static_cast<unsigned>(job.config["runtime"]["ranks"].count_or(1))),
-      may_pack(job.may_pack),
+      takes_packed(job.takes_packed),
       device{device_type_of(job.config["runtime"]["device"].text()), 0},
       deterministic(job.config["runtime"]["deterministic"].boolean()),
       task(task_of(job)),

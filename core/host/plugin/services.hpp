@@ -42,7 +42,7 @@ struct Services {
   Value in_python;  // plugins, as a table's keys
   std::uint64_t seed;
   unsigned ranks;
-  bool may_pack;
+  bool takes_packed;  // as the model says
   DLDevice device;
   bool deterministic;
   stoker_task task;

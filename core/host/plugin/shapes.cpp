@@ -154,6 +154,7 @@ Value SetInfo::to_value() const {
                        {"measured_field", measured_field},
                        {"split_offset", split_offset},
                        {"overlap", overlap},
+                       {"form", static_cast<int>(form)},
                        {"given_fields", fields_as_value(given_fields)}});
 }
 
@@ -171,7 +172,8 @@ SetInfo SetInfo::from_value(const Value& value) {
               fields_from(value["given_fields"]),
               value["measured_field"].text(),
               value["split_offset"].count(),
-              value["overlap"].count()};
+              value["overlap"].count(),
+              static_cast<BatchForm>(value["form"].count())};
   for (const Value& count : value["listed_batches"].items()) {
     set.listed_batches.push_back(count.count());
   }

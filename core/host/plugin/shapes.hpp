@@ -46,6 +46,13 @@ struct FieldInfo {
 // Null if there is none.
 const FieldInfo* find_field(const std::vector<FieldInfo>& fields, std::string_view name);
 
+// How a set's batches are made. Dataset decides it, and everything else reads SetInfo::form.
+enum class BatchForm : std::uint8_t {
+  rows,   // The dataset reads one sample at a time, and the host joins the samples.
+  dense,  // The dataset writes all rows of its fields at once, so no field's shape can vary.
+  packed  // The dataset has no fields, and writes a batch that only the model understands.
+};
+
 struct SetInfo {
   std::string name;
   std::uint64_t samples = 0;  // after splits, `subset` and `limit`
@@ -65,6 +72,7 @@ struct SetInfo {
   std::string measured_field{};    // whose elements a budget counts
   std::uint64_t split_offset = 0;  // the samples that other sets take from its source before it
   std::uint64_t overlap = 0;       // as stoker_dataset_info.overlap
+  BatchForm form = BatchForm::rows;
 
   bool is_listed() const { return !listed_batches.empty(); }
 

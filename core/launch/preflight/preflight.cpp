@@ -112,6 +112,7 @@ void add_identity(ipc::Job& job, const config::Config& config, const data::Plan&
        {"threads", config.value("runtime.threads")},
        {"deterministic", config.value("runtime.deterministic")},
        {"workers", config.value("data.workers")},
+       {"keeps_text", job.keeps_text},
        {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}});
 }
 
@@ -183,12 +184,13 @@ Checked check_config(ProbeSession& session, config::Node document,
   ipc::Job job{.config = job_config(config, purpose),
                .in_python = finder.in_python(),
                .prepared = config::restore_secrets_in_prepared(circumstances.prepared, config),
-               .may_pack = survey["takes_packed"] == Value(true),
+               .takes_packed = survey["takes_packed"] == Value(true),
                .task = purpose == config::Purpose::data_only ? ipc::Task(ipc::task::BenchData())
                                                              : ipc::Task(),
                .purpose = static_cast<int>(circumstances.task),
                .continues = !circumstances.conditions.is_null(),
-               .online = circumstances.online};
+               .online = circumstances.online,
+               .keeps_text = circumstances.keeps_text};
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.libraries.set(name, plugin["library"]);
   }
@@ -220,6 +222,7 @@ void Circumstances::recall(const journal::RunFolder& folder) {
   if (folder.holds_run()) {
     conditions =
         checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
+    keeps_text = conditions.is_null() || conditions["keeps_text"] == Value(true);
     prepared = conditions.is_null() ? Value() : folder.read_prepared();
     used_weights = folder.read_summary()["settings"]["model.weights"];
   }

@@ -47,6 +47,7 @@ struct Circumstances {
   bool is_checkup = false;      // for `stoker doctor`
   Value used_weights{};         // model.weights of the run that is continued
   stoker_task task = STOKER_TASK_TRAIN;
+  bool keeps_text = true;  // as in ipc::Job
 
   // From the run that the folder may hold.
   void recall(const journal::RunFolder& folder);

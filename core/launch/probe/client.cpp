@@ -99,7 +99,7 @@ Value Client::survey(const Survey& request, double timeout_seconds) {
 Value Client::inspect(ipc::Job job, Timeouts patience) {
   const Value& config = job.config;
   Value& known_sets = answers_[pack(
-      std::vector<Value>{config["data"], config["runtime"], config["python"], job.may_pack})];
+      std::vector<Value>{config["data"], config["runtime"], config["python"], job.takes_packed})];
   if (std::exchange(cached_for_, config["data"]["train"]) != config["data"]["train"]) {
     cached_ = Value();
   }

@@ -121,7 +121,10 @@ Prepared CheckpointRun::prepare_config(const CheckpointRequest& request) {
       }
     }
   }
-  Circumstances circumstances{.task = task_};
+  const Value manifest =
+      checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
+  Circumstances circumstances{.task = task_,
+                              .keeps_text = manifest["conditions"]["keeps_text"] == Value(true)};
   const Value kept = choice_.folder.read_prepared();
   for (const auto& [table, result] : kept.entries()) {
     if (std::ranges::none_of(overridden_sets_, [&, table = table](const std::string& set) {

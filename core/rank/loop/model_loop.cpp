@@ -91,7 +91,9 @@ stoker_batch ModelLoop::batch_of(const data::Work& work, const data::BatchView& 
           .fewest_rows = next.fewest_rows,
           .most_rows = next.most_rows,
           .fullest_rank = next.fullest_rank,
-          .number = work.number};
+          .number = work.number,
+          .outline = view.outline().data(),
+          .outline_bytes = view.outline().size()};
 }
 
 void ModelLoop::run_model(const data::Work& work, const stoker_batch& batch,

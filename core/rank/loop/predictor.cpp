@@ -18,7 +18,7 @@ Predictor::Predictor(const data::Plan& plan, plugin::Services& services, device:
   // Python's datasets name no samples, and may be costly to open.
   if (!services.in_python.has(set.use.plugin)) {
     services.muted = true;
-    dataset_.emplace(set, services, &plan.sets.front());
+    dataset_.emplace(plan.settings, set, services, &plan.sets.front());
     services.muted = false;
   }
   for (const plugin::FieldInfo& field : plan.sets.front().given_fields) {

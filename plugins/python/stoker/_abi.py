@@ -316,6 +316,8 @@ class Batch(Struct):
         most_rows=c_uint64,
         fullest_rank=c_uint32,
         number=c_uint64,
+        outline=c_void_p,
+        outline_bytes=c_size_t,
     )
 
 

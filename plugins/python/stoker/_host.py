@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from stoker import _abi
 from stoker._errors import BadInput, HostError
@@ -60,8 +60,9 @@ class Host:
         self.weights: int | None = context.weights  # a reader, while the instance is made
         self.trains: bool = context.task == _abi.TASK_TRAIN
         self.predicts: bool = context.task == _abi.TASK_PREDICT
-        self.may_pack = bool(context.may_pack)
-        self.wants_samples = bool(context.wants_samples)
+        self.requested_form: Literal["rows", "dense", "packed"] = (
+            "rows" if context.wants_samples else "packed" if context.may_pack else "dense"
+        )
         training = _abi.Set.from_address(context.training) if context.training else _abi.Set()
         self.training_fields = [training.fields[at][0] for at in range(training.field_count)]
         self.rank: int = self.raw.rank

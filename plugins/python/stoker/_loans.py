@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import pickle
 import sys
 import weakref
 from typing import Any
@@ -22,6 +23,16 @@ def shares(total: int, wanted: int) -> list[slice]:
     count = min(total, wanted)
     starts = [total // count * at + min(at, total % count) for at in range(count)]
     return [slice(*ends) for ends in zip(starts, [*starts[1:], total], strict=False)]
+
+
+def _arranged(fields: dict[str, Any], outline: bytes | None) -> Any:
+    if not outline:
+        return Pair(fields.values()) if list(fields) == ["x", "y"] else fields
+    batch = _packing.unpack(outline, fields)
+    # The lengths of padded fields have no place in the outline, so they need keys of their own.
+    if fields:
+        return (batch if isinstance(batch, dict) else _packing.named_items(batch)) | fields
+    return batch
 
 
 class _OnGpu:
@@ -119,13 +130,16 @@ class Loan:
             return parts
         self.device_address = 0 if uses_device else None
         parts = []
-        for rows in shares(batch.rows, wanted):
+        outlines: list[bytes] = []
+        if batch.outline_bytes:
+            outlines = pickle.loads(ctypes.string_at(batch.outline, batch.outline_bytes))
+        for part, rows in enumerate(shares(batch.rows, len(outlines) or wanted)):
             fields = {}
             for number in range(batch.column_count):
                 column, declared = batch.columns[number][0], batch.set[0].fields[number][0]
                 fields[os.fsdecode(column.name)] = self._column(column, declared.classes > 0, rows)
-            is_pair = list(fields) == ["x", "y"]
-            parts.append((rows.stop - rows.start, Pair(fields.values()) if is_pair else fields))
+            outline = outlines[part] if outlines else None
+            parts.append((rows.stop - rows.start, _arranged(fields, outline)))
         return parts
 
 

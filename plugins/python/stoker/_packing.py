@@ -6,7 +6,7 @@ import importlib.util
 import io
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -48,6 +48,26 @@ class Stack:
                     torch.cat(rows, out=place) if rows[0].is_cpu else place.copy_(torch.cat(rows))
 
 
+class Column:
+    """Stands for a field in an outline. Unpickling takes the field out of a dict of columns."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _column, (self.name,)
+
+
+def named_items(value: Any, name: str = "") -> dict[str, Any]:
+    """Gives a container's items under their names as fields, such as "x", "2" or "y.boxes"."""
+    items: Any = ()
+    if isinstance(value, Mapping):
+        items = value.items()
+    elif isinstance(value, (list, tuple)):
+        items = zip("xy", value, strict=True) if len(value) == 2 and not name else enumerate(value)
+    return {f"{name}.{key}" if name else str(key): item for key, item in items}
+
+
 class Source(Protocol):
     def tensor(self, dtype: str, shape: Shape, offset: int) -> Any: ...
     def array(self, dtype: str, shape: Shape, offset: int) -> Any: ...
@@ -62,6 +82,10 @@ def _tensor(dtype: str, shape: Shape, offset: int) -> Any:
 
 def _array(dtype: str, shape: Shape, offset: int) -> Any:
     return _source.array(dtype, shape, offset)
+
+
+def _column(name: str) -> Any:
+    return _source.pop(name)
 
 
 def _subclass(tensor: Any, kind: type, attributes: dict[str, Any]) -> Any:
@@ -145,7 +169,7 @@ def _reduce_class(kind: type) -> Any:
     return pickle.loads, (importlib.import_module("cloudpickle").dumps(kind),)
 
 
-def unpack(layout: bytes, source: Source) -> Any:
+def unpack(layout: bytes, source: Source | dict[str, Any]) -> Any:
     global _source
     _source = source
     try:

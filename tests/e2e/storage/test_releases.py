@@ -11,6 +11,7 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from harness import ROOT, in_own_mounts, warnings_in
+from python_configs import NUMPY, dataset, hook
 
 RELEASES = sorted(ROOT.glob("tests/releases/[0-9]*"))
 
@@ -66,6 +67,23 @@ def test_its_runs_resume_as_they_did_under_it(stoker, expected, name):
     assert max(metrics)[0] == max(wanted)[0]
     if name == "python":
         assert stoker.lines("ledger.txt") == [str(step) for step in range(1, max(wanted)[0] + 1)]
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+def test_a_run_whose_text_was_dropped_keeps_its_batches(stoker, is_old):
+    """The model of such a run may unpack `x, y = batch`, which a third field would break."""
+    cast = "transforms=[{plugin='cast', dtype='float32'}]"
+    sets = [dataset(name, "texts:Items", "['named']", cast) for name in ("train", "valid")]
+    stoker.train(NUMPY, *sets, hook("writer", "texts:Hook"), "train.epochs=1")
+    for file in stoker.folder.glob("run/checkpoints/*/manifest.json") if is_old else ():
+        file.write_text(resealed(file.read_text().replace("keeps_text", "unknown")))
+    for file in stoker.folder.glob("hook-*"):
+        file.unlink()
+    stoker("eval", "run")
+    for epochs in (2, 3):
+        assert not warnings_in(stoker("resume", "run", f"train.epochs={epochs}").stderr)
+    batches = stoker.batches("hook-train") + stoker.batches("hook-valid")
+    assert {(type(batch), len(batch)) for batch in batches} == {(list, 2) if is_old else (dict, 3)}
 
 
 def test_its_trackers_keep_their_place_and_a_new_one_gets_everything(stoker, expected):

@@ -67,6 +67,10 @@ typedef struct stoker_batch {
   uint64_t most_rows;
   uint32_t fullest_rank;
   uint64_t number; /* among the batches of its pass, from 0 */
+  /* A Python dataset's text travels here beside its columns. Only Stoker's Python package can read
+   * it, and any release may change its format. */
+  const void* outline;
+  size_t outline_bytes;
 } stoker_batch;
 
 #ifdef __cplusplus

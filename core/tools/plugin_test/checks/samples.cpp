@@ -129,21 +129,23 @@ void try_set(const data::Plan& plan, std::size_t set, const Setting& setting,
   const config::SetSettings& own = plan.settings.sets[set];
   const plugin::RunView run = plan.view(setting.services->device);
   begin(own.use.table);
-  plugin::Dataset dataset(own, *setting.services, set == 0 ? nullptr : &plan.sets.front());
+  plugin::Dataset dataset(plan.settings, own, *setting.services,
+                          set == 0 ? nullptr : &plan.sets.front());
   const plugin::SetInfo& info = dataset.info();
   report_description(dataset, setting);
 
   Writer writer{own.use.table,
                 {},
                 [&](const Case& which, CheckedBuffers& buffers) {
-                  return dataset.makes_batches() ? make_into(buffers, dataset, which, run.raw())
-                                                 : read_into(buffers, dataset, which);
+                  return info.form != plugin::BatchForm::rows
+                             ? make_into(buffers, dataset, which, run.raw())
+                             : read_into(buffers, dataset, which);
                 },
-                info.fields.empty()};
+                info.form == plugin::BatchForm::packed};
   for (const plugin::FieldInfo& field : info.fields) {
     writer.fields.push_back(field.name);
   }
-  if (info.fields.empty()) {
+  if (info.form == plugin::BatchForm::packed) {
     writer.fields = {"of tensors", "of other values"};
   }
   std::vector<Case> cases = cases_for(info, plugin::stream_key(plan.settings.seed, own.name));

@@ -11,7 +11,7 @@ import numpy as np
 from stoker import _api, _arrays
 from stoker._errors import BadInput
 from stoker._images import channels_first, is_pil
-from stoker._packing import Stack
+from stoker._packing import Column, Stack
 from stoker._records import Pair
 
 _Path = tuple[Any, ...]
@@ -40,6 +40,8 @@ def _like(model: Any, fields: dict[Any, Any]) -> Any:
 
 def _alone(value: Any) -> Any:
     """One sample's field, which is not stacked with the others'."""
+    if type(value) is Column:
+        return None  # A column holds all samples, so it can't stand in one sample's list.
     if is_pil(value):
         value = channels_first(value)
     if isinstance(value, np.ndarray) and _is_numeric(value):

@@ -1,7 +1,7 @@
 """For a native model, or the host's transforms: samples as fields, declared from a few."""
 
 import ctypes
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from stoker import _abi, _arrays
 from stoker._data.class_names import class_names, numbered_names
 from stoker._errors import BadInput
 from stoker._host import call, encoded
-from stoker._packing import Stack
+from stoker._packing import Stack, named_items
 
 
 def _leaves(batch: Any, name: str = "") -> dict[str, Stack]:
@@ -19,14 +19,9 @@ def _leaves(batch: Any, name: str = "") -> dict[str, Stack]:
         batch = Stack.whole(batch)
     if isinstance(batch, Stack):
         return {name or "x": batch} if batch.dtype in _arrays.DTYPES else {}
-    items: Any = ()
-    if isinstance(batch, Mapping):
-        items = batch.items()
-    elif isinstance(batch, (list, tuple)):
-        items = zip("xy", batch, strict=True) if len(batch) == 2 and not name else enumerate(batch)
     found: dict[str, Stack] = {}
-    for key, item in items:
-        found |= _leaves(item, f"{name}.{key}" if name else str(key))
+    for key, item in named_items(batch, name).items():
+        found |= _leaves(item, key)
     return found
 
 
@@ -101,7 +96,14 @@ class Fields:
     """From batches of one sample. With `may_vary` they are written one by one, in any shape."""
 
     def __init__(self, batches: Sequence[Any], dataset: Any, may_vary: bool, training: Any) -> None:
-        self._first = _leaves(batches[0])
+        seen = [_leaves(batch) for batch in batches]
+        # An empty list looks like numbers, but other samples may show that it is a list of text.
+        self._first = {
+            name: stack
+            for name, stack in seen[0].items()
+            if 0 not in stack.shape or all(name in each for each in seen)
+        }
+        self.names = self._first.keys()
         if not self._first:
             raise BadInput(
                 "its items hold no numbers, which is all that a native model or a transform takes"
@@ -112,7 +114,6 @@ class Fields:
         ]
         for field in self._declared:
             _refuse_unclear_order(field, dataset, training)
-        seen = [_leaves(batch) for batch in batches]
         for field, name in zip(self._declared, self._first if may_vary else (), strict=False):
             stacks = [each[name] for each in seen if name in each]
             _let_vary(
@@ -138,6 +139,14 @@ class Fields:
                     f"{_text(first)}; a native model or a transform needs all samples alike"
                 )
         return [found[name] for name in self._first]
+
+    def write_parts(self, parts: Sequence[tuple[int, Any]], order: _abi.Order) -> None:
+        first = 0
+        for rows, batch in parts:
+            for number, stack in enumerate(self.checked(batch, rows)):
+                row_bytes = _arrays.size_of(stack.dtype, stack.shape[1:])
+                stack.write((order.dense[number] or 0) + first * row_bytes)
+            first += rows
 
     def write(self, batch_of_one: Any, sample: _abi.Sample) -> None:
         for number, stack in enumerate(self.checked(batch_of_one, 1)):

@@ -14,6 +14,7 @@ from stoker._data.fingerprint import Fingerprint
 from stoker._data.generators import Generators, seed_webdataset
 from stoker._data.indexed import SURVEYED, Indexed, missing_sample
 from stoker._data.labels import labels_of
+from stoker._data.outline import Outliner, OutlinerApi, has_text
 from stoker._data.sampling import OPTIONS, LongListing, Sampling
 from stoker._data.stream import Stream, is_stream
 from stoker._errors import BadInput
@@ -109,26 +110,27 @@ class Dataset(_boundary.Instance):
         shards_itself = host.options["shards"] != "stoker"
         self._order: _abi.Order | None = None
         self._info = _abi.DatasetInfo(samples=self._source.samples, shards_itself=shards_itself)
-        self._fields = None
-        if not host.may_pack:
-            one_by_one = (
-                host.wants_samples and isinstance(self._source, Indexed) and not self._has_collate
-            )
-            self._info.reads_samples = one_by_one
-            if one_by_one:
-                self._collate = Collator(self._survey, stacks_lists=True)
-            seen = [self._collate([item]) for item in self._survey()] if one_by_one else []
-            self._fields = Fields(
-                seen or [self._first_batch()], self._theirs, one_by_one, host.training_fields
-            )
-            self._fields.declare_in(self._info)
-            self._blame(_abi.NO_SAMPLE)
-        else:
+        self._fields: Fields | None = None
+        self._outliner: Outliner | None = None
+        if host.requested_form == "packed":
             self._info.packed_labels = packed_labels(self._theirs)
             if isinstance(self._source, Indexed):
                 # What the dataset draws on first use must be the same in every process.
                 next(self._survey(), None)
                 self._blame(_abi.NO_SAMPLE)
+            return
+        # A stream and a user's collate can only make whole batches.
+        can_read_rows = isinstance(self._source, Indexed) and not self._has_collate
+        self._info.reads_samples = by_rows = host.requested_form == "rows" and can_read_rows
+        if by_rows:
+            self._collate = Collator(self._survey, stacks_lists=True)
+        items = [*self._survey()] if by_rows else []
+        batches = [self._collate([item]) for item in items] or [self._first_batch()]
+        self._fields = Fields(batches, self._theirs, by_rows, host.training_fields)
+        self._fields.declare_in(self._info)
+        if host.requested_form == "rows" and has_text(batches):
+            self._outliner = Outliner(self._fields.names, items)
+        self._blame(_abi.NO_SAMPLE)
 
     def _build(self) -> Any:
         # The same for all sets and processes, so that a random split agrees with itself.
@@ -224,8 +226,21 @@ class Dataset(_boundary.Instance):
             items = self._source.read_one(sample.index, sample.pass_, sample.random_key)
             if self._fields and self._info.reads_samples:
                 self._fields.write(self._collate(items), sample)
+                if self._outliner:
+                    self._outliner.note_item(sample.index, items[0])
             elif self._fields:
                 self._fields.checked(self._collate(items), 1)
+
+    def begin_outline(self) -> None:
+        if self._outliner:
+            self._outliner.begin()
+
+    def finish_outline(
+        self, indices: Any, rows: int, micro_batches: int, out: Any, size: Any
+    ) -> None:
+        if self._outliner:
+            self._lent = self._outliner.finish(indices[:rows] if rows else [], micro_batches)
+            out[0], size[0] = self._lent, len(self._lent)
 
     def _collated(self, parts: Sequence[Any], order: _abi.Order) -> Sequence[Any]:
         if not self._has_collate:
@@ -281,8 +296,9 @@ class Dataset(_boundary.Instance):
         if not parts:
             return
         if self._fields:
-            for number, stack in enumerate(self._fields.checked(parts[0][1], order.rows)):
-                stack.write(order.dense[number])
+            self._fields.write_parts(parts, order)
+            if self._outliner:
+                self._outliner.note_parts(parts)
             return
         packer, data = Packer(parts), ctypes.c_void_p()
         _host.call(order.pack, order, packer.layout, len(packer.layout), packer.size, data)
@@ -299,6 +315,10 @@ PLUGIN = _boundary.plugin(
     ),
     {
         b"stoker.batcher/1": _abi.Batcher(make=_boundary.method(Dataset.make)),
+        b"stoker.outliner/1": OutlinerApi(
+            begin=_boundary.method(Dataset.begin_outline),
+            finish=_boundary.method(Dataset.finish_outline),
+        ),
         b"stoker.long_listing/1": LongListing(
             has_more=_boundary.method(Dataset.has_more), next=_boundary.method(Dataset.next_part)
         ),

@@ -1,0 +1,83 @@
+"""Carries text past the host, whose fields hold only numbers. An outline is an item or a batch that
+has its text, and a Column in place of each field."""
+
+import ctypes
+import pickle
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
+
+from stoker._data.collate import Collator
+from stoker._loans import shares
+from stoker._packing import Column, Packer, named_items
+from stoker._structs import Struct, fallible, members
+
+
+class OutlinerApi(Struct):
+    """This mirrors stoker/internal/outliner.h."""
+
+    _fields_ = members(
+        begin=fallible(),
+        finish=fallible(
+            ctypes.POINTER(ctypes.c_uint64),
+            ctypes.c_size_t,
+            ctypes.c_uint32,
+            ctypes.POINTER(ctypes.c_char_p),
+            ctypes.POINTER(ctypes.c_size_t),
+        ),
+    )
+
+
+def has_text(value: Any) -> bool:
+    return isinstance(value, (str, bytes)) or any(map(has_text, named_items(value).values()))
+
+
+def _outline_of(value: Any, fields: Container[str], name: str = "") -> Any:
+    if name in fields:
+        return Column(name)
+    if not isinstance(value, (Mapping, list, tuple)):
+        return value if isinstance(value, (str, bytes)) else None
+    items = [_outline_of(item, fields, key) for key, item in named_items(value, name).items()]
+    if isinstance(value, Mapping):
+        return dict(zip(value, items, strict=True))
+    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+
+
+class _OutlineCollator(Collator):
+    def _collate(self, values: Sequence[Any], path: tuple[Any, ...]) -> Any:
+        if type(values[0]) is Column:
+            return values[0]
+        if all(type(value) is dict for value in values):
+            # The columns need one dict for the whole batch, even if some samples lack a key.
+            missing = {key: None for value in values for key in value}
+            values = [missing | value for value in values]
+        return super()._collate(values, path)
+
+
+class Outliner:
+    """Collects the outlines of one batch at a time."""
+
+    def __init__(self, fields: Container[str], surveyed: Sequence[Any]) -> None:
+        self._fields = fields
+        outlines = [_outline_of(item, fields) for item in surveyed]
+        self._collate = _OutlineCollator(lambda: outlines)
+        # The host also reads samples outside any batch, and their text must not pile up.
+        self._is_collecting = False
+        self._items: dict[int, Any] = {}
+        self._parts: list[Any] = []
+
+    def begin(self) -> None:
+        self._is_collecting, self._items, self._parts = True, {}, []
+
+    def note_item(self, index: int, item: Any) -> None:
+        if self._is_collecting:
+            self._items[index] = _outline_of(item, self._fields)
+
+    def note_parts(self, parts: Sequence[tuple[int, Any]]) -> None:
+        if self._is_collecting:
+            self._parts = [_outline_of(batch, self._fields) for _, batch in parts]
+
+    def finish(self, indices: Sequence[int], micro_batches: int) -> bytes:
+        self._is_collecting = False
+        items = [self._items[index] for index in indices]
+        parts = self._parts or [self._collate(items[x]) for x in shares(len(items), micro_batches)]
+        return pickle.dumps([Packer(part).layout for part in parts])
