@@ -83,3 +83,11 @@ def test_a_native_model_trains_as_before_while_a_hook_gets_the_text(stoker: Stok
     run = stoker.train(NUMPY, cast, HOOK, *words)
     assert run.outcome() == stoker.undisturbed(NUMPY, items("train", "named"), *words)
     assert stoker.batches("hook-train") == [collated("named", range(at, at + 3)) for at in (0, 3)]
+
+
+@pytest.mark.slow
+def test_each_rank_gets_the_text_of_its_own_rows(stoker: Stoker) -> None:
+    words = [items("train", "named", CAST), "data.valid=false", "data.batch_size=5"]
+    stoker.train(MODEL, *words, HOOK, *ONE_PASS, "runtime.ranks=2")
+    batches = sorted(stoker.batches("hook-train"), key=lambda batch: batch["name"])
+    assert batches == [collated("named", rows) for rows in ([0, 1, 2], [3, 4], [5])]

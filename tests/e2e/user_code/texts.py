@@ -82,4 +82,4 @@ def model() -> Any:
         def validation_step(self, batch: Any) -> None:
             pass
 
-    return Model(1, 1)
+    return Model(1, 1, bias=False)
