@@ -1,4 +1,4 @@
-// Each returns the exit status. A Failure that it throws means 2: nothing has been trained.
+// Each command returns the exit status. A thrown Failure means status 2: nothing has been trained.
 #pragma once
 
 #include "cli/syntax/arguments.hpp"

@@ -27,7 +27,7 @@ Words texts_in(const Value& list) {
   return texts;
 }
 
-// The keys and values of overrides.
+// Completes the keys and values of overrides.
 class OverrideCompletion {
  public:
   OverrideCompletion(const os::Path& file, const Words& overrides, launch::ProbeSession& session)
@@ -89,7 +89,7 @@ class OverrideCompletion {
     return node;
   }
 
-  // Not from the config's plugin_path: a key press should run no code from a folder at hand.
+  // The config's plugin_path is ignored, since a key press must not run code from a local folder.
   config::Options options_at(const config::KeyPath& path, const config::Section& section) {
     config::Options options = section.options;
     if (section.plugin_kind.empty()) {
@@ -133,11 +133,11 @@ class OverrideCompletion {
   config::Node document_;
 };
 
-// How far the words before the last have got.
+// What the words before the last one have established.
 struct Position {
   Value command = syntax::describe_commands();
-  Words given;  // its positional arguments
-  Value flag;   // whose value comes next
+  Words given;  // the command's positional arguments
+  Value flag;   // the flag whose value comes next
 
   explicit Position(const Words& before) {
     for (const std::string& word : before) {
@@ -163,7 +163,7 @@ Words keys_of(const Value& table) {
   return keys;
 }
 
-// bash leaves a word's quotes, and neither it nor fish expands a "~" yet.
+// bash passes a word with its quotes, and neither bash nor fish has expanded a "~" yet.
 os::Path as_the_shell_would(std::string word) {
   if (word.size() > 1 && word.find_first_of("\"'") == 0 && word.back() == word.front()) {
     word = word.substr(1, word.size() - 2);
@@ -219,7 +219,7 @@ int complete_command(const Arguments& arguments, supervisor::Context& context) {
   const Words candidates = candidates_for(word, Position(before), session);
   std::string lines;
   for (const std::string& candidate : std::set(candidates.begin(), candidates.end())) {
-    // A key of the config's may hold what a shell would obey.
+    // A config's key may hold characters that a shell would interpret.
     const bool is_inert = std::ranges::all_of(candidate, [](const char& letter) {
       return is_plain_name({&letter, 1}) || letter == '.' || letter == '=' || letter == ':';
     });

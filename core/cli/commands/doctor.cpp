@@ -22,7 +22,7 @@ Value limit_on(decltype(RLIMIT_AS) resource) {
   return limit.rlim_cur == RLIM_INFINITY ? Value() : Value(limit.rlim_cur);
 }
 
-// By trying it: a container's filter of system calls shows nowhere else.
+// This tries ptrace, since a container's system call filter shows in no other way.
 bool can_trace() {
   const ipc::SharedBoard board(1);
   const ipc::Examination examination({{"supervisor", ::getpid()}}, board);
@@ -105,7 +105,7 @@ std::string suite_text(const Value& suite) {
   return text;
 }
 
-// Through the supervisor, as a run would be, so that a hang or a crash gets its verdict.
+// The suite runs under the supervisor, as training does, so that a hang or a crash is diagnosed.
 Value run_suite(supervisor::Context& context, launch::Prepared& prepared, const std::string& device,
                 std::uint64_t ranks) {
   prepared.job.task = ipc::task::CheckHardware{prepared.survey.has("nccl")};

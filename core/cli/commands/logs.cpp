@@ -85,7 +85,7 @@ class Transcript {
     }
   }
 
-  // Further lines are indented, so that none can pass for a record of its own.
+  // Continuation lines are indented, so that none can pass for a record of its own.
   void add_lines(const std::string& text) {
     text_ += fmt::format("{} {}\n", os::local_time("%Y-%m-%d %H:%M:%S", time_),
                          join(split(printable(text), '\n'), "\n    "));
@@ -99,7 +99,7 @@ class Transcript {
   std::string text_;
 };
 
-// Nearly all of a long journal, and not worth parsing.
+// Training metrics make up nearly all of a long journal, and are not worth parsing.
 bool is_worth_reading(std::string_view line) {
   return line.find(R"("type":"metrics")") == std::string_view::npos ||
          (line.find(R"("set":)") != std::string_view::npos &&
@@ -116,7 +116,7 @@ int logs_command(const Arguments& arguments) {
   journal::Reader reader(folder.events());
   Transcript transcript(folder, past_progress_seconds);
   for (bool goes_on = true; goes_on;) {
-    // First, so that the last records are not missed.
+    // This is checked before reading, so that the last records are not missed.
     goes_on = arguments.follow && journal::read_published(folder).held;
     reader.read_up_to(UINT64_MAX);
     while (const std::optional<Value> record = reader.next_if(is_worth_reading)) {

@@ -21,7 +21,7 @@ Value steps_text(const Value& overview) {
   return fmt::format("{}/{}", overview["step"].count(), total > 0 ? std::to_string(total) : "?");
 }
 
-// Without checkpoint.best, the latest loss; an evaluation's rather than training's.
+// Without checkpoint.best, this shows the latest loss, preferably of an evaluation set.
 Value best_text(const Value& overview) {
   if (const Value& best = overview["best"]; !best.is_null()) {
     return best["metric"].text() + " " + brief_text(best["value"]);

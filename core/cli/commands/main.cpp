@@ -1,4 +1,4 @@
-// One program plays every role. The user starts it as the keeper; it starts the others as
+// One program plays every role. The user starts it as the keeper, and it starts the other roles as
 // `stoker --role ROLE NUMBER PARENT`.
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-// `stoker new`: copies from plugins/templates, with the name filled in.
+// `stoker new` copies files from plugins/templates, and fills in the name.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace {
 
 using Replacements = std::vector<std::pair<std::string, std::string>>;
 
-// In one pass, so that a name that holds a placeholder stays as it is.
+// Replaces in one pass, so that a name that contains a placeholder stays as it is.
 std::string filled_in(const std::string& text, const Replacements& replacements) {
   std::string result;
   for (std::string_view rest = text; !rest.empty();) {
@@ -39,7 +39,7 @@ std::string read_template(const std::string& name, bool is_python) {
   return join(kept, "\n");
 }
 
-// With its kind, so that it can't be a keyword, or a name of the C library's.
+// The name ends with the plugin's kind, so that it can't be a keyword or a C library name.
 std::string class_name(const std::string& name, const std::string& kind) {
   std::string joined;
   bool starts_word = true;
@@ -54,7 +54,7 @@ std::string class_name(const std::string& name, const std::string& kind) {
   return joined;
 }
 
-// As the URL that an editor takes after "#:schema".
+// Returns the schema's path as the URL that an editor takes after "#:schema".
 std::string schema_url() {
   std::string url = "file://";
   for (const char letter : os::prefix_path("share/stoker/config.schema.json")) {

@@ -33,7 +33,7 @@ std::vector<std::string> companions_of(const os::Path& out) {
   return found;
 }
 
-// Before the work, which would be lost afterwards.
+// This runs before predicting, since a refusal afterwards would lose the work.
 void check_destination(const os::Path& out, bool may_replace) {
   if (out.extension() != ".csv" && out.extension() != ".npy") {
     throw bad_input(
@@ -50,7 +50,7 @@ void check_destination(const os::Path& out, bool may_replace) {
   os::make_folders(std::filesystem::absolute(out).parent_path());
 }
 
-// Narrow ones come first, so that they can be read beside a thousand scores.
+// Narrow outputs come first, so that they can be read beside a thousand scores.
 std::vector<std::size_t> csv_order(const outputs::Predictions& predictions) {
   std::vector<std::size_t> order(predictions.names().size());
   std::iota(order.begin(), order.end(), 0);
@@ -64,7 +64,7 @@ std::vector<std::size_t> csv_order(const outputs::Predictions& predictions) {
 
 void write_csv(const outputs::Predictions& predictions, const outputs::Sink& sink) {
   const std::vector<std::size_t> order = csv_order(predictions);
-  std::vector<bool> is_spread(order.size());  // over a column for each number
+  std::vector<bool> is_spread(order.size());  // the output has a column for each number
   Row header{"index"};
   for (const std::size_t output : order) {
     const std::string& name = predictions.names()[output];
@@ -108,7 +108,7 @@ void write_buffered(const Writing& write, const outputs::Sink& sink, supervisor:
   sink(buffer);
 }
 
-// Returns their names.
+// Returns the names of the files that it has written.
 std::vector<std::string> write_files(const outputs::Predictions& predictions, const os::Path& out,
                                      supervisor::Context& context) {
   std::deque<os::Draft> drafts;
@@ -123,7 +123,7 @@ std::vector<std::string> write_files(const outputs::Predictions& predictions, co
     for (const outputs::NpyFile& file : outputs::npy_files(predictions)) {
       draft(with_suffix(out, file.suffix), file.write);
     }
-    // Those of an earlier prediction would be taken for this one's.
+    // An earlier prediction's index and shapes files would be mistaken for this one's.
     for (const char* suffix : {".index", ".shapes"}) {
       std::error_code ignored;
       std::filesystem::remove(with_suffix(out, suffix), ignored);

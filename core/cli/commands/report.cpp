@@ -85,7 +85,7 @@ Value run_part(const Value& overview, const std::string& label, std::size_t most
 }  // namespace
 
 int report_command(const Arguments& arguments) {
-  constexpr std::size_t most_bytes = 4'200'000;  // of 5 MB, with room for the rest
+  constexpr std::size_t most_bytes = 4'200'000;  // leaves room for the rest of a 5 MB page
   const os::Path out = arguments.out.empty() ? "report.html" : arguments.out;
   report::require_charts();
   refuse_to_replace_other_file(out, arguments.force);

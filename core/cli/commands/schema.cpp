@@ -1,5 +1,5 @@
-// `stoker schema`: the option declarations as a JSON Schema, draft 7. It requires no key, since a
-// file may extend another, or be extended.
+// `stoker schema` prints the option declarations as a JSON Schema, draft 7. The schema requires no
+// key, since a config may extend another config, or be extended.
 #include <algorithm>
 
 #include "cli/commands/commands.hpp"
@@ -109,7 +109,7 @@ class SchemaWriter {
   }
 
  private:
-  // What holds for a table whose plugin is this one.
+  // Returns the schema for a table that uses this plugin.
   Value plugin_rule(const config::PluginInfo& plugin, const config::Section& section) {
     const std::string name = plugin.kind + "." + plugin.name;
     definitions_.set(name, Value::table({{"description", plugin.help},
@@ -144,7 +144,7 @@ class SchemaWriter {
       definitions_.set(kind, table_schema(inner));
     }
     schema.set("additionalProperties", defined(kind));
-    // Such a table's plugin is by default its name.
+    // A named table's plugin defaults to the table's name.
     for (const config::PluginInfo& plugin : plugins_) {
       if (plugin.kind == kind && kind != "dataset") {
         schema.slot("properties")

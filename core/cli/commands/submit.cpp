@@ -64,7 +64,7 @@ int submit_command(const Arguments& arguments, supervisor::Context& context) {
     return launch::batch_script(prepared.config,
                                 {own, config, shell_word(whole), "", arguments.data_moved});
   };
-  // Before anything is made, since it may be refused.
+  // The script is generated before any folder is made, since generating it may throw.
   const std::string first_script = script();
   if (!arguments.out.empty()) {
     refuse_if_submitted(folder, arguments.resume);

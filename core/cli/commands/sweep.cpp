@@ -16,7 +16,7 @@
 namespace stoker::cli {
 namespace {
 
-// "1-4,7%2"
+// Returns a value for sbatch's --array, such as "1-4,7%2".
 std::string array_of(std::vector<sweep::Trial> trials, std::optional<std::uint64_t> parallel) {
   std::ranges::sort(trials, {}, &sweep::Trial::number);
   std::vector<std::string> ranges;
@@ -84,7 +84,7 @@ class SweepCommand {
       sweep::refuse_missing_metric(folder_, settings_.goal);
     }
     if (is_stored_ && !arguments_->resume) {
-      // So that `eval` of the folder takes the trial that is shown first.
+      // The new goal is stored, so that `eval` of the folder takes the trial that is shown first.
       if (!arguments_->overrides.empty()) {
         os::replace_file(folder_.settings(), settings_.toml());
       }
@@ -98,7 +98,7 @@ class SweepCommand {
     }
     is_stored_ ? plan_.adopt_stored() : plan_.plan(document_, settings_);
     const std::vector<sweep::Trial> left = plan_.unfinished();
-    // Before anything is made, since it may be refused.
+    // The script is generated before any folder is made, since generating it may throw.
     const std::string script = arguments_->slurm && !left.empty() ? array_script(left) : "";
     if (arguments_->dry_run) {
       print(arguments_->slurm ? script : listing(left));
@@ -151,7 +151,7 @@ class SweepCommand {
     return launch::code_copy_in(std::filesystem::absolute(folder_.configs()).lexically_normal());
   }
 
-  // Trials that have completed will not run again, and so can't say this themselves.
+  // Completed trials will not run again, and so can't report changed code themselves.
   void tell_of_changed_code() const {
     for (const sweep::Trial& trial : plan_.trials()) {
       if (const journal::RunFolder run(folder_.run_of(trial)); os::exists(run.code())) {
@@ -224,7 +224,7 @@ class SweepCommand {
 
   const Arguments* arguments_;
   supervisor::Context* context_;
-  bool is_stored_;  // a sweep's folder stands in the config's place
+  bool is_stored_;  // the target is a sweep's folder, not a config
   config::Node document_;
   sweep::Settings settings_;
   sweep::Folder folder_;

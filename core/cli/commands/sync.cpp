@@ -16,7 +16,7 @@
 namespace stoker::cli {
 namespace {
 
-// Otherwise a killed run would stay "running" on the servers for good.
+// Without an end record, a killed run would stay "running" on the trackers' servers forever.
 void record_end_if_killed(const journal::RunFolder& folder) {
   const Value status = review::status_of(folder);
   if (status["state"] != Value("failed") || folder.read_summary()["state"] != Value("running")) {

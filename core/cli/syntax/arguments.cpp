@@ -21,7 +21,7 @@ void add_all_commands(CLI::App& app, Arguments& arguments) {
   app.footer("`stoker COMMAND --help` says more about each.");
 }
 
-// CLI11 shows them only in a type's name, as "TEXT:{csv,jsonl}".
+// CLI11 exposes an option's choices only in its type name, as "TEXT:{csv,jsonl}".
 Value choices_of(const CLI::Option& option) {
   const std::string type = option.get_type_name();
   const std::size_t start = type.find('{');
@@ -67,7 +67,7 @@ Value describe_commands() {
 
 Arguments parse_arguments(std::vector<std::string> words) {
   Arguments arguments;
-  // Its words are another command's, and unfinished.
+  // The words after `complete` are an unfinished command line, so they are not parsed.
   if (!words.empty() && words.front() == "complete") {
     arguments.command = words.front();
     arguments.words.assign(words.begin() + 1, words.end());

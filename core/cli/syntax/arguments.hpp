@@ -27,7 +27,7 @@ struct Arguments {
   std::string device = "auto";
   std::string kind;
   std::string language = "cpp";
-  std::vector<std::string> words;  // all of them; or those to complete
+  std::vector<std::string> words;  // the whole command line, or the words to complete
   std::vector<std::string> folders;
   std::string sort;
   bool reverse = false;
@@ -44,11 +44,11 @@ struct Arguments {
   std::optional<int> exit_status;
 };
 
-// Without the program's name.
+// `words` must not include the program's name.
 Arguments parse_arguments(std::vector<std::string> words);
 
-// A tree of {commands, flags, positionals}, each by name. An argument that takes a value has the
-// list of its choices, perhaps empty, and a plain flag has null.
+// Returns a tree of {commands, flags, positionals}, each by name. An argument that takes a value
+// has the list of its choices, which may be empty, and a plain flag has null.
 Value describe_commands();
 
 }  // namespace stoker::syntax

@@ -1,4 +1,4 @@
-// Declaring commands. All of this layer is one translation unit, so CLI11 is compiled once.
+// Helpers that declare commands. This layer is one translation unit, so CLI11 is compiled once.
 #pragma once
 
 #include <CLI/CLI.hpp>

@@ -20,7 +20,7 @@ bool is_overridden(const config::Node& node) {
          std::ranges::any_of(node.children, is_overridden);
 }
 
-// What the training needed, or was fitted to its machine.
+// Drops the keys that only training needs, or that were fitted to the training machine.
 void drop_training_keys(config::Node& document) {
   for (const char* table : {"hooks", "trackers", "slurm"}) {
     document.remove(table);
@@ -39,7 +39,7 @@ void drop_training_keys(config::Node& document) {
   }
 }
 
-// Of a set: whether the key is its plugin's business, and so says what data it has.
+// Returns whether a set's key belongs to its plugin, and so says which data the set has.
 bool is_about_data(const config::Node& node) {
   const config::Section section = config::section_at({"data", "valid"});
   return node.key == "plugin" || (find_option(section.options, node.key) == nullptr &&
@@ -56,8 +56,8 @@ void fill_in_from(const config::Node& source, config::Node& table) {
   }
 }
 
-// A set that is given other data has all of that. If it was split off, it reads it as its source
-// does. `stored` is [data] without the overrides.
+// A set that overrides point at other data loses its limit, subset and split. If it was split from
+// another set, it takes that set's plugin options. `stored` is [data] without the overrides.
 void adapt_to_other_data(config::Node& set, const config::Node& stored) {
   if (std::ranges::none_of(set.children, [](const config::Node& node) {
         return is_about_data(node) && is_overridden(node);
@@ -128,7 +128,7 @@ Prepared CheckpointRun::prepare_config(const CheckpointRequest& request) {
   const Value kept = choice_.folder.read_prepared();
   for (const auto& [table, result] : kept.entries()) {
     if (std::ranges::none_of(overridden_sets_, [&, table = table](const std::string& set) {
-          // The model was trained with the training set's result, wherever that set is now.
+          // The training set's prepared result always stays, since the model was trained with it.
           return set != "train" && (table + ".").starts_with("data." + set + ".");
         })) {
       circumstances.prepared.set(table, result);
@@ -175,7 +175,7 @@ void CheckpointRun::warn_of_changed_data() const {
       checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
   for (const auto& [set, now] : prepared_.job.identity.data.entries()) {
     const Value& before = manifest["data"][set];
-    // A set gets its samples back if one that was split off is given other data.
+    // A source set gets its samples back if a set that was split from it is given other data.
     const bool is_meant =
         std::ranges::any_of(overridden_sets_, [&, set = set](const std::string& other) {
           return other == set || manifest["fixed"]["data." + other + ".split_from"] == Value(set);

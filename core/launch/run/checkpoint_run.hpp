@@ -21,10 +21,10 @@ class CheckpointRun {
   const review::Choice& choice() const { return choice_; }
   unsigned ranks() const { return prepared_.settings.runtime.ranks; }
 
-  // Of the set to predict.
+  // Returns whether the dataset to predict does its own sharding.
   bool has_shards_of_its_own() const;
 
-  // Says why, if it fails. To predict, it needs a spool for each rank.
+  // Logs the reason if it fails. Predicting needs a spool file for each rank.
   supervisor::Ending run(const std::vector<std::string>& spools = {});
 
  private:

@@ -25,7 +25,7 @@ namespace {
 
 using journal::RunFolder;
 
-// What an interrupted or damaged past has left, in words.
+// Returns warnings about damage to run.json and the journal, such as a kill leaves behind.
 std::vector<std::string> notices_about(const RunFolder& folder, const journal::Writer& writer,
                                        const Value& manifest, bool summary_lost) {
   std::vector<std::string> notices;
@@ -69,7 +69,7 @@ std::string processes_text(const Prepared& prepared) {
                      nodes > 1 ? fmt::format(" across {} nodes", nodes) : "", each);
 }
 
-// One invocation's hold on a run's folder.
+// One command's run in a folder, which it keeps locked.
 class FolderRun {
  public:
   FolderRun(const TrainingRequest& request, Prepared prepared, supervisor::Context& context)
@@ -90,7 +90,7 @@ class FolderRun {
       refuse_unless_continuable(prepared_, manifest, folder_.path(), request.data_moved);
     }
 
-    // A kill may have left it. A launch that is still meeting writes it again.
+    // A kill may have left an invitation behind. Nodes that are still meeting write it again.
     os::remove_tree(folder_.invitation());
     const Value before = folder_.read_summary();
     for (const std::string& change :
@@ -98,7 +98,7 @@ class FolderRun {
       note("info", change);
     }
     const Value status = journal::read_published(folder_).status;
-    // First, since it and the lock mark the folder as a run's.
+    // The journal is created first, since it and the lock mark the folder as a run's.
     journal::Writer writer(folder_.events());
     os::replace_file(folder_.config(), prepared_.config.toml());
     folder_.write_prepared(
@@ -177,7 +177,7 @@ class FolderRun {
     }
     context_->console.finish();
     context_->outlive_keeper(false);
-    // As when stdout and stderr are one pipe that nobody reads.
+    // Printing can block, as when stdout and stderr are one pipe that nobody reads.
     constexpr double printing_seconds = 10;
     context_->heartbeat.begin("printing the result", {printing_seconds});
     try {

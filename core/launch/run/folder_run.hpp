@@ -5,7 +5,7 @@
 
 namespace stoker::launch {
 
-// Takes the folder, supervises the run in it, and says how it ended. Returns the exit status.
+// Locks the folder, supervises the run in it, and prints how it ended. Returns the exit status.
 int run_in_folder(const TrainingRequest& request, Prepared prepared, supervisor::Context& context);
 
 }  // namespace stoker::launch

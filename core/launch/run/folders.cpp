@@ -13,10 +13,10 @@
 namespace stoker::launch {
 namespace {
 
-// `ls` and `report` don't look inside a run, so one here would hide the others. It looks no deeper
-// than one level, where a dataset's millions of files may lie.
+// `ls` and `report` don't look inside a run, so a run in such a folder would hide the others. Only
+// one level is searched, since a dataset's millions of files may lie deeper.
 bool is_for_many_runs(const os::Path& path) {
-  // Of a path inside it, so that a final slash makes no difference.
+  // A path inside the folder is resolved, so that a final slash makes no difference.
   const auto resolved = [](const os::Path& folder) {
     std::error_code ignored;
     return std::filesystem::weakly_canonical(std::filesystem::absolute(folder) / "inner", ignored);

@@ -8,16 +8,16 @@
 
 namespace stoker::launch {
 
-// "runs/NAME-SUFFIX"; the suffix is by default the time.
+// Returns "runs/NAME-SUFFIX". The default suffix is the current time.
 os::Path default_folder(const std::string& name, const std::string& suffix = "");
-// Likewise, with a number if that one exists.
+// Returns default_folder(name), with a number appended if that folder exists.
 os::Path unused_default_folder(const std::string& name);
-// And made, so that no other run takes it.
+// Creates an unused default folder, so that no other run takes it.
 os::Path make_default_folder(const std::string& name);
 
 void refuse_if_taken(const journal::RunFolder& folder, bool may_continue);
 
-// Its config.toml may then have keys that this one refuses.
+// A later release's config.toml may have keys that this release refuses.
 void warn_if_from_later_release(const journal::RunFolder& folder, supervisor::Console& console);
 
 }  // namespace stoker::launch

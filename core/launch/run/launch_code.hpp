@@ -17,8 +17,8 @@ void adopt_launch_code(const os::Path& given, const std::optional<os::Path>& fol
 // Returns "" outside a Slurm job.
 std::string slurm_job_id();
 
-// Returns where a job or a trial will find this command's code, or "" if the user has no code. Each
-// content has a name of its own, since a job that is queued already must keep its code.
+// Returns where a job or a trial will find this command's code, or "" if the user has no code. The
+// name has a checksum of the code, since a job that is queued already must keep its version.
 os::Path code_copy_in(const os::Path& folder);
 // Returns the option that names such a copy, as a word for the shell with a space before it.
 std::string code_option(const os::Path& file);

@@ -20,8 +20,8 @@ std::optional<std::string> ask_git(const os::Path& folder, std::vector<std::stri
   return os::output_of(words, git_seconds / 3);
 }
 
-// The repository of the config, or else of the working directory. Untracked files don't count,
-// since runs/ is often among them.
+// Describes the repository of the config, or else of the working directory. Untracked files don't
+// make it dirty, since runs/ is often among them.
 Value git_state(const os::Path& config) {
   const os::Path own = std::filesystem::absolute(config).parent_path();
   for (const os::Path& folder : {own, std::filesystem::current_path()}) {
@@ -59,7 +59,7 @@ std::string without_secrets(const std::string& word, const config::Config& confi
   if (sets_declared_secret(*path, config)) {
     return start + "***";
   }
-  // The value is put into its tables, since their keys too may say that it is a secret.
+  // The value is wrapped in its tables, since their keys may also mark it as a secret.
   Value given = config::read_typed(word.substr(equals + 1), {}).value();
   for (const std::string& key : std::views::reverse(*path)) {
     given = Value::table({{key, given}});

@@ -8,12 +8,12 @@
 
 namespace stoker::launch {
 
-// Adds it to run.json's `summary`. `before` is what an earlier start wrote there, or null.
+// Adds the provenance to `summary`. `before` is what an earlier start wrote to run.json, or null.
 void add_provenance(Value& summary, const Value& before, const Prepared& prepared,
                     const os::Path& config, const std::vector<std::string>& words,
                     const Secrets& secrets);
 
-// The longest that this waits for git.
+// The longest that add_provenance() waits for git.
 inline constexpr double git_seconds = 6;
 
 }  // namespace stoker::launch

@@ -9,8 +9,8 @@
 
 namespace stoker::launch {
 
-// Marks for keeping the checkpoints that the earlier settings kept and the new settings would
-// remove. Returns messages that list the changed settings and those checkpoints.
+// Protects the checkpoints that the earlier settings kept and the new settings would remove.
+// Returns messages that list the changed settings and those checkpoints.
 std::vector<std::string> take_in_changed_settings(const Value& earlier, const Prepared& prepared,
                                                   const checkpoint::Store& store);
 

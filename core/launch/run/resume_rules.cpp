@@ -14,7 +14,7 @@
 namespace stoker::launch {
 namespace {
 
-// Only its code knows which of a dataset's arguments are paths.
+// Only a dataset's own code knows which of its arguments are paths.
 bool may_be_a_move(const config::Setting& setting, const Value& before, const Value& now) {
   return setting.table.size() == 2 && setting.table.front() == "data" &&
          std::ranges::is_permutation(config::targets_in(before), config::targets_in(now));

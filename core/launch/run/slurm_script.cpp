@@ -151,7 +151,7 @@ std::string batch_script(const config::Config& config, const BatchJob& job) {
   for (const Value& line : config.value("slurm.setup").items()) {
     setup += line.text() + "\n";
   }
-  // The log is named from within its folder, since Slurm takes a '%' in that name for a pattern.
+  // The log's path is relative, since Slurm would take a '%' in the folder's name for a pattern.
   const std::string directives =
       directive("--job-name=" + as_plain_name(config.value("name").text())) +
       directive("--chdir=" + job.own_folder.string()) +

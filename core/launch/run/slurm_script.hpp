@@ -8,19 +8,19 @@
 
 namespace stoker::launch {
 
-// Inside the run's folder.
+// This folder lies inside the run's folder.
 inline constexpr const char* slurm_folder = "slurm";
 
-// A name of its own for each content, since a job that is queued already must keep its config.
+// The name has a checksum of the text, since a job that is queued already must keep its config.
 std::string config_copy_name(const std::string& toml);
 
-// Throws if a secret is written in it, since its copy for another process would lack that.
+// Throws if the config spells out a secret, since a stored copy of the config would lack it.
 void refuse_written_secrets(const config::Config& config);
 
 // All paths are absolute.
 struct BatchJob {
   os::Path own_folder;
-  // These two are words for the shell, in which an array's task is $task, with three digits.
+  // `config` and `run_folder` are shell words, in which $task is the array index, with 3 digits.
   std::string config;
   std::string run_folder;
   std::string array{};  // as --array takes it

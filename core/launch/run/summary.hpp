@@ -7,7 +7,7 @@
 
 namespace stoker::launch {
 
-// A few lines on where a run stands, from what run.json or `stoker status --json` holds.
+// Returns a few lines on where a run stands, from what run.json or `stoker status --json` holds.
 std::string summary_text(const Value& summary, const os::Path& folder);
 
 }  // namespace stoker::launch

@@ -16,7 +16,7 @@ namespace {
 
 using journal::RunFolder;
 
-// The run's config.toml and checkpoints keep their workers, for a later resume.
+// Debugging uses no loaders, but config.toml and checkpoints keep data.workers for a later resume.
 void set_up_debugging(Prepared& prepared, const std::string& debugger,
                       supervisor::Context& context) {
   prepared.job.debug = true;
@@ -58,7 +58,7 @@ int train(TrainingRequest request, supervisor::Context& context) {
     set_folder(prepared, RunFolder(*request.folder));
     return supervisor::follow(context, plan_processes(prepared));
   }
-  // Only now, so that the other nodes end with us, instead of waiting for us.
+  // The folder is checked after the meeting, so that a refusal ends the other nodes too.
   if (launcher.nodes > 1) {
     refuse_if_taken(RunFolder(*request.folder), request.may_continue);
   }

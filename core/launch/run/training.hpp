@@ -17,7 +17,7 @@ struct TrainingRequest {
   bool may_continue = false;
   bool debug = false;
   std::string debugger{};            // the start of a shell command
-  std::vector<std::string> words{};  // of the command
+  std::vector<std::string> words{};  // the command line, for run.json
   bool data_moved = false;
 };
 

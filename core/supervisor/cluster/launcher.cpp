@@ -22,13 +22,13 @@ struct Variables {
   const char* nodes;
   const char* node;
   const char* on_this_host = "";
-  // If there is one, the others count only while it is set.
+  // If `sign` names a variable, this launcher is recognised only while that variable is set.
   const char* sign = nullptr;
 };
 
-// The innermost comes first, since torchrun and mpirun may themselves run under Slurm. A WORLD_SIZE
-// that torchrun hasn't set comes last: job scripts export it for other programs, and Kubeflow's
-// counts GPUs where PET_NNODES counts pods.
+// Inner launchers come first, since torchrun and mpirun may themselves run under Slurm. A
+// WORLD_SIZE that torchrun hasn't set comes last: job scripts export it for other programs, and
+// under Kubeflow it counts GPUs, while PET_NNODES counts pods.
 constexpr std::array<Variables, 7> known_launchers{
     {{Family::stoker, "STOKER_NODES", "STOKER_NODE"},
      {Family::torchrun, "WORLD_SIZE", "RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
@@ -55,7 +55,7 @@ bool is_typed_into_sruns_shell() {
 const Variables* find_launcher() {
   for (const Variables& names : known_launchers) {
     const std::string count = variable(names.nodes);
-    // Images often set WORLD_SIZE=1, which must not hide another launcher.
+    // Container images often set WORLD_SIZE=1, which must not hide another launcher.
     if (count.empty() ||
         (names.sign != nullptr && (variable(names.sign).empty() || count == "1"))) {
       continue;
@@ -76,7 +76,7 @@ std::string launch_id(Family family) {
     const std::string id = variable("TORCHELASTIC_RUN_ID");
     return id == "none" ? "" : id;
   }
-  // Under mpirun, the first node has no step of Slurm's, and the others have.
+  // Under mpirun, only the nodes other than node 0 have a Slurm step, so its id is of no use.
   if (!variable("OMPI_COMM_WORLD_SIZE").empty()) {
     return variable("PMIX_NAMESPACE");
   }
@@ -119,7 +119,7 @@ void take_share_of_machine() {
   }
   const std::uint64_t cpus = std::max<std::uint64_t>(os::cpu_budget() / copies, 1);
   ::setenv("STOKER_CPUS", std::to_string(cpus).c_str(), 0);
-  // A list that is too short was made for this copy, or else the nodes will refuse to share it.
+  // A shorter list was either made for this copy, or the nodes will refuse to share its GPUs.
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES"); visible == nullptr) {
     ::setenv("CUDA_VISIBLE_DEVICES", std::to_string(place).c_str(), 1);
   } else if (const std::vector<std::string> gpus = split(visible, ','); gpus.size() >= copies) {

@@ -1,4 +1,4 @@
-// What the program that started us, as srun, mpirun or torchrun, says about the other copies.
+// What a launcher such as srun, mpirun or torchrun says about the copies of Stoker that it started.
 #pragma once
 
 #include <string>
@@ -6,14 +6,14 @@
 
 namespace stoker::cluster {
 
-// Each copy is a node, with a supervisor of its own, wherever it runs.
+// Each copy is a node with its own supervisor, even if several copies share a machine.
 struct Launcher {
   unsigned node = 0;
   unsigned nodes = 1;
   bool is_on_one_host = true;
-  std::string id{};  // the same for all copies, and fit for a file's name; may be empty
+  std::string id{};  // the same for all copies, and usable in a file name; may be empty
 
-  // Throws if its variables make no sense.
+  // Throws if the launcher's environment variables are invalid.
   static Launcher from_environment();
 };
 

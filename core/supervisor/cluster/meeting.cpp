@@ -23,12 +23,12 @@ constexpr std::size_t token_bytes = 32;
 constexpr double moment_seconds = 0.02;
 constexpr double answer_seconds = 3;
 
-// Gives up at the meeting's deadline, and says meanwhile what it waits for.
-class Vigil {
+// Reports now and then what the node is waiting for, and throws at the meeting's deadline.
+class WaitTimer {
  public:
-  explicit Vigil(const Meeting& meeting) : meeting_(&meeting) {}
+  explicit WaitTimer(const Meeting& meeting) : meeting_(&meeting) {}
 
-  double keep(const std::string& awaited, const std::string& detail) {
+  double check(const std::string& awaited, const std::string& detail) {
     meeting_->attend();
     const double waited = clock_.tick();
     if (waited > meeting_->timeout_seconds) {
@@ -53,7 +53,7 @@ class Vigil {
   double next_notice_ = 10;
 };
 
-// False once it is clear that no whole token will come.
+// Returns false once it is clear that no whole token will come.
 bool read_token(const os::Fd& socket, std::string& token) {
   std::array<char, token_bytes> piece{};
   const ssize_t count = ::recv(socket.get(), piece.data(), token_bytes - token.size(), 0);
@@ -61,7 +61,7 @@ bool read_token(const os::Fd& socket, std::string& token) {
   return count > 0 || (count < 0 && errno == EAGAIN);
 }
 
-// Its time tells nothing of where the two differ.
+// Compares in constant time, so that the timing doesn't reveal where the tokens differ.
 bool is_token(const std::string& given, const std::string& real) {
   unsigned differences = given.size() == real.size() ? 0 : 1;
   for (std::size_t at = 0; at < std::min(given.size(), real.size()); ++at) {
@@ -78,7 +78,7 @@ Peer peer_at(os::Fd socket) {
 
 void greet(const Peer& peer, const Value& greeting) { peer.channel->send<Value>(greeting); }
 
-// Nothing follows a greeting until the meeting is over, so reading on only notices a departure.
+// Nothing follows a greeting until the meeting is over, so further reads only detect a disconnect.
 bool has_greeted(Peer& peer) {
   if (peer.channel) {
     peer.channel->flush();
@@ -115,11 +115,11 @@ class Reception {
   }
 
   std::vector<Peer> run() {
-    Vigil vigil(*meeting_);
+    WaitTimer timer(*meeting_);
     double next_writing = 0;
     for (std::string missing; !(missing = missing_text()).empty();) {
-      // Again and again, since another launch may have replaced it.
-      if (const double now = vigil.keep(missing, ""); now >= next_writing) {
+      // The invitation is rewritten every second, since another launch may have replaced it.
+      if (const double now = timer.check(missing, ""); now >= next_writing) {
         os::replace_file(path_, to_json(invitation_), os::Readers::owner);
         next_writing = now + 1;
       }
@@ -167,7 +167,7 @@ class Reception {
                : (missing.size() == 1 ? "node " : "nodes ") + stoker::join(missing, ", ");
   }
 
-  // Silent strangers make room for newcomers.
+  // The oldest connections that have sent no token are dropped to make room for new ones.
   void let_in() {
     constexpr std::size_t most_visitors = 64;
     for (const os::Fd& listener : listeners_) {
@@ -243,12 +243,12 @@ std::vector<Peer> host(const Meeting& meeting, const Value& greeting) {
 }
 
 Peer join(const Meeting& meeting, const Value& greeting) {
-  Vigil vigil(meeting);
+  WaitTimer timer(meeting);
   Peer leader;
   std::string problem = ": it has left no invitation";
   for (std::size_t tries = 0; !has_greeted(leader); os::sleep_seconds(moment_seconds)) {
-    vigil.keep(leader.channel ? "the nodes that node 0 awaits" : "node 0",
-               leader.channel ? "" : problem);
+    timer.check(leader.channel ? "the nodes that node 0 awaits" : "node 0",
+                leader.channel ? "" : problem);
     if (leader.channel) {
       continue;
     }

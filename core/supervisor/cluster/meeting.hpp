@@ -1,6 +1,6 @@
-// How the supervisors of a run find each other. Node 0 listens, and leaves an invitation in the
-// run's folder, which only the run's owner can read. It has two tokens for each other node: one to
-// knock with, and the answer that proves node 0. Nothing else of a stranger's is ever parsed.
+// How the supervisors of a run find each other. Node 0 listens, and writes an invitation file that
+// only the run's owner can read into the run's folder. The file has two tokens for each other node:
+// the node sends one, and node 0 answers with the other. Nothing is parsed before the tokens match.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ struct Meeting {
   os::Path folder;
   std::string interface;  // "" for any
   double timeout_seconds = 0;
-  // Called often. It may throw.
+  // This is called often during the wait, and may throw.
   std::function<void()> attend;
   std::function<void(const std::string& text)> inform;
 };
@@ -29,10 +29,10 @@ struct Peer {
   Value greeting;
 };
 
-// On node 0: the others, in order. Each gets our `greeting` once all have come; until then, one
-// that leaves may be replaced.
+// Runs on node 0, and returns the other nodes in order. Each gets `greeting` once all have
+// connected; until then, a node that disconnects may be replaced.
 std::vector<Peer> host(const Meeting& meeting, const Value& greeting);
-// Elsewhere: node 0.
+// Runs on every other node, and returns node 0.
 Peer join(const Meeting& meeting, const Value& greeting);
 
 }  // namespace stoker::cluster

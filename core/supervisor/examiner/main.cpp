@@ -1,5 +1,4 @@
-// `stoker-examiner PARENT` takes the stacks of a run's processes; ipc/examination.hpp is its
-// client.
+// `stoker-examiner PARENT` takes the stacks of a run's processes. See ipc/examination.hpp.
 
 #include <algorithm>
 #include <csignal>
@@ -15,7 +14,7 @@
 namespace stoker::examiner {
 namespace {
 
-// A recursion that has overflowed the stack would otherwise fill the page.
+// Repeated frames are merged, since a recursion that overflowed the stack would fill the report.
 Value frames_of(const Thread& thread, Symbols& symbols) {
   Value frames = Value::list();
   const std::vector<std::uintptr_t>& addresses = thread.addresses;

@@ -46,7 +46,7 @@ std::string python_stacks(pid_t pid, const ipc::ProcessStatus& status, bool is_s
   std::string text = ask_thread(pid, python.thread, python.signal, file,
                                 [](const auto& now, const auto&) { return now.back() == '\0'; });
   if (text.empty()) {
-    // Whoever has the lock has kept it, so no Python code runs, and its frames stand still.
+    // Some thread is keeping the GIL, so no Python code runs and the frames can't change.
     text = "A thread holds the GIL.\n" +
            ask_thread(pid, status.relay_thread, python.signal, file, std::equal_to<>());
   }

@@ -68,7 +68,7 @@ std::string look_up(Dwfl* session, Dwarf_Addr address) {
 }  // namespace
 
 Symbols::Symbols(pid_t pid) : session_(::dwfl_begin(&library_finders), ::dwfl_end) {
-  // After a failure here, addresses merely stay bare.
+  // If one of these calls fails, addresses are merely shown without symbols.
   ::dwfl_linux_proc_report(session_.get(), pid);
   ::dwfl_report_end(session_.get(), nullptr, nullptr);
   ::dwfl_linux_proc_attach(session_.get(), pid, true);

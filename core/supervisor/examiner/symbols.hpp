@@ -20,7 +20,7 @@ class Symbols {
   // The thread must be stopped by ptrace.
   std::vector<std::uintptr_t> unwind(pid_t thread) const;
 
-  // "Reader::read(int) at reader.cpp:12 (reader.so)", or as much of it as is known.
+  // Returns "Reader::read(int) at reader.cpp:12 (reader.so)", or as much of that as is known.
   const std::string& describe(std::uintptr_t address);
 
  private:

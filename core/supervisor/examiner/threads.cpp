@@ -23,7 +23,7 @@ constexpr double answer_seconds = 1;
 
 Thread read_thread(const os::Path& folder, pid_t id) {
   const std::string status = os::try_read_file(folder / "status").value_or("");
-  // "S (sleeping)"
+  // The line reads like "S (sleeping)".
   std::string_view state = text_after(status, "State:");
   const bool can_run = state.starts_with('R') || state.starts_with('S');
   const bool is_running = state.starts_with('R');
@@ -84,7 +84,7 @@ bool trace_from_outside(Thread& thread, const Symbols& symbols) {
   const double deadline = os::steady_seconds() + answer_seconds;
   while (::waitpid(thread.id, &status, WNOHANG | __WALL) == 0) {
     if (os::steady_seconds() > deadline) {
-      thread.note = "no stack: it is stuck in the kernel";  // our exit lets go of it
+      thread.note = "no stack: it is stuck in the kernel";  // our exit detaches it
       return true;
     }
     os::sleep_seconds(0.0001);
@@ -92,7 +92,7 @@ bool trace_from_outside(Thread& thread, const Symbols& symbols) {
   if (WIFSTOPPED(status)) {
     undo_interruption(thread.id);
     thread.addresses = symbols.unwind(thread.id);
-    // It may have stopped to take a signal instead, which it must still get.
+    // The thread may have stopped for a signal instead, and must still receive that signal.
     const long signal = static_cast<unsigned>(status) >> 16U == 0 ? WSTOPSIG(status) : 0;
     ::ptrace(PTRACE_DETACH, thread.id, nullptr, signal);
   }

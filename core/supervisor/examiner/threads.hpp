@@ -18,18 +18,18 @@ struct Thread {
   std::string state;
   bool can_run = false;
   bool blocks_trace_signal = false;
-  bool shrugs_off_signals = false;  // it is in no call that one would cut short
+  bool shrugs_off_signals = false;  // it is in no system call that a signal would cut short
   std::string note{};
-  // Each within its instruction: a return address may be the start of another function.
+  // Each points into its instruction, since a return address may be the start of another function.
   std::vector<std::uintptr_t> addresses{};
 };
 
 std::vector<Thread> threads_of(pid_t pid);
 
-// With ptrace, which holds the thread for a moment. False if that isn't allowed.
+// Uses ptrace, which stops the thread for a moment. Returns false if ptrace isn't allowed.
 bool trace_from_outside(Thread& thread, const Symbols& symbols);
 
-// By a signal, which a stopped or stuck thread never answers.
+// Signals the thread to take its own stack. A stopped or stuck thread never answers.
 void trace_from_inside(pid_t pid, Thread& thread, ipc::Trace& trace, bool will_fail);
 
 void copy_trace(const ipc::Trace& trace, Thread& thread);

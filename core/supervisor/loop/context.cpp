@@ -19,7 +19,7 @@ Context::Context(pid_t keeper)
   secrets.add_from_environment();
   ::prctl(PR_SET_NAME, "stoker-super");
   ::prctl(PR_SET_PTRACER, ::getpid());  // for the examiner, which is a child
-  // Outside the terminal's foreground group, using it would otherwise suspend us for good.
+  // Outside the terminal's foreground group, using the terminal would otherwise suspend us forever.
   std::signal(SIGTTOU, SIG_IGN);
   std::signal(SIGTTIN, SIG_IGN);
   keeper_watch_ = os::start_helper_thread(
@@ -32,7 +32,7 @@ Context::~Context() {
   keeper_watch_.join();
 }
 
-// The main thread may be busy or blocked, and without the keeper nobody else would end it.
+// The main thread may be busy or blocked, and without the keeper nobody else would end the process.
 void Context::watch_keeper(const std::shared_future<void>& finished) const {
   constexpr std::chrono::duration<double> tick(0.25);
   double orphaned_seconds = 0;
@@ -65,7 +65,7 @@ std::string Context::abort_reason() const {
 }
 
 void Context::outlive_keeper(bool outlives) const {
-  // SIGCONT, since any other signal would have to wait while the run is suspended.
+  // SIGCONT is used because any other signal would stay pending while the run is suspended.
   if (!os::follow_parent(keeper, outlives ? SIGCONT : SIGKILL)) {
     ::_exit(1);
   }

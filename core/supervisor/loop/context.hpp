@@ -12,20 +12,20 @@
 
 namespace stoker::supervisor {
 
-// What the supervisor process has from its start.
+// The state that the supervisor process has from its start, whatever the command.
 struct Context {
   explicit Context(pid_t keeper);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  // A request, or abort_signal, as which the keeper's death counts too.
+  // Returns a pending request signal or abort_signal. The keeper's death counts as abort_signal.
   std::optional<int> next_signal() const;
   bool keeper_lives() const;
   std::string abort_reason() const;
 
-  // By default the process dies with the keeper, even if it is blocked. While it has children, or a
-  // run's end to record, it must not. It then has as long as it has to answer a signal.
+  // By default the supervisor dies with the keeper, even if it is blocked. While it has children or
+  // a run's end to record, it must outlive the keeper, for Timeouts::seconds_to_answer() at most.
   void outlive_keeper(bool outlives) const;
 
   pid_t keeper;

@@ -11,10 +11,10 @@
 
 namespace stoker::supervisor {
 
-// How long the supervisor may go without a beat.
+// How long the supervisor may go without a heartbeat.
 struct Timeouts {
-  double seconds = 0;  // 0 for ever, as when a pager holds up the output
-  // 0 while there is nothing to save or record. A signal that asks for a stop then simply ends it.
+  double seconds = 0;  // 0 means no limit, as when a pager holds up the output
+  // This is 0 while there is nothing to save or record. A stop signal then just ends the process.
   double seconds_after_signal = 0;
 
   double seconds_to_answer() const { return seconds_after_signal > 0 ? seconds_after_signal : 1; }
@@ -27,15 +27,15 @@ class Heartbeat {
 
   const os::Fd& fd() const { return memory_; }
 
-  // For the supervisor.
+  // The supervisor calls these.
   void beat() const { ++shared().beats; }
   void begin(std::string_view activity, Timeouts timeouts) const;
-  // For the keeper to return, even if it has to kill the supervisor.
+  // Sets the status that the keeper returns, even if the keeper has to kill the supervisor.
   void settle_exit_status(int status) const { shared().exit_status_plus_one = status + 1; }
-  // Ctrl-C is then a debugger's.
+  // Makes the keeper ignore Ctrl-C, which then belongs to a debugger.
   void leave_interrupts() const { shared().leaves_interrupts = true; }
 
-  // For the keeper.
+  // The keeper calls these.
   std::uint64_t beats() const { return shared().beats; }
   std::string activity() const;
   Timeouts timeouts() const { return {shared().seconds, shared().seconds_after_signal}; }

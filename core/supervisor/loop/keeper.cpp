@@ -22,7 +22,7 @@ namespace {
 
 constexpr double keeper_tick_seconds = 0.25;
 
-// Not if stderr is a full pipe: the exit must not wait for a reader.
+// Prints nothing if stderr is a full pipe, since the exit must not wait for a reader.
 void say_if_possible(const std::string& text) {
   pollfd wanted{STDERR_FILENO, POLLOUT, 0};
   if (::poll(&wanted, 1, 0) > 0) {
@@ -48,7 +48,7 @@ class Keeper {
   }
 
   int run() {
-    while (!exit_ && verdict_.empty()) {
+    while (!exit_ && kill_reason_.empty()) {
       const std::optional<int> signal = signals_.next(keeper_tick_seconds);
       clock_.tick();
       collect();
@@ -64,7 +64,7 @@ class Keeper {
     if (exit_ && exit_->signal == 0) {
       return exit_->code;
     }
-    const std::string what = exit_ ? exit_->text() : verdict_ + ", and was killed";
+    const std::string what = exit_ ? exit_->text() : kill_reason_ + ", and was killed";
     const std::optional<int> settled = heartbeat_.exit_status();
     if (stop_signal_ != 0 && !settled) {
       say_if_possible(fmt::format("{}: stopped while {}", os::signal_name(stop_signal_),
@@ -96,7 +96,7 @@ class Keeper {
 
   void handle(int signal) {
     if (signal == SIGTSTP) {
-      // The terminal reaches only our own process group.
+      // The terminal sends Ctrl-Z only to the keeper's own process group.
       reaper_.signal_descendants(SIGSTOP);
       std::raise(SIGSTOP);
       reaper_.signal_descendants(SIGCONT);
@@ -114,7 +114,7 @@ class Keeper {
     if (aborts) {
       abort_time_ = abort_time_.value_or(clock_.now());
     }
-    // Until there is a run, these two may mean "save" or "stacks", and can wait for it.
+    // SIGUSR1 and SIGUSR2 may mean "save" or "stacks", and can wait until there is a run.
     const bool may_wait =
         (signal == SIGUSR1 || signal == SIGUSR2) && heartbeat_.timeouts().seconds_after_signal == 0;
     if (!unanswered_ && !may_wait) {
@@ -134,16 +134,16 @@ class Keeper {
     if (const std::uint64_t beats = heartbeat_.beats(); std::exchange(beats_, beats) != beats) {
       beat_time_ = now;
       has_warned_ = false;
-      // A beat that is seen in the same turn may have come before the signal.
+      // A heartbeat that is seen in the same tick as the signal may be older than the signal.
       unanswered_ = unanswered_ && unanswered_->time == now ? unanswered_ : std::nullopt;
     }
     const Timeouts timeouts = heartbeat_.timeouts();
     if (abort_time_ && now - *abort_time_ > 1) {
-      verdict_ = "did not end at once";
+      kill_reason_ = "did not end at once";
     } else if (unanswered_ && now - unanswered_->time > timeouts.seconds_to_answer()) {
       stop_signal_ = timeouts.seconds_after_signal > 0 ? 0 : unanswered_->signal;
-      verdict_ = fmt::format("did not answer {} while {}", os::signal_name(unanswered_->signal),
-                             heartbeat_.activity());
+      kill_reason_ = fmt::format("did not answer {} while {}", os::signal_name(unanswered_->signal),
+                                 heartbeat_.activity());
     } else if (timeouts.seconds > 0) {
       watch_silence(now - beat_time_, timeouts.seconds);
     }
@@ -162,7 +162,7 @@ class Keeper {
       reaper_.signal_descendants(SIGCONT);
       beat_time_ = clock_.now();
     } else if (seconds > most_seconds) {
-      verdict_ = what;
+      kill_reason_ = what;
     } else if (!std::exchange(has_warned_, true)) {
       say_if_possible("warning: the supervisor " + what);
     }
@@ -179,8 +179,8 @@ class Keeper {
   Heartbeat heartbeat_;
   pid_t supervisor_ = 0;
   std::optional<os::Exit> exit_;
-  std::string verdict_;  // why the supervisor must be killed
-  int stop_signal_ = 0;  // which it is killed for, if it had nothing to save
+  std::string kill_reason_;  // why the supervisor must be killed
+  int stop_signal_ = 0;      // the signal that it is killed for, if it had nothing to save
   bool is_stopped_ = false;
   std::uint64_t beats_ = 0;
   double beat_time_ = 0;

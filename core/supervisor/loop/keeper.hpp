@@ -9,13 +9,13 @@
 
 namespace stoker::supervisor {
 
-// What the supervisor finds. The arguments may hold secrets, and so stay off its command line.
+// The supervisor inherits these. Its arguments come by fd, since they may hold secrets.
 enum SupervisorFd : int { heartbeat_fd = 3, arguments_fd };
 
 // Tells the supervisor to end everything at once.
 inline constexpr int abort_signal = SIGQUIT;
 
-// All that the supervisor reads from its queue.
+// Returns all signals that the supervisor reads from its signal queue.
 std::vector<int> supervisor_signals();
 
 // Runs this program again, as the supervisor, with the same arguments. Returns the exit status.

@@ -16,21 +16,21 @@ namespace stoker::supervisor {
 struct Placement {
   unsigned node = 0;
   unsigned nodes = 1;
-  std::string address = os::loopback_address;  // at which other ranks reach its own
-  std::string interface = "lo";                // "" if that is left to NCCL
-  std::vector<cluster::Peer> peers{};          // node 0 has all others, and they have node 0
+  std::string address = os::loopback_address;  // where other ranks reach this node's ranks
+  std::string interface = "lo";                // "" leaves the choice to NCCL
+  std::vector<cluster::Peer> peers{};          // all others on node 0; elsewhere only node 0
 };
 
 // How to start the processes of one role.
 struct RolePlan {
   unsigned threads = 1;
-  Value python{};  // the config's table of that name, if they need the interpreter
+  Value python{};  // the config's [python] table, if the processes need the interpreter
   std::vector<std::pair<std::string, std::string>> environment{};
 };
 
 // What the supervisor is given to run. The supervisor knows nothing of sets, epochs or models.
 struct ProcessPlan {
-  // Ending a group may take two seconds, and a busy machine must not be taken for a hang.
+  // Ending the rank processes may take two seconds, and a busy machine must not look like a hang.
   static constexpr double least_silence_seconds = 5;
 
   ipc::Job job;  // what each child gets
@@ -53,9 +53,9 @@ struct ProcessPlan {
   Placement placement{};
 
   Share own_ranks() const { return share_of(runtime.ranks, placement.node, placement.nodes); }
-  // For which a supervisor may give no sign of life.
+  // Returns how long a supervisor may give no sign of life.
   double silence_seconds() const { return std::max(runtime.hang_seconds, least_silence_seconds); }
-  // "was lost: ...", if the node at the channel's other end was.
+  // Returns "was lost: ..." if the node at the channel's other end has gone or is silent too long.
   std::optional<std::string> loss_of(const ipc::Channel& channel, double silent_seconds) const;
 };
 

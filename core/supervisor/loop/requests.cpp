@@ -41,7 +41,7 @@ void Supervisor::handle_signal(int signal) {
     request_stop(signal, name);
     return;
   }
-  // Sent to every process, one signal comes here many times.
+  // A signal that is sent to every process arrives here many times.
   constexpr double echo_seconds = 1;
   const auto [last, is_first] = signal_times_.try_emplace(signal, now());
   if (lifecycle_.is_decided() || (!is_first && now() - last->second < echo_seconds)) {

@@ -178,7 +178,7 @@ void Supervisor::answer(const std::optional<ipc::PartsDone>& done) {
 
 void Supervisor::record_readings(const Value& progress) {
   constexpr double interval_seconds = 5;
-  // The first step's figures are those of starting up.
+  // The first step's speeds include the start-up, so they are not recorded.
   const bool is_warm = progress.has("seconds_left") || progress["total_steps"] == Value(0);
   if (is_warm && (now() >= next_readings_time_ || progress["step"] == progress["total_steps"])) {
     next_readings_time_ = now() + interval_seconds;
@@ -256,10 +256,10 @@ void Supervisor::enforce_deadlines() {
 }
 
 void Supervisor::publish_status() {
-  if (const NodeStatus& view = nodes_.own_status(); view.knows_step) {
-    ending_.progress.step = view.step;
-    ending_.progress.epoch = view.epoch;
-    ending_.has_stepped = ending_.has_stepped || view.has_stepped;
+  if (const NodeStatus& status = nodes_.own_status(); status.knows_step) {
+    ending_.progress.step = status.step;
+    ending_.progress.epoch = status.epoch;
+    ending_.has_stepped = ending_.has_stepped || status.has_stepped;
   }
   if (status_.is_due(now())) {
     status_.update(ending_.progress, nodes_.processes(), lifecycle_.stop_signal() != 0, now());

@@ -16,13 +16,13 @@ namespace stoker::supervisor {
 struct Ending {
   Outcome outcome;
   RunProgress progress;
-  Value result;              // rank 0's, unless the run failed
+  Value result;              // rank 0's result, unless the run failed
   bool has_stepped = false;  // since this supervisor began
 
   int exit_status() const;
 };
 
-// The first node's event loop, which decides for the whole run. It never blocks on anything but
+// Node 0's event loop, which decides for the whole run. It never blocks on anything but
 // its poll. requests.cpp has what it does about signals and commands.
 class Supervisor {
  public:
@@ -33,7 +33,7 @@ class Supervisor {
   Ending run();
 
  private:
-  // A `stoker stacks` that some node has yet to answer.
+  // A `stoker stacks` request that some node has yet to answer.
   struct StacksWanted {
     journal::Request request;
     double deadline;
@@ -48,8 +48,7 @@ class Supervisor {
 
   void start(bool restarted);
   void dismiss_nodes();
-  // There is one of these for each kind of NodeEvent.
-  void on(unsigned node, const NodeStatus& view) { nodes_.note(node, view); }
+  void on(unsigned node, const NodeStatus& status) { nodes_.note(node, status); }
   void on(unsigned node, const event::ProcessFailed& failed);
   void on(unsigned node, const event::Late& late);
   void on(unsigned node, const event::Stacks& stacks);
@@ -90,11 +89,11 @@ class Supervisor {
   Decision::Action pending_ = Decision::Action::carry_on;
   bool has_blamed_ = false;  // in this attempt
   bool has_sent_outcome_ = false;
-  bool is_rebuilding_ = false;  // the pending restart follows the sanity check, and no failure
+  bool is_rebuilding_ = false;  // the pending restart is for the sanity check, not for a failure
   std::optional<double> late_time_;
   double next_comparison_time_ = 0;
   double next_readings_time_ = 0;
-  std::map<int, double> signal_times_;  // when each was last acted on
+  std::map<int, double> signal_times_;  // when each signal was last acted on
   std::map<std::string, StacksWanted> stacks_wanted_;
 };
 

@@ -7,10 +7,10 @@
 namespace stoker::supervisor {
 
 // Tells rank 0 when the other ranks have written their parts of a checkpoint. The ranks' own
-// collectives can't do this, since the parts are written beside the training.
+// collectives can't do this, since the parts are written in the background while training goes on.
 class CheckpointParts {
  public:
-  // Both return the answer for rank 0 as soon as there is one.
+  // Both overloads return the answer for rank 0 as soon as there is one.
   std::optional<ipc::PartsDone> add(const ipc::PartWritten& part) {
     // A rank's parts come in order, and none counts after its first error.
     if (ipc::PartWritten& latest = by_rank_[part.rank]; latest.error.empty()) {

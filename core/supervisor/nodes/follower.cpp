@@ -23,7 +23,7 @@ class Follower {
 
   int run() {
     try {
-      // A launcher may kill all nodes once one has exited, and the first has the end to record.
+      // Wait for node 0 to record the end, since a launcher may kill all nodes once one exits.
       while (!has_left()) {
         leader_->flush();
         node_.wait_for_events({{leader_->fd().get(), POLLIN, 0}}, leader_->has_buffered());
@@ -77,7 +77,7 @@ class Follower {
                                context_->heartbeat.settle_exit_status(leave.status);
                              },
                              [](const command::AdoptCode& adopt) {
-                               // Node 0's version of a file counts, since it comes first.
+                               // Node 0's version of a file wins, since it comes first.
                                ipc::KeptCode& code = ipc::KeptCode::of_this_process();
                                code.replace(adopt.archive + code.archive());
                              }};

@@ -5,7 +5,7 @@
 
 namespace stoker::supervisor {
 
-// The supervisor of any node but the first: obeys that one, and returns its exit status.
+// Runs the supervisor of a node other than node 0. It obeys node 0, and returns the exit status.
 int follow(Context& context, const ProcessPlan& process_plan);
 
 }  // namespace stoker::supervisor

@@ -44,7 +44,7 @@ void Node::wait_for_events(std::vector<pollfd> others, bool others_have_unread) 
   wanted.push_back({context_->signals.fd().get(), POLLIN, 0});
   bool hurries = log_->is_full() || others_have_unread;
   if (!log_->is_full()) {
-    hurries = (group_ && group_->add_descriptors(wanted)) || hurries;
+    hurries = (children_ && children_->add_descriptors(wanted)) || hurries;
     hurries = (trackers_ != nullptr && trackers_->add_descriptors(wanted)) || hurries;
   }
   ::poll(wanted.data(), wanted.size(), hurries ? 1 : static_cast<int>(node_tick_seconds * 1000));
@@ -53,10 +53,10 @@ void Node::wait_for_events(std::vector<pollfd> others, bool others_have_unread) 
 }
 
 void Node::attend() {
-  if (!group_) {
+  if (!children_) {
     return;
   }
-  for (ChildProcess& child : group_->all()) {
+  for (ChildProcess& child : children_->all()) {
     read_from(child, false);
   }
   while (const std::optional<os::Pause> pause = os::Reaper::collect_pause()) {
@@ -81,37 +81,38 @@ void Node::report_fault(const Incident& incident, std::optional<IncidentDetails>
 
 void Node::report_status() {
   next_status_time_ = now() + node_tick_seconds;
-  const std::vector<ChildProcess>& all = group_->all();
-  const ipc::Board& board = group_->board();
-  NodeStatus view{suspicion_of(likeliest_suspect(*group_)),
-                  std::ranges::any_of(all, is_shutting_down),
-                  monitor_->quiet_seconds(),
-                  all.front().status->main.phase() != ipc::Phase::starting,
-                  board.step,
-                  board.epoch,
-                  board.has_stepped,
-                  processes_of(*group_, process_plan_->placement.node > 0 ? context_->keeper : 0),
-                  process_plan_->placement.nodes > 1 ? monitor_->activities() : ""};
-  view.fewest_own_collectives = UINT64_MAX >> 1U;
-  for (const ChildProcess& rank : group_->ranks()) {
-    // One that is stopped holds the others up wherever it stands.
-    view.fewest_own_collectives =
-        std::min(view.fewest_own_collectives,
+  const std::vector<ChildProcess>& all = children_->all();
+  const ipc::Board& board = children_->board();
+  NodeStatus status{
+      suspicion_of(likeliest_suspect(*children_)),
+      std::ranges::any_of(all, is_shutting_down),
+      monitor_->quiet_seconds(),
+      all.front().status->main.phase() != ipc::Phase::starting,
+      board.step,
+      board.epoch,
+      board.has_stepped,
+      processes_of(*children_, process_plan_->placement.node > 0 ? context_->keeper : 0),
+      process_plan_->placement.nodes > 1 ? monitor_->activities() : ""};
+  status.fewest_own_collectives = UINT64_MAX >> 1U;
+  for (const ChildProcess& rank : children_->ranks()) {
+    // A stopped rank holds up the others, however many collectives it has issued.
+    status.fewest_own_collectives =
+        std::min(status.fewest_own_collectives,
                  rank.stopped_by != 0 ? 0 : rank.status->own_collectives.load());
     std::vector<ipc::Collective> latest = rank.status->collectives.latest();
-    // Ranks that differ come to a halt, and only then does the distant past matter.
+    // Ranks whose collectives differ come to a halt, and only then is the long history needed.
     const std::uint64_t issued = latest.empty() ? 0 : latest.back().number;
     if (std::exchange(reported_collectives_[rank.number], issued) != issued &&
         latest.size() > ipc::shown_collectives) {
       latest.erase(latest.begin(), latest.end() - ipc::shown_collectives);
     }
-    view.histories.push_back({rank.number, std::move(latest)});
+    status.histories.push_back({rank.number, std::move(latest)});
   }
-  report_(view);
+  report_(status);
 }
 
 void Node::handle_exit(const os::Exit& exit) {
-  ChildProcess* child = group_->find(exit.pid);
+  ChildProcess* child = children_->find(exit.pid);
   if (child == nullptr) {
     monitor_->on_other_exit(exit.pid);
     if (trackers_ != nullptr) {
@@ -123,15 +124,16 @@ void Node::handle_exit(const os::Exit& exit) {
   child->alive = false;
   next_status_time_ = 0;
   read_from(*child, true);
-  // Its status doesn't matter then: many a signal handler ends with exit(1).
-  const bool was_done = child->has_reported || (child->is_loader() && group_->is_dismissed(*child));
+  // The exit code of a child that was done is ignored: many signal handlers end with exit(1).
+  const bool was_done =
+      child->has_reported || (child->is_loader() && children_->is_dismissed(*child));
   if (child->incident || !was_done || exit.signal != 0) {
     const Incident incident = monitor_->explain_death(*child, exit);
     report_fault(incident, monitor_->details_of(*child, incident));
   }
   if (!child->is_loader()) {
     if (was_done) {
-      group_->dismiss_loaders_of(*child);
+      children_->dismiss_loaders_of(*child);
     }
     report_(ipc::PartWritten{child->rank, 0, child->label() + " has ended"});
   }
@@ -148,7 +150,7 @@ void Node::handle_message(ChildProcess& child, const ipc::ChildMessage& message)
     if (failure.kind() == Failure::Kind::transient) {
       monitor_->on_error(child, failure);
     } else {
-      report_fault(error_of(*group_, child, failure), std::nullopt);
+      report_fault(error_of(*children_, child, failure), std::nullopt);
     }
   };
   const auto on_scalars = [&](const ipc::LoggedScalars& scalars) {

@@ -1,5 +1,5 @@
-// One node's part of a run: its ranks and loaders. It decides nothing. It obeys the first node's
-// supervisor, and tells it what happens. node_messages.hpp has the commands and the events.
+// One node's part of a run: its ranks and loaders. A node decides nothing. It obeys node 0's
+// supervisor and reports events to it. node_messages.hpp has the commands and the events.
 #pragma once
 
 #include <poll.h>
@@ -20,17 +20,17 @@ class Node {
  public:
   using Report = std::function<void(const NodeEvent& event)>;
 
-  // `trackers` may be null. They get their own exits and pauses, and outlive a group's end.
+  // `trackers` may be null. They are told of their own exits and pauses, and outlive the ranks.
   Node(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
        Report report);
 
   double now() const { return clock_.now(); }
 
-  // Returns when a child, a signal or one of `others` has news, or after a moment.
+  // Returns when a child or one of `others` is readable, when a signal comes, or after a moment.
   void wait_for_events(std::vector<pollfd> others, bool others_have_unread);
-  // Takes messages and exits, and watches.
+  // Handles the children's messages and exits, and looks for stalls.
   void attend();
-  // It is in node_commands.cpp, as are the overloads of `run`.
+  // This and the overloads of `run` are in node_commands.cpp.
   void obey(const NodeCommand& command);
 
  private:
@@ -66,12 +66,12 @@ class Node {
   Report report_;
   os::RunningClock clock_;
   os::Fd banned_samples_;
-  std::optional<RankProcesses> group_;
+  std::optional<RankProcesses> children_;
   std::optional<Monitor> monitor_;
   bool looks_for_stalls_ = true;
   double next_status_time_ = 0;
   std::map<unsigned, std::uint64_t> reported_collectives_;  // by rank
-  std::map<int, std::uint64_t> awaited_saves_;              // by signal, the step at which it asked
+  std::map<int, std::uint64_t> awaited_saves_;              // by signal, the step at which it came
 };
 
 }  // namespace stoker::supervisor

@@ -1,4 +1,3 @@
-// What a node does when it is told to.
 #include <fmt/core.h>
 
 #include <csignal>
@@ -13,7 +12,7 @@ namespace stoker::supervisor {
 
 void Node::obey(const NodeCommand& command) {
   // Between two attempts, there are no processes for the other commands to act on.
-  if (group_ || std::holds_alternative<command::Start>(command) ||
+  if (children_ || std::holds_alternative<command::Start>(command) ||
       std::holds_alternative<command::End>(command)) {
     std::visit([this](const auto& held) { run(held); }, command);
   }
@@ -22,25 +21,26 @@ void Node::obey(const NodeCommand& command) {
 void Node::run(const command::Start& start) {
   log_->attempt = start.attempt;
   log_->reports = 0;
-  group_.emplace(*process_plan_,
-                 RankProcesses::Setting{log_->attempt, start.restarted,
-                                        log_->recorder != nullptr ? log_->recorder->lock_fd() : -1,
-                                        banned_samples_.get(), context_->keeper, start.recovery},
-                 now());
-  monitor_.emplace(*group_, process_plan_->runtime, *log_, clock_, context_->keeper);
+  children_.emplace(
+      *process_plan_,
+      RankProcesses::Setting{log_->attempt, start.restarted,
+                             log_->recorder != nullptr ? log_->recorder->lock_fd() : -1,
+                             banned_samples_.get(), context_->keeper, start.recovery},
+      now());
+  monitor_.emplace(*children_, process_plan_->runtime, *log_, clock_, context_->keeper);
   monitor_->set_other_processes(trackers_);
   looks_for_stalls_ = !process_plan_->debug;
-  group_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
+  children_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
   if (process_plan_->placement.node == 0) {
     log_->record(Value::table({{"type", "start"}, {"host", os::host_name()}}));
   }
-  if (const ChildProcess* first = group_->rank(0);
+  if (const ChildProcess* first = children_->rank(0);
       first != nullptr && process_plan_->debug && process_plan_->debugger.empty()) {
     log_->inform(fmt::format("debugging: {} has the terminal, and `gdb -p {}` attaches to it",
                              process_plan_->runtime.ranks > 1 ? "rank 0" : "the rank",
                              first->process.pid));
   }
-  for (const ChildProcess& child : group_->all()) {
+  for (const ChildProcess& child : children_->all()) {
     log_->add_output(child.log_name(), "");
   }
   report_status();
@@ -54,8 +54,8 @@ void Node::run(const command::End& /*end*/) {
                     stuck, os::host_name()));
   }
   if (monitor_) {
-    // What they sent before their end belongs to their attempt.
-    for (ChildProcess& child : group_->all()) {
+    // Messages that the children sent before they ended still belong to this attempt.
+    for (ChildProcess& child : children_->all()) {
       child.alive = false;
       try {
         read_from(child, true);
@@ -67,14 +67,14 @@ void Node::run(const command::End& /*end*/) {
     report_status();
   }
   monitor_.reset();
-  group_.reset();
+  children_.reset();
   report_(event::Ended());
 }
 
 void Node::run(const command::Stop& stop) {
-  group_->board().request_stop(stop.signal);
-  // A frozen rank can still save.
-  for (const ChildProcess& rank : group_->ranks()) {
+  children_->board().request_stop(stop.signal);
+  // A rank that was stopped by a signal can still save once it is continued.
+  for (const ChildProcess& rank : children_->ranks()) {
     if (rank.alive && rank.stopped_by != 0 && rank.status->crash_signal == 0) {
       ::kill(rank.process.pid, SIGCONT);
     }
@@ -82,20 +82,20 @@ void Node::run(const command::Stop& stop) {
 }
 
 void Node::run(const command::Notify& notify) {
-  if (group_->board().signals_received.at(static_cast<std::size_t>(notify.signal)) == 0) {
-    group_->board().note_signal(notify.signal);
+  if (children_->board().signals_received.at(static_cast<std::size_t>(notify.signal)) == 0) {
+    children_->board().note_signal(notify.signal);
   }
 }
 
 void Node::run(const command::Save& save) {
-  ipc::Board& board = group_->board();
+  ipc::Board& board = children_->board();
   board.note_signal(save.signal);
   awaited_saves_[save.signal] = board.step;
   ++board.saves_requested;
 }
 
 void Node::run(const command::Saved& saved) {
-  ipc::Board& board = group_->board();
+  ipc::Board& board = children_->board();
   std::erase_if(awaited_saves_, [&](const auto& awaited) {
     if (saved.step < awaited.second) {
       return false;
@@ -108,7 +108,7 @@ void Node::run(const command::Saved& saved) {
 }
 
 void Node::run(const command::LogStacks& log) {
-  ipc::Board& board = group_->board();
+  ipc::Board& board = children_->board();
   board.note_signal(log.signal);
   monitor_->log_stacks(os::signal_name(log.signal));
   ++board.handlers_due.at(static_cast<std::size_t>(log.signal));
@@ -117,32 +117,32 @@ void Node::run(const command::LogStacks& log) {
 
 void Node::run(const command::Decided& decided) {
   looks_for_stalls_ = false;
-  group_->board().has_failed = decided.has_failed;
+  children_->board().has_failed = decided.has_failed;
 }
 
 void Node::run(const command::BanSample& ban) {
   ipc::ban_sample(banned_samples_, ban.sample, ban.reason);
-  ++group_->board().banned_samples;
+  ++children_->board().banned_samples;
 }
 
 void Node::run(const command::ReplaceLoader& replace) {
-  if (group_->replace_loader(replace.loader, now())) {
+  if (children_->replace_loader(replace.loader, now())) {
     next_status_time_ = 0;
   }
 }
 
 void Node::run(const ipc::PeerAddresses& peers) {
-  group_->rank(peers.rank)->process.channel->send<ipc::PeerAddresses>(peers);
+  children_->rank(peers.rank)->process.channel->send<ipc::PeerAddresses>(peers);
 }
 
 void Node::run(const ipc::PartsDone& done) {
-  group_->rank(0)->process.channel->send<ipc::PartsDone>(done);
+  children_->rank(0)->process.channel->send<ipc::PartsDone>(done);
 }
 
 void Node::run(const command::BlameRank& blame) {
-  ChildProcess& rank = *group_->rank(blame.rank);
-  monitor_->blame_and_end(rank, blame.is_mismatch ? mismatch_of(*group_, rank, blame.diagnosis)
-                                                  : deadlock_of(*group_, rank, blame.diagnosis));
+  ChildProcess& rank = *children_->rank(blame.rank);
+  monitor_->blame_and_end(rank, blame.is_mismatch ? mismatch_of(*children_, rank, blame.diagnosis)
+                                                  : deadlock_of(*children_, rank, blame.diagnosis));
 }
 
 void Node::run(const command::ExplainLateness& explain) {

@@ -1,5 +1,5 @@
-// The messages between the first node's supervisor and a node. They are the same whether or not a
-// network lies between the two.
+// The messages between node 0's supervisor and a node. They are the same whether or not a network
+// lies between the two.
 #pragma once
 
 #include <string>
@@ -23,14 +23,14 @@ struct End {};
 struct Stop {
   int signal;
 };
-// Only tells the plugins' hooks of the signal.
+// Tells the plugins' hooks of the signal, and does nothing else.
 struct Notify {
   int signal;
 };
 struct Save {
   int signal;
 };
-// Libraries' handlers that have waited for this checkpoint may run.
+// Libraries' signal handlers that have waited for this checkpoint may now run.
 struct Saved {
   std::uint64_t step;
 };
@@ -49,7 +49,7 @@ struct BanSample {
 struct ReplaceLoader {
   unsigned loader;
 };
-// Only the first node can see that ranks wait for each other, or have issued other collectives.
+// Only node 0 can see that ranks wait for each other, or have issued different collectives.
 struct BlameRank {
   unsigned rank;
   bool is_mismatch;
@@ -76,7 +76,7 @@ struct Pace {
   std::uint64_t fewest_collectives;
   std::uint64_t fewest_own;
 };
-// The node exits with this status, once node 0 has gone or the time is over.
+// The node exits with `status` once node 0 has gone, or after `seconds` of silence.
 struct Leave {
   int status;
   double seconds;
@@ -94,15 +94,15 @@ using NodeCommand =
                  command::ReplaceLoader, ipc::PeerAddresses, ipc::PartsDone, command::BlameRank,
                  command::ExplainLateness, command::TakeStacks, command::RecordReadings,
                  command::Pace>;
-// The last two are for another node's supervisor itself.
+// Leave and AdoptCode are handled by the other node's supervisor, not by its Node.
 using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
 
-// What the node of an incident knows of it. The first node adds the consequence.
+// What the node on which an incident happened knows about it. Node 0 adds the consequence.
 struct IncidentDetails {
   std::string kind;
   std::string role;
   unsigned number;
-  std::string process;  // its log's name
+  std::string process;  // the name of the process's log
   std::uint64_t step;
   std::string diagnosis;
   std::string crash_stack;
@@ -120,7 +120,7 @@ namespace event {
 struct ProcessFailed {
   Fault fault;
   std::string sample_fault;
-  std::optional<IncidentDetails> details;  // an error that is permanent gets no report
+  std::optional<IncidentDetails> details;  // empty for a permanent error, which gets no report
   STOKER_MEMBERS(fault, sample_fault, details)
 };
 struct Late {
@@ -138,7 +138,7 @@ struct FolderHangs {
 };
 // All of the node's ranks and loaders are gone.
 struct Ended {};
-// Another node's supervisor has got a signal.
+// Another node's supervisor has received a signal.
 struct Signal {
   int signal;
 };
@@ -156,7 +156,7 @@ using NodeEvent =
                  ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
                  ipc::RebuildRanks>;
 
-// An event may arrive over the network when its attempt is over.
+// An event carries its attempt, since it may arrive over the network after that attempt has ended.
 struct RemoteEvent {
   std::optional<std::uint64_t> attempt;  // nothing if the event counts in any attempt
   NodeEvent event;

@@ -9,14 +9,14 @@
 
 namespace stoker::supervisor {
 
-// How a node's processes stand. The default is that of a node which has yet to start them.
+// The state of a node's processes. The defaults describe a node that has yet to start them.
 struct NodeStatus {
-  // Who has the most to answer for, if the run is late.
+  // The kind of process that is blamed if the run misses a deadline, from least to most suspect.
   enum class Suspect { nobody, loader, waiting_rank, working_rank };
 
   Suspect suspect = Suspect::waiting_rank;
   bool is_shutting_down = false;
-  double quiet_seconds = 0;  // for which all have waited
+  double quiet_seconds = 0;  // how long all processes have been waiting
 
   bool knows_step = false;
   std::uint64_t step = 0;
@@ -26,7 +26,7 @@ struct NodeStatus {
   Value processes{};  // as `stoker status` shows them
   std::string activities{};
   std::vector<ipc::History> histories{};
-  std::uint64_t fewest_own_collectives = 0;  // of its ranks, in their models' own groups
+  std::uint64_t fewest_own_collectives = 0;  // over its ranks, in their models' own process groups
 
   STOKER_MEMBERS(suspect, is_shutting_down, quiet_seconds, knows_step, step, epoch, has_stepped,
                  processes, activities, histories, fewest_own_collectives)

@@ -16,26 +16,26 @@ Nodes::Nodes(Context& context, const ProcessPlan& process_plan, Log& log, Tracke
     : process_plan_(&process_plan),
       log_(&log),
       handle_(std::move(handle)),
-      sites_{{nullptr, os::host_name()}},
+      entries_{{nullptr, os::host_name()}},
       own_(context, process_plan, log, trackers,
            [this](const NodeEvent& event) { handle_(0, event); }) {
   for (const cluster::Peer& peer : process_plan.placement.peers) {
-    sites_.push_back({peer.channel, peer.greeting["host"].text()});
+    entries_.push_back({peer.channel, peer.greeting["host"].text()});
   }
 }
 
 std::string Nodes::name_of(unsigned node) const {
-  return fmt::format("node {} ({})", node, sites_[node].host);
+  return fmt::format("node {} ({})", node, entries_[node].host);
 }
 
 void Nodes::wait_for_events() {
   std::vector<pollfd> wanted;
   bool has_unread = false;
-  for (const Site& site : std::span(sites_).subspan(1)) {
-    site.channel->flush();
-    if (!log_->is_full() && !site.is_lost && !site.channel->closed()) {
-      wanted.push_back({site.channel->fd().get(), POLLIN, 0});
-      has_unread = has_unread || site.channel->has_buffered();
+  for (const Entry& entry : std::span(entries_).subspan(1)) {
+    entry.channel->flush();
+    if (!log_->is_full() && !entry.is_lost && !entry.channel->closed()) {
+      wanted.push_back({entry.channel->fd().get(), POLLIN, 0});
+      has_unread = has_unread || entry.channel->has_buffered();
     }
   }
   own_.wait_for_events(std::move(wanted), has_unread);
@@ -51,12 +51,12 @@ void Nodes::attend() {
 
 void Nodes::listen_to(unsigned node) {
   constexpr int most_at_once = 256;
-  Site& site = sites_[node];
-  for (int reads = 0; reads < most_at_once && !site.is_lost; ++reads) {
+  Entry& entry = entries_[node];
+  for (int reads = 0; reads < most_at_once && !entry.is_lost; ++reads) {
     const bool is_held_up = log_->is_full();
-    const auto message = is_held_up ? std::nullopt : site.channel->poll<FollowerMessage>();
-    // Our own backlog is no fault of the node's.
-    site.last_message_time = message || is_held_up ? now() : site.last_message_time;
+    const auto message = is_held_up ? std::nullopt : entry.channel->poll<FollowerMessage>();
+    // A node must not count as silent while our own full log keeps us from reading it.
+    entry.last_message_time = message || is_held_up ? now() : entry.last_message_time;
     if (!message) {
       return;
     }
@@ -78,7 +78,7 @@ void Nodes::take(unsigned node, const FollowerMessage& message) {
       message);
 }
 
-// It is also how the other nodes know that we are alive.
+// These messages also tell the other nodes that node 0 is alive.
 void Nodes::set_pace() {
   constexpr double interval_seconds = 0.2;
   if (process_plan_->runtime.ranks == 1 || now() < next_pace_time_) {
@@ -90,16 +90,16 @@ void Nodes::set_pace() {
   for (const ipc::History& history : all) {
     fewest = std::min(fewest, history.latest.empty() ? 0 : history.latest.back().number);
   }
-  const auto own_of = [](const Site& site) { return site.view.fewest_own_collectives; };
-  send_to_all(command::Pace{fewest, own_of(*std::ranges::min_element(sites_, {}, own_of))});
+  const auto own_of = [](const Entry& entry) { return entry.status.fewest_own_collectives; };
+  send_to_all(command::Pace{fewest, own_of(*std::ranges::min_element(entries_, {}, own_of))});
 }
 
 std::optional<std::string> Nodes::take_loss() {
   for (unsigned node = 1; node < count(); ++node) {
-    Site& site = sites_[node];
+    Entry& entry = entries_[node];
     const std::optional<std::string> how =
-        process_plan_->loss_of(*site.channel, now() - site.last_message_time);
-    if (how && !std::exchange(site.is_lost, true)) {
+        process_plan_->loss_of(*entry.channel, now() - entry.last_message_time);
+    if (how && !std::exchange(entry.is_lost, true)) {
       return name_of(node) + " " + *how;
     }
   }
@@ -110,12 +110,12 @@ void Nodes::send(unsigned node, const NodeCommand& command) {
   if (node == 0) {
     own_.obey(command);
   } else {
-    sites_[node].channel->send<LeaderMessage>(command);
+    entries_[node].channel->send<LeaderMessage>(command);
   }
 }
 
 void Nodes::send_to_all(const NodeCommand& command) {
-  // Our own node comes last, since it may take a while.
+  // Our own node comes last, since it carries out the command at once, which may take a while.
   for (unsigned node = count(); node-- > 0;) {
     send(node, command);
   }
@@ -130,15 +130,15 @@ void Nodes::send_to_node_of(std::uint64_t rank, const NodeCommand& command) {
 }
 
 void Nodes::dismiss_others(const command::Leave& leave) {
-  for (const Site& site : std::span(sites_).subspan(1)) {
-    site.channel->send<LeaderMessage>(leave);
+  for (const Entry& entry : std::span(entries_).subspan(1)) {
+    entry.channel->send<LeaderMessage>(leave);
   }
 }
 
 void Nodes::start(std::uint64_t attempt, bool restarted, const ipc::Recovery& recovery) {
-  for (Site& site : sites_) {
-    site.view = {};
-    site.has_ended = false;
+  for (Entry& entry : entries_) {
+    entry.status = {};
+    entry.has_ended = false;
   }
   send_to_all(command::Start{attempt, restarted, recovery});
 }
@@ -148,10 +148,10 @@ void Nodes::end() {
   send_to_all(command::End());
   const double deadline = os::steady_seconds() + most_seconds;
   for (unsigned node = 1; node < count(); ++node) {
-    const Site& site = sites_[node];
-    while (!site.has_ended && !site.is_lost && !site.channel->closed() &&
+    const Entry& entry = entries_[node];
+    while (!entry.has_ended && !entry.is_lost && !entry.channel->closed() &&
            os::steady_seconds() < deadline) {
-      site.channel->flush();
+      entry.channel->flush();
       os::sleep_seconds(0.001);
       listen_to(node);
     }
@@ -159,34 +159,36 @@ void Nodes::end() {
 }
 
 unsigned Nodes::most_suspect() const {
-  const auto suspicion = [](const Site& site) { return site.view.suspect; };
-  return static_cast<unsigned>(std::ranges::max_element(sites_, {}, suspicion) - sites_.begin());
+  const auto suspicion = [](const Entry& entry) { return entry.status.suspect; };
+  return static_cast<unsigned>(std::ranges::max_element(entries_, {}, suspicion) -
+                               entries_.begin());
 }
 
 bool Nodes::any_is_shutting_down() const {
-  return std::ranges::any_of(sites_, [](const Site& site) { return site.view.is_shutting_down; });
+  return std::ranges::any_of(entries_,
+                             [](const Entry& entry) { return entry.status.is_shutting_down; });
 }
 
 double Nodes::quiet_seconds() const {
   double seconds = own_status().quiet_seconds;
-  for (const Site& site : sites_) {
-    seconds = std::min(seconds, site.view.quiet_seconds);
+  for (const Entry& entry : entries_) {
+    seconds = std::min(seconds, entry.status.quiet_seconds);
   }
   return seconds;
 }
 
 std::vector<ipc::History> Nodes::histories() const {
   std::vector<ipc::History> all;
-  for (const Site& site : sites_) {
-    all.insert(all.end(), site.view.histories.begin(), site.view.histories.end());
+  for (const Entry& entry : entries_) {
+    all.insert(all.end(), entry.status.histories.begin(), entry.status.histories.end());
   }
   return all;
 }
 
 Value Nodes::processes() const {
   Value all = Value::list();
-  for (const Site& site : sites_) {
-    for (const Value& process : site.view.processes.items()) {
+  for (const Entry& entry : entries_) {
+    for (const Value& process : entry.status.processes.items()) {
       all.push(process);
     }
   }
@@ -196,7 +198,7 @@ Value Nodes::processes() const {
 Background Nodes::background_for(unsigned node) const {
   Background background;
   for (unsigned other = 0; other < count(); ++other) {
-    background.activities += other != node ? sites_[other].view.activities : "";
+    background.activities += other != node ? entries_[other].status.activities : "";
   }
   if (process_plan_->runtime.ranks > 1) {
     background.collectives = ipc::histories_text(histories());

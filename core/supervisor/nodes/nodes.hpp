@@ -14,7 +14,7 @@
 
 namespace stoker::supervisor {
 
-// All of a run's nodes, as the first one's supervisor sees them.
+// All of a run's nodes, as node 0's supervisor sees them.
 class Nodes {
  public:
   using Handle = std::function<void(unsigned node, const NodeEvent& event)>;
@@ -23,14 +23,14 @@ class Nodes {
         Handle handle);
 
   double now() const { return own_.now(); }
-  unsigned count() const { return static_cast<unsigned>(sites_.size()); }
-  // "node 1 (gpu7)"
+  unsigned count() const { return static_cast<unsigned>(entries_.size()); }
+  // Returns a name like "node 1 (gpu7)".
   std::string name_of(unsigned node) const;
 
   void wait_for_events();
-  // Logs are dealt with here, and events of an earlier attempt are dropped.
+  // Passes the nodes' events to `handle`, except those of earlier attempts, and stores their logs.
   void attend();
-  // Says which node has been lost, once.
+  // Returns a message if a node has been lost. Each loss is returned only once.
   std::optional<std::string> take_loss();
 
   void send(unsigned node, const NodeCommand& command);
@@ -38,16 +38,16 @@ class Nodes {
   void send_to_node_of(std::uint64_t rank, const NodeCommand& command);
   void dismiss_others(const command::Leave& leave);
   void start(std::uint64_t attempt, bool restarted, const ipc::Recovery& recovery);
-  // Waits a moment for the other nodes to have ended their processes too.
+  // Ends the ranks and loaders on all nodes, and waits a moment for the other nodes to confirm.
   void end();
 
-  void note(unsigned node, const NodeStatus& view) { sites_[node].view = view; }
-  void note_end(unsigned node) { sites_[node].has_ended = true; }
+  void note(unsigned node, const NodeStatus& status) { entries_[node].status = status; }
+  void note_end(unsigned node) { entries_[node].has_ended = true; }
 
-  const NodeStatus& own_status() const { return sites_.front().view; }
-  // The node with the likeliest suspect. Nothing is left alive if that is nobody.
+  const NodeStatus& own_status() const { return entries_.front().status; }
+  // Returns the node with the likeliest suspect. If suspect() is `nobody`, no process is alive.
   unsigned most_suspect() const;
-  NodeStatus::Suspect suspect() const { return sites_[most_suspect()].view.suspect; }
+  NodeStatus::Suspect suspect() const { return entries_[most_suspect()].status.suspect; }
   bool any_is_shutting_down() const;
   double quiet_seconds() const;
   std::vector<ipc::History> histories() const;
@@ -55,10 +55,10 @@ class Nodes {
   Background background_for(unsigned node) const;
 
  private:
-  struct Site {
-    std::shared_ptr<ipc::Channel> channel;  // null for our own
+  struct Entry {
+    std::shared_ptr<ipc::Channel> channel;  // null for node 0
     std::string host;
-    NodeStatus view{};
+    NodeStatus status{};
     double last_message_time = 0;
     bool has_ended = false;
     bool is_lost = false;
@@ -71,7 +71,7 @@ class Nodes {
   const ProcessPlan* process_plan_;
   Log* log_;
   Handle handle_;
-  std::vector<Site> sites_;
+  std::vector<Entry> entries_;
   Node own_;
   double next_pace_time_ = 0;
 };

@@ -7,7 +7,7 @@
 
 namespace stoker::supervisor {
 
-// Tells each rank where the others expect it, so that nobody has to pick a port.
+// Tells each rank the addresses at which the other ranks listen, so that nobody has to pick a port.
 class Rendezvous {
  public:
   // Returns each rank's peers once all `ranks` are listening, and nothing before that.

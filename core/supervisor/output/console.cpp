@@ -52,7 +52,7 @@ void Console::show_progress(const Value& record) {
     write_above_progress("");
     return;
   }
-  // Often at first, to show that all is well; then rarely, to keep a long run's log short.
+  // Lines come often at first, to show that all is well, and later rarely, to keep the log short.
   constexpr double longest_interval_seconds = 30;
   const double now = os::steady_seconds();
   if (now >= next_plain_time_ || record["step"] == record["total_steps"]) {

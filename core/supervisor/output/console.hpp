@@ -15,12 +15,12 @@ class Console {
  public:
   Console();
 
-  // False for a record with "once" whose text has been shown already, as for another process.
+  // Returns false if the record has "once" and its text has been shown already, by any process.
   bool show(const Value& record);
-  // For when something else writes to the terminal too.
+  // Stops redrawing the progress line, for when something else writes to the terminal too.
   void use_plain_lines() { on_terminal_ = false; }
   void set_quiet(bool is_quiet) { is_quiet_ = is_quiet; }
-  // What a child printed, as it is.
+  // Shows a child's output unchanged.
   void pass_through(std::string_view output);
   // Clears the progress line, and waits a little for the rest to be written.
   void finish();

@@ -19,20 +19,20 @@ struct RunProgress {
   std::uint64_t replaced_loaders = 0;
 };
 
-// Its living members. With a `keeper`, that and the supervisor come first.
+// Lists the living children. If `keeper` is given, the keeper and the supervisor come first.
 Value processes_of(const ProcessSet& children, pid_t keeper = 0);
 
 // Keeps what `stoker status` reads up to date, a few times a second.
 class LiveStatus {
  public:
-  // Without a recorder it does nothing.
+  // With a null `recorder`, nothing is published.
   LiveStatus(Recorder* recorder, pid_t keeper, const ProcessSet* trackers)
       : recorder_(recorder), keeper_(keeper), trackers_(trackers) {}
 
-  // Makes the next update count, however soon it comes.
+  // Makes the next update due at once.
   void expire() { next_time_ = 0; }
 
-  // The ranks are gone for good.
+  // Marks the ranks as gone for good.
   void close() {
     is_closed_ = true;
     expire();

@@ -35,7 +35,7 @@ void Log::add_output(const std::string& process, const std::string& text) const 
     return;
   }
   const std::uint64_t offset = recorder->append_output(process, text);
-  // A tracker that prints what it gets would feed itself for ever.
+  // A tracker's output stays out of the journal, or a tracker that prints its events would loop.
   if (!text.empty() && !process.starts_with("tracker")) {
     record(journal::output_record(process, offset, text));
   }

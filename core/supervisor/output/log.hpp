@@ -12,26 +12,26 @@
 
 namespace stoker::supervisor {
 
-// Where records go: to the console and, if there is a recorder, to the journal. Other nodes than
-// the first pass everything on to that one.
+// Sends records to the console and, if there is a recorder, to the journal. Nodes other than node 0
+// pass everything on to node 0, through `leader`.
 struct Log {
   Console* console;
   const Secrets* secrets;
   Recorder* recorder;
   std::uint64_t attempt = 0;
   ipc::Channel* leader = nullptr;
-  std::uint64_t reports = 0;  // of this attempt
+  std::uint64_t reports = 0;  // incident reports filed in this attempt
 
   void record(const Value& body) const;
-  // These are the records that the recorder's restart check has returned.
+  // Logs the records that the recorder's restart check has returned.
   void record_findings(const std::vector<Value>& records) const;
   void inform(const std::string& text) const { record(ipc::log_record("info", text)); }
   void warn(const std::string& text) const { record(ipc::log_record("warning", text)); }
-  // What a child has printed.
+  // Shows and stores what a child has printed.
   void add_output(const std::string& process, const std::string& text) const;
-  // To logs/stacks.log.
+  // Appends to logs/stacks.log.
   void add_stacks(const std::string& heading, const std::string& text) const;
-  // While this holds, nothing more is taken from the children, which holds them up in turn.
+  // While the log is full, nothing more is read from the children, which blocks them in turn.
   bool is_full() const;
 };
 

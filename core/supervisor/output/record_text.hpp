@@ -7,12 +7,12 @@
 
 namespace stoker::supervisor {
 
-// Of a message, an incident, a skipped sample or an evaluation; "" for any other.
+// Formats a log message, an incident, a skipped sample or an evaluation. Returns "" for the rest.
 std::string record_text(const Value& record, bool with_stack = true);
 
 std::string progress_text(const Value& record);
 
-// "valid/loss 0.3412  valid/samples 10000"
+// Returns text like "valid/loss 0.3412  valid/samples 10000".
 std::string metrics_text(const Value& metrics);
 
 }  // namespace stoker::supervisor

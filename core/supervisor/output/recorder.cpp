@@ -39,11 +39,11 @@ struct Recorder::Files {
   std::atomic<std::uint64_t> synced_bytes = 0;
   std::atomic<bool> is_syncing = false;
 
-  std::mutex mutex{};  // for these two
+  std::mutex mutex{};  // guards `requests` and `is_looking`
   std::vector<journal::Request> requests{};
   bool is_looking = false;
 
-  // The run's processes keep the files that they are the first to import.
+  // The kept code grows during a run, as its processes add the files that they import first.
   void store_new_code() {
     const ipc::KeptCode& code = ipc::KeptCode::of_this_process();
     if (const std::uint64_t bytes = code.size(); std::exchange(stored_code_bytes, bytes) != bytes) {
@@ -193,7 +193,7 @@ void Recorder::publish(Value status) {
 bool Recorder::is_full() const { return queue_.backlog() + gathered_.size() >= full_weight; }
 
 bool Recorder::finish(std::function<void()> tidy, Value summary, double timeout_seconds) {
-  // First, since on a full disk it frees the room for the rest.
+  // `tidy` comes first, since on a full disk it frees the room for the rest.
   queue_.post(std::move(tidy));
   commit();
   queue_.post([files = files_] { files->writer.sync(); });

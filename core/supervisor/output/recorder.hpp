@@ -26,17 +26,17 @@ class Recorder {
   int lock_fd() const;
   const journal::RunFolder& folder() const;
 
-  // Gathered until commit(), so that the thread wakes once for many.
+  // Records are buffered until commit(), so that the thread wakes once for many of them.
   void record(std::uint64_t attempt, const Value& body);
   void commit();
 
-  // Answers with ipc::JournalSynced once all so far is on disk.
+  // Sends ipc::JournalSynced to `asker` once all records so far are on disk.
   void sync_for(std::shared_ptr<ipc::Channel> asker);
   // Syncs the journal about once a second, and returns how much of it is on disk.
   std::uint64_t keep_synced(double now);
   std::uint64_t last_seq() const { return last_seq_; }
 
-  // Each set's latest, by name.
+  // Returns the latest metrics of each set, by name.
   const Value& metrics() const { return metrics_; }
   void recall_metrics(const Value& metrics);
 
@@ -49,22 +49,22 @@ class Recorder {
   void write_incident(std::string name, std::string text);
   void publish(Value status);
 
-  // Those that have been found so far; it looks again a few times a second.
+  // Returns the requests found so far, and checks the mailbox again a few times a second.
   std::vector<journal::Request> take_requests(double now);
   void answer(journal::Request request, Value reply);
 
-  // A number that differs from job to job; nothing if the thread is idle.
+  // Returns a number that identifies the thread's current job, or nothing if the thread is idle.
   std::optional<std::uint64_t> job_under_way() const;
   // Makes finish() wait only a moment.
   void hurry() { hurries_ = true; }
   bool hurries() const { return hurries_; }
 
-  // While this holds, the caller takes nothing more from the children, which holds them up in turn.
+  // While the queue is full, the caller reads nothing more from the children, which blocks them.
   bool is_full() const;
   std::optional<Failure> failure() const { return queue_.failure(); }
 
-  // Runs `tidy`, syncs the journal and writes run.json, each even if the one before failed.
-  // False if that takes longer than `timeout_seconds`.
+  // Runs `tidy`, syncs the journal and writes run.json, each even if an earlier step failed.
+  // Returns false if that takes longer than `timeout_seconds`.
   bool finish(std::function<void()> tidy, Value summary, double timeout_seconds);
 
  private:

@@ -53,8 +53,8 @@ void Lifecycle::on_rank_finished(int signal, const std::string& reason, double n
 }
 
 Decision Lifecycle::on_fault(const Fault& fault, double now) {
-  // After the last checkpoint nothing can make the run a failure, and the rank needs no loader to
-  // save it.
+  // After the last checkpoint nothing can make the run a failure. A rank that is stopping needs no
+  // loader to save its checkpoint.
   if (outcome_ || (fault.loader && stop_signal_ != 0)) {
     return {Action::carry_on, "the run no longer needs it"};
   }
@@ -73,7 +73,7 @@ Decision Lifecycle::on_fault(const Fault& fault, double now) {
   if (++sample_failures_[*fault.sample] <= failures_allowed) {
     return recover(fault, now);
   }
-  // A reader that meets the verdict skips the sample, or fails at its step, after a save.
+  // A reader that reaches a banned sample skips it, or saves and then fails at that step.
   banned_.insert({fault.sample->set, fault.sample->index, 0});
   if (skips && banned_.size() > limits_.max_skipped_samples) {
     return give_up(fault,
@@ -81,7 +81,7 @@ Decision Lifecycle::on_fault(const Fault& fault, double now) {
                                limits_.max_skipped_samples),
                    now);
   }
-  if (sample_failures_[*fault.sample] > failures_allowed + 1) {  // the verdict has no effect
+  if (sample_failures_[*fault.sample] > failures_allowed + 1) {  // the ban has had no effect
     return recover(fault, now);
   }
   restarts_in_a_row_ = 0;
@@ -101,7 +101,7 @@ Decision Lifecycle::on_fault(const Fault& fault, double now) {
 }
 
 Decision Lifecycle::recover(const Fault& fault, double now) {
-  // A loader that lingers might yet write to its slot, so the ring must go too.
+  // A loader that survives SIGKILL might yet write to its slot, so the ring must be replaced too.
   return fault.loader && !fault.lingers ? replace(fault, now) : restart(fault, now);
 }
 
@@ -133,7 +133,7 @@ Decision Lifecycle::replace(const Fault& fault, double now) {
       !fault.was_starting) {
     loader.losses_in_a_row = 0;
   }
-  // Each loader may meet a bad sample before any has been met twice.
+  // Every loader may fail on a bad sample before any sample has failed twice and been banned.
   const bool may_be_skipped = fault.sample && limits_.max_skipped_samples > 0;
   if (loader.losses_in_a_row >= limits_.max_restarts + (may_be_skipped ? limits_.loaders : 0)) {
     return give_up(fault,
@@ -141,7 +141,7 @@ Decision Lifecycle::replace(const Fault& fault, double now) {
                                counted(loader.losses_in_a_row, "replacement")),
                    now);
   }
-  // What a plugin calls worth a retry, such as a server's hiccup, needs time to pass.
+  // An error that a plugin reports as transient, such as a server outage, needs time to pass.
   constexpr double longest_pause_seconds = 30;
   const double pause =
       fault.reported ? std::min(std::pow(5.0, static_cast<double>(loader.losses_in_a_row)) / 5,
@@ -163,7 +163,7 @@ Decision Lifecycle::give_up(const Fault& fault, const std::string& why, double n
     return {Action::ask_to_stop, "the run will save and fail"};
   }
   // The failed rank's state may be half changed, and other ranks may wait for it in a collective.
-  // So the steps are made again, which gives exactly the state from before the failure.
+  // So the steps are redone, which gives exactly the state from before the failure.
   if (limits_.saves_before_failing && !pending_failure_ && stop_signal_ == 0 &&
       fault.can_be_saved && fault.cause != Fault::Cause::outside &&
       fault.finished_step > saved_step_) {
@@ -179,7 +179,7 @@ Decision Lifecycle::give_up(const Fault& fault, const std::string& why, double n
                     saved_step_ + 1, recovery_.lost_step, fault.failure.what());
   }
   shorten_deadline(now + limits_.stop_grace_seconds);
-  // A rank that has reported its error goes on to shut down in good order.
+  // A rank that has reported its error goes on to shut down cleanly.
   const bool is_orderly = fault.reported && !fault.loader && !fault.lingers;
   return {is_orderly ? Action::carry_on : Action::finish, "the run fails"};
 }
@@ -216,7 +216,7 @@ std::vector<unsigned> Lifecycle::take_due_loaders(double now) {
 }
 
 Lifecycle::Deadline Lifecycle::passed_deadline(double now, bool any_is_shutting_down) const {
-  // A loader may be deep in a sample that nobody needs any more.
+  // A loader may be busy with a slow sample that nobody needs any more.
   constexpr double unneeded_seconds = 2;
   if (outcome_ && rank_exit_time_ && !any_is_shutting_down &&
       now >= std::min(*rank_exit_time_ + unneeded_seconds, deadline_.value_or(now))) {

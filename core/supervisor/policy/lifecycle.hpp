@@ -19,7 +19,7 @@ struct Outcome {
   enum class State { completed, stopped, failed };
 
   State state = State::failed;
-  int signal = 0;  // that stopped it
+  int signal = 0;  // the signal that stopped the run
   std::string reason{};
   bool blames_input = false;
 };
@@ -32,14 +32,14 @@ struct Fault {
 
   Failure failure;
   std::optional<unsigned> loader{};  // nothing for a rank
-  // The one on which it broke down. A kill or a freeze from outside is no sample's fault.
+  // The sample on which the process failed. A kill or a freeze from outside blames no sample.
   std::optional<ipc::SampleId> sample{};
   bool reported = false;
   bool was_starting = false;
-  bool lingers = false;       // it survives SIGKILL, stuck in the kernel
-  std::uint64_t batches = 0;  // that the rank has taken in this attempt
+  bool lingers = false;       // the process survives SIGKILL, stuck in the kernel
+  std::uint64_t batches = 0;  // how many the rank has taken in this attempt
   Cause cause = Cause::code;
-  // These two are as in ipc::ProcessStatus.
+  // These two fields are copied from ipc::ProcessStatus.
   std::uint64_t finished_step = 0;
   bool can_be_saved = false;
 
@@ -56,8 +56,8 @@ struct Decision {
   };
 
   Action action = Action::carry_on;
-  std::string consequence{};  // of a trouble, in words
-  bool bans_sample = false;   // its sample must not be read again
+  std::string consequence{};  // what follows from a fault, in words
+  bool bans_sample = false;   // the fault's sample must not be read again
 };
 
 class Lifecycle {
@@ -67,7 +67,7 @@ class Lifecycle {
     double stop_grace_seconds = 0;  // to save after a stop request, and to exit after the end
     std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
     unsigned loaders = 0;
-    bool saves_before_failing = false;  // by a restart, which max_restarts doesn't count
+    bool saves_before_failing = false;  // takes a restart, which max_restarts doesn't count
   };
 
   // `reached_step` is how far an earlier command has trained this run.
@@ -81,20 +81,20 @@ class Lifecycle {
   Decision on_fault(const Fault& fault, double now);
   // The sanity check has changed the model, so the ranks must be built again.
   Decision on_changed_by_sanity_check();
-  // The last of them; it may be told again.
+  // Call this when the last rank has exited. Repeated calls are harmless.
   void on_rank_exited(double now);
   Decision on_all_exited();
-  // Nothing is worth waiting for any more.
+  // Ends the run at once, without waiting for anything.
   Decision on_abort(const std::string& reason);
 
-  // The lost loaders that are to be started again now.
+  // Returns the lost loaders that should be started again now.
   std::vector<unsigned> take_due_loaders(double now);
 
-  // The caller answers one that has passed with on_abort().
+  // The caller must end the run, with on_abort(), once a deadline has passed.
   enum class Deadline { none, save, exit, unneeded_loaders };
   Deadline passed_deadline(double now, bool any_is_shutting_down) const;
 
-  // What the next attempt must do about the earlier ones.
+  // Returns what the next attempt must do about the earlier attempts.
   const ipc::Recovery& recovery() const { return recovery_; }
   int stop_signal() const { return stop_signal_; }
   bool is_decided() const { return outcome_.has_value(); }
@@ -118,17 +118,16 @@ class Lifecycle {
   ipc::Recovery recovery_;
   int stop_signal_ = 0;
   std::string stop_reason_;
-  std::optional<Outcome>
-      pending_failure_;  // the failure with which the run will end, once it has saved
+  std::optional<Outcome> pending_failure_;  // how the run will end, once it has saved
   std::optional<Outcome> outcome_;
   std::optional<double> deadline_;
   std::optional<double> rank_exit_time_;
   std::uint64_t restarts_in_a_row_ = 0;
   std::uint64_t saved_step_ = 0;
-  std::optional<std::uint64_t> timed_out_step_;  // after which a rank last missed its deadline
+  std::optional<std::uint64_t> timed_out_step_;  // the finished step at a rank's last timeout
   std::vector<Loader> loaders_;
   std::map<ipc::SampleId, std::uint64_t> sample_failures_;
-  std::set<ipc::SampleId> banned_;  // without their passes
+  std::set<ipc::SampleId> banned_;  // with `pass` set to 0
 };
 
 }  // namespace stoker::supervisor

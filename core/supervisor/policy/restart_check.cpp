@@ -132,7 +132,7 @@ void RestartCheck::advance_to(std::uint64_t step) {
   }
 }
 
-// Memory stays flat: beyond a limit only the latest loss is kept, which any difference reaches.
+// Beyond a limit only the latest loss is kept, to bound memory. Any difference will show in it too.
 void RestartCheck::remember(const Loss& loss) {
   constexpr std::uint64_t most_after_checkpoint = 1024;
   const bool is_new = losses_.insert_or_assign(loss.key, loss.value).second;
@@ -148,7 +148,7 @@ void RestartCheck::forget_after(std::uint64_t step) {
                 losses_.end());
 }
 
-// The losses after the last but one checkpoint stay, in case the newest turns out to be damaged.
+// The losses since the previous checkpoint stay, in case the newest checkpoint is damaged.
 void RestartCheck::note_checkpoint(std::uint64_t step) {
   const std::uint64_t before = std::min(std::exchange(checkpoint_step_, step), step);
   losses_.erase(losses_.begin(), losses_.lower_bound({before, 0}));

@@ -39,8 +39,8 @@ class RestartCheck {
   void describe_in(Value& status) const;
 
  private:
-  // A loss is known by its step and by the weight of its logging window, so that a new
-  // train.log_every never compares different windows.
+  // A loss is identified by its step and by the weight of its logging window, so that different
+  // windows are never compared after train.log_every has changed.
   using Key = std::pair<std::uint64_t, double>;
   struct Loss {
     Key key;
@@ -72,7 +72,7 @@ class RestartCheck {
   bool follows_incident_ = false;
 
   std::uint64_t furthest_step_ = 0;
-  // The present attempt has redone the steps up to the first, and will redo those up to the second.
+  // This attempt has redone the steps up to redone_until_, and will redo those up to redo_until_.
   std::uint64_t redone_until_ = 0;
   std::uint64_t redo_until_ = 0;
   std::uint64_t redone_steps_ = 0;

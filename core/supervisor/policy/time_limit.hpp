@@ -4,7 +4,7 @@
 
 namespace stoker::supervisor {
 
-// When to ask for the stop that must be over by train.max_time.
+// Decides when to request a stop, so that the run has saved and ended by train.max_time.
 class TimeLimit {
  public:
   // `max_seconds` is 0 for no limit.
@@ -15,7 +15,7 @@ class TimeLimit {
   void note_step(double seconds) { step_seconds_ = seconds; }
 
   bool is_due(double seconds_since_launch) const {
-    // Twice, since the stop's save may have to wait for another.
+    // The time is doubled, since the final save may have to wait for an earlier save.
     const double measured = 2 * (save_seconds_ + step_seconds_);
     const double margin = std::clamp(measured, guess_seconds_, max_seconds_ / 2);
     return max_seconds_ > 0 && seconds_since_launch >= max_seconds_ - margin;

@@ -14,8 +14,8 @@ namespace stoker::supervisor {
 // What is known of something that went wrong.
 struct Incident {
   std::string kind;            // "crash", "hang", "kill", "memory", "exit", "error", "mismatch"
-  Fault fault;                 // whose text is the verdict
-  std::string sample_fault{};  // why its sample can't be read, if it has one
+  Fault fault;                 // its failure's text is the diagnosis
+  std::string sample_fault{};  // why the fault's sample can't be read, if there is one
   std::string activities{};    // what every process was doing
   Value stacks{};
 };
@@ -25,30 +25,30 @@ struct ChildProcess {
   std::string role;
   unsigned number = 0;
   std::size_t status_index = 0;
-  unsigned rank = 0;      // a loader's is the one that it serves
-  std::string of_rank{};  // " of rank 1", where that needs saying
-  std::string on_host{};  // likewise
+  unsigned rank = 0;      // for a loader, the rank that it serves
+  std::string of_rank{};  // " of rank 1" for a loader, if there are several ranks
+  std::string on_host{};  // " on HOST", if there are several nodes
   ipc::ProcessStatus* status = nullptr;
   ipc::Launched process{};
   os::Fd output{};  // its stdout and stderr
   std::string last_output{};
-  std::string withheld_output{};  // it may be the start of a secret
+  std::string withheld_output{};  // held back, since it may be the start of a secret
   double start_time = 0;
 
   bool alive = true;
-  bool has_reported = false;  // its result or its failure, so that its exit is no news
+  bool has_reported = false;  // it has sent its result or failure, so its exit is expected
   int stopped_by = 0;
 
-  // From when it is found to be at fault until its exit.
+  // These are set from when the process is blamed until it exits.
   std::optional<Incident> incident{};
   std::optional<double> kill_time{};
 
   bool is_loader() const { return role == "loader"; }
-  // "loader-0"
+  // Returns a name like "loader-0".
   std::string log_name() const { return role + "-" + std::to_string(number); }
-  // "loader 0"
+  // Returns a name like "loader 0".
   std::string label() const { return role + " " + std::to_string(number) + of_rank; }
-  // "loader 0 (pid 12)"
+  // Returns a name like "loader 0 (pid 12)".
   std::string who() const {
     return label() + " (pid " + std::to_string(process.pid) + on_host + ")";
   }

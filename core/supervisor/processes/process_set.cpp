@@ -80,7 +80,7 @@ bool ProcessSet::add_descriptors(std::vector<pollfd>& wanted) const {
 
 void ProcessSet::read_from(ChildProcess& child, const Log& log, bool to_the_end,
                            const std::function<void(const ipc::ChildMessage&)>& handle) {
-  // Bounded, so that a child that never pauses can't keep the loop from the rest.
+  // Reads are bounded, so that a child that never pauses can't starve the rest of the event loop.
   const auto may_read = [&](int reads, int most) {
     return to_the_end ? reads < 100 * most : reads < most && !log.is_full();
   };

@@ -24,31 +24,31 @@ class ProcessSet {
   std::vector<ChildProcess>& all() { return all_; }
   const std::vector<ChildProcess>& all() const { return all_; }
 
-  // Null unless it is a living member's.
+  // Returns null unless `pid` is a living child in this set.
   ChildProcess* find(pid_t pid);
 
-  // Returns whether something has been read already, so that a poll would not wake for it.
+  // Returns true if a channel has buffered messages, for which a poll would not wake.
   bool add_descriptors(std::vector<pollfd>& wanted) const;
 
-  // Passes on what it has printed, and hands its messages, without secrets, to `handle`.
+  // Logs what the child has printed, and passes its messages to `handle`, with secrets hidden.
   static void read_from(ChildProcess& child, const Log& log, bool to_the_end,
                         const std::function<void(const ipc::ChildMessage&)>& handle);
 
-  // With its helpers. The caller collects it.
+  // Kills the child and its process group. The caller reaps the child.
   static void kill(const ChildProcess& child);
   static void kill_helpers_of(const ChildProcess& child);
 
-  // "reading sample 7 of /data/x in data.train (plugin idx)"
+  // Returns text like "reading sample 7 of /data/x in data.train (plugin idx)".
   std::string activity(const ipc::ThreadStatus& thread_status) const;
-  // The same without the phase; it starts with a space.
+  // Returns activity() without the phase. The text is empty or starts with a space.
   virtual std::string location(const ipc::ThreadStatus& thread_status) const = 0;
-  // If so, its members wait for each other and for the run's folder.
+  // Returns true for ranks and loaders, which wait for each other and for the run's folder.
   virtual bool trains() const = 0;
 
  protected:
   explicit ProcessSet(std::size_t processes) : board_(processes) {}
 
-  // `launch` needs only what differs from role to role.
+  // `launch` needs only the fields that differ from role to role.
   void start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job job, double now);
 
  private:

@@ -71,7 +71,7 @@ void RankProcesses::launch(ChildProcess& child, bool restarted, double now) {
   ipc::ChildLaunch launch{.threads = role.threads,
                           .cache = process_plan_->cache_fd,
                           .banned_samples = setting_.banned_samples_fd,
-                          // Only rank 0 commits checkpoints, so only it must keep the next run out.
+                          // Only rank 0 commits checkpoints, so only rank 0 holds the run's lock.
                           .lock = is_first ? setting_.lock_fd : -1,
                           .environment = role.environment,
                           .python = role.python};

@@ -11,7 +11,7 @@
 namespace stoker::supervisor {
 
 // One attempt's processes on one node, with their board and rings: the ranks first, then their
-// loaders. Both are numbered over all nodes.
+// loaders. Ranks and loaders are both numbered across all nodes.
 class RankProcesses : public ProcessSet {
  public:
   struct Setting {
@@ -26,15 +26,15 @@ class RankProcesses : public ProcessSet {
   RankProcesses(const ProcessPlan& process_plan, Setting setting, double now);
 
   std::span<ChildProcess> ranks() { return std::span(all()).first(own_.count); }
-  // Null if it is another node's.
+  // Returns null if that rank is on another node.
   ChildProcess* rank(std::uint64_t number);
-  // Whether its rank has told it to exit.
+  // Returns whether the loader's rank has told it to exit.
   bool is_dismissed(const ChildProcess& loader) { return ring_of(loader).slot_owners.is_closed(); }
 
-  // A rank that fails before it has opened its ring can't do this itself.
+  // A rank that fails before it has opened its ring can't dismiss its loaders itself.
   void dismiss_loaders_of(const ChildProcess& rank) { ring_of(rank).slot_owners.close(); }
 
-  // In place of one that has exited, whose batch is then made again. False if it is another node's.
+  // Restarts a dead loader, whose batch is then made again. Returns false if it is on another node.
   bool replace_loader(std::uint64_t number, double now);
 
   std::string location(const ipc::ThreadStatus& thread_status) const override;

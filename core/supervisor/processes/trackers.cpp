@@ -185,7 +185,7 @@ void Trackers::end_wait_for(ChildProcess& child, const std::string& why) {
 
 std::vector<Trackers::Result> Trackers::finish(bool bounded) {
   constexpr double speak_up_seconds = 2;
-  // The signal may be an echo of the one that stopped the run, which the trackers have yet to tell.
+  // The signal may repeat the one that stopped the run, whose end the trackers have yet to deliver.
   constexpr double seconds_after_signal = 2;
   release_journal(std::numeric_limits<std::uint64_t>::max());
   board().journal_closed = true;

@@ -16,10 +16,10 @@ class Trackers : public ProcessSet {
  public:
   Trackers(ipc::Job job, Context& context, Log& log);
 
-  // They read this much of the journal.
+  // Lets the trackers read the first `bytes` of the journal.
   void release_journal(std::uint64_t bytes);
 
-  // Of those that are alive, and of their examiner.
+  // Returns the pids of the living trackers and of their examiner.
   std::vector<pid_t> pids() const;
 
   void advance();
@@ -33,14 +33,14 @@ class Trackers : public ProcessSet {
   struct Result {
     std::string name;
     std::string url{};
-    std::string problem = "it was ended";  // empty if it has everything
+    std::string problem = "it was ended";  // empty if everything was delivered
   };
 
-  // Waits until they have delivered the whole journal, or have given up; if `bounded`, no longer
-  // than their flush_timeout. A stop signal leaves them two seconds more.
+  // Waits until the trackers have delivered the whole journal or have given up; if `bounded`, no
+  // longer than their flush_timeout. A stop signal leaves them two more seconds.
   std::vector<Result> finish(bool bounded);
 
-  // Ends them at once.
+  // Kills the trackers at once.
   std::vector<Result> abandon();
 
   std::string location(const ipc::ThreadStatus& thread_status) const override;
@@ -55,7 +55,7 @@ class Trackers : public ProcessSet {
     std::string last_warning{};
   };
 
-  // Returns a signal that asks for the end, if one has come.
+  // Returns a stop signal, if one has arrived.
   std::optional<int> attend_for_a_moment();
   void end_wait_for(ChildProcess& child, const std::string& why);
   void launch(ChildProcess& child);

@@ -80,7 +80,7 @@ void file_report(Log& log, const IncidentDetails& details, const std::string& co
                                {"stack", details.crash_stack},
                                {"consequence", consequence}});
   if (log.recorder == nullptr) {
-    // There is no report to hold them.
+    // Without a run's folder there is no report, so a hang's stacks go to the console.
     if (details.kind == "hang") {
       log.console->pass_through(printable(details.stacks));
     }
@@ -90,7 +90,7 @@ void file_report(Log& log, const IncidentDetails& details, const std::string& co
   const std::string name = fmt::format("{:03}-{:03}-{}-{}.txt", log.attempt, ++log.reports,
                                        details.process, details.kind);
   record.set("report", name);
-  // Before its record, which sends trackers to look for it.
+  // The report is written before its record, since the record makes trackers look for the file.
   log.recorder->write_incident(name, report_text(details, consequence, background));
   log.record(record);
   log.console->show(ipc::log_record(

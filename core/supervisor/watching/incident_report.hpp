@@ -1,5 +1,5 @@
-// The files of incidents/. The node that has the incident writes a dossier, and the first node
-// files it, once the consequence is known.
+// The reports in incidents/. The node on which an incident happens gathers its details, and node 0
+// writes the report once the consequence is known.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@ IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident
 
 // What the rest of the run adds to a report.
 struct Background {
-  std::string activities{};  // of the other nodes
+  std::string activities{};  // what the other nodes' processes were doing
   std::string collectives{};
 };
 

@@ -15,10 +15,10 @@ namespace stoker::supervisor {
 namespace {
 
 constexpr double examination_seconds = 20;
-// For a process to end by itself, once it has reported an error or been let go on crashing.
+// A process gets this long to exit by itself after it has reported an error.
 constexpr double exit_seconds = 5;
 
-// The watchdog sees each member's threads in this order, and then the recorder.
+// The watchdog sees each child's threads in this order, and then the recorder.
 constexpr std::array watched_threads{&ipc::ProcessStatus::main, &ipc::ProcessStatus::relay,
                                      &ipc::ProcessStatus::saver};
 
@@ -64,7 +64,7 @@ void Monitor::advance() {
   resources_.sample(std::move(processes), clock_->now());
 }
 
-// A plugin that waits in the driver itself shows no wait, but its collectives tell of it.
+// A plugin that waits inside the driver shows no waiting phase, but its collectives reveal it.
 bool Monitor::waits_in_collective(const ChildProcess& child) const {
   const ipc::Phase phase = child.status->main.phase();
   const ipc::CollectiveLog& log = child.status->collectives;
@@ -91,14 +91,14 @@ std::string Monitor::doubt_about(const ChildProcess& child) const {
 
 std::vector<Watchdog::Observation> Monitor::observations() {
   const Recorder* recorder = log_->recorder;
-  // A full log holds up whoever prints or reports, in any phase.
+  // A full log blocks any child that prints or reports, in any phase.
   const bool held_up = log_->is_full();
   ++excuses_;
   std::vector<Watchdog::Observation> seen;
   for (const ChildProcess& child : children_->all()) {
     const bool excused = held_up || !child.alive || child.incident;
     for (const auto which : watched_threads) {
-      // An excuse counts as progress, so that the others aren't taken to wait for each other.
+      // An excused child seems to make progress, so that the others don't look deadlocked.
       seen.push_back(excused ? Watchdog::Observation{ipc::Phase::idle, 0, false, ~excuses_}
                              : observation_of(child, child.status->*which));
     }
@@ -108,8 +108,8 @@ std::vector<Watchdog::Observation> Monitor::observations() {
       main.generation = ~main.generation;
     }
   }
-  if (recorder != nullptr &&
-      children_->trains()) {  // Its routine jobs are no sign that the run gets on.
+  if (recorder != nullptr && children_->trains()) {
+    // The recorder's short, routine jobs don't count as progress.
     const std::optional<std::uint64_t> job = recorder->job_under_way();
     const bool is_long = std::exchange(recorder_job_, job) == job && job;
     seen.push_back(is_long ? Watchdog::Observation{ipc::Phase::saving, *job + 1}
@@ -161,7 +161,7 @@ std::optional<std::string> Monitor::look_for_stalls() {
       warning.set("alert", "slow");
     }
     log_->record(warning);
-    // Without a folder they would fill the terminal, and it may be only slow.
+    // Without a run's folder the stacks would fill the terminal, and the child may only be slow.
     if (log_->recorder != nullptr || log_->leader != nullptr) {
       log_stacks(text);
     }
@@ -218,7 +218,7 @@ void Monitor::end_after_examination(ChildProcess& child, std::vector<pid_t> exam
     }
     blamed->incident->stacks = stacks;
     blamed->kill_time = clock_->now();
-    // A crash goes on to its default action, which may be to dump core.
+    // A crashed process goes on to its signal's default action, which may be to dump core.
     if (blamed->incident->kind == "crash") {
       blamed->status->crash_examined = !ipc::crash_stack_text(stacks).empty();
       blamed->kill_time = clock_->now() + runtime_->setup_seconds;
@@ -229,7 +229,7 @@ void Monitor::end_after_examination(ChildProcess& child, std::vector<pid_t> exam
 }
 
 void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_lingering) {
-  // Freeing much memory takes a while too.
+  // A killed process may also take a while to free a lot of memory.
   constexpr double dying_seconds = 10;
   for (ChildProcess& child : children_->all()) {
     if (!child.alive || !child.kill_time || clock_->now() < *child.kill_time) {

@@ -13,8 +13,8 @@
 
 namespace stoker::supervisor {
 
-// Finds out what is wrong with one crew, and reports it. A member that is at fault gets its
-// incident, is examined while it lives, and is then ended; what follows is for the lifecycle.
+// Finds and reports what is wrong in one process set. A child that is at fault gets an incident, is
+// examined while it lives, and is then killed. The lifecycle decides what follows.
 class Monitor {
  public:
   Monitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
@@ -22,18 +22,18 @@ class Monitor {
 
   void advance();
 
-  // Returns a verdict if it is the run's folder that hangs.
+  // Returns a diagnosis if it is the run's folder that hangs.
   std::optional<std::string> look_for_stalls();
 
   double quiet_seconds() const { return watchdog_.quiet_seconds(clock_->now()); }
-  // That any rank of the run has issued: through the host, and in its model's own group.
+  // Takes the fewest collectives of any rank: through the host, and in its model's own group.
   void set_fewest_collectives(std::uint64_t count, std::uint64_t own) {
     fewest_collectives_ = count;
     fewest_own_collectives_ = own;
   }
-  // Unless it is accused already.
+  // Does nothing if the child is dead or has been blamed already.
   void blame_and_end(ChildProcess& child, Incident incident);
-  // Kills those whose time has come. One that survives that is given up for dead.
+  // Kills the blamed children that are due. A child that survives SIGKILL is treated as dead.
   void end_the_blamed(const std::function<void(ChildProcess&)>& on_lingering);
 
   void on_pause(const os::Pause& pause);
@@ -41,20 +41,20 @@ class Monitor {
   void on_other_exit(pid_t pid) { stack_requests_.on_exit(pid); }
   Incident explain_death(ChildProcess& child, const os::Exit& exit);
 
-  // Takes the stacks of a crew that has missed a deadline, and passes on the dossier.
+  // Takes the stacks of a set that has missed a deadline, and passes the details to `then`.
   void explain_lateness(const std::string& what, std::function<void(const IncidentDetails&)> then);
   IncidentDetails details_of(const ChildProcess& child, const Incident& incident) const;
-  // What each member is doing.
+  // Returns a line for each child that says what it is doing.
   std::string activities() const;
 
   void take_stacks(std::function<void(const std::string& text)> then);
-  // To logs/stacks.log, under this heading.
+  // Takes all stacks, and appends them to logs/stacks.log under `heading`.
   void log_stacks(const std::string& heading);
 
   void set_other_processes(const ProcessSet* children) {
     stack_requests_.set_other_processes(children);
   }
-  // The crew's CPU, memory and open files, by name.
+  // Returns the children's total CPU use, memory and open files, by name.
   Value readings() { return resources_.readings(); }
 
   std::optional<pid_t> examiner() const { return stack_requests_.examiner(); }

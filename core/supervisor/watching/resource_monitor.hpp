@@ -17,32 +17,32 @@ class ResourceMonitor {
   struct Watched {
     pid_t pid;
     std::string label;
-    bool is_starting;  // when growth is no leak
+    bool is_starting;  // growth during start-up is no leak
   };
 
   explicit ResourceMonitor(double now);
 
   bool is_due(double now) const;
-  // Those that are left out are forgotten.
+  // Processes that are missing from the list are forgotten.
   void sample(std::vector<Watched> processes, double now);
 
-  // Of steady growth that would end in a kill.
+  // Returns warnings about steady growth that would end in a kill.
   std::vector<std::string> take_warnings();
 
-  // Of one that SIGKILL has just ended: whether the kernel ran out of memory meanwhile. Waits for
-  // the thread, but only a moment.
+  // Returns whether the kernel's OOM killer has struck since this process, which SIGKILL has just
+  // ended, was last seen alive. It waits for the thread, but only for a moment.
   bool was_killed_for_memory(pid_t pid);
 
-  // Sums over the processes; the CPU's is since the last call. Empty before the first sample.
+  // Returns sums over the processes, with CPU use since the last call; empty before any sample.
   Value readings();
 
-  // A table of its history.
+  // Returns a table of the process's memory and open files over time.
   std::string trends_text(pid_t pid, double now) const;
 
  private:
-  struct Charts;
+  struct State;
 
-  std::shared_ptr<Charts> charts_;
+  std::shared_ptr<State> state_;
   double next_time_ = 0;
   os::WorkQueue queue_{"stoker-vitals"};
 };

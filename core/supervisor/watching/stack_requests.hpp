@@ -13,27 +13,27 @@ namespace stoker::supervisor {
 class StackRequests {
  public:
   struct Request {
-    // The first is about to be ended. Empty for every process, the keeper and the supervisor too.
+    // The first pid is about to be killed. An empty list means all, with keeper and supervisor.
     std::vector<pid_t> pids;
     double most_seconds;
-    // Gets what was found in time, which may be nothing.
+    // This receives the stacks that were taken in time, which may be none.
     std::function<void(const Value& stacks)> then;
   };
 
   explicit StackRequests(pid_t keeper) : keeper_(keeper) {}
 
-  // Those of another crew, for when every process is examined.
+  // Names another process set, which is included when every process is examined.
   void set_other_processes(const ProcessSet* children) { other_processes_ = children; }
 
   void open(Request request) { waiting_.push_back(std::move(request)); }
 
-  // Starts the next, or gives up on one that takes too long.
+  // Starts the next request, or gives up on a request that takes too long.
   void advance(const ProcessSet& children, double now);
   void on_exit(pid_t pid);
   std::optional<pid_t> examiner() const {
     return examination_ ? std::optional(examination_->pid()) : std::nullopt;
   }
-  // When the crew's end has killed the examiner.
+  // Completes all requests. Call it when ending the process set has killed the examiner too.
   void close_all();
 
  private:

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t points_in_level = 16;
 
-// By the floors of four stretches, each of which must lie well above the one before.
+// Compares the minima of the last four stretches, each of which must lie well above the one before.
 std::optional<Trend::Growth> growth_in(const std::deque<Trend::Point>& points,
                                        std::ptrdiff_t stretch) {
   if (std::ssize(points) < 4 * stretch) {

@@ -23,10 +23,10 @@ class Trend {
 
   void add(Point point);
 
-  // The largest that goes on to the present. A jump, or a sawtooth, is none.
+  // Returns the largest growth that lasts to the present. A jump or a sawtooth doesn't count.
   std::optional<Growth> steady_growth() const;
 
-  // A few, oldest first, and denser towards the end.
+  // Returns a few points, oldest first, and denser towards the end.
   std::vector<Point> outline() const;
 
  private:

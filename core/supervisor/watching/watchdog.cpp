@@ -29,7 +29,7 @@ void Watchdog::follow(Watched& watched, const Observation& observation, double n
     pace.usual_seconds = 0.9 * pace.usual_seconds.value_or(seconds) + 0.1 * seconds;
     pace.tolerated_seconds = std::max(pace.tolerated_seconds, watched.warned ? seconds : 0);
   }
-  // Work that fits between two looks at a waiting thread is never seen itself.
+  // Work that fits between two observations of a waiting thread is never seen, so it counts as 0 s.
   if (is_same && last.phase == observation.phase &&
       (last.phase == ipc::Phase::idle || last.phase == ipc::Phase::waiting_for_data)) {
     auto& usual =

@@ -9,20 +9,20 @@
 
 namespace stoker::supervisor {
 
-// Finds the thread that makes no progress and waits for nobody. It warns early, on a threshold that
-// it has learnt, and condemns late, on the stated one. It only compares what it is shown.
+// Finds the thread that makes no progress and waits for nobody. It warns early, at a threshold that
+// it has learnt, and times out late, at the configured limit. It only compares observations.
 class Watchdog {
  public:
   struct Observation {
     ipc::Phase phase = ipc::Phase::starting;
     std::uint64_t progress = 0;
-    bool stopped = false;          // by a signal, so that even a wait is its own fault
-    std::uint64_t generation = 0;  // changes when the thread is another, or gets a fresh start
+    bool stopped = false;          // by a signal, so that even a wait counts as a stall
+    std::uint64_t generation = 0;  // changes when the thread is replaced, or gets a fresh start
   };
 
   struct Stall {
     std::size_t culprit = 0;
-    bool is_hang = false;   // else it is only slow, so far
+    bool is_hang = false;   // false if the thread is only slow so far
     bool in_setup = false;  // which deadline applies
     double seconds = 0;
   };
@@ -30,12 +30,12 @@ class Watchdog {
   Watchdog(double hang_seconds, double setup_seconds)
       : hang_seconds_(hang_seconds), setup_seconds_(setup_seconds) {}
 
-  // The same threads each time, in the same order. A stall is reported once as slow, and once as a
-  // hang.
+  // Takes the same threads in the same order each time. A stall is reported once as slow, and once
+  // as a hang.
   std::optional<Stall> observe(const std::vector<Observation>& observations, double now);
 
   double still_seconds(std::size_t thread, double now) const;
-  // For which all have waited, without any progress.
+  // Returns how long all threads have been waiting, without any progress.
   double quiet_seconds(double now) const { return now - all_waiting_since_.value_or(now); }
 
  private:
@@ -46,7 +46,7 @@ class Watchdog {
     bool has_timed_out = false;
   };
 
-  // Of one phase, to the resolution of the observations.
+  // How long progress takes in one phase, to the resolution of the observations.
   struct Pace {
     std::optional<double> usual_seconds;
     double tolerated_seconds = 0;  // the longest stall that was warned of, and then ended

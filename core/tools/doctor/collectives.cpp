@@ -15,11 +15,11 @@ namespace {
 
 constexpr std::size_t area_count = 4;
 constexpr std::size_t area_bytes = 4U << 20U;
-// Libraries choose their algorithm by the size.
+// Collective libraries choose their algorithm by the tensor's size.
 constexpr std::array<std::size_t, 3> element_counts{1, 1001, 200'003};
 
-// They are small, so that sums are exact in any order. Floats are negative too, and each rank has a
-// NaN and an infinity at places of its own.
+// The values are small, so that sums are exact in any order. Floats include negative values, and
+// each rank has a NaN and an infinity at positions of its own.
 template <class T>
 std::vector<T> values_of(unsigned rank, std::size_t count) {
   std::vector<T> values(count);

@@ -7,10 +7,10 @@
 
 namespace stoker::doctor {
 
-// Each check issues the same on all ranks, whatever it finds, and returns its first problem or "".
+// Each check issues the same calls on all ranks, whatever it finds, and returns a problem or "".
 class Collectives {
  public:
-  // With a device, the tensors are there.
+  // If `device` is not null, the tensors are in its memory.
   Collectives(collective::World& world, device::Device* device);
 
   std::string check_all_reduce();
@@ -19,7 +19,7 @@ class Collectives {
   std::string check_overlap();
 
  private:
-  // In one of a few areas, which last.
+  // Tensors live in a few areas, which are allocated once.
   struct Area {
     std::byte* data = nullptr;
     std::int64_t count = 0;

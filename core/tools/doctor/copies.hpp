@@ -1,4 +1,4 @@
-// A batch's way to the device. Each check returns its first problem, or "".
+// Tests how batches reach the device. Each check returns its first problem, or "".
 #pragma once
 
 #include <string>
@@ -9,10 +9,10 @@ namespace stoker::doctor {
 
 std::string check_transfers(device::Device& device);
 std::string check_normalisation(device::Device& device);
-// On the smallest ring, while the compute stream falls behind now and then.
+// Checks that the smallest ring reuses no buffer too soon, even when the compute stream lags.
 std::string check_reuse(device::Device& device);
 
-// In bytes a second.
+// Both speeds are in bytes per second.
 double bare_copy_speed(device::Device& device);
 double ring_copy_speed(device::Device& device);
 

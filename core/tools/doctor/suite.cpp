@@ -37,7 +37,7 @@ void run_suite(ipc::Child& child, const ipc::task::CheckHardware& task) {
     note("memory starts as zeros, and returns what was uploaded", check_transfers(*device));
     note("conversion and normalisation", check_normalisation(*device));
     note("no buffer is reused too soon", check_reuse(*device));
-    // Only the first, so that the others don't share its bus.
+    // Only rank 0 measures, so that the other ranks don't compete for its bus.
     if (world.rank() == 0) {
       result.set("bare_bytes_per_s", bare_copy_speed(*device));
       result.set("ring_bytes_per_s", ring_copy_speed(*device));

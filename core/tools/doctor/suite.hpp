@@ -4,8 +4,8 @@
 
 namespace stoker::doctor {
 
-// A rank of `stoker doctor`. It holds the device and the collectives to their contracts, and sends
-// "finished", with {checks: {name: problem or ""}} and the speeds of copying.
+// Runs a rank of `stoker doctor`, which tests the device and the collectives. It sends an
+// ipc::Finished whose result has {checks: {name: problem or ""}} and the copy speeds.
 void run_suite(ipc::Child& child, const ipc::task::CheckHardware& task);
 
 }  // namespace stoker::doctor

@@ -6,8 +6,8 @@
 
 namespace stoker::report {
 
-// A series of any length, in bounded memory. Neighbours are merged into their mean, their least and
-// their greatest, so that no spike is lost.
+// A series of any length, in bounded memory. Neighbouring points are merged into their mean,
+// minimum and maximum, so that no spike is lost.
 class Curve {
  public:
   static constexpr std::size_t most_points = 2048;
@@ -16,9 +16,9 @@ class Curve {
   std::size_t size() const { return buckets_.size(); }
   void shrink_to(std::size_t points);
 
-  // As JSON, since a tree would take twenty times the memory. A list of [x, y], or [x, mean, least,
-  // greatest]. A fifth item, true, says that a value there wasn't finite; if none was, the three
-  // before it are null.
+  // Returns JSON text, since a Value tree would take twenty times the memory. It is a list of [x,
+  // y] or [x, mean, least, greatest]. A fifth item, true, means that a value there was not finite.
+  // If no value there was finite, then mean, least and greatest are null.
   std::string json() const;
 
  private:
@@ -37,7 +37,7 @@ class Curve {
   std::uint64_t key_of(const Bucket& bucket) const { return bucket.first_x >> shift_; }
 
   std::vector<Bucket> buckets_;  // by x
-  unsigned shift_ = 0;           // each is 2^shift wide, so that the curves of runs line up
+  unsigned shift_ = 0;           // buckets are 2^shift_ wide, so that runs' curves line up
 };
 
 }  // namespace stoker::report

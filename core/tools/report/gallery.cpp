@@ -7,7 +7,7 @@
 namespace stoker::report {
 namespace {
 
-constexpr std::size_t most_shots = 16;
+constexpr std::size_t most_images = 16;
 
 std::string base64(std::string_view bytes) {
   constexpr std::string_view digits =
@@ -43,34 +43,34 @@ std::string read_part(const os::Path& folder, const os::Path& name, std::size_t 
 void Gallery::note(const Value& record) {
   constexpr std::size_t most_names = 200;
   ++logged_;
-  if (rolls_.size() == most_names && !rolls_.contains(record["name"].text())) {
+  if (series_.size() == most_names && !series_.contains(record["name"].text())) {
     return;
   }
-  Roll& roll = rolls_[record["name"].text()];
-  if (roll.seen > 0 && (roll.seen - 1) % roll.stride == 0) {
-    roll.kept.push_back(roll.latest);
+  Series& series = series_[record["name"].text()];
+  if (series.seen > 0 && (series.seen - 1) % series.stride == 0) {
+    series.kept.push_back(series.latest);
   }
-  ++roll.seen;
-  roll.latest = {record["step"].count(), record["file"].text()};
-  if (roll.kept.size() == most_shots) {
-    std::erase_if(roll.kept,
-                  [place = 0](const Shot& /*shot*/) mutable { return place++ % 2 == 1; });
-    roll.stride *= 2;
+  ++series.seen;
+  series.latest = {record["step"].count(), record["file"].text()};
+  if (series.kept.size() == most_images) {
+    std::erase_if(series.kept,
+                  [place = 0](const Image& /*image*/) mutable { return place++ % 2 == 1; });
+    series.stride *= 2;
   }
 }
 
 Value Gallery::to_value(const os::Path& folder, std::size_t most_bytes) const {
   Value shown = Value::list();
-  for (std::size_t turn = 0; turn < most_shots; ++turn) {
-    for (const auto& [name, roll] : rolls_) {
-      if (turn > roll.kept.size()) {
+  for (std::size_t turn = 0; turn < most_images; ++turn) {
+    for (const auto& [name, series] : series_) {
+      if (turn > series.kept.size()) {
         continue;
       }
-      const Shot& shot = turn == 0 ? roll.latest : roll.kept[turn - 1];
-      const std::string png = base64(read_part(folder / "artifacts", shot.file, most_bytes));
+      const Image& image = turn == 0 ? series.latest : series.kept[turn - 1];
+      const std::string png = base64(read_part(folder / "artifacts", image.file, most_bytes));
       if (const std::size_t bytes = png.size() + name.size(); !png.empty() && bytes <= most_bytes) {
         most_bytes -= bytes;
-        shown.push(Value::table({{"name", name}, {"step", shot.step}, {"png", png}}));
+        shown.push(Value::table({{"name", name}, {"step", image.step}, {"png", png}}));
       }
     }
   }

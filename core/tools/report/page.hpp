@@ -1,4 +1,4 @@
-// The report's one file. Users' text is only ever in its JSON, which page/ shows as text.
+// Builds the report's HTML file. Users' text appears only in its JSON, which page/ shows as text.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace stoker::report {
 
-// Every page begins so.
+// Every report begins with this text.
 inline constexpr std::string_view page_start = "<!DOCTYPE html>\n<!-- A report of Stoker. -->\n";
 
 // Throws if this build has no chart library.

@@ -27,15 +27,15 @@ std::string cut_short(const std::string& text, std::size_t most_bytes) {
   return text.size() <= most_bytes ? text : text.substr(0, most_bytes) + " [...]";
 }
 
-// As the page has it, where '<' takes six.
+// Returns the value's size in the page, where an escaped '<' takes six bytes.
 std::size_t bytes_in_page(const Value& value) {
   const std::string json = to_json(value);
   return json.size() + 5 * static_cast<std::size_t>(std::ranges::count(json, '<'));
 }
 
-class Narrator {
+class RunDataBuilder {
  public:
-  explicit Narrator(const Value& overview)
+  explicit RunDataBuilder(const Value& overview)
       : overview_(&overview), folder_(overview["folder"].text()) {}
 
   Value run(std::size_t most_bytes) {
@@ -132,7 +132,7 @@ class Narrator {
     return {};
   }
 
-  // The first ones and the latest.
+  // Beyond most_marks, only the earliest and the latest marks are kept.
   void keep(Value mark) {
     ++marked_;
     marks_.push_back(std::move(mark));
@@ -214,7 +214,7 @@ class Narrator {
 }  // namespace
 
 Value run_data_of(const Value& overview, std::size_t most_bytes) {
-  return Narrator(overview).run(most_bytes);
+  return RunDataBuilder(overview).run(most_bytes);
 }
 
 }  // namespace stoker::report

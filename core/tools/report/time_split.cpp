@@ -21,11 +21,11 @@ void TimeSplit::note(const Value& record, bool is_undone) {
   } else if (type == "incident") {
     is_recovering_ = true;
   } else if (type == "end") {
-    // Not until its own time, since `stoker sync` ends a killed run's journal at any later one.
+    // The record's own time is not used, since `stoker sync` may end a killed run much later.
     close_gap(latest_time_);
     accounted_until_ = time;
   } else if (record.has("spent")) {
-    // Between windows there is only the jitter of their way to the journal.
+    // Only the first window has a real gap before it. Later gaps are jitter in the records' times.
     if (std::exchange(is_starting_, false)) {
       close_gap(time - record["spent"]["all"].real());
       is_recovering_ = false;
@@ -46,7 +46,7 @@ void TimeSplit::note_window(const Value& spent, bool is_undone) {
     recovery_ += spent["all"].real();
     return;
   }
-  // An incident that the rank has outlived was a loader's, for which it waited.
+  // If the rank has outlived an incident, a loader failed, and the wait for data was recovery.
   (std::exchange(is_recovering_, false) ? recovery_ : data_) += spent["data"].real();
   communication_ += spent["ranks"].real();
   saving_ += spent["saving"].real();

@@ -10,12 +10,12 @@ namespace stoker::report {
 // Where a run's time went, as its first rank saw it. The time between its commands doesn't count.
 class TimeSplit {
  public:
-  // Every record but those of metrics, in order.
+  // Takes every record except those of metrics, in order.
   void note(const Value& record, bool is_undone);
 
-  // Seconds, by what they were spent on.
+  // Returns the seconds, by what they were spent on.
   Value to_value() const;
-  // What to change. `settings` are by dotted key.
+  // Returns advice on what to change. `settings` are by dotted key.
   std::vector<std::string> advice(const Value& settings) const;
 
  private:

@@ -44,7 +44,7 @@ void settle_goal(Goal& goal, const config::Config& sweep, const launch::Prepared
   }
 }
 
-// Whatever the order of their keys.
+// The result does not depend on the order of the keys.
 std::string identity_of(const Value& values) {
   std::vector<std::string> parts;
   for (const auto& [key, value] : values.entries()) {
@@ -54,7 +54,7 @@ std::string identity_of(const Value& values) {
   return join(parts, "\n");
 }
 
-// They say how a trial is run, and not what it is.
+// These keys say how a trial is run, and not what it computes.
 bool may_change_in_sweep(std::string_view key) {
   return std::ranges::any_of(
       std::array{"name", "group", "runtime.", "slurm.", "python.", "data.workers", "data.prefetch",
@@ -63,7 +63,7 @@ bool may_change_in_sweep(std::string_view key) {
       [&](const char* start) { return key.starts_with(start); });
 }
 
-// The same for a trial that a widened sweep has under further keys, such as its seed.
+// This identity stays the same when a widened sweep varies further keys, such as the seed.
 std::string identity_of(const Value& settings, const Value& values) {
   Value both = Value::table();
   for (const Value* part : {&settings, &values}) {
@@ -76,7 +76,7 @@ std::string identity_of(const Value& settings, const Value& values) {
   return identity_of(both);
 }
 
-// A default that a stored trial lacks is a later release's, and so is no change.
+// A default that a stored trial lacks comes from a later release, and so is no change.
 Value settings_known_to(const Value& stored, const config::Config& config) {
   const Value shown = config.shown_values();
   Value known = Value::table();
@@ -105,7 +105,7 @@ class StoredTrials {
     }
   }
 
-  // A new number if it is none of them.
+  // Returns the number of the matching stored trial, or else a new number.
   std::uint64_t claim(const config::Config& config, const Value& values) {
     const Value settings = settings_known_to(stored_keys_, config);
     for (const std::string& identity : {identity_of(settings, values), identity_of(values)}) {
@@ -113,7 +113,7 @@ class StoredTrials {
         return numbers_[identity];
       }
     }
-    // One that has failed, and been dropped, keeps its folder.
+    // A failed trial that was dropped from the sweep keeps its folder, so its number is skipped.
     while (os::exists(folder_->run_of({++highest_, {}}))) {
     }
     return highest_;
@@ -135,7 +135,7 @@ class StoredTrials {
   const Folder* folder_;
   std::map<std::uint64_t, Trial> left_;
   std::map<std::string, std::uint64_t> numbers_;  // by either identity
-  Value stored_keys_;                             // of any trial's settings
+  Value stored_keys_;                             // the keys of all trials' settings
   std::uint64_t highest_ = 0;
 };
 
@@ -144,7 +144,7 @@ class StoredTrials {
 launch::Prepared SweepPlan::check(launch::ProbeSession& session, config::Node document,
                                   const Value& values, launch::Circumstances circumstances) {
   circumstances.runs_elsewhere = runs_elsewhere_;
-  // Here it would take all GPUs, and not its share.
+  // On this machine, ranks = "auto" would take all GPUs instead of the trial's share.
   if (const config::Node* ranks = document.find(config::KeyPath{"runtime", "ranks"});
       ranks != nullptr && ranks->scalar == Value("auto") && !runs_elsewhere_) {
     document.find("runtime")->remove("ranks");
@@ -162,7 +162,7 @@ launch::Prepared SweepPlan::check(launch::ProbeSession& session, config::Node do
 }
 
 void SweepPlan::note_needs(const launch::Prepared& prepared, const config::Node& document) {
-  // Guesses, which keep a machine with many cores from running out of memory.
+  // These guesses keep a machine with many cores from running out of memory.
   constexpr std::uint64_t native_bytes = 256U << 20U;
   constexpr std::uint64_t python_bytes = 2048U << 20U;
   const auto stated = [&](const char* table, const char* key) -> std::uint64_t {

@@ -1,4 +1,4 @@
-// A sweep's trials, every one checked, and held against what its folder has already.
+// A sweep's trials. Each is checked, and compared with the trials that the folder has already.
 #pragma once
 
 #include <optional>
@@ -15,16 +15,16 @@ class SweepPlan {
   SweepPlan(supervisor::Context& context, Folder folder, bool runs_elsewhere)
       : context_(&context), folder_(std::move(folder)), runs_elsewhere_(runs_elsewhere) {}
 
-  // Those that the folder has keep their numbers.
+  // Trials that the folder has already keep their numbers.
   void plan(const config::Node& document, Settings& settings);
-  // The folder's own.
+  // Takes the folder's trials instead of planning new ones.
   void adopt_stored();
   void store(const Settings& settings) const;
 
   const std::vector<Trial>& trials() const { return trials_; }
-  // Neither completed nor running.
+  // Returns the trials that are neither completed nor running.
   std::vector<Trial> unfinished() const;
-  // These need a trial that has been checked.
+  // These two need at least one trial to have been checked.
   const launch::Prepared& first() const { return first_.value(); }
   std::vector<Slot> slots(const Settings& settings) const;
 
@@ -38,7 +38,7 @@ class SweepPlan {
   Folder folder_;
   bool runs_elsewhere_;
   std::vector<Trial> trials_;
-  std::vector<std::string> tomls_;  // unless the folder's own are adopted
+  std::vector<std::string> tomls_;  // empty if the folder's trials are adopted
   std::optional<launch::Prepared> first_;
   Resources need_;
   std::uint64_t gpus_ = 0;

@@ -47,7 +47,7 @@ SweepPool::SweepPool(supervisor::Context& context, Folder folder, const std::vec
 int SweepPool::run(const std::vector<Trial>& trials) {
   constexpr int tick_milliseconds = 100;
   constexpr double telling_seconds = 60;
-  constexpr double aborting_seconds = 0.7;  // the keeper gives us one
+  constexpr double aborting_seconds = 0.7;  // the keeper kills us after one second
   waiting_.assign(trials.begin(), trials.end());
   total_ = trials.size();
   os::make_folders(folder_.logs());

@@ -11,7 +11,7 @@
 
 namespace stoker::sweep {
 
-// The role in which a trial's keeper starts. Its command follows the role's words.
+// The role in which a trial's keeper starts. The trial's command follows the role's arguments.
 inline constexpr std::string_view trial_role = "trial";
 
 // Runs trials side by side. Each has a keeper of its own, and so watches and restarts itself.
@@ -20,7 +20,7 @@ class SweepPool {
   SweepPool(supervisor::Context& context, Folder folder, const std::vector<Slot>& slots,
             config::RuntimeSettings runtime, std::string metric, os::Path code);
 
-  // Returns the signal that has stopped it, or one of its trials; else 0.
+  // Returns the signal that has stopped the sweep or one of its trials, or else 0.
   int run(const std::vector<Trial>& trials);
 
  private:
@@ -42,7 +42,7 @@ class SweepPool {
   Folder folder_;
   config::RuntimeSettings runtime_;
   std::string metric_;
-  os::Path code_;  // "" if the user has none
+  os::Path code_;  // "" if the user has no code
   std::vector<Place> places_;
   std::deque<Trial> waiting_;
   std::size_t ended_ = 0;

@@ -14,7 +14,7 @@
 namespace stoker::sweep {
 namespace {
 
-// That of its first trial which hasn't completed.
+// Returns the state of the entry's first trial that hasn't completed, or else "completed".
 std::string entry_state(const Entry& entry) {
   for (const Value& overview : entry.overviews) {
     if (overview["state"] != Value("completed")) {
@@ -72,7 +72,7 @@ Value ranking_value(const std::vector<Entry>& entries, const std::string& metric
   return ranking;
 }
 
-// The trial's own, but for what makes it a trial. False if the folder is only for reading.
+// Writes the trial's config to best.toml, under the sweep's name. Returns false if that fails.
 bool write_best_config(const Folder& folder, const Trial& trial, const std::string& name) {
   try {
     const std::string heading = fmt::format(

@@ -16,11 +16,11 @@ struct Resources {
 
 struct Slot {
   std::uint64_t cpus;
-  std::vector<std::uint64_t> gpus;  // places among the visible ones
+  std::vector<std::uint64_t> gpus;  // indices among the visible GPUs
 };
 
-// `need` is the most that any trial has. More slots than fit are given only if they are `asked`
-// for, and then share.
+// `need` is the most that any trial needs. More slots than fit are given only if they are `asked`
+// for, and those slots then share the machine.
 std::vector<Slot> divide(const Resources& machine, const Resources& need, std::uint64_t trials,
                          std::optional<std::uint64_t> asked);
 

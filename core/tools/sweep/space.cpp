@@ -98,7 +98,7 @@ std::vector<Axis> axes_of(const Node& document) {
   if (const Node* values = document.find(KeyPath{"sweep", "values"})) {
     gather_axes(*values, {}, axes);
   }
-  // An override of the key itself pins it.
+  // A command-line override of a swept key pins that key to one value.
   std::erase_if(axes, [&](const Axis& axis) {
     const Node* plain = document.find(axis.path);
     return axis.values.scalar == Value(false) ||
@@ -131,7 +131,7 @@ Node draw(const Axis& axis, std::uint64_t seed, std::uint64_t number) {
   const double value = axis.distribution == "uniform"
                            ? std::lerp(low, high, share)
                            : std::exp(std::lerp(std::log(low), std::log(high), share));
-  // Few digits can be read, and are the same with any maths library. A narrow range needs more.
+  // Short numbers are readable, and equal under any maths library. Narrow ranges need more digits.
   const double narrowness = std::log10(std::max(std::abs(low), std::abs(high)) / (high - low));
   const int digits = 4 + (narrowness > 0 ? static_cast<int>(std::min(narrowness, 13.0)) : 0);
   const double rounded = std::strtod(fmt::format("{:.{}g}", value, digits).c_str(), nullptr);
@@ -165,7 +165,7 @@ void require_space_within_limits(const std::vector<Axis>& axes, std::uint64_t tr
   config::require_within(config::limits::swept_bytes, trials * bytes, place);
 }
 
-// Each of `points`, extended in each of `ways`.
+// Returns the cross product: each of `points`, extended in each of `ways`.
 std::vector<Point> crossed(std::vector<Point> points, const std::vector<Point>& ways) {
   if (ways.size() == 1) {
     for (Point& point : points) {
@@ -212,7 +212,7 @@ std::vector<Point> draws_of(const std::vector<Axis>& axes, const config::Config&
 std::vector<std::string> with_lists_as_axes(std::vector<std::string> overrides) {
   config::require_overrides_within_limits(overrides);
   const auto key_of = [](const std::string& word) { return word.substr(0, word.find('=')); };
-  // As with plain values, the last of a key counts.
+  // As with plain values, the last override of a key wins.
   for (auto word = overrides.begin(); word != overrides.end();) {
     const bool is_replaced =
         word->find(',') != std::string::npos && word->find('{') == std::string::npos &&

@@ -18,28 +18,28 @@ struct Piece {
 };
 using Pieces = std::vector<Piece>;
 
-// Room for one sample's fields, each between margins. All of it starts as one byte, so that what
-// was written, and what was not, can be told afterwards.
+// Buffers for one sample's fields, each between two margins. All memory starts filled with the same
+// byte, so that it shows afterwards what was written and what was not.
 class CheckedBuffers {
  public:
-  CheckedBuffers(std::size_t fields, char fill) : fill_(fill), rooms_(fields) {}
+  CheckedBuffers(std::size_t fields, char fill) : fill_(fill), buffers_(fields) {}
 
-  // Throws if the field has its room already.
+  // Throws if the field has a buffer already.
   void* place(std::size_t field, std::vector<std::int64_t> shape, std::size_t bytes);
-  // Throws too if the shape doesn't fit.
+  // This overload also throws if the shape doesn't fit the declared field.
   void* place(std::size_t field, const plugin::FieldInfo& declared, const std::int64_t* shape);
-  bool has(std::size_t field) const { return !rooms_[field].memory.empty(); }
+  bool has(std::size_t field) const { return !buffers_[field].memory.empty(); }
 
   Pieces pieces() const;
 
   struct Overrun {
     std::size_t field;
-    std::string text;  // as "4 bytes past the end of"
+    std::string text;  // such as "4 bytes past the end of"
   };
   std::optional<Overrun> overrun() const;
 
  private:
-  struct Room {
+  struct Buffer {
     std::vector<std::int64_t> shape;
     std::string memory;
     std::size_t start = 0;
@@ -47,7 +47,7 @@ class CheckedBuffers {
   };
 
   char fill_;
-  std::vector<Room> rooms_;
+  std::vector<Buffer> buffers_;
 };
 
 }  // namespace stoker::plugin_test

@@ -20,7 +20,7 @@ os::ResourceUsage usage_without_garbage() {
   return os::own_resource_usage();
 }
 
-// Of each resource, what it has gained in every one of the stretches between the readings.
+// Returns, for each resource, the smallest growth between two consecutive readings.
 os::ResourceUsage least_growth(const std::vector<os::ResourceUsage>& readings) {
   os::ResourceUsage least{INT64_MAX, INT64_MAX, INT64_MAX};
   for (std::size_t at = 1; at < readings.size(); ++at) {
@@ -41,7 +41,7 @@ void report_growth(ipc::Child& child, const std::string& table, const os::Resour
   };
   judge("files", growth.files > 0, counted(count(growth.files), "open file"));
   judge("threads", growth.threads > 0, counted(count(growth.threads), "thread"));
-  // A thread's stack, or a stream's buffer, is no further leak.
+  // A leaked thread's stack, or a leaked file's buffer, is not reported as a memory leak too.
   judge("memory", growth.bytes > allowed_bytes && growth.threads <= 0 && growth.files <= 0,
         rough_size(count(growth.bytes)));
 }
@@ -72,7 +72,7 @@ void LeakTracker::end_call() {
 void LeakTracker::report_leaks(ipc::Child& child, const std::string& table) const {
   // A history of a few numbers a step is no leak.
   constexpr std::int64_t allowed_bytes_a_call = 256;
-  // The host's own records of a step gather, until they are sent.
+  // The host's own records of each step pile up until they are sent.
   constexpr std::int64_t least_allowed_bytes = 32 << 10;
   const std::size_t quarter = entries_.size() / 4;
   if (entries_.size() < fewest_calls) {
@@ -81,7 +81,7 @@ void LeakTracker::report_leaks(ipc::Child& child, const std::string& table) cons
   std::vector<os::ResourceUsage> own;
   std::vector<os::ResourceUsage> of_process;
   for (std::size_t start = 0; start < 4 * quarter; start += quarter) {
-    // The least of each quarter, since a sample in hand or a checkpoint on its way comes and goes.
+    // Each quarter's minimum is used, since samples and pending checkpoints come and go.
     Entry least = entries_[start];
     for (const Entry& entry : std::span(entries_).subspan(start, quarter)) {
       least = {least.own.lesser(entry.own), least.of_process.lesser(entry.of_process)};

@@ -1,4 +1,4 @@
-// What `stoker plugins test` sees of an instance from outside: what its calls take and keep.
+// Measures from outside which resources a plugin's calls take and keep, for `stoker plugins test`.
 #pragma once
 
 #include <functional>
@@ -19,12 +19,12 @@ void check_lifetimes(ipc::Child& child, const std::string& table,
 // Caches and pools stop growing, and what one call takes may be freed elsewhere.
 class LeakTracker {
  public:
-  // With fewer, it reports nothing.
+  // With fewer calls than this, no leak is reported.
   static constexpr std::size_t fewest_calls = 16;
 
   void begin_call();
   void end_call();
-  // What the process takes while one of these exists is not the instance's.
+  // Resources that the process takes while an Excuse exists are not charged to the instance.
   class Excuse {
    public:
     explicit Excuse(LeakTracker& tracker) : tracker_(&tracker) {}

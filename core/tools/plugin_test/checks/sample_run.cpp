@@ -10,7 +10,7 @@ std::vector<Batch> write_sample_run(const os::Path& folder) {
   constexpr std::uint64_t last_step = 48;
   constexpr std::uint64_t checkpoint_step = 44;
   constexpr stoker_event_kind kind_of_the_future = 1000;
-  std::vector<Batch> run_data;
+  std::vector<Batch> batches;
   // Six digits survive a float32, and a stream's default precision.
   std::uint64_t seq = 830'000;
   double value = 710'000;
@@ -19,12 +19,12 @@ std::vector<Batch> write_sample_run(const os::Path& folder) {
   const auto add = [&](tracking::Event event) {
     event.after.seq = ++seq;
     event.step = step;
-    event.time = start + static_cast<double>(run_data.size()) / 1000;
-    if (run_data.empty() || !goes_in_bulk(event) || !goes_in_bulk(run_data.back().back()) ||
-        run_data.back().size() == 2) {
-      run_data.emplace_back();
+    event.time = start + static_cast<double>(batches.size()) / 1000;
+    if (batches.empty() || !goes_in_bulk(event) || !goes_in_bulk(batches.back().back()) ||
+        batches.back().size() == 2) {
+      batches.emplace_back();
     }
-    run_data.back().push_back(std::move(event));
+    batches.back().push_back(std::move(event));
   };
   const auto train = [&] {
     while (step < last_step) {
@@ -56,7 +56,7 @@ std::vector<Batch> write_sample_run(const os::Path& folder) {
   train();
   add({.kind = STOKER_EVENT_MODEL, .path = file("model.safetensors", no_tensors)});
   add({.kind = STOKER_EVENT_END, .name = "completed"});
-  return run_data;
+  return batches;
 }
 
 Traces::Traces(const os::Path& folder) {
@@ -75,7 +75,7 @@ std::size_t Traces::count(std::string_view bytes) const {
   return found;
 }
 
-// Not as a part of a longer number, such as a time.
+// Digits that are part of a longer number, such as a time, don't count.
 std::size_t Traces::count_digits(std::uint64_t number) const {
   const std::string digits = std::to_string(number);
   const auto is_digit = [&](std::size_t at) {

@@ -10,10 +10,10 @@ namespace stoker::plugin_test {
 
 using Batch = std::vector<tracking::Event>;
 
-// Every kind of event, with a rewind near the end. It writes the files that they name.
+// Returns every kind of event, with a rewind near the end. It writes the files that events name.
 std::vector<Batch> write_sample_run(const os::Path& folder);
 
-// How often the files under a folder hold a number, as text or in binary.
+// Counts how often the files under a folder hold a number, as text or in binary.
 class Traces {
  public:
   explicit Traces(const os::Path& folder);

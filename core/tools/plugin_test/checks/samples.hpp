@@ -5,8 +5,8 @@
 
 namespace stoker::plugin_test {
 
-// Examines a set's dataset on some of its samples, and each transform on what comes before it.
-// It calls `begin` with each table. One that fails to run ends the trial.
+// Tests a set's dataset on some of its samples, and each transform on the output of what precedes
+// it. It calls `begin` with each table. A plugin that fails to run ends the test.
 void try_set(const data::Plan& plan, std::size_t set, const Setting& setting,
              const std::function<void(const std::string& table)>& begin);
 

@@ -13,11 +13,11 @@
 namespace stoker::plugin_test {
 namespace {
 
-// One made-up run of a tracker's, in a folder of its own.
-class Stage {
+// One sample run of a tracker, in a folder of its own.
+class TrackerRun {
  public:
-  Stage(config::PluginUse use, const std::vector<std::string>& path_options, os::Path folder,
-        plugin::Services& services)
+  TrackerRun(config::PluginUse use, const std::vector<std::string>& path_options, os::Path folder,
+             plugin::Services& services)
       : use_(std::move(use)), folder_(std::move(folder)), services_(&services) {
     os::make_folders(folder_ / "run");
     std::filesystem::current_path(folder_);
@@ -56,7 +56,7 @@ class Stage {
   Traces traces() const { return Traces(folder_); }
 
  private:
-  // A small file comes along, since it may be one that the tracker reads.
+  // Moves paths into the folder. A small file is copied along, since the tracker may read it.
   Value moved(const Value& value) {
     constexpr std::uintmax_t most_bytes = 1U << 20U;
     if (!value.is(Value::Type::text)) {
@@ -70,7 +70,7 @@ class Stage {
       return all;
     }
     const os::Path from = value.text();
-    // Among a Python tracker's arguments, only these are known to be paths.
+    // Among a Python tracker's arguments, only absolute paths are known to be paths.
     if (!from.is_absolute()) {
       return value;
     }
@@ -109,17 +109,17 @@ class TrackerTrial {
     }
   }
 
-  // False if the rest can't be tried.
-  bool deliver_once(Stage& stage) {
-    stage.start_instance();
+  // Returns false if the remaining checks can't run.
+  bool deliver_once(TrackerRun& run) {
+    run.start_instance();
     std::optional<Traces> early;
     for (const Batch& batch : sample_run_) {
       if (batch.front().kind == STOKER_EVENT_ALERT) {
-        early = stage.traces();
+        early = run.traces();
         report("runs", "");
       }
       try {
-        stage.deliver(batch);
+        run.deliver(batch);
       } catch (const Failure& failure) {
         if (!early) {
           throw;
@@ -129,21 +129,21 @@ class TrackerTrial {
         return false;
       }
     }
-    stage.end_instance();
-    once_ = stage.traces();
+    run.end_instance();
+    once_ = run.traces();
     judge_delivery(early.value());
     return true;
   }
 
-  void deliver_twice(Stage& stage) {
+  void deliver_twice(TrackerRun& run) {
     const auto replay = [&](const Batch& batch) {
-      stage.start_instance();
-      stage.deliver(batch);
-      // As when the process dies before its place is stored.
-      stage.start_instance();
-      stage.deliver(batch);
-      stage.keep_notes();
-      stage.end_instance();
+      run.start_instance();
+      run.deliver(batch);
+      // This imitates a process that dies before its position in the journal is stored.
+      run.start_instance();
+      run.deliver(batch);
+      run.keep_notes();
+      run.end_instance();
     };
     auto next = sample_run_.begin();
     try {
@@ -159,7 +159,7 @@ class TrackerTrial {
       return report("replay", fmt::format("it failed when a fresh instance got a batch again: {}",
                                           failure.what()));
     }
-    judge_replay(stage.traces());
+    judge_replay(run.traces());
   }
 
  private:
@@ -248,8 +248,8 @@ void try_tracker(const config::PluginUse& use, const std::vector<std::string>& p
                  const os::Path& scratch, plugin::Services& services) {
   os::make_folders(scratch);
   TrackerTrial trial(use.table, *services.child, scratch);
-  if (Stage once(use, path_options, scratch / "once", services); trial.deliver_once(once)) {
-    Stage twice(use, path_options, scratch / "twice", services);
+  if (TrackerRun once(use, path_options, scratch / "once", services); trial.deliver_once(once)) {
+    TrackerRun twice(use, path_options, scratch / "twice", services);
     trial.deliver_twice(twice);
   }
 }

@@ -8,7 +8,7 @@
 namespace stoker::plugin_test {
 namespace {
 
-// Returns whether the input is as it was.
+// Returns whether the transform has left its input unchanged.
 bool apply_into(CheckedBuffers& buffers, plugin::Transform& transform, const Case& which,
                 const Piece& input) {
   CheckedBuffers views(1, 0);
@@ -32,8 +32,8 @@ bool apply_into(CheckedBuffers& buffers, plugin::Transform& transform, const Cas
   return !views.overrun() && views.pieces().front() == input;
 }
 
-// With zeros where it has said that it won't read, or with ones where there are zeros. Nothing if
-// it needs all.
+// Returns the input with every byte changed that the transform has said it won't read: zeros become
+// ones, and all else zeros. Returns nothing if the transform needs the whole input.
 std::optional<Piece> cut_to_needs(plugin::Transform& transform, const Case& which,
                                   std::size_t element_bytes) {
   Piece input = which.input.front();
@@ -64,7 +64,7 @@ bool keeps_to_needs(plugin::Transform& transform, const Case& which, std::size_t
   };
   const std::optional<Piece> cut = cut_to_needs(transform, which, element_bytes);
   const Pieces whole = cut ? result_of(which.input.front()) : Pieces();
-  // One that doesn't repeat itself has been reported for that.
+  // A transform whose results don't repeat has been reported for that already.
   return !cut || result_of(*cut) == whole || result_of(which.input.front()) != whole;
 }
 

@@ -10,7 +10,7 @@ struct FieldCases {
   std::vector<Case> cases;  // each with this field as its one input
 };
 
-// Returns what the field has become.
+// Tests the transform, and returns the field as the transform outputs it.
 FieldCases try_transform(const config::TransformSettings& settings, const FieldCases& field,
                          const Setting& setting);
 

@@ -34,8 +34,8 @@ struct Watched {
   LeakTracker leaks{};
 };
 
-// The ABI's functions have no context argument for these. Signal handlers may read them until the
-// process ends, so they are never destroyed.
+// This state is global, since the ABI's functions have no context argument for it. Signal handlers
+// may read it until the process ends, so it is never destroyed.
 struct Watching {
   std::map<std::uint32_t, Watched> by_number;  // the latest instance of each table
   std::atomic<Watched*> latest = nullptr;

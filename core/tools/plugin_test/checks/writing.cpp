@@ -12,7 +12,7 @@
 namespace stoker::plugin_test {
 namespace {
 
-// They differ in every bit, and neither makes a float that a dataset is likely to hold.
+// The fills differ in every bit, and neither makes a float that a dataset is likely to hold.
 constexpr char first_fill = '\xA5';
 constexpr char second_fill = '\x5A';
 
@@ -65,7 +65,7 @@ class Examination {
     for (std::size_t field = 0; field < first.size(); ++field) {
       const std::string& a = first[field].bytes;
       const std::string& b = second[field].bytes;
-      // Chance leaves no run of four such bytes. Fewer count only if samples otherwise repeat.
+      // Four fill bytes in a row are no chance. Fewer count only if the samples are repeatable.
       const std::size_t run = problems_.contains("order") ? 4 : 1;
       for (std::size_t at = 0, length = 0; at < a.size() && a.size() == b.size(); ++at) {
         length = a[at] == first_fill && b[at] == second_fill ? length + 1 : 0;
@@ -96,7 +96,7 @@ class Examination {
 
   const Writer* writer_;
   const Setting* setting_;
-  std::map<std::string, std::string> problems_;  // the first of each check
+  std::map<std::string, std::string> problems_;  // the first problem of each check
 };
 
 }  // namespace
@@ -115,7 +115,7 @@ void report_checksum(const Setting& setting, const std::string& table, const std
 }
 
 std::vector<Case> examine(const Writer& writer, std::vector<Case> cases, const Setting& setting) {
-  // Enough that a cache of these samples is full within the first quarter of all calls.
+  // With this many rounds, a cache of these samples is full within the first quarter of all calls.
   constexpr int further_rounds = 7;
   Examination examination(writer, setting);
   std::vector<Case> written;

@@ -22,7 +22,7 @@ struct Case {
 struct Writer {
   std::string table;
   std::vector<std::string> fields;
-  // False if there is no such sample, as past a stream's end.
+  // Returns false if there is no such sample, as past a stream's end.
   std::function<bool(const Case& which, CheckedBuffers& buffers)> write;
   bool may_leave_gaps = false;  // as between the tensors of a packed batch
 };
@@ -34,10 +34,10 @@ struct Setting {
   bool is_second;
 };
 
-// Reports what it finds. Returns the cases that it has written, each with its result as `input`.
+// Runs the checks and reports them. Returns the written cases, each with its result as `input`.
 std::vector<Case> examine(const Writer& writer, std::vector<Case> cases, const Setting& setting);
 
-// For the comparison with the other process: where `given` is the same there, `made` must be.
+// The driver compares the two processes' checksums: where `given` is equal, `made` must be equal.
 void report_checksum(const Setting& setting, const std::string& table, const std::string& what,
                      const std::string& given, const std::string& made);
 

@@ -18,7 +18,7 @@ struct Check {
   const char* cure;
 };
 
-// In the order in which they are shown. docs/plugins.md says how each is made.
+// The checks are shown in this order. docs/plugins.md says how each check is made.
 constexpr std::array<Check, 16> contract_checks{{
     {"runs", true, "Mend that first; `stoker run CONFIG --debug` stops there under a debugger."},
     {"inside", true,
@@ -80,7 +80,7 @@ void Findings::add(const std::string& table, const std::string& check, Verdict v
   if (Result& result = found->results[check]; verdict > result.verdict) {
     result = {verdict, text};
   }
-  // The guard reports these when they happen, and is otherwise silent.
+  // The guard reports forks and handlers when they happen, so without a report both checks pass.
   if (check == "runs" && verdict == Verdict::ok) {
     found->results.try_emplace("forks");
     found->results.try_emplace("signals");

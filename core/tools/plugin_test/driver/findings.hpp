@@ -12,18 +12,18 @@ namespace stoker::plugin_test {
 
 class Findings {
  public:
-  // `library` is the plugin's own, as opposed to those that it uses.
+  // `library` is the plugin's own shared library, as opposed to the libraries that it uses.
   void add_table(const std::string& table, const std::string& kind, const std::string& plugin,
                  const std::string& library);
 
-  // The worst verdict on a check stands, with its first text.
+  // A check keeps its worst verdict, with the first text that came with that verdict.
   void add(const std::string& table, const std::string& check, Verdict verdict,
            const std::string& text = "");
   // Records of other types are ignored.
   void add_record(const Value& record);
 
   bool has_passed() const;
-  // Leaks, forks and handlers leave a plugin's results as they should be.
+  // Leaks, forks and signal handlers don't count, since they leave a plugin's results correct.
   bool has_wrong_results() const;
 
   Value to_value() const;

@@ -19,7 +19,6 @@
 namespace stoker::plugin_test {
 namespace {
 
-// How one run went.
 struct RunResult {
   std::string failure;
   std::uint64_t last_step = 0;
@@ -33,7 +32,7 @@ struct Defect {
   std::string text;
 };
 
-// A metric after that step.
+// Describes a metric after step `after` that only `having` has logged, or returns "".
 std::string surplus(const RunResult& lacking, const RunResult& having, std::uint64_t after) {
   for (const auto& [key, value] : having.metrics) {
     if (key.first > after && !lacking.metrics.contains(key)) {
@@ -43,7 +42,7 @@ std::string surplus(const RunResult& lacking, const RunResult& having, std::uint
   return "";
 }
 
-// What `other` has otherwise than `first`; "" if nothing.
+// Describes the first way in which `other` differs from `first`, or returns "".
 std::string difference(const RunResult& first, const RunResult& other,
                        const std::set<std::string>& ignored) {
   for (const auto& [key, value] : other.metrics) {
@@ -64,7 +63,7 @@ std::string difference(const RunResult& first, const RunResult& other,
   return fmt::format("the tensor '{}' in {}.safetensors differs at the end", name, file);
 }
 
-// Those that differ between two like runs are timings, say. The loss never is.
+// Returns the metrics that differ between two identical runs, such as timings, but never a loss.
 std::set<std::string> unsteady_metrics(const RunResult& first, const RunResult& second) {
   std::set<std::string> names;
   for (const auto& [key, value] : second.metrics) {
@@ -81,11 +80,11 @@ class TestRun {
   TestRun(launch::Prepared& prepared, os::Path scratch, supervisor::Context& context)
       : prepared_(&prepared), scratch_(std::move(scratch)), context_(&context) {}
 
-  // With `audit`, it gets what the first run reports of leaks, forks and handlers.
+  // If `audit` is not null, it receives the first run's findings on leaks, forks and handlers.
   std::optional<Defect> find_defect(Findings* audit) {
     const journal::RunFolder folder = next_folder();
     const RunResult first = run_in(folder, audit != nullptr);
-    // What other threads hold just then can look like a leak of memory, but not twice.
+    // Memory that other threads hold briefly can look like a leak, so a second run must confirm it.
     const bool is_suspect =
         first.failure.empty() && std::ranges::any_of(first.findings, is_memory_leak);
     const RunResult second =
@@ -143,7 +142,7 @@ class TestRun {
     journal::RunFolder folder(scratch_ / fmt::format("run-{}", ++runs_));
     os::make_folders(folder.checkpoints());
     os::make_folders(folder.logs());
-    os::replace_file(folder.config(), "");  // which tells whose run it is
+    os::replace_file(folder.config(), "");  // its owner counts as the run's owner
     return folder;
   }
 
@@ -154,7 +153,7 @@ class TestRun {
     if (steps.empty()) {
       return std::nullopt;
     }
-    // Within an epoch, more can be forgotten than at its end.
+    // A checkpoint within an epoch is preferred, since more state can be forgotten there.
     const std::uint64_t period =
         std::max<std::uint64_t>(prepared_->settings.checkpoint.every_steps, 1);
     const std::uint64_t step =
@@ -248,7 +247,7 @@ void test_by_running(launch::Prepared& prepared, const os::Path& scratch,
   TestRun test_run(prepared, scratch, context);
   std::optional<Defect> defect = test_run.find_defect(&findings);
 
-  // The blame goes to the first of the model and the hooks with which a defect shows.
+  // Hooks are added to the model one by one, and the first with which a defect shows is blamed.
   std::size_t culprit = defect ? tables.size() - 1 : tables.size();
   const Value hooks = prepared.job.config["hooks"];
   for (std::size_t count = 0; defect && count < culprit; ++count) {

@@ -5,8 +5,8 @@
 
 namespace stoker::plugin_test {
 
-// Holds the model and the hooks to their contract by real runs in `scratch`: a whole one, the same
-// again, and one from a checkpoint of the first. All three must end alike.
+// Tests the model and the hooks by three real runs in `scratch`: a whole run, the same run again,
+// and a run that resumes from a checkpoint of the first. All three must end with the same results.
 void test_by_running(launch::Prepared& prepared, const os::Path& scratch,
                      supervisor::Context& context, Findings& findings);
 

@@ -17,8 +17,8 @@
 namespace stoker::plugin_test {
 namespace {
 
-// A short run with epochs, evaluations, and a checkpoint in each quarter, so that a leak in `save`
-// shows. The user's overrides win.
+// Returns overrides for a short run with epochs, evaluations, and a checkpoint in each quarter, so
+// that a leak in `save` shows. The user's overrides win.
 std::vector<std::string> shortened(const config::Node& document,
                                    const std::vector<std::string>& given) {
   std::vector<std::string> overrides{"runtime.max_restarts=0", "runtime.deterministic=true",
@@ -39,7 +39,7 @@ std::vector<std::string> shortened(const config::Node& document,
   return overrides;
 }
 
-// Those of malloc and of PyTorch's kernels take so long to fill that they would look like leaks.
+// The caches of malloc and of PyTorch's kernels fill so slowly that they would look like leaks.
 void switch_off_caches() {
   const char* given = std::getenv("GLIBC_TUNABLES");
   const std::string tunables = given != nullptr ? std::string(given) + ":" : "";
@@ -74,7 +74,7 @@ class Tester {
                         prepared_.plugins[use.plugin]["library"].text());
   }
 
-  // In a fresh process. Returns its records.
+  // Runs the task in a fresh probe process, and returns its records.
   std::vector<Value> ask_probe(const ipc::Task& task) {
     ipc::Job job = prepared_.job;
     job.cache = Value();

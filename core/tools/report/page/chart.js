@@ -3,7 +3,7 @@
 
 const isShort = (points) => points.length < 40;
 
-// An exponential average, corrected for its start. The band keeps the values themselves.
+// Smooths with a bias-corrected exponential average. The band keeps the unsmoothed values.
 function banded(points, smoothing, isLog) {
   if (isShort(points)) smoothing = 0;
   let sum = 0;
@@ -17,7 +17,7 @@ function banded(points, smoothing, isLog) {
   });
 }
 
-// In strokes: the library's own band is an area, in which a spike of one point can't be seen.
+// Draws the band as strokes, since the library's own band is an area that hides a one-point spike.
 function plotBand({ drawingContext: context, plotArea: area, points, color }) {
   context.save();
   Object.assign(context, { strokeStyle: color, globalAlpha: 0.3, lineWidth: 1.5 });
@@ -80,7 +80,7 @@ class Chart {
     }
     this.graph = new Dygraph(this.plot, rows, {
       ...changing,
-      // The library would take a label for HTML.
+      // Real labels are not used, since the library would treat them as HTML.
       labels: ["x", ...this.series.map((_, column) => `run ${column}`)],
       colors: this.series.map(({ run }) => run.colour),
       legend: "never",

@@ -1,5 +1,5 @@
 "use strict";
-// Elements and figures. Text only ever enters the page through element(), as text.
+// Helpers for elements and numbers. Text only ever enters the page through element(), as text.
 
 const byId = (id) => document.getElementById(id);
 

@@ -1,6 +1,4 @@
 
-// The page's sections, from its data.
-
 const data = JSON.parse(byId("data").textContent);
 const runs = data.runs.map((run, number) => ({ ...run, colour: colourOf(number), isShown: true }));
 runs.forEach((run, number) => run.marks.forEach((mark, at) => (mark.id = `mark-${number}-${at}`)));
