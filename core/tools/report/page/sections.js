@@ -1,4 +1,3 @@
-
 const data = JSON.parse(byId("data").textContent);
 const runs = data.runs.map((run, number) => ({ ...run, colour: colourOf(number), isShown: true }));
 runs.forEach((run, number) => run.marks.forEach((mark, at) => (mark.id = `mark-${number}-${at}`)));
