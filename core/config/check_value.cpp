@@ -83,7 +83,7 @@ std::string advice_for(const Node& node, const Option& option) {
   if (option.secret) {
     return "";
   }
-  // The nearest word to this one would be "cpu".
+  // By spelling alone, the suggestion for "gpu" would be "cpu".
   const std::string written = node.scalar == Value("gpu") ? "cuda" : node.scalar.text_or("");
   if (const auto word = closest(written, option.words)) {
     return fmt::format(R"(; did you mean "{}"?)", *word);
@@ -134,7 +134,7 @@ std::optional<Value> check_item(Node node, const Option& option, const std::stri
                              found_text(node, option), value ? "" : advice_for(node, option)));
     return std::nullopt;
   }
-  // Neither config.toml nor a plugin could hold it.
+  // Neither config.toml nor a plugin's string can hold a NUL or invalid UTF-8.
   const std::string text = value->text_or("");
   if (escape_invalid_utf8(text) != text || text.find('\0') != std::string::npos) {
     problems.add(node.origin.place,

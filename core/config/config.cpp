@@ -15,7 +15,7 @@ namespace stoker::config {
 
 namespace {
 
-// The value as it will be when it has been written to JSON and read again.
+// Returns the value as it will be after it has been written to JSON and read again.
 Value storable(const Value& value) {
   if (value.is(Value::Type::text)) {
     return escape_invalid_utf8(value.text());
@@ -155,7 +155,7 @@ Value Config::fixed_values() const {
     if (!setting.option.resumable && !setting.option.secret && !setting.is_tracker()) {
       fixed.set(setting.key(), comparable(setting, redactor));
     }
-    // Which there are, and their order, is no key's value.
+    // No key holds the names and order of a set's transforms, so they are added as a list.
     if (setting.table.size() == 2 && setting.table.front() == "data" &&
         setting.option.name == "plugin") {
       const KeyPath list = appended(setting.table, "transforms");

@@ -1,4 +1,4 @@
-// A checked config: every key that it has or could have, with its declaration and origin.
+// A checked config has a Setting for every declared key, whether or not the key is set.
 #pragma once
 
 #include <map>
@@ -16,11 +16,11 @@ struct Setting {
   Option option;
   Value value;  // null if unset
   Origin origin;
-  std::string variable{};  // the "${NAME}" that it was written as, if it was
-  // What references have put into its texts, by expanded text.
+  std::string variable{};  // "${NAME}", if the whole value was written as that reference
+  // Maps each expanded string in the value to the parts that came from references.
   std::map<std::string, std::vector<Insertion>> insertions{};
 
-  // The user and password in a tracker's URL, which count as a secret; else "".
+  // Returns the user and password in a tracker's URL, which count as a secret, or else "".
   std::string credentials() const;
   bool is_tracker() const { return !table.empty() && table.front() == "trackers"; }
 
@@ -32,27 +32,27 @@ class Config {
   void add(Setting setting) { settings_.push_back(std::move(setting)); }
 
   const std::vector<Setting>& settings() const { return settings_; }
-  // Null if its table isn't in the config.
+  // Returns null if the key's table isn't in the config.
   const Setting* find(std::string_view key) const;
-  // Null too if it is unset.
+  // Returns null if the key is unset, or its table isn't in the config.
   const Value& value(std::string_view key) const;
   void set(std::string_view key, Value value);
 
-  // Where a key was set; failing that, its table.
+  // Returns where a key was set, or else where its table was.
   std::string place_of(const std::string& table, const std::string& option) const;
 
-  // As a tree, with secrets; for children.
+  // Returns all values as a tree, including secrets, for child processes.
   Value values() const;
-  // It has references in place of secrets. Read again with them, it gives the same config.
+  // Writes references in place of secrets. Given the secrets, the text loads as the same config.
   std::string toml() const;
-  // What trackers show as the run's hyperparameters, by dotted key.
+  // Returns the hyperparameters that trackers show, by dotted key.
   Value shown_values() const;
   void add_secrets_to(Secrets& secrets) const;
-  // The run's name and group are shown everywhere, and no code needs a secret in them.
+  // Masks secrets in the run's name and group, which are shown everywhere and never need a secret.
   void mask_labels();
-  // The values that a resume may not change, by key; null where unset.
+  // Returns the values that a resume may not change, by key. Unset values are null.
   Value fixed_values() const;
-  // Likewise, but all that moving the project leaves alone, by table and option.
+  // Returns all values except secrets, paths and trackers' options, by table and then by option.
   Value values_by_table() const;
 
  private:

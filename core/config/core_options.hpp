@@ -1,4 +1,3 @@
-// The tables of a config, and the keys that the core defines in each.
 #pragma once
 
 #include <string>
@@ -9,21 +8,21 @@
 
 namespace stoker::config {
 
-// Any other new key of the core's could be a plugin's option or a set's name, so later releases put
-// theirs under this one.
+// Later releases put the core's new keys under this key, since any other name could clash with a
+// plugin's option or a set's name.
 inline constexpr std::string_view reserved_key = "stoker";
 
 struct Section {
   Options options{};
-  std::vector<std::string> tables{};  // inside it, with fixed names
-  bool has_named_tables = false;      // inside it, with names of the user's choice
-  std::string plugin_kind{};          // if other keys are a plugin's options
-  bool removable = false;             // by setting it to false in a later layer
+  std::vector<std::string> tables{};  // subtables with fixed names
+  bool has_named_tables = false;      // true if the user may add subtables of any name
+  std::string plugin_kind{};          // set if the other keys are a plugin's options
+  bool removable = false;             // true if a later layer may remove it with `false`
 };
 
 Option plugin_option(bool required);
 
-// Empty for a path that is no table of the core's.
+// Returns the core's keys for the table at `path`, or an empty Section if there is no such table.
 Section section_at(const KeyPath& path);
 
 }  // namespace stoker::config

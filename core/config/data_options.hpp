@@ -1,4 +1,4 @@
-// The core's keys in [data], and in the tables below it.
+// Returns the core's keys for [data] or a table below it.
 #pragma once
 
 #include "config/core_options.hpp"

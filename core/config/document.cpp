@@ -21,7 +21,7 @@
 namespace stoker::config {
 namespace {
 
-// A path under which no key is special, but that a list of transforms has names.
+// Overrides are merged under this dummy key, where only transform lists get special treatment.
 constexpr std::string_view among_overrides = "\n";
 
 bool changes(const Node& lower, const Node& upper, std::string_view key) {
@@ -30,7 +30,7 @@ bool changes(const Node& lower, const Node& upper, std::string_view key) {
   return before != nullptr && after != nullptr && before->scalar != after->scalar;
 }
 
-// The options of one plugin mean nothing to another.
+// One plugin's options don't apply to another plugin.
 void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPath& path) {
   if (upper.find("plugin") == nullptr && upper.find("split_from") == nullptr) {
     return;
@@ -55,7 +55,7 @@ void drop_options_if_plugin_changes(Node& lower, const Node& upper, const KeyPat
   });
 }
 
-// A mode belongs to its metric: the lowest accuracy is nobody's best.
+// An inherited mode may be wrong for a new metric, as "min" is for an accuracy.
 void drop_mode_if_metric_changes(Node& lower, const Node& upper, const KeyPath& path) {
   if ((path == KeyPath{"checkpoint", "best"} || path == KeyPath{"sweep"}) &&
       changes(lower, upper, "metric")) {
@@ -63,7 +63,7 @@ void drop_mode_if_metric_changes(Node& lower, const Node& upper, const KeyPath& 
   }
 }
 
-// Nor do Adam's arguments to SGD.
+// One target's arguments don't apply to another, as Adam's don't to SGD.
 void drop_arguments_if_target_changes(Node& lower, const Node& upper) {
   if (changes(lower, upper, "target") &&
       name_different_things(lower.find("target")->scalar, upper.find("target")->scalar)) {
@@ -117,10 +117,10 @@ void set_layer(Node& node, int layer) {
 
 class DocumentLoader {
  public:
-  // A file that is extended again lies on top again, but it is read and merged only once.
+  // A file that is extended twice becomes the top layer again, but is read and merged only once.
   Node load(const os::Path& file) {
     require_within(limits::layers, ++loads_, file.string());
-    // A link's own folder counts, since its paths are relative to that.
+    // A symlink to a file isn't resolved, since the file's paths are relative to the link's folder.
     std::error_code ignored;
     const os::Path folder = std::filesystem::absolute(file).parent_path();
     const os::Path name = std::filesystem::weakly_canonical(folder, ignored) / file.filename();
@@ -160,7 +160,7 @@ class DocumentLoader {
     return merged;
   }
 
-  // Its layers keep their order, above all that have been loaded so far.
+  // Renumbers the tree's layers, in the same order, above all layers that have been loaded so far.
   Node on_top(Node tree) {
     std::map<int, int> numbers;
     for_each_layer(tree, [&](int layer) { numbers[layer] = 0; });
@@ -254,7 +254,7 @@ Node load_document(const os::Path& file, const std::vector<std::string>& overrid
   const bool is_example = file.string().starts_with(example_prefix) && !os::exists(file);
   Node root = loader.load(is_example ? example_path(file) : file);
 
-  // They form one layer, so that their order matters only where a key comes twice.
+  // The overrides form one layer, so that their order matters only where a key comes twice.
   const Origin origin{std::string(command_line), std::filesystem::current_path(),
                       loader.next_layer()};
   Problems problems;

@@ -7,11 +7,11 @@
 
 namespace stoker::config {
 
-// A file on top of those that it extends, and the KEY=VALUE overrides on top of that.
-// Nothing is checked yet but the syntax.
+// Merges a file over the files that it extends, and then applies the KEY=VALUE overrides. Only the
+// syntax is checked.
 Node load_document(const os::Path& file, const std::vector<std::string>& overrides);
 
-// One more layer, above all others.
+// Merges `values` into `root`, as a layer above all others.
 void overlay(Node& root, const std::vector<std::pair<KeyPath, Node>>& values);
 
 }  // namespace stoker::config

@@ -1,4 +1,4 @@
-// The configs that come with an install, which "example:NAME" names wherever that lies.
+// "example:NAME" names a config that comes with Stoker, wherever Stoker is installed.
 #pragma once
 
 #include <string>
@@ -10,10 +10,10 @@ namespace stoker::config {
 
 inline constexpr std::string_view example_prefix = "example:";
 
-// With the prefix.
+// The names include the prefix.
 std::vector<std::string> example_names();
 
-// Throws, listing them, if there is no such example.
+// Throws, and lists the examples, if there is no example of this name.
 os::Path example_path(const std::string& name);
 
 }  // namespace stoker::config

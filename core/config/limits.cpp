@@ -36,7 +36,7 @@ std::size_t end_of_string(std::string_view text, std::size_t at) {
   return text.size();
 }
 
-// It only counts punctuation, so each part of a dotted key counts wherever it is written.
+// Finds an exceeded limit by counting punctuation, so every part of a dotted key counts as a key.
 const Limit* exceeded_by(std::string_view text) {
   if (text.size() > limits::bytes.most) {
     return &limits::bytes;

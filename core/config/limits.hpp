@@ -1,5 +1,4 @@
-// The limits on a config, which bound the time and memory that checking it takes. docs/config.md
-// lists them.
+// These limits bound the time and memory that checking a config takes. docs/config.md lists them.
 #pragma once
 
 #include <string>
@@ -45,7 +44,7 @@ inline constexpr Limit swept_bytes{16U << 20U, "swept bytes in all of its trials
 
 }  // namespace limits
 
-// All of these throw, and name `place`, the limit and the cure.
+// The require_ functions throw an error that names `place`, the limit and the cure.
 void require_within(const Limit& limit, std::size_t amount, std::string_view place);
 void require_overrides_within_limits(const std::vector<std::string>& overrides);
 
@@ -56,7 +55,7 @@ struct Extent {
 };
 Extent require_within_limits(const Node& tree, std::string_view place);
 
-// This comes before parsing, since toml++ overflows the stack on a key with very many parts, and
+// Call this before parsing, since toml++ overflows the stack on a key with very many parts, and
 // takes quadratic time for many tables.
 void require_toml_within_limits(std::string_view text, std::string_view place);
 bool is_toml_within_limits(std::string_view text);

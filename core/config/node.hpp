@@ -1,4 +1,4 @@
-// A config as it was written: values that remember where they came from.
+// Nodes hold a config as it was written, with the origin of each value.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@ namespace stoker::config {
 
 using KeyPath = std::vector<std::string>;
 
-// "data.train.plugin"
+// Returns text such as "data.train.plugin".
 std::string dotted(const KeyPath& path);
 KeyPath appended(KeyPath path, const std::string& key);
 
@@ -39,11 +39,11 @@ struct Node {
   Value::Type type = Value::Type::table;
   Value scalar{};
   std::vector<Node> children{};  // of a table or a list, in the order written
-  // The text of an override, a default or a variable. Whether it is TOML or a bare string depends
-  // on the key's type, which isn't known when it is read.
+  // This is the raw text of an override, a default or a variable. Whether the text is TOML or a
+  // bare string depends on the key's type, which isn't known when the text is read.
   std::optional<std::string> typed{};
-  bool was_list = false;  // so it replaces a lower layer's table, and isn't merged with it
-  std::vector<Insertion> insertions{};  // once its references are expanded
+  bool was_list = false;  // if true, it replaces a lower layer's table instead of merging
+  std::vector<Insertion> insertions{};  // set when references are expanded
 
   static Node of(Value scalar, Origin origin);
 
@@ -52,17 +52,17 @@ struct Node {
   Node* find(std::string_view child);
   const Node* find(const KeyPath& path) const;
 
-  // Made as a table if absent.
+  // Returns the child, and creates it as a table if it is absent.
   Node& child(const std::string& name, const Origin& if_new);
   void remove(std::string_view child);
 
   Value value() const;
 };
 
-// Collects what is wrong with a config, so that the user sees all of it at once.
+// Collects a config's problems, so that the user sees all of them at once.
 class Problems {
  public:
-  // Throws when there are too many to read.
+  // Throws at the 100th problem.
   void add(std::string_view place, std::string_view text);
   void throw_if_any() const;
 

@@ -1,5 +1,5 @@
-// The declaration of an option, the core's or a plugin's. Checking, `stoker plugins` and the
-// reference in the manual all come from it.
+// The core and plugins declare their options with these types. Config checks, `stoker plugins` and
+// docs/reference.md all come from the declarations.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace stoker::config {
 
-// Numbered as in the ABI.
+// The numbers match the ABI's.
 enum class OptionType : std::uint8_t {
   boolean = 1,
   integer,
@@ -29,7 +29,7 @@ struct Option {
   std::string name;
   OptionType type = OptionType::any;
   std::string help{};
-  std::optional<std::string> fallback{};  // written as an override is
+  std::optional<std::string> fallback{};  // the default, in the syntax of an override
   std::optional<double> minimum{};
   std::optional<double> maximum{};
   std::vector<std::string> words{};
@@ -43,12 +43,12 @@ struct Option {
     return type == OptionType::text || type == OptionType::path || type == OptionType::metric;
   }
 
-  // `an integer, at least 1, or "auto"`; of one item, for a list or a table.
+  // Describes a value, or one item of a list or table, as `an integer of at least 1 or "auto"`.
   std::string item_description() const;
   std::string description() const;
-  // For a list or table. Beside numbers, a word stands for the whole of it, and not for an item.
+  // Returns the option for one item. With numeric items, `words` apply only to the whole value.
   Option of_items() const;
-  // A checked value as it is written in a file.
+  // Converts a checked value back to the form in which a file has it.
   Value written(const Value& checked) const;
 
   Value to_value() const;
@@ -61,9 +61,9 @@ const Option* find_option(const Options& options, std::string_view name);
 
 // What the probe learnt about a plugin.
 struct PluginInfo {
-  std::string kind;  // as "dataset"
+  std::string kind;  // such as "dataset"
   std::string name;
-  std::string error{};  // why it can't be used; the rest is then empty
+  std::string error{};  // why the plugin can't be used; the fields below are then empty
   std::string library{};
   std::string version{};
   std::string help{};

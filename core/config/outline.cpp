@@ -27,7 +27,7 @@ class Outliner {
 
   Outline run() {
     visit(*root_, {});
-    // Only now are the values that references may point to all in place.
+    // Plugin names are read after the visit, which adds values that references may point to.
     for (Table& table : outline_.tables) {
       if (!table.section.plugin_kind.empty()) {
         table.plugin = early_value(table, "plugin").text_or("");
@@ -106,7 +106,7 @@ class Outliner {
     visit(node, path);
   }
 
-  // Its problems are left to the full check, which meets them again.
+  // Reads a value before the full check. Problems are ignored here, since that check reports them.
   Value early_value(const Table& table, const std::string& key) {
     const Option& option = *find_option(table.section.options, key);
     const Node* node = root_->find(appended(table.path, key));

@@ -1,5 +1,5 @@
-// Which tables a document has, and which plugins they name: what must be known before the probe
-// can be asked for the plugins' options.
+// An outline lists a document's tables and the plugins that they name. Stoker needs it before it
+// can ask the probe for the plugins' options.
 #pragma once
 
 #include <string>
@@ -13,15 +13,15 @@ namespace stoker::config {
 
 enum class Purpose {
   training,       // [sweep] is ignored
-  data_only,      // everything but the top level, [data] and [runtime] is ignored
-  trackers_only,  // likewise, with [trackers] for [data]
-  sweep_only,     // likewise, with [sweep]
+  data_only,      // only the top level, [data], [runtime] and [python] count
+  trackers_only,  // only the top level, [trackers], [runtime] and [python] count
+  sweep_only,     // only the top level, [sweep], [runtime] and [python] count
 };
 
 struct Table {
   KeyPath path;
   Section section;
-  std::string plugin{};  // "" if it takes none, or names none
+  std::string plugin{};  // "" if the table takes no plugin, or names none
   bool complete = true;  // false if its plugin's options aren't known
 };
 

@@ -28,7 +28,7 @@ os::Path expand_home(const std::string& written) {
 os::Path resolve_path(const std::string& written, const os::Path& base) {
   os::Path resolved;
   for (const os::Path& part : base / expand_home(written)) {
-    // After a link, ".." means the parent of its target, so there it has to stay.
+    // After a symlink, ".." means the parent of the link's target, so it can't be simplified away.
     std::error_code ignored;
     if (part == ".." && resolved.filename() != ".." &&
         !std::filesystem::is_symlink(resolved, ignored)) {

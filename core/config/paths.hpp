@@ -6,7 +6,7 @@
 
 namespace stoker::config {
 
-// Absolute, with "~" and "~user" expanded. It need not exist.
+// Returns an absolute path, with "~" and "~user" expanded. The path need not exist.
 os::Path resolve_path(const std::string& written, const os::Path& base);
 
 }  // namespace stoker::config

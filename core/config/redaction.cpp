@@ -20,7 +20,7 @@ namespace stoker::config {
 struct Redactor::Leaf {
   const Setting* setting = nullptr;
   std::string path{};
-  std::string name{};  // the key, or the command-line option, that says what it is
+  std::string name{};  // the key or command-line option that names the value
   bool name_is_inherited = false;
   bool is_key = false;
   Value value{};
@@ -167,7 +167,7 @@ Redactor::Redactor(const std::vector<Setting>& settings) : settings_(&settings) 
       return leaf.value;
     });
   }
-  // A list of signed URLs may hold thousands, and each of those is found by its form anyway.
+  // A list of signed URLs may hold thousands of secrets, but those are found by their form anyway.
   constexpr std::size_t most_searched = 200;
   for (const auto& [name, secret] : secrets_) {
     if (searched_.size() < most_searched && std::ranges::count(searched_, secret) == 0) {
@@ -188,13 +188,13 @@ Redactor::Redactor(const std::vector<Setting>& settings) : settings_(&settings) 
 }
 
 Redactor::Leaf Redactor::root_of(const Setting& setting) {
-  // A path says where a secret is, whatever its key is called.
+  // A path only says where a secret is, so its key's name doesn't make it a secret.
   const bool is_path = setting.option.type == OptionType::path;
   return {&setting, setting.key(), is_path ? "" : setting.option.name, is_path};
 }
 
 Value Redactor::walk(const Value& value, const Leaf& place, const Change& change) {
-  // Smaller numbers are no passwords, and a `token` that is a number belongs to a vocabulary.
+  // Smaller numbers are not passwords, and a numeric `token` is an index into a vocabulary.
   constexpr std::int64_t least_secret_number = 1000;
   if (value.is(Value::Type::text) || (value.is(Value::Type::integer) && place.name != "token" &&
                                       value.integer() >= least_secret_number)) {
@@ -220,7 +220,7 @@ Value Redactor::walk(const Value& value, const Leaf& place, const Change& change
                         (place.name_is_inherited || is_secret(place.name, "x"));
   for (const auto& [key, item] : value.entries()) {
     const Value written = change({place.setting, place.path, "", false, true, key});
-    // A key that is no plain name may hold a secret, and so must stay out of names.
+    // A key that is not a plain name may hold a secret, so the path uses its position instead.
     const std::string part = is_plain_name(key) ? key : std::to_string(result.entries().size());
     result.set(
         written.text(),
@@ -267,10 +267,10 @@ std::vector<TextSpan> Redactor::spans_in(const Leaf& leaf) const {
   return merged(spans);
 }
 
-// The parts that a reference to a variable could stand for. They are sorted, and don't overlap.
+// Finds the parts that a reference to a variable could replace. They are sorted and don't overlap.
 std::vector<Redactor::Piece> Redactor::variables_in(const Leaf& leaf) const {
   const std::string text = leaf.text();
-  std::map<std::size_t, Piece> found;  // by their ends
+  std::map<std::size_t, Piece> found;  // by end offset
   const auto add = [&](const TextSpan& span, const std::string& name) {
     const auto next = found.upper_bound(span.begin);
     if (next == found.end() || !next->second.span.overlaps(span)) {
@@ -283,7 +283,7 @@ std::vector<Redactor::Piece> Redactor::variables_in(const Leaf& leaf) const {
     }
   }
   for (const auto& [name, value] : variables_) {
-    // A reference that is a whole value would give a number for a string of digits.
+    // If a reference is the whole value, a string of digits would be read back as a number.
     const bool may_stand = !leaf.is_key && is_distinctive(value) &&
                            (value != text || read_typed(value, {}).scalar == leaf.value);
     for (const TextSpan& span : may_stand ? occurrences(text, value) : std::vector<TextSpan>()) {

@@ -12,7 +12,7 @@ namespace stoker::config {
 
 class Redactor {
  public:
-  // The settings must outlive it.
+  // `settings` must outlive the Redactor.
   explicit Redactor(const std::vector<Setting>& settings);
 
   // A secret becomes a reference to the variable that it came from, or else to a placeholder
@@ -22,13 +22,13 @@ class Redactor {
   Value shown(const Setting& setting) const;
   // A secret becomes "[secret]", so the result is the same however the secret was given.
   Value comparable(const Setting& setting) const;
-  // This masks a value that is no setting, such as an override's. `key` is its name.
+  // Masks a value that is not a setting, such as an override's. `key` is the value's name.
   Value masked(const Value& value, const std::string& key) const;
 
   // Sets the placeholder variables, for child processes that read the stored config.
   void export_placeholders();
 
-  // Each has a name that stays the same when the secret is rotated.
+  // Each secret has a name that stays the same when the secret is rotated.
   const std::vector<SecretVariable>& secrets() const { return secrets_; }
 
  private:
@@ -49,22 +49,22 @@ class Redactor {
   std::vector<SecretVariable> variables_ = secret_variables();
   std::vector<SecretVariable> secrets_;
   std::vector<std::string> searched_;                // the secrets that other values may repeat
-  std::map<std::string, std::string> placeholders_;  // their names, by their values
+  std::map<std::string, std::string> placeholders_;  // variable names, by secret
   std::map<std::string, int> uses_of_name_;
 };
 
-// Masks what can be told to be secret without a config.
+// Masks the secrets that can be recognised without a config.
 Value masked(const Value& value, const std::string& key = "");
 
-// Prepares stored values for a comparison with the present ones: a text that differs only in its
-// secrets is replaced by the present text, and any other is masked. Both are by dotted key.
+// Prepares stored values for a comparison with the current values. A text that differs only in its
+// secrets becomes the current text, and any other text is masked. Both tables are by dotted key.
 Value ignoring_secrets(const Value& before, const Value& now);
 
-// The config's secrets and the environment's, as SecretMarks takes them.
+// Returns the secrets of the config and the environment, in the form that SecretMarks takes.
 Value secrets_by_name(const Config& config);
 
-// A run keeps the results of its plugins' `prepare` with marks in place of secrets, and gets them
-// back with the present secrets. Both take and give texts by table.
+// A run stores the results of its plugins' `prepare` with marks in place of secrets, and restores
+// them with the current secrets. Both functions take and return texts by table.
 Value mark_secrets_in_prepared(const Value& results, const Config& config);
 Value restore_secrets_in_prepared(const Value& results, const Config& config);
 

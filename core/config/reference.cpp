@@ -10,7 +10,7 @@
 namespace stoker::config {
 namespace {
 
-// As it would be written in a file.
+// Returns the default as it would be written in a file.
 std::string default_text(const config::Option& option) {
   return option.fallback ? config::toml_value(config::read_typed(*option.fallback, {}).value())
                          : "";

@@ -1,4 +1,4 @@
-// Option declarations as text for people.
+// Describes a plugin and its options for people to read.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace stoker::config {
 
 std::string plugin_text(const config::PluginInfo& plugin);
 
-// The page docs/reference.md: the core's keys, then those of `plugins`.
+// Generates docs/reference.md, with the core's keys and then the options of `plugins`.
 std::string reference_markdown(const std::vector<config::PluginInfo>& plugins);
 
 }  // namespace stoker::config

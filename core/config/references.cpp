@@ -29,7 +29,7 @@ void collect_keys(const Node& table, const KeyPath& path, std::vector<std::strin
   }
 }
 
-// Nothing for a list or a table.
+// Returns nothing for a list or a table.
 std::optional<std::string> as_text(const Node& node) {
   if (node.typed) {
     return node.typed;
@@ -102,7 +102,7 @@ void References::count(const Node& node, std::size_t depth) {
 
 bool References::expand_in_place(Node& node, std::size_t depth) {
   count(node, depth);
-  // A stored config has such a reference where a table's key held a secret.
+  // A stored config has a placeholder reference in a table's key if that key held a secret.
   if (node.key.find(fmt::format("${{{}", placeholder_prefix)) != std::string::npos) {
     const std::optional<Node> key = expand_text(Node::of(node.key, node.origin), depth);
     if (!key) {
@@ -209,7 +209,7 @@ std::optional<Node> References::look_up(const std::string& reference, const Node
     Origin origin = from.origin;
     origin.base = is_set ? std::filesystem::current_path() : origin.base;
     count(Node::of(text, origin), depth);
-    // A secret is given again as in an override, where quotes make a string of digits.
+    // A placeholder is parsed like an override, so quotes can make digits a string.
     Node node = name.starts_with(placeholder_prefix) ? read_typed(text, origin)
                                                      : variable_node(text, origin);
     values_ += require_within_limits(node, origin.place).values;
@@ -227,7 +227,7 @@ std::optional<Node> References::look_up(const std::string& reference, const Node
 }
 
 std::string References::missing_text(const std::string& name) {
-  // Each search goes through all of the config.
+  // The searches are limited, since each goes through the whole config.
   constexpr std::size_t most_searches = 10;
   const bool searches = ++misses_ <= most_searches;
   if (KeyPath holder; name.starts_with(placeholder_prefix)) {

@@ -9,16 +9,16 @@
 
 namespace stoker::config {
 
-// Expands ${other.key}, ${VARIABLE} and ${NAME:-fallback} in strings; "$${" is a plain "${".
-// A string that is one reference takes that value's type. One that begins with a reference takes
-// its base too, since that is where the path was written. The clock's are known only once the
-// data is open, so they stay as they are, for a Python target.
+// Expands ${other.key}, ${VARIABLE} and ${NAME:-fallback} in strings. "$${" is a literal "${". A
+// string that is a single reference takes the target's type. A string that begins with a reference
+// takes the target's base folder, where the path was written. ${clock.*} references are left for
+// Python targets, since their values are known only once the data is open.
 class References {
  public:
   References(const Node& root, Problems& problems) : root_(&root), problems_(&problems) {}
 
-  // Nothing, after adding to the problems, if a reference leads nowhere.
-  // Throws if they expand beyond the limits.
+  // Adds a problem and returns nothing if a reference can't be resolved. Throws if the expansion
+  // exceeds the limits.
   std::optional<Node> expand(Node node);
 
   bool was_used(const KeyPath& path) const { return used_.contains(dotted(path)); }
@@ -34,17 +34,17 @@ class References {
   Problems* problems_;
   std::vector<std::string> open_;
   std::set<std::string> used_;
-  // These count all that has been expanded.
+  // These are totals over all calls of expand().
   std::size_t references_ = 0;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
   std::size_t misses_ = 0;
 };
 
-// "${clock.total_steps}" and the like.
+// Returns whether `text` is a reference such as "${clock.total_steps}".
 bool is_clock_reference(std::string_view text);
 
-// The text that expands to `text`.
+// Returns the text that expands to `text`.
 std::string escape_references(std::string_view text);
 
 }  // namespace stoker::config

@@ -71,7 +71,7 @@ void add_plugin_options(Outline& outline, Node& root, const DescribePlugins& des
   }
 }
 
-// Before any reference is followed, so that it finds defaults, and finds values with their types.
+// Adds defaults and settles types. This runs before references are expanded, so that they see both.
 void fill_in(Node& table, const Options& options) {
   for (const Option& option : options) {
     if (table.find(option.name) == nullptr && option.fallback) {
@@ -85,7 +85,7 @@ void fill_in(Node& table, const Options& options) {
   }
 }
 
-// "${NAME}", if that is all that a value's text is.
+// Returns "${NAME}" if the value is exactly one reference to an environment variable, or else "".
 std::string variable_of(const Node& node, const Node& root) {
   const std::string text = node.scalar.text_or("");
   const std::string name =
@@ -190,7 +190,7 @@ Config resolve(Node document, Purpose purpose, const DescribePlugins& describe) 
   apply_rules(config, document, purpose, problems);
   problems.throw_if_any();
   config.mask_labels();
-  // A resume has to read it again.
+  // A resume must be able to read the stored config.
   require_toml_within_limits(config.toml(), document.origin.place + ", once it is resolved");
   return config;
 }

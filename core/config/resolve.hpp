@@ -9,7 +9,7 @@
 
 namespace stoker::config {
 
-// Fills in each plugin, of which only the kind and name are given, looking in `plugin_path` too.
+// Completes each PluginInfo, of which only the kind and name are set. Searches `plugin_path` too.
 using DescribePlugins = std::function<void(std::vector<PluginInfo>& plugins,
                                            const std::vector<std::string>& plugin_path)>;
 

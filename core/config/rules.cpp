@@ -54,7 +54,7 @@ void settle_length(Config& config, const Node& root, Problems& problems) {
   }
 }
 
-// For a table that has `metric` and `mode`.
+// Infers `mode` from `metric`, in a table that has both options.
 void settle_mode(Config& config, const Node& root, const KeyPath& path, Problems& problems) {
   const std::string table = dotted(path);
   const std::string metric = config.value(table + ".metric").text_or("");

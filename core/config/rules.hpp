@@ -1,4 +1,4 @@
-// Checks that involve more than one key.
+// These checks involve more than one key.
 #pragma once
 
 #include <string>
@@ -9,11 +9,11 @@
 
 namespace stoker::config {
 
-// Also settles what one key implies for another, as an override of train.steps for train.epochs.
+// Also applies what one key implies for another: overriding train.steps unsets train.epochs.
 void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& problems);
 
-// Every metric that the config names must be of an evaluation set and, unless `reported` is empty,
-// one of those that the model reports.
+// Checks that every metric in the config belongs to an evaluation set. Unless `reported` is empty,
+// the metric must also be one that the model reports.
 void check_metric_names(const Config& config, const std::vector<std::string>& reported,
                         Problems& problems);
 

@@ -7,14 +7,14 @@
 namespace stoker::config {
 namespace {
 
-// 0 if it names no file.
+// Returns the length of a target's file path, or 0 if the target names no file.
 std::size_t file_length(const std::string& target) {
   constexpr std::string_view ending = ".py:";
   const std::size_t found = target.rfind(ending);
   return found == std::string::npos ? 0 : found + ending.size() - 1;
 }
 
-// An argument may be called `target` too.
+// The colon tells code from an ordinary argument that happens to be called `target`.
 bool names_code(const Value& value) { return value.text_or("").find(':') != std::string::npos; }
 
 Value resolved_below(const Node& node, bool is_target) {

@@ -56,7 +56,7 @@ Node convert(const toml::node& source, const Origin& origin, bool with_lines) {
   return node;
 }
 
-// A pipe or a device has no size to ask for.
+// The limit is checked while reading, since a pipe or a device has no size.
 std::string read_bounded(const os::Path& path) {
   constexpr std::size_t piece = 65536;
   const os::File file(path, O_RDONLY);
@@ -117,7 +117,7 @@ Node read_toml_file(const os::Path& path, int layer) {
     throw bad_input(failure.what());
   }
   require_toml_within_limits(text, path.string());
-  // A pipe, as in `stoker run <(...)`, lies in no folder of the user's.
+  // A pipe, as in `stoker run <(...)`, has no folder, so its paths start at the working directory.
   std::error_code ignored;
   const os::Path folder =
       std::filesystem::is_regular_file(path, ignored) && !path.string().starts_with("/dev/")
@@ -143,7 +143,7 @@ Node read_typed(const std::string& text, const Origin& origin) {
     node.typed = text;
     return node;
   }
-  // In a list of one, nothing can follow the value: no comment, and no further key.
+  // Also parsing the text inside a list rejects a comment or another key after the value.
   const auto alone = try_parse("value = " + text);
   const auto listed = try_parse("value = [" + text + "]");
   const bool is_toml = alone && listed && alone->size() == 1 && listed->size() == 1;

@@ -1,4 +1,4 @@
-// The only user of toml++. Dates and times are read as text.
+// Only this reader uses toml++. It reads dates and times as text.
 #pragma once
 
 #include <optional>
@@ -8,13 +8,13 @@
 
 namespace stoker::config {
 
-// The file is in UTF-8, unless it has a byte order mark, as Windows PowerShell writes one.
+// Reads UTF-8, unless a byte order mark names another encoding, as in files from PowerShell.
 Node read_toml_file(const os::Path& path, int layer);
 
-// As a TOML value if it is one, else as a string; either way it remembers the text.
+// Parses text as a TOML value, or else takes it as a string. Unquoted text is kept in `typed`.
 Node read_typed(const std::string& text, const Origin& origin);
 
-// `a.b."c d"`
+// Parses a TOML key such as `a.b."c d"`.
 std::optional<KeyPath> read_key(const std::string& text);
 
 }  // namespace stoker::config

@@ -1,4 +1,4 @@
-// Writing TOML. toml++ would sort keys, whose order matters here, and print 0.1 with 17 digits.
+// toml++ is not used for writing, since it sorts keys and prints 0.1 with 17 digits.
 #pragma once
 
 #include <string>
@@ -8,8 +8,8 @@
 
 namespace stoker::config {
 
-// On one line. Read as part of a config, it gives the same value: references are escaped,
-// unless `escapes` is false.
+// Writes a value on one line, with its keys in order. References are escaped unless `escapes` is
+// false, so that a config reads the text back as the same value.
 std::string toml_value(const Value& value, bool escapes = true);
 std::string toml_key(const KeyPath& path);
 

@@ -8,7 +8,7 @@ namespace stoker::config {
 
 bool is_transform_list(const KeyPath& path);
 
-// Leaves anything but a list as it is. A plugin's second use is named like resize_2.
+// Turns a list into named tables, and ignores other nodes. A second `resize` is named resize_2.
 void name_transforms(Node& list);
 
 }  // namespace stoker::config

@@ -49,7 +49,7 @@ std::string suggestion(const std::string& key, const Table& own, const std::vect
       own.section.has_named_tables && own.section.options.empty()
           ? fmt::format("write a table, [{}]", dotted(appended(own.path, key)))
           : fmt::format("the keys {} are {}", where(own), join(keys_of(own), ", "));
-  // A likeness in another table is often chance, as of `path` and `plugin_path`.
+  // A similar key in another table is often a coincidence, as with `path` and `plugin_path`.
   for (const Table& table : tables) {
     if (const auto alike = closest(key, keys_of(table))) {
       return fmt::format("{}; or {}", advice, meant(table, *alike));

@@ -6,8 +6,8 @@
 
 namespace stoker::config {
 
-// Reports each key that no table declares, with the key that was probably meant: one spelt alike
-// in the same table, or the same one in another table.
+// Reports each key that no table declares, with the key that was probably meant: the same key in
+// another table, or a similar key in the same table.
 void report_unknown_keys(const Node& root, const std::vector<Table>& tables, Problems& problems);
 
 }  // namespace stoker::config

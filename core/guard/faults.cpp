@@ -1,6 +1,5 @@
-// Offers a fault to the foreign handlers, and tells a recovery from a crash. A handler that can't
-// recover says so as it would to the kernel: it restores the default action, or raises the signal
-// again.
+// Offers a fault to the libraries' own handlers, and tells a recovery from a crash. A handler that
+// can't recover shows that in the usual way: it restores the default action, or raises the signal.
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,7 +14,7 @@
 namespace stoker::guard {
 namespace {
 
-// A handler that returns without mending anything meets the same fault for ever.
+// A handler that returns without fixing the cause would get the same fault for ever.
 constexpr unsigned most_repeats = 1000;
 
 struct ThreadFaults {
@@ -23,7 +22,7 @@ struct ThreadFaults {
   std::uint64_t progress;
   unsigned repeats;
   bool all_declined;
-  // While a foreign handler runs. A longjmp leaves them set.
+  // These are set while a library's handler runs, and stay set if the handler calls longjmp.
   const void* frame;
   int signal;
   bool raised_again;
@@ -35,7 +34,7 @@ __attribute__((tls_model("initial-exec"))) thread_local ThreadFaults faults;
   if (is_armed_here()) {
     state.core.on_crash(info, context);
   }
-  state.armed_pid = 0;  // or reclaim_signals() could undo what follows
+  state.armed_pid = 0;  // otherwise reclaim_signals() could reinstall the guard's handler
   const struct sigaction by_default {};
   real_sigaction(signal, &by_default, nullptr);
   ::raise(signal);
@@ -51,7 +50,7 @@ void count_repeats(const ucontext_t& context) {
   faults.registers = context.uc_mcontext;
 }
 
-// The library whose code faulted comes first. When a fault repeats, the next one gets its turn.
+// The library whose code faulted goes first. Each time a fault repeats, the next library does.
 void put_in_turn(std::span<Handler> handlers, const ucontext_t& context) {
   if (handlers.size() < 2) {
     return;
@@ -77,7 +76,7 @@ bool recovers(const Handler& handler, int signal, siginfo_t* info, void* context
          is_function(disposition(handler.library, signal));
 }
 
-// True if the program may go on.
+// Calls the libraries' handlers in turn. Returns true if the program may continue.
 bool offer(int signal, siginfo_t* info, ucontext_t& context) {
   std::array<Handler, most_libraries> all{};
   const std::span handlers(all.data(), handlers_of(signal, all));
@@ -87,10 +86,10 @@ bool offer(int signal, siginfo_t* info, ucontext_t& context) {
       return true;
     }
     if (&handler != &handlers.back()) {
-      set_disposition(handler.library, signal, handler.action);  // it only meant to pass it on
+      set_disposition(handler.library, signal, handler.action);  // it only passed the fault on
     }
   }
-  // The last one may have mended the fault before it retired; the instruction will tell.
+  // The last handler may have fixed the cause before uninstalling itself. Retrying will tell.
   faults.all_declined = true;
   return !handlers.empty() && info->si_code > 0 && signal != SIGTRAP && signal != SIGSYS;
 }

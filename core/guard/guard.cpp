@@ -12,7 +12,7 @@
 namespace stoker::guard {
 namespace {
 
-// So that the main thread's stack overflow can be reported. Foreign fault handlers run on it too.
+// A separate stack lets the main thread report its stack overflow. Foreign handlers run on it too.
 alignas(16) std::array<char, 256U << 10U> signal_stack;
 
 void install(int signal, void (*handler)(int, siginfo_t*, void*), int flags) {
@@ -27,7 +27,7 @@ void on_request(int signal, siginfo_t* /*info*/, void* /*context*/) {
   if (is_armed_here()) {
     state.core.on_request(signal);
   } else {
-    // A child that no at-fork handler has seen. Its signals are its own affair.
+    // This is a child for which no at-fork handler ran, so the signal gets its default action.
     const struct sigaction by_default {};
     real_sigaction(signal, &by_default, nullptr);
     ::raise(signal);
@@ -84,7 +84,7 @@ void invoke(const Handler& handler, int signal, siginfo_t* info, void* context) 
 void arm(const Core& core, std::span<const int> requests, int trace_signal) {
   state.core = core;
   state.armed_pid = ::getpid();
-  // The first, so that it runs before any other in a child. It sees libc's own forks too.
+  // This handler is registered first, so it runs first in a child. It sees libc's own forks too.
   ::pthread_atfork(nullptr, nullptr, release_forked_child);
 
   const stack_t stack{signal_stack.data(), 0, signal_stack.size()};
@@ -94,7 +94,7 @@ void arm(const Core& core, std::span<const int> requests, int trace_signal) {
   }
   install(trace_signal, on_trace, 0);
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS}) {
-    // Never blocked, since a foreign handler may leave by a longjmp that restores no mask.
+    // Faults are never blocked, since a foreign handler may longjmp without restoring the mask.
     install(signal, on_fault, SA_NODEFER);
   }
 }

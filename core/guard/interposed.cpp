@@ -1,4 +1,4 @@
-// The functions of libc that the guard stands in for.
+// This file defines the libc functions that the guard intercepts.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -12,7 +12,7 @@ namespace {
 
 using SignalHandler = void (*)(int);
 
-// Looked up on first use, since a library's constructor may call us before ours has run.
+// Finds a libc function on first use, since a library's constructor may run before the guard's.
 template <class Function>
 class Real {
  public:
@@ -38,9 +38,9 @@ constinit Real<pid_t()> libc_fork("fork");
 
 bool intercepts(int signal) { return holds(signal) && is_armed_here(); }
 
-// Returns what that library had before.
+// Records a library's new action for a signal, and returns that library's previous action.
 struct sigaction exchange(int signal, const struct sigaction* action, const void* caller) {
-  // A handler's address is the better witness: a tail call hides the caller.
+  // The handler's address identifies the library best, since a tail call hides the caller.
   const bool handles = action != nullptr && is_function(*action);
   const char* library =
       library_at(handles ? reinterpret_cast<const void*>(action->sa_handler) : caller);
@@ -92,7 +92,7 @@ SignalHandler signal(int number, SignalHandler handler) noexcept {
              : libc_signal.get()(number, handler);
 }
 
-// What signal() becomes in strict ISO C.
+// In strict ISO C, a call of signal() compiles to this function.
 SignalHandler __sysv_signal(int number, SignalHandler handler) noexcept {
   return intercepts(number)
              ? exchange_handler(number, handler, SA_RESETHAND, __builtin_return_address(0))

@@ -21,13 +21,13 @@ struct Library {
   std::array<std::uint8_t, NSIG> reported;  // a bit for each kind of notice
 };
 
-// Libraries beyond the last share its entry.
+// When this array is full, further libraries share the last entry.
 std::array<Library, most_libraries> libraries;
 std::size_t library_count = 0;
 std::array<struct sigaction, NSIG> latest;
 std::atomic_flag locked;
 
-// With signals blocked, so that a handler never waits for its own thread.
+// A spin lock that blocks signals, so that a handler never waits for its own thread.
 class Lock {
  public:
   Lock() {
@@ -61,7 +61,7 @@ const char* file_name(const char* path) {
 
 const char* path_at(const void* address) {
 #if __GLIBC_PREREQ(2, 35)
-  // Unlike dladdr, it doesn't wait for a thread that is loading a library.
+  // Unlike dladdr, _dl_find_object doesn't wait for a thread that is loading a library.
   dl_find_object found{};
   const char* path = ::_dl_find_object(const_cast<void*>(address), &found) == 0
                          ? found.dlfo_link_map->l_name

@@ -1,18 +1,18 @@
-// What each library believes its signal dispositions to be. A library sees only its own, so one
-// that politely calls the handler before it never makes that run twice. All is signal-safe.
+// Records each library's signal dispositions. A library sees only its own, so a handler that chains
+// to the previous handler never makes that one run twice. All functions here are signal-safe.
 #pragma once
 
 #include "guard/guard.hpp"
 
 namespace stoker::guard {
 
-// The path of the library that holds this code; the same pointer for the same library.
+// Returns the path of the library that holds `address`. A library always gets the same pointer.
 const char* library_at(const void* address);
 
 struct sigaction disposition(const char* library, int signal);
 void set_disposition(const char* library, int signal, const struct sigaction& action);
 
-// The one that the kernel would have without the guard. For a forked child, so it takes no lock.
+// Returns what the kernel would have without the guard. It is for forked children, so has no lock.
 struct sigaction latest_disposition(int signal);
 
 void report_once(const Notice& notice);

@@ -1,4 +1,3 @@
-// What the guard's files share.
 #pragma once
 
 #include <sys/types.h>
@@ -15,17 +14,17 @@ struct State {
   Core core{};
   std::atomic<pid_t> armed_pid = 0;
   std::atomic<ForkPolicy> fork_policy = ForkPolicy::allow;
-  std::array<struct sigaction, NSIG> installed{};  // without a handler where a signal isn't ours
+  std::array<struct sigaction, NSIG> installed{};  // empty for signals that aren't taken over
 };
 
 inline constinit State state;
 
-// The library whose handler this thread was last made to run. Thread-local data of any other model
-// may allocate on first use.
+// This is the library whose handler the guard last called on this thread. Any TLS model other than
+// initial-exec may allocate on first use.
 __attribute__((tls_model("initial-exec"))) inline thread_local const char* invoked_library =
     nullptr;
 
-// A vfork child shares our memory, so the pid is all that tells it apart.
+// Compares pids, since a vfork child shares this process's memory.
 bool is_armed_here();
 bool holds(int signal);
 

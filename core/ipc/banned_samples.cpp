@@ -8,9 +8,9 @@
 namespace stoker::ipc {
 
 void ban_sample(const os::Fd& memory, const SampleId& sample, const std::string& reason) {
-  const Value verdict = Value::table(
+  const Value ban = Value::table(
       {{"set", sample.set}, {"index", sample.index}, {"pass", sample.pass}, {"reason", reason}});
-  if (!os::write_fully(memory.get(), to_json(verdict) + "\n")) {
+  if (!os::write_fully(memory.get(), to_json(ban) + "\n")) {
     throw os::system_failure("note a bad sample", errno);
   }
 }
@@ -21,9 +21,9 @@ void BannedSamples::catch_up() {
   const std::string_view lines = mapping.bytes();
   for (std::size_t end = 0; (end = lines.find('\n', read_bytes_)) != std::string_view::npos;
        read_bytes_ = end + 1) {
-    const Value verdict = parse_json(lines.substr(read_bytes_, end - read_bytes_)).value();
-    reasons_[{verdict["set"].count(), verdict["index"].count(), verdict["pass"].count()}] =
-        verdict["reason"].text();
+    const Value ban = parse_json(lines.substr(read_bytes_, end - read_bytes_)).value();
+    reasons_[{ban["set"].count(), ban["index"].count(), ban["pass"].count()}] =
+        ban["reason"].text();
   }
 }
 

@@ -1,5 +1,5 @@
-// Samples that have crashed or hung their readers too often to be read again. The supervisor
-// appends them to shared memory that outlives restarts, and every reader follows it.
+// A sample is banned when it has crashed or hung its readers too often. The supervisor appends bans
+// to shared memory that outlives restarts, and every reader follows that list.
 #pragma once
 
 #include <map>
@@ -18,7 +18,7 @@ class BannedSamples {
 
   void catch_up();
 
-  // Null if it may be read. A verdict holds from its pass on, so a replay is as it was before.
+  // Returns the ban's reason, or null. Bans spare earlier passes, so that a replay is unchanged.
   const std::string* against(const SampleId& sample) const {
     return reasons_.empty() ? nullptr : find(sample);
   }

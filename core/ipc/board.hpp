@@ -1,4 +1,4 @@
-// Shared memory in which children show what they are doing, from the thread that does it, and in
+// The board is shared memory in which each child's working threads show what they are doing, and in
 // which the supervisor passes on requests. All zeros is a valid board.
 #pragma once
 
@@ -28,7 +28,7 @@ enum class Phase : std::uint32_t {
   in_shutdown_hook,
   in_destructor,
   exiting,
-  // In these, the thread waits for another, and can't be to blame.
+  // In the phases from here on, the thread waits for others, and is never blamed for a hang.
   idle,
   waiting_for_data,
   waiting_for_save,
@@ -39,14 +39,13 @@ enum class Phase : std::uint32_t {
 std::string_view phase_name(Phase phase);
 inline bool is_waiting(Phase phase) { return phase >= Phase::idle; }
 
-// One working thread's entry.
 class alignas(128) ThreadStatus {
  public:
   void enter(Phase phase) {
     phase_.store(phase, std::memory_order_relaxed);
     advance();
   }
-  // Not atomic as a whole, which is cheaper: a reader only asks whether the count has changed.
+  // The increment isn't atomic, which is cheaper. Readers only check that the count has changed.
   void advance() { progress_.store(progress() + 1, std::memory_order_relaxed); }
   void begin_sample(const SampleId& sample) {
     set_.store(sample.set, std::memory_order_relaxed);
@@ -55,9 +54,9 @@ class alignas(128) ThreadStatus {
     name_[0].store(0, std::memory_order_relaxed);
     advance();
   }
-  // Of the one in hand. It keeps the end of a long name.
+  // Names the sample that is being read. A name that is too long loses its start.
   void name_sample(std::string_view name);
-  // The number of the config's table whose plugin the thread is in, or 0.
+  // `number` identifies the config table of the plugin that the thread is in, or is 0 for none.
   void set_plugin(std::uint32_t number) { plugin_.store(number, std::memory_order_relaxed); }
 
   Phase phase() const { return phase_.load(std::memory_order_relaxed); }
@@ -76,40 +75,39 @@ class alignas(128) ThreadStatus {
   std::array<std::atomic<char>, 472> name_;
 };
 
-// A thread's stack, as it has taken it itself.
+// A stack trace that a thread has taken of itself.
 struct Trace {
   std::atomic<pid_t> thread;
-  os::FutexWord depth;  // 0 until it is taken
-  // The interrupted instruction, then return addresses.
+  os::FutexWord depth;  // 0 until the trace is complete
+  // The first address is the interrupted instruction, and the rest are return addresses.
   std::array<std::uintptr_t, 128> addresses;
 };
 
-// As in internal/interpreter.h; zeros in a native process.
+// Copies the `stacks_` fields of stoker/internal/interpreter.h. They are zero in a native process.
 struct PythonStacks {
   std::atomic<int> signal;
   std::atomic<pid_t> thread;
   std::atomic<int> fd;
 };
 
-// One process's entries.
 struct ProcessStatus {
   ThreadStatus main;
-  // These two show `starting` until their first job.
+  // `relay` and `saver` show the phase `starting` until their first job.
   ThreadStatus relay;
   ThreadStatus saver;
 
   std::atomic<pid_t> relay_thread;
-  // Its error is the fault of the sample that it read last.
+  // This is true if the process blames its error on the sample that it read last.
   std::atomic<bool> blames_sample;
-  std::atomic<bool> has_delivered;  // as a tracker
+  std::atomic<bool> has_delivered;  // true once a tracker has delivered records
 
-  // A rank's latest step whose hooks have returned too, or else its checkpoint's step.
+  // This is a rank's latest step whose hooks have also returned, or else its checkpoint's step.
   std::atomic<std::uint64_t> finished_step;
   // This is false until the rank has finished a step, and after a failure that a save would repeat.
   std::atomic<bool> can_be_saved;
 
   CollectiveLog collectives;
-  std::atomic<std::uint64_t> own_collectives;  // that its model has issued in a group of its own
+  std::atomic<std::uint64_t> own_collectives;  // issued in the model's own process group
 
   std::atomic<bool> answers_traces;
   Trace asked;
@@ -121,35 +119,35 @@ struct ProcessStatus {
   std::atomic<bool> crash_examined;
 };
 
-// Followed by the seats: a node's ranks' and then their loaders'; or the probe's; or the trackers'.
+// A ProcessStatus follows for each child: the ranks and then loaders, the probe, or the trackers.
 struct alignas(128) Board {
   using BySignal = std::array<std::atomic<std::uint32_t>, 32>;
 
-  // Changes, and wakes every relay, when any of the next six does.
+  // This futex changes, and wakes every relay thread, when any of the next six fields changes.
   os::FutexWord news;
   std::atomic<int> stop_signal;
   BySignal signals_received;
   BySignal handlers_due;  // for signals that don't stop the run
   std::atomic<std::uint32_t> saves_requested;
-  std::atomic<std::uint64_t> journal_bytes;  // that trackers may read
+  std::atomic<std::uint64_t> journal_bytes;  // how much of the journal trackers may read
   std::atomic<bool> journal_closed;
 
-  std::atomic<std::uint32_t> stopping_signals;  // a bit for each
-  std::atomic<std::uint32_t> banned_samples;    // changes when one has been added
-  std::atomic<bool> has_failed;                 // so that no rank waits for another any more
+  std::atomic<std::uint32_t> stopping_signals;  // one bit for each signal
+  std::atomic<std::uint32_t> banned_samples;    // changes when a sample is banned
+  std::atomic<bool> has_failed;                 // tells ranks to stop waiting for each other
 
-  // From the node's first rank, of its latest update, be it this attempt's or its checkpoint's.
+  // The node's first rank publishes its latest step and epoch here, or else its checkpoint's.
   alignas(128) std::atomic<std::uint64_t> step;
   std::atomic<std::uint64_t> epoch;
-  std::atomic<std::uint64_t> batches;  // taken in this attempt
-  std::atomic<bool> has_stepped;       // likewise
+  std::atomic<std::uint64_t> batches;  // batches that the first rank has used in this attempt
+  std::atomic<bool> has_stepped;       // true once this attempt has run a training batch
 
-  // These are safe in a signal handler.
+  // The functions below are safe in a signal handler.
   void announce();
-  // The first request wins.
+  // Only the first request sets `stop_signal`.
   void request_stop(int signal);
   bool stops_on(int signal) const;
-  // Hooks hear once of a signal that stops the run, however often it comes.
+  // Counts a signal for the hooks. A stop signal counts only once, however often it arrives.
   void note_signal(int signal);
 };
 
@@ -163,7 +161,7 @@ class SharedBoard {
   Board* operator->() const { return &**this; }
 
   ProcessStatus& status(std::size_t number) const;
-  // For a new process, once the old one is gone.
+  // Clears a status for a new process. The old process must be gone.
   void clear_status(std::size_t number) const;
 
  private:

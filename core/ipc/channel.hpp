@@ -20,7 +20,7 @@ class Channel {
 
   const os::Fd& fd() const { return socket_; }
 
-  // What is sent to a dead peer is dropped: its death is dealt with elsewhere.
+  // Messages to a dead peer are dropped, since its death is handled elsewhere.
   template <class Message>
   void queue(const std::type_identity_t<Message>& message) {
     queue_frame([&](Packer& packer) { packer.put(message); });
@@ -32,7 +32,7 @@ class Channel {
     flush();
   }
 
-  // From now on, what the socket has no room for is left for a later flush().
+  // After this call, bytes that don't fit in the socket wait for a later flush().
   void never_block() { sending_flags_ = MSG_DONTWAIT; }
   std::size_t unsent_bytes();
 
@@ -46,10 +46,10 @@ class Channel {
   std::optional<Message> wait() {
     return unpacked<Message>(receive(0));
   }
-  // Returns when poll() may have something, or after a moment.
+  // Returns when poll() may have a message, or after at most 50 ms.
   void wait_a_moment() const;
 
-  // Bytes that have been read from the socket, and so won't wake a poll on it.
+  // Returns whether unread bytes have already left the socket. They won't wake a poll(2) on it.
   bool has_buffered() const { return consumed_ < incoming_.size(); }
   bool closed() const { return closed_; }
 
@@ -78,7 +78,7 @@ class Channel {
   int sending_flags_ = 0;
 };
 
-// `level` is "info" or "warning".
+// `level` is "info", "warning" or "error".
 Value log_record(std::string_view level, const std::string& text);
 
 }  // namespace stoker::ipc

@@ -32,7 +32,7 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
   // Yama lets only ancestors trace a process, and the examiner is a sibling.
   ::prctl(PR_SET_PTRACER, debugged ? PR_SET_PTRACER_ANY : static_cast<unsigned long>(supervisor));
   ::prctl(PR_SET_NAME, ("stoker-" + role_).c_str());
-  // So that a plugin's last words are not lost in a buffer.
+  // Line buffering keeps a plugin's last output from being lost in a crash.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
 }
 

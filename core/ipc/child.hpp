@@ -10,8 +10,7 @@
 
 namespace stoker::ipc {
 
-// A child's end of what launch_child() set up. There is one in a process, and
-// it lives until the exit.
+// The child's end of what launch_child() set up. Each child has one, which lives until it exits.
 class Child {
  public:
   Child(std::string role, unsigned number, pid_t supervisor);
@@ -22,9 +21,8 @@ class Child {
   const Job& job() const { return job_; }
   Board& board() const { return *board_; }
   ProcessStatus& status() const { return *status_; }
-  // A loader's is the one that it serves; 0 outside the ranks and loaders.
+  // Returns the rank that this process is or loads data for, or 0 in other processes.
   unsigned rank() const { return job_.place.rank; }
-  // Its place among the ranks of its node.
   unsigned local_rank() const { return job_.place.local_rank; }
   const os::Fd& banned_samples() const { return banned_samples_; }
   Channel& channel() { return channel_; }
@@ -32,9 +30,9 @@ class Child {
   // The message waits for the next send() or channel().flush().
   void queue(const ChildMessage& message) { channel_.queue<ChildMessage>(message); }
 
-  // Adds the time, and queues it for the journal; channel().flush() sends it.
+  // Adds the time to a record, and queues the record for the journal. channel().flush() sends it.
   void record(Value body);
-  // For what every rank would record alike.
+  // Records only on rank 0. Use it for records that would be the same on every rank.
   void record_for_all(Value body);
 
  private:

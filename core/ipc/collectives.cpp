@@ -17,7 +17,7 @@ namespace {
 using FormWords = std::array<std::uint64_t, 2>;
 
 std::string elements_text(const Collective::Form& form) {
-  // By DLPack's codes.
+  // The index is DLPack's type code.
   constexpr std::array families{"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
   return fmt::format("{} {}{}{}", form.count,
                      form.type_code < families.size() ? families[form.type_code] : "bits",
@@ -102,7 +102,7 @@ std::optional<Mismatch> find_mismatch(const std::vector<History>& histories) {
       const auto strayed = std::ranges::find_if(issues, [&](const Issue& one) {
         return one.second->digest != issues.front().second->digest;
       });
-      // What is left of a mismatch that has left the log. Only a full log can't do better.
+      // Only the digests differ, so the mismatch is older. Report that only if no log has gaps.
       if (strayed != issues.end() && are_whole(histories)) {
         return Mismatch{
             strayed->first,
@@ -113,7 +113,7 @@ std::optional<Mismatch> find_mismatch(const std::vector<History>& histories) {
       }
       continue;
     }
-    // Of two, the plugin's is odder than the core's own.
+    // In a tie, blame the rank that issued a plugin's collective, and not the core's own.
     const auto usualness = [&](const Issue& one) {
       return std::pair(alike(one), one.second->form.kind == Collective::Kind::agreement);
     };

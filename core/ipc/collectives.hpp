@@ -1,5 +1,5 @@
-// What each rank shows of its collectives, so that the supervisor can tell who waits for whom, and
-// who has issued another than the rest.
+// Each rank logs its collectives, so that the supervisor can tell which ranks wait for which, and
+// which rank has issued a different collective from the rest.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ namespace stoker::ipc {
 struct Collective {
   enum class Kind : std::uint8_t { all_reduce, broadcast, all_gather, barrier, agreement };
 
-  // What must be the same on all ranks.
+  // These arguments must be the same on all ranks.
   struct Form {
     std::uint64_t count = 0;
     std::uint32_t argument = 0;  // the reduction, or the root
@@ -26,14 +26,14 @@ struct Collective {
     bool on_device = false;
 
     bool operator==(const Form&) const = default;
-    // "an all-reduce (sum) of 10 float32"
+    // Returns text such as "an all-reduce (sum) of 10 float32".
     std::string text() const;
   };
 
   std::uint64_t number = 0;  // from 1
   std::uint64_t step = 0;
   Form form;
-  std::uint64_t digest = 0;  // of all forms up to this one
+  std::uint64_t digest = 0;  // hash of all forms up to and including this one
   bool is_done = false;
 };
 
@@ -44,14 +44,14 @@ struct History {
   STOKER_MEMBERS(rank, latest)
 };
 
-// In shared memory; all zeros is an empty one.
+// The log lives in shared memory. All zeros is an empty log.
 class CollectiveLog {
  public:
   static constexpr std::size_t capacity = 128;
 
-  // From one thread. Returns its number.
+  // Logs a collective and returns its number. Only one thread may call this.
   std::uint64_t issue(const Collective::Form& form, std::uint64_t step);
-  // From any thread.
+  // Any thread may call this.
   void complete(std::uint64_t number);
 
   std::uint64_t issued() const { return issued_; }
@@ -74,15 +74,15 @@ class CollectiveLog {
 };
 
 struct Mismatch {
-  unsigned rank = 0;  // the odd one out
+  unsigned rank = 0;  // the rank that differs from the rest
   std::string text;
 };
 
-// The first collective that two ranks have issued differently.
+// Finds the first collective that two ranks have issued differently.
 std::optional<Mismatch> find_mismatch(const std::vector<History>& histories);
 
 inline constexpr std::size_t shown_collectives = 8;
-// Each rank's last few, for a report.
+// Lists each rank's last few collectives, for a report.
 std::string histories_text(const std::vector<History>& histories);
 
 }  // namespace stoker::ipc

@@ -35,7 +35,7 @@ std::string indented(std::string_view lines) {
   return text;
 }
 
-// faulthandler marks the thread that has crashed, and ends each with an empty line.
+// faulthandler marks the thread that has crashed, and ends each thread's stack with an empty line.
 std::string crashed_python_frames(const std::string& stacks) {
   const std::size_t mark = stacks.find("Current thread");
   if (mark == std::string::npos) {
@@ -67,7 +67,7 @@ Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard
   const os::Fd job = share_bytes(pack(list));
   pid_ = os::spawn({.program = os::installed_path("examiner"),
                     .arguments = {"stoker-examiner", std::to_string(::getpid())},
-                    // With it, elfutils would ask a server for debug information.
+                    // If this were set, elfutils would ask a server for debug information.
                     .environment = {{"DEBUGINFOD_URLS", ""}},
                     .fds = {job.get(), findings_.get(), -1, board.fd().get()},
                     .blocked_signals = os::request_signals()});
@@ -109,7 +109,7 @@ std::string crash_stack_text(const Value& findings) {
         const auto boundary = std::ranges::find_if(frames, [](const Value& frame) {
           return frame.text().find("stoker::detail::") != std::string::npos;
         });
-        // With inlining, the plugin's own code may be in that frame.
+        // The boundary frame is kept, since the plugin's own code may be inlined into it.
         const std::string python = crashed_python_frames(process["python"].text_or(""));
         return frames_text(thread, std::min<std::size_t>(
                                        static_cast<std::size_t>(boundary - frames.begin()) + 1,

@@ -1,5 +1,5 @@
-// Taking stacks. The examiner is a program of its own, since tracing and /proc may block for ever.
-// It answers with a line of JSON for each process, as it goes:
+// The examiner takes stacks. It is a separate program, since ptrace and /proc may block for ever.
+// It writes one line of JSON as it finishes each process:
 //
 //   {label, pid, note, python, threads: [{id, name, state, crashed, note, frames: [text]}]}
 #pragma once
@@ -18,20 +18,20 @@ namespace stoker::ipc {
 enum ExaminerFd : int { subjects_fd = 0, findings_fd = 1, examined_board_fd = 3 };
 
 struct Subject {
-  std::string label;  // "loader 0"
+  std::string label;  // such as "loader 0"
   pid_t pid = 0;
   std::optional<std::size_t> status{};
-  bool will_fail = false;  // so it may be disturbed
+  bool will_fail = false;  // if true, the examiner may interrupt its system calls
 };
 
 class Examination {
  public:
-  // The caller collects the process, and kills it if it takes too long.
+  // Starts the examiner. The caller reaps that process, and kills it if it takes too long.
   Examination(const std::vector<Subject>& subjects, const SharedBoard& board);
 
   pid_t pid() const { return pid_; }
 
-  // A list of what it has found so far.
+  // Returns a list of the processes that have been examined so far.
   Value findings() const;
 
  private:
@@ -41,8 +41,8 @@ class Examination {
 
 std::string stacks_text(const Value& findings);
 
-// The innermost frames of the thread that crashed, down to the plugin's boundary, each on a line;
-// "" if none did.
+// Returns the crashed thread's innermost frames, one on each line, up to the plugin's boundary.
+// Returns "" if no thread crashed.
 std::string crash_stack_text(const Value& findings);
 
 }  // namespace stoker::ipc

@@ -58,11 +58,11 @@ os::Path KeptCode::library(const os::Path& path) const {
   if (kept == contents.files.end() && today) {
     append_code(memory_, os::tar_entry(name, *today));
   }
-  // The original is preferred, since $ORIGIN and debuggers go by its place.
+  // The original file is preferred, since $ORIGIN and debuggers depend on its location.
   if (kept == contents.files.end() || kept->second == today) {
     return path;
   }
-  // These stay open, since the dynamic loader tells libraries apart by their paths.
+  // The copies stay open, since the dynamic loader tells libraries apart by their paths.
   static auto& copies = *new std::map<std::string, os::Fd>();
   os::Fd& copy = copies[name];
   if (!copy) {

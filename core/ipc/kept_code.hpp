@@ -16,15 +16,15 @@ namespace stoker::ipc {
 
 class KeptCode {
  public:
-  // In the supervisor it starts empty. A child must call inherit() first.
+  // The supervisor's archive starts empty. A child must call inherit() first.
   static KeptCode& of_this_process();
   void inherit();
 
   const os::Fd& fd() const { return memory_; }
   std::uint64_t size() const;
-  // The archive, without an entry that is still being written.
+  // Returns the archive, without any entry that is still being written.
   std::string archive() const;
-  // Children that start from now on get this archive instead.
+  // Replaces the archive for the children that start from now on.
   void replace(std::string_view archive);
   // Only the owner may read the file, since source files may hold passwords.
   void store(const os::Path& file) const;

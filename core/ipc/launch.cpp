@@ -26,7 +26,7 @@ void start_in_python(os::Launch& process, const ChildLaunch& launch) {
   settings.set("cxx_runtime", runtime.dli_fname);
   settings.set("code_fd", int{code_fd});
   settings.set("has_terminal", launch.terminal_group.has_value());
-  // The guard goes by name, since LD_PRELOAD takes no path with a space.
+  // The guard is preloaded by name, since LD_PRELOAD can't hold a path with a space.
   const std::vector<std::pair<std::string, std::string>> prefixes{
       {"LD_PRELOAD", "libstoker_guard.so"}, {"LD_LIBRARY_PATH", os::installed_path("")}};
   for (const auto& [name, prefix] : prefixes) {
@@ -81,7 +81,7 @@ Launched launch_child(const ChildLaunch& launch) {
        {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"}) {
     process.environment.emplace_back(pool, std::to_string(launch.threads));
   }
-  // A Stoker command that a plugin starts is no node of this run, whatever RANK it inherits.
+  // This keeps a Stoker command that a plugin starts from joining the run through its RANK.
   process.environment.emplace_back("STOKER_NODES", "1");
   return {os::spawn(process), std::make_shared<Channel>(std::move(sockets.near))};
 }

@@ -1,4 +1,4 @@
-// Starting a process of the run: this same program, as `stoker --role ROLE NUMBER PARENT`; or the
+// A child process is either this same program, run as `stoker --role ROLE NUMBER PARENT`, or the
 // user's Python, which then loads the same code as a library.
 #pragma once
 
@@ -18,14 +18,14 @@ namespace stoker::ipc {
 
 inline constexpr std::string_view role_flag = "--role";
 
-// The descriptors that a child finds.
+// A child inherits these descriptors.
 enum ChildFd : int {
   channel_fd = 3,
   job_fd,
   board_fd,
   cache_fd,
   banned_samples_fd,
-  lock_fd,        // the run's lock, so that it outlives the supervisor until the child is gone
+  lock_fd,        // keeps the run locked until the child is gone, even if the supervisor dies
   code_fd,        // see kept_code.hpp
   first_ring_fd,  // the ring's control block, then its slots
 };
@@ -34,19 +34,19 @@ struct ChildLaunch {
   std::string role{};
   unsigned number = 0;
   unsigned threads = 1;  // for BLAS and OpenMP pools, which read their size at load time
-  int output = -1;       // its stdout and stderr
+  int output = -1;       // the child's stdout and stderr
   int job = -1;
   int board = -1;
   int cache = -1;
   int banned_samples = -1;
   int lock = -1;
   std::vector<int> ring{};
-  // If set, it joins this process group, and gets our stdin, stdout and stderr. Otherwise it leads
-  // a group of its own, by which its helpers can be ended with it.
+  // If this is set, the child joins this process group, and shares the parent's stdin, stdout and
+  // stderr. Otherwise the child leads a new group, so that its helpers can be killed with it.
   std::optional<pid_t> terminal_group{};
-  std::vector<std::string> wrapper{};  // a command that runs it, as {"gdb", "--args"}
+  std::vector<std::string> wrapper{};  // a command prefix, such as {"gdb", "--args"}
   std::vector<std::pair<std::string, std::string>> environment{};
-  Value python{};  // the config's table of that name, if it needs the interpreter
+  Value python{};  // the config's [python] table, if the child needs the interpreter
 };
 
 struct Launched {
@@ -56,11 +56,11 @@ struct Launched {
 
 Launched launch_child(const ChildLaunch& launch);
 
-// For ChildLaunch::python, in a process that loads these plugins.
+// Returns ChildLaunch::python for a process that loads these plugins.
 Value python_for(const Job& job, const std::vector<std::string>& plugins);
 
-// A job goes into memory. A command line would show its secrets, and with a message the supervisor
-// would have to wait for the child to read it.
+// Jobs are passed in shared memory. A command line would expose their secrets, and a message would
+// make the supervisor wait for the child to read it.
 os::Fd share_bytes(std::string_view bytes);
 std::string shared_bytes(const os::Fd& memory);
 

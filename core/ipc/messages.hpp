@@ -20,7 +20,7 @@ struct ProgressRecord {
   Value body;
   STOKER_MEMBERS(body)
 };
-// What plugins have logged, as in scalars.hpp.
+// Scalars that plugins have logged, packed as in scalars.hpp.
 struct LoggedScalars {
   double time;
   std::string packed;
@@ -28,7 +28,7 @@ struct LoggedScalars {
 };
 // The supervisor answers with JournalSynced.
 struct SyncJournal {};
-// A rank other than the first has written its part of a checkpoint, or will never write another.
+// A rank other than rank 0 has written its part of a checkpoint, or can write no more parts.
 struct PartWritten {
   unsigned rank;
   std::uint64_t transaction;  // counts the attempt's saves from 1; 0 with an error
@@ -50,7 +50,7 @@ struct CheckpointSaved {
   std::uint64_t step;
   double seconds;
 };
-// For each other rank, the address at which this rank expects it. The answer is PeerAddresses.
+// A rank lists the address at which it listens for each other rank. The answer is PeerAddresses.
 struct ListeningAt {
   unsigned rank;
   std::string proof;
@@ -61,7 +61,7 @@ struct ListeningAt {
 struct RebuildRanks {};
 // A child's last message, unless it sends a Failure.
 struct Finished {
-  int signal = 0;        // that has stopped it
+  int signal = 0;        // the signal that stopped the child, if any
   std::string reason{};  // why training has ended early, or what a tracker has not delivered
   Value result{};
   STOKER_MEMBERS(signal, reason, result)
@@ -89,7 +89,7 @@ using ChildMessage =
                  CheckpointSaved, ListeningAt, RebuildRanks, Finished, Failure, TrackerUrl,
                  TrackerRequestsStop, ProbeActivity, ProbeAnswer>;
 
-// A rank asks for each of the next three, and so knows which one comes.
+// The next three messages are replies, so the rank that asked knows which type to expect.
 struct JournalSynced {
   std::uint64_t seq;
 };

@@ -5,10 +5,10 @@
 
 namespace stoker::ipc {
 
-// The index while a dataset works on a batch as a whole.
+// This is the sample index while a dataset works on a whole batch.
 inline constexpr std::uint64_t no_sample = UINT64_MAX;
 
-// One reading of a sample. The pass decides its random stream, and so may decide whether it fails.
+// Identifies one read of a sample. The pass seeds its random numbers, and so may decide a failure.
 struct SampleId {
   std::uint64_t set = 0;
   std::uint64_t index = 0;

@@ -1,5 +1,4 @@
-// Scalars that plugins log travel as packed bytes, so that the thread which trains only copies
-// them.
+// Scalars that plugins log are sent as packed bytes, so that the training thread only copies them.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +12,7 @@ namespace stoker::ipc {
 
 void append_scalar(std::string& packed, std::uint64_t step, std::string_view name, double value);
 
-// A table of "step" and "values" for each run of scalars with one step.
+// Returns a table with "step" and "values" for each group of consecutive scalars of one step.
 std::vector<Value> unpack_scalars(std::string_view packed);
 
 }  // namespace stoker::ipc

@@ -55,7 +55,7 @@ void SlotOwners::order(std::size_t slot, std::uint64_t ticket, unsigned loader) 
 void SlotOwners::announce(std::uint32_t orders) {
   ++control().announcements;
   if (control().sleepers > 0) {
-    // There is no waking one in particular.
+    // A futex can't wake a chosen loader, so wake them all if orders name their loaders.
     os::futex_wake(control().announcements,
                    control().names_loaders ? std::numeric_limits<std::int32_t>::max() : orders);
   }
@@ -72,7 +72,7 @@ bool SlotOwners::await(std::size_t slot) {
   }
   wanted.awaited = false;
   if (wanted.state == slot_ordered) {
-    announce(1);  // the loader that was woken for it may have been stopped or killed since
+    announce(1);  // the loader that was woken may have been stopped or killed since
   }
   return is_ready(slot);
 }
@@ -108,7 +108,7 @@ std::optional<std::size_t> SlotOwners::try_claim(unsigned loader) {
       if (is_ours(*oldest)) {
         return oldest;
       }
-      // The order that we saw has been replaced since.
+      // The order was replaced by an order for another loader, so release the slot.
       control(*oldest).state = slot_ordered;
       announce(1);
     }
@@ -117,7 +117,7 @@ std::optional<std::size_t> SlotOwners::try_claim(unsigned loader) {
 
 std::optional<std::size_t> SlotOwners::claim(unsigned loader) {
   while (true) {
-    // Read first: an announcement or a closing after this makes the wait return at once.
+    // The counter is read first, so that a later announce() or close() ends the wait at once.
     const std::uint32_t received = control().announcements;
     if (control().closed) {
       return std::nullopt;

@@ -1,7 +1,7 @@
-// Who has each slot of the ring. The rank writes an order into a free slot; whichever loader is
-// free claims the oldest order and writes the batch in place; the rank reads it there. A slot
-// changes hands by one atomic word, so there is no lock for a dead process to hold, and that word
-// names the loader whose work would have to be redone.
+// Tracks who owns each slot of the ring. The rank writes an order into a free slot. Any free loader
+// claims the oldest order and writes the batch in place, where the rank reads it. One atomic word
+// transfers a slot, so there is no lock for a dead process to hold. That word also names the
+// loader, so that a dead loader's work can be redone.
 #pragma once
 
 #include <cstdint>
@@ -19,26 +19,26 @@ class SlotOwners {
 
   std::size_t size() const { return slots_; }
 
-  // For the rank.
+  // The rank calls this group of functions.
   static constexpr unsigned any_loader = ~0U;
   void order(std::size_t slot, std::uint64_t ticket, unsigned loader = any_loader);
-  // Sleeping loaders learn of orders only by this, which costs a system call.
+  // Wakes sleeping loaders, which otherwise don't see new orders. It costs a system call.
   void announce(std::uint32_t orders);
   bool is_ready(std::size_t slot) const;
-  // Gives up after a moment, so that the caller can notice a stop request.
+  // Waits at most 20 ms for the slot to be ready, so that the caller can notice a stop request.
   bool await(std::size_t slot);
-  // False if a loader has claimed the order already.
+  // Returns false if a loader has already claimed the order.
   bool cancel(std::size_t slot);
   void close();
 
-  // For loaders.
+  // Loaders call this group of functions.
   std::optional<std::size_t> try_claim(unsigned loader);
-  // Nothing once the ring is closed.
+  // Waits for an order. Returns nothing once the ring is closed.
   std::optional<std::size_t> claim(unsigned loader);
   void deliver(std::size_t slot);
   bool is_closed() const;
 
-  // For the supervisor, once that loader is dead: its order is open again.
+  // Reopens a dead loader's order. The supervisor calls this.
   void take_back_from(unsigned loader);
 
  private:

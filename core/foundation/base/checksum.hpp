@@ -10,10 +10,10 @@ struct XXH3_state_s;
 
 namespace stoker {
 
-// XXH3, 64 bits.
+// Returns the 64-bit XXH3 hash.
 std::uint64_t hash_bytes(std::string_view bytes);
 
-// The same as 16 hex digits, as `xxhsum -H3` prints it.
+// Returns the XXH3 hash as 16 hex digits, as `xxhsum -H3` prints it.
 std::string checksum(std::string_view bytes);
 
 template <class Number>
@@ -21,7 +21,7 @@ std::string_view bytes_of(std::span<Number> numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
 }
 
-// The checksum of bytes that come in pieces.
+// Computes the checksum of bytes that arrive in pieces.
 class RunningChecksum {
  public:
   RunningChecksum();

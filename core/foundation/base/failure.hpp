@@ -10,7 +10,7 @@ namespace stoker {
 class Failure : public std::runtime_error {
  public:
   enum class Kind {
-    input,      // the user must mend the config, the data or the command
+    input,      // the user must fix the config, the data or the command
     permanent,  // trying again won't help
     transient,  // a fresh process may succeed
   };
@@ -26,7 +26,7 @@ class Failure : public std::runtime_error {
 inline Failure bad_input(const std::string& text) { return {Failure::Kind::input, text}; }
 inline Failure failed(const std::string& text) { return {Failure::Kind::permanent, text}; }
 
-// Any exception as a Failure; foreign ones are permanent, but for a lack of memory.
+// Converts any exception to a Failure. Other types count as permanent, except std::bad_alloc.
 Failure as_failure(const std::exception& thrown);
 
 // Aborts, in release builds too: carrying on could store wrong numbers.

@@ -1,4 +1,3 @@
-// Values as JSON, for files.
 #pragma once
 
 #include <optional>
@@ -12,11 +11,11 @@ namespace stoker {
 
 enum class JsonStyle { line, indented };
 
-// Non-finite numbers become "NaN", "Infinity" and "-Infinity"; bytes that aren't UTF-8, \xNN.
+// Writes non-finite numbers as "NaN", "Infinity" and "-Infinity", and invalid UTF-8 as \xNN.
 std::string to_json(const Value& value, JsonStyle style = JsonStyle::line);
 std::optional<Value> parse_json(std::string_view text);
 
-// A table, with a last key "checksum" over all that precedes it, so that damage is never misread.
+// A sealed table ends with a key "checksum" over all the text before it, which reveals damage.
 inline constexpr std::string_view seal_key = R"("checksum":")";
 std::string to_sealed_json(const Value& table, JsonStyle style = JsonStyle::line);
 std::optional<Value> parse_sealed_json(std::string_view text);
@@ -25,10 +24,10 @@ struct NewerFormat : Failure {
   explicit NewerFormat(const std::string& text) : Failure(Kind::input, text) {}
 };
 
-// Throws that, if the key "format" says so.
+// Throws NewerFormat if the key "format" of `stored` is greater than `newest`.
 void require_format(const Value& stored, std::uint64_t newest, const std::string& where);
 
-// The shortest text that reads back as the same double, or one of JSON's three words above.
+// Returns the shortest text that parses to the same double, or "NaN", "Infinity" or "-Infinity".
 std::string number_text(double number);
 
 }  // namespace stoker

@@ -61,7 +61,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   }
 
   Value root_;
-  // These are the unfinished lists and tables, each with the key of its next member.
+  // These are the unfinished lists and tables, each with the key of its next entry.
   std::vector<Value::Entry> open_;
 };
 

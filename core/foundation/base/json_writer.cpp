@@ -1,4 +1,4 @@
-// A step's record is written without the library's tree, which would cost more than the step.
+// JSON is written by hand, since building the library's tree for a record costs more than a step.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -52,7 +52,7 @@ void write_real(std::string& out, double real) {
     return;
   }
   out += text;
-  // So that it is read back as a real.
+  // A whole number gets ".0", so that it is read back as a real.
   out += text.find_first_of(".e") == std::string::npos ? ".0" : "";
 }
 
@@ -64,7 +64,7 @@ void break_line(std::string& out, int depth) {
   }
 }
 
-// Up to the closing bracket and the line break before it. False if there are none.
+// Writes the items of a list or table, without the brackets. Returns false if there are no items.
 bool write_members(std::string& out, const Value& value, int depth) {
   const int inner = depth == on_one_line_depth ? depth : depth + 1;
   bool has_any = false;

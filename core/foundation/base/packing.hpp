@@ -17,7 +17,7 @@
 #include "foundation/base/failure.hpp"
 #include "foundation/base/value.hpp"
 
-// Lists a struct's members, unless it is trivially copyable. A missing one doesn't compile.
+// Lists the members of a struct that isn't trivially copyable. Omitting a member doesn't compile.
 #define STOKER_MEMBERS(...)            \
   auto members() const {               \
     const auto& [__VA_ARGS__] = *this; \
@@ -71,7 +71,7 @@ class Packer {
   std::string* bytes_;
 };
 
-// Garbled bytes give zeros from there on, so that only the end needs a check.
+// After garbled bytes, every read returns zeros, so the caller checks was_whole() only at the end.
 class Unpacker {
  public:
   explicit Unpacker(std::string_view bytes) : left_(bytes) {}

@@ -21,8 +21,8 @@ void replace_all(std::string& text, std::string_view part, std::string_view by) 
 }  // namespace
 
 SecretMarks::SecretMarks(const Value& secrets) {
-  // Most of these texts are JSON. Where both forms are equal, the escaped one must come first,
-  // since the next secret may need escaping.
+  // Most marked texts are JSON. If escaping doesn't change a secret, the JSON mark must match
+  // first, since a rotated secret may need escaping.
   for (const auto& [name, secret] : secrets.entries()) {
     marks_.push_back({fmt::format("{}{}]", mark_start, name), json_escaped(secret.text())});
     marks_.push_back({fmt::format("{}{}, unescaped]", mark_start, name), secret.text()});

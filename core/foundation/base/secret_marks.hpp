@@ -1,5 +1,5 @@
-// What a run must get back, such as a plugin's state, is stored with marks in place of secrets. A
-// mark names its secret's key or variable, so a rotated secret takes the place of the old one.
+// Data that a run must read back, such as a plugin's state, is stored with marks for its secrets. A
+// mark names the secret's key or variable, so a rotated secret takes the place of the old value.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@
 
 namespace stoker {
 
-// Python's state keeps its texts in the byte tensor of this name.
+// A Python plugin's state keeps its strings in the byte tensor of this name.
 inline constexpr std::string_view state_tree_name = "json";
 
 class SecretMarks {
@@ -20,10 +20,10 @@ class SecretMarks {
   explicit SecretMarks(const Value& secrets);
 
   std::string mark(std::string text) const;
-  // A mark stays if its secret is unknown.
+  // Replaces marks with their secrets. The mark of an unknown secret stays in the text.
   std::string restore(std::string text) const;
 
-  // The name in the first mark that the text holds; "" if it holds none.
+  // Returns the secret's name from the first mark in `text`, or "" if there is no mark.
   static std::string first_name_in(std::string_view text);
 
  private:

@@ -18,20 +18,20 @@ constexpr std::string_view secret_words =
     " password passwords passwd passphrase pwd secret secrets credential credentials auth "
     "authorization bearer cookie cookies jwt sshpass webhook ";
 constexpr std::string_view doubtful_words = " token key keys pass pw pat sas signature ";
-// These make a secret of a following `token`, `key` or `pass`.
+// After one of these words, `token`, `key` or `pass` names a secret.
 constexpr std::string_view secret_qualifiers =
     " access account admin anthropic api app auth aws azure bearer bot clearml client cohere comet "
     "databricks db decryption encryption gemini gh github gitlab google groq hf hub huggingface "
     "kaggle license mistral mlflow mysql neptune oauth openai openrouter pg postgres private redis "
     "refresh roboflow s3 sas secret security service session signing slack smtp storage "
     "subscription wandb ";
-// These make a tokenizer's token or a batch's key of it.
+// After one of these words, `token` or `key` names a tokenizer's token or a batch's key.
 constexpr std::string_view ordinary_qualifiers =
     " audio begin blank bos cache class cls data delimiter end eod eog eol eom eos eot feature "
     "field hash id image img input label mask metric oov output pad padding per placeholder prefix "
     "prompt public sep separator silence sort sos space special split start stop suffix target "
     "text unk unknown video ";
-// A name with such a last word says where a secret is, or what it is like.
+// A name that ends with one of these words only locates or describes a secret.
 constexpr std::string_view descriptive_words =
     " dir endpoint env file folder hash id ids name path type uri url var ";
 
@@ -97,7 +97,7 @@ bool looks_generated(std::string_view text) {
   return false;
 }
 
-// A config, a shell or a template will put the value in its place.
+// Returns whether `text` is a placeholder that a config, a shell or a template will fill in.
 bool is_reference(std::string_view text) {
   const auto is_in_variable = [](char each) { return is_in_name(each) && !is_lower(each); };
   return text == "{}" || text == secret_mask ||
@@ -121,7 +121,7 @@ std::size_t end_of(std::string_view text, std::size_t from, std::string_view end
   return std::min(text.find_first_of(ends, from), text.size());
 }
 
-// One slash is enough, since a URL that is taken for a path loses the other.
+// One slash after the scheme is enough, since a URL that is normalised as a path loses the second.
 void add_url_credentials(std::string_view text, std::vector<TextSpan>& spans) {
   for (std::size_t at = text.find(":/"); at != none; at = text.find(":/", at + 2)) {
     const std::size_t begin = std::min(text.find_first_not_of('/', at + 1), text.size());
@@ -155,7 +155,7 @@ void add_curl_passwords(std::string_view text, std::vector<TextSpan>& spans) {
   }
 }
 
-// The value that the name at `name` is given in a query, a command line, a header or JSON.
+// Finds the value that follows `name` in a query, a command line, a header or JSON.
 TextSpan value_after(std::string_view text, TextSpan name) {
   const std::string_view word = name.of(text);
   const std::string_view rest = text.substr(name.end);
@@ -197,7 +197,7 @@ void add_named_values(std::string_view text, std::vector<TextSpan>& spans) {
       return name == "Bearer" ? is_distinctive(value)
                               : is_secret(name, value) || (is_in_query && is_signature(name));
     };
-    // Only the values of telling names are read, and each only once, so the search is linear.
+    // The search is linear: only names that can hold secrets have their values read, once each.
     if (name.empty() || at == text.size() || !is_secret_here(generated)) {
       continue;
     }
@@ -232,7 +232,7 @@ bool is_secret(std::string_view name, std::string_view text) {
            (has_word(" password passwd ") ||
             (has_word(" secret token key ") && looks_generated(text)));
   }
-  // Recommenders and federated learning name a table's columns so.
+  // Recommenders and federated learning call table columns `client_key` or `session_key`.
   const bool may_be_column = last == "key" && is_among(" client session ", before);
   if (is_among(secret_qualifiers, before) && !may_be_column) {
     return true;
@@ -257,7 +257,7 @@ bool is_secret_variable(std::string_view name, std::string_view value) {
   if (name.ends_with("PWD") && value.starts_with('/')) {
     return false;
   }
-  // Few variables name a batch's key, so their values need not look generated.
+  // Environment variables rarely name a batch's key, so their values need not look generated.
   const std::vector<std::string> words = words_of(name);
   return is_secret(name, value) ||
          (words.size() > 1 && is_among(" key pass pat ", words.back()) &&
@@ -314,7 +314,7 @@ std::string_view credentials_in_url(std::string_view url, bool may_lack_scheme) 
   const std::size_t scheme = url.find("://");
   const std::string_view rest = url.substr(scheme == none ? 0 : scheme + 3);
   const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
-  // What follows the colon is no port, so it is a password with a slash that should be escaped.
+  // If the text after the colon is not a port, it is a password with an unescaped slash.
   const std::size_t colon = authority.find(':');
   const bool is_cut = colon != none && authority.find_first_of("@[") == none &&
                       !parse_count(authority.substr(colon + 1));

@@ -1,4 +1,4 @@
-// The rules that say which texts are secrets. docs/config.md states them for users.
+// These rules decide which texts are secrets. docs/config.md states them for users.
 #pragma once
 
 #include <string>
@@ -23,20 +23,20 @@ struct TextSpan {
   bool overlaps(const TextSpan& other) const { return begin < other.end && other.begin < end; }
 };
 
-// Whether `text` is a secret as the value of a key, an option or a header called `name`.
+// Returns whether `text` is a secret when it is the value of the key, option or header `name`.
 bool is_secret(std::string_view name, std::string_view text);
 
-// Whether all of a variable's value is a secret.
+// Returns whether an environment variable's whole value is a secret.
 bool is_secret_variable(std::string_view name, std::string_view value);
 
-// The secrets that a text gives away by its form: a URL's password or signature, `token=...`,
-// `--password ...` and `Bearer ...`. The spans may overlap.
+// Finds the secrets that can be recognised by their form: a URL's password or signature,
+// `token=...`, `--password ...` and `Bearer ...`. The spans may overlap.
 std::vector<TextSpan> secrets_in(std::string_view text);
 
-// The query of each signed URL. A new signature changes its dates too.
+// Finds the whole query of each signed URL, since signing again changes the query's dates too.
 std::vector<TextSpan> signed_queries_in(std::string_view text);
 
-// Whether finding a secret inside another text can hardly be chance, as it can for "postgres".
+// Returns whether the secret is unlikely to occur in other text by chance, unlike "postgres".
 bool is_distinctive(std::string_view secret);
 
 struct SecretVariable {
@@ -44,10 +44,10 @@ struct SecretVariable {
   std::string value;
 };
 
-// The variables of the environment that are secrets or hold some.
+// Returns the environment variables that are secrets or contain secrets.
 std::vector<SecretVariable> secret_variables();
 
-// What stands before the '@' of "https://user:password@host"; "" if there is nothing.
+// Returns "user:password" from "https://user:password@host", or "" if the URL has no credentials.
 std::string_view credentials_in_url(std::string_view url, bool may_lack_scheme = false);
 
 }  // namespace stoker

@@ -78,7 +78,7 @@ void Secrets::hide_in(std::string& text) const {
 }
 
 void Secrets::hide_in_record(Value& record) const {
-  // Only free text: a password that happens to be "training" must not spoil a record's type.
+  // Only free text is masked, so that a password such as "training" can't spoil a record's type.
   for (const char* key : {"text", "reason", "verdict", "problem"}) {
     if (record[key].is(Value::Type::text)) {
       std::string text = record[key].text();

@@ -8,10 +8,10 @@
 
 namespace stoker {
 
-// Texts that must not be shown or stored, whoever prints them.
+// Holds the texts that must not be shown or stored, whoever prints them.
 class Secrets {
  public:
-  // It is hidden in its escaped forms too, unless it is too short to be told from ordinary text.
+  // Adds a secret and its escaped forms. Ignores a secret that is shorter than `shortest_secret`.
   void add(std::string_view secret);
 
   void add_from_environment();
@@ -19,7 +19,7 @@ class Secrets {
   void hide_in(std::string& text) const;
   void hide_in_record(Value& record) const;
 
-  // For text that comes in pieces. An end that may be the start of a secret waits in `withheld`.
+  // Hides secrets in streamed text. A suffix that may begin a secret is held back in `withheld`.
   std::string hide_in_piece(std::string_view piece, std::string& withheld, bool is_last) const;
 
  private:
@@ -28,7 +28,7 @@ class Secrets {
   std::vector<std::string> secrets_;  // longest first
 };
 
-// The text as JSON writes it between quotes, and much as Python prints it.
+// Escapes text as JSON does between quotes, which is also close to how Python prints it.
 std::string json_escaped(std::string_view text);
 std::string percent_encoded(std::string_view text);
 

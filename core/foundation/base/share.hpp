@@ -13,7 +13,7 @@ struct Share {
   }
 };
 
-// Part `part` of `parts` consecutive ones, of which the first few are larger by one.
+// Splits `total` into consecutive parts. The first total % parts of them have one extra item.
 constexpr Share share_of(std::uint64_t total, std::uint64_t part, std::uint64_t parts) {
   const std::uint64_t larger = total % parts;
   return {total / parts * part + (part < larger ? part : larger),

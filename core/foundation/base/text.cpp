@@ -9,7 +9,7 @@
 namespace stoker {
 namespace {
 
-// Edits between two words, ignoring case; swapping neighbours is one edit.
+// Counts the edits between two words, ignoring case. Swapping neighbours is one edit.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   const auto same = [&](std::size_t i, std::size_t j) {
     return std::tolower(static_cast<unsigned char>(a[i - 1])) ==
@@ -32,7 +32,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return cost[a.size()][b.size()];
 }
 
-// "lr" for "learning_rate"
+// Returns "lr" for "learning_rate".
 std::string initials(std::string_view word) {
   std::string letters;
   for (const std::string& part : split(word, '_')) {
@@ -46,7 +46,7 @@ bool is_short_for(std::string_view brief, std::string_view full) {
          (brief.size() >= 2 && brief == initials(full));
 }
 
-// The length of the UTF-8 character that `text` starts with; 0 if it starts with none.
+// Returns the length of the UTF-8 character at the start of `text`, or 0 if it is invalid.
 std::size_t character_length(std::string_view text) {
   const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
   const unsigned lead = byte(0);

@@ -12,33 +12,33 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 
-// Only if the whole text is decimal digits.
+// Returns nothing unless the whole text is decimal digits.
 std::optional<std::uint64_t> parse_count(std::string_view text);
 
-// The rest of the line that starts with `label`, trimmed; empty if there is none.
+// Returns the trimmed rest of the line that starts with `label`, or "" if no line does.
 std::string_view text_after(std::string_view lines, std::string_view label);
-// From a line like "MemAvailable:   123 kB".
+// Reads the number from a line such as "MemAvailable:   123 kB".
 std::optional<std::uint64_t> number_after(std::string_view lines, std::string_view label);
 
-// "1 step", "2 steps"
+// Returns text such as "1 step" or "2 steps".
 std::string counted(std::uint64_t count, std::string_view noun);
 
-// Letters, digits, '_' and '-': safe as a file's name, and a bare key in TOML.
+// A plain name has only letters, digits, '_' and '-', so it is a safe file name and TOML bare key.
 bool is_plain_name(std::string_view text);
-// With '_' for any other letter, and not too long.
+// Replaces all other characters with '_', and cuts the name to 60 characters.
 std::string as_plain_name(std::string_view text);
 
-// The candidate that `word` is most likely a misspelling of, if any is near enough.
+// Returns the candidate that `word` most likely misspells, or nothing if none is close.
 std::optional<std::string> closest(std::string_view word,
                                    const std::vector<std::string>& candidates);
 
-// Bytes that aren't UTF-8 become \xNN.
+// Writes bytes that aren't UTF-8 as \xNN.
 std::string escape_invalid_utf8(std::string_view text);
 
-// Likewise, and control characters other than newline and tab, which a terminal would obey.
+// Escapes invalid UTF-8 and the control characters that a terminal obeys, except newline and tab.
 std::string printable(std::string_view text);
 
-// Likewise, with \n and \t for those two.
+// Escapes as printable() does, and also writes newline as \n and tab as \t.
 std::string on_one_line(std::string_view text);
 
 }  // namespace stoker

@@ -20,7 +20,7 @@ struct Unit {
   double factor;
 };
 
-// In milliseconds, which makes every factor exact. Largest first.
+// The factors are in milliseconds, which makes them exact. The largest unit comes first.
 constexpr std::array<Unit, 5> time_units{{
     {"d", "d day days", 86'400'000},
     {"h", "h hr hrs hour hours", 3'600'000},
@@ -89,7 +89,7 @@ std::optional<double> parse_duration(std::string_view text) {
     }
     total_ms += *part;
   } while (!text.empty());
-  // Whole microseconds, so that "0.1m" and "6s" are one value.
+  // Rounding to whole microseconds makes "0.1m" and "6s" the same value.
   return total_ms <= longest_ms ? std::optional(std::round(total_ms * 1e3) / 1e6) : std::nullopt;
 }
 

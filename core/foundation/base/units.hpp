@@ -1,4 +1,3 @@
-// Durations and sizes, as people write and read them.
 #pragma once
 
 #include <cstdint>
@@ -8,21 +7,19 @@
 
 namespace stoker {
 
-// "500ms", "1.5 h", "1h30m", "2 minutes"; in seconds. Only zero may go without a unit.
+// Parses "500ms", "1.5 h", "1h30m" or "2 minutes" to seconds. Only zero may omit the unit.
 std::optional<double> parse_duration(std::string_view text);
 
-// "4096", "64MiB", "1.5 GB"; in bytes. K, M, G and T alone are binary, as for Slurm and Docker.
+// Parses "4096", "64MiB" or "1.5 GB" to bytes. K, M, G and T alone are binary, like Slurm's.
 std::optional<std::uint64_t> parse_size(std::string_view text);
 
-// These read back as the same value.
+// These return text that parses back to the same value.
 std::string exact_duration(double seconds);
 std::string exact_size(std::uint64_t bytes);
 
-// "3.2s", "4m05s", "2h10m", "3d04h"
+// These return rounded text, such as "3.2s", "4m05s" or "3d04h"; "1.5 GiB"; and "950" or "12.3k".
 std::string rough_duration(double seconds);
-// "1.5 GiB"
 std::string rough_size(std::uint64_t bytes);
-// "950", "12.3k", "4.56M"
 std::string rough_count(double count);
 
 }  // namespace stoker

@@ -17,7 +17,7 @@ class Value {
  public:
   enum class Type : std::uint8_t { null, boolean, integer, real, text, list, table };
   struct Entry;
-  // Deeper than this, it can only come from a damaged file.
+  // Deeper nesting than this can only come from a damaged file.
   static constexpr int deepest_nesting = 200;
 
   Value();
@@ -58,24 +58,24 @@ class Value {
   bool boolean() const;
   std::int64_t integer() const;
   std::uint64_t count() const;  // an integer that isn't negative
-  double real() const;          // integers too, and the words that JSON has for non-finite numbers
+  double real() const;          // also accepts integers, "NaN", "Infinity" and "-Infinity"
   const std::string& text() const;
 
   std::string text_or(std::string_view fallback) const;
   std::uint64_t count_or(std::uint64_t fallback) const;
 
-  // Empty for other types.
+  // These are empty if the value has another type.
   const std::vector<Value>& items() const { return items_; }
   const std::vector<Entry>& entries() const { return entries_; }
 
-  // Null when the key is absent.
+  // Returns null if the key is absent.
   const Value& operator[](std::string_view key) const;
   bool has(std::string_view key) const;
 
-  // A null value becomes a list or a table. Tables keep the order of insertion.
+  // These turn a null value into a list or a table. Tables keep the order of insertion.
   void push(Value item);
   void set(std::string_view key, Value value);
-  Value& slot(std::string_view key);  // made, as null, if absent
+  Value& slot(std::string_view key);  // inserts null if the key is absent
 
   bool operator==(const Value& other) const;
 
@@ -97,15 +97,15 @@ struct Value::Entry {
   Value value;
 };
 
-// The keys that both tables have, with different values. One that only a later release has, or only
-// an earlier one, is no difference.
+// Returns the keys that both tables have, with different values. A key that only one table has is
+// ignored, since releases add and drop keys.
 std::vector<std::string> changed_keys(const Value& before, const Value& now);
 
-// Equal, but for such keys at any depth. For Stoker's own tables, since in a user's each key
-// counts.
+// Compares two values, ignoring keys that only one side has, at any depth. Use it only for Stoker's
+// own tables, since every key counts in a user's table.
 bool agrees(const Value& before, const Value& now);
 
-// "a string", "a table"
+// Returns text such as "a string" or "a table".
 std::string_view describe(Value::Type type);
 
 }  // namespace stoker

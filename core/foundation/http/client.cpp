@@ -22,7 +22,7 @@ using Owned = std::unique_ptr<T, decltype([](T* owned) { Free(owned); })>;
 
 bool is_set(const char* text) { return text != nullptr && *text != '\0'; }
 
-// A package's libcurl comes from Debian or its kin, and looks only where those keep certificates.
+// The packaged libcurl is built for Debian, and misses the certificates of other distributions.
 const char* bundle_of_another_system() {
   const auto exists = [](const char* path) { return ::access(path, R_OK) == 0; };
   for (const char* path : {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
@@ -33,7 +33,7 @@ const char* bundle_of_another_system() {
   return nullptr;
 }
 
-// "https://host:port"; "" unless it is an HTTP or HTTPS address.
+// Returns "https://host:port", or "" if the address is not HTTP or HTTPS.
 std::string server_of(const char* address) {
   const Owned<CURLU, curl_url_cleanup> url(::curl_url());
   const auto part = [&](CURLUPart which) {
@@ -50,7 +50,7 @@ std::string server_of(const char* address) {
   return part(CURLUPART_SCHEME) + "://" + part(CURLUPART_HOST) + (port.empty() ? "" : ":" + port);
 }
 
-// One for each thread. Its handle keeps the connections.
+// Each thread has its own client, whose curl handle keeps connections open.
 class Client {
  public:
   const stoker_http_response& send(const Settings& settings, const stoker_host* host,
@@ -108,7 +108,7 @@ class Client {
     return count;
   }
 
-  // The watchdog needn't worry about a wait that has a time-out.
+  // A transfer has its own timeout, so it reports progress to the watchdog while it waits.
   static int show_progress(void* context, curl_off_t /*a*/, curl_off_t /*b*/, curl_off_t /*c*/,
                            curl_off_t /*d*/) {
     const auto* host = static_cast<const stoker_host*>(context);
@@ -117,10 +117,10 @@ class Client {
   }
 
   void set_up_transfer(const Settings& settings, const stoker_host* host) {
-    // Of silence, not of the whole transfer: a large upload may take any time.
-    const auto patience = static_cast<long>(std::ceil(settings.timeout_seconds));
-    set(CURLOPT_CONNECTTIMEOUT, patience);
-    set(CURLOPT_LOW_SPEED_TIME, patience);
+    // The timeout limits silence, not the whole transfer, so a large upload may take any time.
+    const auto timeout = static_cast<long>(std::ceil(settings.timeout_seconds));
+    set(CURLOPT_CONNECTTIMEOUT, timeout);
+    set(CURLOPT_LOW_SPEED_TIME, timeout);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_TCP_KEEPALIVE, 1L);
@@ -162,7 +162,7 @@ class Client {
   }
 
   void set_headers(const stoker_http_request& request) {
-    // Without the first, each large body would wait for a "100 Continue".
+    // Without an empty "Expect:" header, each large body would wait for a "100 Continue".
     headers_.reset(::curl_slist_append(nullptr, "Expect:"));
     for (const char* const* header = request.headers; header != nullptr && *header != nullptr;
          ++header) {

@@ -1,5 +1,4 @@
-// The HTTP client is a module of its own, so that only a process that makes a request loads
-// libcurl.
+// The HTTP client is a separate module, so that only processes that make requests load libcurl.
 #pragma once
 
 #include <stoker/plugin.h>
@@ -7,7 +6,7 @@
 namespace stoker::http {
 
 struct Settings {
-  const char* proxy;  // these two may be ""
+  const char* proxy;  // `proxy` and `ca_bundle` may be ""
   const char* ca_bundle;
   double timeout_seconds;
 };

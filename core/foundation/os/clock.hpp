@@ -4,22 +4,22 @@
 
 namespace stoker::os {
 
-// For intervals and deadlines.
+// Reads the monotonic clock, for intervals and deadlines.
 double steady_seconds();
 
-// Since 1970, to the microsecond.
+// Returns the time since 1970, to the microsecond.
 double unix_seconds();
 
-// In strftime's notation.
+// `format` is a strftime format.
 std::string local_time(const char* format, double time = unix_seconds());
 
 void sleep_seconds(double seconds);
 
-// Between two looks at something that has been awaited so long: the pause adds a tenth at most.
+// Pauses between two polls, for at most a tenth of the time that the caller has already waited.
 void pause_in_poll(double waited_seconds);
 
-// Counts only the time for which this process has been running, in a loop that wakes at least every
-// `tick_seconds`. A far longer gap means that the job was suspended.
+// Counts only the time for which this process has been running. The caller must call tick() at
+// least every `tick_seconds`, since a far longer gap is taken to mean that the job was suspended.
 class RunningClock {
  public:
   explicit RunningClock(double tick_seconds) : longest_gap_(2 * tick_seconds) {}

@@ -14,7 +14,7 @@ File make_hidden_file(const Path& folder, Readers readers) {
 
 }  // namespace
 
-// Network file systems have no O_TMPFILE.
+// The file is created and then unlinked, since network file systems have no O_TMPFILE.
 File make_nameless_file(const Path& folder) {
   File file = make_hidden_file(folder, Readers::owner);
   ::unlink(file.path().c_str());

@@ -1,14 +1,13 @@
-// Files that are not left behind half written.
 #pragma once
 
 #include "foundation/os/files.hpp"
 
 namespace stoker::os {
 
-// It lasts as long as a descriptor to it.
+// Creates an unlinked file, which exists until its last descriptor is closed.
 File make_nameless_file(const Path& folder);
 
-// A file of any size, which takes the place of `path` only once it is whole.
+// A temporary file that replaces `path` on commit(), so that `path` is never half written.
 class Draft {
  public:
   explicit Draft(Path path);

@@ -14,7 +14,7 @@
 namespace stoker::os {
 namespace {
 
-// By number. Ours are opened early, and so are low.
+// Marks which descriptors an Fd owns. Stoker opens its descriptors early, so their numbers are low.
 std::array<std::atomic<bool>, 4096> owned_fds;
 
 void mark_owned(int number, bool owned) {

@@ -8,7 +8,7 @@
 
 namespace stoker::os {
 
-// The one owner of a file descriptor. All of ours are close-on-exec.
+// Owns a file descriptor. All of Stoker's descriptors are close-on-exec.
 class Fd {
  public:
   Fd() = default;
@@ -22,7 +22,7 @@ class Fd {
   Fd& operator=(const Fd&) = delete;
   ~Fd();
 
-  // Takes over one that the parent passed, and keeps it from our own children.
+  // Takes ownership of a descriptor from the parent process, and makes it close-on-exec.
   static Fd inherited(int number);
 
   int get() const { return number_; }
@@ -32,12 +32,12 @@ class Fd {
   int number_ = -1;
 };
 
-// In a child that a plugin has forked: points every Fd at /dev/null, so that the child holds none
-// of the run's locks, sockets and memory. Safe in a signal handler.
+// Points every Fd at /dev/null, so that a child that a plugin has forked holds none of the run's
+// locks, sockets and memory. It is safe in a signal handler.
 void disown_all_fds();
 
 struct FdPair {
-  Fd near;  // of a pipe, the end to read
+  Fd near;  // the read end, for a pipe
   Fd far;
 };
 
@@ -45,13 +45,13 @@ FdPair make_pipe();
 FdPair make_socket_pair();
 void set_non_blocking(const Fd& fd);
 
-// Otherwise the first file opened would receive whatever is printed.
+// Opens /dev/null for any closed standard descriptor, so that output can't go into another file.
 void open_missing_standard_fds();
 
-// False, with errno set, on failure. Waits for room, on a non-blocking fd too.
+// Returns false and sets errno on failure. Blocks until all is written, even on a non-blocking fd.
 bool write_fully(int fd, std::string_view bytes);
 
-// "cannot ACTION: REASON", with the cure for the reasons that have one.
+// Returns the failure "cannot ACTION: REASON", with advice for the errors that have a known cure.
 Failure system_failure(const std::string& action, int code);
 
 }  // namespace stoker::os

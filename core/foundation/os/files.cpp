@@ -54,7 +54,7 @@ void File::truncate(std::uint64_t size) const {
 }
 
 void File::sync() const {
-  // Some network and FUSE file systems have no sync, for folders above all.
+  // Some network and FUSE file systems don't support fsync, especially for folders.
   if (::fsync(fd_.get()) != 0 && errno != EINVAL && errno != ENOTSUP) {
     throw system_failure("write " + path_.string(), errno);
   }
@@ -101,7 +101,7 @@ std::optional<std::string> try_read_file(const Path& path) {
 }
 
 void replace_file(const Path& path, std::string_view text, Readers readers) {
-  // One name for every attempt, so that the next write clears what a kill left.
+  // The temporary name is fixed, so that the next write replaces what a killed process left behind.
   const Path draft = path.parent_path() / ("." + path.filename().string() + ".tmp");
   try {
     const File file(draft, O_WRONLY | O_CREAT | O_TRUNC, readers);

@@ -1,4 +1,4 @@
-// File operations whose failures name the path, and writes that survive a crash.
+// These file operations name the path in their failures.
 #pragma once
 
 #include <cstdint>
@@ -26,11 +26,11 @@ class File {
 
   std::uint64_t size() const;
   void write(std::string_view bytes) const;
-  // Appends up to `most` bytes to `into`; false at the end of the file.
+  // Appends up to `most` bytes to `into`. Returns false at the end of the file.
   bool read_more(std::string& into, std::size_t most) const;
   void truncate(std::uint64_t size) const;
   void sync() const;
-  // Exclusive, until the last copy of the descriptor is closed. False if another has it.
+  // Locks the file until the descriptor's last copy is closed. Returns false if it is locked.
   bool try_lock() const;
   bool is_locked() const;
 
@@ -40,21 +40,21 @@ class File {
 };
 
 std::string read_file(const Path& path);
-// For /proc and /sys, where a file may be missing or forbidden.
+// Returns nothing if the file can't be read, as is common in /proc and /sys.
 std::optional<std::string> try_read_file(const Path& path);
 
-// Readers see the old text or the new, also after a crash or a power cut.
+// Replaces a file atomically: readers see the old text or the new, even after a power cut.
 void replace_file(const Path& path, std::string_view text, Readers readers = Readers::any);
 
 bool exists(const Path& path);
 void make_folders(const Path& path);
-// False if it exists already.
+// Returns false if the path already exists.
 bool make_new_folder(const Path& path);
 void sync_folder(const Path& path);
 void rename(const Path& from, const Path& to);
 void remove_tree(const Path& path);
 
-// In TMPDIR, for its owner alone. It is removed with all that it holds.
+// A private folder in TMPDIR. The destructor removes the folder and its contents.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::string& name);
@@ -68,7 +68,7 @@ class TemporaryFolder {
   Path path_;
 };
 
-// Sorted; empty if the folder doesn't exist.
+// Returns the sorted names, or an empty list if the folder doesn't exist.
 std::vector<std::string> names_in(const Path& folder);
 
 }  // namespace stoker::os

@@ -1,4 +1,4 @@
-// Sleeping on a word of shared memory. std::atomic's own wait works only within one process.
+// Futexes let processes sleep on shared memory. std::atomic::wait works only within one process.
 #pragma once
 
 #include <linux/futex.h>
@@ -13,7 +13,7 @@ namespace stoker::os {
 
 using FutexWord = std::atomic<std::uint32_t>;
 
-// Returns at once if the word isn't `expected`, and may return for no reason.
+// Returns at once if the word isn't `expected`. It may also wake spuriously.
 inline void futex_wait(const FutexWord& word, std::uint32_t expected,
                        const timespec* timeout = nullptr) {
   ::syscall(SYS_futex, &word, FUTEX_WAIT, expected, timeout, nullptr, 0);

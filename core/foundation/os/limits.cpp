@@ -13,8 +13,8 @@
 namespace stoker::os {
 namespace {
 
-// This process's cgroups for a controller, and all above them, whose limits bind it too. Inside a
-// container only the topmost may exist.
+// Returns this process's cgroups for a controller and their ancestors, whose limits apply too.
+// Inside a container, only the topmost folder may exist.
 std::vector<Path> cgroup_folders(const Path& root, const std::string& controller) {
   std::vector<Path> folders;
   for (const std::string& line :
@@ -38,7 +38,7 @@ std::vector<Path> cgroup_folders(const Path& root, const std::string& controller
   return folders;
 }
 
-// "max" and "-1", which mean no limit, give nothing.
+// Returns nothing for "max" and "-1", which mean no limit.
 std::optional<std::uint64_t> number_in(const Path& file, std::size_t word = 0) {
   const std::vector<std::string> words = split(trim(try_read_file(file).value_or("")), ' ');
   return word < words.size() ? parse_count(words[word]) : std::nullopt;

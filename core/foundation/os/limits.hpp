@@ -1,5 +1,4 @@
-// What this process may really use, which in a container or a Slurm job is less than the machine
-// has.
+// These find what this process may use, which is less than the machine in a container or Slurm job.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +9,12 @@
 
 namespace stoker::os {
 
-// `root` stands for "/", above proc/ and sys/. Both versions of cgroups are read.
+// `root` is the folder that holds proc/ and sys/. Both cgroup v1 and v2 are read.
 
-// In CPUs, as 1.5.
+// Returns the cgroup's quota as a number of CPUs, such as 1.5.
 std::optional<double> cpu_quota(const Path& root = "/");
 
-// The CPUs of the affinity mask, within the quota; at least one.
+// Returns the number of CPUs in the affinity mask, capped by the quota, and at least 1.
 unsigned cpu_budget();
 
 std::uint64_t open_file_limit();
@@ -27,8 +26,7 @@ struct MemoryRoom {
 
 MemoryRoom available_memory(const Path& root = "/");
 
-// A count of the processes that the kernel has killed for want of memory, in our cgroup or, without
-// one, on this machine.
+// Counts the OOM killer's kills in this process's cgroup, or on the machine if there is no cgroup.
 class OomCounter {
  public:
   explicit OomCounter(const Path& root = "/");

@@ -27,7 +27,7 @@ Mapping::Mapping(const Fd& fd, std::uint64_t offset, std::size_t size, Access ac
     throw system_failure(fmt::format("map {} bytes for {}", size, what), code);
   }
   if (access == Access::read_write) {
-    ::madvise(address, size, MADV_DONTFORK);  // out of the reach of a plugin's forked child
+    ::madvise(address, size, MADV_DONTFORK);  // hidden from a plugin's forked child
   }
   data_ = static_cast<std::byte*>(address);
   size_ = size;
@@ -40,7 +40,7 @@ Mapping::~Mapping() {
 }
 
 void Mapping::populate(std::size_t bytes) {
-  // MADV_POPULATE_READ, which maps shared memory for writing too. Before Linux 5.14 it just fails.
+  // This is MADV_POPULATE_READ, which maps shared memory for writing too. It needs Linux 5.14.
   constexpr int advice = 22;
   if (bytes > populated_) {
     const std::size_t end = round_up(bytes, page_size());

@@ -1,4 +1,4 @@
-// Mappings, and shared memory without a name: it needs no /dev/shm, and can't be left behind.
+// Shared memory here is anonymous (memfd), so it needs no /dev/shm and can't be left behind.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ struct Extent {
 class Mapping {
  public:
   Mapping() = default;
-  // `what` names it in a failure. An empty mapping has a null address.
+  // `what` names the mapping in error messages. An empty mapping has a null address.
   Mapping(const Fd& fd, std::uint64_t offset, std::size_t size, Access access,
           std::string_view what);
   Mapping(Mapping&& other) noexcept
@@ -39,10 +39,10 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
-  // Enters the pages of its first bytes at once, which is several times cheaper than a fault each.
+  // Prefaults the first `bytes`, which is several times cheaper than one fault for each page.
   void populate(std::size_t bytes);
 
-  // Puts a copy of its first bytes, of this process's own, at the same address.
+  // Replaces the mapping with private memory at the same address, and keeps the first `kept_bytes`.
   void make_private(std::size_t kept_bytes);
 
   std::byte* data() const { return data_; }
@@ -55,15 +55,14 @@ class Mapping {
   std::size_t populated_ = 0;
 };
 
-// Empty, and never able to shrink, so that no mapping of it can raise SIGBUS.
+// Creates empty shared memory that can never shrink, so that no mapping of it can raise SIGBUS.
 Fd make_shared_memory(const char* label);
 std::uint64_t shared_memory_size(const Fd& memory);
 
-// Backs the new bytes, which are zero, with pages now: a shortage is then an error here, and not a
-// signal later.
+// Allocates the new, zeroed pages now, so that a shortage is an error here and not a signal later.
 void grow_shared_memory(const Fd& memory, std::uint64_t size, std::string_view what);
 
-// Throws, with the bytes needed, unless that many are available.
+// Throws if fewer than `bytes` bytes of memory are available.
 void require_memory(std::uint64_t bytes, std::string_view what);
 
 constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {

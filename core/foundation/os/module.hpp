@@ -4,8 +4,8 @@
 
 namespace stoker::os {
 
-// A symbol of NAME.so in this install's lib/stoker, which stays loaded. `needs` is what a build
-// without that module lacked. Throws if it can't be loaded.
+// Loads lib/stoker/NAME.so for good, and returns one of its symbols. Throws if that fails. If the
+// module is missing, the error says that Stoker was built without `needs`.
 const void* load_module(const std::string& name, const char* symbol, const std::string& needs);
 
 }  // namespace stoker::os

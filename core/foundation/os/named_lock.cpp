@@ -43,7 +43,7 @@ bool NamedLock::try_take() {
   File file(path_, O_RDWR | O_CREAT | O_NOFOLLOW, Readers::owner);
   struct stat opened {};
   struct stat named {};
-  // The last holder may have removed it since it was opened.
+  // The previous holder may have unlinked the file after this process opened it.
   if (!file.try_lock() || ::fstat(file.fd().get(), &opened) != 0 ||
       ::stat(path_.c_str(), &named) != 0 || opened.st_ino != named.st_ino) {
     return false;

@@ -7,8 +7,8 @@
 
 namespace stoker::os {
 
-// Among one user's processes, on all machines that share the home folder. It is a file under
-// ~/.cache/stoker, or else among the temporary files, and is there only while it is held.
+// A lock among one user's processes, on all machines that share the home folder. Its file is in
+// ~/.cache/stoker, or else in the temporary folder, and exists only while the lock is held.
 class NamedLock {
  public:
   explicit NamedLock(const std::string& name);
@@ -17,7 +17,7 @@ class NamedLock {
   ~NamedLock();
 
   bool try_take();
-  // "pid 7 on host", or "" if that isn't known yet.
+  // Returns text such as "pid 7 on host", or "" if the holder isn't known yet.
   std::string holder() const { return try_read_file(path_).value_or(""); }
 
  private:

@@ -1,4 +1,4 @@
-// TCP sockets, none of which blocks. Addresses are numeric.
+// All of these TCP sockets are non-blocking, and all addresses are numeric.
 #pragma once
 
 #include <cstdint>
@@ -16,16 +16,16 @@ struct Endpoint {
   std::uint16_t port = 0;
 };
 
-// Those of one interface; for "", all that another machine might reach, the host name's first.
+// Returns an interface's addresses. "" gives all non-loopback addresses, the host name's first.
 std::vector<std::string> own_addresses(const std::string& interface);
-// "" if none has it.
+// Returns the interface that has this address, or "" if there is none.
 std::string interface_with(const std::string& address);
 
-// On a port of the kernel's choice.
+// Listens on a port that the kernel chooses.
 Fd listen_at(const std::string& address);
-// Empty if nobody is there.
+// Returns an empty Fd if no connection is waiting.
 Fd accept_from(const Fd& listener);
-// Throws if it is refused, or takes longer.
+// Throws if the connection is refused or times out.
 Fd connect_to(const Endpoint& endpoint, double timeout_seconds);
 Endpoint near_end_of(const Fd& socket);
 

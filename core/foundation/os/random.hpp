@@ -4,7 +4,7 @@
 
 namespace stoker::os {
 
-// 32 hex digits that can't be guessed.
+// Returns 32 hex digits that can't be guessed.
 std::string random_token();
 
 }  // namespace stoker::os

@@ -19,7 +19,7 @@
 namespace stoker::os {
 namespace {
 
-// Every process, by its parent.
+// Maps each process's pid to the pids of its children.
 std::multimap<pid_t, pid_t> process_tree() {
   std::multimap<pid_t, pid_t> tree;
   for (const std::string& name : names_in("/proc")) {
@@ -28,7 +28,7 @@ std::multimap<pid_t, pid_t> process_tree() {
     if (!line) {
       continue;
     }
-    // "PID (NAME) STATE PARENT ...", where NAME may hold anything.
+    // The line is "PID (NAME) STATE PARENT ...", where NAME may hold any character.
     const std::vector<std::string> words =
         split(std::string_view(*line).substr(line->rfind(')') + 1), ' ');
     if (words.size() > 2) {
@@ -45,7 +45,7 @@ void append_children(const std::multimap<pid_t, pid_t>& tree, pid_t parent,
   }
 }
 
-// A child's id can't be reused until we collect it, so these are safe to signal.
+// A child's pid can't be reused until it is reaped, so these pids are safe to signal.
 std::vector<pid_t> own_children() {
   std::vector<pid_t> children;
   if (siginfo_t unused{}; ::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) {
@@ -55,7 +55,7 @@ std::vector<pid_t> own_children() {
 }
 
 // LLVM's and Intel's OpenMP, as in conda's PyTorch, remove this file only on an orderly exit.
-void remove_remains_of(pid_t pid) {
+void remove_openmp_file_of(pid_t pid) {
   ::shm_unlink(
       ("/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid())).c_str());
 }
@@ -63,7 +63,7 @@ void remove_remains_of(pid_t pid) {
 bool is_gone(pid_t child) {
   const pid_t collected = ::waitpid(child, nullptr, WNOHANG);
   if (collected > 0) {
-    remove_remains_of(child);
+    remove_openmp_file_of(child);
   }
   return collected != 0;
 }
@@ -84,7 +84,7 @@ std::optional<Exit> Reaper::collect() {
   if (pid <= 0) {
     return std::nullopt;
   }
-  remove_remains_of(pid);
+  remove_openmp_file_of(pid);
   return Exit{pid, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
               WIFSIGNALED(status) ? WTERMSIG(status) : 0,
               static_cast<std::uint64_t>(used.ru_maxrss) * 1024};
@@ -118,7 +118,7 @@ std::vector<pid_t> Reaper::unspared_children() const {
 }
 
 void Reaper::signal_descendants(int signal) const {
-  // Over and over, since one that hasn't stopped yet may start another.
+  // SIGSTOP takes several rounds, since a process that hasn't stopped yet may start another.
   std::set<pid_t> done;
   for (int round = 0; round < (signal == SIGSTOP ? 3 : 1); ++round) {
     std::vector<pid_t> found = unspared_children();

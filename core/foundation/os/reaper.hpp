@@ -1,5 +1,5 @@
-// Collecting and ending descendants. A subreaper inherits every orphan below it, so ending its own
-// children, over and over, reaches those that left their process group or session too.
+// A subreaper inherits every orphan below it. By killing its own children repeatedly, it therefore
+// reaches all descendants, even those that have left their process group or session.
 #pragma once
 
 #include <sys/types.h>
@@ -13,39 +13,39 @@ namespace stoker::os {
 
 struct Exit {
   pid_t pid = 0;
-  int code = 0;  // if `signal` is 0
+  int code = 0;  // valid if `signal` is 0
   int signal = 0;
-  std::uint64_t peak_bytes = 0;  // resident
+  std::uint64_t peak_bytes = 0;  // peak resident memory
 
   bool clean() const { return code == 0 && signal == 0; }
-  // "exited with status 3", "was killed by SIGSEGV"
+  // Returns text such as "exited with status 3" or "was killed by SIGSEGV".
   std::string text() const;
 };
 
 struct Pause {
   pid_t pid = 0;
-  int signal = 0;  // that stopped it; 0 if it has been continued
+  int signal = 0;  // the signal that stopped the child; 0 if it was continued
 };
 
 class Reaper {
  public:
-  // Children that exist already, such as a shell's process substitutions, are never ended.
+  // Children that already exist, such as a shell's process substitutions, are never killed.
   Reaper();
 
-  // A child that has exited, without waiting for one.
+  // Reaps a child that has exited, without blocking.
   static std::optional<Exit> collect();
 
-  // Likewise, one that has been stopped or continued.
+  // Returns a child that has been stopped or continued, without blocking.
   static std::optional<Pause> collect_pause();
 
-  // Collects one child. False if it is still there after that long.
+  // Waits for one child and reaps it. Returns false on a timeout.
   static bool await(pid_t pid, double timeout_seconds);
 
-  // All but the children in `kept`, whose exits are left for collect(). Returns those that outlast
-  // two seconds: stuck in the kernel, they are reported, not awaited.
+  // Kills all descendants except the children in `kept`, whose exits are left for collect().
+  // Returns the processes that are still there after two seconds, which are stuck in the kernel.
   std::vector<pid_t> end_descendants(const std::vector<pid_t>& kept = {}) const;
 
-  // For SIGSTOP and SIGCONT. Parents are stopped first, and continued last.
+  // Sends SIGSTOP or SIGCONT. Parents are stopped first, and continued last.
   void signal_descendants(int signal) const;
 
  private:
@@ -54,7 +54,7 @@ class Reaper {
   std::vector<pid_t> spared_;
 };
 
-// Asks for `signal` when the parent dies. False if it has died already.
+// Asks the kernel for `signal` when the parent dies. Returns false if the parent is already dead.
 bool follow_parent(pid_t parent, int signal);
 
 }  // namespace stoker::os

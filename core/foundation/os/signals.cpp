@@ -38,7 +38,7 @@ std::string signal_name(int number) {
 }
 
 std::thread start_helper_thread(const char* name, std::function<void()> body) {
-  // The thread inherits the mask.
+  // The new thread inherits this thread's signal mask.
   sigset_t blocked;
   sigset_t before;
   ::sigfillset(&blocked);
@@ -66,7 +66,7 @@ SignalQueue::SignalQueue(const std::vector<int>& numbers) {
     ::sigaddset(&set, number);
   }
   ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
-  // Ignored by our parent, SIGCHLD would never come, and exit statuses would be lost.
+  // If the parent ignored SIGCHLD, the signal would never arrive, and exit statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   fd_ = Fd(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd_) {

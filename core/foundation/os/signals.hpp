@@ -10,29 +10,28 @@
 
 namespace stoker::os {
 
-// Those by which a run is asked to stop, or to do something else. SIGHUP is left out under nohup.
+// Returns the signals by which users control a run. SIGHUP is left out under nohup.
 const std::vector<int>& request_signals();
 
-// Asks a thread for its stack.
+// Returns the signal that asks a thread for its stack.
 int trace_signal();
 
 // Turns SIGPIPE and SIGXFSZ into errors of the write that would have raised them.
 void ignore_write_signals();
 
-// "SIGTERM"
+// Returns a name such as "SIGTERM".
 std::string signal_name(int number);
 
-// A thread that leaves requests to others, but whose crash and stack can be seen.
+// Starts a thread that blocks all signals except crash signals and trace_signal().
 std::thread start_helper_thread(const char* name, std::function<void()> body);
 
-// Blocks signals and hands them to a main loop instead. Make it before any thread.
+// Blocks signals and queues them for a main loop. Create the queue before starting any thread.
 class SignalQueue {
  public:
   explicit SignalQueue(const std::vector<int>& numbers);
 
   const Fd& fd() const { return fd_; }
 
-  // Waits no longer than `timeout_seconds`.
   std::optional<int> next(double timeout_seconds = 0) const;
 
  private:

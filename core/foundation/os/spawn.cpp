@@ -40,7 +40,7 @@ std::vector<char*> null_terminated(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-// Returns an errno. Sources that are also targets first move out of the way, to `spares`.
+// Returns an errno. A source descriptor that is also a target is first duplicated into `spares`.
 int arrange_fds(posix_spawn_file_actions_t& actions, const std::vector<int>& fds,
                 std::vector<Fd>& spares) {
   const int count = static_cast<int>(fds.size());
@@ -69,7 +69,7 @@ void set_signals_and_group(posix_spawnattr_t& attributes, const Launch& launch) 
     ::sigaddset(&signals, number);
   }
   ::posix_spawnattr_setsigmask(&attributes, &signals);
-  // SIGHUP stays as it is, so that nohup reaches every process.
+  // SIGHUP keeps its disposition, so that nohup applies to every process.
   ::sigfillset(&signals);
   ::sigdelset(&signals, SIGHUP);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
@@ -123,7 +123,7 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
     if (attend) {
       attend();
     }
-    // Once the pipe is closed, this only passes a millisecond until the exit.
+    // Once the pipe is closed, this poll only sleeps for a millisecond between checks for the exit.
     pollfd wanted{pipe.near.get(), POLLIN, 0};
     if (::poll(&wanted, 1, 1) > 0) {
       std::array<char, 4096> piece{};

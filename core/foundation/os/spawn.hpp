@@ -1,4 +1,4 @@
-// The one place that starts processes. It execs at once, and runs no at-fork handler.
+// spawn() is the only place that starts processes. It execs at once, and runs no at-fork handler.
 #pragma once
 
 #include <sys/types.h>
@@ -13,21 +13,21 @@ namespace stoker::os {
 
 struct Launch {
   std::string program;                   // looked up in PATH unless it has a '/'
-  std::vector<std::string> arguments{};  // from argv[0]
-  std::vector<std::pair<std::string, std::string>> environment{};  // on top of ours
+  std::vector<std::string> arguments{};  // including argv[0]
+  std::vector<std::pair<std::string, std::string>> environment{};  // added to our own
   // fds[N] becomes the child's descriptor N; -1 stands for /dev/null.
   std::vector<int> fds{};
-  // Until the child is ready for them; others are unblocked.
+  // The child starts with these signals blocked, and all others unblocked.
   std::vector<int> blocked_signals{};
-  // 0 for a new one; by default ours.
+  // 0 creates a new process group. By default, the child joins the caller's group.
   std::optional<pid_t> process_group{};
 };
 
 pid_t spawn(const Launch& launch);
 
-// What a program prints, if it succeeds in time. With `attend`, which is called while it runs and
-// may throw, signals that ask for a stop are the caller's to answer: the program has them
-// blocked, and one that ends it all the same, as under dash, is passed on.
+// Returns a program's stdout, or nothing if it fails or times out. `attend` is called while the
+// program runs, and may throw. With `attend`, the program blocks the request signals, and the
+// caller handles them. If one kills the program anyway, as under dash, it is raised in the caller.
 std::optional<std::string> output_of(const std::vector<std::string>& command,
                                      double timeout_seconds, int errors_fd = -1,
                                      const std::function<void()>& attend = {});

@@ -23,7 +23,7 @@ constexpr TarField tar_checksum{148, 8};
 constexpr TarField tar_type{156, 1};
 constexpr TarField tar_magic{257, 8};
 constexpr std::string_view tar_file = "0";
-// The content of such an entry is the name of the next entry.
+// An entry of this type holds the name of the next entry.
 constexpr std::string_view tar_long_name = "L";
 
 std::size_t header_checksum(std::string header) {

@@ -1,5 +1,4 @@
-// Plain files in GNU tar's format, without its closing blocks, so that an archive can be appended
-// to.
+// Returns one file in GNU tar's format, without the end-of-archive blocks, so that more can follow.
 #pragma once
 
 #include <map>

@@ -66,7 +66,7 @@ std::optional<Usage> usage_of(pid_t pid) {
 
 ResourceUsage own_resource_usage() {
   const auto files = static_cast<std::int64_t>(count_open_files("/proc/self/fd"));
-  // On the stack, since the heap must not grow between the kernel's count and malloc's.
+  // The buffer is on the stack, so the heap can't grow between the kernel's count and malloc's.
   std::array<char, 16384> buffer{};
   const File file("/proc/self/status", O_RDONLY);
   const ssize_t length = ::read(file.fd().get(), buffer.data(), buffer.size());

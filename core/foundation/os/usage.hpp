@@ -1,4 +1,4 @@
-// What a process uses. These read /proc, and so may block.
+// These functions read /proc, and so may block.
 #pragma once
 
 #include <sys/types.h>
@@ -18,14 +18,14 @@ struct Usage {
   double cpu_seconds = 0;
 };
 
-// Nothing if the process is dead or dying.
+// Returns nothing if the process is dead or dying.
 std::optional<Usage> usage_of(pid_t pid);
 
-// What this process holds, or a change of that.
+// The resources that this process holds, or the difference between two readings.
 struct ResourceUsage {
   std::int64_t files = 0;
   std::int64_t threads = 0;
-  std::int64_t bytes = 0;  // private and writable, without what is free inside malloc
+  std::int64_t bytes = 0;  // private writable memory, less malloc's free blocks
 
   ResourceUsage operator+(const ResourceUsage& other) const {
     return {files + other.files, threads + other.threads, bytes + other.bytes};
@@ -40,7 +40,7 @@ struct ResourceUsage {
 };
 ResourceUsage own_resource_usage();
 
-// What a process may still take.
+// These return how much more a process may use before it reaches a limit.
 std::uint64_t room_for_files(pid_t pid, const Usage& usage);
 MemoryRoom room_for_memory(pid_t pid, const Usage& usage);
 

@@ -41,7 +41,7 @@ struct WorkQueue::Shared {
       } catch (const std::exception& exception) {
         thrown = as_failure(exception);
       }
-      job.run = nullptr;  // what it holds is released before it counts as finished
+      job.run = nullptr;  // releases the job's captures before it counts as finished
       lock.lock();
       failure = failure ? failure : thrown;
       busy = false;

@@ -17,19 +17,19 @@ class WorkQueue {
   explicit WorkQueue(const char* thread_name);
   WorkQueue(const WorkQueue&) = delete;
   WorkQueue& operator=(const WorkQueue&) = delete;
-  // Drops the jobs that haven't begun. One that is stuck is left behind, not awaited, so jobs must
-  // own what they use.
+  // Drops the jobs that haven't begun. A running job is detached, not awaited, so jobs must own
+  // what they use.
   ~WorkQueue();
 
-  // The caller bounds the queue, by backlog(): the summed weights of the jobs not yet finished.
+  // The queue is unbounded. Callers limit it by backlog(), the total weight of unfinished jobs.
   void post(std::function<void()> job, std::size_t weight = 1);
   std::size_t backlog() const;
   std::uint64_t finished_jobs() const;
 
-  // False if the backlog is still above `most` after `timeout_seconds`.
+  // Returns false if the backlog is still above `most` after `timeout_seconds`.
   bool wait_for_backlog(std::size_t most, double timeout_seconds) const;
 
-  // What the first job to throw threw. Later jobs still run.
+  // Returns the first exception that a job threw. Later jobs still run.
   std::optional<Failure> failure() const;
 
  private:

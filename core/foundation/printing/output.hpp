@@ -7,13 +7,13 @@
 
 namespace stoker {
 
-// Thrown when stdout's reader has gone, as after `| head`.
+// This is thrown when stdout's reader has gone, as after `| head`.
 struct ReaderGone {};
 
-// To stdout. Throws a Failure if it can't be written.
+// Writes to stdout, and throws a Failure if that fails.
 void print(std::string_view text);
 
-// To stderr, in commands that have no console.
+// These write to stderr, for commands that have no console.
 void inform(const std::string& text);
 void warn(const std::string& text);
 void warn_of_damaged_lines(std::uint64_t lines, const os::Path& journal);
@@ -21,7 +21,7 @@ void warn_of_damaged_lines(std::uint64_t lines, const os::Path& journal);
 // Sleeps, but throws as soon as stdout's reader has gone.
 void wait_for_more_to_print(double seconds);
 
-// As one word of a shell command that the user may paste.
+// Quotes text as one word of a shell command that the user may paste.
 std::string shell_word(const std::string& text);
 
 }  // namespace stoker

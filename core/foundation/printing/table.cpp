@@ -11,7 +11,7 @@
 namespace stoker {
 namespace {
 
-// fmt knows which letters are two columns wide, and shows it only by how much it pads.
+// fmt knows which characters are two columns wide, but reveals that only through its padding.
 std::size_t columns_taken(const std::string& text) {
   const std::size_t ample = text.size() + 1;
   return ample - (fmt::format("{:<{}}", text, ample).size() - text.size());

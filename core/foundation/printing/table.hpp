@@ -1,4 +1,4 @@
-// Rows for a terminal or a spreadsheet, in which users' text stays text.
+// Rows are printed so that no terminal or spreadsheet interprets the user's text.
 #pragma once
 
 #include <string>
@@ -10,14 +10,14 @@ namespace stoker {
 
 using Row = std::vector<Value>;
 
-// Aligned, with numbers rounded, and "-" for null.
+// Aligns the columns, rounds numbers, and shows null as "-".
 std::string as_columns(const std::vector<Row>& rows);
 
 // Numbers keep their full precision, and null is an empty cell.
 std::string csv_cell(const Value& value);
 std::string as_csv(const std::vector<Row>& rows);
 
-// To five digits.
+// Rounds real numbers to five significant digits.
 std::string brief_text(const Value& value);
 
 }  // namespace stoker

@@ -1,4 +1,4 @@
-// Which checkpoints to keep. It touches no file.
+// Retention decides which checkpoints to keep. It touches no file.
 #pragma once
 
 #include <cstdint>
@@ -24,25 +24,25 @@ class Retention {
   Retention(Policy policy, std::vector<Kept> present)
       : policy_(policy), kept_(std::move(present)) {}
 
-  // Whether a checkpoint with this score would be among the best. Ties go to the earlier step.
+  // Returns whether a checkpoint with this score would be among the best. Earlier steps win ties.
   bool would_be_best(std::uint64_t step, double score) const;
 
-  // Takes in a checkpoint newer than all others, or one that replaces the newest, and returns the
-  // steps of those no longer wanted.
+  // Adds a checkpoint that is newer than all others, or replaces the newest. Returns the steps of
+  // the checkpoints that are no longer wanted.
   std::vector<std::uint64_t> admit(const Kept& newest);
 
   std::optional<Kept> best() const;
   bool is_pinned(std::uint64_t step) const;
 
-  // The steps that this policy keeps, and that the other policy could come to remove sooner.
-  // `is_same_metric` says whether both rank checkpoints by the same metric.
+  // Returns the steps that this policy keeps, but that the policy `other` might remove sooner.
+  // `is_same_metric` says whether both policies rank checkpoints by the same metric.
   std::vector<std::uint64_t> endangered_by(const Policy& other, bool is_same_metric) const;
 
  private:
   std::vector<Kept> best_of(std::vector<Kept> candidates) const;
 
   Policy policy_;
-  std::vector<Kept> kept_;  // by step
+  std::vector<Kept> kept_;  // sorted by step
 };
 
 }  // namespace stoker::checkpoint

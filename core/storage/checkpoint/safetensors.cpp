@@ -23,7 +23,7 @@ struct ElementType {
   std::string_view name;
   std::uint8_t code;
   std::uint8_t bits;
-  std::uint64_t exponent_mask = 0;  // all of these bits set: not finite
+  std::uint64_t exponent_mask = 0;  // a value with all of these bits set is not finite
 };
 
 constexpr std::array<ElementType, 14> element_types{{
@@ -134,7 +134,7 @@ std::optional<std::string> TensorFile::find_non_finite() const {
 }
 
 std::vector<std::string_view> TensorFile::pieces() {
-  // Widest elements first: the format allows no gaps, and this keeps every tensor aligned.
+  // The format allows no gaps, so the widest elements go first to keep every tensor aligned.
   std::sort(copies_.begin(), copies_.end(), [](const Copy& a, const Copy& b) {
     return a.dtype.bits != b.dtype.bits ? a.dtype.bits > b.dtype.bits : a.name < b.name;
   });

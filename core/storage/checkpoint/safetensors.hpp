@@ -1,4 +1,4 @@
-// The safetensors format: a little-endian u64, that many bytes of JSON, then the tensors' bytes.
+// A safetensors file is a little-endian u64, that many bytes of JSON, and then the tensors' bytes.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -21,11 +21,11 @@ struct Tensor {
   std::string_view bytes;
 };
 
-// Copies of tensors on their way into one file. Equal tensors give equal bytes, in whatever order
+// Holds copies of the tensors for one file. The same tensors give the same bytes, in whatever order
 // they were added.
 class TensorFile {
  public:
-  // Throws if the format can't hold it, or the name is taken.
+  // Throws if the format can't hold the tensor, or if the name is taken.
   void add(const std::string& name, const DLTensor& tensor);
 
   // Adds a tensor with the type and shape of `like`. The caller fills in its bytes.
@@ -33,11 +33,11 @@ class TensorFile {
 
   bool is_empty() const { return copies_.empty(); }
 
-  // The name of a tensor that holds a NaN or an infinity.
+  // Returns the name of a tensor that holds a NaN or an infinity.
   std::optional<std::string> find_non_finite() const;
   void allow_non_finite(const std::string& name) { allowed_.insert(name); }
 
-  // The file, in pieces that stay valid while this object lives unchanged.
+  // Returns the file's bytes in pieces, which are valid until this object is changed or destroyed.
   std::vector<std::string_view> pieces();
 
  private:
@@ -55,7 +55,7 @@ class TensorFile {
   std::string header_;
 };
 
-// Views into `file`. Throws if it isn't in the format.
+// The tensors point into `file`. Throws if `file` is not in the safetensors format.
 std::vector<Tensor> parse_safetensors(std::string_view file);
 
 }  // namespace stoker::checkpoint

@@ -5,7 +5,7 @@
 namespace stoker::checkpoint {
 namespace {
 
-// A live run may remove it under our hands.
+// A live run may remove the checkpoint while it is being read.
 Value metrics_at(const Store& store, std::uint64_t step) {
   try {
     return store.manifest(step).value_or(Value())["metrics"];

@@ -1,4 +1,3 @@
-// Which of a run's checkpoints is its best, for those who only read them.
 #pragma once
 
 #include <optional>
@@ -9,10 +8,10 @@
 
 namespace stoker::checkpoint {
 
-// By their manifests. Nothing if none has a finite value of this metric.
+// Finds the best checkpoint from the manifests. Returns nothing if none has a finite `metric`.
 std::optional<Kept> best_in(const Store& store, const std::string& metric, bool higher_is_better);
 
-// As a run's result has it.
+// Describes the best checkpoint in the form that a run's result has.
 Value describe_best(const Store& store, const Kept& best, const std::string& metric);
 
 }  // namespace stoker::checkpoint

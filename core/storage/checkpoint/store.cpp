@@ -22,7 +22,7 @@ constexpr std::string_view tensor_suffix = ".safetensors";
 
 std::string folder_name(std::uint64_t step) { return fmt::format("{}{:09}", step_prefix, step); }
 
-// In parts, so that a slow disk still shows progress.
+// Visits the bytes in parts of 8 MiB, so that a slow disk still shows progress.
 void for_each_part(std::string_view bytes, const std::function<void(std::string_view)>& visit) {
   constexpr std::size_t part_bytes = 8U << 20U;
   for (std::size_t at = 0; at < bytes.size(); at += part_bytes) {
@@ -234,7 +234,7 @@ void Store::commit(const Snapshot& snapshot, const Progress& progress) const {
                progress);
   os::sync_folder(draft);
 
-  // NFS can't swap two folders in one go. If we die in between, sweep() puts the old one back.
+  // NFS can't swap two folders atomically. After a crash in between, sweep() restores the old one.
   const bool replacing = os::exists(path_of(step));
   if (os::exists(path_of(step) / keep_file)) {
     os::replace_file(draft / keep_file, "");

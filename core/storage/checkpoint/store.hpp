@@ -1,5 +1,5 @@
-// The checkpoints/ folder. A folder named step-N is always whole: it gets that name, and loses it,
-// by a rename. docs/formats.md describes what is inside.
+// In checkpoints/, a folder named step-N is always complete, since it gets and loses that name by a
+// rename. docs/formats.md describes its contents.
 #pragma once
 
 #include <cstdint>
@@ -26,18 +26,18 @@ struct Snapshot {
   std::string transaction;                  // tells apart two saves of one step
   Value manifest;                           // the store adds format and step
   std::map<std::string, TensorFile> files;  // by name, without ".safetensors"
-  std::set<std::string> per_rank;           // the files of which each rank has its own
+  std::set<std::string> per_rank;           // the files that each rank writes for itself
 };
 
 // Names the file in which a rank keeps what differs from rank 0's file `stem`.
 std::string stem_for_rank(const std::string& stem, unsigned rank);
 
-// Gives the entry that the manifest's "files" would have for this file.
+// Returns the entry that the manifest's "files" would have for this file.
 Value describe_file(TensorFile& file, const std::function<void()>& progress);
 
-// A checkpoint whose files are mapped, so that they outlive its removal.
+// An open checkpoint. Its files are mapped, so they stay readable if the checkpoint is removed.
 struct Opened {
-  // Gives a file's tensors, or null if it is unlisted or damaged. The first call checks the file.
+  // Returns a file's tensors, or null if it is unlisted or damaged. The first call checks the file.
   const std::vector<Tensor>* find(const std::string& stem) const;
   bool lists(const std::string& stem) const {
     return files.contains(stem) || unchecked.contains(stem);
@@ -59,8 +59,8 @@ struct Opened {
   // Both are by name, without ".safetensors". `files` has those that have passed their checksums.
   mutable std::map<std::string, std::vector<Tensor>> files;
   mutable std::map<std::string, Unchecked> unchecked;
-  mutable std::string damage;         // of the first damaged file that was asked for
-  std::vector<os::Mapping> mappings;  // which the tensors point into
+  mutable std::string damage;  // what is wrong with the first damaged file that was asked for
+  std::vector<os::Mapping> mappings;  // the tensors point into these
 };
 
 class Store {
@@ -72,38 +72,37 @@ class Store {
 
   os::Path path_of(std::uint64_t step) const;
 
-  // Oldest first.
+  // Returns the checkpoints' steps, oldest first.
   std::vector<std::uint64_t> steps() const;
 
-  // Nothing if it is missing or damaged. Throws if its format is newer than ours.
+  // Returns nothing if the manifest is missing or damaged. Throws if its format is too new.
   std::optional<Value> manifest(std::uint64_t step) const;
   std::optional<Value> newest_manifest() const;
 
-  // One that the holder of the lock has just opened. Nothing if it looks damaged from here.
+  // Reads a checkpoint that the lock's holder has just opened. Returns nothing if it looks damaged.
   std::optional<Opened> read(std::uint64_t step, const Progress& progress) const;
   // Checks only the file `stem` now, and the others if they are asked for. The result's `damage`
   // says what is wrong.
   Opened read_lazily(std::uint64_t step, const std::string& stem, const Progress& progress) const;
 
-  // The rest is for the holder of the run's lock.
+  // Only the holder of the run's lock may call the functions below.
 
-  // A damaged one gets a notice, and is set aside under another name.
+  // If the checkpoint is damaged, this calls `notice`, renames the folder and returns nothing.
   std::optional<Opened> open(std::uint64_t step, const Notice& notice,
                              const Progress& progress) const;
-  // Likewise for each damaged one that is newer.
+  // Opens the newest intact checkpoint, and sets newer, damaged ones aside as open() does.
   std::optional<Opened> open_newest(const Notice& notice, const Progress& progress) const;
 
-  // Writes and syncs one rank's files in a folder that readers ignore, and adds them to the
-  // manifest.
+  // Writes and syncs one rank's files in a hidden folder, and adds them to the snapshot's manifest.
   void stage(Snapshot& snapshot, const Progress& progress) const;
 
-  // Once all ranks have staged their files, this writes the manifest and gives the checkpoint its
-  // name, in place of any other of that step.
+  // Writes the manifest and renames the folder to step-N, replacing any checkpoint of that step.
+  // All ranks must have staged their files first.
   void commit(const Snapshot& snapshot, const Progress& progress) const;
 
   void remove(std::uint64_t step) const;
 
-  // Clears what an interrupted save or removal left.
+  // Cleans up after an interrupted save or removal.
   void sweep() const;
 
  private:
@@ -115,11 +114,11 @@ class Store {
   os::Path folder_;
 };
 
-// From a name like "step-000000500".
+// Parses a name such as "step-000000500".
 std::optional<std::uint64_t> step_named(const std::string& name);
 
-// A safetensors file, as the group "model". One that is part of a checkpoint is held against its
-// checksum.
+// Opens a safetensors file as the group "model". If the file is part of a checkpoint, its checksum
+// is verified.
 Opened open_weights(const os::Path& file, const Store::Progress& progress);
 
 }  // namespace stoker::checkpoint

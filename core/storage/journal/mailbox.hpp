@@ -1,5 +1,5 @@
-// How commands reach a live run: as files in its folder. That works from any machine or container
-// that shares the folder, and the file's owner says who is asking.
+// Commands reach a live run as files in its folder. That works from any machine or container that
+// shares the folder, and the file's owner shows who is asking.
 #pragma once
 
 #include <sys/types.h>
@@ -18,25 +18,25 @@ struct Request {
   bool from_owner = false;
 };
 
-// The run's side. Only the holder of its lock may have one.
+// The run's end of the mailbox. Only the holder of the run's lock may create one.
 class Mailbox {
  public:
-  // After this start has written config.toml. It drops what was meant for an earlier start.
+  // Create the mailbox after writing config.toml. It drops requests meant for an earlier start.
   explicit Mailbox(RunFolder folder);
 
   std::vector<Request> collect() const;
   void answer(const Request& request, const Value& reply) const;
-  // Replies are left for a moment, for those who are about to read them.
+  // Removes all requests and replies, after a short wait for clients to read their replies.
   void clear() const;
 
  private:
   RunFolder folder_;
-  // As the file system shows it, which may not be our uid.
+  // This is the owner as the file system reports it, which may differ from this process's uid.
   uid_t owner_;
 };
 
-// Nothing if the run is not alive, or ends meanwhile. Throws if it isn't the caller's, or doesn't
-// answer.
+// Sends a command and returns the reply, or nothing if the run is not alive or ends meanwhile.
+// Throws if the run belongs to another user, or doesn't answer.
 std::optional<Value> ask_run(const RunFolder& folder, const std::string& command);
 
 }  // namespace stoker::journal

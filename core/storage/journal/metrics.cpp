@@ -40,7 +40,7 @@ class StepSorter {
     }
     last_ = std::move(values);
     for (std::size_t place = 0; place < order_.size(); ++place) {
-      // Of several values with one name, the last counts.
+      // If several values have the same name, the last value counts.
       const auto& [name, value] = last_[order_[place]];
       if (place + 1 == order_.size() || last_[order_[place + 1]].key != name) {
         visit(step, name, value);
@@ -61,8 +61,8 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
   const std::vector<Rewind> rewinds = read_rewinds(reader);
   auto next_rewind = rewinds.begin();
 
-  // A step's values are gathered first: an evaluation that was cut short and redone comes twice,
-  // and a device's numbers come a few steps after a plugin's own.
+  // Values are gathered by step first, since a redone evaluation appears twice, and a device's
+  // metrics arrive a few steps after those that a plugin logs itself.
   constexpr std::size_t most_open_steps = 16;
   std::map<std::uint64_t, std::vector<Value::Entry>> gathered;
   StepSorter sorter;

@@ -1,5 +1,5 @@
-// What a process prints is stored in its log. The journal says when each piece came, and where the
-// log has it.
+// A process's output is stored in its log. The journal records only when each piece arrived, and
+// where it is in the log.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The journal, events.jsonl: one sealed JSON object a line. docs/formats.md lists the records.
+// The journal, events.jsonl, has one sealed JSON object per line. docs/formats.md lists them.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace stoker::journal {
 
-// Reads what the file held when it was opened, in flat memory, so that it may grow meanwhile.
+// Reads, in constant memory, what the journal held when it was opened. The file may grow meanwhile.
 class Reader {
  public:
   explicit Reader(const os::Path& path);
@@ -21,19 +21,19 @@ class Reader {
   // of that type, without the cost of parsing the rest.
   std::optional<Value> next(std::string_view type = "");
 
-  // Likewise, of the lines that `is_wanted` picks.
+  // Works like next(), but parses only the lines that `is_wanted` accepts.
   std::optional<Value> next_if(const std::function<bool(std::string_view line)>& is_wanted);
 
-  // To the start of a line.
+  // `offset` must be the start of a line.
   void seek(std::uint64_t offset);
-  // From now on it reads this much of the file, or all that it holds if that is less.
+  // Moves the limit of reading to `bytes`, or to the end of the file if that comes first.
   void read_up_to(std::uint64_t bytes);
 
-  // Where the record that next() has returned starts.
+  // Returns the offset of the record that next() returned last.
   std::uint64_t record_offset() const { return record_offset_; }
 
   std::uint64_t damaged_lines() const { return damaged_lines_; }
-  // The bytes up to the last newline that has been read.
+  // Returns the offset just after the last newline that has been read.
   std::uint64_t whole_bytes() const { return whole_bytes_; }
   std::uint64_t file_bytes() const { return file_bytes_; }
 

@@ -91,7 +91,7 @@ RunLock::RunLock(const RunFolder& folder) : file_(folder.lock(), O_RDWR | O_CREA
 }
 
 void RunLock::publish(const Value& status) const {
-  // In place, since a rename would take the file away from under the lock.
+  // The file is overwritten in place, since a rename would leave the lock on the old file.
   const std::string line = to_sealed_json(status) + "\n";
   ::lseek(fd().get(), 0, SEEK_SET);
   file_.write(line);
@@ -104,7 +104,7 @@ Published read_published(const RunFolder& folder) {
     return published;
   }
   published.held = os::File(folder.lock(), O_RDONLY).is_locked();
-  // A read that overlaps a write fails the seal, and is simply repeated.
+  // A read that overlaps a write fails the checksum, and is repeated.
   for (int tries = published.held ? 50 : 1; tries > 0; --tries) {
     const std::string text = os::read_file(folder.lock());
     if (text.empty()) {

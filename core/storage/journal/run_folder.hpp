@@ -1,4 +1,3 @@
-// A run's folder: where things are, who holds it, and what it says about itself.
 #pragma once
 
 #include <optional>
@@ -9,14 +8,14 @@
 
 namespace stoker::journal {
 
-// Of the folder's layout, run.json and the journal. A checkpoint has a version of its own.
+// This versions the folder's layout, run.json and the journal. Checkpoints have their own version.
 inline constexpr int run_format = 1;
 
 class RunFolder {
  public:
   explicit RunFolder(os::Path path) : path_(std::move(path)) {}
 
-  // Throws unless it holds a run, in a format that this program knows.
+  // Throws unless the folder holds a run in a format that this program knows.
   static RunFolder existing(const os::Path& path);
 
   const os::Path& path() const { return path_; }
@@ -31,18 +30,18 @@ class RunFolder {
   os::Path incidents() const { return path_ / "incidents"; }
   os::Path trackers() const { return path_ / "trackers"; }
   os::Path lock() const { return path_ / ".lock"; }
-  // Only while the nodes meet.
+  // This file exists only while the nodes connect to each other.
   os::Path invitation() const { return path_ / ".invitation"; }
 
   bool holds_run() const;
-  // A file of the user's that a new run would overwrite.
+  // Returns a file of the user's that a new run would overwrite, if there is one.
   std::optional<os::Path> file_in_the_way() const;
 
-  // run.json; null if it is missing or damaged. Throws if its format is newer than ours.
+  // Reads run.json. Returns null if it is missing or damaged, and throws if its format is too new.
   Value read_summary() const;
   void write_summary(const Value& summary) const;
 
-  // Texts by table; null if there are none.
+  // Returns the text that each table's plugin has prepared, or null if there is none.
   Value read_prepared() const;
   void write_prepared(const Value& results) const;
 
@@ -50,14 +49,14 @@ class RunFolder {
   os::Path path_;
 };
 
-// Exclusive use of a run's folder. The kernel releases it when its last holder dies, so there is
-// never a stale lock to clear. The lock's file also carries the live status.
+// An exclusive lock on a run's folder. The kernel releases it when its last holder dies, so there
+// is never a stale lock to clear. The lock's file also carries the live status.
 class RunLock {
  public:
-  // Throws, naming the holder, if another run has it.
+  // Throws, naming the holder, if another run has the lock.
   explicit RunLock(const RunFolder& folder);
 
-  // A process that inherits it holds the lock too.
+  // A process that inherits this descriptor holds the lock too.
   const os::Fd& fd() const { return file_.fd(); }
 
   void publish(const Value& status) const;
@@ -68,15 +67,15 @@ class RunLock {
 
 struct Published {
   bool held = false;
-  Value status;  // the last that a holder published; null if there is none
+  Value status;  // the status that was published last; null if there is none
 };
 
 Published read_published(const RunFolder& folder);
 
-// Says who holds the folder.
+// Returns an error message that says who holds the folder.
 std::string in_use_text(const RunFolder& folder);
 
-// By two of its parts, since other tools write a sweep.json too.
+// Checks for both sweep.json and sweep.toml, since other tools write a sweep.json too.
 bool is_sweep(const os::Path& path);
 
 }  // namespace stoker::journal

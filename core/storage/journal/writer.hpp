@@ -12,10 +12,10 @@ namespace stoker::journal {
 // `body` starts with "type", and may have its own "time".
 std::string record_line(std::uint64_t seq, std::uint64_t attempt, const Value& body);
 
-// Appends to a journal, new or old. Only the holder of the run's lock may have one.
+// Appends to a new or existing journal. Only the holder of the run's lock may create a Writer.
 class Writer {
  public:
-  // How the journal ended when it was opened.
+  // Describes the end of the journal at the time when it was opened.
   struct Tail {
     std::uint64_t seq = 0;  // of the last record; 0 if there is none
     std::uint64_t attempt = 0;
@@ -23,7 +23,7 @@ class Writer {
     bool is_end = false;
   };
 
-  // Drops a torn last line, after which nothing appended could be read.
+  // Truncates a torn last line, which would make the next appended record unreadable.
   explicit Writer(const os::Path& path);
 
   const Tail& tail() const { return tail_; }
@@ -31,7 +31,7 @@ class Writer {
   void append(std::string_view lines);
   void sync() const { file_.sync(); }
   std::uint64_t whole_bytes() const { return whole_bytes_; }
-  // Whether a failed append() has lost records.
+  // Returns whether a failed append() has lost records.
   bool incomplete() const { return incomplete_; }
 
  private:

@@ -1,4 +1,4 @@
-// A cell's numbers, whatever their type.
+// Calls `visit` with each of a cell's numbers, in the cell's own element type.
 #pragma once
 
 #include <array>
@@ -22,10 +22,10 @@ void for_each_element(const Cell& cell, Visit visit) {
   });
 }
 
-// Each after a comma, with the fewest digits that read back as the same number.
+// Appends each number after a comma, with the fewest digits that parse to the same number.
 void append_numbers(std::string& text, const Cell& cell);
 
-// Text as it is, and numbers as JSON's nested lists.
+// Returns a text cell unchanged, and a numeric cell as nested JSON lists.
 std::string cell_text(const Cell& cell);
 
 }  // namespace stoker::outputs

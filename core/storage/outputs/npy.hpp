@@ -1,4 +1,4 @@
-// Predictions as NumPy's arrays, none of which needs pickle.
+// Predictions are written as NumPy arrays that load without pickle.
 #pragma once
 
 #include <functional>
@@ -12,12 +12,12 @@ namespace stoker::outputs {
 using Sink = std::function<void(std::string_view bytes)>;
 
 struct NpyFile {
-  std::string suffix;  // "" for the first output, and for others as ".class"
+  std::string suffix;  // "" for the first output; for others the name, such as ".class"
   std::function<void(const Sink&)> write;
 };
 
-// One for each output, and ".index" unless the rows are the samples 0 to N-1. An output whose shape
-// varies is written end to end, with a ".shapes" beside it. Valid while `predictions` is.
+// Returns a file for each output, and ".index" unless the rows are the samples 0 to N-1. An output
+// whose shape varies is concatenated, and gets a ".shapes" file. `predictions` must outlive them.
 std::vector<NpyFile> npy_files(const Predictions& predictions);
 
 }  // namespace stoker::outputs

@@ -1,5 +1,5 @@
-// A batch is a length, a packed header, the indices, and each output's bytes. Those of a text
-// output are where each row ends, and then the texts.
+// A batch is stored as the header's length, the packed header, the indices, and each output's
+// bytes. A text output's bytes are the end offset of each row, followed by the texts.
 #include "storage/outputs/spool.hpp"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
-// A model's outputs on their way from the ranks to `stoker predict`. Each rank appends its batches
-// to a file of its own, so that neither side has to hold them in memory.
+// Spool files carry a model's outputs from the ranks to `stoker predict`. Each rank appends its
+// batches to its own file, so that neither side has to hold them in memory.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -18,7 +18,7 @@ namespace stoker::outputs {
 
 class SpoolWriter {
  public:
-  // Empties it, since an attempt always starts at the first sample.
+  // Truncates the file, since an attempt always starts at the first sample.
   explicit SpoolWriter(const os::Path& path);
 
   void begin_batch(std::span<const std::uint64_t> indices);
@@ -27,7 +27,7 @@ class SpoolWriter {
   void add(const std::string& name, const std::vector<std::string>& texts);
   bool has(const std::string& name) const { return pieces_.has(name); }
   bool is_empty() const { return pieces_.entries().empty(); }
-  // Throws if it has other names than the first had.
+  // Throws if this batch's outputs have different names from the first batch's.
   void end_batch();
 
  private:
@@ -45,12 +45,12 @@ struct Cell {
   std::string_view bytes;  // not aligned
 };
 
-// All ranks' spools, with the rows in the order of their samples' indices.
+// Reads all ranks' spool files, and orders the rows by sample index.
 class Predictions {
  public:
   explicit Predictions(const std::vector<os::File>& spools);
 
-  // For samples whose indices count only within their shard.
+  // Numbers the rows from 0, for samples whose indices count only within their shard.
   void renumber();
 
   const std::vector<std::string>& names() const { return names_; }
@@ -77,7 +77,7 @@ class Predictions {
     std::uint32_t place;
   };
 
-  // Returns the rest.
+  // Reads one batch, and returns the rest of the spool.
   std::string_view read_batch(std::string_view spool);
 
   std::vector<os::Mapping> mappings_;

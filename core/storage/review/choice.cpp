@@ -31,7 +31,7 @@ Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
     const Value summary = folder.read_summary();
     const Value& settings = summary["settings"];
     const std::string metric = settings["checkpoint.best.metric"].text_or("");
-    // If that one is damaged, its user must hear so, and not get the next best.
+    // If the recorded best checkpoint is damaged, the user must get an error, not the next best.
     const std::uint64_t chosen = summary["result"]["best"]["step"].count_or(0);
     if (summary["result"].has("best") && std::ranges::count(steps, chosen) > 0) {
       return {folder, chosen, "the best by " + metric};

@@ -1,4 +1,4 @@
-// Which of a run's checkpoints the user means.
+// The checkpoint that the user has selected from a run.
 #pragma once
 
 #include <cstdint>
@@ -11,16 +11,16 @@ namespace stoker::review {
 struct Choice {
   journal::RunFolder folder;
   std::uint64_t step = 0;
-  std::string reason;  // as "the last"; "" if it was named
+  std::string reason;  // such as "the last"; "" if the user named the checkpoint
 
   os::Path path() const;
 };
 
-// `path` is a run's folder, or one of its checkpoints. `which` is "best", "last" or a step; "" is
-// the best if the run has one, and else the last.
+// `path` is a run's folder or a checkpoint's. `which` is "best", "last" or a step. "" means the
+// best checkpoint if the run has one, and otherwise the last.
 Choice choose_checkpoint(const os::Path& path, const std::string& which);
 
-// The safetensors file that a run's folder, a checkpoint's or a file itself stands for.
+// Returns the safetensors file for a run's folder, a checkpoint's folder or the file itself.
 os::Path weights_at(const os::Path& path);
 
 }  // namespace stoker::review

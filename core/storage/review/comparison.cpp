@@ -28,7 +28,7 @@ Value origins_of(const Value& overview) {
 Value settings_of(const Value& overview) {
   Value settings = Value::table();
   for (const auto& [key, value] : overview["settings"].entries()) {
-    // The folder already tells them apart.
+    // The name and group are left out, since the folder already tells the runs apart.
     if (key != "name" && key != "group") {
       settings.set(key, value);
     }
@@ -67,7 +67,7 @@ Value side_by_side(const std::vector<Value>& overviews, Value (*part_of)(const V
   return rows;
 }
 
-// What a damaged run has lost is no difference; nor, among origins, what a run didn't use.
+// Keeps the rows that differ. Nulls count only with `counts_absence`, and never for a damaged run.
 Value differing(const Value& rows, const std::vector<Value>& overviews, bool counts_absence) {
   Value kept = Value::table();
   for (const auto& [key, values] : rows.entries()) {

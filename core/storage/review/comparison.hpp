@@ -6,10 +6,9 @@
 
 namespace stoker::review {
 
-// Each part is a table that has, under every key, a list with one value a run; null where that run
-// has none.
+// In each table, a key maps to a list with one value for each run, or null if that run has none.
 struct Comparison {
-  Value settings = Value::table();  // those that differ
+  Value settings = Value::table();  // only the settings that differ
   Value origins = Value::table();   // code, data and libraries that differ
   Value results = Value::table();
 };

@@ -9,9 +9,9 @@
 namespace stoker::review {
 namespace {
 
-// Only the lock can say that a run is alive: run.json can't be told of a kill.
+// Only the lock shows whether a run is alive, since a killed run can't update run.json.
 struct Evidence {
-  // In this order, so that a run which ends in between is not taken for a killed one.
+  // The lock is read first, so that a run which ends between the two reads doesn't look killed.
   explicit Evidence(const journal::RunFolder& folder)
       : published(journal::read_published(folder)), summary(folder.read_summary()) {}
 
@@ -33,7 +33,7 @@ Value status_from(const Evidence& evidence) {
   for (const char* key : {"step", "total_steps", "epoch", "restarts", "replaced_loaders"}) {
     status.set(key, evidence.figures()[key].count_or(0));
   }
-  // run.json learns of an inexact restart at once, and release 1.0.0 has recorded none.
+  // run.json records an inexact restart at once. Release 1.0.0 never recorded one.
   status.set("exact", !summary.has("inexact_step"));
   status.set("redone_steps", evidence.figures()["redone_steps"].count_or(0));
   if (summary.has("inexact_step")) {
@@ -72,7 +72,7 @@ Value table_or_empty(const Value& value) {
   return value.is(Value::Type::table) ? value : Value::table();
 }
 
-// The keys have been made, in their order.
+// The caller has already inserted the keys, to fix their order.
 void fill_overview(Value& overview, const journal::RunFolder& folder) {
   const Evidence evidence(folder);
   const Value& summary = evidence.summary;
@@ -82,7 +82,7 @@ void fill_overview(Value& overview, const journal::RunFolder& folder) {
     overview.set(key, status[key]);
   }
   if (summary.is_null()) {
-    // A start takes the lock first.
+    // A run that is starting takes the lock before it writes run.json.
     if (evidence.published.held) {
       return;
     }
@@ -113,7 +113,7 @@ void fill_overview(Value& overview, const journal::RunFolder& folder) {
   }
 }
 
-// Two of its parts, since other tools write files of these names too.
+// Requires at least two of a run's files, since other tools write files of these names too.
 bool looks_like_run(const journal::RunFolder& folder) {
   return folder.holds_run() ||
          (os::exists(folder.events()) &&
@@ -137,7 +137,7 @@ void collect_runs(const os::Path& folder, int levels_left, std::vector<os::Path>
     std::error_code ignored;
     const os::Path inner = (folder / name).lexically_normal();
     if (!name.starts_with('.') && std::filesystem::is_directory(inner, ignored)) {
-      // A link may lead anywhere, as to a dataset, or in a circle.
+      // Links aren't searched below their target, since they may lead to a dataset or form a cycle.
       collect_runs(inner, std::filesystem::is_symlink(inner, ignored) ? 0 : levels_left - 1, found);
     }
   }

@@ -1,4 +1,4 @@
-// What a run's folder says about the run, without reading its journal.
+// These functions describe a run from its folder, without reading its journal.
 #pragma once
 
 #include <optional>
@@ -10,13 +10,13 @@
 
 namespace stoker::review {
 
-// What `stoker status --json` prints.
+// Returns what `stoker status --json` prints.
 Value status_of(const journal::RunFolder& folder);
 
-// One run of `stoker ls --json`. A folder that can't be read gives what can, and a "problem".
+// Returns one run of `stoker ls --json`. A damaged folder gives the readable part and a "problem".
 Value overview_of(const os::Path& folder);
 
-// The runs in these folders, or a few levels below, by path; and whatever looks like a damaged one.
+// Finds the runs, even damaged ones, in these folders and up to four levels below, sorted by path.
 std::vector<os::Path> find_runs(const std::vector<std::string>& folders);
 
 }  // namespace stoker::review

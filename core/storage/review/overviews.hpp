@@ -7,13 +7,13 @@
 
 namespace stoker::review {
 
-// Of the runs in or below these folders, each once. Damaged ones get a warning too.
+// Returns one overview for each run in or below these folders, and warns of damaged runs.
 std::vector<Value> read_overviews(const std::vector<std::string>& folders);
 
-// Likewise, but it throws if a folder has none.
+// Works like read_overviews(), but throws if one of the folders holds no run.
 std::vector<Value> require_overviews(const std::vector<std::string>& folders);
 
-// The runs' folders, without the parents that they all share.
+// Returns the runs' folders, without the parent folders that they all share.
 std::vector<std::string> short_labels(const std::vector<Value>& overviews);
 
 }  // namespace stoker::review

@@ -35,7 +35,7 @@ bool is_missing(const Value& value) {
 
 std::string as_words(const Value& value) { return value.text_or(to_json(value)); }
 
-// So that "trial-9" comes before "trial-10".
+// Compares digits as numbers, so that "trial-9" comes before "trial-10".
 std::strong_ordering natural_order(const std::string& left, const std::string& right) {
   return ::strverscmp(left.c_str(), right.c_str()) <=> 0;
 }
@@ -104,7 +104,7 @@ class Condition {
     }
     const std::string words = as_words(value);
     if (number_ && relation_.find_first_of("<>") == 0) {
-      return std::partial_ordering::unordered;  // as "auto"
+      return std::partial_ordering::unordered;  // for a word such as "auto"
     }
     return words.find_first_of("[{") == 0
                ? natural_order(without_spaces(words), without_spaces(wanted_))

@@ -1,4 +1,4 @@
-// Picking and ordering overviews by a key: one of their own, a metric's name or a setting's.
+// These filter and sort overviews by a key, which names an overview's field, a metric or a setting.
 #pragma once
 
 #include <string>
@@ -8,19 +8,19 @@
 
 namespace stoker::review {
 
-// Null if this run doesn't have it.
+// Returns null if this run doesn't have the key.
 Value field_of(const Value& overview, const std::string& key);
 
-// Throws, with the likely spelling, if there are runs and none has it.
+// Throws, and suggests a spelling, if there are runs and none of them has the key.
 void require_key(const std::vector<Value>& overviews, const std::string& key);
 
 std::string key_of_condition(const std::string& condition);
 
-// Keeps those for which KEY=VALUE holds, or the like with != < <= > >= or ~ (contains).
+// Keeps the runs that meet all conditions: KEY=VALUE, or one of != < <= > >= and ~ (contains).
 void keep_where(std::vector<Value>& overviews, const std::vector<std::string>& conditions);
 
-// By default as they started. Rising, but "best" puts the best first. Either way, runs without a
-// value come last.
+// Sorts in ascending order, by start time if `key` is "". The key "best" puts the best run first.
+// Runs without a value come last, even if `reversed`.
 void sort_by(std::vector<Value>& overviews, const std::string& key, bool reversed);
 
 }  // namespace stoker::review

@@ -50,7 +50,7 @@ Value Folder::overview_of(const Trial& trial) const {
   if (journal::RunFolder(run_of(trial)).holds_run()) {
     return review::overview_of(run_of(trial));
   }
-  // One that fails before its first step may have left only its log.
+  // A trial that fails before its first step may have left only its log.
   constexpr std::string_view label = "stoker: error:";
   const std::string log = os::try_read_file(log_of(trial)).value_or("");
   const std::size_t last = log.rfind(label);

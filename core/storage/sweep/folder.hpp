@@ -1,4 +1,4 @@
-// A sweep's folder: its trials' configs, and an ordinary run's folder for each.
+// A sweep's folder holds each trial's config, and an ordinary run's folder for each trial.
 #pragma once
 
 #include <string>
@@ -32,13 +32,13 @@ class Folder {
   os::Path run_of(const Trial& trial) const { return path_ / trial.name(); }
 
   bool holds_sweep() const { return os::exists(listing()); }
-  // Makes it if need be. Throws if another sweep has it.
+  // Creates the folder if needed, and locks it. Throws if another sweep has the lock.
   os::File lock() const;
 
   std::vector<Trial> read_trials() const;
   void write_trials(const std::vector<Trial>& trials) const;
 
-  // As review::overview_of, with the state "waiting" for one that has not begun.
+  // Works like review::overview_of(), but gives the state "waiting" to a trial that hasn't begun.
   Value overview_of(const Trial& trial) const;
 
  private:

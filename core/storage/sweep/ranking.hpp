@@ -13,25 +13,25 @@ struct Goal {
   bool higher_is_better = false;
 };
 
-// A completed run's metric at its best checkpoint, if it chooses one, and else at its end.
+// Returns a completed run's metric at its best checkpoint if it has one, and otherwise at its end.
 std::optional<double> score_of(const Value& overview, const std::string& metric);
 
-// Trials that differ only in their seed.
+// A group of trials that differ only in their seed.
 struct Entry {
   Value values;
   std::vector<Trial> trials{};
   std::vector<Value> overviews{};
-  std::vector<double> scores{};  // of those that have one
+  std::vector<double> scores{};  // only of the trials that have a score
 
-  // Its first that has completed, since the best of its seeds would flatter it.
+  // Returns the first completed trial, since picking the best seed would overstate the result.
   const Trial& best_trial() const;
   bool is_whole() const { return scores.size() == trials.size(); }
-  // These two are null without enough scores.
+  // These return null if there are too few scores.
   Value mean() const;
   Value deviation() const;
 };
 
-// The best first. A setting that has failed with one seed comes after all that have not.
+// Sorts the best entry first. Entries in which some seed has no score follow the complete entries.
 std::vector<Entry> rank(const Folder& folder, const std::vector<Trial>& trials, const Goal& goal);
 
 }  // namespace stoker::sweep

@@ -8,10 +8,10 @@
 
 namespace stoker::sweep {
 
-// Its top level and [sweep], which needs no plugin.
+// Resolves only the top level and [sweep], which needs no plugin.
 config::Config resolve_sweep(config::Node document);
 
-// What a sweep's folder keeps of [sweep].
+// The part of [sweep] that a sweep's folder stores.
 struct Settings {
   std::string name;
   Goal goal;
@@ -21,10 +21,10 @@ struct Settings {
   std::string toml() const;
 };
 
-// A trial's config under another name, and in a group unless that is "".
+// Returns a trial's config with a new name and group. If `group` is "", the config gets no group.
 std::string renamed(const std::string& toml, const std::string& name, const std::string& group);
 
-// The best trial's folder if `path` is a sweep's, and else `path`.
+// Returns the best trial's folder if `path` is a sweep's folder, and otherwise `path`.
 os::Path run_meant_by(const os::Path& path);
 
 }  // namespace stoker::sweep
