@@ -6,7 +6,7 @@
 namespace transforms {
 namespace {
 
-// Every type's values fit it exactly, so that each needs one loop to read, and one to write.
+// Wide holds every type's values exactly, so each type needs one loop to read and one to write.
 using Wide = long double;
 static_assert(std::numeric_limits<Wide>::digits >= 64);
 
@@ -54,7 +54,7 @@ class Cast {
       convert_widely(edit.dtype(), from, count, Wide{to_level} / from_level, to);
       return;
     }
-    // The usual case, in which every value fits.
+    // In this usual case, every value fits the new type.
     stoker::visit_dtype(edit.dtype(), [&]<class T>(std::type_identity<T> /*type*/) {
       const auto* input = reinterpret_cast<const T*>(from);
       std::transform(input, input + count, reinterpret_cast<float*>(to),

@@ -105,7 +105,7 @@ class Crop {
     return result;
   }
 
-  // It is negative where it begins in the padding.
+  // Returns the crop's start on one axis, which is negative if the crop begins in the padding.
   std::int64_t start_on(std::int64_t whole, std::int64_t wanted, stoker::Rng& rng) const {
     const std::int64_t spare = whole + 2 * padding_ - wanted;
     if (is_random()) {
@@ -113,7 +113,7 @@ class Crop {
              static_cast<std::int64_t>(rng.below(static_cast<std::uint64_t>(std::abs(spare)) + 1)) -
              padding_;
     }
-    // As torchvision rounds.
+    // This rounds as torchvision does.
     const std::int64_t centred =
         spare < 0 ? spare / 2 : std::llrint(static_cast<double>(spare) / 2);
     return position_ == "start" ? 0 : centred;

@@ -51,7 +51,7 @@ class Normalise {
     }
     const bool are_pixels = field.dtype.code == kDLUInt && field.dtype.bits <= 16;
     level_ = are_pixels && options_.get<bool>("scale") ? full_level(field.dtype) : 1;
-    // Such means are those of unscaled pixels, and would leave nearly nothing of the image.
+    // A mean above 1 is meant for unscaled pixels, and would leave nearly nothing of the image.
     if (level_ > 1 && !means_.empty() && std::ranges::max(means_) > 1) {
       throw stoker::BadInput(text_of(field) +
                                  ", which is first scaled to the range from 0 to 1; give values in "

@@ -73,7 +73,7 @@ class RandomResizedCrop {
         return {place(whole.height - part.height), place(whole.width - part.width), part};
       }
     }
-    // The largest in the middle that has an allowed ratio.
+    // Fall back to the largest centred window that has an allowed ratio.
     const auto within = [](double most, std::int64_t extent) {
       return most < static_cast<double>(extent) ? std::max<std::int64_t>(std::llrint(most), 1)
                                                 : extent;

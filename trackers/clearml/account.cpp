@@ -24,7 +24,7 @@ std::map<std::string, std::string> read_config_files() {
   return values;
 }
 
-// The usual layouts: ports 8008, 8080 and 8081, or the names api, app and files.
+// Servers usually use the ports 8008, 8080 and 8081, or the host names api, app and files.
 std::string sibling_of(std::string api_server, const std::string& port, const std::string& name) {
   if (const std::size_t at = api_server.find(":8008"); at != std::string::npos) {
     return api_server.replace(at + 1, 4, port);

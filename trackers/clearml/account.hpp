@@ -5,9 +5,9 @@
 
 namespace clearml {
 
-// From the config, else from ClearML's variables, else from clearml.conf.
+// Each setting comes from the config, or else from ClearML's variables, or else from clearml.conf.
 struct Account {
-  // Throws if no server is named: there is no default, least of all somebody's cloud.
+  // Throws if no server is named. There is no default, so data never goes to a cloud by accident.
   explicit Account(const stoker::Options& options);
 
   std::string api_server;

@@ -88,7 +88,7 @@ class ClearMl {
     if (event.is_repeat) {
       return;
     }
-    // The server has no place for it, and a 0 would mislead.
+    // The server can store only finite floats, and a 0 in this value's place would mislead.
     if (!(std::abs(event.value) <= std::numeric_limits<float>::max())) {
       add_line(event, "warning",
                fmt::format("{} is {} at step {}", event.name, event.value, event.step));
@@ -120,7 +120,7 @@ class ClearMl {
                         {"url", url}});
   }
 
-  // Log lines last: unlike points, they are stored again whenever they are sent again.
+  // Log lines go last: unlike points, they would be stored twice if a retry sent them again.
   void flush() {
     send_events(std::exchange(points_, {}));
     send_events(std::exchange(lines_, {}));
@@ -143,7 +143,7 @@ class ClearMl {
 
   void on_model(const stoker::Event& event) {
     const std::string url = upload(event, fmt::format("models/step-{:09}.safetensors", event.step));
-    // Each creation makes another, so an earlier try's is looked for first.
+    // Each models.create makes a new model, so first look for one from an earlier try.
     std::string model;
     const Json found =
         session_.call("models.get_all", {{"task", {task_}}, {"only_fields", {"id", "uri"}}}).data();
@@ -162,7 +162,7 @@ class ClearMl {
   }
 
   void on_end(const stoker::Event& event) {
-    look_at_task();  // force would change a published one too
+    look_at_task();  // throws for a published task, which `force` would change
     run_.remember("state", std::string(event.name));
     run_.remember("reason", std::string(event.text));
     close_task();
@@ -199,7 +199,7 @@ class ClearMl {
     return made.is(400, 801) ? find_project() : made.data().at("id").get<std::string>();
   }
 
-  // The tag finds a task whose creation was answered too late.
+  // The run's tag finds a task that an earlier try created without getting the answer.
   std::string find_or_create_task() {
     const std::string project = find_or_create_project();
     const std::string own_tag = "stoker-" + run_.id();
@@ -233,7 +233,7 @@ class ClearMl {
     return session_.call("tasks.create", task).data().at("id");
   }
 
-  // Throws if nothing may be added to it.
+  // Throws if the task has been deleted or published, since nothing can be added to it then.
   Json look_at_task() {
     const Json tasks =
         session_
@@ -267,7 +267,7 @@ class ClearMl {
         .data();
   }
 
-  // The server's own time-out is undone, and anyone else's stop is obeyed.
+  // Reopens a task that the server has timed out. Stops the run if anyone else stopped the task.
   void notice_abort() {
     const Json task = look_at_task();
     const std::string status = task.value("status", "");
@@ -279,7 +279,7 @@ class ClearMl {
     }
   }
 
-  // A task that has ended takes no changes, so it is opened for them.
+  // A task that has ended accepts no changes, so it is reopened for the call.
   Json edit(const std::string& call, Json request) {
     request["task"] = task_;
     Session::Answer answer = session_.call(call, request);
@@ -315,8 +315,8 @@ class ClearMl {
   }
 
   void send_events(std::string lines) {
-    // Bad data gives a 500 too, and for good. The count outlives the instance, which any error
-    // ends.
+    // Bad data also gives status 500, on every try. The count is static, since any error destroys
+    // this instance.
     constexpr int most_server_errors = 3;
     static int server_errors = 0;
     if (lines.empty()) {
@@ -332,7 +332,7 @@ class ClearMl {
     if (server_errors >= most_server_errors) {
       throw stoker::Refused(answer.response.server + " keeps failing on these events");
     }
-    // Only a few times, since the warning becomes an event itself.
+    // Warn only a few times, since each warning becomes an event itself.
     static int warnings_left = 10;
     if (const Json data = answer.data(); data.value("errors", 0) > 0 && warnings_left-- > 0) {
       host_.warn(fmt::format("the server has refused {} of a batch's events: {}",

@@ -43,7 +43,7 @@ class HoconReader {
     return found;
   }
 
-  // With the mark, which isn't returned.
+  // Consumes the mark too, but doesn't return it.
   std::string_view take_until(std::string_view mark) {
     const std::string_view before = rest_.substr(0, rest_.find(mark));
     rest_.remove_prefix(std::min(before.size() + mark.size(), rest_.size()));
@@ -62,7 +62,7 @@ class HoconReader {
     }
   }
 
-  // The brace may be on the next line, but a value may not.
+  // A table's opening brace may be on the next line, but a plain value may not.
   bool opens_table() {
     const std::string_view before = rest_;
     skip_gaps(" \t\r\n");
@@ -94,7 +94,7 @@ class HoconReader {
     return text;
   }
 
-  // Quoted and bare pieces, joined. In a bare URL, "//" starts no comment.
+  // Reads quoted and bare pieces, and joins them. In a bare URL, "//" starts no comment.
   std::string read_text(std::string_view enders) {
     std::string text;
     while (!rest_.empty() && enders.find(rest_.front()) == std::string_view::npos &&

@@ -6,8 +6,8 @@
 
 namespace clearml {
 
-// The plain values of a HOCON file, by dotted key; later ones win. Lists and includes are passed
-// over, and ${NAME} is a key or else a variable. It takes any text.
+// Returns a HOCON file's plain values by dotted key; later values win. It skips lists and includes,
+// and replaces ${NAME} with a key's or else a variable's value. No text is an error.
 std::map<std::string, std::string> read_hocon(std::string_view text);
 
 }  // namespace clearml

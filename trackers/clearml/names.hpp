@@ -1,4 +1,4 @@
-// Users' text in the forms that ClearML's server takes.
+// Converts users' text to forms that ClearML's server accepts.
 #pragma once
 
 #include <cctype>
@@ -9,7 +9,7 @@
 
 namespace clearml {
 
-// The server turns what looks like a date or a time into one, and then fails.
+// The server parses text that looks like a date or a time, and then fails. A space prevents that.
 inline std::string undated(std::string text) {
   const bool may_be_date = text.size() >= 5 &&
                            std::isdigit(static_cast<unsigned char>(text.front())) != 0 &&
@@ -17,7 +17,7 @@ inline std::string undated(std::string text) {
   return may_be_date ? text + " " : text;
 }
 
-// A name has three characters at least.
+// The server requires at least three characters in a name.
 inline std::string long_enough(std::string_view written) {
   std::string name = trackers::trimmed(written);
   const auto characters =
@@ -37,7 +37,7 @@ inline std::string project_name(std::string_view written) {
   return name.empty() ? long_enough("") : name;
 }
 
-// Names are searched by regular expression.
+// The server searches for names by regular expression.
 inline std::string exact_pattern(std::string_view name) {
   std::string pattern = "^";
   for (const char letter : name) {
@@ -61,7 +61,7 @@ inline Series series_of(std::string_view name) {
   const std::string rest(has_parts ? name.substr(slash + 1) : name);
   Series series =
       first == "system" && has_parts ? Series{":monitor:machine", rest} : Series{rest, first};
-  // The server joins the two with '-' for an event's id, so that a-b/c would overwrite a/b-c.
+  // The server joins metric and variant with '-' in an event's id, so a-b/c would overwrite a/b-c.
   for (std::size_t at = 0; (at = series.variant.find('-', at)) != std::string::npos;) {
     series.variant.replace(at, 1, "\u2011");
   }

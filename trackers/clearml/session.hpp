@@ -10,7 +10,7 @@ namespace clearml {
 
 using trackers::Json;
 
-// The API and file servers. It logs in when first needed, and again when the token has expired.
+// A client for the API and file servers. It logs in on first use, and when the token expires.
 class Session {
  public:
   Session(stoker::Host host, Account account) : host_(host), account_(std::move(account)) {}
@@ -28,7 +28,7 @@ class Session {
   };
 
   Answer call(const std::string& name, const Json& request);
-  // One JSON object a line.
+  // `lines` has one JSON object on each line.
   Answer add_events(std::string lines);
 
   void require_files_server() const;
@@ -45,7 +45,7 @@ class Session {
   std::string token_;
 };
 
-// In hex.
+// Returns the digest in hexadecimal.
 std::string sha256_of(const std::string& file, const stoker::Host& host);
 
 }  // namespace clearml

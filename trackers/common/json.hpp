@@ -8,18 +8,18 @@ namespace trackers {
 
 using Json = nlohmann::json;
 
-// Text that has been cut in the middle of a character is no reason to fail.
+// Replaces invalid UTF-8, since text may have been cut in the middle of a character.
 inline std::string dumped(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// An empty object unless the body is one.
+// Returns an empty object if the body is not a JSON object.
 inline Json object_in(const stoker::http::Response& response) {
   Json parsed = Json::parse(response.body, nullptr, false);
   return parsed.is_object() ? parsed : Json::object();
 }
 
-// A sign-in page, say, which must not pass for a delivery.
+// Throws unless the body is JSON, so that a sign-in page doesn't count as a delivery.
 inline void expect_json(const stoker::http::Response& response, const std::string& product) {
   if (!Json::accept(response.body)) {
     throw stoker::BadInput(response.server + " does not answer as " + product +

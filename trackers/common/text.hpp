@@ -1,4 +1,3 @@
-// Small things that several trackers do with text.
 #pragma once
 
 #include <fmt/core.h>
@@ -23,7 +22,7 @@ inline std::string trimmed(std::string_view text, std::string_view dropped = " \
              : std::string(text.substr(first, text.find_last_not_of(dropped) - first + 1));
 }
 
-// "" if it isn't set.
+// Returns "" if the environment variable isn't set.
 inline std::string variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
   return trimmed(value != nullptr ? value : "");
@@ -36,7 +35,7 @@ inline std::string lower_case(std::string text) {
   return text;
 }
 
-// "" if it can't be read. Without a byte order mark.
+// Returns the file's text without a byte order mark, or "" if the file can't be read.
 inline std::string contents_of(const std::string& path) {
   std::ostringstream read;
   read << std::ifstream(path, std::ios::binary).rdbuf();
@@ -44,7 +43,7 @@ inline std::string contents_of(const std::string& path) {
   return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
 }
 
-// Without a slash at its end; "localhost:5000" becomes "http://localhost:5000".
+// Removes a trailing slash, and adds a scheme: "localhost:5000" becomes "http://localhost:5000".
 inline std::string server_address(std::string_view written) {
   const std::string address = trimmed(trimmed(written), "/");
   return address.empty() || address.find("://") != std::string::npos ? address
@@ -57,7 +56,7 @@ inline std::string without_credentials(std::string address) {
   return end == std::string::npos ? address : address.erase(start, end + 1 - start);
 }
 
-// Tells apart names that have become alike by being shortened or cleaned.
+// This suffix distinguishes names that have become equal by being shortened or cleaned.
 inline std::string short_hash(std::string_view text) {
   std::uint64_t hash = 0;
   for (const char letter : text) {
@@ -66,7 +65,7 @@ inline std::string short_hash(std::string_view text) {
   return fmt::format("{:06x}", hash >> 40U);
 }
 
-// As one segment of a path on any server.
+// Returns a name that any server accepts as one segment of a path.
 inline std::string file_name_for(std::string_view name) {
   constexpr std::size_t longest = 100;
   std::string safe(name.substr(0, longest));
@@ -80,7 +79,7 @@ inline std::string file_name_for(std::string_view name) {
   return safe == name && !safe.empty() ? safe : safe + "-" + short_hash(name);
 }
 
-// Where an image, a file or a text goes among a run's artifacts. A replay gets the same path.
+// Returns the path of an image, file or text among a run's artifacts. A replay gets the same path.
 inline std::string artifact_path(const stoker::Event& event, std::string_view folder,
                                  std::string_view extension) {
   if (event.name.starts_with("incidents/")) {

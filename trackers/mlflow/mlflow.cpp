@@ -28,7 +28,7 @@ bool is_letter(std::string_view character) {
   return unicode != nullptr && ::iswalpha_l(code, unicode) != 0;
 }
 
-// One bad key would fail its whole request.
+// Replaces the characters that MLflow rejects, since one bad key fails its whole request.
 std::string valid_key(std::string_view name) {
   constexpr std::size_t longest = 240;
   std::string key;
@@ -163,7 +163,7 @@ class Mlflow {
       log_points(left.first(count)).checked();
       left = left.subspan(count);
     }
-    // Alone, since one that is there already fails its request.
+    // Each NaN is sent alone, since a NaN that the server already has fails its whole request.
     for (const std::string& nan : nans_) {
       if (const Server::Answer answer = log_points({&nan, 1});
           answer.error_code() != "BAD_REQUEST") {
@@ -208,7 +208,7 @@ class Mlflow {
                          "experiment_name=" + stoker::http::escaped(experiment_));
     };
     if (look_up().error_code() == "RESOURCE_DOES_NOT_EXIST") {
-      // Another run may be doing the same.
+      // Another run may be creating the experiment at the same time.
       if (const auto made = server_.post("experiments/create", {{"name", experiment_}});
           made.error_code() != "RESOURCE_ALREADY_EXISTS") {
         made.checked();
@@ -224,7 +224,7 @@ class Mlflow {
     return found.at("experiment_id");
   }
 
-  // The tag finds a run whose creation was answered too late.
+  // The run's tag finds an MLflow run that an earlier try created without getting the answer.
   std::string find_or_create_run() const {
     const std::string experiment = find_or_create_experiment();
     const Json runs = server_
@@ -246,7 +246,7 @@ class Mlflow {
         .at("run_id");
   }
 
-  // A param can't change, so what a resume has changed goes into a tag.
+  // MLflow's params are immutable, so a setting that a resume has changed becomes a tag.
   std::vector<Json> new_params(const stoker::Event& start, std::vector<Json>& tags) const {
     constexpr std::size_t longest = 6000;
     std::map<std::string, std::string> present;

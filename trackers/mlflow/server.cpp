@@ -9,7 +9,7 @@ using trackers::variable;
 
 constexpr const char* artifact_api = "/api/2.0/mlflow-artifacts/artifacts/";
 
-// From the section [mlflow] of ~/.mlflow/credentials, unless the variable of that name is set.
+// Returns the environment variable, or else that key under [mlflow] in ~/.mlflow/credentials.
 std::string credential(const std::string& name) {
   std::string found = variable(name);
   std::istringstream lines(
@@ -97,7 +97,7 @@ Server::Answer Server::post_text(const std::string& call, std::string body) cons
               call);
 }
 
-// The credentials are for no other server.
+// Only this server is accepted, since the credentials must not be sent to another.
 std::optional<std::string> Server::artifact_root(const std::string& artifact_uri) const {
   for (const std::string& prefix : {std::string("mlflow-artifacts:/"), address() + artifact_api}) {
     if (artifact_uri.starts_with(prefix) && !artifact_uri.starts_with(prefix + "/")) {

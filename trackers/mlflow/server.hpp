@@ -10,12 +10,12 @@ namespace mlflow {
 
 using trackers::Json;
 
-// The REST API, with the credentials and TLS settings that MLflow's own client would use.
+// A client for the REST API. It uses the same credentials and TLS settings as MLflow's client.
 class Server {
  public:
   Server(stoker::Host host, std::string uri);
 
-  // Without any password.
+  // Returns the server's URI without credentials.
   std::string address() const;
 
   struct Answer {
@@ -32,9 +32,9 @@ class Server {
   Answer post(const std::string& call, const Json& body) const;
   Answer post_text(const std::string& call, std::string body) const;
 
-  // Where they are on this server; nothing if they go elsewhere.
+  // Returns the artifacts' path on this server, or nothing if they are stored elsewhere.
   std::optional<std::string> artifact_root(const std::string& artifact_uri) const;
-  // Sends `file`, or `text` if that is "", to `path` below a run's artifact URI.
+  // Uploads `file`, or `text` if `file` is "", to `path` below a run's artifact URI.
   void put_artifact(const std::string& artifact_uri, const std::string& path, std::string file,
                     std::string text) const;
 

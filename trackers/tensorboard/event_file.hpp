@@ -16,7 +16,7 @@ class Message {
   Message& text(unsigned field, std::string_view bytes);
   Message& nested(unsigned field, const Message& inner) { return text(field, inner.bytes_); }
 
-  // As a record of a file.
+  // Returns the message as a record of an event file.
   std::string framed() const;
 
  private:
@@ -25,7 +25,7 @@ class Message {
   std::string bytes_;
 };
 
-// Drops whatever follows the first `offset` bytes, which an earlier try has left, and appends.
+// Truncates the file to `offset`, which drops what an earlier try has left, and appends `bytes`.
 void write_at(const std::string& path, std::uint64_t offset, std::string_view bytes);
 
 }  // namespace tensorboard

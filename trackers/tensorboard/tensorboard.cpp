@@ -1,4 +1,4 @@
-// The numbers are those of the fields in TensorBoard's event.proto, summary.proto and the hparams
+// The field numbers come from TensorBoard's event.proto and summary.proto, and from the hparams
 // plugin's plugin_data.proto.
 #include <cstdint>
 #include <filesystem>
@@ -10,7 +10,7 @@
 namespace tensorboard {
 namespace {
 
-// As a block of code, or TensorBoard would render it as Markdown.
+// Indents the text as a code block, or TensorBoard would render it as Markdown.
 std::string verbatim(std::string_view text) {
   std::string block = "    ";
   for (const char letter : text) {
@@ -42,7 +42,7 @@ class TensorBoard {
   static constexpr const char* help =
       "Writes scalars, images, text and hyperparameters to tensorboard/ in the run's folder.";
 
-  // The file's length is remembered with the place in the journal, so nothing is written twice.
+  // The file's length is stored with the journal position, so nothing is written twice.
   void open(stoker::TrackedRun run) {
     run_ = run;
     folder_ = run.folder() + "/tensorboard/";
@@ -65,7 +65,7 @@ class TensorBoard {
     add_text(event, "config", event.text);
   }
 
-  // A START tells TensorBoard to forget that step and all later ones.
+  // A new file begins with a START, which makes TensorBoard forget that step and all later ones.
   void on_rewind(const stoker::Event& event) { begin_file(event, event.step + 1); }
 
   void on_metric(const stoker::Event& event) {
@@ -109,7 +109,7 @@ class TensorBoard {
   }
 
  private:
-  // Files are read in the order of their names.
+  // TensorBoard reads files in the order of their names.
   void begin_file(const stoker::Event& event, std::uint64_t first_step) {
     constexpr int start = 1;
     file_ = fmt::format("events.out.tfevents.{:010.0f}.stoker.{:012}", run_.started(), event.seq);
@@ -141,7 +141,7 @@ class TensorBoard {
     add(event, Message().text(1, name).nested(9, plugin_metadata("text", {})).nested(8, tensor));
   }
 
-  // At step 0, which no rewind reaches.
+  // Hyperparameters are written at step 0, so that no rewind erases them.
   void add_hparams(const stoker::Event& event, const std::string& tag, const Message& content) {
     add_at(event, 0,
            Message().text(1, "_hparams_/" + tag).nested(9, plugin_metadata("hparams", content)));

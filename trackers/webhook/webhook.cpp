@@ -6,7 +6,7 @@
 
 namespace {
 
-// Slack would take these for markup, as in <!channel>.
+// Escapes the characters that Slack would read as markup, as in <!channel>.
 std::string as_plain_text(std::string_view text) {
   std::string plain;
   for (const char letter : text) {

@@ -1,4 +1,4 @@
-// A tracker's place in the journal, with its notes: trackers/NAME-HASH.json in the run's folder.
+// Stores a tracker's journal position and notes in trackers/NAME-HASH.json in the run's folder.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +11,17 @@
 namespace stoker::tracking {
 
 struct Position {
-  // Of the last record that has given an event, and how many of its events are delivered.
+  // These locate the last record that gave an event, and count its delivered events.
   std::uint64_t offset = 0;
   std::uint64_t seq = 0;
   std::uint64_t events = 0;
-  std::uint64_t step = 0;  // the latest that any record has named
-  // Of the last rewind; 0 if there has been none.
+  std::uint64_t step = 0;  // the latest step that a record has named
+  // These locate the last rewind record. Both are 0 if there has been none.
   std::uint64_t rewind_offset = 0;
   std::uint64_t rewind_step = 0;
 };
 
-// An event that the server has not taken, and that has been passed over for now.
+// An event that the server has not accepted, and that will be retried later.
 struct SetAside {
   Position after;
   std::int64_t kind = 0;
@@ -37,7 +37,7 @@ class Cursor {
   bool was_damaged() const { return was_damaged_; }
   const os::Path& path() const { return path_; }
 
-  // Stored by the next store().
+  // The next store() writes changes to this list.
   std::deque<SetAside>& set_aside() { return set_aside_; }
 
   void store(const Position& position, const Value& notes);

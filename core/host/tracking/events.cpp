@@ -28,7 +28,7 @@ Value as_scalars(const Value& settings) {
 std::vector<Event> incident_events(const Value& record, const journal::RunFolder& folder) {
   const std::string text = record["verdict"].text() + "; " + record["consequence"].text();
   std::vector<Event> events{{STOKER_EVENT_LOG, "warning", text}};
-  // A tracker's own trouble is no news of the training.
+  // A tracker's own incident doesn't affect training, so it raises no alert.
   if (record["role"] != Value("tracker")) {
     events.push_back({STOKER_EVENT_ALERT, record["kind"].text(), text});
   }
@@ -45,7 +45,7 @@ std::vector<Event> end_events(const Value& record, const journal::RunFolder& fol
   const std::string reason = record["reason"].text_or("");
   const os::Path weights =
       folder.checkpoints() / record["checkpoint"].text_or("") / "model.safetensors";
-  // A run that has been extended since may have dropped them.
+  // If the run has been extended since, these weights may have been removed.
   if (state == "completed" && os::exists(weights)) {
     events.push_back({STOKER_EVENT_MODEL, "model", "", weights});
   }
@@ -65,7 +65,7 @@ EventSource::EventSource(journal::RunFolder folder, const Position& from,
       reader_(folder_.events()),
       from_(from),
       position_(from) {
-  // If the journal has been cut or mended since, the numbers of its records still tell.
+  // If the journal has been truncated or repaired, the offset is stale, so search by `seq`.
   reader_.seek(from.offset);
   const std::optional<Value> first = reader_.next();
   reader_.seek(first && (*first)["seq"] == Value(from.seq) ? from.offset : 0);
@@ -175,7 +175,7 @@ void EventSource::remember_replayed_metrics() {
   earlier.read_up_to(position_.rewind_offset);
   while (const std::optional<Value> record = earlier.next("metrics")) {
     thread_status_->advance();
-    // Its own step too, whose evaluation may be made again.
+    // Include the rewind's own step, since its evaluation may be repeated.
     if (const std::uint64_t step = (*record)["step"].count(); step >= position_.rewind_step) {
       last_replayed_step_ = std::max(last_replayed_step_, step);
       for (const auto& [name, value] : (*record)["values"].entries()) {

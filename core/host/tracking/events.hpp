@@ -33,14 +33,14 @@ inline bool goes_in_bulk(const Event& event) {
   return event.kind == STOKER_EVENT_METRIC || event.kind == STOKER_EVENT_LOG;
 }
 
-// Turns the journal's records into what trackers get, in flat memory.
+// Turns the journal's records into events for trackers. Its memory doesn't grow with the journal.
 class EventSource {
  public:
   // `thread_status` shows progress, since a long journal may give no event for a while.
   EventSource(journal::RunFolder folder, const Position& from, ipc::ThreadStatus& thread_status);
 
-  // The events that may go together next, from within the journal's first `bytes`. They stay until
-  // drop().
+  // Returns the next events that can be delivered together, from the journal's first `bytes`. The
+  // events stay valid, and are returned again, until drop().
   std::vector<const Event*> next_batch(std::size_t most, std::uint64_t bytes);
   void drop(std::size_t count);
 
@@ -56,7 +56,7 @@ class EventSource {
   Position from_;
   Position position_;
   std::deque<Event> waiting_;
-  // The values from before the last rewind, of the steps after it, by a hash of name and step.
+  // Holds the earlier values of the steps that the last rewind repeats, by hash of name and step.
   std::unordered_map<std::uint64_t, double> replayed_;
   std::uint64_t last_replayed_step_ = 0;
 };

@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::size_t largest_batch = 5000;
 constexpr double poll_seconds = 2;
-// So many points or lines in a row are more likely the server's fault than theirs.
+// If this many metrics or log lines in a row are refused, the server is probably at fault.
 constexpr int most_refusals_in_a_row = 50;
 constexpr int most_tries_of_an_upload = 6;
 constexpr std::size_t most_set_aside = 2000;
@@ -37,7 +37,7 @@ class Follower {
         services_(child, child.job(), plugin::Cache::Role::reader),
         folder_(child.job().run["folder"].text()) {}
 
-  // Returns what keeps it from delivering everything, or "".
+  // Returns why some events could not be delivered, or "".
   std::string run() {
     while (true) {
       const bool is_closing = board_->journal_closed;
@@ -55,14 +55,14 @@ class Follower {
   }
 
  private:
-  // True once all is delivered.
+  // Returns true once the journal is closed and nothing is left to deliver.
   bool work(bool is_closing) {
     const std::uint32_t news = board_->news;
     services_.thread_status->enter(ipc::Phase::delivering);
     if (!tracker_) {
       open();
     }
-    // First, so that a batch which keeps failing doesn't hide an abort.
+    // Poll before delivering, so that a batch which keeps failing doesn't hide an abort.
     if (!is_closing && cursor_->position().seq >= child_->job().first_seq) {
       poll();
     }
@@ -75,7 +75,7 @@ class Follower {
       return true;
     } else if (!board_->journal_closed) {
       note_success();
-      rest(news, poll_seconds);
+      wait_for_news(news, poll_seconds);
     }
     return false;
   }
@@ -86,8 +86,8 @@ class Follower {
       cursor_.emplace(folder_, settings_.name,
                       settings_.use.plugin + " " + tracker_->destination());
       if (cursor_->was_damaged()) {
-        say("warning", fmt::format("{}: {} is damaged, so everything is delivered again",
-                                   settings_.use.table, cursor_->path().string()));
+        send_log("warning", fmt::format("{}: {} is damaged, so everything is delivered again",
+                                        settings_.use.table, cursor_->path().string()));
       }
     }
     if (!source_) {
@@ -117,7 +117,7 @@ class Follower {
     try {
       tracker_->deliver(batch);
     } catch (const plugin::PluginFailure& failure) {
-      // A file server that is down must not hold up the points behind it.
+      // A file server that is down must not hold up the metrics that follow the upload.
       const bool is_hopeless = is_upload(last) && failure.kind() == Failure::Kind::transient &&
                                ++upload_tries_ >= most_tries_of_an_upload;
       if (!failure.is_refusal() && !is_hopeless) {
@@ -146,7 +146,8 @@ class Follower {
   void set_aside(const Event& event, const Failure& why) {
     constexpr std::uint64_t most_reported = 10;
     if (++refusals_ <= most_reported) {
-      say("warning",
+      send_log(
+          "warning",
           fmt::format("{}; '{}' of step {} (record {} of the journal) is set aside{}", why.what(),
                       event.name, event.step, event.after.seq,
                       refusals_ == most_reported ? ", and further ones will be in silence" : ""));
@@ -165,7 +166,7 @@ class Follower {
     }
   }
 
-  // Those that fail again go to the back, so that each gets its turn in time.
+  // Events that fail again go to the back of the list, so that every event is retried eventually.
   void retry_set_aside() {
     constexpr int most_failures_of_a_kind = 10;
     std::map<std::int64_t, int> failures;
@@ -196,7 +197,7 @@ class Follower {
                        *services_.thread_status);
     const std::vector<const Event*> batch = source.next_batch(1, board_->journal_bytes);
     try {
-      // Its record may give other events by now, as when a checkpoint has been removed.
+      // The record may give other events by now, for example if a checkpoint has been removed.
       if (!batch.empty() && batch.front()->after.seq == after.seq &&
           batch.front()->kind == entry.kind) {
         tracker_->deliver(batch);
@@ -210,14 +211,14 @@ class Follower {
 
   void note_success() {
     if (failures_ > 0 && has_warned_) {
-      say("info", settings_.use.table + " is delivering again");
+      send_log("info", settings_.use.table + " is delivering again");
     }
     failures_ = 0;
     has_warned_ = false;
     failing_since_.reset();
   }
 
-  // False if it is no use to go on.
+  // Waits before the next try. Returns false if the tracker should give up.
   bool recover_from(const Failure& failure, bool is_closing) {
     constexpr double longest_pause_seconds = 30;
     tracker_.reset();
@@ -227,7 +228,7 @@ class Follower {
     if (is_closing && (!is_transient || now - *failing_since_ >= settings_.flush_seconds)) {
       return false;
     }
-    // One hiccup is not worth a line.
+    // A single transient failure gets no warning.
     if ((++failures_ > 1 || !is_transient) && !std::exchange(has_warned_, true)) {
       Value warning = ipc::log_record(
           "warning", fmt::format("{}. Nothing is lost: it will be tried again", failure.what()));
@@ -237,7 +238,7 @@ class Follower {
     const double pause = is_transient ? std::min(std::ldexp(0.1, std::min(failures_, 10)),
                                                  is_closing ? 2 : longest_pause_seconds)
                                       : longest_pause_seconds;
-    // With jitter, so that the runs of a sweep don't come back together.
+    // Add jitter, so that the runs of a sweep don't all retry at once.
     const double retry_time = now + pause * std::uniform_real_distribution(0.5, 1.0)(random_);
     const double earliest =
         now + std::min(services_.retry_after_seconds.exchange(0), 20 * longest_pause_seconds);
@@ -246,24 +247,24 @@ class Follower {
     }
     while (true) {
       const std::uint32_t news = board_->news;
-      // The run's end is worth a try at once.
+      // When the run ends, retry as soon as the server allows.
       const double until =
           board_->journal_closed == is_closing ? std::max(retry_time, earliest) : earliest;
       if (os::steady_seconds() >= until) {
         return true;
       }
-      rest(news, std::min(until - os::steady_seconds(), 1.0));
+      wait_for_news(news, std::min(until - os::steady_seconds(), 1.0));
     }
   }
 
-  void rest(std::uint32_t news, double seconds) const {
+  void wait_for_news(std::uint32_t news, double seconds) const {
     services_.thread_status->enter(ipc::Phase::idle);
     const auto nanoseconds = static_cast<long>(std::max(seconds, 0.0) * 1e9);
     const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
     os::futex_wait(board_->news, news, &timeout);
   }
 
-  void say(std::string_view level, const std::string& text) const {
+  void send_log(std::string_view level, const std::string& text) const {
     child_->record(ipc::log_record(level, text));
     child_->channel().flush();
   }
@@ -278,12 +279,12 @@ class Follower {
   std::optional<Tracker> tracker_;
   std::uint64_t refusals_ = 0;
   int refusals_in_a_row_ = 0;
-  int upload_tries_ = 0;  // since one has succeeded
+  int upload_tries_ = 0;  // failed tries since the last successful upload
   std::size_t batch_limit_ = largest_batch;
   double next_poll_time_ = 0;
   int failures_ = 0;
   bool has_warned_ = false;
-  std::optional<double> failing_since_;  // and since the journal was closed
+  std::optional<double> failing_since_;  // counts only after the journal is closed
   std::minstd_rand random_{std::random_device()()};
 };
 

@@ -1,5 +1,5 @@
-// A tracker process. It sends the supervisor log records, "url" and "stop", each with a "text", and
-// at last "finished", whose "text" says what keeps it from delivering everything, or is empty.
+// A tracker process. It sends the supervisor JournalRecord, TrackerUrl and TrackerRequestsStop, and
+// finally Finished, whose `reason` says why anything is undelivered, or is empty.
 #pragma once
 
 #include "ipc/child.hpp"

@@ -16,11 +16,11 @@ class Tracker {
   std::string destination();
   std::string check();
 
-  // `run` is what run.json holds, with "folder".
+  // `run` holds the contents of run.json, and the key "folder".
   void open(const Value& run, Value notes);
   void deliver(std::span<const Event* const> events);
   void poll();
-  // Until then, what a backlog meets on the server concerns an earlier start.
+  // Stop requests are ignored before this call, since they would concern an earlier launch.
   void allow_stop_requests() { may_stop_ = true; }
 
   const Value& notes() const { return notes_; }
@@ -37,7 +37,7 @@ class Tracker {
   Value notes_;
   bool may_stop_ = false;
   RunView view_{};
-  plugin::Instance instance_;  // after what it points to
+  plugin::Instance instance_;  // must be destroyed before the members that it points to
   stoker_tracker_api api_;
 };
 

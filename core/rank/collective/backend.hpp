@@ -1,5 +1,5 @@
-// What the modules gloo.so and nccl.so do. They throw a Failure where no peer can be the cause, and
-// otherwise any other std::exception.
+// The interfaces that the modules gloo.so and nccl.so implement. They throw a Failure if no peer
+// can be the cause of an error, and otherwise another std::exception.
 #pragma once
 
 #include <stoker/abi/collective.h>
@@ -16,14 +16,14 @@ namespace stoker::collective {
 struct Operation {
   ipc::Collective::Form form;
   void* data = nullptr;
-  const void* own = nullptr;  // for an all-gather
-  // Of all collectives so far, so that ranks which have strayed wait instead of mixing their data.
+  const void* own = nullptr;  // this rank's input to an all-gather
+  // A hash of all collectives so far, so that ranks which diverge wait instead of mixing data.
   std::uint32_t tag = 0;
 
   std::size_t bytes() const { return form.count * (form.type_bits / 8U); }
 };
 
-// Among the ranks' host memories.
+// Runs collectives on host memory.
 class Mesh {
  public:
   Mesh() = default;
@@ -31,19 +31,19 @@ class Mesh {
   Mesh& operator=(const Mesh&) = delete;
   virtual ~Mesh() = default;
 
-  // Where `rank` is to reach us; and, from each rank, where we are to reach it.
+  // address_for() returns our address for `rank`. connect() takes each peer's address for us.
   virtual std::string address_for(unsigned rank) = 0;
   virtual void connect(const std::vector<std::string>& addresses) = 0;
 
-  // Blocks for as long as it takes. Threads may run different operations at once.
+  // Blocks without a timeout. Threads may run different operations at once.
   virtual void run(const Operation& operation) = 0;
 };
 
-// It listens at the numeric address `host`, on ports of the kernel's choice.
+// The mesh listens at the numeric address `host`, on ports that the kernel chooses.
 using OpenMesh = std::unique_ptr<Mesh> (*)(unsigned rank, unsigned ranks, const std::string& host);
 inline constexpr const char* gloo_symbol = "stoker_gloo_module";
 
-// Among the ranks' devices. Nothing waits: after join() and enqueue(), poll is_ready().
+// Runs collectives on device memory. No call blocks: poll is_ready() after join() and enqueue().
 class Fabric {
  public:
   Fabric() = default;
@@ -51,11 +51,11 @@ class Fabric {
   Fabric& operator=(const Fabric&) = delete;
   virtual ~Fabric() = default;
 
-  // On rank 0; every rank then joins with it.
+  // Rank 0 calls this, and every rank then passes the result to join().
   virtual std::string new_id() = 0;
   virtual void join(const std::string& id, unsigned rank, unsigned ranks) = 0;
   virtual void enqueue(const Operation& operation, device::Stream stream) = 0;
-  // Throws what has gone wrong in the background.
+  // Throws if background work has failed.
   virtual bool is_ready() = 0;
 };
 

@@ -15,7 +15,7 @@ Contact::Wait::~Wait() {
 }
 
 void Contact::throw_if_abandoned() {
-  // The rank that has failed may have done its part of this collective, which a save then needs.
+  // Wait briefly: the failed rank may have done its part of this collective, which a save needs.
   constexpr double linger_seconds = 0.3;
   if (board_->has_failed) {
     abandoned_time_ = abandoned_time_.value_or(os::steady_seconds());

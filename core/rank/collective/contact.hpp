@@ -7,14 +7,14 @@
 
 namespace stoker::collective {
 
-// Waiting for other ranks. Such a wait has no deadline of its own: the supervisor finds whose fault
-// it is, and ends us all.
+// Waits for other ranks. These waits have no deadline: the supervisor finds the rank that is at
+// fault, and ends all ranks.
 class Contact {
  public:
   Contact(const ipc::Board& board, ipc::ThreadStatus& thread_status)
       : board_(&board), thread_status_(&thread_status) {}
 
-  // `is_over` may take a moment itself.
+  // `is_over` may block briefly.
   template <class Condition>
   void wait_until(Condition is_over) {
     const Wait wait(*this);
@@ -25,8 +25,8 @@ class Contact {
 
   void throw_if_abandoned();
 
-  // A peer's end breaks the connection before the supervisor knows of it, and reporting that would
-  // put the blame on us. So this waits, and throws only if nothing comes of it.
+  // Call this when a connection breaks. If a peer has died, an error from this rank would get the
+  // blame. So this gives the supervisor time to notice, and throws only afterwards.
   [[noreturn]] void lose(const std::string& why);
 
   double waited_seconds() const { return waited_seconds_; }

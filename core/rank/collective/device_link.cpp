@@ -52,7 +52,7 @@ class SimulatedFabric : public Fabric {
       const std::scoped_lock lock(job->shared->mutex);
       job->shared->error = thrown.what();
     }
-    // As a kernel of NCCL's does, so that nothing goes on with half a result.
+    // Hang, as an NCCL kernel would, so that later work never reads a partial result.
     while (true) {
       os::sleep_seconds(60);
     }
@@ -111,7 +111,7 @@ void DeviceLink::join(unsigned rank, unsigned ranks,
   device_->set_attendant([this] {
     contact_->throw_if_abandoned();
     in_fabric([&] { return fabric_->is_ready(); });
-    return attend();
+    return retire_finished();
   });
 }
 
@@ -125,7 +125,7 @@ device::Event DeviceLink::take_event() {
 }
 
 void DeviceLink::issue(std::uint64_t number, const Operation& operation) {
-  attend();
+  retire_finished();
   const Pending pending{number, take_event(), take_event()};
   driver_->record(pending.started, device_->stream());
   driver_->make_wait(stream_, pending.started);
@@ -141,7 +141,7 @@ void DeviceLink::issue(std::uint64_t number, const Operation& operation) {
       sent.form.type_code = kDLInt;
     }
     in_fabric([&] { fabric_->enqueue(sent, stream_); });
-    // Only then is its kernel on the stream.
+    // The collective's kernel is on the stream only once the fabric is ready.
     await_fabric();
     if (compares_floats) {
       keys.restores = true;
@@ -160,7 +160,7 @@ bool DeviceLink::order_after(std::uint64_t number) {
   return found != pending_.end();
 }
 
-bool DeviceLink::attend() {
+bool DeviceLink::retire_finished() {
   for (; !pending_.empty() && driver_->is_done(pending_.front().finished); pending_.pop_front()) {
     log_->complete(pending_.front().number);
     spare_events_.insert(spare_events_.end(),

@@ -10,7 +10,7 @@
 
 namespace stoker::collective {
 
-// Collectives on device memory, on a stream of their own beside the model's.
+// Runs collectives on device memory, on a separate stream from the model's.
 class DeviceLink {
  public:
   DeviceLink(device::Device& device, std::unique_ptr<Fabric> fabric, Contact& contact,
@@ -19,11 +19,11 @@ class DeviceLink {
   DeviceLink& operator=(const DeviceLink&) = delete;
   ~DeviceLink() { device_->set_attendant({}); }
 
-  // `share` takes rank 0's text to every rank.
+  // `share` broadcasts rank 0's string to every rank.
   void join(unsigned rank, unsigned ranks, const std::function<std::string(std::string)>& share);
 
   void issue(std::uint64_t number, const Operation& operation);
-  // Makes the device's stream wait for it. False unless it is an unfinished one of ours.
+  // Makes the device's stream wait for a collective. Returns false unless it is pending here.
   bool order_after(std::uint64_t number);
 
  private:
@@ -33,8 +33,8 @@ class DeviceLink {
     device::Event finished;
   };
 
-  // Whether the device is inside a collective.
-  bool attend();
+  // Logs finished collectives as complete. Returns whether the device is inside a collective.
+  bool retire_finished();
   template <class Call>
   auto in_fabric(Call call);
   void await_fabric();
@@ -50,10 +50,10 @@ class DeviceLink {
   std::vector<device::Event> spare_events_;
 };
 
-// Throws if it can't be loaded.
+// Throws if the NCCL module can't be loaded.
 const NcclModule& nccl();
 
-// For the simulated device, whose memory the mesh can reach. Without a mesh, it is for one rank.
+// The simulated device's memory is host memory, so its fabric uses the mesh (null for one rank).
 std::unique_ptr<Fabric> simulated_fabric(std::shared_ptr<Mesh> mesh, device::Driver& driver);
 
 }  // namespace stoker::collective

@@ -16,7 +16,7 @@ namespace {
 using Kind = ipc::Collective::Kind;
 using Form = ipc::Collective::Form;
 
-// Most texts fit into the first round, which also tells their lengths.
+// Most strings fit into the first round, which also carries their lengths.
 std::vector<std::string> exchange_texts(Mesh& mesh, const std::string& own, unsigned ranks,
                                         std::uint32_t tag) {
   constexpr std::size_t first_round_bytes = 512;
@@ -83,7 +83,7 @@ void World::connect(ipc::Child& child) {
 
   queue_.emplace("stoker-gloo");
   post(0, [mesh = mesh_, addresses = peers->addresses] { mesh->connect(addresses); });
-  // Gloo takes whoever connects first. Only the supervisors and the rank itself know its proof.
+  // Gloo accepts whoever connects first, so check tokens that only ranks and supervisors know.
   if (finish(begin_exchange(proof)) != peers->proofs) {
     throw Failure(Failure::Kind::transient,
                   "something that doesn't belong to the run has connected in place of a rank");
@@ -140,7 +140,7 @@ stoker_ticket World::issue(Operation operation) {
   if (on_device && ranks_ > 1) {
     link_devices();
   }
-  // So that one which the others never join is still in the log, and can be named.
+  // Limit the backlog, so that a collective which the other ranks never join stays in the log.
   constexpr std::uint64_t most_unfinished = ipc::CollectiveLog::capacity / 2;
   if (queue_ && posted_jobs_ > most_unfinished && !await_jobs(posted_jobs_ - most_unfinished)) {
     contact_.lose(queue_->failure()->what());

@@ -12,10 +12,10 @@
 
 namespace stoker::collective {
 
-// A rank's part in the collectives. One rank is a world of one, with no module and no thread.
+// Runs a rank's collectives. With a single rank, it loads no module and starts no thread.
 class World {
  public:
-  // Meets the other ranks, through the supervisor. `device` may be null.
+  // Connects to the other ranks, whose addresses come from the supervisor. `device` may be null.
   World(ipc::Child& child, unsigned ranks, device::Device* device);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -24,35 +24,35 @@ class World {
   unsigned rank() const { return rank_; }
   unsigned ranks() const { return ranks_; }
 
-  // For the collectives' log.
+  // The log of collectives labels later entries with this step.
   void set_step(std::uint64_t step) { step_ = step; }
 
-  // These are as in abi/collective.h.
+  // stoker/abi/collective.h documents these functions.
   stoker_ticket all_reduce(const DLTensor& tensor, stoker_reduction reduction);
   stoker_ticket broadcast(const DLTensor& tensor, unsigned root);
   stoker_ticket all_gather(const DLTensor& own, const DLTensor& all);
   stoker_ticket barrier();
   void wait(stoker_ticket ticket);
 
-  // An all-gather of texts of any length.
+  // An exchange is an all-gather of strings of any length.
   struct Exchange {
     stoker_ticket ticket = 0;
     std::shared_ptr<std::vector<std::string>> texts;
   };
   Exchange begin_exchange(std::string own);
   std::vector<std::string> finish(const Exchange& exchange);
-  // Rank 0's text.
+  // Returns rank 0's string on every rank.
   std::string share(std::string own) { return finish(begin_exchange(std::move(own))).front(); }
 
-  // The last collective. A peer may leave as soon as it is through, so nothing is thrown.
+  // This is the final barrier. It never throws, since a peer may exit as soon as it has passed.
   void part() noexcept;
 
-  // Otherwise the first collective on the device does it, so that a model which brings its own
-  // process group never has NCCL loaded here. One rank needs none at all.
+  // Sets up device collectives. The first one calls this if needed, so NCCL is never loaded here
+  // for a model that brings its own process group, or for a single rank.
   void link_devices();
 
   Contact& contact() { return contact_; }
-  // For other ranks, on the host or the device.
+  // Returns how long this rank has waited for other ranks, on the host or on the device.
   double waited_seconds() const;
 
  private:
@@ -62,7 +62,7 @@ class World {
   stoker_ticket issue(Operation operation);
   stoker_ticket enter_in_log(Operation& operation);
   void post(stoker_ticket ticket, std::function<void()> job);
-  // False if the mesh has failed.
+  // Returns false if the mesh has failed.
   bool await_jobs(std::uint64_t count);
 
   unsigned rank_;
@@ -75,7 +75,7 @@ class World {
   std::shared_ptr<Mesh> mesh_;
   std::optional<os::WorkQueue> queue_;
   std::uint64_t posted_jobs_ = 0;
-  std::deque<stoker_ticket> unfinished_;  // of the last jobs that were posted
+  std::deque<stoker_ticket> unfinished_;  // tickets of the most recently posted jobs
   std::optional<DeviceLink> device_link_;
 };
 

@@ -28,7 +28,7 @@ BatchUploader::~BatchUploader() {
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
     // The run has reported the device's failure already, or no longer needs the device.
   }
-  // The driver would take whatever is mapped at these addresses next for the pinned pages.
+  // Never unmap pinned pages, or the driver would mistake a new mapping there for them.
   static auto& never_unmapped = *new std::vector<std::shared_ptr<os::Mapping>>;
   never_unmapped.insert(never_unmapped.end(), pinned_.begin(), pinned_.end());
 }
@@ -38,7 +38,7 @@ void BatchUploader::pin(std::size_t slot, const std::shared_ptr<os::Mapping>& me
   if (pinned == memory) {
     return;
   }
-  // The slot has grown. Its last copy is over, or it would not have been filled again.
+  // The slot has grown. Its last copy has finished, or the slot would not have been refilled.
   unpin(pinned);
   stages_ = stages_ || !driver_->pin(memory->data(), memory->size());
   pinned = stages_ ? nullptr : memory;
@@ -56,7 +56,7 @@ void BatchUploader::make_room(Lane& lane, std::size_t bytes) {
     return;
   }
   if (lane.buffer != nullptr) {
-    // Freeing waits for the whole device, and would do so in the driver.
+    // Freeing waits for the whole device inside the driver, so wait by polling first.
     device_->await(lane.copied);
     device_->finish();
     driver_->release(lane.buffer);
@@ -71,7 +71,7 @@ void BatchUploader::make_room(Lane& lane, std::size_t bytes) {
 std::byte* BatchUploader::load(std::size_t slot, const std::shared_ptr<os::Mapping>& memory,
                                std::span<const os::Extent> pieces) {
   Lane& lane = lane_of(loads_);
-  // So that has_copied() can answer for a load whose lane has been reused.
+  // has_copied() assumes that a load has been copied once its lane is reused.
   device_->await(lane.copied);
   pin(slot, memory);
   make_room(lane, memory->size());

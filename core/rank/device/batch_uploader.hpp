@@ -18,32 +18,32 @@ namespace stoker::device {
 
 class BatchUploader {
  public:
-  // So many loads may be unfinished or in use at once.
+  // At most this many loads may be unfinished or in use at once.
   static constexpr std::size_t lanes = 4;
 
   BatchUploader(Device& device, std::size_t slots);
   BatchUploader(const BatchUploader&) = delete;
   BatchUploader& operator=(const BatchUploader&) = delete;
-  // It unpins the slots. If the device is busy or broken, they stay mapped until the process ends.
+  // Unpins the slots. If the device is busy or broken, they stay mapped until the process ends.
   ~BatchUploader();
 
-  // Starts to copy the pieces to the same offsets in a buffer, and returns that. Loads count from
-  // 0.
+  // Starts to copy the pieces to the same offsets in a device buffer, and returns that buffer.
+  // Loads are numbered from 0.
   std::byte* load(std::size_t slot, const std::shared_ptr<os::Mapping>& memory,
                   std::span<const os::Extent> pieces);
   std::uint64_t loads() const { return loads_; }
 
-  // The compute stream's work between these two may use the buffer.
+  // Work on the compute stream may use the load's buffer between begin_use() and end_use().
   void begin_use(std::uint64_t load);
   void end_use(std::uint64_t load);
-  // In between: the buffer is never reused, and lasts as long as the result.
+  // Call this before end_use(). The result then owns the buffer, which is never reused.
   std::shared_ptr<void> give_away(std::uint64_t load);
 
-  // Whether its slot may be written to again.
+  // Returns whether the load's slot may be overwritten.
   bool has_copied(std::uint64_t load);
   void await_copy(std::uint64_t load);
 
-  // Whether the driver has refused to pin a slot, so that batches take a detour.
+  // Returns whether the driver has refused to pin a slot, so that batches use a staging buffer.
   bool stages() const { return stages_; }
 
  private:

@@ -8,8 +8,8 @@
 
 namespace stoker::device {
 
-// A rank's device, with the stream on which its plugins work. It never waits inside the driver: it
-// polls, and shows meanwhile whether it waits for the device or for other ranks.
+// A rank's device, with the stream on which its plugins work. It polls instead of blocking in the
+// driver, and shows in the thread status whether it waits for the device or for other ranks.
 class Device {
  public:
   Device(std::unique_ptr<Driver> driver, ipc::ThreadStatus& thread_status);
@@ -18,18 +18,18 @@ class Device {
   const std::shared_ptr<Driver>& shared_driver() const { return driver_; }
   Stream stream() const { return stream_; }
 
-  // Asked in every wait: whether a collective holds the device up. It may throw.
+  // Every wait polls `attendant`, which says whether a collective blocks the device. It may throw.
   void set_attendant(std::function<bool()> attendant) { attendant_ = std::move(attendant); }
 
   void await(Event event);
-  // For all that has been queued on the stream.
+  // Waits for all work that has been queued on the stream.
   void finish();
 
-  // These wait too, and so may use any host memory.
+  // These two functions block until they are done, so the host memory need not be pinned.
   void* allocate_zeros(std::size_t bytes);
   void transfer(Direction direction, void* to, const void* from, std::size_t bytes);
 
-  // Throws unless the driver can do it.
+  // Throws if the tensor or its channels are not supported.
   void normalise(const DLTensor& values, const stoker_normalisation& how, float* out);
 
   double seconds_behind_ranks() const { return seconds_behind_ranks_; }

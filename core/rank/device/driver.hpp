@@ -1,5 +1,5 @@
-// All that the core asks of a kind of device. Each call is one or two of the driver's, so that the
-// ordering logic lies above, where it can be tested without a GPU. Failures are thrown as Failure.
+// The interface that each kind of device implements. Each function makes one or two driver calls,
+// so the ordering logic is in the callers, and is tested without a GPU. Errors throw Failure.
 #pragma once
 
 #include <cstddef>
@@ -38,7 +38,7 @@ class Driver {
   virtual Stream new_stream() = 0;
   virtual Event new_event() = 0;
   virtual void record(Event event, Stream stream) = 0;
-  // For the event's latest record as of now; one that was never recorded is done.
+  // Both calls refer to the event's latest record(). An event that was never recorded is done.
   virtual void make_wait(Stream stream, Event event) = 0;
   virtual bool is_done(Event event) = 0;
 
@@ -46,11 +46,11 @@ class Driver {
   virtual void release(void* data) = 0;
   virtual void* allocate_pinned(std::size_t bytes) = 0;
   virtual void release_pinned(void* data) = 0;
-  // False if the driver refuses this mapping.
+  // Returns false if the driver refuses to pin this mapping.
   virtual bool pin(void* data, std::size_t bytes) = 0;
   virtual void unpin(void* data) = 0;
 
-  // These only queue their work, provided that host memory is pinned.
+  // These functions only queue their work, provided that host memory is pinned.
   virtual void copy(Direction direction, void* to, const void* from, std::size_t bytes,
                     Stream stream) = 0;
   virtual void zero(void* data, std::size_t bytes, Stream stream) = 0;
@@ -58,7 +58,7 @@ class Driver {
   virtual void convert(const SortKeys& work, Stream stream) = 0;
   virtual void enqueue(void (*work)(void*), void* context, Stream stream) = 0;
 
-  // For profilers.
+  // These two functions mark a range in a profiler's timeline.
   virtual void begin_range(const char* name) = 0;
   virtual void end_range() = 0;
 
@@ -71,11 +71,11 @@ struct Card {
   std::uint64_t memory_bytes = 0;
 };
 
-// What cuda.so exports, as `cuda_symbol`.
+// cuda.so exports this struct under the name `cuda_symbol`.
 struct CudaModule {
-  // Those that CUDA_VISIBLE_DEVICES leaves. Throws if there is none.
+  // Returns the GPUs that CUDA_VISIBLE_DEVICES allows. Throws if there are none.
   std::vector<Card> (*cards)();
-  // "13.0"
+  // Returns a version such as "13.0".
   std::string (*driver_version)();
   std::unique_ptr<Driver> (*open)(unsigned card);
 };

@@ -1,4 +1,4 @@
-// The words of runtime.device, and the drivers behind them.
+// Opens the driver for each value of runtime.device.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace stoker::device {
 // Throws, saying why, if CUDA can't be used here.
 const CudaModule& cuda();
 
-// Not for "cpu".
+// `kind` must not be "cpu".
 std::unique_ptr<Driver> open_driver(const std::string& kind, unsigned number);
 
 }  // namespace stoker::device

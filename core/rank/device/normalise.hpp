@@ -1,4 +1,4 @@
-// The arithmetic of stoker_device.normalise, for nvcc and the host's compiler alike.
+// The arithmetic of stoker_device.normalise. Both nvcc and the host's compiler compile it.
 #pragma once
 
 #include <stoker/abi/anywhere.h>

@@ -14,7 +14,7 @@
 namespace stoker::device {
 namespace {
 
-// What a stream's jobs may still use when a stuck stream has been left behind.
+// Jobs share ownership of this state, since a stuck stream's thread may outlive the stream.
 struct SimulatedProgress {
   std::mutex mutex;
   std::condition_variable changed;

@@ -4,8 +4,8 @@
 
 namespace stoker::device {
 
-// A device without hardware. Its streams are threads that pause at random, and its memory starts as
-// rubbish, so that a missing wait gives wrong numbers.
+// Opens a device without hardware. Its streams are threads that pause at random, and its memory
+// starts as garbage, so that a missing wait gives wrong numbers.
 std::unique_ptr<Driver> open_simulated(unsigned number);
 
 }  // namespace stoker::device

@@ -1,5 +1,5 @@
-// Turns floats into integers of the same order and back, for nvcc and the host's compiler alike.
-// NCCL's minimum and maximum of floats drop a NaN, whereas its key here is the one that wins.
+// Maps floats to integers of the same order and back, on a GPU or the host. NCCL's minimum and
+// maximum of floats drop a NaN, so they run on these integer keys, among which a NaN wins.
 #pragma once
 
 #include <stoker/abi/anywhere.h>
@@ -29,7 +29,7 @@ struct SortKeys {
     if (!restores && (word & magnitude) > infinity) {
       word = nan_is_least ? ~Word{0} : magnitude;
     }
-    // Negative floats fall as their bits rise.
+    // Negative floats decrease as their bit patterns increase, so their bits are flipped.
     word ^= word > magnitude ? magnitude : 0;
   }
 };

@@ -50,7 +50,7 @@ class Evaluator : public ModelLoop {
   }
 
  private:
-  // Returns whether that was the set's last batch.
+  // Returns whether this was the set's last batch.
   bool run_batch(const data::Work& work, const runtime::NextBatch& next) {
     batches_.run(work, state_.cursor,
                  [&](const data::BatchView& view, runtime::BatchReport& report) {

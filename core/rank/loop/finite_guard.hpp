@@ -10,25 +10,25 @@
 
 namespace stoker::loop {
 
-// What a loss or a gradient that isn't finite does to a run. All ranks come to the same.
+// Decides what happens when a loss or a gradient isn't finite. All ranks decide the same.
 class FiniteGuard {
  public:
   FiniteGuard(ipc::Child& child, const data::Plan& plan, const data::Quarantine& quarantine,
               LoopState& state)
       : child_(&child), plan_(&plan), quarantine_(&quarantine), state_(&state) {}
 
-  // False if the update is skipped. Throws if it may not be.
+  // Returns false if the update is skipped. Throws if skipping it is not allowed.
   bool accept_step(const data::Work& work, const runtime::BatchResult& result);
 
-  // One bad sample in an evaluation only gets a warning. Call it before the account is tallied.
+  // Warns of a non-finite evaluation loss. Call this before adding `result` to the metric sums.
   void note_evaluation(const data::Work& work, const runtime::BatchResult& result);
 
-  // Weights can be finite, and yet so large that all they give is NaN. That is no completed run.
+  // Throws if an evaluation had no finite loss at all, as happens with huge but finite weights.
   void throw_if_useless() const;
 
  private:
   std::vector<std::uint64_t> samples_of(const data::Work& work) const;
-  // Records the batch's samples, and returns a sentence on them.
+  // Records the batch's samples in the journal, and returns a description of the failure.
   std::string record(const data::Work& work, const runtime::BatchResult& result);
 
   ipc::Child* child_;

@@ -7,7 +7,7 @@ LoopState::LoopState(const data::Plan& plan)
 
 Value LoopState::final_metrics() const {
   Value metrics = Value::table();
-  // Training metrics stand in only where nothing is evaluated.
+  // Training metrics are used only if there is no evaluation set.
   for (std::size_t set = sets.size() > 1 ? 1 : 0; set < sets.size(); ++set) {
     for (const auto& [name, value] : sets[set].latest.entries()) {
       metrics.set(name, value);

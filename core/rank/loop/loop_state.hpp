@@ -10,34 +10,33 @@
 
 namespace stoker::loop {
 
-// All that the training loop itself must remember to continue exactly, from between any two
-// batches.
+// The state that the training loop needs in order to resume exactly, between any two batches.
 struct LoopState {
   struct Set {
-    runtime::MetricSums sums;     // the logging window, or the evaluation under way
-    bool all_losses_bad = false;  // in its latest evaluation, no batch's loss was finite
-    std::uint64_t samples = 0;    // that the evaluation under way has had
-    Value latest;                 // the metrics that it gave last
-    std::uint64_t shown = 0;      // hooks have had the evaluation under way up to this position
+    runtime::MetricSums sums;     // of the logging window or current evaluation
+    bool all_losses_bad = false;  // no batch of the latest evaluation had a finite loss
+    std::uint64_t samples = 0;    // samples so far in the current evaluation
+    Value latest;                 // the set's most recent metrics
+    std::uint64_t shown = 0;      // hooks have seen the evaluation up to this position
   };
 
   explicit LoopState(const data::Plan& plan);
 
-  // `tables` are the config's: an early finish holds only while the plugin that
-  // asked for it has the same settings.
+  // `tables` are the config's tables. A request to finish early survives a resume only if the
+  // plugin that made it still has the same settings.
   Value to_value(const data::Plan& plan, const Value& tables) const;
   static LoopState from_value(const Value& stored, const data::Plan& plan, const Value& tables);
 
   Value final_metrics() const;
 
-  // Returns whether one was under way.
+  // Rewinds unfinished evaluations to their first batch. Returns whether there was any.
   bool start_evaluations_over();
 
   data::Cursor cursor;
   std::vector<Set> sets;
-  Value step_metrics = Value::table();  // of this step's evaluations; stored beside the rest
+  Value step_metrics = Value::table();  // from this step's evaluations; stored separately
   std::uint64_t closed_epochs = 0;
-  bool is_step_open = false;  // nothing that follows the step's own hooks has been done yet
+  bool is_step_open = false;  // only the update and its after_batch hooks have run
   std::uint64_t skipped_in_a_row = 0;
   std::optional<plugin::EarlyFinish> early_finish;
 };

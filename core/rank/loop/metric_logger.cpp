@@ -14,13 +14,13 @@ bool MetricLogger::enter(const runtime::BatchResult& result) {
   const Awaited batch = awaited_.front();
   awaited_.pop_front();
   if (batch.work.set == data::training_set) {
-    return enter_step(batch, result);
+    return add_step(batch, result);
   }
-  enter_evaluation(batch, result);
+  add_evaluation(batch, result);
   return false;
 }
 
-bool MetricLogger::enter_step(const Awaited& batch, const runtime::BatchResult& result) {
+bool MetricLogger::add_step(const Awaited& batch, const runtime::BatchResult& result) {
   // If all of its samples are skipped, the step passes without an update.
   const bool is_good = batch.rows > 0 && guard_.accept_step(batch.work, result);
   if (is_good) {
@@ -29,33 +29,33 @@ bool MetricLogger::enter_step(const Awaited& batch, const runtime::BatchResult& 
   } else {
     meter_.count_step(batch.rows, {});
   }
-  entered_ = batch.work;
-  if (entered_.step % plan_->settings.log_every == 0) {
-    log_window(entered_);
+  last_update_ = batch.work;
+  if (last_update_.step % plan_->settings.log_every == 0) {
+    log_window(last_update_);
   }
   if (is_good) {
-    secure_loss(result.sums);
+    send_loss_early(result.sums);
   }
   return is_good;
 }
 
-// A restart is checked against the losses that the journal has. So those of the first steps after a
-// checkpoint must wait neither for their logging window nor in a buffer that a crash would lose.
-void MetricLogger::secure_loss(const runtime::MetricSums& step) {
-  constexpr std::uint64_t secured_steps = 32;
-  if (++steps_since_checkpoint_ > secured_steps) {
+// A restart is checked against the losses in the journal. So the first steps after a checkpoint
+// send their losses at once, without waiting for the logging window or in a buffer.
+void MetricLogger::send_loss_early(const runtime::MetricSums& step) {
+  constexpr std::uint64_t early_steps = 32;
+  if (++steps_since_checkpoint_ > early_steps) {
     return;
   }
   if (plan_->settings.log_every > 1 && step.weight_of("loss") != 0) {
     child_->record_for_all(
         Value::table({{"type", "loss"},
-                      {"step", entered_.step},
+                      {"step", last_update_.step},
                       {"value", *step.sum_of("loss") / step.weight_of("loss")}}));
   }
   child_->channel().flush();
 }
 
-void MetricLogger::enter_evaluation(const Awaited& batch, const runtime::BatchResult& result) {
+void MetricLogger::add_evaluation(const Awaited& batch, const runtime::BatchResult& result) {
   LoopState::Set& so_far = state_->sets[batch.work.set];
   if (batch.work.position == 0) {
     so_far.sums.clear();
@@ -101,7 +101,7 @@ void MetricLogger::log_window(const data::Work& last) {
 }
 
 void MetricLogger::log_metrics(const data::Work& work, const Value& metrics, const Value& weight) {
-  // Key by key, since a list of entries would be copied, and this may happen at every step.
+  // Set the keys one by one, since an initializer list would be copied at every step.
   Value record;
   record.set("type", "metrics");
   record.set("step", work.step);
@@ -131,8 +131,8 @@ void MetricLogger::report_progress(double now) {
     return;
   }
   const std::uint64_t expected = plan_->schedule.expected_length().steps;
-  Value record = meter_.report(now, entered_.step, entered_.epoch,
-                               expected > 0 ? std::max(expected, entered_.step) : 0);
+  Value record = meter_.report(now, last_update_.step, last_update_.epoch,
+                               expected > 0 ? std::max(expected, last_update_.step) : 0);
   if (child_->rank() == 0) {
     record.set("time", os::unix_seconds());
     child_->queue(ipc::ProgressRecord{std::move(record)});

@@ -7,8 +7,8 @@
 
 namespace stoker::loop {
 
-// Turns the ranks' accounts of batches into metrics and progress. An account comes up to a few
-// batches after its own has run.
+// Turns the ranks' batch results into metrics and progress records. A batch's result arrives up to
+// a few batches after that batch has run.
 class MetricLogger {
  public:
   MetricLogger(ipc::Child& child, const data::Plan& plan, const data::Quarantine& quarantine,
@@ -16,19 +16,18 @@ class MetricLogger {
 
   void start_timing(double now) { meter_ = ThroughputMeter(now); }
   ThroughputMeter& meter() { return meter_; }
-  // Since the last "progress" record.
+  // Records how the time since the last "progress" record was spent.
   void report_time_left_over(double now);
 
-  // The steps that follow are the first that a restart would redo.
   void note_checkpoint() { steps_since_checkpoint_ = 0; }
 
-  // `rows` are all ranks'.
+  // Registers a batch whose result will come later. `rows` is the sum over all ranks.
   void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }
-  void pass_over(const data::Work& dry) { enter_evaluation({dry, 0}, {}); }
-  // For the oldest that is awaited. Returns whether that was an update, and a good one.
+  void pass_over(const data::Work& dry) { add_evaluation({dry, 0}, {}); }
+  // Adds the oldest awaited batch's result. Returns whether that batch made a good update.
   bool enter(const runtime::BatchResult& result);
 
-  // These three need all accounts entered. The first returns the set's metrics.
+  // The next three functions require that all results have been entered.
   Value close_evaluation(const data::Work& work, const runtime::MetricSums& of_whole_set);
   void close_run(double now);
   void throw_if_useless() const { guard_.throw_if_useless(); }
@@ -41,9 +40,9 @@ class MetricLogger {
     std::uint64_t rows;
   };
 
-  bool enter_step(const Awaited& batch, const runtime::BatchResult& result);
-  void enter_evaluation(const Awaited& batch, const runtime::BatchResult& result);
-  void secure_loss(const runtime::MetricSums& step);
+  bool add_step(const Awaited& batch, const runtime::BatchResult& result);
+  void add_evaluation(const Awaited& batch, const runtime::BatchResult& result);
+  void send_loss_early(const runtime::MetricSums& step);
   void log_window(const data::Work& last);
   void log_metrics(const data::Work& work, const Value& metrics, const Value& weight = {});
   void report_progress(double now);
@@ -54,7 +53,7 @@ class MetricLogger {
   FiniteGuard guard_;
   ThroughputMeter meter_{0};
   std::deque<Awaited> awaited_;
-  data::Work entered_;  // the latest update
+  data::Work last_update_;
   std::uint64_t steps_since_checkpoint_ = 0;
 };
 

@@ -15,7 +15,7 @@
 
 namespace stoker::loop {
 
-// A rank's plugins, the model and the hooks, addressed as one.
+// Owns a rank's model and hooks, and calls them together.
 class ModelAndHooks {
  public:
   ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank, bool starts_afresh);
@@ -23,7 +23,7 @@ class ModelAndHooks {
   const stoker_set* set(std::size_t number) const { return run_.set(number); }
 
   void train(const stoker_batch& batch, runtime::BatchReport& report);
-  // Or predicts, if that is the task.
+  // Calls the model's `predict` instead if the task is to predict.
   void evaluate(const stoker_batch& batch, runtime::BatchReport& report);
 
   bool ends_evaluations() const { return model_api_.end_evaluation != nullptr && !predictor_; }
@@ -32,11 +32,11 @@ class ModelAndHooks {
 
   void after_batch(const stoker_batch& batch);
   void after_evaluation(const stoker_set* set, const stoker_clock& clock, const Value& metrics);
-  // False if no plugin wants to know.
+  // Returns false if no plugin has an after_epoch callback.
   bool after_epoch(const stoker_clock& clock);
 
-  // Callbacks that write files may fail when they are made a second time. From now on such a
-  // failure is only reported, since it must not keep the training from being saved.
+  // Callbacks that write files may fail when a restart repeats them. After this call, such a
+  // failure is only a warning, since it must not keep the training from being saved.
   void tolerate_failing_callbacks() { tolerates_failures_ = true; }
 
   // A hook that fails is left out of the snapshot, and its failure is returned.
@@ -46,7 +46,7 @@ class ModelAndHooks {
 
   void load(const checkpoint::Opened& opened);
 
-  // What the bits of an update depend on, as far as the model is concerned.
+  // Returns the model's description of what its exact results depend on, such as its BLAS library.
   std::string numerics();
 
  private:

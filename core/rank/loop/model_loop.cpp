@@ -46,7 +46,7 @@ void ModelLoop::on_agreed(const runtime::Vote& agreed) {
 
 std::optional<runtime::NextBatch> ModelLoop::take(const data::Work& work) {
   runtime::Vote agreed = batches_.take(work);
-  // A stop comes first, since a signal to every process also ends the helpers of a dataset.
+  // Check for a stop first: a signal to every process also ends a dataset's helper processes.
   stop_signal_ = agreed.stop_signal;
   if (stop_signal_ != 0) {
     return std::nullopt;

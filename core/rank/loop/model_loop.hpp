@@ -10,7 +10,7 @@ namespace stoker::loop {
 // on, and turning its reports into metrics.
 class ModelLoop : private runtime::SyncedBatches::Client {
  public:
-  // Dismisses the loaders, and calls the plugins' last hooks.
+  // Stops the loaders, and calls the plugins' shutdown hooks.
   void shut_down();
 
  protected:
@@ -24,10 +24,10 @@ class ModelLoop : private runtime::SyncedBatches::Client {
   // This is called before the run fails for a batch that the model has not seen.
   virtual void before_failing() {}
 
-  // Starts the loaders at `first`, and makes the model and the hooks meanwhile if it can.
+  // Starts the loaders at `first`, and builds the model and the hooks, concurrently if possible.
   void build_model(const data::Cursor& first, bool starts_afresh);
 
-  // Returns nothing if the run stops before this batch. Throws if the batch can't be had.
+  // Returns nothing if the run stops before this batch. Throws if the batch can't be loaded.
   std::optional<runtime::NextBatch> take(const data::Work& work);
   [[noreturn]] void fail_together(const runtime::NextBatch& next);
 
@@ -35,10 +35,10 @@ class ModelLoop : private runtime::SyncedBatches::Client {
                         const runtime::NextBatch& next, const stoker_clock& clock);
   void run_model(const data::Work& work, const stoker_batch& batch, runtime::BatchReport& report);
 
-  // This takes the place of running a stream's empty batch. Returns whether the pass is over.
+  // Skips a stream's empty batch. Returns whether the pass is over.
   bool pass_over(const data::Work& work);
 
-  // Returns the metrics of the set whose last batch this was.
+  // Call this after a set's last batch. Returns the set's metrics.
   Value close_evaluation(const data::Work& work);
 
   stoker_clock present_clock() const {

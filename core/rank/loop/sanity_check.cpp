@@ -1,5 +1,5 @@
-// The trial of one batch of each evaluation set before step 1. Hooks and the journal see none of
-// it.
+// The sanity check evaluates one batch of each evaluation set before step 1. Hooks and the journal
+// see none of it.
 #include <fmt/core.h>
 
 #include "rank/loop/trainer.hpp"

@@ -13,10 +13,10 @@
 namespace stoker::loop {
 namespace {
 
-// No plugin's group has a dot.
+// This name can't clash with a plugin's group, since group names have no dot.
 constexpr const char* stream_states_file = "data.streams";
 
-// Workers are recorded only so that a resume can reuse their number.
+// The number of workers doesn't affect results. It is stored only so that a resume can reuse it.
 void warn_if_inexact(ipc::Child& child, const Value& before, const Value& now) {
   for (const std::string& name : changed_keys(before, now)) {
     if (name != "workers") {
@@ -36,7 +36,7 @@ void add_stream_states(checkpoint::Snapshot& snapshot, const data::StreamStates:
     snapshot.per_rank.insert(stream_states_file);
   }
   for (const auto& [name, state] : states) {
-    // Python's texts are in the first line. The blocks after it must keep their lengths.
+    // A Python state has its strings in line 1. The binary blocks after it must keep their lengths.
     const std::size_t head = std::min(state.find('\n'), state.size());
     const std::string marked = marks.mark(state.substr(0, head)) + state.substr(head);
     const Shape shape{std::ssize(marked)};
@@ -90,7 +90,7 @@ void Trainer::restore_plugins(const std::optional<checkpoint::Opened>& opened) {
 
 void Trainer::save() {
   const device::Range range(rank_->device(), "stoker: save");
-  // A loss that isn't finite must be known first.
+  // Wait for the results of all batches, so that a non-finite loss is found before the save.
   batches_.settle();
   const double start = os::steady_seconds();
   const ipc::RunIdentity& identity = rank_->child().job().identity;

@@ -7,7 +7,7 @@
 
 namespace stoker::loop {
 
-// Measures the run's pace for "progress" records. None of it is part of a checkpoint.
+// Measures throughput for "progress" records. Checkpoints store none of its state.
 class ThroughputMeter {
  public:
   explicit ThroughputMeter(double now) : window_start_(now) {}
@@ -23,7 +23,7 @@ class ThroughputMeter {
   bool is_due(double now) const;
   bool has_steps() const { return steps_ > 0; }
 
-  // These two end the window.
+  // take_spent() and report() both end the current window.
   Value take_spent(double now);
   Value report(double now, std::uint64_t step, std::uint64_t epoch, std::uint64_t total_steps);
 
@@ -36,7 +36,7 @@ class ThroughputMeter {
   std::uint64_t samples_ = 0;
   runtime::MetricSums metrics_;
   bool has_reported_ = false;
-  // Since the first step, which pays for warming up, and with evaluations and saves.
+  // These totals include evaluations and saves, but not the first step, which warms up.
   double timed_seconds_ = 0;
   std::uint64_t timed_steps_ = 0;
 };

@@ -55,7 +55,7 @@ ipc::Finished Trainer::run() {
       saver.remove_unwanted();
     }
   } catch (const std::exception& thrown) {
-    // After Stoker's own failures, as a loss that isn't finite, a save is done or would be wrong.
+    // After Stoker's own errors, such as a non-finite loss, a save is already done or is unsafe.
     if (as_failure(thrown).kind() != Failure::Kind::transient &&
         (dynamic_cast<const plugin::PluginFailure*>(&thrown) == nullptr ||
          rank_->child().status().main.phase() == ipc::Phase::saving)) {
@@ -70,7 +70,7 @@ ipc::Finished Trainer::run() {
   saver.wait_until_written();
   metrics_.meter().count_save(os::steady_seconds() - waiting_since);
   metrics_.report_time_left_over(os::steady_seconds());
-  // No rank shuts down, or runs a library's stop handler, before the checkpoint is there.
+  // No rank may shut down, or run a library's stop handler, before the checkpoint is on disk.
   rank_->world().part();
 
   ipc::Finished finished = outcome();
@@ -195,7 +195,7 @@ void Trainer::on_agreed(const runtime::Vote& agreed) {
   adopt_finish(agreed.finish);
 }
 
-// The weights of every checkpoint so far have now proved good.
+// A good step proves that the weights of all checkpoints so far are usable.
 void Trainer::on_good_step() { checkpointer_.saver().remove_unwanted(); }
 
 void Trainer::before_failing() {
@@ -232,7 +232,7 @@ void Trainer::finish_if_due() {
     return;
   }
   state_.cursor.finishing = true;
-  // Sets that weren't due now are. A process that needs a fresh start can't read them either.
+  // Finishing makes all sets due, so prefetch them, unless this process must restart anyway.
   if (plan_.schedule.evaluation_pending(state_.cursor) && !batches_.needs_restart()) {
     batches_.start_from(state_.cursor);
   }
@@ -242,7 +242,7 @@ void Trainer::close_step() {
   const stoker_clock clock = present_clock();
   if (plan_.schedule.ends_epoch(state_.cursor) && clock.epoch > state_.closed_epochs) {
     state_.closed_epochs = clock.epoch;
-    // Hooks often export weights here, which must have proved good.
+    // Hooks often export the weights here, so first make sure that the last losses were finite.
     if (!batches_.is_settled()) {
       batches_.settle();
     }
@@ -269,7 +269,7 @@ void Trainer::close_step() {
   check_best_metric();
 }
 
-// For a model that doesn't declare its metrics, this is the first chance.
+// If the model doesn't declare its metrics, the name can only be checked after an evaluation.
 void Trainer::check_best_metric() {
   const std::string& wanted = plan_.settings.checkpoint.best_metric;
   const Value& reported = state_.step_metrics;

@@ -5,8 +5,8 @@
 
 namespace stoker::loop {
 
-// The training loop. It can save and stop between any two batches, inside an evaluation too.
-// Whatever decides its course comes from a vote, so all ranks take the same course.
+// The training loop. It can save and stop between any two batches, even inside an evaluation. Every
+// decision comes from a vote, so all ranks do the same.
 class Trainer : public ModelLoop {
  public:
   explicit Trainer(runtime::Runtime& rank);
@@ -55,15 +55,15 @@ class Trainer : public ModelLoop {
 
   ipc::Recovery recovery_;
   runtime::Checkpointer checkpointer_;
-  Value conditions_;  // that exactness depends on
+  Value conditions_;  // the settings that an exact resume depends on
 
-  // The next vote tells the other ranks of these two.
+  // The next vote sends these two members to the other ranks.
   std::optional<plugin::EarlyFinish> unshared_finish_;
   bool has_best_weights_ = false;
 
   bool save_is_due_ = false;
   bool unsaved_ = true;
-  std::uint64_t first_step_ = 0;  // that of this attempt's checkpoint
+  std::uint64_t first_step_ = 0;  // the step at which this attempt started
 };
 
 }  // namespace stoker::loop

@@ -13,13 +13,13 @@
 
 namespace stoker::runtime {
 
-// What a model says about one batch. Numbers on a device are on their way until fetch().
+// The metrics that a model reports for one batch. Values on a device arrive only with fetch().
 class BatchReport : public stoker_report {
  public:
   BatchReport();
 
   void begin(device::Device* device);
-  // Throws what went wrong in the model's calls.
+  // Throws if one of the model's calls on this report has failed.
   void end();
   void fetch();
 
@@ -31,7 +31,7 @@ class BatchReport : public stoker_report {
  private:
   static constexpr std::size_t most_from_device = 256;
 
-  // A flag takes the place of a pair.
+  // Holds a metric's sum and weight. A flag uses the space of one pair.
   using Pair = std::array<double, 2>;
   struct Awaited {
     std::string name;
@@ -56,10 +56,10 @@ class Reports {
 
   BatchReport& begin();
 
-  // So many may be left unread, and the host may so far run ahead of the device.
+  // Returns how many reports may stay unread, so that the host can run ahead of the device.
   std::size_t lag() const { return device_ != nullptr ? device_lag : 0; }
   std::size_t unread() const { return begun_ - read_; }
-  // Waits for the device to finish its batch. Valid until the next call.
+  // Waits until the device has finished the oldest batch. The result is valid until the next call.
   const BatchReport& read();
 
  private:

@@ -6,7 +6,7 @@ namespace stoker::runtime {
 
 namespace {
 
-// Beyond the ring: the steps whose reports are read late.
+// The sampler must also remember the steps that have left the ring but whose reports are unread.
 constexpr std::uint64_t steps_behind = 8;
 
 }  // namespace
@@ -77,7 +77,7 @@ void BatchSource::release_copied() {
 const data::BatchView* BatchSource::take(const data::Work& work) {
   ipc::ThreadStatus& thread_status = child_->status().main;
   if (uploader_) {
-    // A driver that blocks right after a save must not get the time of one.
+    // Leave the saving phase, or a driver call that hangs would get a save's timeout.
     if (thread_status.phase() == ipc::Phase::saving) {
       thread_status.enter(ipc::Phase::waiting_for_device);
     }
@@ -93,7 +93,7 @@ const data::BatchView* BatchSource::take(const data::Work& work) {
   if (view == nullptr || !uploader_) {
     return view;
   }
-  // A driver that blocks must get neither the time of a start nor the excuse of a wait.
+  // A driver call that hangs must not get the start-up timeout, or count as waiting for others.
   if (thread_status.phase() == ipc::Phase::starting || ipc::is_waiting(thread_status.phase())) {
     thread_status.enter(ipc::Phase::waiting_for_device);
   }

@@ -18,10 +18,10 @@ class Checkpointer {
   // All ranks call this, and get the newest checkpoint that is not damaged.
   std::optional<checkpoint::Opened> open_newest();
 
-  // This must follow open_newest(), and precede the functions below.
+  // Call this after open_newest(), and before the functions below.
   void start_saving(const config::CheckpointSettings& settings);
 
-  // All ranks call these two, and fill the snapshot in between. Only rank 0's manifest counts.
+  // All ranks call begin(), fill the snapshot, and call commit(). Only rank 0's manifest is kept.
   checkpoint::Snapshot begin(std::uint64_t step);
   void commit(checkpoint::Snapshot snapshot);
 
@@ -29,7 +29,7 @@ class Checkpointer {
 
  private:
   // Drops the per-rank files that equal rank 0's, and lists the others in the manifest. Returns the
-  // ranks after the first that have files left.
+  // ranks other than 0 that have files to write.
   std::vector<unsigned> agree_on_parts(checkpoint::Snapshot& snapshot);
 
   Runtime* rank_;

@@ -6,8 +6,8 @@
 
 namespace stoker::runtime {
 
-// Records the device's use and memory now and then, from a thread, since the driver may take long
-// to tell.
+// Records the device's utilisation and memory every few seconds. It uses a thread, since the driver
+// may be slow to answer.
 class DeviceReadings {
  public:
   DeviceReadings(ipc::Child& child, const device::Device& device)

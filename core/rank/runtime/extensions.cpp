@@ -10,16 +10,16 @@ Extensions::Extensions(plugin::Services& services, collective::World& world, dev
     : address_(services.child->job().place.address),
       interface_(address_ == os::loopback_address ? "lo" : os::interface_with(address_)) {
   collective_.status = &services.child->status();
-  offer_collectives(world);
+  fill_collective_table(world);
   services.rank_extensions[STOKER_COLLECTIVE_EXTENSION] =
       static_cast<stoker_collective*>(&collective_);
   if (device != nullptr) {
-    offer_device(*device);
+    fill_device_table(*device);
     services.rank_extensions[STOKER_DEVICE_EXTENSION] = static_cast<stoker_device*>(&device_);
   }
 }
 
-void Extensions::offer_collectives(collective::World& world) {
+void Extensions::fill_collective_table(collective::World& world) {
   using Self = const stoker_collective*;
   static constexpr auto of = [](Self self) {
     return static_cast<const CollectiveTable*>(self)->world;
@@ -54,7 +54,7 @@ void Extensions::offer_collectives(collective::World& world) {
   };
 }
 
-void Extensions::offer_device(device::Device& device) {
+void Extensions::fill_device_table(device::Device& device) {
   using Self = const stoker_device*;
   using enum device::Direction;
   static constexpr auto of = [](Self self) {

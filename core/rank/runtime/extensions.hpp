@@ -1,4 +1,4 @@
-// A rank's world and device, as the ABI shows them to its model and hooks.
+// Exposes a rank's collectives and device to its model and hooks, as ABI extensions.
 #pragma once
 
 #include "host/plugin/services.hpp"
@@ -23,8 +23,8 @@ class Extensions {
     device::Device* device;
   };
 
-  void offer_collectives(collective::World& world);
-  void offer_device(device::Device& device);
+  void fill_collective_table(collective::World& world);
+  void fill_device_table(device::Device& device);
 
   std::string address_;
   std::string interface_;

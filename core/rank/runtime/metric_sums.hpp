@@ -22,7 +22,7 @@ class MetricSums {
   };
 
   MetricSums() = default;
-  // These two are for packing.
+  // pack() and unpack() use this constructor and members().
   explicit MetricSums(const std::vector<Total>& totals);
   std::tuple<const std::vector<Total>&> members() const { return {totals_}; }
 
@@ -31,10 +31,10 @@ class MetricSums {
   // Keeps the names, so that a steady run allocates nothing.
   void clear();
 
-  // Nothing if it wasn't reported.
+  // Returns nothing if the metric wasn't reported.
   std::optional<double> sum_of(std::string_view name) const;
   double weight_of(std::string_view name) const;
-  // By "PREFIX/name". A metric without weight has no mean, and is left out.
+  // Returns the means, named "PREFIX/name". A metric with a weight of 0 is left out.
   Value means(const std::string& prefix) const;
 
   template <class Visit>

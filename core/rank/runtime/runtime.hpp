@@ -27,7 +27,7 @@ class Runtime {
   // Tells the watchdog what the rank is doing, and counts as progress.
   void enter(ipc::Phase phase) const { services_.thread_status->enter(phase); }
 
-  // What is logged from now on, and each collective, belongs to this step.
+  // Later log entries and collectives are labelled with this step.
   void set_step(std::uint64_t step);
 
   // Shows the latest update in the run's status.
@@ -36,7 +36,7 @@ class Runtime {
   // Sends all that has been logged.
   void flush();
 
-  // Sends it only if that hasn't been done for a moment, and returns whether it has.
+  // Calls flush() at most once every 50 ms, and returns whether it has done so.
   bool flush_if_due(std::uint64_t step, double now);
 
   // Sends the supervisor the message that `work` returns, or the failure that it throws. Call this

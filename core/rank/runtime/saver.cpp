@@ -9,7 +9,7 @@
 namespace stoker::runtime {
 namespace {
 
-// In the queue; a removal weighs 1, and so takes no snapshot's room.
+// A snapshot's weight in the queue. A removal weighs 1, so it never delays a snapshot.
 constexpr std::size_t snapshot_weight = 100;
 
 std::optional<double> score_in(const Value& metrics, const config::CheckpointSettings& settings) {
@@ -22,7 +22,7 @@ checkpoint::Kept kept_as(std::uint64_t step, const Value& manifest,
   return {step, score_in(manifest["metrics"], settings), manifest["pinned"].boolean()};
 }
 
-// One with a damaged manifest is left out, and so never removed.
+// A checkpoint with a damaged manifest is left out, and so is never removed.
 checkpoint::Retention read_retention(ipc::Child& child, const checkpoint::Store& store,
                                      const config::CheckpointSettings& settings) {
   std::vector<checkpoint::Kept> present;
@@ -34,12 +34,12 @@ checkpoint::Retention read_retention(ipc::Child& child, const checkpoint::Store&
   }
   checkpoint::Retention retention(
       {settings.keep_last, settings.keep_best, settings.higher_is_better}, present);
-  // The newest has just been checked. A damaged best one must not keep a later one from its place.
+  // The newest checkpoint was just checked. A damaged best one must not outrank later checkpoints.
   const std::optional<checkpoint::Kept> best = retention.best();
   const auto notice = [&](const std::string& text) {
     child.record(ipc::log_record("warning", text + ", and is no longer the best"));
   };
-  // Its other files may have been deleted, since `eval` needs only the weights.
+  // A checkpoint with intact weights stays the best, since `eval` needs no other file.
   const auto progress = [&] { child.status().main.advance(); };
   if (best && best->step != present.back().step &&
       !store.read_lazily(best->step, "model", progress).damage.empty() &&
@@ -70,7 +70,7 @@ bool Saver::is_overdue(double now) const {
 }
 
 bool Saver::is_due_before_callbacks(std::uint64_t step, double now) const {
-  // These saves take at most a hundredth of the time.
+  // These saves may come after a tenth of the interval, but take at most 1% of the run's time.
   const double age = now - last_save_time_;
   return step > last_step_ && age >= 100 * snapshot_seconds_ &&
          is_overdue(last_save_time_ + 10 * age);
@@ -104,7 +104,7 @@ void Saver::save_part(checkpoint::Snapshot snapshot, std::uint64_t transaction) 
           store_.stage(*held, [&] { child_->status().saver.advance(); });
           child_->send(ipc::PartWritten{child_->rank(), transaction, ""});
         } catch (const Failure& failure) {
-          // Rank 0 fails the run with this.
+          // Rank 0 receives this error, and fails the run.
           child_->send(ipc::PartWritten{
               child_->rank(), 0, fmt::format("on rank {}: {}", child_->rank(), failure.what())});
         }
@@ -157,7 +157,7 @@ void Saver::write(checkpoint::Snapshot& snapshot, const ipc::AwaitParts& parts, 
                     "lower the learning rate, and resume",
                     *tensor, snapshot.step));
   }
-  // Whatever led to a checkpoint must be on disk before it is.
+  // The journal's records up to this step must be on disk before the checkpoint is.
   snapshot.manifest.set(
       "journal_seq",
       ask_supervisor<ipc::JournalSynced>(ipc::SyncJournal(), ipc::Phase::waiting_for_journal).seq);
@@ -183,7 +183,7 @@ void Saver::wait_for_room() const { wait_for_backlog(2 * snapshot_weight - 1); }
 
 void Saver::wait_for_backlog(std::size_t most) const {
   child_->status().main.enter(ipc::Phase::waiting_for_save);
-  // Without a deadline here: the supervisor watches the writing thread.
+  // This wait needs no deadline, since the supervisor watches the writing thread.
   while (!queue_.wait_for_backlog(most, 60)) {
   }
   throw_if_failed();

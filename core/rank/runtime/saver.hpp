@@ -12,31 +12,31 @@
 
 namespace stoker::runtime {
 
-// Writes snapshots on a thread of its own, and removes the checkpoints that they make unwanted.
-// Only rank 0 removes checkpoints and finds that one is due.
+// Writes snapshots on a background thread, and removes the checkpoints that they supersede. Only
+// rank 0 removes checkpoints, and only rank 0 decides that a checkpoint is due.
 class Saver {
  public:
   // Reads the manifests in `store`, which must hold nothing newer than the run's position.
   Saver(ipc::Child& child, const checkpoint::Store& store,
         const config::CheckpointSettings& settings);
 
-  // These are the reasons for a checkpoint that other ranks can't know of.
+  // The next three functions give reasons to save that only rank 0 knows.
   bool is_overdue(double now) const;
-  // Code for evaluations and an epoch's end runs seldom, so it fails late. A save before it bounds
-  // what is then redone.
+  // Code for evaluations and for an epoch's end runs seldom, so its bugs show late. Saving before
+  // that code runs limits the work that a restart must repeat.
   bool is_due_before_callbacks(std::uint64_t step, double now) const;
   bool would_be_best(std::uint64_t step, const Value& metrics) const;
 
-  // Returns once a new snapshot may be taken: one may wait while another is written, but no more,
-  // since each is a whole copy of the model.
+  // Blocks until a new snapshot may be taken. Each snapshot is a whole copy of the model, so at
+  // most one may be queued while another is being written.
   void wait_for_room() const;
-  // Rank 0 calls this. `start` is when the snapshot began to be taken.
+  // Rank 0 calls this. `start` is the time at which the rank began to take the snapshot.
   void save(checkpoint::Snapshot snapshot, ipc::AwaitParts parts, double start);
 
-  // The other ranks call this.
+  // Ranks other than 0 call this.
   void save_part(checkpoint::Snapshot snapshot, std::uint64_t transaction);
-  // Removes what the saves so far have made unwanted. It waits for this call, since a checkpoint
-  // can't replace a good one before its own weights have given a finite loss.
+  // Removes the checkpoints that newer ones have superseded. save() doesn't do this, since a
+  // checkpoint must not replace a good one before its weights have given a finite loss.
   void remove_unwanted();
   void wait_until_written() const { wait_for_backlog(0); }
 
@@ -59,7 +59,7 @@ class Saver {
   std::vector<std::uint64_t> unwanted_;
   double last_save_time_;
   std::uint64_t last_step_ = 0;
-  double snapshot_seconds_ = 0;  // for which the latest save held training up
+  double snapshot_seconds_ = 0;  // how long the latest save paused training
   os::WorkQueue queue_{"stoker-saver"};
 };
 

@@ -28,10 +28,10 @@ std::optional<std::string> Stragglers::note(const std::vector<Pace>& paces) {
       std::ranges::min_element(ranked, {}, &Pace::for_ranks) - ranked.begin());
   const Pace own = ranked[slowest];
   std::ranges::sort(ranked, {}, &Pace::for_ranks);
-  // What even the slowest waits is the time that the collectives themselves take.
+  // The slowest rank's wait is the cost of the collectives themselves, so it is subtracted.
   const double lost_share = (ranked[ranked.size() / 2].for_ranks - own.for_ranks) / seconds;
   const auto suspect = lost_share >= notable_share ? std::optional(slowest) : std::nullopt;
-  // Twice in a row, since warming up or one save may take a window.
+  // A rank must lag in two windows in a row, since warming up or a save may fill one window.
   if (std::exchange(suspect_, suspect) != suspect || !suspect || !named_.insert(slowest).second) {
     return std::nullopt;
   }

@@ -9,16 +9,16 @@
 
 namespace stoker::runtime {
 
-// Ranks go at the pace of the slowest, which is the one that never waits for the others.
+// Detects a rank that slows the others down. The slowest rank is the one that waits least.
 class Stragglers {
  public:
-  // One for each rank. Returns a warning, once for each rank that deserves one.
+  // Takes one Pace for each rank. Returns a warning the first time that a rank is a straggler.
   std::optional<std::string> note(const std::vector<Pace>& paces);
 
  private:
   std::vector<Pace> window_;
   std::size_t votes_ = 0;
-  std::optional<std::size_t> suspect_;  // of the window before
+  std::optional<std::size_t> suspect_;  // the straggler of the previous window
   std::set<std::size_t> named_;
 };
 

@@ -21,7 +21,7 @@ Vote SyncedBatches::take(const data::Work& work) {
     next_ = wait_for_all();
   }
   Vote agreed = *std::exchange(next_, std::nullopt);
-  // A rank that is alone can heed a signal that has come since its vote.
+  // With one rank, a signal that has come since the vote can take effect at once.
   if (rank_->world().ranks() == 1) {
     agreed.stop_signal = rank_->child().board().stop_signal;
   }

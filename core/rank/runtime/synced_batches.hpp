@@ -9,7 +9,7 @@ namespace stoker::runtime {
 // it, and the votes also carry the results of the batches before it.
 class SyncedBatches {
  public:
-  // A loop uses these to put its own matters to the vote.
+  // A loop implements this to add its own requests to each vote, and to receive the result.
   class Client {
    public:
     virtual ~Client() = default;
@@ -24,7 +24,7 @@ class SyncedBatches {
   // Drops what has been taken ahead, and goes on from the cursor.
   void start_from(const data::Cursor& cursor);
 
-  // Returns what the ranks have agreed on the batch, which must be the schedule's next.
+  // Returns the merged vote on this batch, which must be the next one in the schedule.
   Vote take(const data::Work& work);
 
   // Says whether a batch that was taken ahead has failed in a way that needs a fresh process.

@@ -1,5 +1,5 @@
-// What a rank tells the others between two batches. All ranks merge all ballots in the same order,
-// and so come to the same decisions and the same bits.
+// A vote is what a rank tells the others between two batches. All ranks merge all votes in the same
+// order, so they reach the same decisions and bit-identical sums.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,6 @@
 
 namespace stoker::runtime {
 
-// Of the batch that comes next.
 struct NextBatch {
   std::uint64_t rows = 0;
   std::uint64_t fewest_rows = 0;  // of any rank
@@ -25,16 +24,15 @@ struct NextBatch {
   STOKER_MEMBERS(rows, fewest_rows, most_rows, fullest_rank, skipped, failure, failed_rank)
 };
 
-// Of a batch that has been run.
 struct BatchResult {
   MetricSums sums;
-  std::vector<unsigned> non_finite_ranks;  // whose own loss was not finite
-  unsigned skipping_ranks = 0;             // that have made no update
+  std::vector<unsigned> non_finite_ranks;  // ranks whose own loss was not finite
+  unsigned skipping_ranks = 0;             // how many ranks have made no update
 
   STOKER_MEMBERS(sums, non_finite_ranks, skipping_ranks)
 };
 
-// Seconds since the rank's last ballot.
+// Seconds since the rank's last vote: in all, waiting for other ranks, and waiting for data.
 struct Pace {
   double elapsed = 0;
   double for_ranks = 0;
@@ -43,13 +41,13 @@ struct Pace {
 
 struct Vote {
   NextBatch next;
-  std::vector<BatchResult> results;  // oldest first; as many on every rank
+  std::vector<BatchResult> results;  // oldest first; the same count on every rank
   int stop_signal = 0;
   bool wants_save = false;
   std::optional<plugin::EarlyFinish> finish;
   std::vector<Pace> paces;  // by rank
 
-  // With that of the next rank.
+  // Merges in the vote of the next higher rank.
   void merge(const Vote& other);
 
   STOKER_MEMBERS(next, results, stop_signal, wants_save, finish, paces)

@@ -12,7 +12,7 @@ namespace datasets {
 struct ElementType {
   DLDataType dtype{};
   bool is_swapped = false;  // not in this machine's byte order
-  // Of NumPy's text, which has no dtype: the bytes in a string, and in each of its letters.
+  // NumPy's strings have no dtype. These are the bytes in one string and in one character.
   std::size_t text_bytes = 0;
   std::size_t letter_bytes = 0;
 
@@ -22,21 +22,20 @@ struct ElementType {
   }
 };
 
-// What a file says before its elements.
 struct ArrayHeader {
   ElementType type;
   stoker::Shape shape;
   bool is_fortran;
   std::size_t bytes;
 
-  // The size of the whole file. It saturates instead of overflowing.
+  // Returns the size of the whole file. The result saturates instead of overflowing.
   std::uint64_t file_bytes() const;
 };
 
 // A view of an array in a file. Axis 0 counts its rows.
 class Array {
  public:
-  // Throws unless `elements` are as many as the shape says.
+  // Throws unless the size of `elements` matches the shape.
   Array(ElementType type, stoker::Shape shape, bool is_fortran, std::string_view elements);
 
   const ElementType& type() const { return type_; }
@@ -48,10 +47,10 @@ class Array {
   }
   std::size_t row_bytes() const { return row_bytes_; }
 
-  // In C order, and in this machine's byte order. `is_cold` says that `to` is in no cache.
+  // Copies a row in C order and native byte order. `is_cold` says that `to` is in no CPU cache.
   void copy_row(std::uint64_t row, std::byte* to, bool is_cold = false) const;
 
-  // These two count elements as they are stored.
+  // `element` is an index into the elements in their stored order.
   std::int64_t integer_at(std::uint64_t element) const;
   std::string text_at(std::uint64_t element) const;
 

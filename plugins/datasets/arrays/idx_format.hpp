@@ -8,7 +8,7 @@ namespace datasets {
 
 Array parse_idx(std::string_view file);
 
-// It is a StatedSize, and throws unless `start` has a header.
+// This function is a StatedSize. It throws unless `start` has an IDX header.
 std::optional<std::uint64_t> stated_idx_size(std::string_view start);
 
 }  // namespace datasets

@@ -10,7 +10,7 @@ namespace {
   refuse("has a damaged header, {}; save it again with numpy.save", in_quotes(trimmed(header)));
 }
 
-// What follows a key of the header's dict.
+// Returns the text that follows a key of the header's dict.
 std::string_view entry_of(std::string_view header, std::string_view key) {
   const std::size_t found = header.find(key);
   const std::size_t colon = header.find(':', found);
@@ -74,7 +74,7 @@ stoker::Shape shape_in(std::string_view header) {
   stoker::Shape shape;
   for (std::string_view extent : extents) {
     extent = trimmed(extent);
-    // Python 2 wrote 3L.
+    // Python 2 wrote long integers with a suffix, as in 3L.
     shape.push_back(
         number_in<std::int64_t>(extent.substr(0, extent.size() - (extent.ends_with('L') ? 1 : 0)))
             .value_or(-1));

@@ -9,7 +9,7 @@ inline bool is_npy(std::string_view file) { return file.starts_with("\x93NUMPY")
 
 Array parse_npy(std::string_view file);
 
-// It is a StatedSize, and gives nothing for another format.
+// This function is a StatedSize. It returns nothing for a file of another format.
 std::optional<std::uint64_t> stated_npy_size(std::string_view start);
 
 }  // namespace datasets

@@ -13,7 +13,7 @@ struct TensorEntry {
   stoker::Shape shape;
   std::string_view elements;
 
-  // Apart, so that a tensor of an odd type doesn't get in the others' way.
+  // The dtype is checked only here, so that one unsupported tensor doesn't block the whole file.
   Array array() const;
 };
 

@@ -7,7 +7,7 @@
 namespace datasets {
 namespace {
 
-// A header, whose numbers are at the offsets that PKWARE's APPNOTE gives.
+// A zip header. The offsets of its fields come from PKWARE's APPNOTE.
 class ZipRecord {
  public:
   ZipRecord(std::string_view file, std::uint64_t at, std::string_view signature, std::size_t bytes)

@@ -1,5 +1,5 @@
-// The directory of a zip archive, which is what an .npz is. Zip libraries hide where a member's
-// bytes lie, and mapping them needs that.
+// Reads the directory of a zip archive, such as an .npz file. Mapping a member needs its offset,
+// which zip libraries hide.
 #pragma once
 
 #include <cstdint>

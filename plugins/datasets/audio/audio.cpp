@@ -59,7 +59,7 @@ class Audio {
         reader_(context, "x", [&] { return first_rate(); }) {
     Index survey(
         context, fmt::format("audio's survey at {} Hz", reader_.rate()), [&](IndexWriter& writer) {
-          first_rate();  // a wrong root should be met now
+          first_rate();  // reports a wrong root before the run starts
           writer.add(usual_shape_of(size(), [&](std::uint64_t index) { return measure(index); }));
         });
     usual_shape_ = survey.next<std::int64_t>();
@@ -87,7 +87,7 @@ class Audio {
     return path.starts_with('/') ? path : root_ + "/" + path;
   }
 
-  // A stated duration saves opening the file.
+  // If the manifest states the duration, the file need not be opened.
   std::uint64_t length(std::uint64_t index, std::size_t field) const {
     if (field > 0) {
       return texts_[index].size();
@@ -119,7 +119,7 @@ class Audio {
     }
     for (std::uint64_t index = 0; index < size(); ++index) {
       fingerprint.add(texts_.size() > 0 ? texts_[index] : "");
-      // Without its folder, which changes when the data moves.
+      // The folder is left out, since it changes when the data moves.
 
       fingerprint.add(paths_[index].substr(paths_[index].rfind('/') + 1));
     }

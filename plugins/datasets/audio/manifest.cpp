@@ -84,7 +84,7 @@ class ManifestReader {
   }
 
   Timing read_timing() {
-    constexpr double longest_length_in_seconds = 1000;  // others state a `length` in samples
+    constexpr double longest_length_in_seconds = 1000;  // a larger `length` counts samples
     const std::string inner = path_key_ + ".";
     const std::optional<double> length = records_.amount("length");
     const double seconds =
@@ -95,7 +95,7 @@ class ManifestReader {
         offset ? offset : first_amount({inner + "start", "start", "begin"});
     std::optional<double> stop = first_amount({inner + "stop", "stop"});
     has_stops_ = has_stops_ || stop;
-    // For SpeechBrain, a start that equals the stop means all from there on.
+    // In SpeechBrain, start == stop means from there to the end of the file.
     if (stop && start == stop) {
       return {*start, -1, seconds};
     }
@@ -133,7 +133,7 @@ class ManifestReader {
     }
   }
 
-  // SpeechBrain's start and stop count samples, and others' start and end seconds.
+  // Returns true for samples. SpeechBrain's start and stop count samples; other tools use seconds.
   bool guess_unit() const {
     constexpr double shortest_in_samples = 1000;
     double longest = 0;

@@ -1,4 +1,3 @@
-// What a manifest says of its clips.
 #pragma once
 
 #include <functional>
@@ -12,15 +11,15 @@
 namespace datasets {
 
 struct ManifestRules {
-  // The keys of an entry; each is empty unless the user has named it.
+  // These name the keys of an entry. Each is empty unless the user has set it.
   std::string audio{};
   std::string label{};
   std::string text{};
   LabelRules labels{};
-  std::string unit = "auto";  // of start, stop and end: or "seconds", or "samples"
+  std::string unit = "auto";  // or "seconds" or "samples"; applies to start, stop and end
 };
 
-// Each is negative if the manifest doesn't say.
+// A member is negative if the manifest doesn't state it.
 struct Timing {
   double start = -1;
   double stop = -1;
@@ -30,7 +29,7 @@ struct Timing {
 struct Manifest {
   TextList paths;  // as written
   std::vector<Timing> timings;
-  bool counts_samples = false;  // in start and stop, and not seconds
+  bool counts_samples = false;  // start and stop are in samples, not seconds
   TextList texts;               // none, or one for each clip
   std::optional<LabelSet> labels;
 };
@@ -38,10 +37,10 @@ struct Manifest {
 Manifest read_manifest(std::string_view text, const ManifestRules& rules,
                        const std::function<void()>& progress);
 
-// Backwards, so that $data_root comes before $data.
+// The names are sorted in reverse, so that $data_root is replaced before $data.
 using Placeholders = std::map<std::string, std::string, std::greater<>>;
 
-// With SpeechBrain's $name and {name} replaced.
+// Replaces SpeechBrain's placeholders, $name and {name}.
 std::string replace_placeholders(std::string path, const Placeholders& values);
 
 }  // namespace datasets

@@ -9,7 +9,7 @@ namespace datasets {
 Records::Records(std::string_view text, const std::vector<std::string>& path_keys) : text_(text) {
   const std::string_view content = trimmed(text);
   if (content.starts_with('{') || content.starts_with('[')) {
-    // SpeechBrain's object may be on one line too, but then the path is a level further down.
+    // SpeechBrain's JSON may be on one line too, but its paths are nested one level deeper.
     const std::string_view line = content.substr(0, content.find('\n'));
     has_lines_ = content.starts_with('{') && is_whole_json(line);
     if (has_lines_ && line.size() == content.size()) {
@@ -42,7 +42,7 @@ void Records::walk(std::string_view json, std::size_t depth, const std::function
           "in it",
           in_quotes(text), place(number_));
     }
-    // Lists, as of word timings, are of no use here.
+    // Lists, such as word timings, are ignored.
     if (path.size() <= depth + 2 && !path.back().empty() && keys_.size() < most_values) {
       keys_.push_back(
           lower_case(path.size() == depth + 1 ? path.back() : path[depth] + "." + path.back()));

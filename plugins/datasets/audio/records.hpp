@@ -13,19 +13,19 @@ namespace datasets {
 
 class Records {
  public:
-  // A table's header has one of `path_keys`.
+  // A table's header must have one of `path_keys`.
   Records(std::string_view text, const std::vector<std::string>& path_keys);
 
   void for_each(const std::function<void()>& visit);
 
-  // These are of the entry in hand. Keys are in any letter case; "wav.file" is in a nested object.
+  // These functions read the current entry. Keys ignore case, and "wav.file" is a nested key.
   std::optional<std::string_view> find(std::string_view key) const;
-  // Nothing if it is absent or empty. Throws unless it is a number, 0 at least.
+  // Returns nothing if the value is absent or empty. Throws unless it is a number >= 0.
   std::optional<double> amount(std::string_view key);
   std::vector<std::string> keys() const;
   std::uint64_t number() const { return number_; }
 
-  // "row 7", "line 7" or "entry 7"
+  // Returns "row 7", "line 7" or "entry 7".
   std::string place(std::uint64_t number) const;
   std::optional<double> read_number(std::string_view cell, std::uint64_t number,
                                     std::string_view key);

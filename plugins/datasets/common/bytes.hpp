@@ -1,5 +1,5 @@
-// What the parsers share. They take a file's bytes, and throw a sentence that lacks its subject,
-// which `about` supplies.
+// Helpers for the parsers. A parser takes a file's bytes, and throws messages without a subject,
+// such as "is truncated". about() puts the file's name in front.
 #pragma once
 
 #include <fmt/core.h>
@@ -22,7 +22,7 @@ template <class... Arguments>
   refuse("is truncated: {}; copy or download it again", detail);
 }
 
-// Blames `option`, unless the parser has named another.
+// Runs `body`, and adds `file` to its errors. They blame `option`, unless they name another.
 template <class Body>
 auto about(std::string_view file, const std::string& option, Body body) {
   try {
@@ -37,7 +37,7 @@ inline std::string_view text_of(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// The part of `file` that a header has pointed to.
+// Returns the part of `file` that a header points to. Throws if the file is too short.
 inline std::string_view slice(std::string_view file, std::uint64_t first, std::uint64_t bytes) {
   if (first > file.size() || bytes > file.size() - first) {
     refuse_truncated(
@@ -62,7 +62,7 @@ inline std::uint64_t big_endian(std::string_view bytes) {
   return value;
 }
 
-// What a file of the wrong kind is: "it seems to be a zip archive"; else `otherwise`.
+// Describes a file of the wrong kind, as "it seems to be a zip archive", or returns `otherwise`.
 std::string guess_kind(std::string_view file, std::string_view otherwise);
 
 }  // namespace datasets

@@ -22,7 +22,7 @@ std::vector<std::string> sorted_names(const std::vector<Seen>& seen, const NameO
   std::map<std::string, const Seen*> by_lower_case;
   for (const Seen& each : seen) {
     const Seen& first = *by_lower_case.try_emplace(lower_case(each.name), &each).first->second;
-    // Single letters are likely to be characters to recognise.
+    // Single letters may differ only in case, as the classes of character recognition do.
     if (&first != &each && each.name.size() > 1) {
       refuse(
           "has the class {} in {}, and {} in {}; set `class_names` to a list with one of them, "

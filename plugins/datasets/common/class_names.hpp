@@ -10,7 +10,7 @@ namespace datasets {
 
 struct NamedClasses {
   std::vector<std::string> names;
-  std::vector<std::int64_t> numbers;  // of each sample
+  std::vector<std::int64_t> numbers;  // each sample's class number
 };
 
 // Numbers the classes as `stated` lists them, in any letter case, or else in their sorted order.

@@ -37,7 +37,7 @@ class InflateStream {
 
   std::size_t bytes_consumed() const { return consumed_; }
 
-  // Returns how many bytes it wrote, which is fewer than fit only at the stream's end.
+  // Returns the number of bytes written, which is less than to.size() only at the stream's end.
   std::size_t read(std::span<std::byte> to) {
     stream_.next_out = reinterpret_cast<Bytef*>(to.data());
     stream_.avail_out = static_cast<uInt>(to.size());
@@ -48,7 +48,7 @@ class InflateStream {
       const int result = ::inflate(&stream_, Z_NO_FLUSH);
       consumed_ += piece.size() - stream_.avail_in;
       if (result == Z_STREAM_END) {
-        // As for gzip itself, members follow each other, and anything else after them is ignored.
+        // As in gzip itself, members may follow each other, and any other trailing data is ignored.
         has_ended_ = !is_gzip(compressed_.substr(consumed_));
         inflateReset(&stream_);
       } else if (result != Z_OK) {
@@ -110,7 +110,7 @@ void gunzip_stated(std::string_view compressed, std::uint64_t stated, const Resi
   resize(filled);
 }
 
-// The limit holds for each piece, so that ordinary data at the start earns the rest no allowance.
+// The ratio limit applies to each piece, so that ordinary data can't hide a decompression bomb.
 void gunzip_unstated(std::string_view compressed, const Resize& resize) {
   constexpr std::size_t largest_piece = 32U << 20U;
   constexpr std::size_t highest_ratio = 200;

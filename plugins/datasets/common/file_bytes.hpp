@@ -19,13 +19,13 @@ using StatedSize = std::optional<std::uint64_t> (*)(std::string_view start);
 // decompressed once, into the host's cache. The content decides which it is, not the name.
 class FileBytes {
  public:
-  // Failures blame `option`. A gzipped file may unpack to its stated size, and without one to a
-  // multiple of its own.
+  // Errors blame `option`. A gzipped file may unpack to at most the size that its header states, or
+  // without such a header to a fixed multiple of its compressed size.
   FileBytes(const std::string& path, const std::string& option, const stoker::Host& host,
             StatedSize stated_size = nullptr);
 
   std::string_view bytes() const { return bytes_; }
-  // Of nothing, if it was gzipped.
+  // The mapping is empty if the file was gzipped.
   const MappedFile& mapping() const { return mapping_; }
 
  private:
@@ -35,13 +35,13 @@ class FileBytes {
 
 inline bool is_gzip(std::string_view file) { return file.starts_with("\x1F\x8B"); }
 
-// For a file that is needed only for a moment: itself, or its contents in `room`.
+// Returns `file`, or its unpacked contents in `room` if it is gzipped. Nothing is cached.
 std::string_view gunzipped(std::string_view file, std::string& room);
 
 // Unpacks enough of a raw deflate stream to hold any header.
 std::string inflate_start(std::string_view compressed);
 
-// A raw deflate stream. False unless it fills `to` exactly, with this CRC-32.
+// Unpacks a raw deflate stream. Returns false unless it fills `to` exactly and has this CRC-32.
 bool inflate(std::string_view compressed, std::uint32_t checksum, std::span<std::byte> to);
 
 }  // namespace datasets

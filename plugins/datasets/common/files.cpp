@@ -16,7 +16,7 @@ namespace {
 [[noreturn]] void cannot_read(const std::string& path, int code, const std::string& option) {
   const std::string text =
       fmt::format("cannot read {}: {}", path, std::generic_category().message(code));
-  // These are the machine's trouble, and no reason to give up a sample.
+  // These errors are the machine's fault, and no reason to skip a sample.
   if (code == EMFILE || code == ENFILE || code == ENOMEM || code == ESTALE) {
     throw stoker::Retry(text);
   }

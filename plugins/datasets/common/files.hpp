@@ -1,4 +1,4 @@
-// Reading ordinary files. A named pipe is refused instead of awaited.
+// Reads regular files. A named pipe is refused, since opening it could block.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ class OpenFile {
   std::uint64_t size() const { return size_; }
   std::int64_t modified_ns() const { return modified_ns_; }
 
-  // The result lies in `room`, which only grows.
+  // Returns a view into `room`, which is enlarged as needed.
   std::string_view read(std::uint64_t first, std::uint64_t bytes, std::string& room) const;
 
  private:
@@ -29,7 +29,7 @@ class OpenFile {
   std::int64_t modified_ns_ = 0;
 };
 
-// It holds no file descriptor, and its copies share the mapping.
+// A MappedFile holds no file descriptor, and its copies share the mapping.
 class MappedFile {
  public:
   MappedFile() = default;
@@ -37,7 +37,7 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
-  // Stops the system from reading around each page that is touched.
+  // Turns off the kernel's read-ahead for this mapping.
   void expect_scattered_reads() const;
 
  private:
@@ -45,7 +45,7 @@ class MappedFile {
   std::string_view bytes_;
 };
 
-// Starts to read all of a mapped part at once.
+// Asks the kernel to start reading all pages of a mapped range.
 void request_pages(std::string_view part);
 
 }  // namespace datasets

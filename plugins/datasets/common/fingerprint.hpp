@@ -7,16 +7,16 @@
 
 namespace datasets {
 
-// Checkpoints store it, so how its number is taken can't change.
+// Checkpoints store fingerprints, so the way in which they are computed must never change.
 class Fingerprint {
  public:
   void add(std::string_view bytes);
   void add_number(std::uint64_t number);
-  // Adds all bytes up to 256 MiB. Of more, it adds their number, 256 blocks, and their file.
+  // Adds all bytes if there are at most 256 MiB. Otherwise adds the size, 256 blocks and the file.
   void add_sampled(std::string_view bytes, std::string_view path);
-  // Has the host watch a file of which only parts are added here.
+  // Asks the host to watch a file for changes, since only parts of it are hashed here.
   void add_file(std::string_view path);
-  // Its size, and some bytes from its start and its middle. A bad file is left to be met later.
+  // Adds a file's size, and blocks from its start and middle. A bad file fails later, when read.
   void add_glimpse(const std::string& path, std::uint64_t first = 0,
                    std::uint64_t bytes = UINT64_MAX);
 
@@ -28,7 +28,7 @@ class Fingerprint {
   std::string files_;
 };
 
-// At most `most` of the numbers below `count`, evenly spread, with the first and the last.
+// Returns at most `most` evenly spread numbers below `count`, including 0 and count - 1.
 std::vector<std::uint64_t> spread_over(std::uint64_t count, std::uint64_t most);
 
 }  // namespace datasets

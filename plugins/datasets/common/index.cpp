@@ -35,7 +35,7 @@ std::vector<std::string> Texts::all() const {
 }
 
 void IndexWriter::append(std::span<const std::byte> bytes) {
-  // Shared memory is allocated as it is asked for, so it grows by little.
+  // Shared memory is allocated as soon as it is requested, so the buffer grows in small steps.
   constexpr std::size_t least_growth = 1U << 16U;
   if (const std::size_t end = start_ + section_bytes(length_ + bytes.size()); end > room_.size()) {
     room_ = buffer_.resize(std::max(end, room_.size() + room_.size() / 4 + least_growth));

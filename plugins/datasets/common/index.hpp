@@ -1,5 +1,5 @@
-// What a dataset has found out about its files, as one entry of the host's cache, so that it is
-// built once and lies in memory once: a row of sections, which are read in the order written.
+// An index holds what a dataset has found out about its files. It is one entry in the host's cache,
+// so it is built once and shared. Its sections are read in the order written.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace datasets {
 
-// Many strings, in two allocations.
+// Stores many strings in two allocations.
 class TextList {
  public:
   void add(std::string_view text) {
@@ -50,7 +50,7 @@ class IndexWriter {
  public:
   explicit IndexWriter(stoker::Buffer buffer) : buffer_(buffer) {}
 
-  // To the open section.
+  // Appends to the open section.
   void append(std::span<const std::byte> bytes);
   void end_section();
 
@@ -63,7 +63,7 @@ class IndexWriter {
   void add(const std::vector<std::string>& texts);
   void add_number(std::int64_t number) { add(std::vector{number}); }
 
-  // Those that have been ended, and the same from an earlier writer, in place of any.
+  // sections() returns the ended sections. adopt() replaces them with an earlier writer's.
   std::string_view sections() const {
     return {reinterpret_cast<const char*>(room_.data()), start_};
   }
@@ -74,7 +74,7 @@ class IndexWriter {
  private:
   stoker::Buffer buffer_;
   std::span<std::byte> room_;
-  std::size_t start_ = 0;  // of the open section, which begins with its length
+  std::size_t start_ = 0;  // offset of the open section, which begins with its length
   std::size_t length_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// JSON as a row of its values, so that a large file needs no tree in memory.
+// Visits the values of a JSON text one by one, so that a large file needs no tree in memory.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@
 
 namespace datasets {
 
-// The keys that lead to a value; "" for an array's item.
+// The keys that lead to a value. An array's item has the key "".
 using JsonPath = std::span<const std::string>;
 
 struct JsonVisitor {

@@ -23,7 +23,7 @@ void copy_past_caches(std::string_view from, std::byte* to) {
                          _mm_loadu_si128(reinterpret_cast<const __m128i*>(from.data() + at)));
       }
     }
-    _mm_sfence();  // or the slot could change hands before they land
+    _mm_sfence();  // the stores must complete before another process gets the slot
     from.remove_prefix(at);
     to += at;
   }

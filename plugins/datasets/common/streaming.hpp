@@ -5,10 +5,10 @@
 
 namespace datasets {
 
-// As memcpy, but what it writes stays in no cache.
+// Copies like memcpy, but with non-temporal stores that bypass the CPU's caches.
 void copy_past_caches(std::string_view from, std::byte* to);
 
-// The faster of the two, to memory that is in no cache and won't be read soon.
+// Copies to uncached memory that won't be read soon, by memcpy or copy_past_caches() if faster.
 void copy_to_cold(std::string_view from, std::byte* to);
 
 }  // namespace datasets

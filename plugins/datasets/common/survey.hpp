@@ -8,13 +8,13 @@
 
 namespace datasets {
 
-// Samples that are looked at before a run: for their shape, and for a fingerprint.
+// Returns the samples that are inspected before a run, for their shape and for a fingerprint.
 inline std::vector<std::uint64_t> surveyed_among(std::uint64_t samples) {
   constexpr std::uint64_t most = 64;
   return spread_over(samples, most);
 }
 
-// As stoker_field.usual_shape; empty if they differ. A bad sample is left to be met later.
+// Returns stoker_field.usual_shape, which is empty if shapes differ. Bad samples are ignored.
 inline stoker::Shape usual_shape_of(std::uint64_t samples,
                                     const std::function<stoker::Shape(std::uint64_t)>& measure) {
   stoker::Shape usual;

@@ -1,4 +1,3 @@
-// Names and other short texts.
 #pragma once
 
 #include <algorithm>
@@ -11,21 +10,21 @@
 
 namespace datasets {
 
-// Of ASCII letters only.
+// Converts only ASCII letters.
 std::string lower_case(std::string_view text);
 
-// Of spaces, no-break ones too, tabs and line ends.
+// Strips spaces, no-break spaces, tabs and line ends.
 std::string_view trimmed(std::string_view text);
 
-// In quotes, and shortened if it is long.
+// Puts the text in quotes, and shortens it if it is long.
 std::string in_quotes(std::string_view text);
 
-// "a, b, c and 7 more"
+// Returns a list such as `"a", "b" and 7 more`.
 std::string listed(std::span<const std::string> names);
 
 std::vector<std::string_view> pieces_of(std::string_view text, char separator);
 
-// Only if that is all of the text.
+// Returns nothing unless the whole text is a number.
 template <class Number>
 std::optional<Number> number_in(std::string_view text) {
   Number number{};

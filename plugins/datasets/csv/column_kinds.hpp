@@ -6,13 +6,13 @@
 
 namespace datasets {
 
-// "id", "user_id" and "PassengerId" are such names, but "acid" and "ACID" aren't.
+// Returns true for "id", "user_id" and "PassengerId", but not for "acid" or "ACID".
 bool is_name_of_ids(std::string_view name);
 
 // Looks only at the first rows, so that a large table of numbers isn't read twice.
 bool starts_with_text(const Table& table, const std::vector<std::size_t>& columns);
 
-// Leaves means and deviations unset. Throws, listing them all, if some columns are of no kind.
+// Leaves means and deviations unset. Throws, listing the columns, if any can't be classified.
 SchemaFindings classify_columns(const Table& table, const std::vector<std::size_t>& columns,
                                 const CsvRules& rules, const std::function<void()>& progress);
 

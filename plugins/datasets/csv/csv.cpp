@@ -73,7 +73,7 @@ auto with_text(const stoker::Options& options, Read read) {
   });
 }
 
-// They aren't merged, since "Aa" and "AA" may well be two categories.
+// Similar spellings aren't merged, since "Aa" and "AA" may well be two categories.
 void warn_of_similar_categories(const FeatureColumn& column, const stoker::Host& host) {
   std::map<std::string, std::string> spellings;
   for (const std::string& category : column.categories) {
@@ -190,7 +190,7 @@ class Csv {
     }
   }
 
-  // Of what was read, so that the table may be saved again in another way.
+  // Hashes the parsed values, so that the table may be saved again in another format.
   std::string fingerprint() const {
     Fingerprint fingerprint;
     fingerprint.add(text_of(std::as_bytes(values_)));

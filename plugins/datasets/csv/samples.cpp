@@ -20,7 +20,7 @@ std::vector<std::string> known_columns(const CsvRules& rules) {
   return known;
 }
 
-// Finds the numbers of one column's categories, in their own letter case or else in any.
+// Maps a column's categories to numbers. An exact match wins over one that ignores case.
 class CategoryNumbers {
  public:
   explicit CategoryNumbers(const std::vector<std::string>& categories)
@@ -142,7 +142,7 @@ class SampleReader {
   }
 
  private:
-  // A table to predict may lack it, or have it empty.
+  // In a table to predict, the label column may be absent or have empty cells.
   std::optional<std::size_t> label_column() const {
     if (!rules_->may_lack_labels) {
       return table_.require(rules_->label, "label");
@@ -186,8 +186,8 @@ class SampleReader {
     return columns;
   }
 
-  // Nothing unless the table has just these, as an evaluation set's nearly always has; so a
-  // repeated name does no harm, and a wide table needs no search.
+  // Returns the columns named in `features`. An evaluation set nearly always has exactly these, and
+  // then no search is needed, which is faster for wide tables and tolerates repeated names.
   std::vector<std::size_t> named_columns(const std::vector<std::size_t>& others) const {
     const auto is_named = [&](std::size_t column, const std::string& name) {
       return table_.columns()[column] == name;
@@ -219,7 +219,7 @@ class SampleReader {
     }
     std::vector<std::size_t> columns;
     for (std::size_t column = 0; column < is_left_out.size(); ++column) {
-      // pandas writes its index without a name, and with this one after reading it back.
+      // pandas writes its index without a name, and as "Unnamed: 0" after reading it back.
       if (is_among(table_.columns()[column], {"", "Unnamed: 0"})) {
         contents_.notes.push_back(
             fmt::format("column {} has no name, and is left out", column + 1));
@@ -235,8 +235,8 @@ class SampleReader {
     return columns;
   }
 
-  // Returns whether the row stays.
-  bool meet_gap(const Rows& rows, std::size_t column) {
+  // Returns whether the row is kept.
+  bool handle_missing(const Rows& rows, std::size_t column) {
     const std::string_view cell = rows.cells()[column];
     if (rules_->missing == "fail" || (rules_->missing == "fill" && column == label_)) {
       refuse(R"(has {} in {}; fill it in, or set missing = "drop"{})",
@@ -251,7 +251,7 @@ class SampleReader {
     return rules_->missing == "fill";
   }
 
-  // Returns whether the row stays.
+  // Returns whether the row is kept.
   bool read_category(const Rows& rows, std::size_t at) {
     const std::size_t column = columns_[at];
     const std::string_view cell = rows.cells()[column];
@@ -260,7 +260,7 @@ class SampleReader {
       return true;
     }
     if (is_missing(cell)) {
-      return meet_gap(rows, column);
+      return handle_missing(rows, column);
     }
     if (UnknownCells& unknown = unknown_[column]; unknown.cells++ == 0) {
       unknown.first = fmt::format("{} in {}", in_quotes(cell), table_.place(rows.number(), column));
@@ -288,13 +288,14 @@ class SampleReader {
             in_quotes(cell), table_.place(rows.number(), column),
             number ? "too large for a float32" : "not a finite number",
             in_quotes(table_.columns()[column]));
-      } else if (meet_gap(rows, column)) {
+      } else if (handle_missing(rows, column)) {
         values_[at] = rules_->filling;
       } else {
         return false;
       }
     }
-    return !label_ || !rules_->labels.is_missing(rows.cells()[*label_]) || meet_gap(rows, *label_);
+    return !label_ || !rules_->labels.is_missing(rows.cells()[*label_]) ||
+           handle_missing(rows, *label_);
   }
 
   struct UnknownCells {

@@ -1,4 +1,4 @@
-// A table's rows as features and a label.
+// Reads a table's rows as features and a label.
 #pragma once
 
 #include <functional>
@@ -15,28 +15,28 @@ namespace datasets {
 struct CsvRules {
   std::string label;
   LabelRules labels{};
-  std::vector<std::string> features{};  // with none, all but the label and those to ignore
+  std::vector<std::string> features{};  // if empty, all but the label and the ignored columns
   std::vector<std::string> ignored{};
   std::string missing = "fail";  // or "drop", or "fill"
   float filling = 0;
-  char separator = 0;  // these two are 0 unless the user has stated them
+  char separator = 0;  // separator and decimal are 0 unless the user has set them
   char decimal = 0;
   bool has_header = true;
   bool may_lack_labels = false;
   Schema schema{};  // If it has columns, there is one for each feature.
 
-  // These decide the schema of a training set.
+  // These two options determine a training set's schema.
   std::vector<std::string> categories{};
   std::optional<bool> standardises{};
 
-  // Sets `schema`, whose columns become the features unless those are listed.
+  // Sets `schema`. Its columns become the features, unless `features` lists them already.
   void use(const Schema& trained);
 };
 
 struct CsvContents {
   std::vector<std::string> features;
   std::optional<LabelSet> labels;
-  std::vector<std::string> notes;  // of all that was left out or filled in
+  std::vector<std::string> notes;  // describe what was left out or filled in
   std::vector<std::string> warnings;
 };
 
@@ -48,7 +48,7 @@ struct SchemaFindings {
 SchemaFindings infer_schema(std::string_view text, CsvRules rules,
                             const std::function<void()>& progress);
 
-// `row` is as Schema::encode takes it.
+// `row` has the form that Schema::encode takes.
 using TakeFeatures = std::function<void(std::span<const float> row)>;
 
 CsvContents read_samples(std::string_view text, const CsvRules& rules, const TakeFeatures& take);

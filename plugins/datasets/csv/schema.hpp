@@ -1,4 +1,4 @@
-// How a table's columns become x. The training set decides it, and the run keeps it as JSON.
+// A schema says how a table's columns become x. It comes from the training set; the run stores it.
 #pragma once
 
 #include <span>
@@ -27,8 +27,8 @@ struct Schema {
   // Names the elements of x, as "age" and "sex=male".
   std::vector<std::string> element_names() const;
 
-  // `row` has a number for each column. That of a category is its place in `categories`, or their
-  // count if it is missing or unknown.
+  // `row` has a number for each column. A category's number is its index in `categories`, or
+  // categories.size() if it is missing or unknown.
   void encode(std::span<const float> row, std::span<float> x) const;
 };
 

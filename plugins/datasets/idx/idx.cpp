@@ -25,7 +25,7 @@ struct Source {
   stoker::Shape sample_shape() const { return {array.shape().begin() + 1, array.shape().end()}; }
   bool holds_labels() const { return array.type().is_integer() && array.shape().size() == 1; }
 
-  // Of the decompressed bytes, so that a gzipped copy is the same data.
+  // Hashes the decompressed bytes, so that a gzipped copy counts as the same data.
   std::uint64_t hash() const { return XXH3_64bits(file.bytes().data(), file.bytes().size()); }
 };
 
@@ -63,7 +63,7 @@ class Idx {
     } else if (!context.may_lack_labels()) {
       throw stoker::BadInput("it is missing; set it to the file of the images' labels", "labels");
     }
-    // Those of the images that an override has replaced.
+    // If an override has replaced only the images to predict, the labels belong to the old ones.
     if (labels_ && context.may_lack_labels() && labels_->array.rows() != size()) {
       labels_.reset();
     }

@@ -12,7 +12,7 @@
 namespace datasets {
 namespace {
 
-// Images to predict may lie loose, or in folders that are no classes.
+// Images to predict may be directly in the root, or in folders that are not classes.
 bool is_unlabelled(const stoker::Context& context, const ImageListing& listing) {
   if (!context.may_lack_labels()) {
     return false;
@@ -157,7 +157,7 @@ class ImageFolder {
   ImageReader reader_;
   Texts paths_;
   std::span<const std::uint64_t> ends_;
-  std::span<const std::int64_t> numbers_;  // of the folders' classes
+  std::span<const std::int64_t> numbers_;  // each folder's class number
   Texts names_;
   std::int64_t listed_ = 0;  // the listing's fingerprint
   std::span<const std::int64_t> usual_shape_;

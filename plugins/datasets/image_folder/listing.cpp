@@ -49,7 +49,7 @@ Folder read_folder(const std::string& path, const std::function<void()>& progres
     if (is_hidden(entry->d_name)) {
       continue;
     }
-    // A broken link stays, so that reading names it.
+    // A broken link is listed, so that reading it reports its name.
     const bool exists = ::fstatat(::dirfd(opened.get()), entry->d_name, &status, 0) == 0;
     if (exists && S_ISDIR(status.st_mode)) {
       folder.folders.emplace_back(entry->d_name);
@@ -102,7 +102,7 @@ class Lister {
   void gather(const std::string& below, std::map<std::string, std::vector<Entry>>& files) {
     Folder folder = read_folder(root_ + "/" + below, *progress_);
     if (std::ranges::count(ancestors_, folder.identity) > 0) {
-      return;  // a link has led back up
+      return;  // a symbolic link has formed a cycle
     }
     files[below] = std::move(folder.files);
     ancestors_.push_back(folder.identity);
@@ -112,8 +112,8 @@ class Lister {
     ancestors_.pop_back();
   }
 
-  // What is named like an image isn't opened yet: that would take long, and a damaged one should be
-  // reported, and not passed over.
+  // A file with an image's extension isn't opened yet. That would be slow, and a damaged image
+  // should be reported when it is read, not skipped.
   void consider(const std::string& path, std::uint64_t bytes) {
     const std::string ending = lower_case(path.substr(std::min(path.rfind('.'), path.size())));
     if (is_among(ending, {".jpg", ".jpeg", ".png"}) || starts_like_image(root_ + "/" + path)) {

@@ -16,7 +16,7 @@ VECTORISED void split_colours(const std::uint8_t* __restrict pixels, std::size_t
   }
 }
 
-// ITU-R 601, as in Pillow.
+// Uses the weights of ITU-R 601, as Pillow does.
 template <class Sample>
 Sample luma_of(const Sample* pixel) {
   return static_cast<Sample>(

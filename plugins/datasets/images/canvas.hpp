@@ -1,4 +1,4 @@
-// Takes a decoder's rows, with their channels side by side, and lays them out upright, as planes.
+// Takes a decoder's rows of interleaved channels, and writes them upright, one plane per channel.
 #pragma once
 
 #include <cstddef>
@@ -12,9 +12,9 @@ namespace datasets {
 
 struct PixelFormat {
   std::size_t channels = 3;  // grey, RGB or RGBA
-  bool is_wide = false;      // 16 bits, and not 8
+  bool is_wide = false;      // 16 bits instead of 8
   bool turns_upright = true;
-  bool is_mask = false;  // it has one channel, and a PNG's stored numbers are kept
+  bool is_mask = false;  // one channel, with a PNG's stored values unchanged
 };
 
 struct Span {
@@ -36,12 +36,12 @@ class Canvas {
 
   const PixelFormat& format() const { return format_; }
 
-  // From here on, all places are those of the stored image. False if no pixel is wanted.
+  // All coordinates from here on refer to the stored image. Returns false if no pixel is needed.
   bool begin(std::size_t height, std::size_t width, std::string_view exif);
   Span rows() const { return rows_; }
   Span columns() const { return columns_; }
 
-  // `pixels` are those of columns(), in the format's width. They have its channels, or more.
+  // `pixels` covers columns(), at the format's bit depth, with at least the format's channels.
   void put_row(std::size_t row, const std::uint8_t* pixels, std::size_t channels) const;
 
  private:

@@ -9,13 +9,13 @@
 
 namespace datasets {
 
-// Throws if this build has none.
+// Throws if this build has no image codecs.
 void require_image_codecs();
 
 void decode_jpeg(std::string_view file, Canvas& canvas);
 void decode_png(std::string_view file, Canvas& canvas);
 
-// Both libraries report an error by a longjmp.
+// libjpeg and libpng both report errors by longjmp. This struct turns them into exceptions.
 struct CodecTrap {
   std::jmp_buf place{};
   std::string message;

@@ -4,16 +4,16 @@
 
 namespace datasets {
 
-// How stored pixels are turned to be upright: first mirrored, and then their axes swapped.
+// To turn stored pixels upright, first mirror them, and then swap their axes.
 struct Orientation {
-  bool mirrors_rows = false;  // the last comes first
+  bool mirrors_rows = false;  // the last row comes first
   bool mirrors_columns = false;
   bool swaps_axes = false;
 
   bool operator==(const Orientation&) const = default;
 };
 
-// From EXIF data that starts at its TIFF header. As in viewers, damaged data turns nothing.
+// `exif` must start at its TIFF header. As in image viewers, damaged data means no rotation.
 Orientation orientation_in(std::string_view exif);
 
 }  // namespace datasets

@@ -1,4 +1,4 @@
-// JPEG and PNG files as a field of [channels, height, width].
+// Reads JPEG and PNG files as a field of shape [channels, height, width].
 #pragma once
 
 #include <stoker/plugin.hpp>

@@ -4,7 +4,7 @@
 
 #include "images/codecs.hpp"
 
-// These need <cstdio> first.
+// libjpeg's headers need <cstdio> first.
 #include <jerror.h>
 #include <jpeglib.h>
 
@@ -42,7 +42,7 @@ class JpegDecoder {
     if (is_cmyk || (format.channels == 1 && jpeg_.num_components == 1)) {
       jpeg_.out_color_space = is_cmyk ? JCS_CMYK : JCS_GRAYSCALE;
     }
-    // A file that is cut short must fail whatever part of it is wanted.
+    // A truncated file is decoded to its end, so that it fails whichever part is needed.
     const bool is_whole = file.ends_with("\xFF\xD9");
     trap_.guard([&] { read_rows(canvas, is_whole ? canvas.rows().end() : jpeg_.image_height); });
   }
@@ -58,8 +58,8 @@ class JpegDecoder {
     owner_of(jpeg).trap_.spring(text.data());
   }
 
-  // After these, the library would go on with grey or scrambled pixels. In a single scan, a missing
-  // end does no harm unless pixels are missing too, which has a warning of its own.
+  // After these warnings, libjpeg would go on with grey or scrambled pixels. With one scan, a
+  // missing end marker is harmless, and missing pixels have a warning of their own.
   static void judge_warning(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
     if (level < 0 &&
@@ -89,14 +89,14 @@ class JpegDecoder {
   }
 
   void read_rows(const Canvas& canvas, std::size_t end_row) {
-    // Colour is interpolated between neighbours, so the edges of a part differ from the whole's.
+    // Colour is interpolated between neighbours, so a crop needs a margin to match a full decode.
     constexpr std::size_t margin = 4;
     const Span columns = canvas.columns();
     auto left = static_cast<JDIMENSION>(columns.first - std::min(columns.first, margin));
     auto width = static_cast<JDIMENSION>(
         std::min<std::size_t>(columns.end() + margin, jpeg_.image_width) - left);
     jpeg_start_decompress(&jpeg_);
-    // Several scans are decoded whole by now, so skipping would save little.
+    // An image with several scans is fully decoded by now, so skipping would save little.
     if (has_one_scan_) {
       jpeg_crop_scanline(&jpeg_, &left, &width);
       jpeg_skip_scanlines(&jpeg_, static_cast<JDIMENSION>(canvas.rows().first));
@@ -116,7 +116,7 @@ class JpegDecoder {
   }
 
   void put_row(const Canvas& canvas, std::size_t number, std::span<std::uint8_t> pixels) {
-    // Inks are stored inverted, as Photoshop began it.
+    // CMYK values are stored inverted, following Photoshop's convention.
     for (std::size_t at = 0; jpeg_.out_color_space == JCS_CMYK && at < pixels.size(); at += 4) {
       for (std::uint8_t& ink : pixels.subspan(at, 3)) {
         ink = static_cast<std::uint8_t>((ink * pixels[at + 3] + 127) / 255);

@@ -71,7 +71,7 @@ class PngDecoder {
     }
   }
 
-  // All of them, since only the end has the checksum.
+  // Reads all rows, even for a crop, since the checksum is at the end.
   void read_rows(const Canvas& canvas) {
     convert_to(canvas.format());
     const int passes = png_set_interlace_handling(png_);

@@ -71,7 +71,7 @@ void ArrayColumn::number_names(const stoker::Context& context) {
 void ArrayColumn::read(std::uint64_t index, std::byte* to) const {
   if (numbers_.empty()) {
     source_.expect_read(index * source_.array().row_bytes(), source_.array().row_bytes());
-    // A transform's input is one buffer that is used again and again, unlike a place in the ring.
+    // A repeated target is a transform's input buffer, which is cached, unlike a slot of the ring.
     source_.array().copy_row(index, to, std::exchange(last_target_, to) != to);
   } else {
     std::memcpy(to, &numbers_[index], sizeof(std::int64_t));

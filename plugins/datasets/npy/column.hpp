@@ -1,4 +1,4 @@
-// An array as a field, with a row for each sample.
+// Presents an array as a field, with one row for each sample.
 #pragma once
 
 #include "npy/source.hpp"
@@ -20,7 +20,7 @@ class ArrayColumn {
 
   ArraySource source_;
   stoker::Field field_;
-  std::span<const std::int64_t> numbers_;  // in place of an array of text
+  std::span<const std::int64_t> numbers_;  // class numbers, if the array holds strings
   mutable const std::byte* last_target_ = nullptr;
 };
 

@@ -40,7 +40,7 @@ ArraySource::ArraySource(const std::string& written, const std::string& field,
       file_(file_path_, option, host, stated_npy_size),
       array_(about(written, option, [&] { return find_array(field, host, raw_type); })),
       exceeds_memory_(array_.elements().size() > memory_bytes() && !array_.is_fortran()) {
-  // What is read around a row would be evicted before its turn.
+  // Pages that the kernel reads ahead would be evicted before they are needed.
   if (exceeds_memory_) {
     file_.mapping().expect_scattered_reads();
   }
@@ -99,7 +99,7 @@ Array ArraySource::find_array(const std::string& field, const stoker::Host& host
   if (is_zip(file)) {
     return find_in_zip(field, host);
   }
-  // Raw tokens may well begin as safetensors do.
+  // A file of raw tokens may happen to begin like a safetensors file.
   if (is_safetensors(file) && (!raw_type || file_path_.ends_with(".safetensors"))) {
     const std::vector<TensorEntry> entries = parse_safetensors(file);
     std::vector<std::string> names(entries.size());

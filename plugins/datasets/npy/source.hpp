@@ -1,4 +1,4 @@
-// One array of the user's: "x.npy", or "all.npz:images", or "all.safetensors:images".
+// Opens an array that the user names as "x.npy", "all.npz:images" or "all.safetensors:images".
 #pragma once
 
 #include <optional>
@@ -12,15 +12,15 @@ namespace datasets {
 
 class ArraySource {
  public:
-  // Where a file has several and `written` names none, it is the one called `field`. With
-  // `raw_type`, a file without a header is a flat array of that type.
+  // If the file has several arrays and `written` names none, this opens the one called `field`.
+  // With `raw_type`, a file without a header is a flat array of that type.
   ArraySource(const std::string& written, const std::string& field, const std::string& option,
               const stoker::Host& host, std::optional<ElementType> raw_type = std::nullopt);
 
   const std::string& path() const { return written_; }
   const Array& array() const { return array_; }
 
-  // Before reading `bytes` of the elements from `first` on.
+  // Call this before reading `bytes` bytes of the elements at the offset `first`.
   void expect_read(std::uint64_t first, std::uint64_t bytes) const {
     if (exceeds_memory_) {
       request_pages(array_.elements().substr(first, bytes));

@@ -1,4 +1,4 @@
-// Windows over a flat file of tokens, as x, and as y one token further on.
+// Reads windows from a flat file of tokens. x is a window, and y is x shifted by one token.
 #pragma once
 
 #include "npy/source.hpp"
@@ -12,7 +12,7 @@ class TokenWindows {
   const ArraySource& source() const { return source_; }
   stoker::Fields fields() const;
   std::uint64_t size() const { return (source_.array().rows() - window_ - 1) / stride_ + 1; }
-  // At a stride of `window`, a window's last target is only an input of the next, which is no leak.
+  // With stride == window, a window's last target is only an input of the next, which is no leak.
   std::uint64_t overlap() const { return stride_ < window_ ? window_ / stride_ : 0; }
   void read(std::uint64_t index, stoker::Sample out) const;
 

@@ -8,7 +8,7 @@
 
 namespace datasets {
 
-// Throws if this build has none.
+// Throws if this build has no sound codec.
 void require_sound_codec();
 
 // A sound file. A frame has a value for each channel, from -1 to 1.
@@ -29,7 +29,7 @@ class Recording {
 // The argument must outlive the result.
 std::unique_ptr<Recording> open_recording(std::string_view file);
 
-// Of one channel. It fills `to`, with zeros beyond the sound's end.
+// Resamples one channel. It fills all of `to`, with zeros beyond the sound's end.
 void resample(std::span<const float> from, std::uint64_t from_rate, std::span<float> to,
               std::uint64_t to_rate);
 

@@ -67,7 +67,7 @@ class SndfileRecording : public Recording {
     return taken;
   }
 
-  // The library shortens such a WAV in silence. One written to a pipe claims about 2 or 4 GB.
+  // libsndfile silently shortens a truncated WAV. A WAV written to a pipe claims about 2 or 4 GB.
   void refuse_if_cut_short() const {
     constexpr std::uint64_t piped_bytes = 0x7FFF0000;
     const std::size_t at = file_.starts_with("RIFF") ? file_.substr(0, 1U << 16U).find("data")

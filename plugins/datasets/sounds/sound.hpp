@@ -1,4 +1,4 @@
-// Sound files as a field of float32, [samples] or [channels, samples].
+// Reads sound files as a float32 field of shape [samples] or [channels, samples].
 #pragma once
 
 #include <functional>
@@ -9,18 +9,17 @@
 
 namespace datasets {
 
-// Each end is negative for the file's own.
+// A negative start or stop means the start or the end of the file.
 struct Segment {
   double start = -1;
   double stop = -1;
-  bool counts_samples = false;  // at the file's rate, and not seconds
+  bool counts_samples = false;  // in samples at the file's rate, not seconds
 };
 
 class SoundReader {
  public:
   static stoker::OptionList options();
-  // `first_rate` gives that of the first file that can be read. Throws if this build can't decode
-  // sound.
+  // `first_rate` returns the first readable file's rate. Throws if this build can't decode sound.
   SoundReader(const stoker::Context& context, const std::string& field_name,
               const std::function<std::uint64_t()>& first_rate);
 
@@ -38,7 +37,7 @@ class SoundReader {
   std::vector<float> channel_;
 };
 
-// Of the first of `count` files that can be opened. If none can, it throws the first one's fault.
+// Returns the rate of the first surveyed file that opens. If none does, throws file 0's error.
 std::uint64_t first_rate_among(std::uint64_t count,
                                const std::function<std::uint64_t(std::uint64_t)>& rate_of);
 

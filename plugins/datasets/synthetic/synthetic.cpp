@@ -4,8 +4,8 @@
 
 namespace {
 
-// A task that can be learnt: clouds around one centre a class, or a noisy linear map. The task is
-// the same in every set; the samples differ from set to set, and follow the run's seed.
+// Generates a learnable task: a cloud around each class's centre, or a noisy linear map. The task
+// is the same in every set. The samples differ from set to set, and depend on the run's seed.
 class Synthetic {
  public:
   static constexpr const char* help =
@@ -73,7 +73,7 @@ class Synthetic {
   }
 
  private:
-  // Mean 0 and variance 1; uniform, which is ten times cheaper than normal.
+  // Draws with mean 0 and variance 1. A uniform draw is ten times cheaper than a normal one.
   static float spread(stoker::Rng& rng) {
     return (2 * rng.uniform() - 1) * std::numbers::sqrt3_v<float>;
   }

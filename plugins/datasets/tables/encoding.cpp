@@ -72,7 +72,7 @@ std::string_view as_utf8(std::string_view file, const std::string& encoding, std
   while (text.starts_with("\uFEFF")) {
     text.remove_prefix(3);
   }
-  return text.substr(0, text.size() - (text.ends_with('\x1A') ? 1 : 0));  // DOS ends a file so
+  return text.substr(0, text.size() - (text.ends_with('\x1A') ? 1 : 0));  // DOS's end-of-file mark
 }
 
 std::string case_folded(std::string_view text) {

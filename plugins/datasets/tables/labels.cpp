@@ -11,7 +11,7 @@
 namespace datasets {
 namespace {
 
-constexpr double highest_class = 1 << 24;  // up to which a float is exact
+constexpr double highest_class = 1 << 24;  // a float is exact up to this value
 
 bool is_whole(float value) { return std::trunc(value) == value; }
 
@@ -164,7 +164,7 @@ bool LabelColumn::holds_names(const PlaceOf& place_of) const {
   const auto is_name = [](const Cell& cell) {
     return !parse_number(cell.text(), '.') && !parse_number(cell.text(), ',');
   };
-  // Counting stops once it is clear.
+  // Counting stops once half of the cells are names.
   std::size_t names = 0;
   for (auto cell = cells_.begin(); cell != cells_.end() && 2 * names < cells_.size(); ++cell) {
     names += is_name(*cell) ? 1U : 0U;

@@ -25,12 +25,12 @@ struct LabelRules {
   bool is_missing(std::string_view cell) const;
 };
 
-// The field y.
+// Holds the values of the field y.
 struct LabelSet {
   std::int64_t classes = 0;
   std::vector<std::string> names{};
   std::vector<std::int64_t> numbers{};
-  std::vector<float> values{};  // in their place, without classes
+  std::vector<float> values{};  // replace `numbers` if there are no classes
 
   void write_to(IndexWriter& index) const;
 };
@@ -43,7 +43,7 @@ class StoredLabels {
   stoker::Field field(const std::string& source) const;
   void write(std::uint64_t index, stoker::Sample out, std::size_t field) const;
   void add_to(Fingerprint& fingerprint) const;
-  // As stoker_dataset_api.labels.
+  // Returns the label as stoker_dataset_api.labels defines it.
   std::int64_t class_of(std::uint64_t index) const;
 
  private:
@@ -53,10 +53,10 @@ class StoredLabels {
   std::span<const float> values_;
 };
 
-// What labels are is known only once all have been seen.
+// Collects a column's cells, since the kind of the labels is known only once all have been seen.
 class LabelColumn {
  public:
-  // `file` outlives this, so cells that lie in it need no copy.
+  // `file` must outlive this object, since cells that point into it are not copied.
   explicit LabelColumn(std::string_view file) : file_(file) {}
 
   void add(std::string_view cell, std::uint64_t row);

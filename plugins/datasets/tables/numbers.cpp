@@ -28,8 +28,8 @@ bool drop_suffix(std::string_view& text, Words words) {
   return found != words.end();
 }
 
-// Takes off signs, currencies and per cent, and returns whether it is negative.
-bool undress(std::string_view& text, bool& is_percentage) {
+// Strips signs, currencies and a per cent sign, and returns whether the number is negative.
+bool strip_symbols(std::string_view& text, bool& is_percentage) {
   const Words minuses{"-", "−"};
   const bool is_bracketed = text.starts_with('(') && text.ends_with(')');
   text = is_bracketed ? text.substr(1, text.size() - 2) : text;
@@ -44,7 +44,7 @@ bool undress(std::string_view& text, bool& is_percentage) {
   return is_negative || (is_money && drop_prefix(text, minuses));
 }
 
-// Moves the whole part's digits to `plain`. False if their groups are not those of thousands.
+// Moves the integer part's digits to `plain`. Returns false if they aren't grouped in thousands.
 bool take_whole_part(std::string_view& text, char mark, std::string& plain) {
   const char group_mark = other_mark(mark);
   for (bool is_first = true;; is_first = false) {
@@ -62,9 +62,9 @@ bool take_whole_part(std::string_view& text, char mark, std::string& plain) {
   }
 }
 
-std::optional<double> parse_dressed(std::string_view text, char mark) {
+std::optional<double> parse_formatted(std::string_view text, char mark) {
   bool is_percentage = false;
-  const bool is_negative = undress(text, is_percentage);
+  const bool is_negative = strip_symbols(text, is_percentage);
   std::string plain;
   if (text.empty() || !(is_digit(text.front()) || text.front() == mark) ||
       !take_whole_part(text, mark, plain) ||
@@ -82,7 +82,7 @@ std::optional<double> parse_dressed(std::string_view text, char mark) {
 
 std::optional<double> parse_number(std::string_view cell, char mark) {
   std::optional<double> number = mark == '.' ? number_in<double>(cell) : std::nullopt;
-  number = number ? number : parse_dressed(cell, mark);
+  number = number ? number : parse_formatted(cell, mark);
   if (number) {
     return std::isfinite(*number) ? number : std::nullopt;
   }
@@ -120,7 +120,7 @@ void Numbers::settle_mark(std::string_view cell, std::uint64_t row, std::size_t 
       }
     }
   }
-  // Where decimal commas are used, cells are separated otherwise.
+  // Tables with decimal commas don't separate their cells with commas or spaces.
   if (cell.find(',') == std::string_view::npos &&
       (table_->separator() == ',' || table_->separator() == ' ')) {
     mark_ = '.';

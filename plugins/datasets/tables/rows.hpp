@@ -1,4 +1,4 @@
-// Separated values as in RFC 4180, with any line ends, and without the spaces around a cell.
+// Parses separated values as in RFC 4180. It accepts any line ends, and trims spaces around cells.
 #pragma once
 
 #include <cstdint>
@@ -14,14 +14,14 @@ class Rows {
   // A `separator` of ' ' stands for any run of spaces and tabs.
   Rows(std::string_view text, char separator) : text_(text), separator_(separator) {}
 
-  // False at the end. It passes over rows without content.
+  // Advances to the next row that has content. Returns false at the end.
   bool next();
 
-  // They lie in the text or, if quotes had to be undoubled, last until the next call.
+  // The cells point into the text. Those with doubled quotes are copies, valid until next().
   const std::vector<std::string_view>& cells() const { return cells_; }
-  // From 1, as a spreadsheet would number it.
+  // Returns the row's number, counted from 1 as in a spreadsheet.
   std::uint64_t number() const { return number_; }
-  // The cell, from 1, that opens a quote and doesn't close it at its end; or 0.
+  // Returns the number (from 1) of the first cell with an unclosed quote, or 0 if there is none.
   std::size_t broken_cell() const { return broken_cell_; }
   std::size_t position() const { return at_; }
 

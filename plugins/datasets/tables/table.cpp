@@ -26,11 +26,11 @@ std::string_view column_name(std::string_view cell) {
                                 : cell.substr(cell.starts_with("\uFEFF") ? 3 : 0);
 }
 
-// What the first rows look like with one separator.
+// Describes the first rows as they are parsed with one candidate separator.
 struct Trial {
   char separator;
-  std::uint64_t header_row =
-      0;  // the first of the widest with a known column; a title may have one too
+  // The header is the first widest row with a known column's name, since a title may have one too.
+  std::uint64_t header_row = 0;
   std::size_t header_names = 0;
   std::size_t usual_width = 0;
   std::uint64_t first_usual_row = 0;
@@ -78,7 +78,7 @@ struct Trial {
 };
 
 Trial best_trial(std::string_view text, const TableHints& hints) {
-  // Excel's way to state it.
+  // Excel states the separator in a first line such as "sep=;".
   const bool is_stated = text.starts_with("sep=") && text.find_first_of("\r\n") == 5;
   if (hints.separator != 0 || is_stated) {
     return {text, hints.separator != 0 ? hints.separator : text[4], hints};

@@ -1,4 +1,4 @@
-// A table as people save it: finds its separator and its header, and vouches for its rows.
+// Finds a table's separator and header, and checks that its rows match the header.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace datasets {
 
 struct TableHints {
   std::vector<std::string> known_columns;  // the header has one of them
-  std::string option;                      // that names it
+  std::string option;                      // the option that names that column
   char separator = 0;                      // 0 if it isn't known
   bool has_header = true;                  // else the columns are called "1", "2" and so on
 };
@@ -23,17 +23,17 @@ class Table {
   char separator() const { return separator_; }
   const std::vector<std::string>& columns() const { return columns_; }
 
-  // In its own letter case, or else in any. Throws if there are two.
+  // Prefers an exact match to one that ignores case. Throws if two columns match.
   std::optional<std::size_t> find(std::string_view name) const;
-  // Throws, blaming `option`, if there is none.
+  // Throws, blaming `option`, if there is no such column.
   std::size_t require(std::string_view name, const std::string& option) const;
 
-  // Before the first row of data.
+  // Returns a reader that is positioned before the first row of data.
   Rows rows() const;
-  // After it, `rows` has a cell for each column. It passes over repeats of the header.
+  // Advances `rows`, which then has a cell for each column. It skips repeats of the header.
   bool next(Rows& rows) const;
 
-  // `row 7, column 3 ("age")`
+  // Returns text such as `row 7, column 3 ("age")`.
   std::string place(std::uint64_t row, std::size_t column) const;
 
  private:

@@ -28,7 +28,7 @@ bool has_right_checksum(std::string_view header) {
   constexpr std::size_t sum_bytes = 8;
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
   if (header[sum_at] != '!') {
-    return true;  // or hardly a changed header would get past it
+    return true;  // or the fuzzer's changed headers would all fail here
   }
 #endif
   std::uint64_t sum = 0;
@@ -38,13 +38,13 @@ bool has_right_checksum(std::string_view header) {
   return tar_number(header.substr(sum_at, sum_bytes)) == sum;
 }
 
-// What special members say of the next one.
+// Holds what pax and GNU extension headers say about the next member.
 struct Extension {
   std::optional<std::string> name{};
   std::optional<std::string> target{};
   std::optional<std::uint64_t> size{};
 
-  // Each is "LENGTH key=value\n".
+  // Each record is "LENGTH key=value\n".
   void read_pax(std::string_view records) {
     while (!until_nul(records.substr(0, 1)).empty()) {
       const std::size_t space = records.find(' ');
@@ -66,7 +66,7 @@ struct Extension {
     }
   }
 
-  // False if the member is no special one.
+  // Returns false if the member is not an extension header.
   bool read(char type, std::string_view content) {
     constexpr std::size_t most_bytes = 1U << 20U;
     if (std::string_view("xLKg").find(type) == std::string_view::npos) {
@@ -113,7 +113,7 @@ void walk_tar(std::string_view file, const VisitMember& visit) {
   std::unordered_map<std::string, std::string_view> contents;
   Extension next;
   bool has_ended = false;
-  // It reads on after the end's zeros, since archives may have been joined.
+  // Reading continues after the closing zeros, since archives may have been concatenated.
   for (std::size_t at = 0; at < file.size(); at += block_bytes) {
     const std::string_view header = file.substr(at, block_bytes);
     has_ended = header.find_first_not_of('\0') == std::string_view::npos;

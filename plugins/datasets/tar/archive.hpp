@@ -1,4 +1,4 @@
-// The files in a tar archive: ustar, pax, and GNU's long names and large sizes.
+// Reads the files in a tar archive. It supports ustar, pax, and GNU's long names and large sizes.
 #pragma once
 
 #include <functional>

@@ -10,7 +10,7 @@
 namespace datasets {
 namespace {
 
-// Their paths, whether each is gzipped, and a signature of all that an index depends on.
+// Writes the shards' paths, whether each is gzipped, and a signature of the index's inputs.
 void list_shards(const stoker::Context& context, IndexWriter& writer) {
   TextList paths;
   std::vector<std::int64_t> are_gzipped;
@@ -128,7 +128,7 @@ std::string Catalogue::fingerprint() {
       try {
         fingerprint.add(read(sample, field));
       } catch (const stoker::BadInput&) {
-        continue;  // it is met again in its turn
+        continue;  // the error is reported when the sample is read
       }
     }
   }

@@ -1,4 +1,4 @@
-// Where each field of each sample lies in the shards.
+// A catalogue says where in the shards each field of each sample is.
 #pragma once
 
 #include <stoker/plugin.hpp>
@@ -23,13 +23,13 @@ class Catalogue {
   std::size_t fields() const { return names_.size(); }
   std::string_view name_of(std::size_t field) const { return names_[field]; }
   Content content_of(std::size_t field) const { return contents_[field]; }
-  // Of y, unless the config states it; else 0.
+  // Returns the counted classes for the field y. Returns 0 for other fields or with `classes` set.
   std::int64_t classes_of(std::size_t field) const { return classes_[field]; }
 
   std::string source() const;
   std::string sample_name(std::uint64_t sample) const;
 
-  // Valid until the next call. Throws if the sample lacks the field.
+  // The result is valid until the next call. Throws if the sample lacks the field.
   std::string_view read(std::uint64_t sample, std::size_t field);
 
   std::string fingerprint();
@@ -44,7 +44,7 @@ class Catalogue {
   std::span<const Content> contents_;
   std::span<const std::int64_t> classes_;
   std::span<const Place> places_;
-  std::span<const std::uint64_t> ends_;  // of each shard's samples
+  std::span<const std::uint64_t> ends_;  // where each shard's samples end
   Texts keys_;
   std::string_view layout_;  // the part of the index that doesn't say where the shards are
   std::string room_;

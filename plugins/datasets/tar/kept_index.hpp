@@ -1,6 +1,6 @@
-// An index that outlasts its run, in a file: "stoker tar index 1\n", a signature of what it was
-// built from, a checksum, both as 16 hexadecimal digits, and the sections. It is only a cache: one
-// that doesn't match is built again.
+// Stores an index for later runs. The file holds "stoker tar index 1\n", a signature of the inputs
+// and a checksum, each as 16 hexadecimal digits, and then the sections. It is only a cache: an
+// index that doesn't match is built again.
 #pragma once
 
 #include <optional>
@@ -13,12 +13,12 @@ namespace datasets {
 
 class KeptIndex {
  public:
-  // Throws if the file is there, and is no index, which must not be overwritten.
+  // Throws if the file exists and is not an index, so that it is never overwritten.
   KeptIndex(std::string path, const std::string& signature);
 
-  // Nothing unless the file is whole, and has this signature.
+  // Returns nothing unless the file is intact and has this signature.
   std::optional<std::string_view> sections() const;
-  // Returns why it couldn't, or "".
+  // Returns an error message, or "" on success.
   std::string store(std::string_view sections) const;
 
  private:

@@ -55,7 +55,7 @@ MemberReader::MemberReader(const stoker::Context& context, Catalogue& catalogue,
   }
 }
 
-// The axes vary that are seen to; or else the first may.
+// Axes that differ among the surveyed samples are declared varying. If none does, axis 0 is.
 void MemberReader::declare_array() {
   std::optional<stoker::Field> seen;
   std::string fault;

@@ -26,11 +26,11 @@ Content content_for(std::string_view ending) {
 
 bool is_data(const SampleFile& file) { return content_for(file.ending) != Content::bytes; }
 
-// By field, as "jpg;png".
+// Maps each field's name to its file endings, such as "jpg;png".
 using Endings = std::map<std::string, std::string>;
 
-// A sample's one image, or else sound, or else array, is x, and its class is y. The others keep
-// their endings as names.
+// A sample's only image, or else its sound or array, becomes x, and its class becomes y. Other
+// files become fields that are named after their endings.
 Endings endings_like(const std::vector<SampleFile>& files) {
   std::map<Content, std::vector<std::string>> by_content;
   for (const SampleFile& file : files) {
@@ -78,7 +78,7 @@ class Scanner {
   void scan(std::string_view shard) {
     walk_samples(shard, [&](std::string_view key, const std::vector<SampleFile>& files) {
       host_.progress();
-      // A README is no sample to go by.
+      // Don't infer the fields from a README.
       if (endings_.empty() && (files.size() > 1 || is_data(files.front()) ||
                                !is_among(files.front().ending, {"md", "rst", "csv"}))) {
         endings_ = endings_like(files);
@@ -95,13 +95,13 @@ class Scanner {
     std::vector<std::string> endings;
     std::vector<Content> contents;
     for (const auto& [name, ending] : endings_) {
-      // Where most samples lack a field, it is no case for data.on_error.
-      if (2 * tallies_[name].found <= keys_.size()) {
+      // A field that most samples lack is a wrong config, and not a case for data.on_error.
+      if (2 * counts_[name].found <= keys_.size()) {
         throw stoker::BadInput(
             fmt::format("only {} of the {} samples in {} have a file that ends in {}, for the "
                         "field {}; the first has {}. Set `fields`, or pack each "
                         "sample's files next to each other, as tar --sort=name does",
-                        tallies_[name].found, keys_.size(), source, in_quotes(ending), name,
+                        counts_[name].found, keys_.size(), source, in_quotes(ending), name,
                         listed(first_endings_)),
             "fields");
       }
@@ -111,7 +111,7 @@ class Scanner {
     }
     std::vector<std::int64_t> classes(names.size());
     std::ranges::transform(names, classes.begin(), [&](const std::string& name) {
-      const std::vector<std::int64_t>& labels = tallies_[name].labels;
+      const std::vector<std::int64_t>& labels = counts_[name].labels;
       const bool is_counted = name == "y" && !has_stated_classes_;
       return is_counted ? count_classes_if_any(
                               {labels.size(), [&](std::uint64_t index) { return labels[index]; },
@@ -129,7 +129,7 @@ class Scanner {
   }
 
  private:
-  struct Tally {
+  struct FieldCount {
     std::uint64_t found = 0;
     std::vector<std::int64_t> labels;
   };
@@ -151,7 +151,7 @@ class Scanner {
       first_endings_.push_back(files[at].ending);
     }
     std::vector<Catalogue::Place> places;
-    // Other files, as a README, are no sample.
+    // A group of other files, such as a README, is not a sample.
     bool has_any = std::ranges::any_of(files, is_data);
     for (const auto& [name, endings] : endings_) {
       const SampleFile* file = find_file(files, endings);
@@ -162,13 +162,13 @@ class Scanner {
       has_any = true;
       places.back() = {static_cast<std::uint64_t>(file->content.data() - shard.data()),
                        file->content.size()};
-      Tally& tally = tallies_[name];
-      ++tally.found;
+      FieldCount& count = counts_[name];
+      ++count.found;
       if (content_for(file->ending) == Content::label) {
-        // One that is missing or no number is met in its turn.
-        const std::int64_t before = tally.labels.empty() ? 0 : tally.labels.back();
-        tally.labels.resize(keys_.size(), before);
-        tally.labels.push_back(number_in<std::int64_t>(trimmed(file->content)).value_or(before));
+        // A missing or malformed label is reported when its sample is read.
+        const std::int64_t before = count.labels.empty() ? 0 : count.labels.back();
+        count.labels.resize(keys_.size(), before);
+        count.labels.push_back(number_in<std::int64_t>(trimmed(file->content)).value_or(before));
       }
     }
     if (has_any) {
@@ -181,7 +181,7 @@ class Scanner {
   IndexWriter* writer_;
   bool has_stated_classes_;
   Endings endings_;
-  std::map<std::string, Tally> tallies_;
+  std::map<std::string, FieldCount> counts_;
   std::vector<std::string> first_endings_;
   TextList keys_;
   std::vector<std::uint64_t> ends_;

@@ -1,4 +1,4 @@
-// Goes through the shards' headers once, for the sections that Catalogue reads.
+// Scans the shards' headers once, and writes the sections that Catalogue reads.
 #pragma once
 
 #include <optional>

@@ -5,8 +5,8 @@
 
 namespace datasets {
 
-// The files that a path stands for: itself, those of a folder, or those that its braces and
-// wildcards name.
+// Returns the files that a path names: the file itself, a folder's archives, or the matches of its
+// braces and wildcards.
 std::vector<std::string> find_shards(const std::string& pattern);
 
 }  // namespace datasets

@@ -84,7 +84,7 @@ class Tar {
     try {
       return found != readers_.end() ? found->label(index) : INT64_MIN;
     } catch (const stoker::BadInput&) {
-      return INT64_MIN;  // then it is never drawn
+      return INT64_MIN;  // a sample without a label is never drawn
     }
   }
 

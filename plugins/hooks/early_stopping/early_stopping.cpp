@@ -58,7 +58,7 @@ class EarlyStopping {
       throw stoker::BadInput(
           fmt::format("the evaluation gave no {}; choose from {}", metric_, reported), "metric");
     }
-    // Written so that a NaN is no improvement.
+    // This comparison is false for a NaN, so a NaN is no improvement.
     if (direction_ * (*value - best_) > min_delta_) {
       best_ = *value;
       waited_ = 0;
@@ -90,7 +90,7 @@ class EarlyStopping {
  private:
   std::string goal() const { return (direction_ > 0 ? "max " : "min ") + metric_; }
 
-  // 1 if higher is better, else -1.
+  // Returns 1 if higher is better, and otherwise -1.
   static double direction_of(const stoker::Options& options) {
     const auto metric = options.get<std::string>("metric");
     if (options.has("mode")) {

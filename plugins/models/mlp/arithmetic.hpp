@@ -1,4 +1,4 @@
-// What becomes of one number or one row, on the CPU and on a device alike. nvcc compiles it too.
+// The arithmetic on one number or row, which the CPU and devices share. nvcc compiles it too.
 #pragma once
 
 #include <stoker/abi/random.h>
@@ -14,13 +14,13 @@ inline constexpr float byte_scale = 1.0F / 255;
 // A NaN stays a NaN.
 STOKER_ANYWHERE inline float rectified(float value) { return value < 0 ? 0 : value; }
 
-// What dropout multiplies a unit by; `key` is the stream of its row and layer.
+// Returns dropout's factor for a unit. `key` is the random stream of the unit's row and layer.
 STOKER_ANYWHERE inline float dropout_factor(std::uint64_t key, std::size_t unit, float dropout) {
   const float draw = static_cast<float>(stoker_random_at(key, unit) >> 40U) * 0x1p-24F;
   return draw < dropout ? 0 : 1 / (1 - dropout);
 }
 
-// The gradient through a rectifier and dropout, both of which show as a zero output.
+// Backpropagates through ReLU and dropout. A unit that either has zeroed gets no gradient.
 STOKER_ANYWHERE inline float masked(float gradient, float output, float scale) {
   const float scaled = gradient * scale;
   return output > 0 ? scaled : 0;
@@ -31,7 +31,7 @@ struct Score {
   double correct = 0;
 };
 
-// These two also leave the gradient of `row_weight` times the loss in `delta`.
+// Both loss functions also write the gradient of row_weight * loss to `delta`.
 STOKER_ANYWHERE inline Score squared_error(const float* outputs, const float* targets,
                                            std::size_t width, float row_weight, float* delta) {
   double sum = 0;
@@ -98,7 +98,7 @@ struct Rule {
   double weight_decay;
   double clip_norm;
 
-  // `number` counts the updates from 1, and so not the steps that were skipped.
+  // `number` counts the updates from 1. It doesn't count skipped steps.
   STOKER_ANYWHERE Update update(std::int64_t number, double rate, double gradient_norm) const {
     const auto count = static_cast<double>(number);
     const bool clips = clip_norm > 0 && gradient_norm > clip_norm;

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <utility>
 
-// Only in builds that choose their kernels at run time.
+// These functions exist only in OpenBLAS builds that choose their kernels at run time.
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void gotoblas_dynamic_init();
 [[gnu::weak, gnu::visibility("default")]] void gotoblas_dynamic_quit();
@@ -17,7 +17,7 @@ extern "C" {
 namespace mlp {
 namespace {
 
-// Null unless OpenBLAS has fallen back by itself.
+// Returns null unless OpenBLAS has fallen back to SSE3 by itself.
 const char* better_kernels() {
 #if defined(__x86_64__)
   if (std::string_view(openblas_get_corename()) == "Prescott" &&
@@ -35,7 +35,7 @@ bool switch_kernels(const char* name) {
   if (gotoblas_dynamic_init == nullptr || gotoblas_dynamic_quit == nullptr) {
     return false;
   }
-  // It takes the name only from the environment. setenv could free what another thread reads.
+  // OpenBLAS reads the name from the environment. setenv could free what another thread reads.
   static std::string choice;
   static std::vector<char*> variables;
   choice = fmt::format("OPENBLAS_CORETYPE={}", name);

@@ -1,18 +1,18 @@
-// The ways in which OpenBLAS lets its users down in silence.
+// Workarounds for OpenBLAS's silent slowdowns and hangs.
 #pragma once
 
 #include <stoker/plugin.hpp>
 
 namespace mlp {
 
-// Before the first product. An OpenBLAS that is older than the CPU falls back to SSE3, several
-// times slower, so its kernels are then chosen by the CPU's features.
+// Call this before the first product. An OpenBLAS that is older than the CPU falls back to SSE3,
+// which is several times slower, so this function then picks kernels by the CPU's features.
 void set_up_blas();
 
-// To those of an OPENBLAS_CORETYPE. False if this OpenBLAS has only one kind.
+// `name` is a value of OPENBLAS_CORETYPE. Returns false if this OpenBLAS can't switch kernels.
 bool switch_kernels(const char* name);
 
-// If set_up_blas() won't be able to help.
+// Warns if the kernels are slow and set_up_blas() can't switch them.
 void warn_of_slow_kernels(const stoker::Host& host);
 
 // OpenBLAS retries for ever when it can't map a buffer, so a tight `ulimit -v` is refused first.

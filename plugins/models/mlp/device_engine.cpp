@@ -96,7 +96,7 @@ class DeviceEngine : public Engine {
   static constexpr std::size_t half_folded_lanes = 32 * folded_lanes;
   static constexpr std::size_t terms_in_a_stage = 64;
 
-  // The driver's errors spoil the process, but need not come again in another.
+  // A driver error makes this process unusable, but may not recur after a restart.
   template <class Call>
   static void retrying(Call call) {
     try {
@@ -124,7 +124,7 @@ class DeviceEngine : public Engine {
     const std::size_t rows = batch.rows();
     if (rows > 0) {
       if (recipe_->classifies()) {
-        // Only to check them. A float holds every class that model.outputs allows.
+        // This call only checks the labels. A float holds any class that model.outputs allows.
         read_labels(batch, layers_.back().outputs, labels_);
       }
       device_.normalise(batch.column("y").tensor(), targets_);
@@ -149,7 +149,7 @@ class DeviceEngine : public Engine {
                       stoker::same_dtype(x.dtype, stoker::u8) ? byte_scale : 1);
     const bool has_holes = dropout > 0 && raw.positions[rows - 1] - raw.positions[0] != rows - 1;
     if (has_holes) {
-      device_.upload(positions_, raw.positions, rows);  // it waits, but skipped samples are few
+      device_.upload(positions_, raw.positions, rows);  // blocks, but skipped samples are rare
     }
     for (std::size_t number = 0; number < layers_.size(); ++number) {
       const Layer& layer = layers_[number];
@@ -214,10 +214,10 @@ class DeviceEngine : public Engine {
   std::vector<Layer> layers_;
   std::vector<Bucket> buckets_;
   std::size_t count_;
-  std::vector<std::int64_t> labels_;  // as many as a batch can have rows
+  std::vector<std::int64_t> labels_;  // sized for the largest batch
   std::vector<stoker_ticket> tickets_;
 
-  // On the device.
+  // The pointers below are to device memory.
   float* parameters_;
   float* gradient_;  // followed by the summed loss
   float* mean_;
@@ -229,7 +229,7 @@ class DeviceEngine : public Engine {
   double* half_folded_;
   double* folded_;
   Totals* totals_;
-  std::vector<float*> activations_;  // by width
+  std::vector<float*> activations_;  // the input, then each layer's output
   std::vector<float*> deltas_;       // by layer
 };
 

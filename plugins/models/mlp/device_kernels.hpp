@@ -1,6 +1,6 @@
 // The device's work between the matrix products. Each kernel is a function of its thread's number,
-// with no shared memory and no atomics: sums then have a fixed order, and the simulated device runs
-// the very same code.
+// without shared memory or atomics. So sums have a fixed order, and the simulated device runs the
+// same code.
 #pragma once
 
 #include <variant>
@@ -9,10 +9,10 @@
 
 namespace mlp {
 
-// Sums go down to this many numbers, which one thread then adds up.
+// Sums are reduced to this many numbers, which one thread then adds up.
 inline constexpr std::size_t folded_lanes = 128;
 
-// A thread for each output: the bias, the rectifier and dropout.
+// Applies the bias, ReLU and dropout, with one thread for each output.
 struct Activate {
   float* outputs;
   const float* bias;
@@ -37,7 +37,7 @@ struct Activate {
   }
 };
 
-// A thread for each row.
+// Computes the loss and its gradient, with one thread for each row.
 struct ScoreRow {
   const float* outputs;
   const float* targets;  // or one label a row
@@ -59,7 +59,7 @@ struct ScoreRow {
   }
 };
 
-// A thread for each number.
+// Backpropagates through ReLU and dropout, with one thread for each element.
 struct Mask {
   float* deltas;
   const float* outputs;
@@ -70,7 +70,7 @@ struct Mask {
   }
 };
 
-// A thread for each of `width` columns, of a matrix whose last row may be short.
+// Sums the `width` columns of a matrix, with one thread for each. The last row may be short.
 template <class In, class Out, bool squares = false>
 struct SumColumns {
   const In* values;
@@ -91,7 +91,7 @@ using SumBias = SumColumns<float, float>;
 using SumSquares = SumColumns<float, double, true>;
 using Fold = SumColumns<double, double>;
 
-// What one step leaves on the device.
+// A step's results, in device memory.
 struct Totals {
   double loss[2];  // each a sum and its weight
   double accuracy[2];
@@ -100,7 +100,7 @@ struct Totals {
   Update update;
 };
 
-// One thread.
+// Adds up the batch's loss and accuracy, on one thread.
 struct Conclude {
   const double* folded_scores;
   double rows;
@@ -118,7 +118,7 @@ struct Conclude {
   }
 };
 
-// One thread. The host never needs to know whether an update is made.
+// Decides on one thread whether to make the update, so that the host never needs to know.
 struct Decide {
   const double* folded_squares;
   const float* loss_of_all;
@@ -138,7 +138,7 @@ struct Decide {
   }
 };
 
-// A thread for each parameter.
+// Applies the update, with one thread for each parameter.
 struct Apply {
   const Totals* totals;
   float* weights;

@@ -7,8 +7,8 @@
 
 namespace mlp {
 
-// Computes the recipe, on the CPU or on a device. Both keep the same state, so checkpoints move
-// between them.
+// An engine trains the network on the CPU or on a device. Both engines keep the same state, so each
+// can load the other's checkpoints.
 class Engine {
  public:
   struct State {
@@ -27,16 +27,16 @@ class Engine {
   virtual void train(const stoker::Batch& batch, const stoker::Report& report) = 0;
   virtual void evaluate(const stoker::Batch& batch, const stoker::Report& report) = 0;
 
-  // The last layer's outputs, for a batch that has rows.
+  // Writes the last layer's outputs. The batch must not be empty.
   virtual void infer(const stoker::Batch& batch, std::span<float> outputs) = 0;
 
   virtual State state() = 0;
-  // Into the state, from host memory.
+  // Copies from host memory into the state.
   virtual void write(void* to, const void* from, std::size_t bytes) = 0;
   virtual std::string numerics() = 0;
 };
 
-// `recipe` must outlive it.
+// `recipe` must outlive the engine.
 std::unique_ptr<Engine> host_engine(const stoker::Context& context, const Recipe& recipe);
 std::unique_ptr<Engine> device_engine(const stoker::Context& context, const Recipe& recipe);
 

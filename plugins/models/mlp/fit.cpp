@@ -89,7 +89,7 @@ void check_width(const stoker_set& set, const char* name, std::size_t wanted,
 }
 
 void check_size(const Architecture& architecture) {
-  constexpr double bytes_per_parameter = 16;  // itself, its gradient and two moments
+  constexpr double bytes_per_parameter = 16;  // the parameter, its gradient and two moments
   double parameters = 0;
   for (std::size_t layer = 1; layer < architecture.widths.size(); ++layer) {
     parameters += static_cast<double>(architecture.widths[layer]) *

@@ -6,7 +6,7 @@
 
 namespace mlp {
 
-// The network that the options and the training set call for. Throws if any set doesn't fit it.
+// Derives the network from the options and the training set. Throws if any set doesn't fit it.
 Architecture fit_architecture(const stoker::Context& context);
 
 }  // namespace mlp

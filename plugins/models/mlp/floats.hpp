@@ -1,4 +1,3 @@
-// Memory that suits the CPU's vector instructions.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +6,7 @@
 
 namespace mlp {
 
-// A vector load that crosses a cache line costs two.
+// Aligns memory to cache lines, since a vector load that crosses a line costs two loads.
 template <class T>
 struct LineAligned {
   using value_type = T;

@@ -89,7 +89,7 @@ class HostEngine : public Engine {
   std::string numerics() override { return openblas_get_config(); }
 
  private:
-  // The split decides the rounding, so it depends on nothing that differs from rank to rank.
+  // The split affects rounding, so it must not depend on anything that differs between ranks.
   std::size_t parts_for(const stoker::Batch& batch) {
     constexpr std::size_t products_worth_a_thread = 1U << 20U;
     return std::clamp<std::size_t>(
@@ -140,7 +140,7 @@ class HostEngine : public Engine {
     return total.loss;
   }
 
-  // Computes the gradient, and returns the loss of all.
+  // Computes the gradient and sums it over all ranks. Returns the summed loss of all ranks.
   double sum_over_ranks(double loss, std::size_t parts) {
     const std::span<float> gradient = network_.gradient();
     gradient.back() = static_cast<float>(loss);
@@ -181,7 +181,7 @@ class HostEngine : public Engine {
   Floats variance_;
   std::vector<std::uint64_t> row_keys_;
   std::vector<stoker_ticket> tickets_;
-  std::vector<Score> scores_;  // by part, as is the next
+  std::vector<Score> scores_;  // scores_ and squares_ have one entry for each part
   std::vector<double> squares_;
   Team team_;
 };

@@ -9,7 +9,7 @@
 namespace mlp {
 namespace {
 
-// Calls `visit` with the tensor's data as its own type; false if that is none of `Types`.
+// Calls `visit` with a typed pointer to the data. Returns false if the type is not in `Types`.
 template <class... Types, class Visit>
 bool visit_as(const DLTensor& tensor, Visit visit) {
   return ((stoker::same_dtype(tensor.dtype, stoker::dtype_of<Types>) &&

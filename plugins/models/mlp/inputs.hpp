@@ -1,4 +1,4 @@
-// Turning the fields x and y into the network's numbers.
+// Converts the fields x and y to the network's inputs and labels.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +14,10 @@ bool can_convert(DLDataType dtype);
 // Bytes are scaled to 0..1 if `scale` is set; any other number is taken as it is.
 void convert_rows(const DLTensor& tensor, Range rows, bool scale, float* out);
 
-// Throws, naming the sample and its file, if one is no class of the network's.
+// Throws, naming the sample and its file, if a label is not one of the network's classes.
 void read_labels(const stoker::Batch& batch, std::size_t classes, std::span<std::int64_t> labels);
 
-// "the field y of data.valid (labels.gz)"
+// Returns text such as "the field y of data.valid (labels.gz)".
 std::string field_text(const stoker_set& set, const stoker_field& field);
 
 }  // namespace mlp

@@ -1,5 +1,5 @@
-// The loops that BLAS doesn't do. Each is compiled for several instruction sets, of which one is
-// chosen at load time, and all give the same bits: no contraction, and sums in fixed lanes.
+// The loops that BLAS doesn't provide. Each is compiled for several instruction sets, chosen at
+// load time. All give the same bits, since they use no fused multiply-add and sum in fixed lanes.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@
 
 namespace mlp {
 
-// 0..255 to 0..1.
+// Scales values from 0..255 to 0..1.
 void scale_bytes(const std::uint8_t* bytes, float* out, std::size_t count);
 
 void add_to(float* sums, const float* values, std::size_t count);

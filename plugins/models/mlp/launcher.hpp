@@ -34,7 +34,7 @@ class Launcher {
   virtual std::string numerics() = 0;
 };
 
-// What mlp/cuda.so exports. It is a library apart, so that mlp.so loads without cuBLAS.
+// mlp/cuda.so exports this function. It is a separate library, so mlp.so loads without cuBLAS.
 using OpenCuda = std::unique_ptr<Launcher> (*)(int card, void* stream);
 inline constexpr const char* cuda_symbol = "stoker_mlp_cuda";
 

@@ -17,7 +17,7 @@ class SimulatedLauncher : public Launcher {
   void launch(const Kernel& kernel, std::size_t threads) override {
     std::visit(
         [&](const auto& each) {
-          // Backwards, since a kernel must not count on its threads' order.
+          // The threads run backwards, to expose a kernel that depends on their order.
           device_.enqueue([each, threads] {
             for (std::size_t at = threads; at-- > 0;) {
               each(at);

@@ -6,7 +6,7 @@
 
 namespace mlp {
 
-// Throws, saying why, unless there is a launcher for it.
+// Throws, saying why, if there is no launcher for this type of device.
 void require_launcher(DLDeviceType type);
 
 std::unique_ptr<Launcher> open_launcher(const stoker::Device& device);

@@ -36,7 +36,7 @@ std::vector<float> Architecture::initial_parameters(stoker::Rng rng) const {
 }
 
 std::vector<Bucket> Architecture::buckets() const {
-  // For fewer, a collective's latency outweighs what the overlap gains.
+  // In a smaller bucket, a collective's latency outweighs what the overlap gains.
   constexpr std::size_t fewest_numbers = 1U << 18U;
   const std::vector<Layer> all = layers();
   std::vector<Bucket> found;

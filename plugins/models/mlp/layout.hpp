@@ -14,7 +14,7 @@ struct Range {
   std::size_t count = 0;
 };
 
-// Part `part` of `parts` nearly equal ones.
+// Divides `total` into `parts` nearly equal ranges, and returns the range number `part`.
 Range share_of(std::size_t total, std::size_t part, std::size_t parts);
 
 // Weights are [outputs, inputs], as in PyTorch.
@@ -25,8 +25,8 @@ struct Layer {
   std::size_t bias;
 };
 
-// Layers whose gradient goes to the other ranks in one piece, while those below are still computed.
-// The top one has the summed loss too, which follows the gradient.
+// A bucket is a group of layers whose gradients are all-reduced together, while earlier layers are
+// still being computed. The last layer's bucket also has the summed loss, after the gradient.
 struct Bucket {
   Range layers;
   Range numbers;
@@ -39,7 +39,7 @@ struct Architecture {
   std::vector<Layer> layers() const;
   std::size_t parameters() const;
   std::vector<float> initial_parameters(stoker::Rng rng) const;
-  // From the top down.
+  // Returns the buckets from the last layer to the first.
   std::vector<Bucket> buckets() const;
 };
 

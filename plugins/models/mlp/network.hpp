@@ -21,7 +21,7 @@ class Network {
   const Architecture& architecture() const { return architecture_; }
   const std::vector<Layer>& layers() const { return layers_; }
   std::span<float> parameters() { return parameters_; }
-  // With room for one more number.
+  // The gradient has one extra element at its end, for the summed loss.
   std::span<float> gradient() { return gradient_; }
 
   // The caller then fills in each row's input, and its label or its targets.
@@ -32,17 +32,17 @@ class Network {
   float* targets(std::size_t row) { return targets_.data() + row * architecture_.widths.back(); }
   std::span<std::int64_t> labels() { return labels_; }
 
-  // Dropout applies if `keys` has a stream for each row of the batch.
+  // Dropout applies if `keys` has a random stream for each row of the batch.
   void forward(Range rows, std::span<const std::uint64_t> keys);
   const float* outputs() const { return activations_.back().data(); }
   Score score(Range rows);
-  // For the mean loss over the batch of all ranks.
+  // Backpropagates the mean loss over the batch of all ranks.
   void backward(Range rows);
 
-  // Once all rows are through backward().
+  // Call this once backward() has run on all rows.
   void compute_gradient(std::size_t layer, std::size_t part, std::size_t parts);
   double squares_of_gradient(std::size_t layer, std::size_t part, std::size_t parts) const;
-  // The ranges of the flat array that make up a part of one layer.
+  // Returns the ranges of the flat array that hold one part of a layer's weights and bias.
   static std::array<Range, 2> ranges_of(const Layer& layer, std::size_t part, std::size_t parts);
 
  private:
@@ -56,7 +56,7 @@ class Network {
   Floats gradient_;
   std::size_t rows_ = 0;
   float row_weight_ = 0;
-  std::vector<Floats> activations_;  // by width
+  std::vector<Floats> activations_;  // the input, then each layer's output
   std::vector<Floats> deltas_;       // by layer: the loss's gradient at its outputs
   Floats targets_;
   std::vector<std::int64_t> labels_;

@@ -18,8 +18,8 @@ bool has_small_kernels() {
   return core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
 }
 
-// With AVX-512, OpenBLAS reads the operands of a small product in place, and otherwise first copies
-// them. Where they fit the cache, tiles of that size save a quarter of the time.
+// With AVX-512, OpenBLAS reads a small product's operands in place, but copies larger ones first.
+// If the operands fit the cache, splitting them into small tiles saves a quarter of the time.
 Tile tile_for(std::size_t m, std::size_t n, std::size_t k, Operand a, Operand b) {
   constexpr std::size_t small_products = 1'000'000;
   constexpr std::size_t cached_floats = 256U << 10U;

@@ -8,7 +8,7 @@
 
 namespace mlp {
 
-// What the options ask for, wherever it is computed.
+// The architecture and optimizer settings from the options, which both engines share.
 class Recipe {
  public:
   explicit Recipe(const stoker::Context& context);

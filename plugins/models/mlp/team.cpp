@@ -7,8 +7,8 @@
 namespace mlp {
 namespace {
 
-// Waking a core takes longer than most gaps within a step. So a thread stays awake for as long as
-// a loader may hold the other up, and yields its core meanwhile. Then it sleeps.
+// Waking a core takes longer than most gaps within a step. So a thread first spins and yields for
+// as long as a loader may delay the other thread, and only then sleeps.
 int wait_for_change(const std::atomic<int>& state, int from) {
   constexpr std::chrono::milliseconds patience(2);
   for (const auto until = std::chrono::steady_clock::now() + patience;
@@ -54,7 +54,7 @@ void Team::run(std::size_t parts, const Task& task) {
   }
   const FlushDenormals flushed;
   task(0);
-  // A helper that has not even begun has no core just now, and isn't waited for.
+  // A helper that hasn't started has no core right now, so this thread runs its part.
   for (std::size_t part = 1; part < parts; ++part) {
     if (int expected = assigned;
         helpers_[part - 1].state.compare_exchange_strong(expected, resting)) {

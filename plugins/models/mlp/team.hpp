@@ -8,8 +8,8 @@
 
 namespace mlp {
 
-// Runs the parts of a task side by side. Each part makes single-threaded BLAS calls: a step then
-// has three meeting points instead of two for each product, and no BLAS thread spins between steps.
+// Runs the parts of a task in parallel. Each part makes single-threaded BLAS calls, so a step has
+// three barriers instead of two for each product, and no BLAS thread spins between steps.
 class Team {
  public:
   using Task = std::function<void(std::size_t part)>;
@@ -32,7 +32,7 @@ class Team {
 
   void serve(Helper& helper, std::size_t part);
 
-  std::deque<Helper> helpers_;  // for the parts from 1
+  std::deque<Helper> helpers_;  // helpers_[n] runs part n + 1
   const Task* task_ = nullptr;
 };
 

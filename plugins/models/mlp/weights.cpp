@@ -9,7 +9,7 @@
 namespace mlp {
 namespace {
 
-// "" if it fits.
+// Describes how the stored tensor differs from the wanted one, or returns "" if it fits.
 std::string misfit_of(const NamedWeights& wanted, const DLTensor* stored) {
   if (stored == nullptr) {
     return "lacks " + wanted.name;

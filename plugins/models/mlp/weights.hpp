@@ -1,4 +1,4 @@
-// The parameters under the names that model.safetensors has for them.
+// Maps the parameters to their names in model.safetensors.
 #pragma once
 
 #include <set>
@@ -18,11 +18,11 @@ struct NamedWeights {
 
 std::vector<NamedWeights> named_weights(const Architecture& architecture);
 
-// Throws unless the context's `weights` will do. Returns the layers that they leave as they are.
+// Throws if the context's `weights` can't be used. Returns the layers that won't be loaded.
 std::set<std::size_t> check_weights(const stoker::Context& context,
                                     const Architecture& architecture);
 
-// Puts the context's `weights` in the place of the initial ones.
+// Replaces the initial weights with the context's `weights`.
 void start_from_weights(const stoker::Context& context, const Architecture& architecture,
                         Engine& engine);
 

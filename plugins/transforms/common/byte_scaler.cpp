@@ -16,7 +16,7 @@ constexpr std::size_t block_width = 8;
 constexpr std::size_t run_bytes = 16;
 constexpr std::size_t vector_bytes = 32;
 
-// Their running sum is what is rounded, so that they add up to one, and a flat colour stays itself.
+// Rounds the weights' running sum, so that they add up to 1 and a flat colour is unchanged.
 std::vector<std::int16_t> in_fixed_point(const Taps& taps) {
   std::vector<std::int16_t> fixed(taps.weights.size());
   for (std::size_t start = 0; start < fixed.size(); start += taps.stride) {
@@ -44,7 +44,7 @@ std::uint8_t weighted(const std::uint8_t* values, std::size_t pitch, const std::
 }  // namespace
 
 #if defined(__x86_64__)
-// No portable form has a byte shuffle or a paired product.
+// Intrinsics are needed, since portable vectors have no byte shuffle or paired multiply-add.
 #define WITH_AVX2 __attribute__((target("avx2")))
 namespace {
 
@@ -59,7 +59,7 @@ WITH_AVX2 __m256i add_products(__m256i sums, __m256i pairs, __m256i weights) {
                                    reinterpret_cast<__v8si>(_mm256_madd_epi16(pairs, weights)));
 }
 
-// Each half of the result has four bytes from that half of each.
+// Each 128-bit half of the result has four bytes from the same half of each of the sums.
 WITH_AVX2 __m256i as_bytes(const __m256i (&sums)[4]) {
   return _mm256_packus_epi16(_mm256_packs_epi32(_mm256_srai_epi32(sums[0], fraction_bits),
                                                 _mm256_srai_epi32(sums[1], fraction_bits)),

@@ -11,7 +11,7 @@ namespace transforms {
 
 class ByteScaler {
  public:
-  // The two must outlive it. Tests turn `uses_simd` off.
+  // `across` and `down` must outlive the scaler. Tests turn `uses_simd` off.
   ByteScaler(const Taps& across, const Taps& down, bool uses_simd = true);
 
   // `from` is the first of `rows` rows that are `pitch` apart. Anything before `limit` may be read.
@@ -34,7 +34,7 @@ class ByteScaler {
   std::size_t pitch_;  // of `narrowed_`
   bool has_simd_;
 
-  // Eight neighbouring outputs. Each half takes its inputs from one run of 16 bytes.
+  // A block is eight neighbouring outputs. Each half takes its inputs from one run of 16 bytes.
   struct Block {
     std::array<std::size_t, 2> firsts;
     std::array<std::int8_t, 32> picks;

@@ -13,7 +13,7 @@ inline void require_real_numbers(const stoker::Field& field) {
   }
 }
 
-// The value that stands for 1: an integer type's highest.
+// Returns the value that stands for 1.0, which for an integer type is its maximum.
 inline double full_level(DLDataType dtype) {
   if (dtype.code != kDLInt && dtype.code != kDLUInt) {
     return 1;

@@ -1,4 +1,4 @@
-// A field as a stack of planes: its last two axes are height and width, as in torchvision.
+// Treats a field as a stack of planes. Its last two axes are height and width, as in torchvision.
 #pragma once
 
 #include <stoker/plugin.hpp>

@@ -8,7 +8,7 @@
 namespace transforms {
 namespace {
 
-// The window in one plane.
+// Points to the window's rows in one plane.
 template <class T>
 struct Rows {
   const T* first;

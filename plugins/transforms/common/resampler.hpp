@@ -7,11 +7,11 @@ namespace transforms {
 
 class Resampler {
  public:
-  // After the caller's own.
+  // Appends the resampler's options to the caller's.
   static stoker::OptionList with_options(stoker::OptionList options);
   explicit Resampler(const stoker::Options& options);
 
-  // Throws unless it is an image.
+  // Throws unless the field is an image.
   stoker::Field describe(stoker::Field field, Size size);
   void apply(const stoker::Edit& edit, Window window, Size size) const;
 

@@ -1,5 +1,5 @@
-// Which inputs make each output of a resampled axis, and by what weights. They are those of Pillow,
-// and of torchvision with antialias.
+// Taps say which inputs make each output of a resampled axis, and with which weights. They match
+// Pillow, and torchvision with antialias.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,7 @@ struct Taps {
   std::size_t stride = 1;  // of `weights`: the most taps, rounded up to an even number
   std::vector<std::size_t> firsts;
   std::vector<std::size_t> counts;
-  std::vector<double> weights;  // zeros beyond each one's count
+  std::vector<double> weights;  // padded with zeros to `stride` for each output
 };
 
 }  // namespace transforms

@@ -6,7 +6,7 @@
 
 namespace transforms {
 
-// A triangle over the bins of a spectrum.
+// A band is a triangular filter over the bins of a spectrum.
 struct Band {
   std::size_t first_bin = 0;
   std::vector<float> weights;

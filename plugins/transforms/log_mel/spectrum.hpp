@@ -6,7 +6,7 @@
 
 namespace transforms {
 
-// From `size` values, an even number, to the size / 2 + 1 squared magnitudes of their spectrum.
+// Maps `size` values, an even number, to the size / 2 + 1 squared magnitudes of their spectrum.
 using PowerSpectrum = std::function<void(std::span<const float> frame, std::span<float> powers)>;
 
 // Throws if this build has no FFT.

@@ -1,4 +1,4 @@
-// gloo.so.
+// This file is the module gloo.so.
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
 #include <gloo/broadcast.h>
@@ -19,8 +19,8 @@ namespace {
 
 using Kind = ipc::Collective::Kind;
 
-// Gloo's thread spins while another holds a connection's lock. If it took the CPU from that one on
-// waking, it would do so for a whole time slice; as a batch thread, it waits its turn.
+// Gloo's thread spins while another thread holds a connection's lock. If it preempted the holder,
+// it would spin for a whole time slice. SCHED_BATCH keeps it from preempting.
 std::shared_ptr<gloo::transport::Device> open_device(const std::string& host) {
   return std::async(std::launch::async,
                     [&] {
@@ -32,11 +32,11 @@ std::shared_ptr<gloo::transport::Device> open_device(const std::string& host) {
       .get();
 }
 
-// Gloo's own rendezvous wants a key-value store, where one exchange of addresses will do.
+// Gloo's own rendezvous needs a key-value store. This context needs one exchange of addresses.
 class Pairs : public gloo::Context {
  public:
   Pairs(int rank, int ranks, const std::string& host) : gloo::Context(rank, ranks) {
-    // The supervisor has the deadlines, and knows when the job was suspended.
+    // The supervisor enforces the deadlines, since it knows when the job was suspended.
     setTimeout(std::chrono::hours(24 * 365));
     device_ = open_device(host);
     transportContext_ = device_->createContext(rank, ranks);
@@ -49,7 +49,7 @@ class Pairs : public gloo::Context {
   }
 };
 
-// A NaN on any rank reaches all, as in a sum.
+// Minimum and maximum propagate a NaN from any rank, as a sum does.
 template <class T, int reduction>
 void combine(void* out, const void* left, const void* right, std::size_t count) {
   const T* first = static_cast<const T*>(left);
@@ -112,7 +112,7 @@ class GlooMesh : public Mesh {
  private:
   std::size_t ranks() const { return static_cast<std::size_t>(pairs_->size); }
 
-  // One hop, where Gloo's ring takes one for each rank.
+  // Sends to every peer in one hop, whereas Gloo's ring takes one hop for each rank.
   void gather_directly(const void* own, void* all, std::size_t bytes, std::uint32_t tag) {
     constexpr std::uint8_t prefix_that_gloo_leaves = 0x53;
     const auto slot = gloo::Slot::build(prefix_that_gloo_leaves, tag);

@@ -1,4 +1,4 @@
-// nccl.so.
+// This file is the module nccl.so.
 #include <nccl.h>
 
 #include <chrono>
@@ -30,8 +30,8 @@ ncclRedOp_t nccl_reduction(std::uint32_t reduction) {
 
 class Nccl : public Fabric {
  public:
-  // An abort ends our kernels at once, but then waits for the machine's other ranks, even for one
-  // that has died. The process's end frees whatever it leaves.
+  // ncclCommAbort ends our kernels at once, but then waits for the machine's other ranks, even dead
+  // ones. So it runs on a detached thread, and the process's exit frees what is left.
   ~Nccl() override {
     if (communicator_ == nullptr) {
       return;
@@ -42,7 +42,7 @@ class Nccl : public Fabric {
       std::thread(std::move(abort), communicator_).detach();
       aborted.wait_for(std::chrono::seconds(2));
     } catch (const std::exception&) {
-      return;  // there is no thread to be had
+      return;  // no thread could be started
     }
   }
 

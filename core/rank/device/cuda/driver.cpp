@@ -1,5 +1,5 @@
-// cuda.so. It uses the driver's API and the primary context, so it needs no CUDA runtime, and works
-// beside whichever one a plugin brings.
+// This file is the module cuda.so. It uses the driver API and the primary context, so it needs no
+// CUDA runtime, and works beside any runtime that a plugin brings.
 #include "rank/device/driver.hpp"
 
 #include <cuda.h>
@@ -31,7 +31,7 @@ Failure cuda_failure(CUresult result, const std::string& action) {
         text +
         R"(; build with this GPU in STOKER_CUDA_ARCHITECTURES, update the driver, or set runtime.device = "cpu")");
   }
-  // Most others spoil the context for good, and a kernel's fault shows at any later call.
+  // Most other errors break the context for good, and a kernel's fault shows at any later call.
   return {Failure::Kind::transient, text};
 }
 
@@ -55,7 +55,7 @@ CUresult launch(CUfunction kernel, Work work, Stream stream) {
                         nullptr);
 }
 
-// Nothing is destroyed: the process's end does that, and a call could hang on a broken GPU.
+// This class frees nothing: the process's exit does that, and a call could hang on a broken GPU.
 class Cuda : public Driver {
  public:
   explicit Cuda(unsigned card) : number_(static_cast<int>(card)) {

@@ -1,4 +1,4 @@
-// The compiled kernels, which the driver loads from memory.
+// Embeds the compiled kernels, which the driver loads from memory.
 asm(".section .rodata\n"
     ".balign 16\n"
     ".globl normalise_fatbin\n"

@@ -4,7 +4,7 @@
 
 namespace stoker::device {
 
-// How busy a GPU is, from NVML. That comes with the driver, but containers often leave it out.
+// Reads a GPU's utilisation from NVML, which comes with the driver but is often not in containers.
 class Monitor {
  public:
   explicit Monitor(const char* pci_bus_id);
@@ -12,7 +12,7 @@ class Monitor {
   std::optional<double> busy_share() const;
 
  private:
-  // As NVML lays it out.
+  // This struct has the layout of nvmlUtilization_t.
   struct Rates {
     unsigned gpu_percent;
     unsigned memory_percent;

@@ -1,4 +1,4 @@
-// mlp/cuda.so.
+// This file is the module mlp/cuda.so.
 #include "../launcher.hpp"
 
 #include <cublas_v2.h>
@@ -23,7 +23,7 @@ void check(cublasStatus_t status, const char* action) {
   }
 }
 
-// The handle is left to the process's end, since destroying it waits for the GPU.
+// The cuBLAS handle is never destroyed, since destroying it waits for the GPU.
 class CudaLauncher : public Launcher {
  public:
   CudaLauncher(int card, void* stream) : card_(card), stream_(static_cast<cudaStream_t>(stream)) {
