@@ -73,7 +73,7 @@ SharedBoard::SharedBoard(os::Fd memory)
 
 ProcessStatus& SharedBoard::status(std::size_t number) const {
   invariant(sizeof(Board) + (number + 1) * sizeof(ProcessStatus) <= mapping_.size(),
-            "a seat exists");
+            "the board has this process");
   return reinterpret_cast<ProcessStatus*>(mapping_.data() + sizeof(Board))[number];
 }
 

@@ -61,8 +61,8 @@ Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard
   for (const Subject& subject : subjects) {
     list.push(Value::table({{"label", subject.label},
                             {"pid", subject.pid},
-                            {"is_doomed", subject.will_fail},
-                            {"seat", subject.status ? Value(*subject.status) : Value()}}));
+                            {"will_fail", subject.will_fail},
+                            {"status_index", subject.status ? Value(*subject.status) : Value()}}));
   }
   const os::Fd job = share_bytes(pack(list));
   pid_ = os::spawn({.program = os::installed_path("examiner"),

@@ -1,6 +1,7 @@
 #include "storage/checkpoint/store.hpp"
 
 #include <cmath>
+#include <complex>
 
 #include "foundation/base/json.hpp"
 #include "support/catch.hpp"
@@ -97,4 +98,13 @@ TEST_CASE("a checkpoint of a newer format is refused, not taken for damaged") {
   const checkpoint::Store store(folder.path());
   CHECK_FAILS(store.open_newest({}, [] {}), "use a newer Stoker");
   CHECK(store.steps() == std::vector<std::uint64_t>{3});
+}
+
+TEST_CASE("a NaN in either half of a complex weight is found") {
+  for (const auto& [weight, is_finite] :
+       {std::pair(std::complex<float>(1, 2), true), {{NAN, 0}, false}, {{0, NAN}, false}}) {
+    checkpoint::TensorFile file;
+    add_vector<std::complex<float>>(file, "w", kDLComplex, {weight});
+    CHECK(file.find_non_finite().has_value() != is_finite);
+  }
 }

@@ -146,11 +146,12 @@ std::optional<plugin::PluginFailure> ModelAndHooks::save(checkpoint::Snapshot& s
                     [&](const auto& file) { return file.first.starts_with(prefix); });
       std::erase_if(snapshot.per_rank,
                     [&](const std::string& stem) { return stem.starts_with(prefix); });
-      failed.emplace(failure.kind(),
-                     fmt::format("{}\nThe checkpoint lacks this hook's state, so a resume starts "
-                                 "the hook anew.",
-                                 failure.what()),
-                     failure.table(), failure.option());
+      failed.emplace(
+          failure.kind(),
+          fmt::format("{}\nThe checkpoint lacks this hook's state, so a resume starts "
+                      "the hook {}.",
+                      failure.what(), rank_->world().rank() == 0 ? "anew" : "from rank 0's state"),
+          failure.table(), failure.option());
     }
   }
   return failed;

@@ -40,7 +40,10 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefi
     }
   };
   set_per_rank = [](Self self, const char* group) noexcept {
-    of(self)->snapshot_->per_rank.insert(of(self)->prefix_ + group);
+    // The weights are always rank 0's.
+    if (const std::string stem = of(self)->prefix_ + group; stem != "model") {
+      of(self)->snapshot_->per_rank.insert(stem);
+    }
   };
 }
 

@@ -25,7 +25,7 @@ void Vote::merge(const Vote& other) {
     next.failure = other.next.failure;
     next.failed_rank = other.next.failed_rank;
   }
-  invariant(results.size() == other.results.size(), "all ranks account for the same batches");
+  invariant(results.size() == other.results.size(), "all ranks report on the same batches");
   for (std::size_t at = 0; at < results.size(); ++at) {
     results[at].sums.add(other.results[at].sums);
     append_all(results[at].non_finite_ranks, other.results[at].non_finite_ranks);

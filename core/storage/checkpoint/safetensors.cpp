@@ -31,7 +31,7 @@ constexpr std::array<ElementType, 14> element_types{{
     {"F32", kDLFloat, 32, 0x7F80'0000},
     {"F16", kDLFloat, 16, 0x7C00},
     {"BF16", kDLBfloat, 16, 0x7F80},
-    {"C64", kDLComplex, 64},
+    {"C64", kDLComplex, 64, 0x7F80'0000},
     {"I64", kDLInt, 64},
     {"I32", kDLInt, 32},
     {"I16", kDLInt, 16},
@@ -123,10 +123,11 @@ void TensorFile::add(const std::string& name, const DLTensor& tensor) {
 std::optional<std::string> TensorFile::find_non_finite() const {
   for (const Copy& copy : copies_) {
     const std::uint64_t mask = element_type(copy.dtype)->exponent_mask;
+    const int bits = copy.dtype.code == kDLComplex ? copy.dtype.bits / 2 : copy.dtype.bits;
     if (mask != 0 && !allowed_.contains(copy.name) &&
-        ((copy.dtype.bits == 16 && any_has_all_bits<std::uint16_t>(copy.bytes, mask)) ||
-         (copy.dtype.bits == 32 && any_has_all_bits<std::uint32_t>(copy.bytes, mask)) ||
-         (copy.dtype.bits == 64 && any_has_all_bits<std::uint64_t>(copy.bytes, mask)))) {
+        ((bits == 16 && any_has_all_bits<std::uint16_t>(copy.bytes, mask)) ||
+         (bits == 32 && any_has_all_bits<std::uint32_t>(copy.bytes, mask)) ||
+         (bits == 64 && any_has_all_bits<std::uint64_t>(copy.bytes, mask)))) {
       return copy.name;
     }
   }

@@ -40,7 +40,7 @@ Value examine(const Value& subject, ipc::ProcessStatus* status) {
     }
     if (thread.addresses.empty() && !trace_from_outside(thread, symbols)) {
       if (status != nullptr && status->answers_traces) {
-        trace_from_inside(pid, thread, status->asked, subject["is_doomed"].boolean());
+        trace_from_inside(pid, thread, status->asked, subject["will_fail"].boolean());
       } else {
         thread.note = "no stack: ptrace is not allowed";
       }
@@ -68,8 +68,9 @@ void examine_all() {
   for (const Value& subject : subjects.items()) {
     Value found = subject;
     try {
-      found = examine(subject,
-                      subject["seat"].is_null() ? nullptr : &board.status(subject["seat"].count()));
+      found = examine(subject, subject["status_index"].is_null()
+                                   ? nullptr
+                                   : &board.status(subject["status_index"].count()));
     } catch (const Failure& failure) {
       found.set("note", failure.what());
     }

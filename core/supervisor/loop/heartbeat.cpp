@@ -5,7 +5,7 @@
 namespace stoker::supervisor {
 
 Heartbeat::Heartbeat(os::Fd memory) : memory_(std::move(memory)) {
-  constexpr std::string_view what = "the supervisor's pulse";
+  constexpr std::string_view what = "the supervisor's heartbeat";
   os::grow_shared_memory(memory_, sizeof(Shared), what);
   mapping_ = os::Mapping(memory_, 0, sizeof(Shared), os::Access::read_write, what);
 }

@@ -44,7 +44,7 @@ class ResourceMonitor {
 
   std::shared_ptr<State> state_;
   double next_time_ = 0;
-  os::WorkQueue queue_{"stoker-vitals"};
+  os::WorkQueue queue_{"stoker-usage"};
 };
 
 }  // namespace stoker::supervisor
