@@ -40,8 +40,8 @@ std::string_view phase_name(Phase phase) {
 }
 
 void Board::announce() {
-  ++news;
-  os::futex_wake(news, std::numeric_limits<std::int32_t>::max());
+  ++change_count;
+  os::futex_wake(change_count, std::numeric_limits<std::int32_t>::max());
 }
 
 void Board::request_stop(int signal) {

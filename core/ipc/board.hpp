@@ -124,7 +124,7 @@ struct alignas(128) Board {
   using BySignal = std::array<std::atomic<std::uint32_t>, 32>;
 
   // This futex changes, and wakes every relay thread, when any of the next six fields changes.
-  os::FutexWord news;
+  os::FutexWord change_count;
   std::atomic<int> stop_signal;
   BySignal signals_received;
   BySignal handlers_due;  // for signals that don't stop the run

@@ -23,12 +23,12 @@ runtime::Vote vote_of(unsigned rank) {
 }
 
 // Three ranks, for a second each time.
-std::vector<std::string> warnings_for(const std::vector<std::vector<runtime::Pace>>& rounds) {
+std::vector<std::string> warnings_for(const std::vector<std::vector<runtime::WaitTimes>>& rounds) {
   runtime::Stragglers stragglers;
   std::vector<std::string> warnings;
-  for (const std::vector<runtime::Pace>& paces : rounds) {
+  for (const std::vector<runtime::WaitTimes>& wait_times : rounds) {
     for (int vote = 0; vote < 10; ++vote) {
-      if (const auto warning = stragglers.note(paces)) {
+      if (const auto warning = stragglers.note(wait_times)) {
         warnings.push_back(*warning);
       }
     }
@@ -66,8 +66,8 @@ TEST_CASE("ballots add up, and the first failure and the earliest finish win") {
 }
 
 TEST_CASE("a straggler is the rank that the others keep waiting for") {
-  const std::vector<runtime::Pace> slow_network{{1, 0.8, 0}, {1, 0.75, 0}, {1, 0.8, 0}};
-  const std::vector<runtime::Pace> starved{{1, 0.6, 0}, {1, 0.6, 0}, {1, 0, 0.6}};
+  const std::vector<runtime::WaitTimes> slow_network{{1, 0.8, 0}, {1, 0.75, 0}, {1, 0.8, 0}};
+  const std::vector<runtime::WaitTimes> starved{{1, 0.6, 0}, {1, 0.6, 0}, {1, 0, 0.6}};
   CHECK(warnings_for({slow_network, slow_network, slow_network}).empty());
   CHECK(warnings_for({starved, slow_network, starved}).empty());
   const std::vector<std::string> warnings = warnings_for({starved, starved, starved});

@@ -80,7 +80,7 @@ TEST_CASE("a sample is condemned for two losses in one pass") {
 
 TEST_CASE("a loader that survives its kill costs a restart") {
   supervisor::Fault stuck = loader_crash(1);
-  stuck.lingers = true;
+  stuck.survives_kill = true;
   CHECK(new_lifecycle().on_fault(stuck, 0).action == Action::restart);
 }
 

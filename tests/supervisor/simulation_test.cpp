@@ -74,7 +74,7 @@ class SimulatedRun {
       lose({.failure = {Failure::Kind::transient, "lost"},
             .loader = loader,
             .reported = kind == 0,
-            .lingers = kind == 1});
+            .survives_kill = kind == 1});
     } else if (kind < 11 && rank_alive_) {
       lose({{Failure::Kind::transient, "lost"}});
     } else if (kind == 11) {
@@ -103,7 +103,7 @@ class SimulatedRun {
       lifecycle_.on_rank_exited(now_);
     }
     // What may be given up on is counted here, apart from the lifecycle.
-    const bool costs_restart = !fault.loader || fault.lingers;
+    const bool costs_restart = !fault.loader || fault.survives_kill;
     std::uint64_t& losses = costs_restart ? losses_since_save_ : losses_since_batch_;
     has_excuse_ = has_excuse_ || ++losses > limits_.max_restarts || (!fault.loader && stop_time_);
 

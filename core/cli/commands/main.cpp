@@ -77,7 +77,7 @@ int as_supervisor(pid_t keeper) {
   return status;
 }
 
-int play_role(const std::vector<std::string>& words) {
+int run_role(const std::vector<std::string>& words) {
   if (words.size() < role_words || words[0] != ipc::role_flag) {
     return as_user_command(words);
   }
@@ -90,7 +90,7 @@ int play_role(const std::vector<std::string>& words) {
                ? supervisor::run_keeper({words.begin() + role_words, words.end()})
                : 1;
   }
-  roles::play_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
+  roles::run_child(words[1], static_cast<unsigned>(parse_count(words[2]).value_or(0)), parent);
   return 0;
 }
 
@@ -102,7 +102,7 @@ int main(int count, char** words) {
   os::open_missing_standard_fds();
   os::ignore_write_signals();
   try {
-    return cli::play_role({words + 1, words + count});
+    return cli::run_role({words + 1, words + count});
   } catch (const ReaderGone&) {
     return 0;
   } catch (const std::exception& thrown) {

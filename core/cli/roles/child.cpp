@@ -30,7 +30,7 @@ void run_task(ipc::Child& child, const ipc::Job& job) {
 
 }  // namespace
 
-void play_child(const std::string& role, unsigned number, pid_t supervisor) {
+void run_child(const std::string& role, unsigned number, pid_t supervisor) {
   const std::map<std::string, void (*)(ipc::Child&)> roles{
       {"probe", [](ipc::Child& child) { probe::run_probe(child, run_task); }},
       {"rank", [](ipc::Child& child) { run_task(child, child.job()); }},

@@ -14,11 +14,11 @@ int stoker_host_main(const char* role, uint32_t number, int32_t supervisor,
   using namespace stoker;
   try {
     Dl_info self{};
-    ::dladdr(reinterpret_cast<const void*>(&roles::play_child), &self);
+    ::dladdr(reinterpret_cast<const void*>(&roles::run_child), &self);
     os::set_install_folder(os::Path(self.dli_fname).parent_path());
     os::ignore_write_signals();
     plugin::set_interpreter(*interpreter);
-    roles::play_child(role, number, supervisor);
+    roles::run_child(role, number, supervisor);
     return 0;
   } catch (const std::exception& thrown) {
     os::write_fully(STDERR_FILENO, std::string("stoker: error: ") + thrown.what() + "\n");

@@ -239,14 +239,14 @@ Value BatchMaker::make_whole(Slot& slot, SampleTarget& sample) {
   const auto is_quarantined = [](std::uint64_t index) { return (index & quarantined_bit) != 0; };
   std::vector<std::uint64_t> wanted = ordered;
   std::erase_if(wanted, is_quarantined);
-  const auto has_timed_out = std::ranges::find_if(wanted, [&](std::uint64_t index) {
+  const auto banned = std::ranges::find_if(wanted, [&](std::uint64_t index) {
     return banned_samples_.against({set, index, pass}) != nullptr;
   });
-  if (is_stream && has_timed_out != wanted.end()) {
-    throw failed(*banned_samples_.against({set, *has_timed_out, pass}) +
+  if (is_stream && banned != wanted.end()) {
+    throw failed(*banned_samples_.against({set, *banned, pass}) +
                  "; a stream's samples can't be skipped");
   }
-  const bool is_suspect = slot.header().tries++ > 0 || has_timed_out != wanted.end();
+  const bool is_suspect = slot.header().tries++ > 0 || banned != wanted.end();
   Value skipped;
   if ((is_stream || !is_suspect) && try_whole(slot, wanted, is_stream)) {
     return skipped;

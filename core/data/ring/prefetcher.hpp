@@ -45,7 +45,7 @@ class Prefetcher {
   bool is_exhausted() const { return taken_ == released_ + ring_.size(); }
   // Of the oldest that was taken.
   void release();
-  std::shared_ptr<void> give_away() { return ring_.slot(released_ % ring_.size()).give_away(); }
+  std::shared_ptr<void> detach() { return ring_.slot(released_ % ring_.size()).detach(); }
 
   std::size_t last_slot() const { return (taken_ - 1) % ring_.size(); }
   const Slot& slot(std::size_t number) { return ring_.slot(number); }

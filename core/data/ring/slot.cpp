@@ -57,7 +57,7 @@ Extent Slot::append(std::string_view bytes) {
   return added;
 }
 
-std::shared_ptr<void> Slot::give_away() {
+std::shared_ptr<void> Slot::detach() {
   const std::uint64_t used_bytes = std::min(header().used_bytes, capacity());
   const auto old = std::exchange(
       mapping_,

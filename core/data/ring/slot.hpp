@@ -82,7 +82,7 @@ class Slot {
   Extent append(std::string_view bytes);
 
   // Leaves its present addresses, with what is there, to the result, and moves to new ones.
-  std::shared_ptr<void> give_away();
+  std::shared_ptr<void> detach();
 
   // Whoever has pinned it keeps it mapped until it is unpinned.
   const std::shared_ptr<os::Mapping>& mapping() const { return mapping_; }

@@ -1,4 +1,5 @@
-// Returns one file in GNU tar's format, without the end-of-archive blocks, so that more can follow.
+// Every process links this. libarchive 3.6 would bring eight more libraries, and add a millisecond
+// to each start.
 #pragma once
 
 #include <map>
@@ -7,6 +8,7 @@
 
 namespace stoker::os {
 
+// Returns one file in GNU tar's format, without the end-of-archive blocks, so that more can follow.
 std::string tar_entry(std::string_view name, std::string_view content);
 
 struct TarContents {

@@ -63,7 +63,7 @@ void Relay::serve() {
   const ipc::Board& board = child_->board();
   ipc::ThreadStatus& thread_status = child_->status().relay;
   while (true) {
-    const std::uint32_t news = board.news;
+    const std::uint32_t change_count = board.change_count;
     guard::reclaim_signals();
     log_guard_notices();
     if (const std::scoped_lock lock(mutex_); !shut_) {
@@ -72,7 +72,7 @@ void Relay::serve() {
       thread_status.enter(ipc::Phase::idle);
     }
     constexpr timespec patience{1, 0};
-    os::futex_wait(board.news, news, &patience);
+    os::futex_wait(board.change_count, change_count, &patience);
   }
 }
 

@@ -57,7 +57,7 @@ class Follower {
  private:
   // Returns true once the journal is closed and nothing is left to deliver.
   bool work(bool is_closing) {
-    const std::uint32_t news = board_->news;
+    const std::uint32_t change_count = board_->change_count;
     services_.thread_status->enter(ipc::Phase::delivering);
     if (!tracker_) {
       open();
@@ -75,7 +75,7 @@ class Follower {
       return true;
     } else if (!board_->journal_closed) {
       note_success();
-      wait_for_news(news, poll_seconds);
+      wait_for_news(change_count, poll_seconds);
     }
     return false;
   }
@@ -246,22 +246,22 @@ class Follower {
       return false;
     }
     while (true) {
-      const std::uint32_t news = board_->news;
+      const std::uint32_t change_count = board_->change_count;
       // When the run ends, retry as soon as the server allows.
       const double until =
           board_->journal_closed == is_closing ? std::max(retry_time, earliest) : earliest;
       if (os::steady_seconds() >= until) {
         return true;
       }
-      wait_for_news(news, std::min(until - os::steady_seconds(), 1.0));
+      wait_for_news(change_count, std::min(until - os::steady_seconds(), 1.0));
     }
   }
 
-  void wait_for_news(std::uint32_t news, double seconds) const {
+  void wait_for_news(std::uint32_t change_count, double seconds) const {
     services_.thread_status->enter(ipc::Phase::idle);
     const auto nanoseconds = static_cast<long>(std::max(seconds, 0.0) * 1e9);
     const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-    os::futex_wait(board_->news, news, &timeout);
+    os::futex_wait(board_->change_count, change_count, &timeout);
   }
 
   void send_log(std::string_view level, const std::string& text) const {

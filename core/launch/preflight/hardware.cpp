@@ -33,18 +33,18 @@ bool asks_for_gpus(const Value& sbatch_option) {
 
 class Fitter {
  public:
-  Fitter(config::Config& config, const Circumstances& circumstances, ProbeSession& session)
+  Fitter(config::Config& config, const LaunchOptions& launch_options, ProbeSession& session)
       : config_(&config),
-        circumstances_(&circumstances),
+        launch_options_(&launch_options),
         session_(&session),
-        nodes_(circumstances.runs_elsewhere ? config.value("slurm.nodes").count()
-                                            : circumstances.launcher.nodes) {}
+        nodes_(launch_options.runs_elsewhere ? config.value("slurm.nodes").count()
+                                             : launch_options.launcher.nodes) {}
 
   Value run(const Value& model_library) {
     settle_device(model_library);
     const bool has_automatic_ranks = is_auto("runtime.ranks");
     settle_ranks();
-    if (circumstances_->runs_elsewhere) {
+    if (launch_options_->runs_elsewhere) {
       request_cpus(has_automatic_ranks);
     }
     settle_cpus();
@@ -56,9 +56,9 @@ class Fitter {
 
  private:
   bool is_auto(const char* key) const { return config_->value(key) == Value("auto"); }
-  bool trains() const { return circumstances_->purpose == config::Purpose::training; }
+  bool trains() const { return launch_options_->purpose == config::Purpose::training; }
   std::uint64_t gpus() const {
-    if (circumstances_->runs_elsewhere) {
+    if (launch_options_->runs_elsewhere) {
       const bool uses_them =
           is_auto("runtime.device") || config_->value("runtime.device") == Value("cuda");
       return uses_them ? config_->value("slurm.gpus_per_node").count_or(0) : 0;
@@ -70,28 +70,28 @@ class Fitter {
   }
 
   void say(const std::string& text) const {
-    if (circumstances_->launcher.node == 0 && !circumstances_->is_checkup) {
+    if (launch_options_->launcher.node == 0 && !launch_options_->is_checkup) {
       session_->note(ipc::log_record("info", text));
     }
   }
 
   [[noreturn]] void refuse(const char* option, const std::string& text) const {
-    const std::string where = circumstances_->launcher.nodes > 1 ? " on " + os::host_name() : "";
+    const std::string where = launch_options_->launcher.nodes > 1 ? " on " + os::host_name() : "";
     throw bad_input(fmt::format("{}{}: {}", config_->place_of("runtime", option), where, text));
   }
 
   void settle_device(const Value& model_library) {
     const bool needs_gpu =
-        is_auto("runtime.device") && !circumstances_->runs_elsewhere && job_has_gpus();
+        is_auto("runtime.device") && !launch_options_->runs_elsewhere && job_has_gpus();
     if (needs_gpu) {
       config_->set("runtime.device", "cuda");
     }
     const std::string asked = config_->value("runtime.device").text();
     // That of the checkpoint, if it can be had, since another gives other bits.
     const std::string wanted =
-        asked == "auto" ? circumstances_->conditions["device"].text_or("cuda") : asked;
-    survey_ = session_->client().survey({circumstances_->runs_elsewhere ? "cpu" : wanted,
-                                         model_library.text_or(""), circumstances_->is_checkup},
+        asked == "auto" ? launch_options_->conditions["device"].text_or("cuda") : asked;
+    survey_ = session_->client().survey({launch_options_->runs_elsewhere ? "cpu" : wanted,
+                                         model_library.text_or(""), launch_options_->is_checkup},
                                         config_->value("runtime.setup_timeout").real());
     const std::string problem = survey_["problem"].text_or("");
     if (asked != "auto" && !problem.empty()) {
@@ -100,7 +100,7 @@ class Fitter {
                  R"(runtime.device is "{}"{}, but {}; mend that, or set runtime.device = "cpu")",
                  asked, needs_gpu ? ", since the job has GPUs (STOKER_DEVICE)" : "", problem));
     }
-    if (asked != "auto" || circumstances_->runs_elsewhere) {
+    if (asked != "auto" || launch_options_->runs_elsewhere) {
       return;
     }
     const std::string chosen = problem.empty() ? wanted : "cpu";
@@ -118,7 +118,7 @@ class Fitter {
     if (!survey_["spans_ranks"].boolean()) {
       return nodes_;
     }
-    const std::uint64_t before = circumstances_->conditions["ranks"].count_or(0);
+    const std::uint64_t before = launch_options_->conditions["ranks"].count_or(0);
     const bool fits = before >= nodes_ && (gpus() == 0 || most_on_a_node(before) <= gpus());
     return fits ? before : nodes_ * std::max<std::uint64_t>(gpus(), 1);
   }
@@ -133,7 +133,7 @@ class Fitter {
           counted(nodes_, "node") +
           (gpus() > 0 ? " with " + counted(gpus(), "GPU") + (nodes_ > 1 ? " each" : "") : "");
       say(fmt::format("runtime.ranks comes to {}, {}", fitting_ranks(),
-                      circumstances_->conditions["ranks"] == Value(fitting_ranks())
+                      launch_options_->conditions["ranks"] == Value(fitting_ranks())
                           ? "as in the checkpoint"
                           : "for " + hardware));
     } else if (const std::uint64_t asked = config_->value("runtime.ranks").count();
@@ -155,15 +155,15 @@ class Fitter {
               R"(runtime.ranks is {}, on all nodes together, but there are {} nodes; raise it, or set it to "auto")",
               ranks, nodes_));
     }
-    if (const std::uint64_t own = share_of(ranks, circumstances_->launcher.node, nodes_).count;
+    if (const std::uint64_t own = share_of(ranks, launch_options_->launcher.node, nodes_).count;
         gpus() > 0 && own > gpus()) {
       refuse(
           "ranks",
           fmt::format(
               R"({} on a node need a GPU each, but it has only {} ({}); lower runtime.ranks, or set runtime.device = "cpu")",
               counted(own, "rank"), gpus(),
-              circumstances_->runs_elsewhere ? "slurm.gpus_per_node"
-                                             : "within CUDA_VISIBLE_DEVICES"));
+              launch_options_->runs_elsewhere ? "slurm.gpus_per_node"
+                                              : "within CUDA_VISIBLE_DEVICES"));
     }
   }
 
@@ -196,17 +196,17 @@ class Fitter {
   // Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
   void settle_cpus() {
     const std::uint64_t ranks = most_on_a_node(config_->value("runtime.ranks").count());
-    if (gpus() > 0 && usable_cpus() < ranks && !circumstances_->runs_elsewhere) {
+    if (gpus() > 0 && usable_cpus() < ranks && !launch_options_->runs_elsewhere) {
       say(fmt::format("{} share {}, which will slow their GPUs; under Slurm, raise --cpus-per-task",
                       counted(ranks, "rank"), counted(usable_cpus(), "CPU")));
     }
     const std::uint64_t cpus = std::max<std::uint64_t>(usable_cpus() / ranks, 1);
     // The checkpoint's figures are for its own number of ranks.
-    const bool is_alike = circumstances_->conditions["ranks"] == config_->value("runtime.ranks");
+    const bool is_alike = launch_options_->conditions["ranks"] == config_->value("runtime.ranks");
     const auto settle = [&](const char* key, const char* condition, std::uint64_t fitting) {
       if (is_auto(key)) {
         config_->set(key,
-                     is_alike ? circumstances_->conditions[condition].count_or(fitting) : fitting);
+                     is_alike ? launch_options_->conditions[condition].count_or(fitting) : fitting);
       }
     };
     settle("data.workers", "workers", std::clamp<std::uint64_t>(trains() ? cpus / 2 : cpus, 1, 8));
@@ -216,7 +216,7 @@ class Fitter {
   }
 
   config::Config* config_;
-  const Circumstances* circumstances_;
+  const LaunchOptions* launch_options_;
   ProbeSession* session_;
   std::uint64_t nodes_;
   Value survey_;
@@ -238,8 +238,8 @@ std::uint64_t usable_cpus() {
 }
 
 Value fit_to_hardware(config::Config& config, const Value& model_library,
-                      const Circumstances& circumstances, ProbeSession& session) {
-  return Fitter(config, circumstances, session).run(model_library);
+                      const LaunchOptions& launch_options, ProbeSession& session) {
+  return Fitter(config, launch_options, session).run(model_library);
 }
 
 }  // namespace stoker::launch

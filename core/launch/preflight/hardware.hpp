@@ -11,6 +11,6 @@ std::uint64_t usable_cpus();
 
 // Throws if the config asks for what isn't there. Returns the probe's survey.
 Value fit_to_hardware(config::Config& config, const Value& model_library,
-                      const Circumstances& circumstances, ProbeSession& session);
+                      const LaunchOptions& launch_options, ProbeSession& session);
 
 }  // namespace stoker::launch

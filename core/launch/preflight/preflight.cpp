@@ -117,14 +117,14 @@ void add_identity(ipc::Job& job, const config::Config& config, const data::Plan&
 }
 
 // To one file, since a run's best checkpoint changes. A resume needs it no more.
-void pin_weights(config::Config& config, const Circumstances& circumstances,
+void pin_weights(config::Config& config, const LaunchOptions& launch_options,
                  ProbeSession& session) {
   const Value& given = config.value("model.weights");
   if (given.is_null()) {
     return;
   }
-  if (!circumstances.conditions.is_null()) {
-    config.set("model.weights", circumstances.used_weights);
+  if (!launch_options.conditions.is_null()) {
+    config.set("model.weights", launch_options.used_weights);
     return;
   }
   try {
@@ -151,10 +151,10 @@ struct Checked {
 };
 
 Checked check_config(ProbeSession& session, config::Node document,
-                     const Circumstances& circumstances) {
+                     const LaunchOptions& launch_options) {
   supervisor::Context& context = session.context();
-  const config::Purpose purpose = circumstances.purpose;
-  if (circumstances.runs_elsewhere) {
+  const config::Purpose purpose = launch_options.purpose;
+  if (launch_options.runs_elsewhere) {
     document.child("slurm", document.origin);
   }
   context.heartbeat.begin("checking the plugins", {unconfigured_setup_seconds});
@@ -163,7 +163,7 @@ Checked check_config(ProbeSession& session, config::Node document,
       std::move(document), purpose,
       [&](auto& plugins, const auto& plugin_path) { finder.describe(plugins, plugin_path); });
   config.add_secrets_to(context.secrets);
-  if (circumstances.runs_elsewhere) {
+  if (launch_options.runs_elsewhere) {
     hand_secrets_to_job(config);
   }
   finder.add_folders_to(config);
@@ -172,25 +172,25 @@ Checked check_config(ProbeSession& session, config::Node document,
     settle_interpreter(config, session);
     session.client().use_python(config.values()["python"]);
   }
-  pin_weights(config, circumstances, session);
+  pin_weights(config, launch_options, session);
   const std::string unsettled_toml = config.toml();
   Value survey;
   if (purpose != config::Purpose::trackers_only) {
     survey =
         fit_to_hardware(config, finder.found()[config.value("model.plugin").text_or("")]["library"],
-                        circumstances, session);
+                        launch_options, session);
   }
 
   ipc::Job job{.config = job_config(config, purpose),
                .in_python = finder.in_python(),
-               .prepared = config::restore_secrets_in_prepared(circumstances.prepared, config),
+               .prepared = config::restore_secrets_in_prepared(launch_options.prepared, config),
                .takes_packed = survey["takes_packed"] == Value(true),
                .task = purpose == config::Purpose::data_only ? ipc::Task(ipc::task::BenchData())
                                                              : ipc::Task(),
-               .purpose = static_cast<int>(circumstances.task),
-               .continues = !circumstances.conditions.is_null(),
-               .online = circumstances.online,
-               .keeps_text = circumstances.keeps_text};
+               .purpose = static_cast<int>(launch_options.task),
+               .continues = !launch_options.conditions.is_null(),
+               .online = launch_options.online,
+               .keeps_text = launch_options.keeps_text};
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.libraries.set(name, plugin["library"]);
   }
@@ -218,7 +218,7 @@ Checked check_config(ProbeSession& session, config::Node document,
 
 }  // namespace
 
-void Circumstances::recall(const journal::RunFolder& folder) {
+void LaunchOptions::recall(const journal::RunFolder& folder) {
   if (folder.holds_run()) {
     conditions =
         checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
@@ -247,18 +247,19 @@ config::Node read_config(supervisor::Context& context, const os::Path& file,
 }
 
 Prepared prepare(supervisor::Context& context, const os::Path& file,
-                 const std::vector<std::string>& overrides, const Circumstances& circumstances) {
+                 const std::vector<std::string>& overrides, const LaunchOptions& launch_options) {
   config::Node document = read_config(context, file, overrides);
   ProbeSession session(context);
-  return prepare(session, std::move(document), circumstances);
+  return prepare(session, std::move(document), launch_options);
 }
 
-Prepared prepare(ProbeSession& session, config::Node document, const Circumstances& circumstances) {
+Prepared prepare(ProbeSession& session, config::Node document,
+                 const LaunchOptions& launch_options) {
   auto [config, job, plugins, cache, notes, survey, unsettled_toml, metrics, libraries] =
-      check_config(session, std::move(document), circumstances);
+      check_config(session, std::move(document), launch_options);
   const data::Plan plan(job);
-  if (!circumstances.runs_elsewhere) {
-    require_room_for(plan, circumstances.launcher);
+  if (!launch_options.runs_elsewhere) {
+    require_room_for(plan, launch_options.launcher);
   }
   add_identity(job, config, plan, plugins);
   session.context().heartbeat.begin("printing", {});

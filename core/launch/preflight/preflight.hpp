@@ -35,7 +35,7 @@ struct Prepared {
   std::string length_text() const;
 };
 
-struct Circumstances {
+struct LaunchOptions {
   config::Purpose purpose = config::Purpose::training;
   // Those of the checkpoint that the run will continue from, or null. They decide what "auto"
   // means.
@@ -55,10 +55,10 @@ struct Circumstances {
 
 // Throws if the config would not run.
 Prepared prepare(supervisor::Context& context, const os::Path& file,
-                 const std::vector<std::string>& overrides, const Circumstances& circumstances);
+                 const std::vector<std::string>& overrides, const LaunchOptions& launch_options);
 
 // Likewise. In a series of configs, the result can't be run.
-Prepared prepare(ProbeSession& session, config::Node document, const Circumstances& circumstances);
+Prepared prepare(ProbeSession& session, config::Node document, const LaunchOptions& launch_options);
 
 config::Node read_config(supervisor::Context& context, const os::Path& file,
                          const std::vector<std::string>& overrides);

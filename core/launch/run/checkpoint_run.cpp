@@ -123,19 +123,19 @@ Prepared CheckpointRun::prepare_config(const CheckpointRequest& request) {
   }
   const Value manifest =
       checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
-  Circumstances circumstances{.task = task_,
-                              .keeps_text = manifest["conditions"]["keeps_text"] == Value(true)};
+  LaunchOptions launch_options{.task = task_,
+                               .keeps_text = manifest["conditions"]["keeps_text"] == Value(true)};
   const Value kept = choice_.folder.read_prepared();
   for (const auto& [table, result] : kept.entries()) {
     if (std::ranges::none_of(overridden_sets_, [&, table = table](const std::string& set) {
           // The training set's prepared result always stays, since the model was trained with it.
           return set != "train" && (table + ".").starts_with("data." + set + ".");
         })) {
-      circumstances.prepared.set(table, result);
+      launch_options.prepared.set(table, result);
     }
   }
   ProbeSession session(*context_);
-  return prepare(session, std::move(document), circumstances);
+  return prepare(session, std::move(document), launch_options);
 }
 
 void CheckpointRun::choose_sets(const std::vector<std::string>& named) {

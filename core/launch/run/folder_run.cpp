@@ -94,7 +94,7 @@ class FolderRun {
     os::remove_tree(folder_.invitation());
     const Value before = folder_.read_summary();
     for (const std::string& change :
-         take_in_changed_settings(before["settings"], prepared_, store_)) {
+         apply_changed_settings(before["settings"], prepared_, store_)) {
       note("info", change);
     }
     const Value status = journal::read_published(folder_).status;
@@ -263,7 +263,8 @@ class FolderRun {
         std::clamp(prepared_.settings.runtime.stop_grace_seconds, 10.0, 30.0);
     context_->heartbeat.begin("recording the run's end",
                               {2 * patience_seconds, 2 * patience_seconds});
-    if (!recorder_->finish([store = store_] { store.sweep(); }, summary_, patience_seconds)) {
+    if (!recorder_->finish([store = store_] { store.clear_leftovers(); }, summary_,
+                           patience_seconds)) {
       say("warning", fmt::format("{} does not respond, so the run's end is not recorded there",
                                  folder_.path().string()));
     } else if (const auto failure = recorder_->failure();

@@ -60,8 +60,8 @@ std::vector<std::uint64_t> endangered_checkpoints(const Value& earlier,
 
 }  // namespace
 
-std::vector<std::string> take_in_changed_settings(const Value& earlier, const Prepared& prepared,
-                                                  const checkpoint::Store& store) {
+std::vector<std::string> apply_changed_settings(const Value& earlier, const Prepared& prepared,
+                                                const checkpoint::Store& store) {
   std::vector<std::string> messages;
   if (earlier.is_null()) {
     return messages;

@@ -11,7 +11,7 @@ namespace stoker::launch {
 
 // Protects the checkpoints that the earlier settings kept and the new settings would remove.
 // Returns messages that list the changed settings and those checkpoints.
-std::vector<std::string> take_in_changed_settings(const Value& earlier, const Prepared& prepared,
-                                                  const checkpoint::Store& store);
+std::vector<std::string> apply_changed_settings(const Value& earlier, const Prepared& prepared,
+                                                const checkpoint::Store& store);
 
 }  // namespace stoker::launch

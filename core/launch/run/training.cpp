@@ -31,8 +31,8 @@ void set_up_debugging(Prepared& prepared, const std::string& debugger,
 }  // namespace
 
 int train(TrainingRequest request, supervisor::Context& context) {
-  Circumstances circumstances{.launcher = cluster::Launcher::from_environment()};
-  const cluster::Launcher& launcher = circumstances.launcher;
+  LaunchOptions launch_options{.launcher = cluster::Launcher::from_environment()};
+  const cluster::Launcher& launcher = launch_options.launcher;
   if (launcher.nodes > 1 && !request.folder && launcher.id.empty()) {
     throw bad_input(
         fmt::format("the {} nodes need a folder to meet in; give one with --out", launcher.nodes));
@@ -44,9 +44,9 @@ int train(TrainingRequest request, supervisor::Context& context) {
       refuse_if_taken(folder, request.may_continue);
     }
     warn_if_from_later_release(folder, context.console);
-    circumstances.recall(folder);
+    launch_options.recall(folder);
   }
-  Prepared prepared = prepare(context, request.config, request.overrides, circumstances);
+  Prepared prepared = prepare(context, request.config, request.overrides, launch_options);
   if (launcher.nodes > 1) {
     request.folder = request.folder.value_or(default_folder(prepared.settings.name, launcher.id));
     gather_nodes(prepared, launcher, *request.folder, context);

@@ -108,7 +108,7 @@ void DeviceLink::join(unsigned rank, unsigned ranks,
   const std::string id = share(rank == 0 ? in_fabric([&] { return fabric_->new_id(); }) : "");
   in_fabric([&] { fabric_->join(id, rank, ranks); });
   await_fabric();
-  device_->set_attendant([this] {
+  device_->set_wait_callback([this] {
     contact_->throw_if_abandoned();
     in_fabric([&] { return fabric_->is_ready(); });
     return retire_finished();

@@ -17,7 +17,7 @@ class DeviceLink {
              ipc::CollectiveLog& log);
   DeviceLink(const DeviceLink&) = delete;
   DeviceLink& operator=(const DeviceLink&) = delete;
-  ~DeviceLink() { device_->set_attendant({}); }
+  ~DeviceLink() { device_->set_wait_callback({}); }
 
   // `share` broadcasts rank 0's string to every rank.
   void join(unsigned rank, unsigned ranks, const std::function<std::string(std::string)>& share);

@@ -241,7 +241,7 @@ std::vector<std::string> World::finish(const Exchange& exchange) {
   return std::move(*exchange.texts);
 }
 
-void World::part() noexcept {
+void World::final_barrier() noexcept {
   try {
     if (ranks_ > 1) {
       begin_exchange("");

@@ -45,7 +45,7 @@ class World {
   std::string share(std::string own) { return finish(begin_exchange(std::move(own))).front(); }
 
   // This is the final barrier. It never throws, since a peer may exit as soon as it has passed.
-  void part() noexcept;
+  void final_barrier() noexcept;
 
   // Sets up device collectives. The first one calls this if needed, so NCCL is never loaded here
   // for a model that brings its own process group, or for a single rank.

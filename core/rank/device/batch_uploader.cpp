@@ -102,7 +102,7 @@ void BatchUploader::end_use(std::uint64_t load) {
   driver_->record(lane_of(load).used, device_->stream());
 }
 
-std::shared_ptr<void> BatchUploader::give_away(std::uint64_t load) {
+std::shared_ptr<void> BatchUploader::detach(std::uint64_t load) {
   Lane& lane = lane_of(load);
   lane.capacity = 0;
   return {std::exchange(lane.buffer, nullptr), [device = device_](void* buffer) {

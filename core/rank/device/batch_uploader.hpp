@@ -37,7 +37,7 @@ class BatchUploader {
   void begin_use(std::uint64_t load);
   void end_use(std::uint64_t load);
   // Call this before end_use(). The result then owns the buffer, which is never reused.
-  std::shared_ptr<void> give_away(std::uint64_t load);
+  std::shared_ptr<void> detach(std::uint64_t load);
 
   // Returns whether the load's slot may be overwritten.
   bool has_copied(std::uint64_t load);

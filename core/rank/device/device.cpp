@@ -23,7 +23,7 @@ void Device::await(Event event) {
   const ipc::Phase before = thread_status_->phase();
   const double start = os::steady_seconds();
   for (double now = start; !driver_->is_done(event);) {
-    const bool is_held_up = attendant_ && attendant_();
+    const bool is_held_up = wait_callback_ && wait_callback_();
     const ipc::Phase phase =
         is_held_up ? ipc::Phase::waiting_for_ranks : ipc::Phase::waiting_for_device;
     if (phase != thread_status_->phase()) {

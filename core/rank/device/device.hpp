@@ -18,8 +18,11 @@ class Device {
   const std::shared_ptr<Driver>& shared_driver() const { return driver_; }
   Stream stream() const { return stream_; }
 
-  // Every wait polls `attendant`, which says whether a collective blocks the device. It may throw.
-  void set_attendant(std::function<bool()> attendant) { attendant_ = std::move(attendant); }
+  // Every wait polls `wait_callback`, which says whether a collective blocks the device. It may
+  // throw.
+  void set_wait_callback(std::function<bool()> wait_callback) {
+    wait_callback_ = std::move(wait_callback);
+  }
 
   void await(Event event);
   // Waits for all work that has been queued on the stream.
@@ -39,7 +42,7 @@ class Device {
   ipc::ThreadStatus* thread_status_;
   Stream stream_;
   Event finished_;
-  std::function<bool()> attendant_;
+  std::function<bool()> wait_callback_;
   double seconds_behind_ranks_ = 0;
 };
 

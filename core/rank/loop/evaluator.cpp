@@ -45,7 +45,7 @@ class Evaluator : public ModelLoop {
       show_progress(work->set);
     }
     rank_->flush();
-    rank_->world().part();
+    rank_->world().final_barrier();
     return outcome();
   }
 

@@ -89,7 +89,7 @@ void FiniteGuard::note_evaluation(const data::Work& work, const runtime::BatchRe
   }
 }
 
-void FiniteGuard::throw_if_useless() const {
+void FiniteGuard::throw_if_never_finite() const {
   for (std::size_t set = 0; set < state_->sets.size(); ++set) {
     if (state_->sets[set].all_losses_bad) {
       throw failed(

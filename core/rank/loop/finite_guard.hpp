@@ -24,7 +24,7 @@ class FiniteGuard {
   void note_evaluation(const data::Work& work, const runtime::BatchResult& result);
 
   // Throws if an evaluation had no finite loss at all, as happens with huge but finite weights.
-  void throw_if_useless() const;
+  void throw_if_never_finite() const;
 
  private:
   std::vector<std::uint64_t> samples_of(const data::Work& work) const;

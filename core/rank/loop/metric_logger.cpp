@@ -10,7 +10,7 @@ MetricLogger::MetricLogger(ipc::Child& child, const data::Plan& plan,
                            const data::Quarantine& quarantine, LoopState& state)
     : child_(&child), plan_(&plan), state_(&state), guard_(child, plan, quarantine, state) {}
 
-bool MetricLogger::enter(const runtime::BatchResult& result) {
+bool MetricLogger::add_result(const runtime::BatchResult& result) {
   const Awaited batch = awaited_.front();
   awaited_.pop_front();
   if (batch.work.set == data::training_set) {

@@ -25,12 +25,12 @@ class MetricLogger {
   void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }
   void pass_over(const data::Work& dry) { add_evaluation({dry, 0}, {}); }
   // Adds the oldest awaited batch's result. Returns whether that batch made a good update.
-  bool enter(const runtime::BatchResult& result);
+  bool add_result(const runtime::BatchResult& result);
 
   // The next three functions require that all results have been entered.
   Value close_evaluation(const data::Work& work, const runtime::MetricSums& of_whole_set);
   void close_run(double now);
-  void throw_if_useless() const { guard_.throw_if_useless(); }
+  void throw_if_never_finite() const { guard_.throw_if_never_finite(); }
 
   void report_progress_if_due(double now);
 

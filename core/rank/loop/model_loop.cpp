@@ -35,10 +35,10 @@ void ModelLoop::shut_down() {
 }
 
 void ModelLoop::on_agreed(const runtime::Vote& agreed) {
-  const runtime::Pace waits = batches_.take_waits();
+  const runtime::WaitTimes waits = batches_.take_waits();
   metrics_.meter().count_waits(waits.for_data, waits.for_ranks);
   for (const runtime::BatchResult& result : agreed.results) {
-    if (metrics_.enter(result)) {
+    if (metrics_.add_result(result)) {
       on_good_step();
     }
   }
@@ -65,7 +65,7 @@ std::optional<runtime::NextBatch> ModelLoop::take(const data::Work& work) {
 void ModelLoop::fail_together(const runtime::NextBatch& next) {
   before_failing();
   collective::World& world = rank_->world();
-  world.part();
+  world.final_barrier();
   if (next.failed_rank != world.rank()) {
     world.contact().lose(next.failure->what());
   }
@@ -113,7 +113,7 @@ bool ModelLoop::pass_over(const data::Work& work) {
 }
 
 Value ModelLoop::close_evaluation(const data::Work& work) {
-  batches_.settle();
+  batches_.synchronize();
   runtime::MetricSums of_whole_set;
   if (model_->ends_evaluations()) {
     rank_->enter(ipc::Phase::evaluating);

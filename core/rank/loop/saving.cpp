@@ -91,7 +91,7 @@ void Trainer::restore_plugins(const std::optional<checkpoint::Opened>& opened) {
 void Trainer::save() {
   const device::Range range(rank_->device(), "stoker: save");
   // Wait for the results of all batches, so that a non-finite loss is found before the save.
-  batches_.settle();
+  batches_.synchronize();
   const double start = os::steady_seconds();
   const ipc::RunIdentity& identity = rank_->child().job().identity;
   runtime::BatchSource& source = batches_.source();

@@ -49,7 +49,7 @@ ipc::Finished Trainer::run() {
       save();
     }
     if (has_completed()) {
-      metrics_.throw_if_useless();
+      metrics_.throw_if_never_finite();
     }
     if (state_.skipped_in_a_row == 0) {
       saver.remove_unwanted();
@@ -71,7 +71,7 @@ ipc::Finished Trainer::run() {
   metrics_.meter().count_save(os::steady_seconds() - waiting_since);
   metrics_.report_time_left_over(os::steady_seconds());
   // No rank may shut down, or run a library's stop handler, before the checkpoint is on disk.
-  rank_->world().part();
+  rank_->world().final_barrier();
 
   ipc::Finished finished = outcome();
   describe_checkpoints(finished.result);
@@ -171,7 +171,7 @@ bool Trainer::save_before_callbacks() {
   if (was_lost) {
     // What comes next may crash the process again.
     checkpointer_.saver().wait_until_written();
-    batches_.settle();
+    batches_.synchronize();
   }
   state_.is_step_open = false;
   unsaved_ = !(was_lost && recovery_.only_saves);
@@ -209,7 +209,7 @@ void Trainer::end_evaluation(const data::Work& work) {
   const Value metrics = close_evaluation(work);
   model_->after_evaluation(model_->set(work.set), present_clock(), metrics);
   take_finish_request(work.step);
-  batches_.settle();
+  batches_.synchronize();
 }
 
 void Trainer::take_finish_request(std::uint64_t last_step) {
@@ -243,13 +243,13 @@ void Trainer::close_step() {
   if (plan_.schedule.ends_epoch(state_.cursor) && clock.epoch > state_.closed_epochs) {
     state_.closed_epochs = clock.epoch;
     // Hooks often export the weights here, so first make sure that the last losses were finite.
-    if (!batches_.is_settled()) {
-      batches_.settle();
+    if (!batches_.is_synchronized()) {
+      batches_.synchronize();
     }
     rank_->enter(ipc::Phase::training);
     if (model_->after_epoch(clock)) {
       take_finish_request(clock.step);
-      batches_.settle();
+      batches_.synchronize();
       finish_if_due();
     }
     if (plan_.schedule.evaluation_pending(state_.cursor)) {
@@ -257,13 +257,13 @@ void Trainer::close_step() {
     }
   }
   if (plan_.schedule.at_last_step(state_.cursor)) {
-    batches_.settle();
+    batches_.synchronize();
     metrics_.close_run(os::steady_seconds());
   }
   const config::CheckpointSettings& wanted = plan_.settings.checkpoint;
   if (state_.step_metrics.has(wanted.best_metric)) {
     has_best_weights_ = checkpointer_.saver().would_be_best(clock.step, state_.step_metrics);
-    batches_.settle();
+    batches_.synchronize();
   }
   save_is_due_ = save_is_due_ || (wanted.every_steps > 0 && clock.step % wanted.every_steps == 0);
   check_best_metric();

@@ -34,7 +34,7 @@ BatchSource::BatchSource(data::Plan& plan, Runtime& rank)
 
 std::shared_ptr<void> BatchSource::keep() {
   if (!kept_) {
-    kept_ = uploader_ ? uploader_->give_away(used_loads_) : prefetcher_.give_away();
+    kept_ = uploader_ ? uploader_->detach(used_loads_) : prefetcher_.detach();
   }
   return kept_;
 }

@@ -12,7 +12,7 @@ std::optional<checkpoint::Opened> Checkpointer::open_newest() {
   const auto progress = [&child] { child.status().main.advance(); };
   std::optional<checkpoint::Opened> opened;
   if (child.rank() == 0) {
-    store_.sweep();
+    store_.clear_leftovers();
     opened = store_.open_newest(
         [&](const std::string& text) { child.record(ipc::log_record("warning", text)); }, progress);
   }

@@ -18,7 +18,7 @@ double Consensus::send(Vote vote, double data_seconds) {
   const double now = os::steady_seconds();
   const double waited = world_->waited_seconds();
   const double rank_seconds = waited - std::exchange(waited_seconds_, waited);
-  own_.paces = {{now - std::exchange(send_time_, now), rank_seconds, data_seconds}};
+  own_.wait_times = {{now - std::exchange(send_time_, now), rank_seconds, data_seconds}};
   exchange_ = world_->begin_exchange(pack(own_));
   return rank_seconds;
 }
@@ -32,7 +32,7 @@ Vote Consensus::wait_for_all() {
   for (std::size_t rank = 1; rank < votes.size(); ++rank) {
     agreed.merge(unpack<Vote>(votes[rank]).value());
   }
-  if (const std::optional<std::string> warning = stragglers_.note(agreed.paces)) {
+  if (const std::optional<std::string> warning = stragglers_.note(agreed.wait_times)) {
     child_->record_for_all(ipc::log_record("warning", *warning));
   }
   return agreed;

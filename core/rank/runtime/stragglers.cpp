@@ -8,26 +8,26 @@
 
 namespace stoker::runtime {
 
-std::optional<std::string> Stragglers::note(const std::vector<Pace>& paces) {
+std::optional<std::string> Stragglers::note(const std::vector<WaitTimes>& wait_times) {
   constexpr double window_seconds = 2;
   constexpr std::size_t fewest_votes = 10;
   constexpr double notable_share = 0.3;
-  window_.resize(paces.size());
-  for (std::size_t rank = 0; rank < paces.size(); ++rank) {
-    window_[rank].elapsed += paces[rank].elapsed;
-    window_[rank].for_ranks += paces[rank].for_ranks;
-    window_[rank].for_data += paces[rank].for_data;
+  window_.resize(wait_times.size());
+  for (std::size_t rank = 0; rank < wait_times.size(); ++rank) {
+    window_[rank].elapsed += wait_times[rank].elapsed;
+    window_[rank].for_ranks += wait_times[rank].for_ranks;
+    window_[rank].for_data += wait_times[rank].for_data;
   }
   const double seconds = window_.front().elapsed;
   if (++votes_ < fewest_votes || seconds < window_seconds) {
     return std::nullopt;
   }
   votes_ = 0;
-  std::vector<Pace> ranked = std::exchange(window_, {});
+  std::vector<WaitTimes> ranked = std::exchange(window_, {});
   const auto slowest = static_cast<std::size_t>(
-      std::ranges::min_element(ranked, {}, &Pace::for_ranks) - ranked.begin());
-  const Pace own = ranked[slowest];
-  std::ranges::sort(ranked, {}, &Pace::for_ranks);
+      std::ranges::min_element(ranked, {}, &WaitTimes::for_ranks) - ranked.begin());
+  const WaitTimes own = ranked[slowest];
+  std::ranges::sort(ranked, {}, &WaitTimes::for_ranks);
   // The slowest rank's wait is the cost of the collectives themselves, so it is subtracted.
   const double lost_share = (ranked[ranked.size() / 2].for_ranks - own.for_ranks) / seconds;
   const auto suspect = lost_share >= notable_share ? std::optional(slowest) : std::nullopt;

@@ -67,7 +67,7 @@ Vote SyncedBatches::wait_for_all() {
   return agreed;
 }
 
-void SyncedBatches::settle() {
+void SyncedBatches::synchronize() {
   send({}, 0);
   wait_for_all();
 }

@@ -42,7 +42,7 @@ class SyncedBatches {
     if (looks_ahead_) {
       next_ = wait_for_all();
     } else {
-      settle();
+      synchronize();
     }
   }
 
@@ -54,11 +54,11 @@ class SyncedBatches {
   }
 
   // Waits for the device and for all ranks, so that the results of all batches are known.
-  void settle();
-  bool is_settled() const { return reports_.unread() == 0; }
+  void synchronize();
+  bool is_synchronized() const { return reports_.unread() == 0; }
 
   // Returns the rank's waits since the last call.
-  Pace take_waits() { return std::exchange(waits_, {}); }
+  WaitTimes take_waits() { return std::exchange(waits_, {}); }
 
  private:
   template <class Use>
@@ -85,7 +85,7 @@ class SyncedBatches {
   Reports reports_;
   const data::BatchView* proposed_ = nullptr;
   std::optional<Vote> next_;
-  Pace waits_;
+  WaitTimes waits_;
 };
 
 }  // namespace stoker::runtime

@@ -35,7 +35,7 @@ void Vote::merge(const Vote& other) {
   if (other.finish && (!finish || other.finish->step < finish->step)) {
     finish = other.finish;
   }
-  append_all(paces, other.paces);
+  append_all(wait_times, other.wait_times);
 }
 
 }  // namespace stoker::runtime

@@ -33,7 +33,7 @@ struct BatchResult {
 };
 
 // Seconds since the rank's last vote: in all, waiting for other ranks, and waiting for data.
-struct Pace {
+struct WaitTimes {
   double elapsed = 0;
   double for_ranks = 0;
   double for_data = 0;
@@ -45,12 +45,12 @@ struct Vote {
   int stop_signal = 0;
   bool wants_save = false;
   std::optional<plugin::EarlyFinish> finish;
-  std::vector<Pace> paces;  // by rank
+  std::vector<WaitTimes> wait_times;  // by rank
 
   // Merges in the vote of the next higher rank.
   void merge(const Vote& other);
 
-  STOKER_MEMBERS(next, results, stop_signal, wants_save, finish, paces)
+  STOKER_MEMBERS(next, results, stop_signal, wants_save, finish, wait_times)
 };
 
 }  // namespace stoker::runtime

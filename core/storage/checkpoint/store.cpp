@@ -234,7 +234,8 @@ void Store::commit(const Snapshot& snapshot, const Progress& progress) const {
                progress);
   os::sync_folder(draft);
 
-  // NFS can't swap two folders atomically. After a crash in between, sweep() restores the old one.
+  // NFS can't swap two folders atomically. After a crash in between, clear_leftovers() restores the
+  // old one.
   const bool replacing = os::exists(path_of(step));
   if (os::exists(path_of(step) / keep_file)) {
     os::replace_file(draft / keep_file, "");
@@ -256,7 +257,7 @@ void Store::remove(std::uint64_t step) const {
   }
 }
 
-void Store::sweep() const {
+void Store::clear_leftovers() const {
   for (const std::string& name : os::names_in(folder_)) {
     if (name.starts_with(replaced) && !os::exists(folder_ / name.substr(replaced.size()))) {
       os::rename(folder_ / name, folder_ / name.substr(replaced.size()));

@@ -103,7 +103,7 @@ class Store {
   void remove(std::uint64_t step) const;
 
   // Cleans up after an interrupted save or removal.
-  void sweep() const;
+  void clear_leftovers() const;
 
  private:
   os::Path hidden(std::string_view prefix, std::uint64_t step) const;

@@ -39,8 +39,8 @@ Thread read_thread(const os::Path& folder, pid_t id) {
   if (in_kernel && place != "0") {
     thread.state += " in the kernel's " + place;
   }
-  thread.shrugs_off_signals = is_running || place.find("futex") != std::string::npos ||
-                              place.find("pipe_") != std::string::npos || place == "do_wait";
+  thread.ignores_signals = is_running || place.find("futex") != std::string::npos ||
+                           place.find("pipe_") != std::string::npos || place == "do_wait";
   return thread;
 }
 
@@ -100,7 +100,7 @@ bool trace_from_outside(Thread& thread, const Symbols& symbols) {
 }
 
 void trace_from_inside(pid_t pid, Thread& thread, ipc::Trace& trace, bool will_fail) {
-  if (thread.can_run && !thread.shrugs_off_signals && !will_fail) {
+  if (thread.can_run && !thread.ignores_signals && !will_fail) {
     thread.note = "no stack: ptrace is not allowed, and a signal could make its system call fail";
     return;
   }

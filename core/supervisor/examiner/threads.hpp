@@ -18,7 +18,7 @@ struct Thread {
   std::string state;
   bool can_run = false;
   bool blocks_trace_signal = false;
-  bool shrugs_off_signals = false;  // it is in no system call that a signal would cut short
+  bool ignores_signals = false;  // it is in no system call that a signal would cut short
   std::string note{};
   // Each points into its instruction, since a return address may be the start of another function.
   std::vector<std::uintptr_t> addresses{};

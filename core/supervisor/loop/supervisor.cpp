@@ -132,7 +132,7 @@ void Supervisor::on(unsigned /*node*/, ipc::RebuildRanks /*rebuild*/) {
 }
 
 void Supervisor::on(unsigned node, const event::Late& late) {
-  file_report(*log_, late.details, "ending what is left", nodes_.background_for(node));
+  file_report(*log_, late.details, "ending what is left", nodes_.other_nodes_than(node));
   decide(lifecycle_.on_abort(late.details.diagnosis + "; earlier checkpoints are untouched"));
 }
 
@@ -161,7 +161,7 @@ void Supervisor::on(unsigned node, const event::ProcessFailed& failed) {
     nodes_.send_to_all(command::BanSample{*fault.sample, failed.sample_fault});
   }
   if (failed.details) {
-    file_report(*log_, *failed.details, decision.consequence, nodes_.background_for(node));
+    file_report(*log_, *failed.details, decision.consequence, nodes_.other_nodes_than(node));
   } else if (decision.action == Decision::Action::restart) {
     // The whole error is shown at the end, which may be minutes away.
     const std::string_view text = fault.failure.what();

@@ -70,7 +70,7 @@ class Follower {
   }
 
   void take_commands() {
-    const Overloaded visitor{[&](const NodeCommand& command) { node_.obey(command); },
+    const Overloaded visitor{[&](const NodeCommand& command) { node_.execute(command); },
                              [&](const command::Leave& leave) {
                                status_ = leave.status;
                                leaving_seconds_ = leave.seconds;
@@ -90,7 +90,7 @@ class Follower {
   void give_up(const std::string& why) {
     pass_on(event::Gone{why});
     leader_->flush();
-    node_.obey(command::End());
+    node_.execute(command::End());
     leader_->flush();
     if (!status_) {
       context_->console.show(ipc::log_record(

@@ -31,7 +31,7 @@ class Node {
   // Handles the children's messages and exits, and looks for stalls.
   void attend();
   // This and the overloads of `run` are in node_commands.cpp.
-  void obey(const NodeCommand& command);
+  void execute(const NodeCommand& command);
 
  private:
   void run(const command::Start& start);
@@ -50,7 +50,7 @@ class Node {
   void run(const command::ExplainLateness& explain);
   void run(const command::TakeStacks& take);
   void run(const command::RecordReadings& readings);
-  void run(const command::Pace& pace);
+  void run(const command::CollectiveCounts& pace);
 
   void report_fault(const Incident& incident, std::optional<IncidentDetails> details);
   void report_status();

@@ -10,7 +10,7 @@
 
 namespace stoker::supervisor {
 
-void Node::obey(const NodeCommand& command) {
+void Node::execute(const NodeCommand& command) {
   // Between two attempts, there are no processes for the other commands to act on.
   if (children_ || std::holds_alternative<command::Start>(command) ||
       std::holds_alternative<command::End>(command)) {
@@ -156,7 +156,7 @@ void Node::run(const command::TakeStacks& take) {
   });
 }
 
-void Node::run(const command::Pace& pace) {
+void Node::run(const command::CollectiveCounts& pace) {
   monitor_->set_fewest_collectives(pace.fewest_collectives, pace.fewest_own);
 }
 

@@ -72,7 +72,7 @@ struct RecordReadings {
   STOKER_MEMBERS(step, speeds)
 };
 // The fewest collectives that any rank has issued: through the host, and in its model's own group.
-struct Pace {
+struct CollectiveCounts {
   std::uint64_t fewest_collectives;
   std::uint64_t fewest_own;
 };
@@ -93,7 +93,7 @@ using NodeCommand =
                  command::Saved, command::LogStacks, command::Decided, command::BanSample,
                  command::ReplaceLoader, ipc::PeerAddresses, ipc::PartsDone, command::BlameRank,
                  command::ExplainLateness, command::TakeStacks, command::RecordReadings,
-                 command::Pace>;
+                 command::CollectiveCounts>;
 // Leave and AdoptCode are handled by the other node's supervisor, not by its Node.
 using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
 

@@ -46,7 +46,7 @@ void Nodes::attend() {
   for (unsigned node = 1; node < count(); ++node) {
     listen_to(node);
   }
-  set_pace();
+  send_collective_counts();
 }
 
 void Nodes::listen_to(unsigned node) {
@@ -79,19 +79,20 @@ void Nodes::take(unsigned node, const FollowerMessage& message) {
 }
 
 // These messages also tell the other nodes that node 0 is alive.
-void Nodes::set_pace() {
+void Nodes::send_collective_counts() {
   constexpr double interval_seconds = 0.2;
-  if (process_plan_->runtime.ranks == 1 || now() < next_pace_time_) {
+  if (process_plan_->runtime.ranks == 1 || now() < next_counts_time_) {
     return;
   }
-  next_pace_time_ = now() + interval_seconds;
+  next_counts_time_ = now() + interval_seconds;
   const std::vector<ipc::History> all = histories();
   std::uint64_t fewest = all.empty() ? 0 : std::numeric_limits<std::uint64_t>::max();
   for (const ipc::History& history : all) {
     fewest = std::min(fewest, history.latest.empty() ? 0 : history.latest.back().number);
   }
   const auto own_of = [](const Entry& entry) { return entry.status.fewest_own_collectives; };
-  send_to_all(command::Pace{fewest, own_of(*std::ranges::min_element(entries_, {}, own_of))});
+  send_to_all(
+      command::CollectiveCounts{fewest, own_of(*std::ranges::min_element(entries_, {}, own_of))});
 }
 
 std::optional<std::string> Nodes::take_loss() {
@@ -108,7 +109,7 @@ std::optional<std::string> Nodes::take_loss() {
 
 void Nodes::send(unsigned node, const NodeCommand& command) {
   if (node == 0) {
-    own_.obey(command);
+    own_.execute(command);
   } else {
     entries_[node].channel->send<LeaderMessage>(command);
   }
@@ -195,8 +196,8 @@ Value Nodes::processes() const {
   return all;
 }
 
-Background Nodes::background_for(unsigned node) const {
-  Background background;
+OtherNodes Nodes::other_nodes_than(unsigned node) const {
+  OtherNodes background;
   for (unsigned other = 0; other < count(); ++other) {
     background.activities += other != node ? entries_[other].status.activities : "";
   }

@@ -52,7 +52,7 @@ class Nodes {
   double quiet_seconds() const;
   std::vector<ipc::History> histories() const;
   Value processes() const;
-  Background background_for(unsigned node) const;
+  OtherNodes other_nodes_than(unsigned node) const;
 
  private:
   struct Entry {
@@ -66,14 +66,14 @@ class Nodes {
 
   void take(unsigned node, const FollowerMessage& message);
   void listen_to(unsigned node);
-  void set_pace();
+  void send_collective_counts();
 
   const ProcessPlan* process_plan_;
   Log* log_;
   Handle handle_;
   std::vector<Entry> entries_;
   Node own_;
-  double next_pace_time_ = 0;
+  double next_counts_time_ = 0;
 };
 
 }  // namespace stoker::supervisor

@@ -91,7 +91,7 @@ Decision Lifecycle::on_fault(const Fault& fault, double now) {
   const char* consequence =
       skips ? "that sample will be skipped" : "the run will save and fail when it gets there";
   Decision decision{Action::carry_on, consequence};
-  if (fault.loader && !fault.lingers) {
+  if (fault.loader && !fault.survives_kill) {
     loaders_.at(*fault.loader).due = now;
   } else {
     decision = start_over(consequence);
@@ -102,7 +102,7 @@ Decision Lifecycle::on_fault(const Fault& fault, double now) {
 
 Decision Lifecycle::recover(const Fault& fault, double now) {
   // A loader that survives SIGKILL might yet write to its slot, so the ring must be replaced too.
-  return fault.loader && !fault.lingers ? replace(fault, now) : restart(fault, now);
+  return fault.loader && !fault.survives_kill ? replace(fault, now) : restart(fault, now);
 }
 
 Decision Lifecycle::restart(const Fault& fault, double now) {
@@ -180,7 +180,7 @@ Decision Lifecycle::give_up(const Fault& fault, const std::string& why, double n
   }
   shorten_deadline(now + limits_.stop_grace_seconds);
   // A rank that has reported its error goes on to shut down cleanly.
-  const bool is_orderly = fault.reported && !fault.loader && !fault.lingers;
+  const bool is_orderly = fault.reported && !fault.loader && !fault.survives_kill;
   return {is_orderly ? Action::carry_on : Action::finish, "the run fails"};
 }
 

@@ -36,14 +36,14 @@ struct Fault {
   std::optional<ipc::SampleId> sample{};
   bool reported = false;
   bool was_starting = false;
-  bool lingers = false;       // the process survives SIGKILL, stuck in the kernel
-  std::uint64_t batches = 0;  // how many the rank has taken in this attempt
+  bool survives_kill = false;  // the process survives SIGKILL, stuck in the kernel
+  std::uint64_t batches = 0;   // how many the rank has taken in this attempt
   Cause cause = Cause::code;
   // These two fields are copied from ipc::ProcessStatus.
   std::uint64_t finished_step = 0;
   bool can_be_saved = false;
 
-  STOKER_MEMBERS(failure, loader, sample, reported, was_starting, lingers, batches, cause,
+  STOKER_MEMBERS(failure, loader, sample, reported, was_starting, survives_kill, batches, cause,
                  finished_step, can_be_saved)
 };
 

@@ -23,7 +23,7 @@ std::string last_lines(const std::string& output) {
 }
 
 std::string report_text(const IncidentDetails& details, const std::string& consequence,
-                        const Background& background) {
+                        const OtherNodes& background) {
   return printable(fmt::format(
       "{}.\n\n"
       "Consequence: {}\nStep:        {}\nTime:        {}\nHost:        {}\nStoker:      {}\n\n"
@@ -70,7 +70,7 @@ IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident
 }
 
 void file_report(Log& log, const IncidentDetails& details, const std::string& consequence,
-                 const Background& background) {
+                 const OtherNodes& background) {
   Value record = Value::table({{"type", "incident"},
                                {"kind", details.kind},
                                {"role", details.role},

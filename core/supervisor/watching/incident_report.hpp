@@ -14,12 +14,12 @@ IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident
                            double now);
 
 // What the rest of the run adds to a report.
-struct Background {
+struct OtherNodes {
   std::string activities{};  // what the other nodes' processes were doing
   std::string collectives{};
 };
 
 void file_report(Log& log, const IncidentDetails& details, const std::string& consequence,
-                 const Background& background = {});
+                 const OtherNodes& background = {});
 
 }  // namespace stoker::supervisor

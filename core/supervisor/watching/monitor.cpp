@@ -228,7 +228,7 @@ void Monitor::end_after_examination(ChildProcess& child, std::vector<pid_t> exam
   stack_requests_.open({std::move(examined), examination_seconds, then});
 }
 
-void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_lingering) {
+void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_surviving) {
   // A killed process may also take a while to free a lot of memory.
   constexpr double dying_seconds = 10;
   for (ChildProcess& child : children_->all()) {
@@ -238,8 +238,8 @@ void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_linger
     ProcessSet::kill(child);
     if (clock_->now() > *child.kill_time + dying_seconds) {
       child.alive = false;
-      child.incident->fault.lingers = true;
-      on_lingering(child);
+      child.incident->fault.survives_kill = true;
+      on_surviving(child);
     }
   }
 }

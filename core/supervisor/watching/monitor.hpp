@@ -34,7 +34,7 @@ class Monitor {
   // Does nothing if the child is dead or has been blamed already.
   void blame_and_end(ChildProcess& child, Incident incident);
   // Kills the blamed children that are due. A child that survives SIGKILL is treated as dead.
-  void end_the_blamed(const std::function<void(ChildProcess&)>& on_lingering);
+  void end_the_blamed(const std::function<void(ChildProcess&)>& on_surviving);
 
   void on_pause(const os::Pause& pause);
   void on_error(ChildProcess& child, const Failure& failure);

@@ -51,7 +51,7 @@ void run_suite(ipc::Child& child, const ipc::task::CheckHardware& task) {
   note("broadcast", collectives.check_broadcast());
   note("all-gather", collectives.check_all_gather());
   note("several collectives at once, and a barrier", collectives.check_overlap());
-  world.part();
+  world.final_barrier();
   child.send(ipc::Finished{.result = result});
 }
 

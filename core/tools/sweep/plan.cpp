@@ -142,15 +142,15 @@ class StoredTrials {
 }  // namespace
 
 launch::Prepared SweepPlan::check(launch::ProbeSession& session, config::Node document,
-                                  const Value& values, launch::Circumstances circumstances) {
-  circumstances.runs_elsewhere = runs_elsewhere_;
+                                  const Value& values, launch::LaunchOptions launch_options) {
+  launch_options.runs_elsewhere = runs_elsewhere_;
   // On this machine, ranks = "auto" would take all GPUs instead of the trial's share.
   if (const config::Node* ranks = document.find(config::KeyPath{"runtime", "ranks"});
       ranks != nullptr && ranks->scalar == Value("auto") && !runs_elsewhere_) {
     document.find("runtime")->remove("ranks");
   }
   try {
-    launch::Prepared prepared = launch::prepare(session, document, circumstances);
+    launch::Prepared prepared = launch::prepare(session, document, launch_options);
     launch::refuse_written_secrets(prepared.config);
     config::Redactor(prepared.config.settings()).export_placeholders();
     note_needs(prepared, document);
@@ -251,11 +251,11 @@ void SweepPlan::adopt_stored() {
   launch::ProbeSession session(*context_);
   session.client().begin_series();
   for (const Trial& trial : unfinished()) {
-    launch::Circumstances circumstances;
-    circumstances.recall(journal::RunFolder(folder_.run_of(trial)));
+    launch::LaunchOptions launch_options;
+    launch_options.recall(journal::RunFolder(folder_.run_of(trial)));
     launch::Prepared prepared =
         check(session, launch::read_config(*context_, folder_.config_of(trial), {}), trial.values,
-              circumstances);
+              launch_options);
     if (!first_) {
       first_.emplace(std::move(prepared));
     }

@@ -30,7 +30,7 @@ class SweepPlan {
 
  private:
   launch::Prepared check(launch::ProbeSession& session, config::Node document, const Value& values,
-                         launch::Circumstances circumstances);
+                         launch::LaunchOptions launch_options);
   void note_needs(const launch::Prepared& prepared, const config::Node& document);
   void refuse_if_changed(const Trial& trial, const launch::Prepared& prepared) const;
 

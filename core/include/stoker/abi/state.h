@@ -28,7 +28,8 @@ typedef struct stoker_state_writer {
                             const DLTensor* like, void** data, stoker_error* error);
 
   /* Says that the group's tensors may differ from rank to rank. Every rank calls this before it
-   * puts any of them, and later loads its own. A rank that a resume adds loads rank 0's. */
+   * puts any of them, and later loads its own. A rank that a resume adds loads rank 0's. The
+   * model's group "model" is always rank 0's. */
   void (*set_per_rank)(struct stoker_state_writer* self, const char* group);
 } stoker_state_writer;
 
