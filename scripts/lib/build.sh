@@ -32,7 +32,16 @@ install_torch_for_cpu() {
 }
 
 # python_environment NAME: makes build/venv/NAME hold the dependency group NAME of pyproject.toml.
+# If two scripts ask for it at once, the second waits for the first and finds it installed.
 python_environment() {
+  mkdir -p "$root/build/venv"
+  {
+    flock 9
+    install_group "$1"
+  } 9>"$root/build/venv/$1.lock"
+}
+
+install_group() {
   local folder=$root/build/venv/$1 wanted
   wanted=$(python3 -c 'import sys, tomllib
 print(*tomllib.load(open(sys.argv[1], "rb"))["dependency-groups"][sys.argv[2]], sep="\n")' \

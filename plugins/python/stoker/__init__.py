@@ -1,7 +1,6 @@
-"""What Python code can ask of the run that it is part of.
+"""Python code uses these functions to talk to the run that it is part of.
 
-Outside a run, nothing is logged, no hook is called, and the rank is 0 of 1.
-"""
+Outside a run, nothing is logged, no hook is called, and the rank is 0 of 1."""
 
 from stoker._api import (
     clock,

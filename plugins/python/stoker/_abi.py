@@ -1,9 +1,11 @@
-"""<stoker/plugin.h> for ctypes. A class Name mirrors the struct stoker_name, member for member."""
+"""This mirrors the plugin ABI for ctypes: a class Name is the struct stoker_name, member for
+member. tests/python/test_abi.py compares it with the headers."""
 
 import ctypes
 from ctypes import (
     CFUNCTYPE,
     POINTER,
+    PYFUNCTYPE,
     c_char_p,
     c_double,
     c_int32,
@@ -15,8 +17,7 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
-
-from stoker._structs import Struct, fallible, members, pointers_to, quick
+from typing import Any
 
 OK, BAD_INPUT, FAILED, RETRY, REFUSED = range(5)
 DATASET, MODEL, HOOK, TRACKER, TRANSFORM = range(1, 6)
@@ -28,6 +29,32 @@ SUM = 1
 CPU, CUDA = 1, 2
 TASK_TRAIN, TASK_EVALUATE, TASK_PREDICT = range(3)
 UNKNOWN_COUNT = NO_SAMPLE = 2**64 - 1
+
+
+def fallible(*arguments: Any) -> Any:
+    """Returns the type of a function that takes its object, these arguments and a stoker_error."""
+    return CFUNCTYPE(c_int32, c_void_p, *arguments, c_void_p)
+
+
+def quick(result: Any, *arguments: Any) -> Any:
+    """Returns the type of a function that is too short to give up the GIL for."""
+    return PYFUNCTYPE(result, c_void_p, *arguments)
+
+
+def members(**types: Any) -> list[tuple[str, Any]]:
+    return [("size", c_size_t), *types.items()]
+
+
+def pointers_to(struct: Any) -> Any:
+    return POINTER(POINTER(struct))
+
+
+class Struct(ctypes.Structure):
+    def __init__(self, **values: Any) -> None:
+        super().__init__(size=ctypes.sizeof(self))
+        types = {member[0]: member[1] for member in self._fields_}
+        for name, value in values.items():
+            setattr(self, name, types[name](value) if callable(value) else value)
 
 
 class DLDevice(ctypes.Structure):
@@ -109,6 +136,13 @@ class Clock(Struct):
     _fields_ = members(step=c_uint64, epoch=c_uint64)
 
 
+class Buffer(Struct):
+    _fields_ = members(resize=fallible(c_size_t, POINTER(c_void_p)))
+
+
+BuildFn = fallible(c_void_p)
+
+
 class Host(Struct):
     _fields_ = members(
         table=c_char_p,
@@ -119,7 +153,7 @@ class Host(Struct):
         extension=quick(c_void_p, c_char_p),
         log=CFUNCTYPE(None, c_void_p, c_int32, c_char_p),
         progress=quick(None),
-        cache=c_void_p,
+        cache=fallible(c_char_p, BuildFn, c_void_p, POINTER(c_void_p), POINTER(c_size_t)),
         finish_early=quick(None, c_char_p),
         spawn=c_void_p,
         log_scalar=quick(None, c_char_p, c_double),
@@ -189,6 +223,9 @@ class Interpreter(Struct):
         collect_garbage=CFUNCTYPE(None),
         keep_sources=CFUNCTYPE(None),
     )
+
+
+HostMain = CFUNCTYPE(c_int32, c_char_p, c_uint32, c_int32, POINTER(Interpreter))
 
 
 class DatasetInfo(Struct):
@@ -274,6 +311,21 @@ class Order(Struct):
 
 class Batcher(Struct):
     _fields_ = members(make=fallible(c_void_p))
+
+
+class Outliner(Struct):
+    _fields_ = members(
+        begin=fallible(),
+        finish=fallible(
+            POINTER(c_uint64), c_size_t, c_uint32, POINTER(c_char_p), POINTER(c_size_t)
+        ),
+    )
+
+
+class LongListing(Struct):
+    _fields_ = members(
+        has_more=fallible(POINTER(c_int32), POINTER(c_uint64)), next=fallible(POINTER(c_void_p))
+    )
 
 
 class Column(Struct):

@@ -1,4 +1,4 @@
-"""Arrays and tensors over memory that the host owns, and the other way round."""
+"""These functions view the host's memory as arrays and tensors, and describe those to the host."""
 
 import ctypes
 import functools
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import numpy.random  # now, so that when its generator is first seeded depends on no one's code
+import numpy.random  # Importing it now fixes when its generator is first seeded.
 from numpy.typing import NDArray
 
 from stoker import _abi
@@ -16,7 +16,7 @@ from stoker import _abi
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
-# DLPack's code and bits, by the name that NumPy and PyTorch share.
+# The keys are the names that NumPy and PyTorch share, and the values are DLPack's code and bits.
 DTYPES = {
     "bool": (6, 8),
     "bfloat16": (4, 16),
@@ -29,7 +29,8 @@ _NAMES = {code: name for name, code in DTYPES.items()}
 
 
 class Window(ctypes.Array[ctypes.c_char]):
-    """Memory from an address on. A type for each length would cost more than a small batch."""
+    """This views memory of any length. A type for each length would cost more than a small
+    batch."""
 
     _type_ = ctypes.c_char
     _length_ = 1 << 46
@@ -57,7 +58,8 @@ def size_of(dtype: str, shape: Sequence[int]) -> int:
 
 
 def array_over(memory: Any, dtype: str, shape: Shape) -> Array:
-    return np.ndarray(shape, dtype, memory)
+    array: Array = np.ndarray(shape, dtype, memory)
+    return array
 
 
 def tensor_over(memory: Any, dtype: str, shape: Shape) -> Any:
@@ -68,11 +70,15 @@ def tensor_over(memory: Any, dtype: str, shape: Shape) -> Any:
     return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
 
 
+def to_extents(shape: Sequence[int]) -> Any:
+    return (ctypes.c_int64 * len(shape))(*shape)
+
+
 def describe(address: int, dtype: str, shape: Sequence[int]) -> _abi.DLTensor:
     return _abi.DLTensor(
         data=address,
         device=_abi.DLDevice(_abi.CPU, 0),
         ndim=len(shape),
         dtype=_abi.DLDataType(*DTYPES[dtype], 1),
-        shape=(ctypes.c_int64 * len(shape))(*shape),
+        shape=to_extents(shape),
     )

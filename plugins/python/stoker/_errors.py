@@ -1,13 +1,13 @@
-"""The exceptions that mean something to the host, and the wording of all others."""
+"""These exceptions mean something to the host. Any other is turned into a status and a text."""
 
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stoker import _abi
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(__file__)
 
 # These values of cudaError_t come back in any process: no memory, a bad launch configuration, no
 # kernel for this GPU, PTX that is too new, a kernel's failed assertion, and a bad graph capture.
@@ -17,7 +17,7 @@ _LASTING_NCCL_ERRORS = ("ncclInvalidUsage", "ncclInvalidArgument")
 
 
 class BadInput(Exception):
-    """The user must mend the config or the data. It is shown without a traceback."""
+    """The user must fix the config or the data. It is shown without a traceback."""
 
     def __init__(self, text: str, option: str | None = None) -> None:
         super().__init__(text)
@@ -33,11 +33,22 @@ class Refused(Exception):
 
 
 class HostError(Exception):
-    """The host's own, to be passed on as it is."""
+    """The host has reported this error, so it is passed back unchanged."""
 
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)
         self.status = status
+
+
+def listed(names: list[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    return "".join(f"did you mean '{each}'?" for each in difflib.get_close_matches(word, known, 1))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -115,24 +126,24 @@ def _headline(error: BaseException) -> str:
 
 
 def add_remark(error: BaseException, text: str) -> None:
-    """It follows the traceback."""
+    """The remark is shown after the traceback."""
     vars(error)["_stoker_remark"] = f"\n{text}"
 
 
 def describe(error: BaseException) -> str:
-    """One line, and then the traceback of the user's own code."""
+    """Returns one line, and then the traceback of the user's own code."""
     if isinstance(error, (BadInput, Retry, Refused, HostError)):
         return str(error)
     trace = traceback.TracebackException.from_exception(error)
-    theirs = [
+    user_frames = [
         frame
         for frame in trace.stack
-        if not frame.filename.startswith((_PACKAGE, "<frozen importlib"))
+        if not frame.filename.startswith((PACKAGE + os.sep, "<frozen importlib"))
         and frame.name != "import_module"
     ]
-    if not theirs and isinstance(error, ModuleNotFoundError):
+    if not user_frames and isinstance(error, ModuleNotFoundError):
         return _headline(error)
-    if theirs or isinstance(error, SyntaxError):
-        trace.stack[:] = theirs
+    if user_frames or isinstance(error, SyntaxError):
+        trace.stack[:] = user_frames
     remark = vars(error).get("_stoker_remark", "")
     return f"{_headline(error)}\n{''.join(trace.format()).rstrip()}{remark}"

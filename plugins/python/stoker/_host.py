@@ -1,4 +1,4 @@
-"""Calls from Python to the host."""
+"""A Host gives one plugin instance its options, its clock and the host's functions."""
 
 import ctypes
 import os
@@ -7,24 +7,13 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from stoker import _abi
-from stoker._errors import BadInput, HostError
+from stoker._errors import BadInput
 
-role: str | None = None
-# That of the plugin which the host has called last.
-current: "Host | None" = None
-
-_said = threading.local()
-_sink = _abi.Error(set=lambda _, text, option: setattr(_said, "text", text))
+CALLBACKS = ("on_signal", "on_stop_request", "on_shutdown")
 
 
 def encoded(text: object) -> bytes:
     return str(text).replace("\0", "\\0").encode(errors="backslashreplace")
-
-
-def call(function: Any, owner: ctypes.Structure, *arguments: Any) -> None:
-    """Calls a member of `owner` that ends with a stoker_error."""
-    if status := function(ctypes.addressof(owner), *arguments, ctypes.addressof(_sink)):
-        raise HostError(status, os.fsdecode(_said.text))
 
 
 def value_at(address: int) -> Any:
@@ -50,14 +39,13 @@ def length_of(run: _abi.Run | None) -> tuple[int | None, int | None, int | None]
 
 
 class Host:
-    """What one instance is made from."""
-
     def __init__(self, address: int) -> None:
         context = _abi.Context.from_address(address)
         self.raw = _abi.Host.from_address(context.host)
         self.options: dict[str, Any] = value_at(context.options)
         self.run: Any = context.run[0] if context.run else None
-        self.weights: int | None = context.weights  # a reader, while the instance is made
+        # This reader is valid only while the instance is made.
+        self.weights: int | None = context.weights
         self.trains: bool = context.task == _abi.TASK_TRAIN
         self.predicts: bool = context.task == _abi.TASK_PREDICT
         self.requested_form: Literal["rows", "dense", "packed"] = (
@@ -72,28 +60,24 @@ class Host:
         self.device: tuple[int, int] = self.raw.device.device_type, self.raw.device.device_id
         self.is_deterministic = bool(self.raw.deterministic)
         self.length = length_of(self.run)
-        # Step, epoch and set; None while a stream is read.
-        self.moment: tuple[int, int, bytes | None] | None = 0, 0, None
+        # This holds the step, the epoch and the set. It is None while a stream is read.
+        self.position: tuple[int, int, bytes | None] | None = 0, 0, None
         self.registry: Any = None
-        self.callbacks: dict[str, list[Callable[..., object]]] = {
-            "on_signal": [],
-            "on_stop_request": [],
-            "on_shutdown": [],
-        }
+        self.callbacks: dict[str, list[Callable[..., object]]] = {name: [] for name in CALLBACKS}
         self._pid: int | None = os.getpid()
         # Users' threads may outlive the instance, and with it the memory of `raw`.
         self._lock = threading.RLock()
 
     def enter(self, clock: _abi.Clock, set_name: bytes | None) -> None:
-        self.moment = clock.step, clock.epoch, set_name
+        self.position = clock.step, clock.epoch, set_name
 
     def clock(self) -> dict[str, Any]:
-        """The members of a Clock."""
-        if self.moment is None:
+        """Returns the members of a Clock."""
+        if self.position is None:
             raise BadInput(
                 "an iterable is read ahead and replayed, so it has no clock; give it a set_epoch"
             )
-        step, epoch, name = self.moment
+        step, epoch, name = self.position
         length = zip(("total_steps", "total_epochs", "steps_per_epoch"), self.length, strict=True)
         return {"step": step, "epoch": epoch, "set": name and os.fsdecode(name), **dict(length)}
 
@@ -101,17 +85,12 @@ class Host:
         address = self.raw.extension(ctypes.addressof(self.raw), name)
         return table.from_address(address) if address else None
 
-    def tell(self, member: str, *arguments: Any, may_fail: bool = False) -> None:
-        """Any thread. It does nothing in a forked child, or after `close`."""
+    def tell(self, member: str, *arguments: Any) -> Any:
+        """Any thread may call this. It does nothing in a forked child, or after `close`."""
         if self._pid != os.getpid():
-            return
+            return None
         with self._lock:
-            if self._pid is None:
-                return
-            if may_fail:
-                call(getattr(self.raw, member), self.raw, *arguments)
-            else:
-                getattr(self.raw, member)(ctypes.addressof(self.raw), *arguments)
+            return self._pid and getattr(self.raw, member)(ctypes.addressof(self.raw), *arguments)
 
     def prepared(self, table: str) -> bytes | None:
         """A forked child may ask too."""
@@ -120,7 +99,7 @@ class Host:
         text: bytes | None = self.raw.prepared(ctypes.addressof(self.raw), encoded(table))
         return text
 
-    def adopt_callbacks(self, owner: object) -> None:
+    def add_callbacks(self, owner: object) -> None:
         for name, callbacks in self.callbacks.items():
             if callable(method := getattr(owner, name, None)):
                 callbacks.append(method)

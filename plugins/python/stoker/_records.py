@@ -1,4 +1,4 @@
-"""What models, hooks and trackers are given."""
+"""Models, hooks and trackers are given these records. Checkpoints store this module's name."""
 
 import ctypes
 import os
@@ -12,7 +12,7 @@ from stoker._host import encoded
 
 
 class Pair(list[Any]):
-    """A batch of pairs: a list, as DataLoader's is, whose two fields are also "x" and "y"."""
+    """A batch of pairs is a list, as DataLoader's is, whose two fields are also "x" and "y"."""
 
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__({"x": 0, "y": 1}[key] if isinstance(key, str) else key)
@@ -25,8 +25,8 @@ class Clock:
 
     step: int
     epoch: int
-    set: str | None  # "train", or the one that is being evaluated
-    # None where a stream decides them, and in a dataset's constructor.
+    set: str | None  # This is "train", or the set that is being evaluated.
+    # These are None where a stream decides them, and in a dataset's constructor.
     total_steps: int | None
     total_epochs: int | None
     steps_per_epoch: int | None
@@ -35,7 +35,7 @@ class Clock:
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Clock):
     set: str
-    metrics: dict[str, float]  # by their full names, as "valid/loss"
+    metrics: dict[str, float]  # The keys are full names, such as "valid/loss".
 
 
 def metrics_in(evaluation: _abi.Evaluation) -> dict[str, float]:
@@ -45,7 +45,7 @@ def metrics_in(evaluation: _abi.Evaluation) -> dict[str, float]:
 
 @dataclass(frozen=True, kw_only=True)
 class Batch(Clock):
-    """This rank's rows, which may be none."""
+    """A batch holds this rank's rows, which may be none."""
 
     set: str
     indices: list[int]
@@ -53,14 +53,14 @@ class Batch(Clock):
 
     @cached_property
     def parts(self) -> list[Any]:
-        """Its micro-batches, in host memory. They are copied when first asked for, which must be
-        during the call."""
+        """Returns the micro-batches in host memory. They are copied when they are first asked for,
+        which must be during after_batch."""
         return self._copy()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """It may come twice; `seq` and `name` identify it. What its kind doesn't use is empty."""
+    """An event may come twice; `seq` and `name` identify it. What its kind doesn't use is empty."""
 
     seq: int
     time: float
@@ -76,7 +76,7 @@ class Event:
 
 
 class TrackedRun:
-    """Its methods are for the calls on the tracker that was opened with it."""
+    """Only the tracker that was opened with this run may call its methods, during its own calls."""
 
     def __init__(self, raw: _abi.TrackedRun) -> None:
         self.id = os.fsdecode(raw.id)
@@ -94,7 +94,7 @@ class TrackedRun:
         return getattr(self._raw, member)(ctypes.addressof(self._raw), *map(encoded, texts))
 
     def recall(self, key: str) -> str:
-        """What was remembered, or ""."""
+        """Returns the text that was remembered, or ""."""
         return os.fsdecode(self._ask("recall", key))
 
     def remember(self, key: str, text: str) -> None:

@@ -1,5 +1,6 @@
-"""The private names of PyTorch that Stoker uses. Each is looked up without a default, so a version
-that lacks one raises an error instead of training differently."""
+"""These are the private names of PyTorch that Stoker uses. None has a public equal in all supported
+versions. Each is looked up without a default, so a version that lacks a name raises an error
+instead of training differently."""
 
 import sys
 from collections.abc import Callable
@@ -12,21 +13,33 @@ from torch.nn.utils import parametrize
 from torch.utils import _pytree
 
 BatchNorm = batchnorm._BatchNorm
+# This is the attribute in which torch.compile's wrapper keeps the module.
+COMPILED_MODULE = "_orig_mod"
 
-foreach_lerp_ = torch._foreach_lerp_
+# The public get_total_norm and clip_grads_with_norm_ came only in PyTorch 2.6.
 foreach_mul_ = torch._foreach_mul_
 foreach_norm = torch._foreach_norm
 
 tree_leaves = _pytree.tree_leaves
 tree_map_only = _pytree.tree_map_only
 
-current_function_mode = torch.overrides._get_current_function_mode
+current_function_mode: Callable[[], Any] = torch.overrides._get_current_function_mode
 without_current_function_mode = torch.overrides._pop_mode_temporarily
 
-broadcast_coalesced = torch.distributed._broadcast_coalesced
-check_ddp_reduction_finished = DistributedDataParallel._check_reducer_finalized
-sync_ddp_buffers = DistributedDataParallel._sync_buffers
+# The public broadcast needs a collective for each tensor.
+broadcast_coalesced: Callable[..., None] = torch.distributed._broadcast_coalesced
+check_ddp_reduction: Callable[[Any], None] = DistributedDataParallel._check_reducer_finalized
 call_after_backward = torch.autograd.Variable._execution_engine.queue_callback
+
+
+class BatchNormOfAnyShape(BatchNorm):
+    def _check_input_dim(self, values: Any) -> None:
+        pass
+
+
+def sparse_parts_of(tensor: Any) -> tuple[Any, Any]:
+    """The public indices() needs coalesce(), which would change how later sums round."""
+    return tensor._indices(), tensor._values()
 
 
 def version_of(tensor: Any) -> int:
@@ -83,7 +96,7 @@ def collective_counter(group: Any, device: str) -> Callable[[], int]:
     return counter
 
 
-_NODES = torch._C._functions
+_NODES: Any = torch._C._functions
 _BY_LABEL = (_NODES.NllLossBackward0, _NODES.NllLoss2DBackward0)
 _BY_ELEMENT = (
     *(_NODES.MseLossBackward0, _NODES.SmoothL1LossBackward0, _NODES.HuberLossBackward0),

@@ -1,44 +1,15 @@
-import ctypes
-import importlib
 import json
 import os
 import re
 import signal
-import subprocess
 import sys
 import venv
 from pathlib import Path
 
 import pytest
 
-from harness import LEARNING, ROOT, Terminal
+from harness import LEARNING, Terminal
 from python_configs import NUMPY, RECORDED, dataset, hook, recorded
-
-PACKAGE = ROOT / "plugins/python"
-
-
-def test_the_packages_structs_are_those_of_the_headers(tmp_path):
-    abi = vars(importlib.import_module("stoker._abi"))
-    lines = ["#include <stoker/plugin.h>", "#include <stoker/internal/interpreter.h>"]
-    for name, struct in abi.items():
-        if name.startswith("DL") or struct in abi["Struct"].__subclasses__():
-            ours = "stoker" + re.sub("([A-Z])", r"_\1", name).lower()
-            c_name = name if name.startswith("DL") else ours
-            lines.append(f'_Static_assert(sizeof({c_name}) == {ctypes.sizeof(struct)}, "");')
-            for member, _ in struct._fields_:
-                place = f"offsetof({c_name}, {member.rstrip('_')})"
-                lines.append(f'_Static_assert({place} == {getattr(struct, member).offset}, "");')
-    assert len(lines) > 200
-    (tmp_path / "layout.c").write_text("\n".join(lines))
-    subprocess.run(
-        ["cc", "-fsyntax-only", f"-I{ROOT}/core/include", tmp_path / "layout.c"], check=True
-    )
-
-
-def test_the_package_does_nothing_outside_a_run():
-    script = "import stoker as s; s.log('a', 1); s.progress(); print(s.rank(), s.ranks(), s.role())"
-    printed = subprocess.check_output([sys.executable, "-Bc", script], cwd=PACKAGE, text=True)
-    assert printed == "0 1 None\n"
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,8 @@ SURVEY = """
 import torch
 from lit import lightning, pytorch_lightning
 from stoker import BadInput
-from stoker._model import overrides, stages
+from stoker._model.evaluation import stages
+from stoker._model.lightning import overrides
 
 def refuses(check, base, *names):
     kind = type("Net", (base,), {name: lambda *_: None for name in ("training_step", *names)})

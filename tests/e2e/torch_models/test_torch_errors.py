@@ -3,44 +3,8 @@
 import re
 
 import pytest
-import torch
-import torch.distributed as dist
 
 from python_configs import OWN_STEP, TORCH
-from stoker import _abi
-from stoker._errors import status_of
-
-
-def cuda_error(code):
-    error = torch.AcceleratorError("CUDA error")
-    error.error_code = code
-    return error
-
-
-def raised_from(cause):
-    error = ValueError("the step has failed")
-    error.__cause__ = cause
-    return error
-
-
-@pytest.mark.parametrize(
-    ("error", "is_retried"),
-    [
-        (cuda_error(214), True),
-        (cuda_error(719), True),
-        (raised_from(cuda_error(719)), True),
-        (dist.DistBackendError("NCCL error\nncclUnhandledCudaError: Call to CUDA failed."), True),
-        (raised_from(dist.DistNetworkError("Connection reset by peer")), True),
-        (cuda_error(2), False),
-        (cuda_error(710), False),
-        (torch.OutOfMemoryError("CUDA out of memory"), False),
-        (dist.DistBackendError("NCCL error\nncclInvalidUsage: This usually reflects"), False),
-        (RuntimeError("CUDA error: these words prove nothing"), False),
-    ],
-)
-def test_only_errors_that_a_fresh_process_may_cure_are_retried(error, is_retried):
-    assert status_of(error) == (_abi.RETRY if is_retried else _abi.FAILED)
-
 
 FAILING = """
 import nets, os, stoker, threading, torch

@@ -10,7 +10,7 @@ import schedules
 from plain_loops import weights_in
 from python_configs import CODE, TORCH, stop_after
 from stoker._errors import BadInput
-from stoker._model.scheduler_kinds import takes_metric
+from stoker._model.optim.schedule import takes_metric
 
 # Five steps an epoch.
 CONFIG = f"""

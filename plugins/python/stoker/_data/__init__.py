@@ -1,1 +1,1 @@
-"""The dataset `python`."""
+"""The dataset `python` reads a user's map-style dataset or stream."""

@@ -1,6 +1,6 @@
-"""DataLoader's default way of making a batch, extended to PIL images and to varying lengths."""
+"""This makes a batch as PyTorch's default_collate does, which it can't use: it must work without
+PyTorch, stack rows straight into the ring, and take PIL images and varying lengths."""
 
-import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _api, _arrays
+from stoker import _arrays
+from stoker._batches.images import channels_first, is_pil
+from stoker._batches.packing import Column, Stack
 from stoker._errors import BadInput
-from stoker._images import channels_first, is_pil
-from stoker._packing import Column, Stack
+from stoker._process import process
 from stoker._records import Pair
 
 _Path = tuple[Any, ...]
@@ -39,7 +40,7 @@ def _like(model: Any, fields: dict[Any, Any]) -> Any:
 
 
 def _alone(value: Any) -> Any:
-    """One sample's field, which is not stacked with the others'."""
+    """Converts one sample's field, which is not stacked with the fields of the others."""
     if type(value) is Column:
         return None  # A column holds all samples, so it can't stand in one sample's list.
     if is_pil(value):
@@ -55,9 +56,9 @@ def _alone(value: Any) -> Any:
     return value
 
 
-@functools.cache
 def _tell_once(path: _Path, what: str) -> None:
-    _api.info(f"{_name_of(path)} varies in its {what}, so a batch has a list of them")
+    if process.is_first_time((path, what)):
+        process.info(f"{_name_of(path)} varies in its {what}, so a batch has a list of them")
 
 
 def _name_of(path: _Path) -> str:
@@ -89,12 +90,12 @@ def _note_lengths(value: Any, path: _Path, lengths: dict[_Path, set[int]]) -> No
 
 
 class Collator:
-    """DataLoader turns lists of one length inside out. Those whose length varies are left to each
-    sample, also in a batch in which they happen to agree: `survey` gives samples to tell by."""
+    """DataLoader transposes lists of one length. A list whose length varies stays with its sample,
+    even in a batch whose lengths happen to agree. The samples from `survey` show which vary."""
 
     def __init__(self, survey: Callable[[], Iterable[Any]], stacks_lists: bool = False) -> None:
         self._survey = survey
-        self._stacks_lists = stacks_lists  # of numbers, in a batch of one
+        self._stacks_lists = stacks_lists  # It stacks lists of numbers, in a batch of one.
         self._lengths: dict[_Path, set[int]] | None = None
 
     def __call__(self, items: Sequence[Any]) -> Any:

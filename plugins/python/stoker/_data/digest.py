@@ -1,4 +1,4 @@
-"""A short text by which an item is recognised in another process, or on another machine."""
+"""A digest is a short text by which another process or machine can recognise an item."""
 
 import zlib
 from collections.abc import Mapping
@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _arrays, _graph
+from stoker import _arrays
+from stoker._batches.images import is_pil
 from stoker._host import encoded
-from stoker._images import is_pil
+from stoker._state import graph
 
 _DEPTH = 6
 _WEIGHTS = np.cos(np.arange(4096.0) ** 2)
@@ -63,8 +64,8 @@ class _Digest:
             self._add_text(str(len(value)))
             for each in value.values() if isinstance(value, Mapping) else value:
                 self.add(each, depth + 1)
-        elif not _graph.is_opaque(value):
-            self.add(_graph.attributes_of(value), depth + 2)
+        elif not graph.is_opaque(value):
+            self.add(graph.attributes_of(value), depth + 2)
 
 
 def digest_of(item: Any) -> str:

@@ -1,21 +1,20 @@
-"""For a native model, or the host's transforms: samples as fields, declared from a few."""
+"""This turns samples into fields, for a native model or the host's transforms."""
 
 import ctypes
 from collections.abc import Sequence, Sized
 from typing import Any
 
-import numpy as np
-
 from stoker import _abi, _arrays
-from stoker._data.class_names import class_names, numbered_names
+from stoker._batches.packing import Stack, named_items
+from stoker._data.labels import class_names, numbered_names
 from stoker._errors import BadInput
-from stoker._host import call, encoded
-from stoker._packing import Stack, named_items
+from stoker._host import encoded
+from stoker._process import process
 
 
 def _leaves(batch: Any, name: str = "") -> dict[str, Stack]:
     """Text, and whatever else is no number, is left out."""
-    if isinstance(batch, np.ndarray) or _arrays.is_tensor(batch):
+    if _arrays.is_array(batch):
         batch = Stack.whole(batch)
     if isinstance(batch, Stack):
         return {name or "x": batch} if batch.dtype in _arrays.DTYPES else {}
@@ -29,17 +28,13 @@ def _text(stack: Stack | None) -> str:
     return f"{stack.dtype} {list(stack.shape[1:])}" if stack else "missing, or of varying shape"
 
 
-def _extents(shape: Sequence[int]) -> Any:
-    return (ctypes.c_int64 * len(shape))(*shape)
-
-
 def _declared(name: str, dtype: str, shape: Sequence[int], dataset: Any) -> _abi.Field:
     field = _abi.Field(
         name=encoded(name),
         layout=_abi.DENSE,
         dtype=_abi.DLDataType(*_arrays.DTYPES[dtype], 1),
         ndim=len(shape),
-        shape=_extents(shape),
+        shape=_arrays.to_extents(shape),
     )
     if name == "y" and "int" in dtype:
         classes = getattr(dataset, "classes", 0)
@@ -55,25 +50,26 @@ def packed_labels(dataset: Any) -> Any:
 
 
 def _let_vary(field: _abi.Field, shapes: list[tuple[int, ...]], training: Any) -> None:
-    """The axes vary that are seen to; or else those of the training set, or the last two, may."""
+    """An axis varies if the samples show that. If none does, then the axes that vary in the
+    training set may vary, or else the last two."""
     shape = [
         each[0] if len(set(each)) == 1 else _abi.VARYING for each in zip(*shapes, strict=False)
     ]
     if shape and _abi.VARYING not in shape and not field.name_count:
-        field.usual_shape = _extents(shape)
+        field.usual_shape = _arrays.to_extents(shape)
         shape[-2:] = [_abi.VARYING] * len(shape[-2:])
         for trained in training:
-            if (trained.name, trained.ndim, trained.layout) == (
-                field.name,
-                field.ndim,
-                _abi.RAGGED,
-            ):
+            is_same_field = (trained.name, trained.ndim) == (field.name, field.ndim)
+            if is_same_field and trained.layout == _abi.RAGGED:
                 pairs = zip(shapes[0], trained.shape[: field.ndim], strict=True)
-                shape = [theirs if theirs == _abi.VARYING else own for own, theirs in pairs]
+                shape = [
+                    in_training if in_training == _abi.VARYING else own
+                    for own, in_training in pairs
+                ]
     elif len(shape) == 3 and _abi.VARYING in shape[1:]:
-        shape[1:] = [_abi.VARYING] * 2  # an image's two sides go together
+        shape[1:] = [_abi.VARYING] * 2  # An image's two sides vary together.
     if _abi.VARYING in shape:
-        field.layout, field.shape = _abi.RAGGED, _extents(shape)
+        field.layout, field.shape = _abi.RAGGED, _arrays.to_extents(shape)
 
 
 def _refuse_unclear_order(field: _abi.Field, dataset: Any, training: Any) -> None:
@@ -83,9 +79,9 @@ def _refuse_unclear_order(field: _abi.Field, dataset: Any, training: Any) -> Non
         return
     names = field.names[: field.name_count]
     for trained in (each for each in training if each.name == field.name):
-        theirs = trained.names[: trained.name_count] if trained.name_count else []
-        shared = set(names) & set(theirs)
-        if [x for x in names if x in shared] != [x for x in theirs if x in shared]:
+        in_training = trained.names[: trained.name_count] if trained.name_count else []
+        shared = set(names) & set(in_training)
+        if [x for x in names if x in shared] != [x for x in in_training if x in shared]:
             raise BadInput(
                 "its `classes` are in another order than the training set's, so it is unclear what "
                 "its labels mean; give each set a `class_to_idx` with the numbers that it uses"
@@ -93,7 +89,8 @@ def _refuse_unclear_order(field: _abi.Field, dataset: Any, training: Any) -> Non
 
 
 class Fields:
-    """From batches of one sample. With `may_vary` they are written one by one, in any shape."""
+    """Declares fields from a few batches of one sample. With `may_vary`, samples are written one by
+    one, in any shape."""
 
     def __init__(self, batches: Sequence[Any], dataset: Any, may_vary: bool, training: Any) -> None:
         seen = [_leaves(batch) for batch in batches]
@@ -116,11 +113,8 @@ class Fields:
             _refuse_unclear_order(field, dataset, training)
         for field, name in zip(self._declared, self._first if may_vary else (), strict=False):
             stacks = [each[name] for each in seen if name in each]
-            _let_vary(
-                field,
-                [each.shape[1:] for each in stacks if len(each.shape) == field.ndim + 1],
-                training,
-            )
+            shapes = [each.shape[1:] for each in stacks if len(each.shape) == field.ndim + 1]
+            _let_vary(field, shapes, training)
 
     def declare_in(self, info: _abi.DatasetInfo) -> None:
         info.field_count = count = len(self._declared)
@@ -152,5 +146,7 @@ class Fields:
         for number, stack in enumerate(self.checked(batch_of_one, 1)):
             place = ctypes.c_void_p(sample.dense[number])
             if self._declared[number].layout == _abi.RAGGED:
-                call(sample.allocate, sample, number, _extents(stack.shape[1:]), place)
+                process.call(
+                    sample.allocate, sample, number, _arrays.to_extents(stack.shape[1:]), place
+                )
             stack.write(place.value or 0)

@@ -1,5 +1,5 @@
-"""The random number generators that a dataset, a collate function or a transform may draw from: the
-global ones, and the generator objects that its attributes and the user's modules hold."""
+"""This seeds the random number generators that a dataset, a collate function or a transform may
+draw from: the global generators, and those that its attributes and the user's modules hold."""
 
 import contextlib
 import random
@@ -13,8 +13,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stoker import _graph, _host, _randomness, _state
-from stoker._randomness import Generator, States
+from stoker._host import encoded
+from stoker._process import process
+from stoker._runtime import randomness
+from stoker._runtime.randomness import Generator, States
+from stoker._state import encoding, graph
 
 _Result = TypeVar("_Result")
 _MOST_OBJECTS = 20_000
@@ -31,7 +34,7 @@ def _seeds_in(value: Any, name: str = "") -> list[str]:
 
 def _may_hold_generators(thing: Any) -> bool:
     """A long container holds samples, and searching it would be slow."""
-    container = _graph.container_of(type(thing))
+    container = graph.container_of(type(thing))
     return container is None or container.__len__(thing) <= _MOST_ITEMS
 
 
@@ -55,18 +58,18 @@ def _search(root: Any, module: str) -> dict[str, Any]:
         return is_new and _may_hold_generators(thing)
 
     def visit(roots: dict[str, Any]) -> None:
-        for node in _graph.walk(roots, _MOST_OBJECTS, enters):
-            if _graph.is_generator(node.thing):
+        for node in graph.walk(roots, _MOST_OBJECTS, enters):
+            if graph.is_rng(node.thing):
                 found.setdefault(id(node.thing), (node.name, node.thing))
-            elif (name := _module_of(node.thing)) not in modules and not _graph.is_foreign(name):
+            elif (name := _module_of(node.thing)) not in modules and not graph.is_foreign(name):
                 modules.append(name)
 
     visit({"self": root})
     for name in modules:
-        members = _graph.dict_of(sys.modules.get(name))
+        members = graph.dict_of(sys.modules.get(name))
         visit({f"{name}:{key}": each for key, each in members.items() if key[:2] != "__"})
         if name == modules[-1]:
-            modules.extend(other for other in _graph.users_modules() if other not in modules)
+            modules.extend(other for other in graph.users_modules() if other not in modules)
 
     shared: list[Any] = [random.random, np.random.random]
     globals_ = [method.__self__ for method in shared]
@@ -74,37 +77,37 @@ def _search(root: Any, module: str) -> dict[str, Any]:
     return dict(each for address, each in found.items() if address not in map(id, globals_))
 
 
-def _get(theirs: Any) -> Any:
-    state = _graph.generator_state(theirs)
-    return state if type(state) is tuple else _state.to_bytes(state, "a generator's state")
+def _get(rng: Any) -> Any:
+    state = graph.rng_state(rng)
+    return state if type(state) is tuple else encoding.to_bytes(state, "a generator's state")
 
 
-def _set(theirs: Any, state: Any) -> None:
-    _graph.set_generator_state(theirs, state if type(state) is tuple else _state.from_bytes(state))
+def _set(rng: Any, state: Any) -> None:
+    graph.set_rng_state(rng, state if type(state) is tuple else encoding.from_bytes(state))
 
 
-def _seed(theirs: Any, label: int, key: int) -> None:
-    key = _randomness.derive(key, label)
-    if isinstance(theirs, random.Random):
-        theirs.seed(key)
-    elif isinstance(theirs, np.random.RandomState):
+def _seed(rng: Any, label: int, key: int) -> None:
+    key = randomness.derive(key, label)
+    if isinstance(rng, random.Random):
+        rng.seed(key)
+    elif isinstance(rng, np.random.RandomState):
         try:
-            theirs.seed([key >> 32, key & 0xFFFFFFFF])
+            rng.seed([key >> 32, key & 0xFFFFFFFF])
         except TypeError:  # NumPy can seed a RandomState only if it runs on MT19937.
-            state: Any = theirs.get_state(legacy=False)
-            theirs.set_state(getattr(np.random, state["bit_generator"])(key).state)
-    elif isinstance(theirs, (np.random.Generator, np.random.BitGenerator)):
-        bits: Any = getattr(theirs, "bit_generator", theirs)
+            state: Any = rng.get_state(legacy=False)
+            rng.set_state(getattr(np.random, state["bit_generator"])(key).state)
+    elif isinstance(rng, (np.random.Generator, np.random.BitGenerator)):
+        bits: Any = getattr(rng, "bit_generator", rng)
         bits.state = type(bits)(key).state
     else:
-        theirs.manual_seed(key)
+        rng.manual_seed(key)
 
 
 def seed_webdataset(dataset: Any, seed: int) -> None:
     """WebDataset seeds its shuffling and its resampling from the clock by default."""
     if not (library := sys.modules.get("webdataset")):
         return
-    for node in _graph.walk({"self": dataset}, _MOST_OBJECTS, _may_hold_generators):
+    for node in graph.walk({"self": dataset}, _MOST_OBJECTS, _may_hold_generators):
         stage = node.thing
         if isinstance(stage, library.filters.FilterFunction) and stage.f is library.shuffle.f:
             if len(stage.args) < 3 and stage.kw.get("seed") is None and not stage.kw.get("rng"):
@@ -115,6 +118,7 @@ def seed_webdataset(dataset: Any, seed: int) -> None:
 
 class Generators:
     def __init__(self) -> None:
+        self._global = randomness.global_generators()
         self.own: list[Generator] = []
         self._root: Any = None
         self._module = ""
@@ -124,21 +128,20 @@ class Generators:
         self._is_search_due = False
         # A seed among the arguments must matter. A generator's own state can't serve for that,
         # since it may come from the clock.
-        options = _host.current.options if _host.current else {}
-        self._seeds = _seeds_in(options)
+        self._seeds = _seeds_in(process.host.options if process.host else {})
 
     @property
     def all(self) -> list[Generator]:
-        return _randomness.generators + self.own
+        return self._global.all + self.own
 
     def follow(self, root: Any, module: str | None = None) -> None:
-        """Takes the generators of `root`, whose code is in `module`, from now on."""
+        """Uses the generators of `root`, whose code is in `module`, from now on."""
         self._root, self._module = root, module or self._module
         self._labels.clear()
         self._find()
 
     def _find_more(self) -> bool:
-        """Says whether there is a generator that wasn't there at the last search."""
+        """Returns whether there is a generator that wasn't there at the last search."""
         known = {each.name for each in self.own}
         self._find()
         new = [(each, each.get()) for each in self.own if each.name not in known]
@@ -151,7 +154,7 @@ class Generators:
         first_with: dict[Any, str] = {}
         for name in (name for name in found if name not in self._labels):
             first = first_with.setdefault(_get(found[name]), name)
-            self._labels[name] = zlib.crc32(_host.encoded(f"{first} {self._seeds}"))
+            self._labels[name] = zlib.crc32(encoded(f"{first} {self._seeds}"))
         self.own = [
             Generator(
                 name,
@@ -179,29 +182,27 @@ class Generators:
         return result
 
     def seed(self, key: int) -> None:
-        _randomness.seed_all(key)
-        for each in self.own:
+        self._global.latest_key = key
+        for each in self.all:
             each.seed(key)
 
     def own_states(self) -> States:
         return {each.name: each.get() for each in self.own}
 
     def states(self) -> States:
-        return {each.name: each.get() for each in self.all}
+        return randomness.states(self.all)
 
     def restore(self, states: States) -> None:
-        for each in self.all:
-            if each.name in states:
-                each.set(states[each.name])
+        randomness.restore(states, self.all)
 
     @contextlib.contextmanager
-    def apart(self) -> Iterator[None]:
+    def isolated(self) -> Iterator[None]:
         """Undoes all draws that others could notice. Other sets may share a module's generators,
         and in a rank the model shares the global ones too."""
         outer = self._kept
-        self._kept = [(x, x.get()) for x in (self.all if _host.role == "rank" else self.own)]
+        self._kept = [(x, x.get()) for x in (self.all if process.role == "rank" else self.own)]
         try:
-            with _randomness.seeding_new_generators:
+            with self._global.new_seeds:
                 yield
         finally:
             for each, state in self._kept:

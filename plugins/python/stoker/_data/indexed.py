@@ -1,18 +1,21 @@
-"""Reads a map-style dataset."""
+"""This reads a map-style dataset."""
 
 import contextlib
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from stoker import _abi, _api, _graph, _randomness
-from stoker._changes import Baseline
+from stoker import _abi
+from stoker._batches.views import shares
 from stoker._data.digest import digest_of
 from stoker._data.generators import Generators
-from stoker._data.wrappers import hears_epochs, set_epoch
+from stoker._data.wrappers import has_set_epoch, set_epoch
 from stoker._errors import BadInput, HostError
-from stoker._loans import shares
-from stoker._randomness import Generator
+from stoker._process import process
+from stoker._runtime import randomness
+from stoker._runtime.randomness import Generator
+from stoker._state import graph
+from stoker._state.changes import Baseline
 
 SURVEYED = 16
 _FINGERPRINTED = 9
@@ -36,7 +39,7 @@ class _Sharing:
     def __init__(self, first: "Indexed") -> None:
         self.members, self.user = [first], first
         self.in_first_pass = Baseline(
-            {"dataset": first.dataset}, enters=lambda thing: not _graph.is_generator(thing)
+            {"dataset": first.dataset}, enters=lambda thing: not graph.is_rng(thing)
         )
 
 
@@ -48,32 +51,32 @@ class Indexed:
         self._sharing: _Sharing | None = None
         self._reads_batches = _reads_batches(dataset)
         self._pass: int | None = None
-        self._redraws = self._has_told_of_length = False
+        self._redraws = self._has_warned_of_length = False
         self.samples = len(dataset)
-        # Seeding can cost more than reading, so only those are seeded that the dataset draws from.
+        # Seeding can cost more than reading, so only the generators that are drawn from are seeded.
         self._drawn_from: set[str] = set()
         self._is_observed = False
 
-    def _tell(self, number: int) -> None:
-        self._generators.seed(_randomness.derive(_randomness.derive(self._key, number), 1))
+    def _set_epoch(self, number: int) -> None:
+        self._generators.seed(randomness.derive(randomness.derive(self._key, number), 1))
         before = self._generators.states()
         set_epoch(self.dataset, number)
         self._redraws = self._redraws or self._generators.states() != before
         self._generators.expect_changes()
-        _api.progress()
-        if len(self.dataset) != self.samples and not self._has_told_of_length:
-            self._has_told_of_length = True
-            _api.warn(
+        process.progress()
+        if len(self.dataset) != self.samples and not self._has_warned_of_length:
+            self._has_warned_of_length = True
+            process.warn(
                 f"set_epoch has changed its length to {len(self.dataset)}, but every pass is over "
                 f"{self.samples} samples; to choose among them, use a sampler"
             )
 
     @property
     def can_share(self) -> bool:
-        return not self._pass or not hears_epochs(self.dataset)
+        return not self._pass or not has_set_epoch(self.dataset)
 
     def share_with(self, other: "Indexed") -> None:
-        if hears_epochs(self.dataset):
+        if has_set_epoch(self.dataset):
             other.enter(0)
             self._sharing = other._sharing = other._sharing or _Sharing(other)
             self._sharing.members.append(self)
@@ -83,7 +86,7 @@ class Indexed:
         shuffle in place, each set gets a dataset of its own."""
         was_further, sharing.user, self._pass = bool(sharing.user._pass), self, 0
         if was_further:
-            self._tell(0)
+            self._set_epoch(0)
         self._generators.expect_changes()
         if was_further and sharing.in_first_pass.changes():
             for each in sharing.members:
@@ -91,22 +94,22 @@ class Indexed:
                 each._generators.follow(each.dataset)
 
     def enter(self, number: int) -> None:
-        """A set_epoch that draws may build on the pass before, as by a shuffle in place, so it is
-        told of every pass. The first two show whether it does."""
+        """A set_epoch that draws random numbers may build on the pass before, as by a shuffle in
+        place, so it is called for every pass. The first two passes show whether it draws."""
         if self._sharing and self._sharing.user is not self:
             self._take_turn(self._sharing)
         if number == self._pass:
             return
-        if hears_epochs(self.dataset):
+        if has_set_epoch(self.dataset):
             for missed in range(0 if self._pass is None else self._pass + 1, number):
                 if missed > 1 and not self._redraws:
                     break
-                self._tell(missed)
-            self._tell(number)
+                self._set_epoch(missed)
+            self._set_epoch(number)
         self._pass = number
 
     def read_one(self, index: int, number: int, key: int) -> Any:
-        """A list of one item, or whatever __getitems__ gives."""
+        """Returns a list of one item, or whatever __getitems__ returns."""
         self.enter(number)
         items = self._generators.repeatably(lambda: self._read_alone(index, key))
         if items is None or (isinstance(items, list) and any(each is None for each in items)):
@@ -124,7 +127,7 @@ class Indexed:
         may_read: Callable[[int], bool],
         noting_files: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> dict[int, str]:
-        """Gives those of a few samples, or none if something that isn't seeded changes them."""
+        """Returns a few samples' digests, or none if something that isn't seeded changes them."""
         last = self.samples - 1
         indices = {last * at // (_FINGERPRINTED - 1) for at in range(_FINGERPRINTED)}
         readings: list[dict[int, str]] = [{}, {}]
@@ -136,12 +139,13 @@ class Indexed:
         return readings[0] if readings[0] == readings[1] else {}
 
     def survey(self, may_read: Callable[[int], bool]) -> Iterator[Any]:
-        """The same few items in every process, unless there is no way back to the first pass."""
+        """Yields the same few items in every process, unless the first pass can't be restored."""
         number = self._pass or 0
         surveyed = number if self._redraws else 0
         for share in shares(self.samples, SURVEYED):
             if may_read(share.start):
-                with contextlib.suppress(Exception):  # it is reported when its turn comes
+                # A bad sample is reported when its turn comes.
+                with contextlib.suppress(Exception):
                     yield from self.read_one(share.start, surveyed, share.start)
         self.enter(number)
 
@@ -157,8 +161,8 @@ class Indexed:
         self._is_observed = True
         return items
 
-    def _note_draws(self, before: _randomness.States) -> bool:
-        """Says whether there were any from a generator that isn't seeded."""
+    def _note_draws(self, before: randomness.States) -> bool:
+        """Returns whether the dataset has drawn from a generator that isn't seeded."""
         new = {
             each.name
             for each in self._generators.all
@@ -197,7 +201,7 @@ class Indexed:
                     return items
 
     def read(self, order: _abi.Order, must_be_listed: bool) -> list[tuple[int, Any]]:
-        """Each micro-batch's rows and items."""
+        """Returns each micro-batch's number of rows, and its items."""
         self.enter(order.pass_)
         return self._generators.repeatably(lambda: self._read_parts(order, must_be_listed))
 
@@ -207,7 +211,7 @@ class Indexed:
             items = self._read_items(order)
             return [(run.stop - run.start, items[run]) for run in runs]
         parts = []
-        self._generators.seed(_randomness.derive(order.batch_key, 0))
+        self._generators.seed(randomness.derive(order.batch_key, 0))
         for run in runs:
             indices = order.indices[run]
             given = self.dataset.__getitems__(indices)

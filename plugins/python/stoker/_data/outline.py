@@ -1,30 +1,13 @@
-"""Carries text past the host, whose fields hold only numbers. An outline is an item or a batch that
-has its text, and a Column in place of each field."""
+"""This carries text past the host, whose fields hold only numbers. An outline is an item or a batch
+that has its text, and a Column in place of each field."""
 
-import ctypes
 import pickle
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+from stoker._batches.packing import Column, Packer, named_items
+from stoker._batches.views import shares
 from stoker._data.collate import Collator
-from stoker._loans import shares
-from stoker._packing import Column, Packer, named_items
-from stoker._structs import Struct, fallible, members
-
-
-class OutlinerApi(Struct):
-    """This mirrors stoker/internal/outliner.h."""
-
-    _fields_ = members(
-        begin=fallible(),
-        finish=fallible(
-            ctypes.POINTER(ctypes.c_uint64),
-            ctypes.c_size_t,
-            ctypes.c_uint32,
-            ctypes.POINTER(ctypes.c_char_p),
-            ctypes.POINTER(ctypes.c_size_t),
-        ),
-    )
 
 
 def has_text(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The order of a pass, from a user's sampler."""
+"""This takes the order of a pass from a user's sampler."""
 
 import array
 import contextlib
@@ -7,12 +7,13 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker import _abi, _api, _arrays, _randomness
+from stoker import _abi, _arrays
 from stoker._data.generators import Generators
 from stoker._errors import BadInput
 from stoker._host import Host
-from stoker._structs import Struct, fallible, members
-from stoker._targets import Target
+from stoker._process import process
+from stoker._runtime import randomness
+from stoker._user_code.targets import Target
 
 OPTIONS = ("batch_sampler", "sampler")
 # A longer pass is given in parts. Stored runs have a checksum of the first part.
@@ -20,20 +21,11 @@ _PART = 1 << 21
 _PIECE = 1 << 12
 
 
-class LongListing(Struct):
-    """This mirrors stoker/internal/long_listing.h."""
-
-    _fields_ = members(
-        has_more=fallible(ctypes.POINTER(ctypes.c_int32), ctypes.POINTER(ctypes.c_uint64)),
-        next=fallible(ctypes.POINTER(ctypes.c_void_p)),
-    )
-
-
-def _tell_epoch(sampler: Any, number: int) -> None:
+def _set_epoch(sampler: Any, number: int) -> None:
     if hasattr(sampler, "set_epoch"):
         sampler.set_epoch(number)
     elif hasattr(sampler, "sampler"):
-        _tell_epoch(sampler.sampler, number)
+        _set_epoch(sampler.sampler, number)
 
 
 def _is_one_pass(made: Any) -> bool:
@@ -73,10 +65,10 @@ class Sampling:
     def _begin(self, number: int) -> None:
         self._enter(number)
         self._generators.restore(self._random)
-        _randomness.seed_all(_randomness.derive(self._key, number))
+        randomness.seed_all(randomness.derive(self._key, number))
         sampler = self._build() if self._sampler is None else self._sampler
         self._sampler = None if _is_one_pass(sampler) else sampler
-        _tell_epoch(sampler, number)
+        _set_epoch(sampler, number)
         if not hasattr(sampler, "__iter__") and not hasattr(sampler, "__getitem__"):
             raise BadInput(
                 f"it gives a {type(sampler).__name__}, which has no __iter__", self._option
@@ -111,7 +103,7 @@ class Sampling:
         with contextlib.suppress(TypeError, NotImplementedError, OverflowError):
             self.length = len(self._current)
         self._random = self._generators.states()
-        _api.progress()
+        process.progress()
 
     def _finish(self) -> None:
         while self.has_more:
@@ -126,7 +118,7 @@ class Sampling:
         goes through all of them."""
         if number <= self._pass:
             self._sampler, self._pass, self._rest, self._random = None, -1, None, self._initial
-        with self._generators.apart():
+        with self._generators.isolated():
             self._finish()
             while self._pass + 1 < number and (self._pass < 0 or self._remembers()):
                 self._begin(self._pass + 1)
@@ -135,8 +127,8 @@ class Sampling:
         return self.next_part()
 
     def next_part(self) -> int:
-        """Gives the address of a stoker_listing."""
-        with self._generators.apart():
+        """Returns the address of a stoker_listing."""
+        with self._generators.isolated():
             self._draw_part()
         self._listing = _abi.Listing(
             count=len(self._indices),

@@ -1,4 +1,4 @@
-"""Reads a stream as one shard, and observes whether it divides itself as the config says."""
+"""This reads a stream as one shard, and observes whether it divides itself as the config says."""
 
 import contextlib
 import importlib
@@ -6,13 +6,15 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker import _abi, _api, _randomness
+from stoker import _abi
 from stoker._data.digest import digest_of
 from stoker._data.generators import Generators
 from stoker._data.probed import as_in_probe
 from stoker._data.wrappers import set_epoch
 from stoker._errors import BadInput
 from stoker._host import Host
+from stoker._process import process
+from stoker._runtime import randomness
 
 _COMPARED = 8
 
@@ -27,15 +29,15 @@ class Shards:
         self._build, self._generators, self._host = build, generators, host
         self._sharding: str = host.options["shards"]
         self.is_repeatable: bool = host.options.get("repeatable", True)
-        self._is_needless: dict[int, bool] = {}
+        self._is_duplicate: dict[int, bool] = {}
 
     def key(self, order: _abi.Order, number: int) -> int:
-        """Gives the random key of the order's shard in the pass with this number."""
+        """Returns the random key of the order's shard in the pass with this number."""
         shard = 0 if self._sharding == "stoker" else self._host.rank * order.shards + order.shard
-        return _randomness.derive(_randomness.sibling(order.pass_key, order.pass_, number), shard)
+        return randomness.derive(randomness.sibling(order.pass_key, order.pass_, number), shard)
 
     def worker(self, order: _abi.Order) -> tuple[int, int]:
-        """Gives the id and the number of workers for get_worker_info()."""
+        """Returns the id and the number of workers for get_worker_info()."""
         if self._sharding == "by_worker":
             return self._host.rank * order.shards + order.shard, self._host.ranks * order.shards
         return order.shard, order.shards
@@ -58,32 +60,32 @@ class Shards:
     def first_items(
         self, count: int, worker: tuple[int, int] = (0, 1), key: int = 0
     ) -> Iterator[Any]:
-        """They come from a dataset of their own, so reading them changes nothing."""
-        with self._generators.apart():
+        """The items come from a separate copy of the dataset, so reading them changes nothing."""
+        with self._generators.isolated():
             dataset = self._build()
-            _randomness.seed_all(key)
+            randomness.seed_all(key)
             with self.as_worker(dataset, worker, key + worker[0]):
                 set_epoch(dataset, 0)
                 for item in itertools.islice(dataset, count):
-                    _api.progress()
+                    process.progress()
                     yield item
 
-    def _opening(self, worker: tuple[int, int] = (0, 1), key: int = 0) -> list[str]:
+    def _first_digests(self, worker: tuple[int, int] = (0, 1), key: int = 0) -> list[str]:
         digests: list[str] = []
-        with contextlib.suppress(Exception):  # It is reported when its turn comes.
+        with contextlib.suppress(Exception):  # A failure is reported when its turn comes.
             digests.extend(map(digest_of, self.first_items(_COMPARED, worker, key)))
             digests.append("the end")
         return digests
 
     def check(self, is_probe: bool) -> list[str]:
-        """Compares this process's first items with the probe's, which reads them as rank 0. Gives
+        """Compares this process's first items with the probe's, which reads them as rank 0. Returns
         their digests."""
         if not self.is_repeatable:
             return []
         by_rank = self._sharding == "by_rank_and_worker"
-        own = self._opening(key=self._host.rank if by_rank else 0)
+        own = self._first_digests(key=self._host.rank if by_rank else 0)
         first = as_in_probe(self._host, "first items", own)
-        if self._host.rank == 0 and _differ(own, self._opening() if is_probe else first):
+        if self._host.rank == 0 and _differ(own, self._first_digests() if is_probe else first):
             raise BadInput(
                 "it gives other items each time that it is built and read, so a restart would "
                 "lose some and repeat others. Seed its shuffling, and keep what it counts in its "
@@ -106,14 +108,14 @@ class Shards:
             )
         return own
 
-    def is_needless(self, order: _abi.Order) -> bool:
-        """Says whether the shard only repeats the first worker's, as in a stream that divides
+    def is_duplicate(self, order: _abi.Order) -> bool:
+        """Returns whether the shard only repeats the first worker's, as in a stream that divides
         itself by rank alone."""
         number, count = self.worker(order)
-        if number > 0 and number not in self._is_needless and self.is_repeatable:
+        if number > 0 and number not in self._is_duplicate and self.is_repeatable:
             by_worker = self._sharding == "by_worker"
-            own = self._opening((number, count), number if by_worker else 0)
-            repeats = len(own) > 1 and own == self._opening((0, count))
+            own = self._first_digests((number, count), number if by_worker else 0)
+            repeats = len(own) > 1 and own == self._first_digests((0, count))
             if repeats and by_worker:
                 raise BadInput(
                     "it gives every worker the same items, so every sample would come several "
@@ -121,8 +123,8 @@ class Shards:
                     "shards",
                 )
             if repeats and number == 1:
-                _api.info(
+                process.info(
                     "it gives every worker the same items, so one loader of each rank reads it"
                 )
-            self._is_needless[number] = repeats
-        return self._is_needless.get(number, False)
+            self._is_duplicate[number] = repeats
+        return self._is_duplicate.get(number, False)

@@ -1,9 +1,9 @@
-"""Reads an iterable dataset, from wherever an order begins.
+"""This reads an iterable dataset, from wherever an order begins.
 
 One object serves pass after pass, as in a plain loop. Each batch carries a bookmark, from which
 another process gets to the same place. The bookmark offers two short cuts: the dataset's own
 state_dict from a few items earlier, and its attributes at the start of the pass. A short cut counts
-only if the latest items come again, so one that loses something is passed over."""
+only if the latest items come again, so a short cut that loses something is not taken."""
 
 import contextlib
 import copy
@@ -13,8 +13,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker import _abi, _api, _graph, _host, _randomness, _state
-from stoker._changes import Baseline
+from stoker import _abi
+from stoker._batches.views import shares
 from stoker._data.digest import digest_of
 from stoker._data.generators import Generators
 from stoker._data.indexed import SURVEYED
@@ -22,7 +22,10 @@ from stoker._data.shards import Shards
 from stoker._data.wrappers import set_epoch
 from stoker._errors import BadInput
 from stoker._host import Host
-from stoker._loans import shares
+from stoker._process import process
+from stoker._runtime import randomness
+from stoker._state import encoding, graph
+from stoker._state.changes import Baseline
 
 _END = object()
 _STATE = "the dataset's state"
@@ -34,15 +37,16 @@ _LONG_REPLAY = 10_000
 
 
 def _load(dataset: Any, state: Any) -> list[tuple[Any, str, Any, Any]]:
-    """Gives the attributes that load_state_dict has set: holder, name, old value and new value."""
-    before = list(_graph.walk({"dataset": dataset}))
+    """Returns the attributes that load_state_dict has set: holder, name, old value and new
+    value."""
+    before = list(graph.walk({"dataset": dataset}))
     dataset.load_state_dict(state)
     return [
         (node.thing, name, old, new)
         for node in before
-        for name, new in (_graph.dict_of(node.thing) if node.attributes else {}).items()
+        for name, new in (graph.dict_of(node.thing) if node.attributes else {}).items()
         if (old := node.attributes.get(name)) is not new
-        and not (_graph.is_plain(old) and _graph.is_plain(new) and old == new)
+        and not (graph.is_plain(old) and graph.is_plain(new) and old == new)
     ]
 
 
@@ -53,29 +57,22 @@ class Stream:
         self, dataset: Any, build: Callable[[], Any], generators: Generators, host: Host
     ) -> None:
         self._dataset, self._build, self._generators = dataset, build, generators
-        self._shards = Shards(build, generators, host)
+        self.shards = Shards(build, generators, host)
         self._shards_itself = host.options["shards"] != "stoker"
         self._trains = host.raw.table == b"data.train"
         self._has_state = hasattr(dataset, "state_dict") and hasattr(dataset, "load_state_dict")
         if self._has_state:
-            _state.check(dataset.state_dict(), _STATE)
+            encoding.check(dataset.state_dict(), _STATE)
         self._iterator: Iterator[Any] | None = None
         self._pass = -1
         self._place = 0
         # A shuffling buffer's draws belong to no one sample, so generators run on through a pass.
         self._random = generators.own_states()
-        self._first_digests = self._shards.check(_host.role == "probe")
-
-    def digests(self) -> dict[int, str]:
-        return dict(enumerate(self._first_digests))
-
-    def first_items(self, count: int) -> list[Any]:
-        """The same in every process."""
-        return list(self._shards.first_items(count))
+        self.digests = dict(enumerate(self.shards.check(process.role == "probe")))
 
     def survey(self) -> Iterator[Any]:
-        with contextlib.suppress(Exception):  # it is reported when its turn comes
-            yield from self.first_items(SURVEYED)
+        with contextlib.suppress(Exception):  # A failure is reported when its turn comes.
+            yield from list(self.shards.first_items(SURVEYED))
 
     def _reset(self) -> None:
         """Makes the dataset as it was built."""
@@ -88,19 +85,19 @@ class Stream:
         self._pass = 0
         self._baseline = Baseline({"dataset": self._dataset} if self._trains else {})
 
-    def _changes(self) -> _state.Packed:
-        changes = _state.pack(self._baseline.changes(), _STATE)
-        is_small = len(_state.to_bytes(changes, _STATE)) <= _MOST_CHANGED_BYTES
-        return changes if is_small else _state.pack({}, _STATE)
+    def _changes(self) -> encoding.Packed:
+        changes = encoding.pack(self._baseline.changes(), _STATE)
+        is_small = len(encoding.to_bytes(changes, _STATE)) <= _MOST_CHANGED_BYTES
+        return changes if is_small else encoding.pack({}, _STATE)
 
     def _begin(self, number: int, anchor: dict[str, Any] | None = None) -> None:
         """Begins a pass, or continues it from an anchor with the dataset's state_dict."""
-        self._start = self._changes(), _state.to_bytes(self._generators.own_states(), _STATE)
+        self._start = self._changes(), encoding.to_bytes(self._generators.own_states(), _STATE)
         self._pass, self._place = number, anchor["place"] if anchor else 0
         self._anchor: dict[str, Any] = {"place": 0}
         self._next_anchor = self._anchor
         self._checks: dict[int, str] = {}
-        _randomness.seed_all(self._shards.key(self._order, number))
+        randomness.seed_all(self.shards.key(self._order, number))
         with self._as_worker():
             self._loaded = _load(self._dataset, copy.deepcopy(anchor["state"])) if anchor else []
             set_epoch(self._dataset, number)
@@ -113,13 +110,13 @@ class Stream:
         self._reset()
         if start:
             changes, generators = start
-            self._baseline.restore(_state.unpack(changes))
-            self._generators.restore(_state.from_bytes(generators))
+            self._baseline.restore(encoding.unpack(changes))
+            self._generators.restore(encoding.from_bytes(generators))
         self._begin(number, anchor)
 
     def _as_worker(self) -> contextlib.AbstractContextManager[None]:
-        seed = self._shards.key(self._order, self._pass) >> 32
-        return self._shards.as_worker(self._dataset, self._shards.worker(self._order), seed)
+        seed = self.shards.key(self._order, self._pass) >> 32
+        return self.shards.as_worker(self._dataset, self.shards.worker(self._order), seed)
 
     def _items(self, end: int | None) -> Iterator[Any]:
         """Reads up to a place, or to the end of the pass."""
@@ -133,17 +130,17 @@ class Stream:
                         "it crashes or hangs there, and a stream's samples can't be skipped"
                     )
                 if (item := next(self._iterator, _END)) is _END:
-                    # One that rewinds itself would otherwise start again.
+                    # An iterator that rewinds itself would otherwise start again.
                     self._iterator = itertools.chain()
                     return
                 self._place += 1
                 yield item
 
     def _skip_to(self, end: int | None) -> None:
-        long = _LONG_REPLAY + self._order.rows * _api.ranks()
+        long = _LONG_REPLAY + self._order.rows * process.ranks
         for count, _ in enumerate(self._items(end)):
             if count == long and self._trains:
-                _api.info(
+                process.info(
                     f"pass {self._pass + 1} is read again to find the place; a state_dict that "
                     "holds any buffer too would save that time"
                 )
@@ -185,7 +182,7 @@ class Stream:
         """Goes to the order's bookmark, whatever this process has read before."""
         order, saved = self._order, None
         if order.state_bytes:
-            saved = _state.from_bytes(ctypes.string_at(order.state, order.state_bytes))
+            saved = encoding.from_bytes(ctypes.string_at(order.state, order.state_bytes))
         checks = saved.pop("checks", {}) if saved else {}
         # An evaluation's bookmark may be from the end of the evaluation before.
         if not saved or (saved["pass"], max(checks, default=0)) > (order.pass_, order.indices[0]):
@@ -199,11 +196,11 @@ class Stream:
         for way in [*ways, (0, None, None)]:
             self._begin_from(*way)
             self._advance_to_pass(number)
-            if not self._shards.is_repeatable or self._repeats(checks):
+            if not self.shards.is_repeatable or self._repeats(checks):
                 self._anchor = self._next_anchor = saved
                 self._checks = checks
                 return
-        _api.warn(
+        process.warn(
             f"pass {number + 1} gives other items than it did before, so some samples may be lost "
             "or repeated in it, unless only the code that decodes them has changed"
         )
@@ -227,16 +224,16 @@ class Stream:
             if self._has_state:
                 with self._as_worker():
                     # It is copied, since it may refer to what the dataset goes on changing.
-                    state = _state.from_bytes(_state.to_bytes(self._dataset.state_dict(), _STATE))
+                    state = encoding.copy_of(self._dataset.state_dict(), _STATE)
                 self._next_anchor = {"place": self._place, "state": state, "random": self._random}
         saved = {"pass": self._pass, "start": self._start, "checks": self._checks}
-        return _state.to_bytes(saved | self._anchor, _STATE)
+        return encoding.to_bytes(saved | self._anchor, _STATE)
 
     def read(self, order: _abi.Order, _must_be_listed: bool) -> list[tuple[int, Any]]:
-        """Each micro-batch's rows and items."""
+        """Returns each micro-batch's number of rows, and its items."""
         self._order, items = order, []
         try:
-            if not self._shards.is_needless(order):
+            if not self.shards.is_duplicate(order):
                 self._seek()
                 items = list(self._items(order.indices[0] + order.rows))
                 self._random = self._generators.states()

@@ -1,4 +1,4 @@
-"""Looks through the datasets of PyTorch's that only wrap others."""
+"""These functions look through PyTorch's datasets that only wrap others, such as Subset."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ def wrapped_by(dataset: Any) -> list[Any]:
     return list(members) if isinstance(members, (list, tuple)) else []
 
 
-def hears_epochs(dataset: Any) -> bool:
-    return hasattr(dataset, "set_epoch") or any(map(hears_epochs, wrapped_by(dataset)))
+def has_set_epoch(dataset: Any) -> bool:
+    return hasattr(dataset, "set_epoch") or any(map(has_set_epoch, wrapped_by(dataset)))
 
 
 def set_epoch(dataset: Any, number: int) -> None:

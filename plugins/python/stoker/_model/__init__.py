@@ -1,1 +1,1 @@
-"""The model `torch`."""
+"""The model `torch` trains, evaluates and saves a user's torch.nn.Module."""

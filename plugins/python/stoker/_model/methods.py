@@ -1,4 +1,4 @@
-"""The methods that a module may have, under Lightning's names."""
+"""These functions find the methods that a module may have, under Lightning's names."""
 
 import inspect
 from collections.abc import Callable
@@ -6,19 +6,19 @@ from typing import Any
 
 import torch
 
-from stoker._lightning import is_lightnings, lightning_base
-from stoker._targets import signature_of
+from stoker._user_code.lightning_types import is_lightnings, lightning_base
+from stoker._user_code.targets import signature_of
 
 
 def own_method(owner: Any, name: str) -> Any:
-    """None if it has none, or only a LightningModule's placeholder."""
+    """Returns None if the owner lacks the method, or only inherits LightningModule's empty one."""
     method = getattr(owner, name, None)
     is_method = callable(method) and not isinstance(method, torch.nn.Module)
     return method if is_method and not is_lightnings(method, name) else None
 
 
-def places_in(method: Any) -> int:
-    """How many arguments it takes in order."""
+def positional_count(method: Any) -> int:
+    """Returns how many positional arguments the method takes."""
     signature = signature_of(method)
     kinds = [each.kind for each in signature.parameters.values()] if signature else []
     if inspect.Parameter.VAR_POSITIONAL in kinds:
@@ -27,10 +27,10 @@ def places_in(method: Any) -> int:
 
 
 def callback(net: Any, name: str) -> Callable[..., Any] | None:
-    """It is given only as many of its arguments as it takes."""
+    """Returns a function that passes the method only as many arguments as it takes."""
     if (method := own_method(net, name)) is None:
         return None
-    places = places_in(method)
+    places = positional_count(method)
     return lambda *arguments: method(*arguments[:places])
 
 
@@ -40,7 +40,7 @@ def call_if_there(net: Any, name: str, *arguments: Any) -> Any:
 
 
 def set_up(net: Any) -> bool:
-    """Says whether it did. Many a module has a `setup` with another meaning."""
+    """Returns whether it has called `setup`. Many modules have a `setup` with another meaning."""
     signature = signature_of(own_method(net, "setup"))
     if signature is None or not ("stage" in signature.parameters or lightning_base(net)):
         return False
@@ -49,6 +49,6 @@ def set_up(net: Any) -> bool:
 
 
 def takes_labels(kind: Any) -> bool:
-    """Hugging Face's models then give their own loss."""
+    """Hugging Face's models return their own loss when they are given labels."""
     signature = signature_of(kind.forward)
     return signature is not None and "labels" in signature.parameters

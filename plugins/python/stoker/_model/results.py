@@ -1,4 +1,4 @@
-"""What a step returns, as a loss and metrics with their weights."""
+"""These functions turn what a step returns into a loss and metrics, each with its weight."""
 
 import numbers
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import torch
 
 from stoker._errors import BadInput
 
-# A mean and the number of things that it is over; either may still be a tensor.
+# This is a mean and the number of things that it is over. Either may still be a tensor.
 Weighted = tuple[Any, Any]
 Result = dict[str, Weighted]
 
@@ -67,3 +67,31 @@ def result_of(entries: Mapping[Any, Any], rows: int, trains: bool) -> Result:
             '(loss, weight) under "loss"'
         )
     return result
+
+
+class Download:
+    """Copies numbers from a GPU. Waiting for them leaves the work queued after them running."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self._values, self._arrival = list(values), None
+        for at, value in enumerate(values):
+            if isinstance(value, torch.Tensor) and value.is_cuda:
+                self._values[at] = value.detach().to("cpu", non_blocking=True)
+                self._arrival = self._arrival or torch.cuda.Event()
+        if self._arrival:
+            self._arrival.record()
+
+    def numbers(self) -> list[float]:
+        if self._arrival:
+            self._arrival.synchronize()
+        return list(map(number, self._values))
+
+
+class ResultDownload(Download):
+    def __init__(self, result: Result) -> None:
+        super().__init__([value for pair in result.values() for value in pair])
+        self._names = list(result)
+
+    def result(self) -> Result:
+        numbers = iter(self.numbers())
+        return {name: (next(numbers), next(numbers)) for name in self._names}

@@ -1,0 +1,1 @@
+"""A batch passes through these modules between a loader, the ring and a rank."""

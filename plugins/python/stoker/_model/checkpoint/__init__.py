@@ -1,0 +1,1 @@
+"""This saves and loads a model's weights and other state."""

@@ -1,0 +1,1 @@
+"""This evaluates and predicts, without disturbing training."""

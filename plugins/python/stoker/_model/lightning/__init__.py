@@ -1,0 +1,1 @@
+"""This serves the interface that a LightningModule expects."""

@@ -1,0 +1,1 @@
+"""This drives the optimizers, the schedulers and the moving average."""

@@ -1,0 +1,1 @@
+"""This makes several ranks train as one."""

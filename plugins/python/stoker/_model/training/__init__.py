@@ -1,0 +1,1 @@
+"""This runs a training step, from the batch to its gradient."""

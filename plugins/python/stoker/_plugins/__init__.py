@@ -1,0 +1,1 @@
+"""This turns Python classes into plugins, and has the hook, the tracker and the transform."""

@@ -1,0 +1,156 @@
+"""This turns the interpreter into one of a run's processes."""
+
+import atexit
+import contextlib
+import ctypes
+import gc
+import importlib
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from stoker import _abi
+from stoker._plugins import boundary
+from stoker._process import process
+from stoker._runtime import import_hooks, stacks, versions
+from stoker._runtime.distributed import Distributed
+from stoker._user_code import kept_code
+
+_PLUGINS = {
+    _abi.DATASET: "stoker._data.plugin",
+    _abi.MODEL: "stoker._model.plugin",
+    _abi.HOOK: "stoker._plugins.hook",
+    _abi.TRACKER: "stoker._plugins.tracker",
+    _abi.TRANSFORM: "stoker._plugins.transform",
+}
+
+
+def _import_torch() -> None:
+    """Its objects are frozen, since collecting them at the exit would cost half a second."""
+    with import_hooks.without_collections():
+        import torch
+
+        if process.role == "rank" and hasattr(torch, "compiler"):
+            # This imports the compiler. Any optimizer does that too, but only once the user's
+            # objects exist, which must not be frozen.
+            torch.compiler.disable()
+        gc.freeze()
+
+
+def _find(_name: bytes, kind: int, out: Any) -> None:
+    if kind == _abi.MODEL:
+        if "torch" not in sys.modules:
+            _import_torch()
+        # With a PyTorch that is too old, the model's imports would fail without saying why.
+        versions.torch_release()
+    out[0] = ctypes.addressof(importlib.import_module(_PLUGINS[kind]).PLUGIN)
+
+
+def _keep_guard_from_children() -> None:
+    for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
+        if users := os.environ.pop(name, "").partition(":")[2]:
+            os.environ[name] = users
+
+
+def _load_newer_cxx_runtime(systems: str) -> None:
+    """A process has only one libstdc++, and conda's packages may need a later one than the host."""
+
+    def version(path: Path) -> list[int]:
+        return [int(part) for part in re.findall(r"\d+", path.resolve().name)]
+
+    candidates = [Path(systems), Path(sys.base_prefix, "lib/libstdc++.so.6")]
+    if present := [path for path in candidates if ".so" in path.name and path.exists()]:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(max(present, key=version)))
+
+
+def _keep_freed_memory() -> None:
+    """Without this, each step may fault its tensors' pages in anew, which can cost a third of
+    it."""
+    trim_threshold, mmap_threshold = -1, -3
+    is_tuned = any(name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ)
+    if not is_tuned and "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
+
+
+def _pass_breakpoint(*_: Any, **__: Any) -> None:
+    caller = sys._getframe(1)
+    process.warn(
+        f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} is passed over; "
+        "it stops in rank 0 under --debug"
+    )
+    sys.breakpointhook = lambda *_, **__: None
+
+
+def _keep_sources() -> None:
+    # Only the probe needs this module.
+    from stoker._user_code.code_search import keep_importable_files
+
+    keep_importable_files()
+
+
+def _collect_garbage() -> None:
+    gc.collect()
+    # Going through all of PyTorch's objects each time would take a tenth of a second.
+    if process.is_first_time("freezing"):
+        gc.freeze()
+
+
+def _unfreeze_for_nanobind() -> None:
+    """Modules that use nanobind, as Triton does, print every object that outlives the
+    interpreter."""
+    if any(each.__module__ == "nanobind" for each in type.__subclasses__(type)):
+        gc.unfreeze()
+
+
+def _silence_handler_exits() -> None:
+    """Many signal handlers end by raising an exception, when the run has already stopped."""
+    show = sys.unraisablehook
+
+    def show_unless_leaving(unraisable: Any) -> None:
+        if not issubclass(unraisable.exc_type, (SystemExit, KeyboardInterrupt)):
+            show(unraisable)
+
+    sys.unraisablehook = show_unless_leaving
+
+
+def main() -> int:
+    _, settings_text, _, role, number, supervisor = sys.argv
+    settings = json.loads(settings_text)
+    _keep_guard_from_children()
+    _load_newer_cxx_runtime(settings["cxx_runtime"])
+    host = ctypes.CDLL(str(Path(__file__).parents[3] / "host.so"))
+    if role in ("rank", "loader"):
+        _keep_freed_memory()
+    stacks_service = stacks.serve()
+    _silence_handler_exits()
+    if not settings["has_terminal"] and "PYTHONBREAKPOINT" not in os.environ:
+        sys.breakpointhook = _pass_breakpoint
+    os.chdir(settings["directory"])
+    sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
+    sys.argv = [""]
+    kept_code.install(os.dup(settings["code_fd"]))
+    process.role = role
+
+    interpreter = _abi.Interpreter(
+        find=boundary.guarded(_find),
+        run_handlers=lambda: None,  # Entering any Python code runs the pending signal handlers.
+        **stacks_service,
+        versions=versions.VersionList().address,
+        collect_garbage=_collect_garbage,
+        keep_sources=_keep_sources,
+    )
+    host_main = _abi.HostMain(("stoker_host_main", host))
+    status: int = host_main(role.encode(), int(number), int(supervisor), interpreter)
+    process.singleton(Distributed).leave()
+    if role == "probe":
+        # The run waits for the probe, so the probe only cleans up, and joins no thread.
+        atexit._run_exitfuncs()
+        os._exit(status)
+    _unfreeze_for_nanobind()
+    return status

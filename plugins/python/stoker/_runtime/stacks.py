@@ -1,0 +1,51 @@
+"""This gives Python's stacks to incident reports, as internal/interpreter.h describes."""
+
+import ctypes
+import faulthandler
+import fcntl
+import os
+import signal
+import sys
+import threading
+import traceback
+
+from stoker._errors import PACKAGE
+
+_SIGNAL = signal.SIGRTMAX - 6
+_STOKER_FOLDER = os.path.dirname(PACKAGE) + os.sep
+
+
+def _text() -> str:
+    names = {thread.ident: thread.name for thread in threading.enumerate()}
+    lines = []
+    for ident, frame in reversed(sys._current_frames().items()):
+        name = names.get(ident, "native")
+        stack = traceback.extract_stack(frame)
+        user_frames = [each for each in stack if not each.filename.startswith(_STOKER_FOLDER)]
+        if not name.startswith("stoker-"):
+            lines.append(f"Thread {name} (most recent call last):\n")
+            lines += traceback.format_list(user_frames or stack[-1:])
+    return "".join(lines)
+
+
+def _answer(fd: int) -> None:
+    while True:
+        signal.sigwait([_SIGNAL])
+        os.write(fd, _text().encode(errors="replace") + b"\0")
+
+
+def serve() -> dict[str, int]:
+    """Returns the members of stoker_interpreter that say how to ask for the stacks."""
+    # Conda builds its interpreters for a C library so old that `os` lacks this.
+    if (fd := ctypes.CDLL(None, use_errno=True).memfd_create(b"stoker-stacks", 0)) < 0:
+        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
+    os.set_inheritable(fd, False)
+    fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
+    # faulthandler puts this handler back at the exit.
+    signal.signal(_SIGNAL, signal.SIG_IGN)
+    faulthandler.register(_SIGNAL, fd, all_threads=True)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    thread = threading.Thread(target=_answer, args=[fd], name="stoker-stacks", daemon=True)
+    thread.start()
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return {"stacks_signal": _SIGNAL, "stacks_thread": thread.native_id or 0, "stacks_fd": fd}

@@ -1,0 +1,1 @@
+"""This finds the state in Python objects, and stores it in checkpoints."""

@@ -1,0 +1,1 @@
+"""This finds and imports the user's code, as it was at the run's launch."""
