@@ -120,8 +120,7 @@ def on_signal(listener: _Listener) -> _Listener:
 
 
 def on_stop_request(listener: _Listener) -> _Listener:
-    """Calls the listener once with the signal, on another thread, before the run saves and
-    stops."""
+    """Calls the listener once with the signal, on another thread, when a stop is requested."""
     _register("on_stop_request", listener)
     return listener
 

@@ -29,8 +29,7 @@ _NAMES = {code: name for name, code in DTYPES.items()}
 
 
 class Window(ctypes.Array[ctypes.c_char]):
-    """This views memory of any length. A type for each length would cost more than a small
-    batch."""
+    """This type fits any length. A type for each length would cost more than a small batch."""
 
     _type_ = ctypes.c_char
     _length_ = 1 << 46

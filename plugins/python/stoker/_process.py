@@ -28,6 +28,8 @@ class Process:
         self.module_attributes: Any = None
         self.trainer: Any = None
         self.is_in_placeholder = self.step_has_placeholders = False
+        # While a batch is unpickled, its arrays come from this.
+        self.batch_source: Any = None
         self._singletons: dict[type, Any] = {}
         self._seen: set[object] = set()
         self._failure = failure = threading.local()

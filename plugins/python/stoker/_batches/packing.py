@@ -7,7 +7,7 @@ import io
 import pickle
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Column:
         self.name = name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (self.name,)
+        return _column, (self.name,)
 
 
 def named_items(value: Any, name: str = "") -> dict[str, Any]:
@@ -71,9 +71,16 @@ def named_items(value: Any, name: str = "") -> dict[str, Any]:
     return {f"{name}.{key}" if name else str(key): item for key, item in items}
 
 
-class Source(Protocol):
-    def tensor(self, dtype: str, shape: Shape, offset: int) -> Any: ...
-    def array(self, dtype: str, shape: Shape, offset: int) -> Any: ...
+def _tensor(dtype: str, shape: Shape, offset: int) -> Any:
+    return process.batch_source.tensor(dtype, shape, offset)
+
+
+def _array(dtype: str, shape: Shape, offset: int) -> Any:
+    return process.batch_source.array(dtype, shape, offset)
+
+
+def _column(name: str) -> Any:
+    return process.batch_source.pop(name)
 
 
 def _subclass(tensor: Any, kind: type, attributes: dict[str, Any]) -> Any:
@@ -125,18 +132,18 @@ class Packer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is Stack:
-            return self._place(Source.tensor, value)
+            return self._place(_tensor, value)
         if isinstance(value, type):
             return _reduce_class(value)
         if kind in (np.ndarray, np.memmap) and _arrays.name_of(value.dtype) in _arrays.DTYPES:
-            return self._place(Source.array, Stack.whole(value))
+            return self._place(_array, Stack.whole(value))
         if _arrays.is_tensor(value):
             torch = sys.modules["torch"]
             is_dense = value.layout == torch.strided and not value.is_nested
             if not is_dense or _arrays.name_of(value.dtype) not in _arrays.DTYPES:
                 return NotImplemented
             if kind is torch.Tensor:
-                return self._place(Source.tensor, Stack.whole(value))
+                return self._place(_tensor, Stack.whole(value))
             return _subclass, (value.as_subclass(torch.Tensor), kind, vars(value))
         if kind.__name__ == "PackedSequence" and kind.__module__.startswith("torch."):
             return _packed_sequence, (kind, value[0], value[1].tolist(), *value[2:])
@@ -157,16 +164,11 @@ def _reduce_class(kind: type) -> Any:
     return pickle.loads, (importlib.import_module("cloudpickle").dumps(kind),)
 
 
-class _Unpickler(pickle.Unpickler):
-    source: Any
-
-    def find_class(self, module: str, name: str) -> Any:
-        if module == __name__ and name[0] != "_":
-            return getattr(self.source, "pop" if name == "Column" else name.removeprefix("Source."))
-        return super().find_class(module, name)
-
-
-def unpack(layout: bytes, source: Source | dict[str, Any]) -> Any:
-    unpickler = _Unpickler(io.BytesIO(layout))
-    unpickler.source = source
-    return unpickler.load()
+def unpack(layout: bytes, source: Any) -> Any:
+    """The source is a BatchViews, or a dict of columns for an outline. Passing it through an
+    Unpickler's subclass instead of the process would cost each batch 1 to 3 microseconds more."""
+    process.batch_source = source
+    try:
+        return pickle.loads(layout)
+    finally:
+        process.batch_source = None

@@ -37,8 +37,11 @@ def _declared_by(dataset: Any) -> _arrays.Array | None:
 
 
 def _class_of(item: Any) -> int:
+    label: Any = item[1] if isinstance(item, (tuple, list)) and len(item) > 1 else None
+    if isinstance(item, Mapping):
+        label = next((item[key] for key in ("y", "label", "labels") if key in item), None)
     try:
-        return label_in(item)
+        return operator.index(label)
     except TypeError:
         raise BadInput(
             "data.class_weights needs each sample's class as a whole number: in the dataset's "
@@ -98,12 +101,9 @@ def _keeps_numbers(transform: Any, count: int) -> bool:
     return False
 
 
-def label_in(item: Any) -> int:
-    """Raises TypeError unless the item has a whole number where labels usually are."""
-    label: Any = item[1] if isinstance(item, (tuple, list)) and len(item) > 1 else None
-    if isinstance(item, Mapping):
-        label = next((item[key] for key in ("y", "label", "labels") if key in item), None)
-    return operator.index(label)
+def _label_of(dataset: Any, index: int) -> int:
+    item = dataset[index]
+    return _class_of(item) if isinstance(item, Mapping) else operator.index(item[1])
 
 
 def _passes_labels_on(outer: Any, inner: Any) -> bool:
@@ -111,7 +111,7 @@ def _passes_labels_on(outer: Any, inner: Any) -> bool:
     with contextlib.suppress(Exception):
         count = len(outer)
         return count == len(inner) and all(
-            label_in(outer[at]) == label_in(inner[at]) for at in (0, count // 2, count - 1)
+            _label_of(outer, at) == _label_of(inner, at) for at in (0, count // 2, count - 1)
         )
     return False
 

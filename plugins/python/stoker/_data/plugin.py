@@ -224,8 +224,7 @@ class Dataset(boundary.Instance):
         ctypes.memmove(address, labels.ctypes.data, labels.nbytes)
 
     def read(self, address: int) -> None:
-        """Unless the host wants samples one by one, this only checks that the sample can be
-        read."""
+        """Unless the host wants single samples, this only checks that the sample can be read."""
         assert isinstance(self._source, Indexed)
         sample = _abi.Sample.from_address(address)
         with self._generators.isolated():

@@ -37,8 +37,7 @@ _LONG_REPLAY = 10_000
 
 
 def _load(dataset: Any, state: Any) -> list[tuple[Any, str, Any, Any]]:
-    """Returns the attributes that load_state_dict has set: holder, name, old value and new
-    value."""
+    """Returns the holder, name, old and new value of each attribute that load_state_dict sets."""
     before = list(graph.walk({"dataset": dataset}))
     dataset.load_state_dict(state)
     return [

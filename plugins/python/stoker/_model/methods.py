@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from stoker._user_code.lightning_types import is_lightnings, lightning_base
+from stoker._user_code.lightning_types import is_lightning_default, lightning_base
 from stoker._user_code.targets import signature_of
 
 
@@ -14,7 +14,7 @@ def own_method(owner: Any, name: str) -> Any:
     """Returns None if the owner lacks the method, or only inherits LightningModule's empty one."""
     method = getattr(owner, name, None)
     is_method = callable(method) and not isinstance(method, torch.nn.Module)
-    return method if is_method and not is_lightnings(method, name) else None
+    return method if is_method and not is_lightning_default(method, name) else None
 
 
 def positional_count(method: Any) -> int:

@@ -122,7 +122,7 @@ class TorchModel(boundary.Instance):
         trainer.optimizers[:] = optimizers.all
         trainer.schedulers[:] = [each.scheduler for each in optimizers.schedules]
         self._updater = updater = Updater(net, optimizers, config, device, self._skips_non_finite)
-        self._runner = runner = StepRunner(net, loss, config, trainer, device, is_manual)
+        self._runner = runner = StepRunner(net, loss, config, trainer, is_manual)
         self._stepper = (
             ManualOptimization(modules, runner, updater, trainer)
             if is_manual

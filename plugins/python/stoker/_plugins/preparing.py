@@ -8,7 +8,7 @@ from stoker._host import Host, encoded
 from stoker._process import process
 from stoker._runtime import randomness
 from stoker._state import encoding
-from stoker._user_code.lightning_types import is_lightnings
+from stoker._user_code.lightning_types import is_lightning_default
 from stoker._user_code.targets import Target
 
 _MARK = "python:"
@@ -29,7 +29,7 @@ def _function_of(host: Host, warns: bool) -> Target | None:
                 )
             return method
         is_bare = inspect.isfunction(member) and len(inspect.signature(member).parameters) == 1
-        if warns and is_bare and not is_lightnings(member, name):
+        if warns and is_bare and not is_lightning_default(member, name):
             process.warn(
                 f"Stoker doesn't call {target.name}.{name}, since it needs an instance; make it a "
                 "staticmethod, or set prepare = false"
@@ -46,9 +46,8 @@ class Preparer:
     def name_lock(self, host: Host, out: Any) -> None:
         """There is a lock for each module, since its functions tend to write to the same files."""
         function = _function_of(host, True)
-        self._lock_name = encoded(
-            f"python {getattr(function and function.found, '__module__', '')}"
-        )
+        module = getattr(function and function.found, "__module__", "")
+        self._lock_name = encoded(f"python {module}")
         out[0] = self._lock_name if function else None
 
     def prepare(self, host: Host, out: Any) -> None:
@@ -67,9 +66,8 @@ class Preparer:
         for name in tried:
             if name not in self._results and (text := host.prepared(name)) is not None:
                 content = text.removeprefix(_MARK.encode())
-                self._results[name] = (
-                    text.decode() if content == text else encoding.from_text(content)
-                )
+                result = text.decode() if content == text else encoding.from_text(content)
+                self._results[name] = result
             if name in self._results:
                 return self._results[name]
         raise BadInput(

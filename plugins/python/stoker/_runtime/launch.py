@@ -68,8 +68,7 @@ def _load_newer_cxx_runtime(systems: str) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """Without this, each step may fault its tensors' pages in anew, which can cost a third of
-    it."""
+    """Without this, a step may spend a third of its time on its tensors' page faults."""
     trim_threshold, mmap_threshold = -1, -3
     is_tuned = any(name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ)
     if not is_tuned and "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
@@ -102,8 +101,7 @@ def _collect_garbage() -> None:
 
 
 def _unfreeze_for_nanobind() -> None:
-    """Modules that use nanobind, as Triton does, print every object that outlives the
-    interpreter."""
+    """nanobind, which Triton uses, prints every object that outlives the interpreter."""
     if any(each.__module__ == "nanobind" for each in type.__subclasses__(type)):
         gc.unfreeze()
 

@@ -128,8 +128,7 @@ class Baseline:
                     node.thing = holder.items[node.step[0]] = now
 
     def _compare(self) -> tuple[dict[Node, dict[str, Any]], dict[Node, None], list[Node]]:
-        """Returns the changed attributes, the containers with other items, and the changed
-        arrays."""
+        """Returns the changed attributes, containers and arrays."""
         return (
             {node: found for node in self._holders if (found := self._other_attributes(node))},
             dict.fromkeys(filter(self._has_other_items, self._holders)),
@@ -178,8 +177,7 @@ class Baseline:
         return put_back
 
     def changes(self, weights: Container[int] = ()) -> dict[str, Any]:
-        """Returns {} if nothing has changed. "lost" names the changes that a checkpoint can't
-        hold."""
+        """Returns {} if nothing has changed. "lost" names the changes that can't be stored."""
         self._follow_weights(weights)
         attributes, containers, contents = self._compare()
         contents += [
@@ -212,8 +210,7 @@ class Baseline:
         return edits.finish()
 
     def restore(self, changes: dict[str, Any]) -> list[str]:
-        """The objects must be as they were built. Returns the names of what it could not
-        restore."""
+        """The objects must be as they were built. Returns the names of what stays unrestored."""
         if not changes:
             return []
         children: dict[Node, dict[Any, Any]] = {}

@@ -234,8 +234,7 @@ def attributes_of(thing: Any) -> dict[str, Any]:
 
 @_by_class
 def container_of(kind: type) -> Any:
-    """Returns the built-in container that it is or derives from, whose methods no user
-    overrides."""
+    """Returns the class's built-in container base, whose methods no user has overridden."""
     bases = (collections.OrderedDict, dict, *SEQUENCES)
     return next((base for base in bases if issubclass(kind, base)), None)
 

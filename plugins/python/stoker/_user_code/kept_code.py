@@ -98,8 +98,7 @@ def exists(path: str) -> bool:
 
 @contextlib.contextmanager
 def noting_generated_files() -> Iterator[None]:
-    """An audit hook would slow every later step, so `open` is wrapped while the user's code
-    starts."""
+    """This wraps `open` for a while, since an audit hook would slow every later step."""
     plain, generated = io.open, process.singleton(KeptFiles).generated
 
     @functools.wraps(plain)

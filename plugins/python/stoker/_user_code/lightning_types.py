@@ -15,7 +15,7 @@ def lightning_base(net: Any) -> type | None:
     return next((base for base in _base_classes() if issubclass(kind, base)), None)
 
 
-def is_lightnings(method: Any, name: str) -> bool:
+def is_lightning_default(method: Any, name: str) -> bool:
     """Returns whether a method is LightningModule's own, and not an override."""
     function = getattr(method, "__func__", method)
     return any(getattr(base, name, None) is function for base in _base_classes())

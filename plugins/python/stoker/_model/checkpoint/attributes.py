@@ -125,8 +125,7 @@ class Attributes:
         return self._state.state(set(map(id, weights)))
 
     def restore(self, state: Any) -> None:
-        """This precedes the weights, since it makes the layers and buffers that the run has
-        added."""
+        """This must precede the weights, since it makes the layers that the run has added."""
         if isinstance(state, dict):  # Release 1.0.0 saved numbers and texts by layer and name.
             modules = dict(self._net.named_modules())
             for (path, name), value in state.items():

@@ -101,8 +101,7 @@ class PreEvaluationState:
         }
 
     def keep_attributes(self) -> Callable[[], None]:
-        """Returns a function that undoes what a `training_step` does to the attributes while it
-        evaluates."""
+        """Returns a function that undoes an evaluating training_step's changes to attributes."""
         self._put_back = self._put_back or self._by_rank["attributes"].keep()
         return self._put_back
 

@@ -1,5 +1,4 @@
-"""This collects the steps' records for validation_end, from all ranks and in the dataset's
-order."""
+"""This collects the steps' records from all ranks, in the dataset's order, for validation_end."""
 
 import itertools
 from collections.abc import Mapping

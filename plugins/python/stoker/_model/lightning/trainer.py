@@ -16,7 +16,7 @@ from stoker._model.lightning.logs import Logs
 from stoker._model.parallel.collectives import gathered
 from stoker._process import process
 from stoker._torch_private import tree_map_only
-from stoker._user_code.lightning_types import is_lightnings, lightning_base
+from stoker._user_code.lightning_types import is_lightning_default, lightning_base
 
 
 class TrainerState:
@@ -253,7 +253,7 @@ def attach_trainer(net: Any, host: Host, device: Any) -> TrainerState:
         return state
     members = vars(net)
     for name, method in _METHODS.items():
-        if not hasattr(net, name) or is_lightnings(getattr(net, name), name):
+        if not hasattr(net, name) or is_lightning_default(getattr(net, name), name):
             members[name] = method
     if lightning_base(net):
         # LightningModule's properties, such as global_step, read the trainer.

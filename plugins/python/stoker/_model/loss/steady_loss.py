@@ -40,8 +40,7 @@ class SteadyLoss:
         for key, size in zip(self.state["keys"], saved_divisors_of(loss.tensor), strict=False):
             loss.weigh_by(size, key)
 
-    def learn(self, loss: Loss, own: PartLoss, step: int) -> None:
-        """Takes a watched loss."""
+    def learn_from_watched(self, loss: Loss, own: PartLoss, step: int) -> None:
         if not self.state["is_steady"]:
             return
         form = {"shape": _shape_of(loss), "keys": list(own.terms)}

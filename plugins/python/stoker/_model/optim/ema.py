@@ -35,7 +35,8 @@ class MovingAverage:
         lerp = get_ema_multi_avg_fn(early) if self._warms_up and early < self._decay else self._lerp
         self._updates += 1
         if averages := self._averages:
-            present = [self._parameters[name].to(each.dtype) for name, each in averages.items()]
+            pairs = [(self._parameters[name], each) for name, each in averages.items()]
+            present = [new if new.dtype is old.dtype else new.to(old.dtype) for new, old in pairs]
             lerp(list(averages.values()), present, None)
         for name, each in self._parameters.items():
             if each.requires_grad and name not in averages:

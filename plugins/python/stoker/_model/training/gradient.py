@@ -146,7 +146,7 @@ class _DividedStep:
                 self._steady_loss.weigh(loss)
             own = loss.measure()
             if watches:
-                self._steady_loss.learn(loss, own, step)
+                self._steady_loss.learn_from_watched(loss, own, step)
             self._has_given_weight |= loss.has_given_weight
             self._apply_forecast(own, loss, forecast, number)
         parts = [own]

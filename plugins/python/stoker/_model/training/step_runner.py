@@ -164,13 +164,7 @@ class _OwnStep:
 
 class StepRunner:
     def __init__(
-        self,
-        net: Any,
-        loss: Any,
-        config: ModelConfig,
-        trainer: TrainerState,
-        device: Any,
-        is_manual: bool,
+        self, net: Any, loss: Any, config: ModelConfig, trainer: TrainerState, is_manual: bool
     ) -> None:
         compile_options = None if is_manual else config.compile
         if is_manual and config.compile is not None:
@@ -206,7 +200,7 @@ class StepRunner:
             # Autocast's copies of the weights would outlast an update within the step.
             caches = not is_manual
             self.precision = functools.partial(
-                torch.autocast, device.type, dtype, cache_enabled=caches
+                torch.autocast, "cuda" if process.gpu else "cpu", dtype, cache_enabled=caches
             )
 
     def train(
