@@ -42,7 +42,10 @@ def _like(model: Any, fields: dict[Any, Any]) -> Any:
 def _alone(value: Any) -> Any:
     """Converts one sample's field, which is not stacked with the fields of the others."""
     if type(value) is Column:
-        return None  # A column holds all samples, so it can't stand in one sample's list.
+        raise BadInput(
+            "a list that varies in its length holds both numbers and text, which a transform "
+            "can't take; give the numbers as one array, and the text as a list of its own"
+        )
     if is_pil(value):
         value = channels_first(value)
     if isinstance(value, np.ndarray) and _is_numeric(value):

@@ -98,7 +98,9 @@ class Fields:
         self._first = {
             name: stack
             for name, stack in seen[0].items()
-            if 0 not in stack.shape or all(name in each for each in seen)
+            if 0 not in stack.shape
+            or all(name in each for each in seen)
+            or any(key.startswith(f"{name}.") for each in seen for key in each)
         }
         self.names = self._first.keys()
         if not self._first:
