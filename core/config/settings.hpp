@@ -17,7 +17,7 @@ struct Cadence {
   std::uint64_t count = 1;
 };
 
-// "1 epoch", "2000 steps" or "end"
+// Parses text such as "1 epoch", "2000 steps" or "end".
 std::optional<Cadence> parse_cadence(std::string_view text);
 
 struct HttpSettings {
@@ -26,7 +26,7 @@ struct HttpSettings {
   double timeout_seconds = 30;
 };
 
-// One table that names a plugin.
+// A config table that names a plugin.
 struct PluginUse {
   std::string kind;
   std::string plugin;
@@ -34,7 +34,7 @@ struct PluginUse {
   Value options;             // without the core's keys
   std::uint32_t number = 0;  // from 1, among the config's datasets, transforms, model and hooks
   HttpSettings http{};
-  std::string origin{};  // of a set that is split off: the table whose dataset it has
+  std::string origin{};  // for a split set, the table that declares its dataset
 };
 
 struct TransformSettings {
@@ -52,15 +52,15 @@ struct SetSettings {
   bool drop_last = false;
   std::vector<TransformSettings> transforms{};
   std::string split_from{};
-  // These two are shares up to 1, and beyond that counts.
+  // For split_size and subset, a value up to 1 is a fraction, and a larger value is a count.
   double split_size = 0;
   std::optional<double> subset{};
 
-  // The set that names its dataset.
+  // Returns the name of the set whose table declares this set's dataset.
   const std::string& source() const { return split_from.empty() ? name : split_from; }
 };
 
-// Of an entry of [data].
+// Says whether an entry of [data] is a set, and not an option.
 bool is_set(std::string_view key, const Value& value);
 
 struct TrackerSettings {
@@ -69,7 +69,7 @@ struct TrackerSettings {
   double flush_seconds = 0;
 };
 
-// From Config::values().
+// `values` comes from Config::values().
 std::vector<TrackerSettings> trackers_of(const Value& values);
 
 struct CheckpointSettings {
@@ -102,11 +102,11 @@ struct RuntimeSettings {
 };
 
 struct Settings {
-  // From Config::values(), once ranks, device, threads and workers are no longer "auto". Keys of
-  // tables that the config's purpose leaves out keep the values below.
+  // `values` comes from Config::values(), after "auto" is resolved for ranks, device, threads and
+  // workers. If the config's purpose leaves a table out, its keys keep the defaults below.
   explicit Settings(const Value& values);
 
-  // Null if there is none of that number.
+  // Returns null if no plugin table has that number.
   const PluginUse* use(std::uint32_t number) const;
 
   std::string name;
@@ -120,7 +120,7 @@ struct Settings {
   double bucket_width = 0;
   std::string length_field;
   bool weighs_classes = false;
-  std::vector<double> class_weights;  // none to balance them
+  std::vector<double> class_weights;  // empty means balanced classes
   unsigned workers = 0;
   std::optional<std::uint64_t> prefetch;
   std::uint64_t prefetch_bytes = 0;
@@ -130,7 +130,7 @@ struct Settings {
   std::string initial_weights;  // a file; "" for none
   std::vector<PluginUse> hooks;
 
-  // 0 where unset.
+  // The next four limits are 0 if unset.
   std::uint64_t epochs = 0;
   std::uint64_t steps = 0;
   std::uint64_t steps_per_epoch = 0;
@@ -144,7 +144,7 @@ struct Settings {
   RuntimeSettings runtime;
 };
 
-// From the table [data]; 0 unless bad samples are skipped.
+// Returns the limit from the table [data], or 0 unless bad samples are skipped.
 std::uint64_t most_skipped_samples(const Value& data);
 
 }  // namespace stoker::config

@@ -1,4 +1,4 @@
-// All that a child is told at its start.
+// A job is all that a child process is told at its start.
 #pragma once
 
 #include <string>
@@ -9,14 +9,14 @@
 
 namespace stoker::ipc {
 
-// What a rank, or the probe, is started for. cli/roles/child.cpp has the code for each task.
+// A task is what a rank or the probe is started for. cli/roles/child.cpp runs each task.
 namespace task {
 
 struct Train {};
 
-// `stoker eval`, and `stoker predict` if there are spools.
+// Serves `stoker eval`, or `stoker predict` if there are spools.
 struct Evaluate {
-  std::uint64_t step;               // of the checkpoint to use
+  std::uint64_t step;               // the step of the checkpoint to use
   std::vector<std::string> sets;    // the names of the sets to go through
   std::vector<std::string> spools;  // for each rank, the file that takes its predictions
 
@@ -61,16 +61,16 @@ struct RunIdentity {
   STOKER_MEMBERS(fixed, data, tables, conditions)
 };
 
-// Where one process stands in the run.
+// Identifies one process within the run.
 struct ProcessPlace {
   std::uint64_t attempt = 0;
   bool restarted = false;
   Recovery recovery{};
   std::size_t status_index = 0;
-  unsigned rank = 0;  // a loader has that of the rank which it serves
+  unsigned rank = 0;  // for a loader, the rank that it serves
   unsigned local_rank = 0;
   unsigned local_ranks = 0;  // 0 outside the ranks and loaders
-  std::string address{};     // at which other ranks reach this node
+  std::string address{};     // where other ranks reach this node
 
   STOKER_MEMBERS(attempt, restarted, recovery, status_index, rank, local_rank, local_ranks, address)
 };
@@ -82,7 +82,7 @@ struct Job {
   Value secrets{};    // by name, for marking them in state
   Value prepared{};   // each table's result of `prepare`
 
-  // The probe has found these.
+  // These members hold what the probe has found.
   Value sets{};
   Value cache{};
   Value hazards{};            // by table, the samples that have crashed or hung the probe
@@ -90,10 +90,10 @@ struct Job {
 
   Task task{};
   int purpose = 0;         // the stoker_task that plugins see
-  bool continues = false;  // from a checkpoint
+  bool continues = false;  // the run continues from a checkpoint
   bool online = false;     // the probe may contact the trackers' servers
   bool debug = false;
-  bool keeps_text = false;  // Runs that 1.0.0 began go on without their samples' text.
+  bool keeps_text = false;  // false in runs that 1.0.0 began, whose batches have no text
   std::string folder{};     // "" if nothing is stored
   std::string checkpoints{};
   RunIdentity identity{};

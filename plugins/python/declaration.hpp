@@ -1,4 +1,4 @@
-// What the two libraries of the Python plugins share. They only declare; the package does the work.
+// The two Python plugin libraries share this code. They only declare; the package does the work.
 #pragma once
 
 #include <stoker/internal/interpreter.h>

@@ -19,7 +19,7 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
                        "source, a restart or several ranks may lose or repeat some.")
            .defaults_to("true")
            .resumable()});
-  // A resume may add and remove hooks, so it may as well mend their arguments.
+  // A resume may add and remove hooks, so it may also change their arguments.
   static const python::Declaration hook("python", "A hook that is written in Python.", {}, true,
                                         true);
   static const python::Declaration tracker("python", "A tracker that is written in Python.", {},

@@ -20,7 +20,7 @@ plugin::PluginFailure bad_weights(const std::string& text) {
   return {Failure::Kind::input, "data.class_weights " + text, "data", "class_weights"};
 }
 
-// Balancing needs no class's number, so labels such as -1 and 1 will do.
+// Balancing doesn't depend on the classes' numbers, so it accepts labels such as -1 and 1.
 void number_from_zero(std::vector<std::int64_t>& labels, const std::vector<double>& weights) {
   std::int64_t lowest = 0;
   for (const std::int64_t label : labels) {
@@ -36,7 +36,7 @@ void number_from_zero(std::vector<std::int64_t>& labels, const std::vector<doubl
   }
 }
 
-// The number of classes, their starts, and the members.
+// Returns the cache entry: the number of classes, each class's start, and the sorted samples.
 std::vector<std::uint64_t> sorted_by_class(std::vector<std::int64_t> labels,
                                            const std::vector<double>& weights) {
   number_from_zero(labels, weights);
@@ -109,7 +109,7 @@ ClassIndex::ClassIndex(const config::Settings& settings, plugin::Services& servi
 
 std::uint64_t ClassIndex::draw(std::uint64_t key) const {
   Rng rng(key);
-  // Above 0, so that it never falls on a class without weight.
+  // The share is above 0, so that a class without weight is never drawn.
   const double share = static_cast<double>((rng.bits() >> 11U) + 1) * 0x1p-53;
   const auto label = static_cast<std::size_t>(
       std::ranges::lower_bound(summed_weights_, share * summed_weights_.back()) -

@@ -9,21 +9,20 @@
 
 namespace stoker::data {
 
-// The training samples by class, from which data.class_weights draws. It lies in the cache.
+// Groups the training samples by class, for data.class_weights. The index is stored in the cache.
 class ClassIndex {
  public:
-  // In the probe. Returns a checksum of the labels.
+  // The probe calls this. Returns a checksum of the labels.
   static std::string build(plugin::Dataset& dataset, const config::Settings& settings,
                            plugin::Services& services);
 
   ClassIndex(const config::Settings& settings, plugin::Services& services);
 
-  // Stored runs depend on its exact output.
+  // Returns a sample's index. Stored runs depend on the exact result.
   std::uint64_t draw(std::uint64_t key) const;
 
  private:
-  std::span<const std::uint64_t>
-      starts_;  // of each class among the members, and the last one's end
+  std::span<const std::uint64_t> starts_;  // where each class starts in members_, then the end
   std::span<const std::uint64_t> members_;
   std::vector<double> summed_weights_;
 };

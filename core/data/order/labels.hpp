@@ -7,10 +7,10 @@
 
 namespace stoker::data {
 
-// As of a sample that will be skipped.
+// Marks a sample without a label, such as a sample that will be skipped.
 inline constexpr std::int64_t no_class = INT64_MIN;
 
-// Each sample's class; none for one that isn't the training set's.
+// Returns each sample's class, or no_class for a sample outside the training set.
 std::vector<std::int64_t> labels_of(plugin::Dataset& dataset, const config::Settings& settings,
                                     ipc::ThreadStatus& thread_status);
 

@@ -36,7 +36,7 @@ std::uint64_t length_of(plugin::Dataset& dataset, std::uint64_t index, LoneSampl
   return sample.lengths[field];
 }
 
-// A sample that will be skipped counts as empty. It is named when a loader meets it.
+// A sample that will be skipped counts as empty. A loader reports it later, when it reads it.
 std::vector<Measured> measure_all(plugin::Dataset& dataset, std::size_t field,
                                   const Selection& selection, const config::Settings& settings,
                                   const plugin::Services& services) {
@@ -129,7 +129,7 @@ std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set, std::s
             rest,
             [&](const Measured& each) { return static_cast<double>(each.length) >= shortest; }) -
         rest.begin());
-    // Shorter ones fill its last batch, so that only the last bucket has a short one.
+    // Shorter samples fill the bucket's last batch, so only the last bucket has a partial batch.
     const std::uint64_t count =
         std::min<std::uint64_t>((within + rows - 1) / rows * rows, rest.size());
     stored.insert(stored.end(), {first, count, rows});
@@ -139,7 +139,7 @@ std::string LengthIndex::build(plugin::Dataset& dataset, std::size_t set, std::s
     stored.push_back(each.index);
   }
   services.cache.keep(cache_key_of(own), bytes_of(std::span(stored)));
-  // A resume may cut an evaluation set's samples into other batches.
+  // A resume may batch an evaluation set differently, so its checksum omits the buckets.
   return checksum(bytes_of(std::span(stored).last(set == 0 ? stored.size() : measured.size())));
 }
 

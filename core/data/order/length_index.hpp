@@ -1,6 +1,6 @@
-// Batches by a budget of elements. The samples, sorted by length, are cut into buckets, each with
-// as many rows in a batch as fit its longest. A pass shuffles within each bucket, and then all
-// batches, so every pass has as many. Stored runs depend on its exact output.
+// Makes batches that fit data.batch_elements. The samples are sorted by length and cut into
+// buckets. A bucket's longest sample decides its batch size. A pass shuffles each bucket and then
+// all batches, so all passes have equally many batches. Stored runs depend on the exact output.
 #pragma once
 
 #include <cstdint>
@@ -13,18 +13,18 @@
 
 namespace stoker::data {
 
-// The one whose elements count; nothing without a budget. Throws if it has none.
+// Returns the field that the budget counts, or nothing without a budget. Throws if no field fits.
 std::optional<std::size_t> measured_field(const plugin::SetInfo& given,
                                           const config::Settings& settings,
                                           const plugin::SetInfo* training);
 
-// "has 9 elements, more than..."
+// Returns text such as "has 9 elements, more than...".
 std::string oversize_text(std::uint64_t length, std::uint64_t budget);
 
-// It lies in the cache.
+// The index is stored in the cache.
 class LengthIndex {
  public:
-  // In the probe. Returns a checksum of the plan.
+  // The probe calls this. Returns a checksum of the index.
   static std::string build(plugin::Dataset& dataset, std::size_t set, std::size_t field,
                            const config::Settings& settings, plugin::Services& services);
 
@@ -33,7 +33,7 @@ class LengthIndex {
   plugin::Listing list(std::uint64_t pass) const;
 
   struct Bucket {
-    std::uint64_t first;  // among the members
+    std::uint64_t first;  // an index into members_
     std::uint64_t count;
     std::uint64_t rows;
   };
@@ -41,7 +41,7 @@ class LengthIndex {
  private:
   std::span<const Bucket> buckets_;
   std::span<const std::uint64_t> members_;
-  std::optional<std::uint64_t> key_;  // unless the batches go from the longest to the shortest
+  std::optional<std::uint64_t> key_;  // the shuffle key; without it, the longest come first
   bool drops_last_;
 };
 

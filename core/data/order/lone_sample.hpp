@@ -6,11 +6,11 @@
 
 namespace stoker::data {
 
-// Somewhere for one sample to go, as its dataset gives it, outside any batch.
+// Holds one sample as its dataset writes it, outside any batch.
 struct LoneSample : stoker_sample {
   const plugin::SetInfo* set;
   std::vector<std::vector<std::byte>> fields;
-  std::vector<std::uint64_t> lengths;  // as FieldInfo::length_of
+  std::vector<std::uint64_t> lengths;  // as FieldInfo::length_of counts them
   std::vector<void*> places;
 
   explicit LoneSample(const plugin::SetInfo& info)

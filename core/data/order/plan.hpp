@@ -11,7 +11,7 @@
 
 namespace stoker::data {
 
-// All that follows from a job's "config" and "sets". Every process derives it alike.
+// Holds what follows from a job's config and sets. Every process derives the same plan.
 struct Plan {
   explicit Plan(const ipc::Job& job)
       : settings(job.config),
@@ -21,7 +21,7 @@ struct Plan {
         rank(job.place.rank),
         task(plugin::task_of(job)) {}
 
-  // A rank's rows of a batch.
+  // Returns the rows of a batch that belong to the rank `owner`.
   Work part_of(Work work, unsigned owner) const {
     const Share share = share_of(work.rows, owner, settings.runtime.ranks);
     work.position += share.first;
@@ -30,7 +30,7 @@ struct Plan {
   }
   Work own_part(const Work& work) const { return part_of(work, rank); }
 
-  // `rows` are those that all ranks have got.
+  // Says whether a stream gave too few rows for a batch. `rows` is the total of all ranks.
   bool is_dry(const Work& work, std::uint64_t rows) const {
     return sets[work.set].is_stream && rows < (settings.sets[work.set].drop_last ? work.rows : 1);
   }

@@ -11,22 +11,22 @@
 
 namespace stoker::data {
 
-// The samples that have been skipped, and so are never read again. It is part of a checkpoint.
+// Holds the samples that have been skipped, which are never read again. Checkpoints store them.
 class Quarantine {
  public:
   Quarantine(const Plan& plan, ipc::Child& child)
       : plan_(&plan), child_(&child), sets_(plan.sets.size()) {}
 
-  // Sets quarantined_bit in those that it holds.
+  // Sets quarantined_bit in the indices of quarantined samples.
   void mark(std::size_t set, std::span<std::uint64_t> indices) const;
   bool holds_any(std::size_t set, std::span<const std::uint64_t> indices) const;
 
-  // Records the new ones. Throws, and admits none, if that would be too many.
+  // Adds and logs newly skipped samples. Throws, and adds none, if there would be too many.
   void admit(const Work& work, const std::vector<BatchView::Skipped>& skipped);
 
-  // Lists of indices, by the names of the sets that have any.
+  // Returns a list of indices for each set that has any, by the set's name.
   Value to_value() const;
-  // With data.on_error = "fail" it stays empty, and every sample gets another chance.
+  // With data.on_error = "fail", nothing is restored, so every sample gets another chance.
   void restore(const Value& stored);
 
  private:

@@ -41,7 +41,7 @@ void extend(plugin::Dataset& dataset, plugin::Listing& listing, const plugin::Is
   }
 }
 
-// A set that is split off doesn't take its source's sampler. Only training takes a pass in parts.
+// A split set doesn't use its source's sampler. Only the training set takes a pass in parts.
 std::optional<plugin::Listing> own_listing(plugin::Dataset& dataset, std::size_t set,
                                            const config::Settings& settings, std::uint64_t pass) {
   if (!settings.sets[set].split_from.empty()) {
@@ -97,7 +97,7 @@ bool has_long_passes(const plugin::SetInfo& set) {
 
 void Sampler::survey(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
                      const config::Settings& settings, plugin::Services& services) {
-  // A bound on work, and not on time, so that every launch finds the same length.
+  // Limit the work rather than the time, so that every launch finds the same length.
   constexpr std::uint64_t most_counted_samples = 1'000'000;
   constexpr std::uint64_t most_counted_passes = 1000;
   const bool trains = number == training_set;

@@ -15,11 +15,11 @@ namespace stoker::data {
 // 0 if it isn't known.
 bool has_long_passes(const plugin::SetInfo& set);
 
-// A rank's source for the orders that need the data: a dataset's own, draws by class, and batches
-// by length.
+// Gives a rank the sample orders that depend on the data: a dataset's own sampler, draws by class,
+// and batches by length.
 class Sampler {
  public:
-  // In the probe: adds to a set's description what a schedule needs of its order.
+  // The probe calls this. It adds to `set` what a schedule needs to know about the set's order.
   static void survey(plugin::Dataset& dataset, std::size_t number, plugin::SetInfo& set,
                      const config::Settings& settings, plugin::Services& services);
 
@@ -27,17 +27,17 @@ class Sampler {
   Sampler(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets,
           plugin::Services& services, std::uint64_t reach);
 
-  // The result holds the batch at the work's position and, unless that ends the pass, the next
-  // one. It is valid until the next call. The first call for a set opens it.
+  // The result holds the batch at the work's position, and the next batch if the pass has one. It
+  // is valid until the next call. The first call for a set opens the set's dataset.
   const plugin::Listing& listing(const Work& work);
 
-  // Null without data.class_weights.
+  // Returns null without data.class_weights.
   const ClassIndex* classes() const { return classes_ ? &*classes_ : nullptr; }
 
  private:
   struct Kept {
     plugin::Listing listing;
-    std::uint64_t last_step = 0;  // that it was wanted for
+    std::uint64_t last_step = 0;  // the latest step that used the listing
   };
   struct Source {
     std::optional<plugin::Dataset> dataset;

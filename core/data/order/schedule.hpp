@@ -1,8 +1,8 @@
-// The sequence of a run's batches, training and evaluation alike, as a pure function of a cursor.
-// Prefetching is just a second cursor further on, so no boundary ever drains the ring.
+// A schedule gives the sequence of a run's training and evaluation batches, as a pure function of a
+// cursor. Prefetching runs a second cursor ahead, so the ring stays full across epochs.
 //
-// A stream's end is found only by reading: a batch of which no rank gets a row is dry, and makes no
-// step, and the pass is over once each shard's has been.
+// Only reading finds a stream's end. A batch in which no rank gets a row is "dry", and makes no
+// step. The pass is over once every shard has given a dry batch.
 #pragma once
 
 #include <cstdint>
@@ -30,19 +30,19 @@ struct Cursor {
   };
 
   std::uint64_t step = 0;   // updates made
-  std::uint64_t epoch = 0;  // of the latest
+  std::uint64_t epoch = 0;  // the epoch of the latest update
   std::uint64_t pass = 0;   // over the training set
   std::uint64_t position = 0;
-  std::uint64_t dry_batches = 0;        // in a row
+  std::uint64_t dry_batches = 0;        // consecutive dry batches
   bool finishing = false;               // this step is the last, whatever was planned
-  std::vector<Evaluation> evaluations;  // by set; the first is unused
+  std::vector<Evaluation> evaluations;  // by set; the training set's entry is unused
 
   std::uint64_t position_in(std::size_t set) const {
     return set == training_set ? position : evaluations[set].position;
   }
 };
 
-// One batch.
+// Identifies one batch.
 struct Work {
   std::size_t set = training_set;
   std::uint64_t step = 0;
@@ -51,7 +51,7 @@ struct Work {
   std::uint64_t position = 0;
   std::uint64_t rows = 0;
   bool ends_pass = false;
-  std::uint64_t number = 0;  // in its pass
+  std::uint64_t number = 0;  // the batch's number in its pass
 };
 
 class Schedule {
@@ -59,18 +59,18 @@ class Schedule {
   // Without a length in `settings`, training never ends. Throws if a set gives no batch.
   Schedule(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets);
 
-  // Needed before next() if a set is listed, and before fill_indices() with class weights too.
+  // Call this before next() if a set is listed, and before fill_indices() with class weights too.
   void draw_from(Sampler& sampler) { sampler_ = &sampler; }
 
-  // 0 if the data decides it on the way.
+  // Returns 0 if the number of steps depends on data that hasn't been read yet.
   std::uint64_t total_steps() const { return total_steps_; }
-  // As stoker_run gives it.
+  // Returns the length that plugins see in stoker_run, which may be an estimate.
   const plugin::RunLength& expected_length() const { return expected_; }
   bool ends_epoch(const Cursor& cursor) const {
     return steps_per_epoch_ > 0 ? cursor.step % steps_per_epoch_ == 0 : cursor.pass == cursor.epoch;
   }
 
-  // That each rank reads of a set, a batch from each in turn.
+  // Returns how many shards of a set each rank reads. The shards take turns, a batch at a time.
   std::uint32_t shards(std::size_t set) const { return sets_[set].shards; }
   std::uint32_t shard_of(const Work& work) const {
     return static_cast<std::uint32_t>(work.position / sets_[work.set].batch_size %
@@ -79,7 +79,7 @@ class Schedule {
 
   Cursor start() const;
 
-  // From this cursor come one pass over each of the `chosen` evaluation sets, and no training.
+  // Returns a cursor for one pass over each of the `chosen` evaluation sets, without training.
   Cursor evaluation_only(std::uint64_t step, std::uint64_t epoch,
                          const std::vector<std::string>& chosen) const;
   bool at_last_step(const Cursor& cursor) const {
@@ -90,10 +90,10 @@ class Schedule {
     return next_evaluation(cursor).has_value();
   }
 
-  // Nothing at the end of the run.
+  // Returns nothing at the end of the run.
   std::optional<Work> next(const Cursor& cursor) const;
   static void advance(Cursor& cursor, const Work& work);
-  // In its place, for a dry batch. Returns whether the pass is over; throws if it was empty.
+  // Replaces advance() for a dry batch. Returns whether the pass is over; throws if it was empty.
   bool pass_over(Cursor& cursor, const Work& work) const;
 
   void fill_indices(const Work& work, std::span<std::uint64_t> indices) const;
@@ -114,9 +114,9 @@ class Schedule {
   };
 
   void measure(const config::Settings& settings, const plugin::SetInfo& train);
-  // Fills in the rest, from its set, pass and position.
+  // Completes `work` from its set, pass and position.
   Work with_rows(Work work) const;
-  // Without its rows.
+  // The result still needs with_rows().
   std::optional<Work> next_evaluation(const Cursor& cursor) const;
   bool is_due(const config::Cadence& every, const Cursor& cursor) const;
 
@@ -124,10 +124,10 @@ class Schedule {
   Sampler* sampler_ = nullptr;
   std::uint64_t order_key_;
   bool shuffles_ = false;
-  std::uint64_t samples_per_pass_ = 0;  // fewer than the set's with drop_last
+  std::uint64_t samples_per_pass_ = 0;  // with drop_last, this may be less than the set's size
   std::uint64_t steps_per_epoch_ = 0;
   std::uint64_t total_steps_ = 0;
-  std::uint64_t passes_ = 0;  // the run's length otherwise
+  std::uint64_t passes_ = 0;  // the run's length, if total_steps_ is 0
   plugin::RunLength expected_;
 };
 

@@ -12,7 +12,7 @@
 namespace stoker::data {
 namespace {
 
-// Up to 1, an amount is a share.
+// An amount up to 1 is a fraction of `of`, and a larger amount is a count.
 std::uint64_t samples_for(double amount, std::uint64_t of) {
   const double samples = std::round(amount <= 1 ? amount * static_cast<double>(of) : amount);
   return std::max<std::uint64_t>(static_cast<std::uint64_t>(samples), 1);
@@ -24,7 +24,7 @@ Selection::Selection(const config::Settings& settings, std::size_t set, const pl
     : part_size_(info.all_samples), count_(info.all_samples) {
   const std::uint64_t all_samples = info.all_samples;
   const config::SetSettings& own = settings.sets[set];
-  // In the config's order, so that adding one leaves the earlier ones as they are.
+  // Splits go in the config's order, so that adding a split doesn't change the earlier splits.
   std::vector<const config::SetSettings*> splits;
   for (const config::SetSettings& other : settings.sets) {
     if (other.split_from == own.source()) {

@@ -9,20 +9,20 @@
 
 namespace stoker::data {
 
-// Which of its dataset's samples a set has, after splits, `subset` and `limit`: a run of one
-// seeded permutation of them, so it takes no memory. Stored runs depend on its exact output.
-// Samples that overlap are split into consecutive parts instead, and each part is permuted.
+// Says which of its dataset's samples a set has, after splits, `subset` and `limit`. They are a
+// range of one seeded permutation, which takes no memory. Overlapping samples are split into
+// consecutive parts instead, and each part is permuted. Stored runs depend on the exact output.
 class Selection {
  public:
   // Throws if a split leaves nothing.
   Selection(const config::Settings& settings, std::size_t set, const plugin::SetInfo& info);
 
   std::uint64_t size() const { return count_; }
-  // It changes when other splits give the set other samples.
+  // Returns the selection's offset, which changes when other splits give the set other samples.
   std::uint64_t first() const { return part_start_ + first_; }
   bool is_drawn() const { return shuffle_.has_value(); }
 
-  // The index of its member at `place`.
+  // Returns the dataset's index of the set's sample number `place`.
   std::uint64_t operator()(std::uint64_t place) const {
     return shuffle_ ? part_start_ + (*shuffle_)(first_ + place) : place;
   }

@@ -10,7 +10,7 @@
 namespace stoker::data {
 
 Shuffle::Shuffle(std::uint64_t key, std::uint64_t count) : count_(count) {
-  // On fewer bits, a few rounds leave some orders of a tiny set far likelier than others.
+  // With fewer bits, six rounds would make some orders of a tiny set far likelier than others.
   constexpr unsigned fewest_bits = 8;
   const unsigned bits = std::max(fewest_bits, static_cast<unsigned>(std::bit_width(count - 1)));
   low_bits_ = bits / 2;

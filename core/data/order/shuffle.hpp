@@ -13,7 +13,6 @@ class Shuffle {
   Shuffle(std::uint64_t key, std::uint64_t count);
 
   std::uint64_t operator()(std::uint64_t position) const;
-  // Its inverse.
   std::uint64_t position_of(std::uint64_t value) const;
 
  private:

@@ -8,24 +8,24 @@
 
 namespace stoker::data {
 
-// Where each shard of a rank's streams stood after its latest batch that was used, in the dataset's
-// own words. They are part of a checkpoint.
+// Holds the state of each shard of a rank's streams after its latest used batch, in the dataset's
+// own format. Checkpoints store these states.
 class StreamStates {
  public:
-  // By "SET/RANK/SHARD".
+  // The keys are "SET/RANK/SHARD".
   using States = std::map<std::string, std::string>;
 
   explicit StreamStates(const Plan& plan) : plan_(&plan) {}
 
   void note(const Work& work, std::string_view state);
-  // Empty if there is none.
+  // Returns the state of the work's shard, or "" if there is none.
   std::string_view find(const Work& work) const;
 
-  // Those that this rank answers for.
+  // Returns the states that this rank must save.
   States own() const;
-  // How each stream that shards itself is divided, by its name.
+  // Returns the ranks, shards and batch size of each stream that shards itself, by set name.
   Value divisions() const;
-  // Throws if a stream would have to continue in the middle of a pass, divided otherwise.
+  // Throws if a stream would have to continue in the middle of a pass with another division.
   void restore(const States& stored, const Value& stored_divisions, const Cursor& cursor);
 
  private:

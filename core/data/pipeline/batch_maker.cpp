@@ -15,7 +15,7 @@ namespace {
 
 Failure with_advice_to_skip(const Failure& failure) {
   const std::string text = failure.what();
-  // After a traceback, it needs a line of its own.
+  // After a traceback, the advice needs its own line.
   return {
       failure.kind(),
       fmt::format(R"({}{}(if only a few samples are bad, data.on_error = "skip" leaves them out))",
@@ -52,7 +52,7 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services,
       micro_batches_(plan.settings.micro_batches),
       run_(plan.view(services.device)),
       whole_(*thread_status_, banned_samples_, run_.raw()) {
-  // The probe took them moments ago, unless this is a restart.
+  // Unless this is a restart, the probe took the fingerprints moments ago.
   const bool checks_fingerprints = services.child->job().place.restarted;
   services.muted = true;
   for (std::size_t number = 0; number < plan.sets.size(); ++number) {
@@ -89,7 +89,7 @@ void BatchMaker::fill(Slot& slot) {
   }
   Value note;
   try {
-    // The rank may have grown it for a stream's state.
+    // The rank may have grown the slot for a stream's state.
     slot.follow(end_of_indices(slot.header().rows) + slot.header().given_state_bytes);
     if (Value skipped = read_batch(slot); !skipped.is_null()) {
       note.set("skipped", std::move(skipped));
@@ -131,7 +131,7 @@ std::optional<Failure> BatchMaker::try_read(const ipc::SampleId& id, SampleTarge
   }
 }
 
-// A dead helper, a leak or an outage makes every sample look bad.
+// Rereads a good sample, since a dead helper, a leak or an outage makes every sample look bad.
 std::optional<Failure> BatchMaker::try_known_good(ipc::SampleId id, SampleTarget& sample) {
   thread_status_->advance();
   std::optional<Failure> failure = try_read(id, sample);
@@ -143,14 +143,15 @@ std::optional<Failure> BatchMaker::try_known_good(ipc::SampleId id, SampleTarget
 
 std::optional<std::string> BatchMaker::read_sample(const ipc::SampleId& id, SampleTarget& sample) {
   thread_status_->begin_sample(id);
-  const std::string* verdict = banned_samples_.against(id);
-  std::optional<Failure> failure = verdict != nullptr ? failed(*verdict) : try_read(id, sample);
-  if (failure && skips_ && verdict == nullptr) {
+  const std::string* ban_reason = banned_samples_.against(id);
+  std::optional<Failure> failure =
+      ban_reason != nullptr ? failed(*ban_reason) : try_read(id, sample);
+  if (failure && skips_ && ban_reason == nullptr) {
     thread_status_->advance();
     if (!try_read(id, sample)) {
       return std::nullopt;
     }
-    // Unless this process proves fit, only a fresh one can tell whether the sample is at fault.
+    // If this process can't read a good sample, only a fresh process can tell what is at fault.
     if (!known_good_[id.set] || try_known_good(*known_good_[id.set], sample)) {
       status_->blames_sample = true;
       throw Failure(Failure::Kind::transient, failure->what());

@@ -15,14 +15,14 @@
 
 namespace stoker::data {
 
-// Answers the order in a slot. It runs in each loader or, without loaders, in the rank.
+// Makes the batch that a slot's order asks for. It runs in each loader, or else in the rank.
 class BatchMaker {
  public:
   // Opens every set now, so that none has to be opened at an epoch's end.
   BatchMaker(const Plan& plan, plugin::Services& services, const ipc::SlotOwners& slot_owners);
 
-  // A permanent failure goes into the slot, and counts only if the rank gets as far as that batch.
-  // A transient one is thrown, since it asks for a fresh process.
+  // A permanent failure is stored in the slot, and counts only if the rank reaches that batch. A
+  // transient failure is thrown, since it needs a fresh process.
   void fill(Slot& slot);
 
  private:
@@ -31,18 +31,18 @@ class BatchMaker {
     const plugin::SetInfo* set;
   };
 
-  // Returns the rows that it skipped.
+  // These three return the rows that they skipped.
   Value read_batch(Slot& slot);
   Value read_rows(Slot& slot, SampleTarget& sample, std::span<void*> dense);
   Value make_whole(Slot& slot, SampleTarget& sample);
   std::uint32_t micro_batches_of(std::uint64_t set) const {
     return set == training_set ? micro_batches_ : 1;
   }
-  // Throws unless looking for bad samples may help.
+  // Returns false if looking for bad samples may help, and throws after any other failure.
   bool try_whole(Slot& slot, std::span<const std::uint64_t> indices, bool is_last_try);
   // Returns why the sample is skipped, or nothing.
   std::optional<std::string> read_sample(const ipc::SampleId& id, SampleTarget& sample);
-  // Throws a transient failure, and returns any other.
+  // Throws a transient failure, and returns any other failure.
   std::optional<Failure> try_read(const ipc::SampleId& id, SampleTarget& sample);
   std::optional<Failure> try_known_good(ipc::SampleId id, SampleTarget& sample);
 

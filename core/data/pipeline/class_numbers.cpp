@@ -18,7 +18,7 @@ std::string caseless(std::string name) {
   return name;
 }
 
-// Such as "1" and "2", for the classes 0 and 1.
+// Says whether the names are numbers that differ from the classes', like "1" and "2" for 0 and 1.
 bool are_other_numbers(const std::vector<std::string>& names) {
   bool differ = false;
   for (std::size_t number = 0; number < names.size(); ++number) {

@@ -15,14 +15,14 @@ void check_class_names(plugin::Dataset& dataset, const plugin::SetInfo& training
 // Gives an evaluation set's named classes the training set's numbers.
 class ClassNumbers {
  public:
-  // Makes `field` say so. Throws, blaming the dataset, if it has a class that `trained` lacks.
+  // Updates `field`'s classes. Throws, blaming the dataset, if `trained` lacks one of them.
   ClassNumbers(plugin::FieldInfo& field, const plugin::FieldInfo& trained,
                const plugin::Instance& dataset);
 
-  // Whether `field` has named classes that are numbered otherwise than `trained`'s.
+  // Says whether `field` has named classes that are numbered differently from `trained`'s.
   static bool are_needed(const plugin::FieldInfo& field, const plugin::FieldInfo& trained);
 
-  // Any other value stays, as one that a loss ignores.
+  // Values that are no class's number, such as a loss's ignore_index, stay unchanged.
   void renumber(void* values, std::uint64_t rows) const;
 
  private:

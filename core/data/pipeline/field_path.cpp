@@ -46,7 +46,7 @@ void* FieldPath::place_in_batch(stoker_sample& out, const std::int64_t* shape) c
 void* FieldPath::hold(std::size_t stage, const plugin::FieldInfo& field,
                       const std::int64_t* shape) {
   Held& held = held_[stage];
-  // It never shrinks, which would have it zeroed again; and has an address even when empty.
+  // The buffer never shrinks, since regrowing would zero it. One byte at least gives it an address.
   held.values.resize(std::max<std::size_t>({held.values.size(), field.checked_bytes(shape), 1}));
   held.shape.assign(shape, shape + field.shape.size());
   return held.values.data();
@@ -108,7 +108,7 @@ void* FieldPath::allocate_result(Stage& stage, const std::int64_t* shape) {
   }
   declared.checked_bytes(shape);
   void* place = place_in_batch(*stage.out, shape);
-  return place != nullptr ? place : &stage;  // an empty one may have no address
+  return place != nullptr ? place : &stage;  // an empty result may have no address
 }
 
 void FieldPath::transform(const void* input, stoker_sample& out) {

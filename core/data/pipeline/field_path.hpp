@@ -7,10 +7,10 @@
 
 namespace stoker::data {
 
-// The way of one field from its dataset, through its transforms, into a batch.
+// Carries one field from its dataset, through its transforms, into a batch.
 class FieldPath {
  public:
-  // A field that must stay ragged isn't held to its usual shape.
+  // With `stays_ragged`, samples needn't have the field's usual shape.
   FieldPath(const plugin::FieldInfo& given, std::size_t number, const config::SetSettings& settings,
             plugin::Services& services, bool stays_ragged);
   FieldPath(const FieldPath&) = delete;
@@ -21,16 +21,16 @@ class FieldPath {
     return transforms_.empty() ? input_ : transforms_.back().output();
   }
   const std::deque<plugin::Transform>& transforms() const { return transforms_; }
-  // The dataset can write it straight into the batch.
+  // Says whether the dataset can write the field straight into the batch.
   bool is_direct() const { return transforms_.empty() && !is_settled_; }
 
-  // One sample. `begin` gives the dataset's place for a dense field; the next two are for another.
+  // For each sample, begin() gives the memory of a dense field, and allocate() of any other field.
   void* begin(stoker_sample& out);
   void* allocate(stoker_sample& out, const std::int64_t* shape);
   void narrow_to_needs(const stoker_sample& out, std::int64_t* first, std::int64_t* count);
   void finish(stoker_sample& out);
 
-  // In place of those, for a dense field that the dataset has written elsewhere.
+  // Runs the transforms on a dense field that the dataset has already written to `input`.
   void transform(const void* input, stoker_sample& out);
 
  private:
@@ -49,7 +49,7 @@ class FieldPath {
   plugin::FieldInfo input_;
   std::size_t number_;
   bool is_given_dense_;
-  bool is_settled_ = false;  // to its usual shape
+  bool is_settled_ = false;  // a ragged field that must have its usual shape
   std::deque<plugin::Transform> transforms_;
 
   struct Held {

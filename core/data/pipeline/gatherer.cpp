@@ -11,7 +11,7 @@
 namespace stoker::data {
 namespace {
 
-// From a sample of `shape` into the first corner of one of `wider`.
+// Copies a sample of `shape` into an array of the shape `wider`, at index 0 of each axis.
 void copy_into_corner(const std::byte* from, ShapeView shape, std::byte* to, ShapeView wider,
                       std::size_t element_bytes) {
   if (std::ranges::equal(shape.subspan(1), wider.subspan(1))) {

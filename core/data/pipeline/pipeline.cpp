@@ -25,7 +25,7 @@ void refuse_to_divide_stream(const config::Settings& settings, const config::Set
   }
 }
 
-// A field that a transform has given one shape keeps its lengths, as it has them in other sets.
+// Makes a field ragged again after a transform fixed its shape, so it has lengths as in other sets.
 bool vary_again(plugin::FieldInfo& field, const plugin::FieldInfo& given) {
   if (given.layout != STOKER_RAGGED) {
     return false;
@@ -148,13 +148,13 @@ std::string Pipeline::fixed_transform() const {
   return "";
 }
 
-void Pipeline::hold_to_budget(std::uint64_t index, std::uint64_t length) {
+void Pipeline::check_budget(std::uint64_t index, std::uint64_t length) {
   if (length > budget_) {
     throw bad_input("it " + oversize_text(length, budget_));
   }
   // Stated lengths are rounded, and augmentation may stretch a sample a little.
   if (length > (budget_ + budget_ / 4) / batch_rows_ &&
-      !std::exchange(has_told_of_overrun_, true)) {
+      !std::exchange(has_warned_of_overrun_, true)) {
     dataset_.warn(
         fmt::format("sample {} has {} elements, more than when it was measured, so its batch is "
                     "well beyond data.batch_elements; "
@@ -168,7 +168,7 @@ void* Pipeline::allocate(stoker_sample& out, std::size_t field, const std::int64
     throw failed(fmt::format("there is no field {} to allocate", field));
   }
   if (measured_field_ == field) {
-    hold_to_budget(out.index, dataset_.info().fields[field].length_of(shape));
+    check_budget(out.index, dataset_.info().fields[field].length_of(shape));
   }
   return paths_[field].allocate(out, shape);
 }

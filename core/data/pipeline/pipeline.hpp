@@ -18,16 +18,16 @@ class Pipeline {
   Pipeline(const config::Settings& settings, std::size_t set, plugin::Services& services,
            const plugin::SetInfo* training);
 
-  // Without the fingerprint and the order. Its fields are the dataset's, in their order, and then
-  // the lengths of the padded ones.
+  // The result lacks the fingerprint and the order. It has the dataset's fields, in order, and then
+  // the length fields of the padded fields.
   const plugin::SetInfo& info() const { return info_; }
   plugin::Dataset& dataset() { return dataset_; }
-  // The name of a transform that isn't random, or "".
+  // Returns the table of a transform that isn't random, or "" if there is none.
   std::string fixed_transform() const;
 
-  // The fewest rows that all ranks together have in the batch that comes.
+  // `rows` is a lower bound on the next batch's rows, over all ranks.
   void begin_batch(std::uint64_t rows) { batch_rows_ = rows; }
-  // For a dataset that makes batches, `read` only tries a sample.
+  // If the dataset makes whole batches, this only tests whether the sample can be read.
   void read(stoker_sample& out) {
     if (is_direct_) {
       dataset_.read(out);
@@ -45,7 +45,7 @@ class Pipeline {
 
   void check_transforms_fields(const config::SetSettings& settings) const;
   void add_padding(const config::Settings& settings, bool trains);
-  void hold_to_budget(std::uint64_t index, std::uint64_t length);
+  void check_budget(std::uint64_t index, std::uint64_t length);
   void read_along_paths(stoker_sample& out);
   void* allocate(stoker_sample& out, std::size_t field, const std::int64_t* shape);
 
@@ -56,9 +56,9 @@ class Pipeline {
   std::uint64_t budget_;
   std::optional<std::size_t> measured_field_;
   std::uint64_t batch_rows_ = 1;
-  bool has_told_of_overrun_ = false;
+  bool has_warned_of_overrun_ = false;
   bool is_direct_;
-  std::vector<std::vector<std::byte>> whole_fields_;  // of a batch, before its transforms
+  std::vector<std::vector<std::byte>> whole_fields_;  // a batch's fields before the transforms
 };
 
 }  // namespace stoker::data

@@ -13,9 +13,9 @@ WholeBatch::WholeBatch(ipc::ThreadStatus& thread_status, const ipc::BannedSample
   run = whole_run;
   begin_sample = [](stoker_order* self, std::uint64_t index) noexcept {
     WholeBatch& batch = *static_cast<WholeBatch*>(self);
-    batch.in_hand_.index = index;
-    batch.thread_status_->begin_sample(batch.in_hand_);
-    return batch.banned_samples_->against(batch.in_hand_) == nullptr ? 1 : 0;
+    batch.current_.index = index;
+    batch.thread_status_->begin_sample(batch.current_);
+    return batch.banned_samples_->against(batch.current_) == nullptr ? 1 : 0;
   };
   pack = [](stoker_order* self, const void* layout, std::size_t layout_bytes, std::size_t bytes,
             void** data, stoker_error* error) {
@@ -68,8 +68,8 @@ std::optional<Failure> WholeBatch::try_to_make(Pipeline& pipeline, Slot& slot,
   state_bytes = given_state_.size();
   new_state_.clear();
 
-  in_hand_ = {header.set, ipc::no_sample, pass};
-  thread_status_->begin_sample(in_hand_);
+  current_ = {header.set, ipc::no_sample, pass};
+  thread_status_->begin_sample(current_);
   try {
     if (rows > 0) {
       pipeline.make(*this);

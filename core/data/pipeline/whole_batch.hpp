@@ -11,7 +11,7 @@
 
 namespace stoker::data {
 
-// The host's side of a stoker_order: one try of a dataset's at a whole batch, in a slot.
+// The host's side of a stoker_order, which asks a dataset to make a whole batch in a slot.
 class WholeBatch : private stoker_order {
  public:
   WholeBatch(ipc::ThreadStatus& thread_status, const ipc::BannedSamples& banned_samples,
@@ -25,8 +25,8 @@ class WholeBatch : private stoker_order {
   // Returns the dataset's failure, if it has one.
   std::optional<Failure> try_to_make(Pipeline& pipeline, Slot& slot, const Request& request);
 
-  // That it was reading last, or STOKER_NO_SAMPLE.
-  std::uint64_t sample_in_hand() const { return in_hand_.index; }
+  // Returns the sample that the dataset was reading last, or STOKER_NO_SAMPLE.
+  std::uint64_t sample_in_hand() const { return current_.index; }
 
  private:
   void* make_room(std::string_view layout, std::uint64_t bytes);
@@ -35,7 +35,7 @@ class WholeBatch : private stoker_order {
   ipc::ThreadStatus* thread_status_;
   const ipc::BannedSamples* banned_samples_;
   Slot* slot_ = nullptr;
-  ipc::SampleId in_hand_;
+  ipc::SampleId current_;
   std::vector<std::uint64_t> keys_;
   std::string given_state_;  // a copy, since the slot may move
   std::string new_state_;

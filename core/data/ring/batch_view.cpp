@@ -58,7 +58,7 @@ void BatchView::find_rows(const Slot& slot, const Work& work) {
   }
 }
 
-// Neighbours are joined, since each copy costs as much as many kilobytes do.
+// Adjacent pieces are merged, since starting a copy costs as much as copying many kilobytes.
 void BatchView::add_piece(std::uint64_t offset, std::uint64_t bytes) {
   if (!pieces_.empty() &&
       offset == os::round_up(pieces_.back().offset + pieces_.back().bytes, column_alignment)) {

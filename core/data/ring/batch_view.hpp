@@ -14,7 +14,7 @@
 
 namespace stoker::data {
 
-// The columns of a filled slot, as the ABI shows them. Reused from batch to batch.
+// Presents a filled slot's columns in the ABI's structs. A view is reused from batch to batch.
 class BatchView {
  public:
   BatchView();
@@ -22,16 +22,16 @@ class BatchView {
   BatchView& operator=(const BatchView&) = delete;
   ~BatchView() = default;
 
-  // Throws the failure that the loader left in the slot, if it did. What another process wrote is
-  // checked before it is followed.
+  // Throws any failure that the loader left in the slot. Checks the offsets that the loader wrote
+  // before it follows them.
   void point_at(Slot& slot, const Work& work, const plugin::SetInfo& set);
 
-  // The parts of the slot that a device needs.
+  // Returns the parts of the slot that must be copied to a device.
   std::span<const os::Extent> pieces() const { return pieces_; }
-  // For a buffer that holds them as the slot does.
+  // Points the view at a device's buffer, which holds the pieces at the same offsets as the slot.
   void move_to(DLDevice device, std::byte* buffer);
 
-  // Of the rows that were read.
+  // indices() and positions() cover only the rows that were read.
   std::span<const std::uint64_t> indices() const { return indices_; }
   std::span<const std::uint64_t> positions() const { return positions_; }
 
@@ -40,20 +40,20 @@ class BatchView {
     std::string reason;
     STOKER_MEMBERS(index, reason)
   };
-  // Those that the loader found bad, and not those that it was told to leave out.
+  // Returns the samples that the loader found bad, without those that were already quarantined.
   const std::vector<Skipped>& skipped() const { return skipped_; }
 
   std::span<const stoker_column* const> columns() const {
     return {pointers_.data(), column_count_};
   }
-  // Null unless it is packed, and has rows.
+  // Returns null unless the batch is packed and has rows.
   const stoker_packed* packed() const {
     return column_count_ == 0 && !indices_.empty() ? &packed_ : nullptr;
   }
   std::string_view outline() const { return outline_; }
-  // A stream's, after this batch; it may be empty.
+  // Returns a stream's state after this batch, which may be empty.
   std::string_view state() const { return state_; }
-  // Of the fields' values.
+  // Returns the size of the fields' values.
   std::uint64_t bytes() const { return bytes_; }
 
  private:

@@ -24,7 +24,7 @@ void run_loader(ipc::Child& child) {
       }
     }
   } catch (const std::exception& thrown) {
-    // Before the plugins are destroyed, which may take long, or crash.
+    // Report the failure before the plugins are destroyed, which may take long or crash.
     child.send(as_failure(thrown));
   }
   plugin::Relay::of_this_process().shut_down();

@@ -4,7 +4,7 @@
 
 namespace stoker::data {
 
-// A loader process: answers the ring's orders until the rank closes it.
+// Runs a loader process, which answers the ring's orders until the rank closes the ring.
 void run_loader(ipc::Child& child);
 
 }  // namespace stoker::data

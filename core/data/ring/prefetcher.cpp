@@ -48,7 +48,7 @@ void Prefetcher::confirm(const Cursor& cursor) {
 void Prefetcher::order_ahead() {
   for (; ordered_ < released_ + ring_.size(); ++ordered_, ++unannounced_) {
     const std::optional<Work> work = plan_->schedule.next(ahead_);
-    // An order that a stream has answered can't be taken back, so none is placed on a guess.
+    // Reading a stream can't be undone, so don't order past a point where the stream may end.
     if (!work || guessed_set_.value_or(work->set) != work->set) {
       announce();
       return;
@@ -59,8 +59,7 @@ void Prefetcher::order_ahead() {
       guessed_set_ = work->set;
     }
   }
-  // A loader that wakes takes a core from the model for a moment, so it is woken for several
-  // orders.
+  // A waking loader briefly takes a core from the model, so wake it once for several orders.
   if (unannounced_ >= ring_.size() / 4) {
     announce();
   }
@@ -127,14 +126,14 @@ bool Prefetcher::wait_for(std::size_t slot) {
 BatchView* Prefetcher::take(const Work& whole) {
   const Work work = plan_->own_part(whole);
   BatchView* view = fetch(work);
-  // It was ordered before one of its samples was quarantined. Taking it would let the depth of
-  // prefetching decide the weights.
+  // If a sample was quarantined after the batch was ordered, order the batch again. Otherwise the
+  // prefetch depth would change the weights.
   if (view != nullptr && quarantine_.holds_any(work.set, view->indices())) {
     place_order(work, taken_);
     ++unannounced_;
     view = fetch(work);
   }
-  // A signal to every process may be why they failed.
+  // Samples may have failed only because a stop signal reached every process, so don't skip them.
   if (view == nullptr || (board_->stop_signal != 0 && !view->skipped().empty())) {
     return nullptr;
   }

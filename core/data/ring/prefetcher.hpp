@@ -14,7 +14,7 @@
 
 namespace stoker::data {
 
-// The rank's end of the ring: keeps it full of orders, and lends out the batches in turn.
+// The rank's end of the ring. It keeps the ring full of orders, and returns the batches in order.
 class Prefetcher {
  public:
   Prefetcher(const Plan& plan, plugin::Services& services);
@@ -22,28 +22,28 @@ class Prefetcher {
   Prefetcher& operator=(const Prefetcher&) = delete;
   ~Prefetcher() { close(); }
 
-  // For a rank without loaders; before the first take().
+  // Opens the datasets if the rank has no loaders. Call it before the first take().
   void open_datasets(plugin::Services& services);
   // Tells the loaders to exit.
   void close() { ring_.close(); }
 
-  // Set these two before start_from().
+  // Restore the stream states and the quarantine before start_from().
   StreamStates& stream_states() { return stream_states_; }
   Quarantine& quarantine() { return quarantine_; }
   const Quarantine& quarantine() const { return quarantine_; }
 
   // Drops what was prefetched, and goes on from `cursor`.
   void start_from(const Cursor& cursor);
-  // After each batch of a stream, whose course can only be guessed: where the run stands now.
+  // Call this with the run's cursor after each batch of a stream, whose end can't be predicted.
   void confirm(const Cursor& cursor);
 
-  // The rank's part of `whole`, which must be the schedule's next. Null if a stop is requested
-  // while it waits. The last two stay valid; what they say was skipped is for the caller to
-  // quarantine.
+  // Returns the rank's part of `whole`, which must be the schedule's next batch, or null if a stop
+  // is requested during the wait. The last two views stay valid. The caller must quarantine the
+  // samples that a view has skipped.
   BatchView* take(const Work& whole);
-  // Whether a slot must be released before the next can be taken.
+  // Says whether a slot must be released before the next batch can be taken.
   bool is_exhausted() const { return taken_ == released_ + ring_.size(); }
-  // Of the oldest that was taken.
+  // Releases the slot of the oldest batch that was taken.
   void release();
   std::shared_ptr<void> detach() { return ring_.slot(released_ % ring_.size()).detach(); }
 

@@ -20,9 +20,9 @@ RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::S
   }
   size.slot_bytes = os::round_up(size.slot_bytes, os::page_size());
   if (settings.workers > 0) {
-    // Two for each loader. Small batches get more, since a loader then wakes once for several.
+    // Each loader gets two slots. Small batches get more, so that a loader wakes once for several.
     constexpr std::uint64_t cheap_bytes = 4U << 20U;
-    // How large a packed batch is isn't known in advance.
+    // A packed batch's size isn't known in advance.
     const bool packs = std::ranges::any_of(
         sets, [](const auto& set) { return set.form == plugin::BatchForm::packed; });
     const std::uint64_t wanted =

@@ -12,18 +12,18 @@ namespace stoker::data {
 
 struct RingSize {
   std::uint64_t slots = 1;
-  std::uint64_t slot_bytes = 0;  // at first; batches with varying fields may need more
+  std::uint64_t slot_bytes = 0;  // the initial size; batches with varying fields may need more
 };
 
-// Whether a rank takes each batch before it runs the one before, so that the batch's copy to the
-// device, and the ranks' agreement on it, cost no wait.
+// Says whether a rank takes each batch before it runs the previous batch. The rank then needn't
+// wait for the batch's copy to the device, or for the ranks' vote on it.
 bool looks_ahead(const config::RuntimeSettings& runtime);
 
 RingSize plan_ring(const config::Settings& settings, const std::vector<plugin::SetInfo>& sets);
 
 class Ring : public ipc::SlotOwners {
  public:
-  // `memory` is the control block, then the slots; any process may be the first to use them.
+  // `memory` is the control block, then the slots. Any process may be the first to use them.
   Ring(std::vector<os::Fd> memory, std::uint64_t slot_bytes);
   static Ring inherited(const RingSize& size);
 

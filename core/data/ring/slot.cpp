@@ -9,8 +9,7 @@ constexpr std::string_view slot_purpose = "a batch in the ring";
 
 std::uint64_t place_dense_fields(const plugin::SetInfo& set, std::uint64_t rows,
                                  std::span<ColumnPlace> places, std::uint64_t state_bytes) {
-  constexpr std::uint64_t beyond_any_memory = std::uint64_t{1}
-                                              << 54U;  // keeps sums from overflowing
+  constexpr std::uint64_t beyond_any_memory = std::uint64_t{1} << 54U;  // prevents overflow
   std::uint64_t end = end_of_indices(rows) + state_bytes;
   for (std::size_t number = 0; number < set.fields.size(); ++number) {
     const plugin::FieldInfo& field = set.fields[number];
@@ -25,7 +24,7 @@ Slot::Slot(os::Fd memory, std::uint64_t bytes) : memory_(std::move(memory)) { re
 
 void Slot::reserve(std::uint64_t bytes) {
   if (!follow(bytes)) {
-    // By half at least, so that batches of varying size soon stop growing it.
+    // Grow by at least half, so that batches of varying size soon stop growing the slot.
     const std::uint64_t wanted =
         std::max<std::uint64_t>(bytes, mapping_->size() + mapping_->size() / 2);
     os::grow_shared_memory(memory_, os::round_up(wanted, os::page_size()), slot_purpose);

@@ -33,7 +33,7 @@ struct Draft : stoker_buffer {
     });
   }
 
-  // Builders often guess high, then shrink.
+  // Frees the memory beyond the entry, since builders often allocate too much and then shrink.
   void release_beyond(std::uint64_t kept_bytes) const {
     const std::uint64_t end = offset + kept_bytes;
     const std::uint64_t allocated = os::shared_memory_size(*memory);

@@ -10,9 +10,9 @@
 
 namespace stoker::plugin {
 
-// Build once, map everywhere. The probe appends entries to one piece of shared memory, and hands
-// their index to later processes, so nobody ever waits for another's build, and nothing is left
-// on disk to go stale.
+// Holds bytes that are built once and mapped by every process. The probe appends entries to one
+// piece of shared memory, and passes their index to later processes. So no process waits for
+// another's build, and nothing is left on disk to go stale.
 class Cache {
  public:
   enum class Role { builder, reader };
@@ -20,13 +20,13 @@ class Cache {
   Cache(Role role, const os::Fd& memory, Value index)
       : role_(role), memory_(&memory), index_(std::move(index)) {}
 
-  // As stoker_host.cache.
+  // Implements stoker_host.cache.
   stoker_status get(const std::string& key, stoker_build_fn build, void* context,
                     std::string_view& bytes, stoker_error* error);
 
-  // Unlike a plugin's, their keys don't tell one config from another.
+  // Marks the core's own keys. Unlike plugins' keys, they don't differ between configs.
   static constexpr std::string_view core_prefix = "core's ";
-  // For the core's own entries: `bytes` are stored if it lacks the key.
+  // Returns one of the core's own entries. If the key is missing, stores `bytes` first.
   std::string_view keep(const std::string& key, std::string_view bytes);
 
   const Value& index() const { return index_; }

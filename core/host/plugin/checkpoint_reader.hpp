@@ -1,4 +1,4 @@
-// Lends a plugin the tensors of a checkpoint's files, which are named PREFIX + group.
+// Gives a plugin views of the tensors in a checkpoint's files, which are named PREFIX + group.
 #pragma once
 
 #include <stoker/plugin.h>

@@ -14,7 +14,7 @@ namespace stoker::plugin {
 
 namespace {
 
-// A set that is split off has the very dataset of its source.
+// A set that is split from the training set has the same dataset, so it needn't conform to it.
 std::optional<SetInfo> to_conform_to(const config::SetSettings& settings, const SetInfo* training) {
   if (training == nullptr || settings.source() == training->name) {
     return std::nullopt;

@@ -13,7 +13,7 @@
 
 namespace stoker::plugin {
 
-// As stoker_listing, without empty batches and without samples that aren't the set's. A long pass
+// A stoker_listing without empty batches and without samples from outside the set. A long pass
 // comes in parts, and its start may have been dropped. Positions count from the pass's start.
 struct Listing {
   std::vector<std::uint64_t> indices;
@@ -25,7 +25,7 @@ struct Listing {
   std::uint64_t first_batch = 0;
   bool is_complete = true;
   std::uint64_t given = 0;           // indices and batches so far, whether they were kept or not
-  std::uint64_t stated_batches = 0;  // by the sampler's own length, if it is not complete
+  std::uint64_t stated_batches = 0;  // from the sampler's own length, for an incomplete listing
 
   std::uint64_t batches() const { return first_batch + batch_ends.size(); }
   // Drops all but the last `kept` batches.
@@ -34,14 +34,14 @@ struct Listing {
 
 using IsMember = std::function<bool(std::uint64_t)>;
 
-// A dataset plugin, opened, with what it says of itself checked.
+// An open dataset plugin whose description has been checked.
 class Dataset {
  public:
   // `training` is null for the training set itself.
   Dataset(const config::Settings& settings, const config::SetSettings& set, Services& services,
           const SetInfo* training);
 
-  // Of all of its samples, as it gives them; without the fingerprint, which may be costly.
+  // Describes all samples as the dataset gives them. It lacks the fingerprint, which may be costly.
   const SetInfo& info() const { return info_; }
   std::string fingerprint();
 
@@ -54,23 +54,23 @@ class Dataset {
   std::string_view finish_outline(std::span<const std::uint64_t> indices,
                                   std::uint32_t micro_batches);
 
-  // Nothing if it leaves the order to us.
+  // Returns nothing if the dataset leaves the order to the host.
   std::optional<Listing> list(std::uint64_t pass, const IsMember& is_member);
   // Adds the next part to the latest listing, which must not be complete.
   void list_more(Listing& listing, const IsMember& is_member);
-  // False if it can't tell without reading them.
+  // Returns false if the dataset can't give the labels without reading the samples.
   bool write_labels(std::span<std::int64_t> classes);
-  // Likewise nothing.
+  // Returns nothing if the dataset can't give the length without reading the sample.
   std::optional<std::uint64_t> length(std::uint64_t index, std::size_t field);
 
   bool has_files() const { return has_files_; }
   bool names_samples() const { return api_.name != nullptr; }
-  // Empty if it has none for it. Valid until the next call.
+  // Returns "" if the sample has no name. The result is valid until the next call.
   std::string_view name(std::uint64_t index);
-  // "sample 7 (/data/cat/7.jpg)", or "sample 7 of /data/x.npy"
+  // Returns text such as "sample 7 (/data/cat/7.jpg)" or "sample 7 of /data/x.npy".
   std::string sample_text(std::uint64_t index);
 
-  // In its name.
+  // Logs a warning in the dataset's name.
   void warn(const std::string& text);
 
   const Instance& instance() const { return instance_; }
@@ -93,7 +93,7 @@ class Dataset {
   bool drops_last_;
 };
 
-// As stoker_sample.needed, where all of a field is.
+// Implements stoker_sample.needed for callers that need the whole field.
 stoker_status needs_all(stoker_sample* self, std::size_t field, std::int64_t* first,
                         std::int64_t* count, stoker_error* error);
 

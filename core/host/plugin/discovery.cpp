@@ -84,7 +84,7 @@ os::Path SearchPath::find(const std::string& name) const {
       }
     }
   }
-  // The user's own comes first, since a later release may ship one of its name.
+  // The user's plugin wins, since a later release may ship a plugin with the same name.
   if (found.size() > 1 && found.front().parent_path() == folders_.front()) {
     found.erase(found.begin());
   }
@@ -93,7 +93,7 @@ os::Path SearchPath::find(const std::string& name) const {
                                 name, listed(found)));
   }
   if (found.empty()) {
-    // "lib" may be the name's own beginning, as in librispeech.so.
+    // "lib" may be part of the plugin's name, as in librispeech.so.
     std::vector<std::string> known = names();
     const std::vector<std::string> whole = stems_in(folders_);
     known.insert(known.end(), whole.begin(), whole.end());

@@ -1,4 +1,4 @@
-// Finding plugins' libraries, by their names alone: nothing is loaded here.
+// Finds plugins' libraries by their names alone, without loading them.
 #pragma once
 
 #include <string>
@@ -10,11 +10,11 @@ namespace stoker::plugin {
 
 class SearchPath {
  public:
-  // The install's own folder, then `configured`, then STOKER_PLUGIN_PATH. The current folder is
-  // searched only if one of those names it.
+  // Searches the install's own folder, then `configured`, then STOKER_PLUGIN_PATH. The current
+  // folder is searched only if one of those names it.
   explicit SearchPath(const std::vector<std::string>& configured);
 
-  // NAME.so or libNAME.so. Throws, listing the places, unless there is exactly one.
+  // Finds NAME.so or libNAME.so. Throws, listing the folders, unless there is exactly one match.
   os::Path find(const std::string& name) const;
 
   std::vector<std::string> names() const;

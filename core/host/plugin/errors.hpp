@@ -30,7 +30,7 @@ class PluginFailure : public Failure {
   bool is_refusal_;
 };
 
-// For calls into a plugin.
+// Receives a plugin's error during a call into the plugin.
 struct ErrorSink : stoker_error {
   ErrorSink();
 
@@ -41,7 +41,7 @@ struct ErrorSink : stoker_error {
 Failure::Kind kind_of(stoker_status status);
 stoker_status status_of(Failure::Kind kind);
 
-// For calls from a plugin.
+// Runs a host function for a plugin, and turns an exception into a status and an error text.
 template <class Body>
 stoker_status answering(stoker_error* error, Body body) noexcept {
   try {

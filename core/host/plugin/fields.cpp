@@ -9,7 +9,7 @@
 namespace stoker::plugin {
 
 FieldInfo checked_field(const stoker_field& declared, const Instance& instance) {
-  constexpr double largest_sample_bytes = 0x1p36;  // times the largest batch, it still fits 64 bits
+  constexpr double largest_sample_bytes = 0x1p36;  // so that a batch's size fits 64 bits
   const stoker_field raw = at_our_size(&declared);
   const std::string name = raw.name != nullptr ? raw.name : "";
   const auto expect = [&](bool holds, std::string_view rule) {

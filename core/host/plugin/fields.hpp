@@ -5,7 +5,7 @@
 
 namespace stoker::plugin {
 
-// A field as a plugin has declared it. Throws, blaming that plugin, if it breaks a rule.
+// Converts a field that a plugin has declared. Throws, blaming the plugin, if it breaks a rule.
 FieldInfo checked_field(const stoker_field& declared, const Instance& instance);
 
 }  // namespace stoker::plugin

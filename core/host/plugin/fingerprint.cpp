@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view part_marker = " +stoker.";
 constexpr std::string_view times_prefix = "modified-";
 
-// The plugin's own text has the empty name.
+// In the result, the plugin's own text has the name "".
 std::multimap<std::string_view, std::string_view> parts_of(std::string_view text) {
   std::multimap<std::string_view, std::string_view> parts;
   std::size_t end = text.find(part_marker);
@@ -70,7 +70,7 @@ std::string part_for_files(const std::vector<os::Path>& paths, Services& service
     bytes += facts.stx_size;
   }
   if (bytes > most_read_bytes) {
-    // A copy has another identity, so its time is not compared with the original's.
+    // A copy has another inode, so its part has another name, and the times aren't compared.
     return fingerprint_part(std::string(times_prefix) + checksum(identities), checksum(times));
   }
   // A loader takes the probe's checksum if the files are untouched.

@@ -1,6 +1,6 @@
 // A fingerprint is a plugin's own text, and then any number of parts like " +stoker.NAME=VALUE".
-// Two are compared only in the parts that both have. So a later release can add a part, and a
-// part's name can say under which conditions its value repeats.
+// Two fingerprints are compared only in the parts that both have. So a later release can add a
+// part, and a part's name can say under which conditions its value repeats.
 #pragma once
 
 #include <string>
@@ -11,7 +11,6 @@ namespace stoker::plugin {
 struct Services;
 
 std::string fingerprint_part(std::string_view name, std::string_view value);
-// The plugin's own text, without the parts.
 std::string without_parts(std::string_view fingerprint);
 
 // Replaces all parts named "file", whose values are paths, by one part for those files.

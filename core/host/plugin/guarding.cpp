@@ -46,7 +46,7 @@ void take_trace(ipc::Trace& trace, const ucontext_t& context) {
   const auto instruction = reinterpret_cast<std::uintptr_t>(guard::instruction_of(context));
   std::array<void*, std::tuple_size_v<decltype(trace.addresses)>> frames{};
   void** const end = frames.data() + ::backtrace(frames.data(), static_cast<int>(frames.size()));
-  // Those before it are the handler's own.
+  // The frames before the interrupted instruction are the signal handler's.
   void** const first = std::find(frames.data(), end, guard::instruction_of(context));
   trace.addresses[0] = instruction;
   std::transform(first, end, trace.addresses.begin(),
@@ -76,7 +76,7 @@ void hold_for_examination(const siginfo_t& info, const ucontext_t& context) {
   } else if (first != ::gettid()) {
     ::sleep(60);  // the thread that crashed first ends the process
   }
-  // Stopping holds the other threads too, which must not go on to save what may be spoilt.
+  // SIGSTOP also stops the other threads, which must not go on to save corrupted state.
   if (::getppid() == guarded.child->supervisor()) {
     ::raise(SIGSTOP);
   }
@@ -94,7 +94,7 @@ void post_notice(const guard::Notice& notice) {
   guarded.notices[number].notice = notice;
   guarded.notices[number].filled = true;
   guarded.child->board().announce();
-  // A library whose fork is denied may well end the process next.
+  // Wait until the notice is logged, since a library whose fork is denied may exit next.
   constexpr timespec moment{0, 50'000'000};
   for (int waits = 0; waits < 20 && guarded.status->relay_thread != ::gettid(); ++waits) {
     if (const std::uint32_t logged = guarded.logged; logged <= number) {
@@ -110,8 +110,8 @@ void leave_the_run() {
   os::disown_all_fds();
 }
 
-// Debian's and conda's interpreters hold in the executable what others have in a library.
-std::string doer_of(const guard::Notice& notice) {
+// Debian's and conda's interpreters are linked statically, so the caller may be the executable.
+std::string caller_of(const guard::Notice& notice) {
   const std::string stem = os::Path(notice.library).stem();
   const bool is_interpreter = stem == guard::program_itself || stem == "python" ||
                               stem == "python3" || stem.starts_with("libpython3.");
@@ -131,16 +131,17 @@ Value notice_record(const guard::Notice& notice) {
         notice.kind == Kind::forked
             ? R"(which can deadlock a process that has threads; start programs with the host's `spawn`)"
             : R"(which was denied; start programs with the host's `spawn`, or set runtime.fork = "warn")";
-    return ipc::log_record("warning", fmt::format("{} called fork, {}", doer_of(notice), outcome));
+    return ipc::log_record("warning",
+                           fmt::format("{} called fork, {}", caller_of(notice), outcome));
   }
   if (notice.kind == Kind::ignores) {
     return ipc::log_record(
-        "info", fmt::format("{} ignores {}, but the run does not", doer_of(notice), signal));
+        "info", fmt::format("{} ignores {}, but the run does not", caller_of(notice), signal));
   }
   const bool is_request = std::ranges::count(os::request_signals(), notice.signal) > 0;
   return ipc::log_record(
       "info",
-      fmt::format("{} installed a handler for {}, which will run {}", doer_of(notice), signal,
+      fmt::format("{} installed a handler for {}, which will run {}", caller_of(notice), signal,
                   is_request ? "after the run has acted on that signal" : "before Stoker's own"));
 }
 
@@ -149,7 +150,7 @@ Value notice_record(const guard::Notice& notice) {
 void arm_guard(ipc::Child& child) {
   guarded.child = &child;
   guarded.status = &child.status();
-  // Its first call loads the unwinder, which a signal handler could not.
+  // The first backtrace() loads the unwinder, which is unsafe in a signal handler.
   void* unused = nullptr;
   ::backtrace(&unused, 1);
   guard::arm({pass_request_on, answer_trace, hold_for_examination, post_notice, main_progress,
@@ -178,7 +179,8 @@ void log_guard_notices() {
   while (guarded.logged < guarded.notices.size() && guarded.notices[guarded.logged].filled) {
     const guard::Notice& notice = guarded.notices[guarded.logged].notice;
     const DescribeNotice describe = guarded.describe;
-    Value record = describe != nullptr ? describe(notice, doer_of(notice)) : notice_record(notice);
+    Value record =
+        describe != nullptr ? describe(notice, caller_of(notice)) : notice_record(notice);
     if (describe == nullptr) {
       record.set("once", true);
     }

@@ -1,5 +1,5 @@
-// What the guard does in a process that loads plugins. A request only goes to the supervisor; a
-// crash waits to be examined; what libraries do with signals and fork is reported.
+// Connects the guard in a process that loads plugins. Request signals are forwarded to the
+// supervisor, a crash waits to be examined, and libraries' use of signals and fork is reported.
 #pragma once
 
 #include <string>
@@ -9,22 +9,22 @@
 
 namespace stoker::plugin {
 
-// Stands for a library's path in what the interpreter has done on its code's behalf.
+// Replaces a library's path in notices about what the interpreter did for Python code.
 constexpr const char* python_code = "Python code";
 
 void arm_guard(ipc::Child& child);
 
-// A value of runtime.fork. Until this is called, forks are allowed.
+// `word` is a value of runtime.fork. Until this is called, forks are allowed.
 void set_fork_policy(const std::string& word);
 
-// The guard's notices may arise in a signal handler, so they wait for this call, on the relay.
+// The relay thread calls this, since notices may arise in a signal handler, which can't log.
 void log_guard_notices();
 
-// Replaces the log record that a notice becomes. `library` is the one that has acted.
+// Overrides how a notice becomes a log record. `library` is the library that caused the notice.
 using DescribeNotice = Value (*)(const guard::Notice& notice, const std::string& library);
 void describe_guard_notices_with(DescribeNotice describe);
 
-// In a child that a plugin has forked, which has no part in the run.
+// Says whether this process is a plugin's forked child, which has no part in the run.
 bool is_forked_child();
 
 }  // namespace stoker::plugin

@@ -1,4 +1,4 @@
-// What an instance's stoker_host does.
+// Implements the functions of an instance's stoker_host.
 
 #include <fmt/core.h>
 #include <unistd.h>

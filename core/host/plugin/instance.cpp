@@ -13,7 +13,7 @@ namespace stoker::plugin {
 
 namespace {
 
-// The library's constructors run now.
+// Loading runs the library's constructors, so the thread status names the plugin meanwhile.
 stoker_plugin load_for(const config::PluginUse& use, Services& services) {
   services.thread_status->set_plugin(use.number);
   const stoker_plugin loaded = services.load(use);
@@ -89,7 +89,7 @@ void Instance::call_hook(ipc::ThreadStatus& thread_status, ipc::Phase phase, Fun
   if (hook == nullptr) {
     return;
   }
-  ErrorSink error;  // the member may be in use on another thread
+  ErrorSink error;  // error_ may be in use on another thread
   thread_status.enter(phase);
   thread_status.set_plugin(use_.number);
   const stoker_status status = hook(object_, arguments..., &error);

@@ -13,7 +13,7 @@
 
 namespace stoker::plugin {
 
-// One table of the config with its plugin loaded: the host that the plugin sees and, after
+// A config table with its plugin loaded. It holds the stoker_host that the plugin sees and, after
 // create(), the plugin's own object.
 class Instance {
  public:
@@ -26,7 +26,7 @@ class Instance {
   void create();
 
   const std::string& table() const { return use_.table; }
-  // It may be changed before create().
+  // The caller may change the context before create().
   stoker_context& context() { return context_; }
   void* object() const { return object_; }
 
@@ -35,7 +35,7 @@ class Instance {
     return at_our_size(static_cast<const Api*>(plugin_.api));
   }
 
-  // All zeros if the plugin doesn't offer it.
+  // Returns an extension's table, which is all zeros if the plugin doesn't offer it.
   template <class Table>
   Table offered(const char* name) const {
     const void* table = plugin_.extension != nullptr ? plugin_.extension(name) : nullptr;
@@ -53,13 +53,13 @@ class Instance {
     }
   }
 
-  // On the thread that `thread_status` belongs to.
+  // Call tell() on the thread that `thread_status` belongs to.
   using SignalHook = decltype(&stoker_lifecycle::on_signal);
   void tell(SignalHook hook, int signal, ipc::ThreadStatus& thread_status);
-  // Only the first call counts.
+  // Calls the plugin's shutdown hook. Further calls do nothing.
   void shut_down();
 
-  // Blames the plugin.
+  // Returns a failure that names the plugin's table, or its option.
   PluginFailure failure(Failure::Kind kind, const std::string& text,
                         const std::string& option = "") const;
 
@@ -75,7 +75,7 @@ class Instance {
   template <class Function, class... Arguments>
   void call_hook(ipc::ThreadStatus& thread_status, ipc::Phase phase, Function hook,
                  Arguments... arguments);
-  // These are in host.cpp.
+  // host.cpp defines these functions.
   void offer_services(unsigned threads);
   void offer_logging();
   static const void* extension(const stoker_host* host, const char* name);

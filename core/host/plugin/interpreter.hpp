@@ -1,4 +1,4 @@
-// The interpreter that has loaded the host, if one has.
+// Gives access to the Python interpreter, in a process where it has loaded the host.
 #pragma once
 
 #include <stoker/internal/interpreter.h>
@@ -7,11 +7,11 @@
 namespace stoker::plugin {
 
 void set_interpreter(const stoker_interpreter& given);
-// Null in a native process.
+// Returns null in a native process.
 const stoker_interpreter* interpreter();
 
 bool is_interpreted(const stoker_plugin& plugin);
-// The declaration, with the interpreter's functions.
+// Returns the declared plugin, completed with the interpreter's functions.
 stoker_plugin with_functions(stoker_plugin declared, stoker_kind kind);
 
 }  // namespace stoker::plugin

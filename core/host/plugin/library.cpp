@@ -21,7 +21,7 @@ using Entry = decltype(stoker_plugin_entry);
 struct Kind {
   stoker_kind number;
   std::string_view name;
-  config::KeyPath example_table;  // one with every key that the core may define beside the plugin's
+  config::KeyPath example_table;  // a table with every key that the core reserves for this kind
 };
 
 const std::array<Kind, 5>& known_kinds() {
@@ -42,7 +42,7 @@ const void* base_of_library_at(const void* address) {
   return ::dladdr(address, &found) != 0 ? found.dli_fbase : nullptr;
 }
 
-// Such a plugin means to patch the process, and would work or not by the order of loading.
+// A plugin that exports fork or signal functions would work or not, depending on the load order.
 void refuse_if_it_patches(const boost::dll::shared_library& library, const os::Path& path) {
   const void* base = base_of_library_at(::dlsym(library.native(), "stoker_plugin_entry"));
   std::vector<std::string> patched;
@@ -64,7 +64,7 @@ void refuse_if_it_patches(const boost::dll::shared_library& library, const os::P
 }
 
 Entry* entry_of(const os::Path& path) {
-  // Never unloaded: a plugin's threads and exit handlers may outlive any owner that we could name.
+  // Libraries are never unloaded, since a plugin's threads and exit handlers may outlive any owner.
   static auto& loaded = *new std::vector<boost::dll::shared_library>();
   std::error_code ignored;
   const bool is_shipped =

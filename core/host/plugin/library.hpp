@@ -1,4 +1,4 @@
-// Loading a plugin's library, and checking what it declares. Never done in the supervisor.
+// Loads a plugin's library, and checks what it declares. The supervisor never does this.
 #pragma once
 
 #include <stoker/plugin.h>
@@ -13,7 +13,7 @@
 
 namespace stoker::plugin {
 
-// A plugin's struct at the size that we know; members newer than the plugin's header are zero.
+// Copies a plugin's struct at the host's size. Members newer than the plugin's header are zero.
 template <class Struct>
 Struct at_our_size(const Struct* theirs) {
   Struct ours{};
@@ -26,7 +26,7 @@ Struct at_our_size(const Struct* theirs) {
 // Throws if the library can't be loaded, or has no such plugin.
 stoker_plugin load(const os::Path& library, const std::string& kind);
 
-// One entry for each kind of plugin in the library.
+// Returns one entry for each kind of plugin in the library.
 std::vector<config::PluginInfo> describe_library(const os::Path& library);
 
 }  // namespace stoker::plugin

@@ -10,19 +10,18 @@
 
 namespace stoker::plugin {
 
-// What plugins log. Where no run is being stored, as in the probe, and for other ranks than the
-// first, it is dropped. Any thread.
+// Passes what plugins log, from any thread, to the journal. It drops everything on ranks other than
+// 0, and where no run is being stored, such as in the probe.
 class PluginLog {
  public:
   explicit PluginLog(ipc::Child& child);
 
-  // What is logged from now on belongs to it.
+  // Sets the step that later entries belong to.
   void set_step(std::uint64_t step) { step_.store(step, std::memory_order_relaxed); }
-  // While this is set, all is dropped.
   void set_muted(bool is_muted) { is_muted_ = is_muted; }
 
   void scalar(std::string_view name, double value);
-  // Passes the scalars so far to the channel's queue. False if there were none.
+  // Queues the waiting scalars on the channel. Returns false if there were none.
   bool flush();
 
   void text(const std::string& name, const std::string& text);
@@ -32,7 +31,7 @@ class PluginLog {
 
  private:
   bool keeps() const { return !folder_.empty() && !is_muted_; }
-  // Relative to the run's folder, and never used before.
+  // Returns an unused path, relative to the run's folder.
   os::Path new_path(const std::string& name, const std::string& extension);
   void record(const char* type, const std::string& name, const Value& details);
 

@@ -22,7 +22,7 @@ std::string encode_png(const std::uint8_t* pixels, std::uint32_t height, std::ui
   image.width = width;
   image.height = height;
   image.format = channels == 1 ? PNG_FORMAT_GRAY : channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_RGBA;
-  // A training step is waiting for this.
+  // Compress quickly, since a training step is waiting.
   image.flags = PNG_IMAGE_FLAG_FAST;
   png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string png(bytes, '\0');

@@ -32,7 +32,7 @@ Relay& Relay::of_this_process() { return *the_relay; }
 bool Relay::is_this_thread() { return on_relay_thread; }
 
 Relay::Relay(ipc::Child& child) : child_(&child) {
-  // A replacement doesn't repeat what its predecessor did.
+  // A restarted process doesn't deliver the signals that its predecessor has delivered.
   for (const int signal : os::request_signals()) {
     const auto at = static_cast<std::size_t>(signal);
     if (!child.board().stops_on(signal)) {
@@ -71,14 +71,14 @@ void Relay::serve() {
       call_foreign_handlers(board.handlers_due, thread_status);
       thread_status.enter(ipc::Phase::idle);
     }
-    constexpr timespec patience{1, 0};
-    os::futex_wait(board.change_count, change_count, &patience);
+    constexpr timespec longest_wait{1, 0};
+    os::futex_wait(board.change_count, change_count, &longest_wait);
   }
 }
 
 void Relay::call_hooks(ipc::ThreadStatus& thread_status) {
   const ipc::Board& board = child_->board();
-  // First, since the signal that causes a stop is published before the stop.
+  // Read the stop first, since the signal that causes a stop is published before the stop.
   const int stop_signal = board.stop_signal;
   for (const int signal : os::request_signals()) {
     const auto at = static_cast<std::size_t>(signal);
@@ -96,7 +96,7 @@ void Relay::call_hooks(ipc::ThreadStatus& thread_status) {
   }
 }
 
-// It can be entered again from within a handler, and then goes on with the next.
+// A handler that calls exit() enters this function again, which then goes on with the next handler.
 void Relay::call_foreign_handlers(const ipc::Board::BySignal& due,
                                   ipc::ThreadStatus& thread_status) {
   for (const int signal : os::request_signals()) {
@@ -131,7 +131,7 @@ void Relay::shut_down() {
   call_hooks(thread_status);
   std::for_each(listeners_.rbegin(), listeners_.rend(),
                 [](const Listener& listener) { listener.instance->shut_down(); });
-  // Many a handler ends with exit(), which must not cost the others their turn.
+  // Many handlers end with exit(), so atexit callbacks run the remaining handlers.
   static bool finished = false;
   static constexpr auto call_remaining = [] {
     if (!finished && !is_forked_child()) {

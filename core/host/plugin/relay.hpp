@@ -12,21 +12,21 @@ namespace stoker::plugin {
 
 class Instance;
 
-// Brings the run's signals to plugins' hooks and to libraries' own handlers, outside any signal
-// handler. Its thread also receives the signals that a plugin has blocked in all others.
+// Delivers the run's signals to plugins' hooks and to libraries' own handlers, outside any signal
+// handler. Its thread also receives the signals that a plugin has blocked in all other threads.
 class Relay {
  public:
-  // Arms the guard too. There is one in a process, and it lives until the exit.
+  // Also arms the guard. A process has one relay, which lives until the process exits.
   static void start(ipc::Child& child);
   static Relay& of_this_process();
   static bool is_this_thread();
 
   void add(Instance& instance);
-  // Returns once none of its hooks is running.
+  // Returns once none of the instance's hooks is running.
   void remove(Instance& instance);
 
-  // On the main thread, after the last checkpoint: the hooks that are still due, every shutdown
-  // hook, and then the foreign handlers of the signals that the run has received.
+  // Call this on the main thread, after the last checkpoint. It runs the hooks that are still due,
+  // every shutdown hook, and then libraries' handlers for the signals that the run has received.
   void shut_down();
 
  private:
@@ -47,7 +47,7 @@ class Relay {
   std::vector<Listener> listeners_;
   Counts told_{};
   Counts handled_{};
-  // Those of the signal whose handlers are being called.
+  // These are the handlers of the signal that is being delivered.
   std::array<guard::Handler, guard::most_libraries> handlers_{};
   std::size_t handler_count_ = 0;
   std::size_t next_handler_ = 0;

@@ -12,7 +12,7 @@ namespace stoker::plugin {
 
 namespace {
 
-// A probe may serve one config after another.
+// The fd is kept for the whole process, since a probe may serve several configs.
 const os::Fd& cache_memory() {
   static const os::Fd memory = os::Fd::inherited(ipc::cache_fd);
   return memory;

@@ -1,4 +1,4 @@
-// What the probe found out about the data, and the same as the ABI shows it to plugins.
+// Describes the data as the probe found it, and presents that to plugins in the ABI's structs.
 #pragma once
 
 #include <stoker/plugin.h>
@@ -23,27 +23,27 @@ struct FieldInfo {
   std::string source;
   std::vector<std::string> names{};
   double rate = 0;
-  // Only a pipeline needs these two, so they aren't stored.
+  // Only a pipeline needs usual_shape and padding, so they aren't stored.
   std::vector<std::int64_t> usual_shape{};
   double padding = 0;
 
   std::uint64_t element_bytes() const { return dtype.bits / 8U; }
-  // 0 unless it is dense.
+  // Returns 0 unless the field is dense.
   std::uint64_t sample_bytes() const;
   std::size_t varying_axes() const;
-  // Of a sample that has nothing of it.
+  // Returns the shape with 0 for each varying axis.
   std::vector<std::int64_t> empty_shape() const;
-  // These take a sample's extents. Unless they fit the field, one gives nothing, and one throws.
+  // If the extents don't fit the field, bytes_for() returns nothing and checked_bytes() throws.
   std::optional<std::uint64_t> bytes_for(const std::int64_t* extents) const;
   std::uint64_t checked_bytes(const std::int64_t* extents) const;
-  // The product of the varying ones.
+  // Returns the product of the varying extents.
   std::uint64_t length_of(const std::int64_t* extents) const;
 
-  // "x: uint8 [28, 28]", "y: int64 [] (10 classes)"
+  // Returns text such as "x: uint8 [28, 28]" or "y: int64 [] (10 classes)".
   std::string text() const;
 };
 
-// Null if there is none.
+// Returns null if there is no such field.
 const FieldInfo* find_field(const std::vector<FieldInfo>& fields, std::string_view name);
 
 // How a set's batches are made. Dataset decides it, and everything else reads SetInfo::form.
@@ -59,28 +59,28 @@ struct SetInfo {
   std::uint64_t batch_size = 0;
   std::vector<FieldInfo> fields;  // none if its batches are packed
   std::string fingerprint;
-  bool is_stream = false;  // so `samples` is only a bound
+  bool is_stream = false;  // if so, `samples` is only an upper bound
   bool shards_itself = false;
-  // If it lists its own passes: the batches in each of the first few, and a checksum of the first.
+  // A set that lists its own passes has the batch counts of the first few passes here.
   std::vector<std::uint64_t> listed_batches{};
-  std::string order{};  // with class weights, that of the labels
+  std::string order{};  // a checksum of the first listed pass or, with class weights, of the labels
 
-  // As its dataset gives them; if that packs its batches, at most its labels.
+  // These describe the dataset before splits and transforms. A packed set has at most its labels.
   std::uint64_t all_samples = 0;
   std::vector<FieldInfo> given_fields{};
 
-  std::string measured_field{};    // whose elements a budget counts
-  std::uint64_t split_offset = 0;  // the samples that other sets take from its source before it
+  std::string measured_field{};    // the field whose elements the budget counts
+  std::uint64_t split_offset = 0;  // how many of the source's samples earlier splits take
   std::uint64_t overlap = 0;       // as stoker_dataset_info.overlap
   BatchForm form = BatchForm::rows;
 
   bool is_listed() const { return !listed_batches.empty(); }
 
-  // "60000 samples of x: uint8 [28, 28], y: uint8 []"
+  // Returns text such as "60000 samples of x: uint8 [28, 28], y: uint8 []".
   std::string text() const;
-  // Those facts and the offset, as a checkpoint keeps them.
+  // Returns the size, the fields and the split offset, as a checkpoint stores them.
   Value contents() const;
-  // The files that it comes from.
+  // Returns the files that the fields come from.
   std::vector<std::string> sources() const;
 
   Value to_value() const;
@@ -89,17 +89,17 @@ struct SetInfo {
 
 std::vector<SetInfo> sets_from(const Value& list);
 
-// From a word of runtime.device.
+// `kind` is a value of runtime.device.
 DLDeviceType device_type_of(const std::string& kind);
 
-// Each is 0 if it isn't known.
+// Each number is 0 if it isn't known.
 struct RunLength {
   std::uint64_t steps = 0;
   std::uint64_t steps_per_epoch = 0;
   std::uint64_t epochs = 0;
 };
 
-// Valid while its field is.
+// The view points into the FieldInfo, which must outlive it.
 class FieldView {
  public:
   explicit FieldView(const FieldInfo& field);

@@ -11,11 +11,11 @@ class Transform {
  public:
   Transform(const config::TransformSettings& settings, Services& services);
 
-  // The latest call holds.
+  // Each call replaces the result of the previous call.
   const FieldInfo& describe(const FieldInfo& input);
   const FieldInfo& output() const { return output_; }
 
-  // Both take the sample's own key.
+  // `sample_key` is the sample's random key, from which the transform's key is derived.
   void apply(stoker_edit& edit, std::uint64_t sample_key);
   void narrow_to_needs(const std::int64_t* shape, std::uint64_t sample_key, std::int64_t* first,
                        std::int64_t* count);
@@ -28,7 +28,7 @@ class Transform {
  private:
   Instance instance_;
   stoker_transform_api api_;
-  std::uint64_t label_;  // of its random stream
+  std::uint64_t label_;  // labels the transform's random stream
   FieldInfo output_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace stoker::plugin {
 
-// A Value as the ABI shows it.
+// Presents a Value as a stoker_value.
 class ValueView {
  public:
   explicit ValueView(Value value) : value_(std::move(value)), root_(add("", value_)) {}

@@ -7,7 +7,7 @@
 
 namespace stoker::launch {
 
-// Every plugin that can be found, by kind and name. One that can't be loaded gets a warning.
+// Returns all plugins, sorted by kind and name. Warns about a plugin that can't be loaded.
 std::vector<config::PluginInfo> describe_all(const std::vector<std::string>& plugin_path,
                                              ProbeSession& session);
 

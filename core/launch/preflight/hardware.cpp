@@ -13,7 +13,7 @@
 namespace stoker::launch {
 namespace {
 
-// The batch script of `stoker submit` sets the variable.
+// The batch script of `stoker submit` sets STOKER_DEVICE.
 bool job_has_gpus() {
   const char* device = std::getenv("STOKER_DEVICE");
   return device != nullptr && std::string_view(device) == "cuda";
@@ -49,7 +49,7 @@ class Fitter {
     }
     settle_cpus();
     if (is_auto("runtime.device")) {
-      config_->set("runtime.device", "cpu");  // only for checking a job
+      config_->set("runtime.device", "cpu");  // only to check a Slurm job before it is submitted
     }
     return survey_;
   }
@@ -87,7 +87,7 @@ class Fitter {
       config_->set("runtime.device", "cuda");
     }
     const std::string asked = config_->value("runtime.device").text();
-    // That of the checkpoint, if it can be had, since another gives other bits.
+    // Prefer the checkpoint's device, since another device computes different bits.
     const std::string wanted =
         asked == "auto" ? launch_options_->conditions["device"].text_or("cuda") : asked;
     survey_ = session_->client().survey({launch_options_->runs_elsewhere ? "cpu" : wanted,
@@ -201,7 +201,7 @@ class Fitter {
                       counted(ranks, "rank"), counted(usable_cpus(), "CPU")));
     }
     const std::uint64_t cpus = std::max<std::uint64_t>(usable_cpus() / ranks, 1);
-    // The checkpoint's figures are for its own number of ranks.
+    // The checkpoint's thread and worker counts apply only with the same number of ranks.
     const bool is_alike = launch_options_->conditions["ranks"] == config_->value("runtime.ranks");
     const auto settle = [&](const char* key, const char* condition, std::uint64_t fitting) {
       if (is_auto(key)) {

@@ -1,4 +1,4 @@
-// What the "auto" of runtime.device, runtime.ranks, runtime.threads and data.workers comes to.
+// Resolves "auto" in runtime.device, runtime.ranks, runtime.threads and data.workers.
 #pragma once
 
 #include "launch/preflight/preflight.hpp"
@@ -6,10 +6,10 @@
 
 namespace stoker::launch {
 
-// What "auto" may plan for: the process's own, within STOKER_CPUS.
+// Returns how many CPUs "auto" may plan for: the process's CPU budget, capped by STOKER_CPUS.
 std::uint64_t usable_cpus();
 
-// Throws if the config asks for what isn't there. Returns the probe's survey.
+// Throws if the config asks for hardware that isn't there. Returns the probe's survey.
 Value fit_to_hardware(config::Config& config, const Value& model_library,
                       const LaunchOptions& launch_options, ProbeSession& session);
 

@@ -38,10 +38,10 @@ class PluginFinder {
   }
 
   const Value& found() const { return found_; }
-  // Null if there are none.
+  // Returns null if no plugin needs Python.
   const Value& in_python() const { return in_python_; }
 
-  // So that the run's config.toml works without the variable.
+  // Extends plugin_path, so that the run's config.toml works without STOKER_PLUGIN_PATH.
   void add_folders_to(config::Config& config) const {
     Value folders = config.value("plugin_path");
     for (const auto& folder : folders_from_environment_.entries()) {

@@ -92,7 +92,7 @@ void require_room_for(const data::Plan& plan, const cluster::Launcher& launcher)
   }
 }
 
-// What checkpoints record, so that a resume can be held against it.
+// Records what checkpoints store about the run, so that a resume can be compared with it.
 void add_identity(ipc::Job& job, const config::Config& config, const data::Plan& plan,
                   const Value& plugins) {
   job.identity.fixed = config.fixed_values();
@@ -116,7 +116,7 @@ void add_identity(ipc::Job& job, const config::Config& config, const data::Plan&
        {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}});
 }
 
-// To one file, since a run's best checkpoint changes. A resume needs it no more.
+// Pins model.weights to one file, since a run's best checkpoint changes. A resume doesn't need it.
 void pin_weights(config::Config& config, const LaunchOptions& launch_options,
                  ProbeSession& session) {
   const Value& given = config.value("model.weights");
@@ -137,7 +137,7 @@ void pin_weights(config::Config& config, const LaunchOptions& launch_options,
   }
 }
 
-// A config that the probe has held against its plugins.
+// A config that the probe has checked against its plugins.
 struct Checked {
   config::Config config;
   ipc::Job job;
@@ -270,7 +270,7 @@ Prepared prepare(ProbeSession& session, config::Node document,
 
 void set_folder(Prepared& prepared, const journal::RunFolder& folder) {
   prepared.job.folder = std::filesystem::absolute(folder.path()).string();
-  // Python code may change its directory.
+  // Python code may change the working directory.
   const bool may_move = !prepared.job.in_python.is_null();
   prepared.job.checkpoints =
       may_move ? std::filesystem::absolute(folder.checkpoints()) : folder.checkpoints();

@@ -1,4 +1,4 @@
-// Everything that can be checked before a run starts, and what its processes then need.
+// Checks all that can be checked before a run starts, and prepares what its processes need.
 #pragma once
 
 #include <stoker/abi/host.h>
@@ -14,7 +14,7 @@
 
 namespace stoker::launch {
 
-// What stands in for runtime.setup_timeout until the config is known.
+// This replaces runtime.setup_timeout until the config is known.
 inline constexpr double unconfigured_setup_seconds = 1800;
 
 struct Prepared {
@@ -27,7 +27,7 @@ struct Prepared {
   std::vector<Value> notes;       // log records that have been shown, and belong in the journal
   Value survey;                   // as in launch/probe/survey.hpp
   std::string unsettled_toml;     // with every "auto" left as it is
-  Value metrics;                  // that the model reports, if it can tell
+  Value metrics;                  // the names that the model reports, if it lists them
   Value libraries;                // as in launch/probe/versions.hpp
   std::vector<std::string> debugger{};
   supervisor::Placement placement{};
@@ -37,10 +37,10 @@ struct Prepared {
 
 struct LaunchOptions {
   config::Purpose purpose = config::Purpose::training;
-  // Those of the checkpoint that the run will continue from, or null. They decide what "auto"
+  // The conditions of the checkpoint that the run continues from, or null, decide what "auto"
   // means.
   Value conditions{};
-  Value prepared{};  // what that run has kept of its plugins' `prepare`
+  Value prepared{};  // the results of `prepare` that the continued run has kept
   cluster::Launcher launcher{};
   bool online = false;
   bool runs_elsewhere = false;  // as a Slurm job, so this machine's hardware doesn't matter
@@ -49,7 +49,7 @@ struct LaunchOptions {
   stoker_task task = STOKER_TASK_TRAIN;
   bool keeps_text = true;  // as in ipc::Job
 
-  // From the run that the folder may hold.
+  // Fills in the options from the run in the folder, if there is one.
   void recall(const journal::RunFolder& folder);
 };
 
@@ -57,18 +57,18 @@ struct LaunchOptions {
 Prepared prepare(supervisor::Context& context, const os::Path& file,
                  const std::vector<std::string>& overrides, const LaunchOptions& launch_options);
 
-// Likewise. In a series of configs, the result can't be run.
+// Also throws if the config would not run. In a series of configs, the result can't be run.
 Prepared prepare(ProbeSession& session, config::Node document, const LaunchOptions& launch_options);
 
 config::Node read_config(supervisor::Context& context, const os::Path& file,
                          const std::vector<std::string>& overrides);
 
-// The plan is valid while `prepared` keeps its cache. It is in process_plan.cpp.
+// The plan is valid while `prepared` keeps its cache. process_plan.cpp defines this function.
 supervisor::ProcessPlan plan_processes(const Prepared& prepared);
 
 void set_folder(Prepared& prepared, const journal::RunFolder& folder);
 
-// For each rank, in place of what the config says.
+// Overrides the config's numbers of loaders and threads per rank.
 void set_process_counts(Prepared& prepared, std::uint64_t workers, std::uint64_t threads);
 
 // Checks only [trackers], so it needs neither the run's data nor its other plugins. Returns a job

@@ -22,7 +22,7 @@ void ProbeSession::pass_on(std::string_view printed, bool is_last) {
 
 void ProbeSession::note(Value record) {
   context_->secrets.hide_in_record(record);
-  // A series of configs would say the same for each.
+  // In a series of configs, each config would repeat the same notes.
   const auto is_same = [&](const Value& note) {
     return note["text"] == std::as_const(record)["text"];
   };

@@ -15,16 +15,16 @@ struct Interrupted {
   int signal;
 };
 
-// The supervisor's duties before there is anything to save.
+// Handles the supervisor's signals and heartbeat before there is anything to save.
 class EarlySignals {
  public:
   explicit EarlySignals(supervisor::Context& context) : context_(&context) {}
 
-  // Until this is known, SIGUSR1 and SIGUSR2 have to wait.
+  // Until this is called, SIGUSR1 and SIGUSR2 stay pending.
   void set_runtime(const config::RuntimeSettings& runtime);
-  // Throws Interrupted.
+  // Sends a heartbeat, and throws Interrupted if a signal asks to stop.
   void attend();
-  // The same, but without a signal the keeper sees no sign of life, and speaks up in time.
+  // Works like attend(), but only sends a heartbeat on a signal, so the keeper reports a long wait.
   void answer();
 
  private:
@@ -33,7 +33,7 @@ class EarlySignals {
   std::set<int> waiting_signals_;
 };
 
-// The probe, with the supervisor's duties while it waits for it.
+// Owns the probe's client, and handles signals and output while the supervisor waits for the probe.
 class ProbeSession {
  public:
   explicit ProbeSession(supervisor::Context& context);
@@ -47,7 +47,6 @@ class ProbeSession {
   // Shows a log record.
   void note(Value record);
 
-  // The log records that have been shown.
   const std::vector<Value>& notes() const { return notes_; }
 
  private:

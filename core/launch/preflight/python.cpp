@@ -16,15 +16,15 @@
 namespace stoker::launch {
 namespace {
 
-// Any Python, 2 included, can run it.
-constexpr const char* introduction =
+// Any Python, even Python 2, can run this script.
+constexpr const char* version_script =
     "import sys; v = sys.version_info; sys.stdout.write('\\n%s\\n%s\\n%d\\n%s' % ("
     "sys.executable, getattr(getattr(sys, 'implementation', None), 'name', 'cpython'), "
     "v[0] * 100 + v[1], sys.version.split()[0]))";
 
 std::string wanted_interpreter(const config::Config& config) {
   if (const Value& given = config.value("python.executable"); !given.is_null()) {
-    // "python3.12" has been made a path, like any other.
+    // The config has turned a bare name such as "python3.12" into a path, so undo that.
     const os::Path path = given.text();
     const bool is_bare = path.parent_path() == config.find("python.executable")->origin.base;
     return is_bare && !os::exists(path) ? path.filename() : path;
@@ -35,19 +35,19 @@ std::string wanted_interpreter(const config::Config& config) {
       return os::Path(folder) / "bin/python";
     }
   }
-  // Stoker's own, if pip has put it into an environment.
+  // If pip has installed Stoker into a virtual environment, use that environment's interpreter.
   return os::exists(os::prefix_path("pyvenv.cfg")) ? os::prefix_path("bin/python") : "python3";
 }
 
-// Empty if it fails.
-std::string introduction_of(const std::string& interpreter, double timeout_seconds,
-                            ProbeSession& session) {
+// Returns "" if the interpreter fails.
+std::string query_version(const std::string& interpreter, double timeout_seconds,
+                          ProbeSession& session) {
   const supervisor::Heartbeat& heartbeat = session.context().heartbeat;
   heartbeat.begin("waiting for " + interpreter + " to start",
                   {timeout_seconds + unconfigured_setup_seconds});
   const double deadline = os::steady_seconds() + timeout_seconds;
   const std::optional<std::string> answer =
-      os::output_of({interpreter, "-c", introduction}, timeout_seconds, STDERR_FILENO,
+      os::output_of({interpreter, "-c", version_script}, timeout_seconds, STDERR_FILENO,
                     [&] { session.signals().answer(); });
   if (!answer && os::steady_seconds() >= deadline) {
     throw bad_input(
@@ -74,7 +74,7 @@ void settle_interpreter(config::Config& config, ProbeSession& session) {
   std::vector<std::string>& lines = answers[wanted];
   if (lines.empty()) {
     lines =
-        split(introduction_of(wanted, config.value("runtime.setup_timeout").real(), session), '\n');
+        split(query_version(wanted, config.value("runtime.setup_timeout").real(), session), '\n');
   }
   if (lines.size() < 4) {
     const bool is_path = wanted.find('/') != std::string::npos;

@@ -5,8 +5,8 @@
 
 namespace stoker::launch {
 
-// Finds the interpreter that [python] means, and writes it into the config: the program itself,
-// since pyenv's `python` is a shell script. Throws if there is none, or it is too old.
+// Finds the interpreter for [python], and writes its real executable into the config, since pyenv's
+// `python` is a shell script. Throws if there is no interpreter, or it is too old.
 void settle_interpreter(config::Config& config, ProbeSession& session);
 
 }  // namespace stoker::launch

@@ -20,7 +20,7 @@ namespace {
 
 constexpr double moment_seconds = 0.1;
 constexpr double loading_timeout_seconds = 300;
-constexpr double speak_up_seconds = 10;
+constexpr double first_notice_seconds = 10;
 
 std::string on_further_lines(const std::string& lines) {
   return lines.empty() ? "" : "\n" + lines.substr(0, lines.size() - 1);
@@ -43,7 +43,7 @@ Client::~Client() { end_probe(); }
 
 void Client::end_probe() {
   if (probe_) {
-    // It has destroyed its instances, or is stuck; either way nothing is worth waiting for.
+    // The probe has destroyed its instances, or is stuck, so there is nothing to wait for.
     ::kill(probe_->pid, SIGKILL);
     os::Reaper::await(probe_->pid, 1);
     probe_.reset();
@@ -53,7 +53,7 @@ void Client::end_probe() {
 }
 
 void Client::pass_on_output() const {
-  std::array<char, 65536> piece{};  // what a pipe holds
+  std::array<char, 65536> piece{};  // the capacity of a pipe
   if (const ssize_t count = ::read(printed_.near.get(), piece.data(), piece.size()); count > 0) {
     output_({piece.data(), static_cast<std::size_t>(count)});
   }
@@ -96,7 +96,7 @@ Value Client::survey(const Survey& request, double timeout_seconds) {
                   timeout_seconds);
 }
 
-Value Client::inspect(ipc::Job job, Timeouts patience) {
+Value Client::inspect(ipc::Job job, Timeouts timeouts) {
   const Value& config = job.config;
   Value& known_sets = answers_[pack(
       std::vector<Value>{config["data"], config["runtime"], config["python"], job.takes_packed})];
@@ -107,15 +107,15 @@ Value Client::inspect(ipc::Job job, Timeouts patience) {
     job.sets = known_sets;
     job.cache = cached_;
   }
-  seconds_for_sample_ = patience.seconds_for_sample;
+  seconds_for_sample_ = timeouts.seconds_for_sample;
   Value answer;
   for (std::uint64_t hazards = 0; answer.is_null(); ++hazards) {
     try {
-      answer = ask(Inspect{job}, "checking the plugins", patience.seconds);
+      answer = ask(Inspect{job}, "checking the plugins", timeouts.seconds);
     } catch (const Failure&) {
       const ipc::ThreadStatus& thread_status = board_.status(0).main;
       if (probe_ || thread_status.phase() != ipc::Phase::reading ||
-          hazards == patience.most_hazards) {
+          hazards == timeouts.most_hazards) {
         throw;
       }
       job.hazards.slot(table_).push(thread_status.sample().index);
@@ -140,9 +140,9 @@ Value Client::inspect(ipc::Job job, Timeouts patience) {
   return answer;
 }
 
-void Client::run_task(const RunTask& request, Timeouts patience) {
-  seconds_for_sample_ = patience.seconds_for_sample;
-  ask(request, "testing the plugins", patience.seconds);
+void Client::run_task(const RunTask& request, Timeouts timeouts) {
+  seconds_for_sample_ = timeouts.seconds_for_sample;
+  ask(request, "testing the plugins", timeouts.seconds);
   dismiss_probe();
 }
 
@@ -237,10 +237,10 @@ Value Client::ask(const Request& request, std::string activity, double timeout_s
   std::uint64_t progress = thread_status.progress();
   os::RunningClock clock(moment_seconds);
   double progress_time = 0;
-  for (double next_notice = speak_up_seconds;;) {
+  for (double next_notice = first_notice_seconds;;) {
     wait_a_moment();
     const std::optional<os::Exit> exit = collect_probe();
-    // Once collected, its pid may be another's, and must not be signalled.
+    // Once the probe is reaped, its pid may be reused, and must not be signalled.
     const std::shared_ptr<ipc::Channel> channel = probe_->channel;
     if (exit) {
       probe_.reset();

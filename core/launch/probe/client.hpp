@@ -21,7 +21,7 @@ class Client {
   using Log = std::function<void(const Value& record)>;
   using Output = std::function<void(std::string_view printed)>;
 
-  // `attend` is called whenever `signals` is readable, and often besides. It may throw.
+  // `attend` is called whenever `signals` is readable, and often in between. It may throw.
   Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend, Log log,
          Output output);
   Client(const Client&) = delete;
@@ -33,25 +33,25 @@ class Client {
   // Later requests go to a probe in this interpreter.
   void use_python(Value table);
 
-  // For checking many configs, none of which is run: the probe stays, and isn't asked the same
-  // twice. Otherwise inspect() may be called only once.
+  // Prepares to check many configs without running any. The probe stays alive, and answers are
+  // reused. Outside a series, inspect() may be called only once.
   void begin_series() { is_series_ = true; }
   bool is_series() const { return is_series_; }
-  // It may clean up first.
+  // Ends the probe. A Python probe gets time to clean up first.
   void dismiss_probe();
 
   Value survey(const Survey& request, double timeout_seconds);
   struct Timeouts {
     double seconds;
     double seconds_for_sample;
-    std::uint64_t most_hazards;  // samples that may crash or hang it, after which it starts over
+    std::uint64_t most_hazards;  // how many samples may crash or hang the probe, which restarts
   };
-  // What the datasets cache is then in take_cache().
-  // The answer has those samples as "hazards".
-  Value inspect(ipc::Job job, Timeouts patience);
+  // The answer lists the samples that crashed or hung the probe as "hazards". Afterwards,
+  // take_cache() returns what the datasets have cached.
+  Value inspect(ipc::Job job, Timeouts timeouts);
 
-  // In a probe of its own. If that crashes or hangs, it throws, and table() is to blame.
-  void run_task(const RunTask& request, Timeouts patience);
+  // Runs the task in its own probe. Throws if the probe crashes or hangs; table() is then to blame.
+  void run_task(const RunTask& request, Timeouts timeouts);
   const std::string& table() const { return table_; }
 
   os::Fd take_cache() { return std::move(cache_); }
@@ -76,7 +76,7 @@ class Client {
   ipc::SharedBoard board_{1};
   std::string crash_stack_;
   Value python_;
-  std::string table_;  // that it is working on
+  std::string table_;  // the table that the probe is working on
   double seconds_for_sample_ = 0;
 
   bool is_series_ = false;

@@ -21,7 +21,7 @@ void wait_for_turn(os::NamedLock& lock, const std::string& table, plugin::Servic
       say(services, "info",
           fmt::format("{}: waiting while another run ({}) prepares", table, holder));
     }
-    // That run's own supervisor has the deadline.
+    // Waiting counts as progress, since the other run's supervisor enforces the deadline.
     services.thread_status->advance();
   }
 }

@@ -22,7 +22,7 @@ Value describe_plugins(const Describe& request) {
   return plugins;
 }
 
-// Opens the data, and holds the model and the hooks against it.
+// Opens the data, and checks the model and the hooks against it.
 class Inspection {
  public:
   Inspection(ipc::Child& child, const ipc::Job& request)
@@ -65,7 +65,7 @@ class Inspection {
   }
 
   void check_training(const config::Settings& settings) {
-    // From an earlier config of a series, which had the same data.
+    // The job already has the sets if an earlier config of a series had the same data.
     const bool knows_sets = !std::as_const(job_).sets.is_null();
     for (std::uint32_t number = 1; settings.use(number) != nullptr; ++number) {
       const config::PluginUse* use = settings.use(number);
@@ -78,7 +78,7 @@ class Inspection {
     if (!problems_.items().empty()) {
       return;
     }
-    // The others conform to the training set.
+    // The training set comes first, since the other sets conform to it.
     for (std::size_t number = 0; number < settings.sets.size() && !knows_sets; ++number) {
       if (number == 0 || training_ || settings.sets[number].split_from.empty()) {
         noting_problems(settings.sets[number].use.table, [&] { open_set(number); });
@@ -175,10 +175,10 @@ class Inspection {
 
   ipc::Child* child_;
   ipc::Job job_;
-  std::optional<config::Settings> settings_;  // unless there are only trackers
+  std::optional<config::Settings> settings_;  // empty if the config has only trackers
   plugin::Services services_;
   std::optional<plugin::SetInfo> training_;
-  std::string fixed_transform_;  // one of its that doesn't augment
+  std::string fixed_transform_;  // a transform of the training set that doesn't augment
   Value metrics_ = Value::list();
   Value problems_ = Value::list();
 };

@@ -1,5 +1,5 @@
-// The probe process loads plugins on the supervisor's behalf, so that one that crashes or hangs
-// while it is merely being checked costs a plain message. requests.hpp has what it is asked.
+// The probe process loads plugins for the supervisor, so that a plugin that crashes or hangs during
+// a check causes only an error message. requests.hpp has the requests to the probe.
 #pragma once
 
 #include "ipc/child.hpp"

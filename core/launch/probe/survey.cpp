@@ -21,7 +21,7 @@ void list_cards(Value& answer) {
   answer.set("driver", cuda.driver_version());
 }
 
-// The cheapest questions first: CUDA takes a second to start, and a model's libraries to load.
+// Cheap checks come first, since starting CUDA or loading a model's libraries takes a second.
 void require_device(const std::string& kind, const std::optional<stoker_model_api>& model,
                     Value& answer) {
   if (model && model->check_device == nullptr) {

@@ -12,7 +12,7 @@
 namespace stoker::probe {
 namespace {
 
-// The file that a library's name leads to has its full version, as libjpeg.so.62.3.0.
+// A library's name is a link to a file with the full version, such as libjpeg.so.62.3.0.
 Value library_files() {
   std::vector<std::string> paths;
   ::dl_iterate_phdr(
@@ -24,7 +24,7 @@ Value library_files() {
   std::map<std::string, std::string> files;
   for (const os::Path path : paths) {
     const std::string name = path.filename();
-    // A package's own libraries go by the package's version.
+    // Skip the libraries inside Python packages, since the package's version covers them.
     if (name.find(".so.") != std::string::npos &&
         path.string().find("-packages/") == std::string::npos) {
       std::error_code ignored;

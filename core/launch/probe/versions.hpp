@@ -4,8 +4,8 @@
 
 namespace stoker::probe {
 
-// Of what this process has loaded: {libraries, python}, each by name. The second is there only in
-// an interpreter.
+// Returns {libraries, python}: the versions of the libraries and Python packages that this process
+// has loaded, by name. A native process has no "python".
 Value loaded_versions();
 
 }  // namespace stoker::probe

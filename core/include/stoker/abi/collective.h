@@ -1,13 +1,13 @@
-/* Collectives among the ranks: stoker_host.extension(host, STOKER_COLLECTIVE_EXTENSION). It is
- * offered to models and hooks, on one rank too, for the thread that calls them.
+/* Models and hooks get collectives from stoker_host.extension(host, STOKER_COLLECTIVE_EXTENSION),
+ * on a single rank too. Use them on the thread that calls the plugin.
  *
- * All ranks must issue the same collectives, in the same order and in the same call from the host;
- * otherwise the run fails, and names the first that differs. Each only starts its work, and gives a
- * ticket. Until the ticket has been waited for, its tensors' memory must be left alone. With 64
- * unfinished in host memory, issuing waits for the oldest.
+ * All ranks must issue the same collectives, in the same order and in the same call from the host.
+ * Otherwise the run fails, and names the first collective that differs. A collective only starts
+ * its work, and gives a ticket. Leave its tensors' memory alone until you have waited for the
+ * ticket. If 64 collectives in host memory are unfinished, issuing another waits for the oldest.
  *
- * Tensors are contiguous. Those in host memory go through Gloo. Those on the rank's device go
- * through NCCL, on a stream of their own, after what has been queued on the device's stream. */
+ * Tensors must be contiguous. Host tensors go through Gloo. Tensors on the rank's device go through
+ * NCCL, on a separate stream, after the work that has been queued on the device's stream. */
 #ifndef STOKER_ABI_COLLECTIVE_H
 #define STOKER_ABI_COLLECTIVE_H
 
@@ -28,35 +28,35 @@ typedef uint64_t stoker_ticket;
 typedef struct stoker_collective {
   size_t size;
 
-  /* In place, with the same bits on every rank. It takes float32, float64, int32, int64, uint8. */
+  /* Reduces float32, float64, int32, int64 or uint8 in place. Every rank gets the same bits. */
   stoker_status (*all_reduce)(const struct stoker_collective* self, const DLTensor* tensor,
                               stoker_reduction reduction, stoker_ticket* ticket,
                               stoker_error* error);
-  /* In place. */
+  /* Copies the root rank's tensor into every other rank's, in place. */
   stoker_status (*broadcast)(const struct stoker_collective* self, const DLTensor* tensor,
                              uint32_t root, stoker_ticket* ticket, stoker_error* error);
   /* `all` has room for every rank's `own`, in the ranks' order, and doesn't overlap with it. */
   stoker_status (*all_gather)(const struct stoker_collective* self, const DLTensor* own,
                               const DLTensor* all, stoker_ticket* ticket, stoker_error* error);
-  /* Among the ranks' calling threads; it says nothing of their devices. */
+  /* Synchronizes the ranks' calling threads, but not their devices. */
   stoker_status (*barrier)(const struct stoker_collective* self, stoker_ticket* ticket,
                            stoker_error* error);
 
-  /* For host memory, returns when the result is there. For a device, returns at once, and makes the
-   * device's stream wait. Pass a failure on as it is: the host knows whose fault it was. */
+  /* For host memory, returns when the result is ready. For a device, returns at once, and makes the
+   * device's stream wait. Pass a failure on unchanged: the host knows whose fault it was. */
   stoker_status (*wait)(const struct stoker_collective* self, stoker_ticket ticket,
                         stoker_error* error);
 
   /* The rest is for a model that brings its own process group. */
 
-  /* At which other ranks reach this one: numeric, and the interface that has it. */
+  /* Other ranks reach this rank at this numeric address, which this network interface has. */
   const char* address;
   const char* interface_name;
-  /* How many collectives it has issued there, so that a hang is blamed on the rank that is behind.
-   * Any thread, a few times a second. */
+  /* Reports how many collectives the model has issued in its own group, so that a hang is blamed on
+   * the rank that is behind. Call it from any thread, a few times a second. */
   void (*count_own)(const struct stoker_collective* self, uint64_t issued);
-  /* After one of them has failed: waits for the host to find whose fault it was, and gives the
-   * failure to pass on. */
+  /* Call this after a collective in that group has failed. It waits for the host to find whose
+   * fault it was, and gives the failure to pass on. */
   stoker_status (*lose_contact)(const struct stoker_collective* self, const char* why,
                                 stoker_error* error);
 } stoker_collective;

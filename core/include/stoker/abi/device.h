@@ -1,6 +1,6 @@
-/* The rank's device: stoker_host.extension(host, STOKER_DEVICE_EXTENSION). It is offered to models
- * and hooks, and is NULL on the CPU. All calls come from the thread that calls the plugin, on which
- * a GPU's primary context is current, so the CUDA runtime and cuBLAS may be used beside them. */
+/* Models and hooks get the rank's device from stoker_host.extension(host, STOKER_DEVICE_EXTENSION),
+ * which is NULL on the CPU. Make all calls on the thread that calls the plugin. A GPU's primary
+ * context is current on that thread, so you may also use the CUDA runtime and cuBLAS. */
 #ifndef STOKER_ABI_DEVICE_H
 #define STOKER_ABI_DEVICE_H
 
@@ -26,12 +26,12 @@ typedef struct stoker_normalisation {
 
 typedef struct stoker_device {
   size_t size;
-  /* The stream for all of a plugin's work, as a cudaStream_t. A batch's device memory is reused
-   * once the work that was queued on it during the batch's calls is done. */
+  /* Queue all of a plugin's work on this cudaStream_t. A batch's device memory is reused once the
+   * work that was queued on this stream during the batch's calls is done. */
   void* stream;
 
-  /* These three wait for the stream, and are not for every step. Memory starts as zeros, and lasts
-   * until the process ends. */
+  /* `allocate`, `upload` and `download` wait for the stream, so don't call them on every step.
+   * Allocated memory starts as zeros, and lasts until the process ends. */
   stoker_status (*allocate)(const struct stoker_device* self, size_t bytes, void** data,
                             stoker_error* error);
   stoker_status (*upload)(const struct stoker_device* self, void* to, const void* from,
@@ -39,13 +39,13 @@ typedef struct stoker_device {
   stoker_status (*download)(const struct stoker_device* self, void* to, const void* from,
                             size_t bytes, stoker_error* error);
 
-  /* These two only queue their work. */
+  /* `normalise` and `enqueue` only queue their work. */
 
   /* Turns a contiguous tensor of integers, float32 or float64 into float32. */
   stoker_status (*normalise)(const struct stoker_device* self, const DLTensor* values,
                              const stoker_normalisation* how, float* out, stoker_error* error);
-  /* Calls `work` on another thread, in the stream's order. It must not use the device's functions.
-   * On the simulated device, kDLExtDev, this stands for a kernel, and may touch device memory. */
+  /* Calls `work` on another thread, in the stream's order. `work` must not use this table. On the
+   * simulated device, kDLExtDev, `work` acts as a kernel, and may touch device memory. */
   stoker_status (*enqueue)(const struct stoker_device* self, void (*work)(void* context),
                            void* context, stoker_error* error);
 } stoker_device;

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* Changes only if a plugin built on an earlier header could no longer be served. */
+/* The version changes only if the host can no longer run plugins built on an earlier header. */
 enum { STOKER_ABI_VERSION = 1 };
 
 typedef int32_t stoker_kind;
@@ -21,11 +21,11 @@ enum {
   STOKER_KIND_TRANSFORM = 5
 };
 
-/* It and all that it points to are static. */
+/* This struct, and all that it points to, must be static. */
 typedef struct stoker_plugin {
   size_t size;
   uint32_t abi_version; /* STOKER_ABI_VERSION */
-  const char* name;     /* that of the library's file, without ".so" */
+  const char* name;     /* the library's file name, without ".so" */
   const char* version;  /* the author's own; may be NULL */
   const char* help;     /* one sentence; may be NULL */
   size_t option_count;
@@ -35,13 +35,13 @@ typedef struct stoker_plugin {
   stoker_status (*create)(const stoker_context* context, void** instance, stoker_error* error);
   void (*destroy)(void* instance); /* may be NULL */
 
-  const void* api;                            /* the kind's table, as a stoker_dataset_api */
+  const void* api;                            /* the kind's table, such as stoker_dataset_api */
   const void* (*extension)(const char* name); /* may be NULL */
   const stoker_lifecycle* lifecycle;          /* may be NULL */
 } stoker_plugin;
 
-/* The library's plugin of this kind, or NULL. Called any number of times, in any process, so it
- * does no other work. */
+/* Returns the library's plugin of this kind, or NULL. The host calls this any number of times, in
+ * any process, so it must do no other work. */
 __attribute__((visibility("default"))) const stoker_plugin* stoker_plugin_entry(stoker_kind kind);
 
 #ifdef __cplusplus

@@ -12,13 +12,13 @@ extern "C" {
 typedef int32_t stoker_status;
 enum {
   STOKER_OK = 0,
-  STOKER_BAD_INPUT = 1, /* permanent: the user must mend the config or the data */
+  STOKER_BAD_INPUT = 1, /* permanent: the user must fix the config or the data */
   STOKER_FAILED = 2,    /* permanent: anything else */
   STOKER_RETRY = 3,     /* the same work may succeed in a fresh process */
   STOKER_REFUSED = 4    /* permanent: a tracker's server will never take these events */
 };
 
-/* Owned by the caller of the function that takes it. */
+/* The caller owns the stoker_error that it passes to a function. */
 typedef struct stoker_error {
   size_t size;
   /* Call before returning a status other than STOKER_OK; both strings are copied. `text` names the

@@ -13,7 +13,7 @@ extern "C" {
 
 typedef struct stoker_metric {
   size_t size;
-  const char* name; /* in full, as "valid/loss" */
+  const char* name; /* the full name, such as "valid/loss" */
   double value;
 } stoker_metric;
 
@@ -28,20 +28,20 @@ typedef struct stoker_evaluation {
 typedef struct stoker_hook_api {
   size_t size;
 
-  /* Called in the probe, without an instance. Says cheaply whether the options fit the run. */
+  /* Called in the probe, without an instance. Checks cheaply whether the options fit the run. */
   stoker_status (*check)(const stoker_context* context, stoker_error* error);
 
-  /* After the model has had a batch, of any set. */
+  /* Called after the model has run a batch of any set. */
   stoker_status (*after_batch)(void* instance, const stoker_batch* batch, stoker_error* error);
 
-  /* After a whole set has been evaluated. */
+  /* Called after a whole set has been evaluated. */
   stoker_status (*after_evaluation)(void* instance, const stoker_evaluation* evaluation,
                                     stoker_error* error);
 
-  /* After an epoch's last step and its evaluations, before its checkpoint. */
+  /* Called after an epoch's last step and its evaluations, and before its checkpoint. */
   stoker_status (*after_epoch)(void* instance, const stoker_clock* clock, stoker_error* error);
 
-  /* As for a model. `load` is left out if the checkpoint holds nothing of this hook's. */
+  /* These work as a model's do. `load` is skipped if the checkpoint has nothing for this hook. */
   stoker_status (*save)(void* instance, stoker_state_writer* writer, stoker_error* error);
   stoker_status (*load)(void* instance, stoker_state_reader* reader, stoker_error* error);
 } stoker_hook_api;

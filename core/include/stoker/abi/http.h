@@ -13,7 +13,7 @@ extern "C" {
 
 #define STOKER_HTTP_EXTENSION "stoker.http/1"
 
-/* Any text but the first two may be NULL or empty. */
+/* Any text except `method` and `url` may be NULL or empty. */
 typedef struct stoker_http_request {
   size_t size;
   const char* method;
@@ -25,29 +25,29 @@ typedef struct stoker_http_request {
   const char* form_field; /* if set, that file goes as the one part of a form, under this name */
   const char* user;       /* for Basic authentication */
   const char* password;
-  const char* ca_bundle; /* unless the config names one */
+  const char* ca_bundle; /* used unless the config names a bundle */
   const char* client_certificate;
   int32_t skips_verification;
-  /* If a reused connection dies without an answer, a request is sent again at once, unless this is
-   * set, as it should be for one that creates something. */
+  /* If a reused connection dies without an answer, the client sends the request again at once,
+   * unless this is set. Set it for a request that creates something. */
   int32_t is_unrepeatable;
 } stoker_http_request;
 
-/* Valid until the thread's next request. */
+/* A response is valid until the thread's next request. */
 typedef struct stoker_http_response {
   size_t size;
   int32_t status;
   const char* body; /* at most 16 MiB */
   size_t body_bytes;
   const char* server;         /* "https://host:port" */
-  const char* redirect;       /* likewise, or "" */
+  const char* redirect;       /* a redirect's server, in the same form, or "" */
   double retry_after_seconds; /* 0 if it isn't given; a tracker's next try waits for it anyway */
 } stoker_http_response;
 
 typedef struct stoker_http {
   size_t size;
-  /* Any answer is STOKER_OK. No answer is STOKER_RETRY; an address or certificate that can't be
-   * used is STOKER_BAD_INPUT; an upload that can't be read is STOKER_REFUSED. Any thread. */
+  /* Returns STOKER_OK for any answer, STOKER_RETRY for none, STOKER_BAD_INPUT for an unusable
+   * address or certificate, and STOKER_REFUSED for an unreadable upload. Any thread may call it. */
   stoker_status (*send)(const stoker_host* host, const stoker_http_request* request,
                         const stoker_http_response** response, stoker_error* error);
 } stoker_http;

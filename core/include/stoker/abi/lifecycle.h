@@ -1,6 +1,6 @@
-/* What a plugin of any kind gets in place of signal handlers, at-fork handlers and atexit. Every
+/* These hooks replace signal handlers, at-fork handlers and atexit in plugins of any kind. Every
  * function is optional. A process's instances are called in the config's order, and at shutdown in
- * the reverse. An error from any but `process_start` is only a warning. */
+ * reverse order. An error from any function but `process_start` is only a warning. */
 #ifndef STOKER_ABI_LIFECYCLE_H
 #define STOKER_ABI_LIFECYCLE_H
 
@@ -13,27 +13,27 @@ extern "C" {
 typedef struct stoker_process {
   size_t size;
   const char* role; /* "probe", "rank", "loader" or "tracker" */
-  uint32_t number;  /* among those of its role */
+  uint32_t number;  /* among the processes of its role */
 } stoker_process;
 
 typedef struct stoker_lifecycle {
   size_t size;
 
-  /* Once in each process, before the plugin's first instance there. */
+  /* Called once in each process, before the plugin's first instance there. */
   stoker_status (*process_start)(const stoker_process* process, stoker_error* error);
 
-  /* These two are ordinary calls, but on another thread: they may overlap with any other call on
-   * the instance, except `shutdown` and `destroy`. Each has runtime.hang_timeout to return. */
+  /* `on_signal` and `on_stop_request` are ordinary calls on another thread, and may overlap any
+   * call on the instance but `shutdown` and `destroy`. Each has runtime.hang_timeout to return. */
 
-  /* The run, in whichever process, has received SIGHUP, SIGINT, SIGTERM, SIGUSR1 or SIGUSR2. */
+  /* Called when any process of the run has received SIGHUP, SIGINT, SIGTERM, SIGUSR1 or SIGUSR2. */
   stoker_status (*on_signal)(void* instance, int32_t signal, stoker_error* error);
-  /* Once: the run will save and stop after the present batch, or on several ranks the next, so
-   * optional work can be cut short. What a batch computes must not change. `signal` is SIGTERM if
-   * the cause is no signal. */
+  /* Called once, when the run is going to save and stop after the current batch, or on several
+   * ranks after the next. Optional work can be cut short, but what a batch computes must not
+   * change. `signal` is SIGTERM if no signal caused the stop. */
   stoker_status (*on_stop_request)(void* instance, int32_t signal, stoker_error* error);
 
-  /* Before `destroy`, and after the last checkpoint. All of a process's ending must fit into
-   * runtime.stop_grace. It is left out if the process crashes or is killed. */
+  /* Called after the last checkpoint and before `destroy`, unless the process crashes or is killed.
+   * A process's whole shutdown must fit into runtime.stop_grace. */
   stoker_status (*shutdown)(void* instance, stoker_error* error);
 } stoker_lifecycle;
 

@@ -19,21 +19,22 @@ typedef struct stoker_report {
   /* Says that the gradient was not finite, and that no update was made. */
   void (*not_finite)(struct stoker_report* self);
 
-  /* The same two, for numbers on the rank's device: a sum and its weight; a flag that isn't 0. They
-   * are copied in the stream's order and read a few steps later, so that nothing waits for them. */
+  /* These are `add` and `not_finite` for numbers on the rank's device: {sum, weight}, or a nonzero
+   * flag. The host copies them in stream order and reads them a few steps later, so nothing
+   * waits. */
   void (*add_from_device)(struct stoker_report* self, const char* name, const double* pair);
   void (*not_finite_if)(struct stoker_report* self, const int32_t* flag);
 } stoker_report;
 
-/* What a model makes of a batch, by name. Each batch that has rows must give the same names. Both
- * copy before they return. */
+/* A model puts its named outputs for a batch here. Each batch that has rows must give the same
+ * names. Both functions copy their data before they return. */
 typedef struct stoker_outputs {
   size_t size;
-  /* Contiguous real numbers, whose first axis is this rank's rows. They may be on its device. If
-   * "class" is one int64 a row, the host adds the names of the training set's classes. */
+  /* Takes contiguous real numbers whose first axis is this rank's rows. They may be on the rank's
+   * device. If "class" is one int64 per row, the host adds the training set's class names. */
   stoker_status (*put)(struct stoker_outputs* self, const char* name, const DLTensor* rows,
                        stoker_error* error);
-  /* One UTF-8 text for each of those rows. */
+  /* Takes one UTF-8 text for each of this rank's rows. */
   stoker_status (*put_texts)(struct stoker_outputs* self, const char* name, size_t count,
                              const char* const* texts, stoker_error* error);
 } stoker_outputs;
@@ -41,14 +42,14 @@ typedef struct stoker_outputs {
 typedef struct stoker_model_api {
   size_t size;
 
-  /* Optional; called in the probe, without an instance. Says cheaply whether the options fit the
-   * data. May set *metrics to a static, NULL-terminated list of all that `evaluate` reports,
-   * against which the config is then checked. */
+  /* Optional; called in the probe, without an instance. Checks cheaply whether the options fit the
+   * data. It may set *metrics to a static, NULL-terminated list of all metrics that `evaluate`
+   * reports. The host then checks the config against that list. */
   stoker_status (*check)(const stoker_context* context, const char* const** metrics,
                          stoker_error* error);
 
-  /* Required. One update. If the loss or the gradient is not finite, it must say so, on all ranks
-   * alike, and if the run `skips_non_finite` leave the weights and the optimizer as they were. */
+  /* Required. Makes one update. If the loss or the gradient is not finite, all ranks must report
+   * that, and if the run `skips_non_finite`, leave the weights and the optimizer unchanged. */
   stoker_status (*train)(void* instance, const stoker_batch* batch, stoker_report* report,
                          stoker_error* error);
 
@@ -57,45 +58,45 @@ typedef struct stoker_model_api {
   stoker_status (*evaluate)(void* instance, const stoker_batch* batch, stoker_report* report,
                             stoker_error* error);
 
-  /* Required. `save` comes between batches; `load` right after `create`, on a resume. Together they
-   * must continue bit for bit. */
+  /* Required. The host calls `save` between batches, and `load` right after `create` on a resume.
+   * Training must then continue bit for bit. */
   stoker_status (*save)(void* instance, stoker_state_writer* writer, stoker_error* error);
   stoker_status (*load)(void* instance, stoker_state_reader* reader, stoker_error* error);
 
-  /* Optional. The libraries and kernels on which the bits of an update depend; a resume says when
-   * this differs from its checkpoint's. Valid until the next call on the instance. */
+  /* Optional. Names the libraries and kernels that an update's bits depend on. A resume reports a
+   * change from its checkpoint's text. The text is valid until the next call on the instance. */
   stoker_status (*numerics)(void* instance, const char** text, stoker_error* error);
 
   /* Optional; called in the probe, without an instance, for any device but the CPU. An error says
-   * why it can't run there. Without it, the model runs only on the CPU. */
+   * why the model can't run there. Without this function, the model runs only on the CPU. */
   stoker_status (*check_device)(DLDeviceType type, stoker_error* error);
 
-  /* Says that it keeps several ranks' weights equal, as by an all-reduce of the gradient. Each rank
-   * then reports on its own rows, and gets every batch, even if its share is empty. */
+  /* Set this if the model keeps several ranks' weights equal, such as by an all-reduce of the
+   * gradient. Each rank then reports on its own rows, and gets every batch, even an empty share. */
   int32_t spans_ranks;
 
-  /* Says that it takes packed batches, and honours the run's `micro_batches`. */
+  /* Set this if the model takes packed batches, and honours the run's `micro_batches`. */
   int32_t takes_packed;
 
-  /* Optional; after an evaluation's last batch. Reports, in host memory, what only the whole set
-   * can tell. Rank 0's report counts for all, and replaces any mean of the same name. */
+  /* Optional; called after an evaluation's last batch. Reports, in host memory, metrics that need
+   * the whole set. Rank 0's report counts for all ranks, and replaces any mean of the same name. */
   stoker_status (*end_evaluation)(void* instance, const stoker_set* set, const stoker_clock* clock,
                                   stoker_report* report, stoker_error* error);
 
-  /* Optional. Whether it gathers something over an evaluation that `save` leaves out. One that a
-   * checkpoint has interrupted then starts over, and hooks aren't shown its batches twice. */
+  /* Optional. Says whether an evaluation gathers something that `save` leaves out. If so, an
+   * evaluation that a checkpoint interrupted starts over, and hooks don't see its batches twice. */
   int32_t (*repeats_evaluations)(void* instance);
 
-  /* Optional; as for a hook, and before the hooks. */
+  /* Optional. These work as in abi/hook.h, and are called before the hooks'. */
   stoker_status (*after_evaluation)(void* instance, const stoker_evaluation* evaluation,
                                     stoker_error* error);
   stoker_status (*after_epoch)(void* instance, const stoker_clock* clock, stoker_error* error);
 
-  /* Optional; for `stoker predict`, in the place of `evaluate`. The main output comes first. */
+  /* Optional. `stoker predict` calls this instead of `evaluate`. Put the main output first. */
   stoker_status (*predict)(void* instance, const stoker_batch* batch, stoker_outputs* outputs,
                            stoker_error* error);
 
-  /* Says that `create` starts from the context's `weights`, if there are any. */
+  /* Set this if `create` starts from the context's `weights`, when there are any. */
   int32_t takes_weights;
 } stoker_model_api;
 

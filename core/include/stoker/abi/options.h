@@ -18,9 +18,9 @@ enum {
   STOKER_OPTION_PATH = 5,     /* arrives as absolute text */
   STOKER_OPTION_DURATION = 6, /* "90s", "1h30m"; arrives as real seconds */
   STOKER_OPTION_SIZE = 7,     /* "64MiB", "2GB"; arrives as integer bytes */
-  STOKER_OPTION_METRIC = 8,   /* text that names an evaluation metric, as "valid/loss" */
+  STOKER_OPTION_METRIC = 8,   /* text that names an evaluation metric, like "valid/loss" */
   STOKER_OPTION_ANY = 9,      /* any TOML value, unchecked; dates arrive as text */
-  /* Likewise, but a "file.py:Name", as the value or under any key `target`, arrives absolute. */
+  /* This is like ANY, but a "file.py:Name", as the value or under any key `target`, is absolute. */
   STOKER_OPTION_CODE = 10
 };
 
@@ -39,12 +39,12 @@ typedef struct stoker_option {
   const char* help;
   stoker_option_type type;
   uint32_t flags;
-  /* Written as on the command line: TOML, or bare text. With NULL, an unset option is absent. */
+  /* Write this as on the command line: TOML, or bare text. If NULL, an unset option is absent. */
   const char* default_value;
   const double* minimum; /* inclusive; NULL for no bound */
   const double* maximum;
-  /* NULL, or a NULL-terminated list: the only values of a text option, or the words that an option
-   * of another type accepts besides, as "auto". A word arrives as text. */
+  /* This is NULL, or a NULL-terminated list. A text option accepts only these words. An option of
+   * another type accepts them besides its values, like "auto". A word arrives as text. */
   const char* const* words;
 } stoker_option;
 
@@ -69,7 +69,7 @@ typedef struct stoker_value {
   const struct stoker_value* const* items;
 } stoker_value;
 
-/* The value under `key`, or NULL. */
+/* Returns the value under `key`, or NULL. */
 static inline const stoker_value* stoker_value_find(const stoker_value* table, const char* key) {
   for (size_t i = 0; i < table->item_count; ++i) {
     if (__builtin_strcmp(table->items[i]->key, key) == 0) {

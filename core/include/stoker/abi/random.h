@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stoker/abi/anywhere.h>
 
-/* Draw number `position` of the stream that `key` names. */
+/* Returns draw number `position` of the stream that `key` names. */
 STOKER_ANYWHERE static inline uint64_t stoker_random_at(uint64_t key, uint64_t position) {
   uint64_t bits = key + (position + 1) * UINT64_C(0x9E3779B97F4A7C15);
   bits = (bits ^ (bits >> 30U)) * UINT64_C(0xBF58476D1CE4E5B9);
@@ -14,7 +14,7 @@ STOKER_ANYWHERE static inline uint64_t stoker_random_at(uint64_t key, uint64_t p
   return bits ^ (bits >> 31U);
 }
 
-/* The key of a stream unrelated to that of `key`, and to those of other labels. */
+/* Returns the key of a stream that is unrelated to `key`'s stream and to other labels' streams. */
 STOKER_ANYWHERE static inline uint64_t stoker_random_derive(uint64_t key, uint64_t label) {
   return stoker_random_at(stoker_random_at(~key, 0), label);
 }

@@ -18,7 +18,7 @@ typedef struct stoker_state_writer {
    * them, unless `set_per_rank` was called for the group. */
   stoker_status (*put)(struct stoker_state_writer* self, const char* group, const char* name,
                        const DLTensor* tensor, stoker_error* error);
-  /* Weights that aren't finite are never saved, but for those so named, such as a mask's. */
+  /* Weights that aren't finite are never saved, unless they are named here, such as a mask. */
   void (*allow_non_finite)(struct stoker_state_writer* self, const char* name);
 
   /* Does what `put` does, but reads only the type and shape of `like`. The caller writes the values
@@ -33,13 +33,12 @@ typedef struct stoker_state_writer {
   void (*set_per_rank)(struct stoker_state_writer* self, const char* group);
 } stoker_state_writer;
 
-/* What these return stays valid until `load` returns. It is in host memory, and may be
- * unaligned. */
+/* What a reader returns stays valid until `load` returns. It is in host memory, maybe unaligned. */
 typedef struct stoker_state_reader {
   size_t size;
-  /* NULL if there is no such tensor. */
+  /* Returns NULL if there is no such tensor. */
   const DLTensor* (*get)(struct stoker_state_reader* self, const char* group, const char* name);
-  /* The name of a group's tensor number `position`; NULL past the last. */
+  /* Returns the name of a group's tensor number `position`, or NULL past the last tensor. */
   const char* (*name_at)(struct stoker_state_reader* self, const char* group, size_t position);
 } stoker_state_reader;
 

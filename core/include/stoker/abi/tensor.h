@@ -1,4 +1,4 @@
-/* Tensors are DLPack's. A plugin that has its own copy of that header, of any version, gets it. */
+/* Tensors are DLPack's. If a plugin has its own DLPack header, of any version, that is used. */
 #ifndef STOKER_ABI_TENSOR_H
 #define STOKER_ABI_TENSOR_H
 

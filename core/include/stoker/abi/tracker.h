@@ -1,10 +1,10 @@
-/* A tracker follows the run's journal, in a process of its own. The host keeps its place, makes the
- * batches and does the retrying. After any error it destroys the instance, and makes a new one:
+/* A tracker follows the run's journal, in a process of its own. The host keeps its position, makes
+ * the batches and retries. After any error, the host destroys the instance and makes a new one:
  *
  *   STOKER_RETRY     the same events come again, after a pause
- *   STOKER_REFUSED   they come again in smaller batches, until the one at fault is found; that one
+ *   STOKER_REFUSED   the events come again in smaller batches, until the bad event is found; it
  *                    is reported, set aside, and tried again at the run's end and by `stoker sync`
- *   anything else    the user is told, and nothing is passed over
+ *   anything else    the user is told, and no event is skipped
  *
  * So an event may come twice, or late; `seq` and `name` identify it. */
 #ifndef STOKER_ABI_TRACKER_H
@@ -17,8 +17,7 @@
 extern "C" {
 #endif
 
-/* Metrics and log lines come in batches, and any other event alone. Ignore kinds that you don't
- * know. */
+/* Metrics and log lines come in batches, and other events alone. Ignore unknown kinds. */
 typedef int32_t stoker_event_kind;
 enum {
   STOKER_EVENT_START = 1,  /* a `run` or `resume`: the config as TOML `text`, and as `settings` */
@@ -29,12 +28,12 @@ enum {
   STOKER_EVENT_IMAGE = 6,  /* `name`, the `path` of a PNG, `width`, `height` */
   STOKER_EVENT_FILE = 7,   /* `name`, `path`; incident reports too */
   STOKER_EVENT_MODEL = 8,  /* the `path` of a completed run's weights, just before its end */
-  STOKER_EVENT_ALERT = 9,  /* `text`; `name` is "slow", or an incident's kind, as "hang" */
+  STOKER_EVENT_ALERT = 9,  /* `text`; `name` is "slow", or an incident's kind, like "hang" */
   STOKER_EVENT_END = 10    /* `name` is "completed", "stopped" or "failed"; `text` says why */
 };
 
 enum {
-  /* Of a metric: it was delivered before a rewind, with this very value. */
+  /* This metric was already delivered before a rewind, with the same value. */
   STOKER_EVENT_IS_REPEAT = 1
 };
 
@@ -52,12 +51,12 @@ typedef struct stoker_event {
   const char* path;
   uint32_t width;
   uint32_t height;
-  /* By dotted key, with lists and tables as TOML text, and without secrets; NULL for other kinds.
-   */
+  /* Only a START event has settings; other kinds have NULL. The keys are dotted, lists and tables
+   * are TOML text, and secrets are left out. */
   const stoker_value* settings;
 } stoker_event;
 
-/* Valid until the instance is destroyed. */
+/* This struct is valid until the instance is destroyed. */
 typedef struct stoker_tracked_run {
   size_t size;
   const char* id; /* unique to the run, and the same after a resume */
@@ -67,8 +66,8 @@ typedef struct stoker_tracked_run {
   const char* git_commit; /* may be "" */
   double started;
 
-  /* Notes that are stored together with the tracker's place, if the call that makes them succeeds.
-   * `recall` gives "" for an unknown key, and is valid until the next `remember`. */
+  /* Notes are stored with the tracker's position, if the call that makes them succeeds. `recall`
+   * returns "" for an unknown key, and its result is valid until the next `remember`. */
   const char* (*recall)(const struct stoker_tracked_run* self, const char* key);
   void (*remember)(const struct stoker_tracked_run* self, const char* key, const char* text);
 
@@ -76,29 +75,29 @@ typedef struct stoker_tracked_run {
   /* Makes a live run save and stop. */
   void (*request_stop)(const struct stoker_tracked_run* self, const char* reason);
 
-  const char* group; /* shared by runs that belong together, as a sweep's; may be "" */
+  const char* group; /* shared by runs that belong together, like a sweep's; may be "" */
 } stoker_tracked_run;
 
 /* `create` is also called in the probe, to check the options, and must not use the network. Text
- * that is handed back is valid until the next call on the instance. */
+ * that a function returns must stay valid until the next call on the instance. */
 typedef struct stoker_tracker_api {
   size_t size;
 
-  /* Optional. Where it delivers to, as a server and a project. Each gets a place of its own. */
+  /* Optional. Names the destination, such as a server and project. Each has its own position. */
   stoker_status (*destination)(void* instance, const char** text, stoker_error* error);
 
   /* Optional; for `stoker check --online`. Tries the server and the credentials, changes nothing,
    * and says what it found. */
   stoker_status (*check)(void* instance, const char** text, stoker_error* error);
 
-  /* Optional. Before an instance's first events. */
+  /* Optional; called before an instance's first events. */
   stoker_status (*open)(void* instance, const stoker_tracked_run* run, stoker_error* error);
 
-  /* Required. They count as delivered once it returns. */
+  /* Required. The events count as delivered once this returns. */
   stoker_status (*deliver)(void* instance, const stoker_event* const* events, size_t count,
                            stoker_error* error);
 
-  /* Optional. Every two seconds while the run is live, once its latest start has been delivered. */
+  /* Optional; called every two seconds in a live run, once its latest START is delivered. */
   stoker_status (*poll)(void* instance, stoker_error* error);
 } stoker_tracker_api;
 

@@ -15,12 +15,12 @@ class Column {
  public:
   explicit Column(const stoker_column* raw) : raw_(raw) {}
 
-  // On the run's device.
+  // The tensor is on the run's device.
   const DLTensor& tensor() const { return *raw_->values; }
 
   const void* host_data() const { return raw_->host_values; }
 
-  // All rows, end to end, in host memory.
+  // Returns all rows, end to end, in host memory.
   template <class T>
   std::span<const T> values() const {
     if (!same_dtype(tensor().dtype, dtype_of<T>)) {
@@ -30,7 +30,7 @@ class Column {
     return {static_cast<const T*>(host_data()), element_count(shape_of(tensor()))};
   }
 
-  // These two include any padding.
+  // row_shape() and row() include any padding.
   ShapeView row_shape(std::size_t row) const {
     const auto axes = static_cast<std::size_t>(raw_->sample_ndim);
     return raw_->shapes == nullptr ? shape_of(tensor()).subspan(1)
@@ -61,7 +61,7 @@ class Batch {
   std::size_t global_rows() const { return raw_->global_rows; }
   std::span<const std::uint64_t> indices() const { return {raw_->indices, rows()}; }
 
-  // A row's own stream, however the samples are batched, or split among ranks and threads.
+  // Returns a row's generator, which doesn't depend on batching, or on the ranks and threads.
   Rng rng(std::size_t row) const { return Rng(raw_->random_key).derive(raw_->positions[row]); }
 
   Column column(std::string_view name) const {

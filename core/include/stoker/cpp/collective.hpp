@@ -11,7 +11,7 @@ namespace stoker {
 
 class World {
  public:
-  // For a model or a hook. `memory` is where the values that are passed to this object lie.
+  // Only models and hooks have collectives. `memory` is the device of the values that you pass.
   explicit World(const Host& host, DLDevice memory = {kDLCPU, 0})
       : raw_(static_cast<const stoker_collective*>(host.extension(STOKER_COLLECTIVE_EXTENSION))),
         memory_(memory) {

@@ -21,31 +21,31 @@
 
 namespace stoker {
 
-// Those of one pass, each as its samples' indices.
+// The batches of one pass. Each batch is a list of sample indices.
 using Batches = std::vector<std::vector<std::uint64_t>>;
 
-// Where one sample goes. Fields are numbered as in fields().
+// A dataset writes one sample into this. Fields are numbered as in fields().
 class Sample {
  public:
   Sample(stoker_sample* raw, const Fields& fields) : raw_(raw), fields_(&fields) {}
 
   std::uint64_t pass() const { return raw_->pass; }
 
-  // A dense field, in the ring slot.
+  // Returns a dense field's memory in the ring slot.
   template <class T>
   std::span<T> field(std::size_t number) const {
     expect_type<T>(number);
     return {static_cast<T*>(dense(number)), element_count((*fields_)[number].shape)};
   }
 
-  // A dense field of any type.
+  // Returns a dense field's memory as bytes, whatever its type.
   std::span<std::byte> field_bytes(std::size_t number) const {
     const Field& declared = fields_->at(number);
     return {static_cast<std::byte*>(dense(number)),
             element_count(declared.shape) * declared.dtype.bits / 8};
   }
 
-  // A ragged or opaque field, with its whole shape for this sample.
+  // Allocates a ragged or opaque field. `shape` is the field's whole shape in this sample.
   template <class T>
   std::span<T> field(std::size_t number, const Shape& shape) const {
     expect_type<T>(number);
@@ -62,7 +62,7 @@ class Sample {
             element_count(shape) * (*fields_)[number].dtype.bits / 8};
   }
 
-  // Once a field has been given `shape`: the part of it that must be written.
+  // Returns the part of a field that must be written. Call it after allocating it with `shape`.
   Box needed(std::size_t number, const Shape& shape) const {
     Box box{Shape(shape.size()), shape};
     detail::throwing(raw_->needed, raw_, number, box.first.data(), box.count.data());

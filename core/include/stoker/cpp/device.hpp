@@ -11,7 +11,7 @@ namespace stoker {
 
 class Device {
  public:
-  // For a model or a hook whose run is not on the CPU.
+  // Only a model or a hook has a device. Throws if the run is on the CPU.
   explicit Device(const Context& context)
       : raw_(static_cast<const stoker_device*>(context.host.extension(STOKER_DEVICE_EXTENSION))),
         where_(context.run->device) {

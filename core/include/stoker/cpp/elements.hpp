@@ -10,7 +10,7 @@
 
 namespace stoker {
 
-// These two round to the nearest, and to even on a tie.
+// Float16 and BFloat16 round to the nearest value, and to even on a tie.
 class Float16 {
  public:
   explicit Float16(float value) {
@@ -49,8 +49,8 @@ class BFloat16 {
   std::uint16_t bits_;
 };
 
-// Calls `visit` with a std::type_identity of the type, in which a bool is a byte. False if it is no
-// real number.
+// Calls `visit` with a std::type_identity of the C++ type, which is a byte for a bool. Returns
+// false if `dtype` is not a type of real numbers.
 template <class Visit>
 bool visit_dtype(DLDataType dtype, Visit visit) {
   const auto is = [&]<class T>(DLDataType candidate, std::type_identity<T> type) {
@@ -71,7 +71,7 @@ double as_double(T element) {
       static_cast<std::conditional_t<std::is_arithmetic_v<T>, T, float>>(element));
 }
 
-// Whether it is within T's range, once an integer's fraction is cut off.
+// Says whether `value` is within T's range. For an integer type, the fraction is cut off first.
 template <class T>
 bool fits(double value) {
   if constexpr (std::is_integral_v<T>) {
@@ -89,7 +89,7 @@ T from_double(double value) {
   return T(static_cast<std::conditional_t<std::is_arithmetic_v<T>, T, float>>(value));
 }
 
-// The bytes of one element; none unless the type holds that value, a float within rounding.
+// Returns `value` as one element's bytes, or no bytes if the type can't hold it. Floats may round.
 inline std::vector<std::byte> element_of(double value, DLDataType dtype) {
   std::vector<std::byte> bytes(value == 0 ? dtype.bits / 8U : 0);
   visit_dtype(dtype, [&]<class T>(std::type_identity<T> /*type*/) {

@@ -23,7 +23,7 @@
 
 namespace stoker::detail {
 
-// A plugin's object, beside the text that the ABI lends to the host on its behalf.
+// Holds a plugin's object, and owns the text that the host may read until its next call.
 template <class T>
 struct Instance {
   T object;
@@ -77,8 +77,8 @@ stoker_lifecycle lifecycle_of() {
   return hooks;
 }
 
-// Functions with statics are static themselves. The loader would otherwise share those between
-// two plugins whose classes have the same name.
+// Functions with static variables are static themselves. Otherwise the dynamic linker would share
+// the variables between two plugins whose classes have the same name.
 template <class T>
 static const void* preparer_of(const char* wanted) {
   static const stoker_preparer preparer{

@@ -24,7 +24,7 @@ class Error : public std::runtime_error {
   std::string option_;
 };
 
-// The user must mend the config or the data. Naming the option adds its file and line.
+// The user must fix the config or the data. Naming the option adds its file and line.
 struct BadInput : Error {
   explicit BadInput(const std::string& text, std::string option = {})
       : Error(STOKER_BAD_INPUT, text, std::move(option)) {}

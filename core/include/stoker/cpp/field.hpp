@@ -25,7 +25,7 @@ struct Field {
   double rate = 0;
   Shape usual_shape{};
 
-  // Bytes of any length that only the model interprets.
+  // Declares a field of bytes, of any length, that only the model interprets.
   static Field bytes(std::string name) { return {std::move(name), u8, {varying}, 0, {}, true}; }
 
   static Field from(const stoker_field& raw) {
@@ -57,7 +57,7 @@ struct Box {
 
 namespace detail {
 
-// A field as the ABI shows it, valid while both stay where they are.
+// Presents a Field as a stoker_field, which is valid until this object or the Field moves.
 struct RawField {
   std::vector<const char*> names;
   stoker_field raw{};

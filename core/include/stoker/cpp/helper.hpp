@@ -37,7 +37,7 @@ struct Command {
   bool takes_signals = false;
 };
 
-// Owns the process: the destructor kills one that is still running.
+// Owns a helper process. The destructor kills the process if it is still running.
 class Helper {
  public:
   Helper(const stoker_host* host, const Command& command) {
@@ -69,8 +69,8 @@ class Helper {
     }
   }
 
-  // Its exit status, which is 128 + N after signal N, and -1 if something else has collected it.
-  // Nothing if it is still running after that long; time spent suspended doesn't count.
+  // Returns the exit status, which is 128 + N after signal N, and -1 if other code has reaped the
+  // process. Returns nothing after the timeout, which doesn't count time spent suspended.
   std::optional<int> wait(double timeout_seconds) {
     using Clock = std::chrono::steady_clock;
     using Seconds = std::chrono::duration<double>;

@@ -28,7 +28,7 @@ class Evaluation {
     return {raw_->metrics, raw_->metric_count};
   }
 
-  // By its full name, as "valid/loss".
+  // Finds a metric by its full name, such as "valid/loss".
   std::optional<double> find(std::string_view name) const {
     for (const stoker_metric* metric : metrics()) {
       if (name == metric->name) {

@@ -12,12 +12,12 @@
 
 namespace stoker {
 
-// Where a cache entry is built.
+// A plugin builds a cache entry in this buffer.
 class Buffer {
  public:
   explicit Buffer(stoker_buffer* raw) : raw_(raw) {}
 
-  // Keeps the contents, which may move.
+  // Keeps the contents, but may move them.
   std::span<std::byte> resize(std::size_t bytes) const {
     void* data = nullptr;
     detail::throwing(raw_->resize, raw_, bytes, &data);
@@ -40,7 +40,7 @@ class Host {
   DLDevice device() const { return raw_->device; }
   bool is_deterministic() const { return raw_->deterministic != 0; }
 
-  // Of this instance's table, or another; empty if there is none.
+  // Returns the result of `prepare` for `table`, by default this instance's, or "" without one.
   std::string_view prepared(const char* table = nullptr) const {
     const char* result = raw_->prepared(raw_, table != nullptr ? table : raw_->table);
     return result != nullptr ? result : "";
@@ -103,14 +103,14 @@ struct Context {
         weights(raw->weights),
         task(raw->task) {}
 
-  // For a dataset.
+  // Says whether a dataset may have no labels, because its set is only used to predict.
   bool may_lack_labels() const { return task == STOKER_TASK_PREDICT && training != nullptr; }
 
-  // For models and hooks: "train" first, then the evaluation sets.
+  // Returns "train" first, then the evaluation sets. Only models and hooks may call this.
   std::span<const stoker_set* const> sets() const { return {run->sets, run->set_count}; }
 };
 
-// Null if the set has no such field.
+// Returns null if the set has no such field.
 inline const stoker_field* find_field(const stoker_set& set, std::string_view name) {
   for (const stoker_field* field : std::span(set.fields, set.field_count)) {
     if (name == field->name) {

@@ -78,7 +78,7 @@ inline Response send(const Host& host, const Request& request) {
   return {answer->status, {answer->body, answer->body_bytes}, answer->server, answer->redirect};
 }
 
-// For a URL's path or query. Slashes stay, so that a whole path can be passed.
+// Escapes text for a URL's path or query. Slashes stay, so that a whole path can be passed.
 inline std::string escaped(std::string_view text) {
   constexpr std::string_view digits = "0123456789ABCDEF";
   std::string result;

@@ -20,7 +20,7 @@
 
 namespace stoker {
 
-// All that `evaluate` reports, as static strings; empty if that isn't known in advance.
+// Names all metrics that `evaluate` reports, as static strings. It is empty if they aren't known.
 using MetricNames = std::vector<const char*>;
 
 class Report {

@@ -12,7 +12,7 @@
 
 namespace stoker {
 
-// One declaration: Option::integer("count", "Samples in all.").defaults_to("1000").at_least(1).
+// Declares an option: Option::integer("count", "Samples in all.").defaults_to("1000").at_least(1).
 // Its strings must be static. abi/options.h explains the types and flags.
 class Option {
  public:
@@ -51,7 +51,7 @@ class Option {
   Option& secret() { return flag(STOKER_OPTION_IS_SECRET); }
   Option& resumable() { return flag(STOKER_OPTION_IS_RESUMABLE); }
 
-  // Written as on the command line: TOML, or bare text.
+  // Write the default as on the command line: TOML, or bare text.
   Option& defaults_to(const char* value) {
     raw_.default_value = value;
     return *this;
@@ -70,7 +70,7 @@ class Option {
     return *this;
   }
 
-  // Valid until this object moves.
+  // The result is valid until this object moves.
   const stoker_option* raw() {
     raw_.minimum = minimum_ ? &*minimum_ : nullptr;
     raw_.maximum = maximum_ ? &*maximum_ : nullptr;
@@ -95,8 +95,8 @@ class Option {
 
 using OptionList = std::vector<Option>;
 
-// A table of values. T is bool, a number, std::string, Options for a table, or a std::vector of
-// one.
+// A table of values. T is bool, a number, std::string, Options for a nested table, or a std::vector
+// of any of these.
 class Options {
  public:
   explicit Options(const stoker_value* table) : table_(table) {}

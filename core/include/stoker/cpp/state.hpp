@@ -25,7 +25,7 @@ class StateWriter {
     put(group, name, &scalar, {});
   }
 
-  // Each rank then keeps its own tensors of the group. Call it before putting them.
+  // Makes each rank keep its own tensors of the group. Call it before putting them.
   void set_per_rank(const char* group) const { raw_->set_per_rank(raw_, group); }
 
  private:
@@ -36,7 +36,7 @@ class StateReader {
  public:
   explicit StateReader(stoker_state_reader* raw) : raw_(raw) {}
 
-  // Null if there is no such tensor.
+  // Returns null if there is no such tensor.
   const DLTensor* find(const char* group, const std::string& name) const {
     return raw_->get(raw_, group, name.c_str());
   }

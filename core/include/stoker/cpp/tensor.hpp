@@ -68,7 +68,7 @@ inline bool is_contiguous(const DLTensor& tensor) {
   return true;
 }
 
-// A view of both arguments.
+// The result points into `values` and `shape`, which must outlive it.
 template <class T>
 DLTensor tensor_of(const T* values, ShapeView shape, DLDevice memory = {kDLCPU, 0}) {
   return {const_cast<T*>(values),
@@ -80,7 +80,7 @@ DLTensor tensor_of(const T* values, ShapeView shape, DLDevice memory = {kDLCPU, 
           0};
 }
 
-// "uint8", as NumPy and PyTorch call it.
+// Returns the type's name in NumPy and PyTorch, such as "uint8".
 inline std::string dtype_text(DLDataType dtype) {
   const std::string bits = std::to_string(dtype.bits);
   switch (dtype.code) {
@@ -94,7 +94,7 @@ inline std::string dtype_text(DLDataType dtype) {
   }
 }
 
-// "[28, 28]", or "[3, ?]" with an axis that varies
+// Returns text such as "[28, 28]", or "[3, ?]" if an axis varies.
 inline std::string shape_text(ShapeView shape) {
   std::string text = "[";
   for (const std::int64_t extent : shape) {

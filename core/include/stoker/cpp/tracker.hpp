@@ -1,5 +1,4 @@
-// STOKER_TRACKER("name", T) exports a tracker. abi/tracker.h has the contracts; all of these are
-// optional.
+// STOKER_TRACKER("name", T) exports a tracker. abi/tracker.h has the contracts. All are optional:
 //
 //   std::string destination();
 //   std::string check();
@@ -18,7 +17,7 @@
 
 namespace stoker {
 
-// Valid until the batch's flush() has returned.
+// An event is valid until flush() has returned for its batch.
 struct Event {
   std::uint64_t seq;
   double time;

@@ -13,7 +13,7 @@
 
 namespace stoker {
 
-// One field of one sample, and the place for what it becomes.
+// Gives access to one field of one sample, and to the memory for the result.
 class Edit {
  public:
   Edit(stoker_edit* raw, const Field& from, const Field& to) : raw_(raw), from_(&from), to_(&to) {}
@@ -32,7 +32,7 @@ class Edit {
     return {static_cast<const T*>(raw_->input), element_count(shape())};
   }
 
-  // One of these two, once.
+  // Call either output_bytes() or output(), once.
   std::span<std::byte> output_bytes(ShapeView shape) const {
     expect(shape.size() == to_->shape.size(), "gave it another number of axes than it declared");
     void* data = nullptr;

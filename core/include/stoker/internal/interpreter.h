@@ -1,9 +1,8 @@
-/* Between the host and its own Python package. It is no part of the ABI, and any release may change
- * it.
+/* This is between the host and its own Python package. It is not ABI: any release may change it.
  *
  * A Python plugin's library declares only its name and options, so that they can be read without an
- * interpreter, and gives anything but NULL for STOKER_INTERPRETED_EXTENSION. A process that needs
- * it is then started as the user's own interpreter, which loads the host and calls
+ * interpreter, and returns non-NULL for STOKER_INTERPRETED_EXTENSION. A process that needs the
+ * plugin is started as the user's own interpreter, which loads the host and calls
  * stoker_host_main. */
 #ifndef STOKER_INTERNAL_INTERPRETER_H
 #define STOKER_INTERNAL_INTERPRETER_H
@@ -18,21 +17,21 @@ extern "C" {
 
 typedef struct stoker_interpreter {
   size_t size;
-  /* The plugin's functions, which last until the process ends. */
+  /* Gives the plugin's functions, which are valid until the process ends. */
   stoker_status (*find)(const char* name, stoker_kind kind, const stoker_plugin** plugin,
                         stoker_error* error);
-  /* On the main thread: runs the handlers of the signals that the interpreter has only noted. */
+  /* Runs the Python handlers of pending signals. Call it on the main thread. */
   void (*run_handlers)(void);
 
-  /* On this signal, the interpreter appends its stacks to the file. Sent to `stacks_thread`, it
-   * waits for the interpreter's lock, and ends with a NUL; any other thread writes them at once,
-   * which is safe only while no Python code runs. */
+  /* On this signal, the interpreter appends its stacks to `stacks_fd`. If `stacks_thread` gets the
+   * signal, it waits for the GIL, and ends the stacks with a NUL. Any other thread writes them at
+   * once, which is safe only while no Python code runs. */
   int32_t stacks_signal;
   int32_t stacks_thread;
   int32_t stacks_fd;
 
-  /* Its own and its imported packages', as lines of a name, a space and a version. Valid until the
-   * next call. */
+  /* Returns a line "NAME VERSION" for the interpreter and for each imported package. The text is
+   * valid until the next call. */
   const char* (*versions)(void);
 
   /* Frees what nothing refers to any more, so that it is not taken for a leak. */
@@ -42,7 +41,7 @@ typedef struct stoker_interpreter {
   void (*keep_sources)(void);
 } stoker_interpreter;
 
-/* Plays a role until its end. */
+/* Runs a process's role, such as "rank", to its end. */
 __attribute__((visibility("default"))) int stoker_host_main(const char* role, uint32_t number,
                                                             int32_t supervisor,
                                                             const stoker_interpreter* interpreter);

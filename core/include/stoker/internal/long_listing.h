@@ -19,8 +19,7 @@ typedef struct stoker_long_listing {
    * that the sampler says the whole pass has, or 0. */
   stoker_status (*has_more)(void* instance, int32_t* has_more, uint64_t* length,
                             stoker_error* error);
-  /* Gives the next part, which is valid until the next call. Its batch ends count from its start.
-   */
+  /* Gives the next part, valid until the next call. Its batch ends count from its own start. */
   stoker_status (*next)(void* instance, const stoker_listing** listing, stoker_error* error);
 } stoker_long_listing;
 

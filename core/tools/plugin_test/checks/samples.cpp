@@ -11,7 +11,7 @@
 namespace stoker::plugin_test {
 namespace {
 
-// The first and the last, where mistakes by one show, some between them, and two in a later pass.
+// Picks the first and last samples, which show off-by-one errors, some others, and two in pass 1.
 std::vector<Case> cases_for(const plugin::SetInfo& set, std::uint64_t key) {
   constexpr std::uint64_t most_bytes = 64U << 20U;
   std::uint64_t sample_bytes = 1;
@@ -71,7 +71,7 @@ bool read_into(CheckedBuffers& buffers, plugin::Dataset& dataset, const Case& wh
   return true;
 }
 
-// As a batch of one row. A packed one's two pieces are its tensors and their layout.
+// Reads a sample as a batch of one row. A packed batch has two buffers: its tensors and its layout.
 bool make_into(CheckedBuffers& buffers, plugin::Dataset& dataset, const Case& which,
                const stoker_run* run) {
   const std::vector<void*> places = dense_places(dataset.info(), buffers);
