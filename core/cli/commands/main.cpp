@@ -54,7 +54,7 @@ int as_supervisor(pid_t keeper) {
   cluster::take_share_of_machine();
   supervisor::Context context(keeper);
   std::vector<std::string> words;
-  const Value given = ipc::read_shared<Value>(os::Fd::inherited(supervisor::arguments_fd));
+  const auto given = ipc::read_shared<Value>(os::Fd::inherited(supervisor::arguments_fd));
   for (const Value& word : given.items()) {
     words.push_back(word.text());
   }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 #include "data/order/sampler.hpp"
@@ -52,10 +51,10 @@ Schedule::Schedule(const config::Settings& settings, const std::vector<plugin::S
   }
   shuffles_ = settings.shuffle && !sets[training_set].is_stream;
   measure(settings, sets[training_set]);
+  estimate_length(settings, sets[training_set]);
 }
 
 void Schedule::measure(const config::Settings& settings, const plugin::SetInfo& train) {
-  constexpr auto endless = static_cast<std::uint64_t>(std::numeric_limits<std::int64_t>::max());
   const std::uint64_t batch_size = sets_[training_set].batch_size;
   std::uint64_t steps_per_pass =
       train.is_stream || train.is_listed() ? 0 : (samples_per_pass_ + batch_size - 1) / batch_size;
@@ -74,6 +73,9 @@ void Schedule::measure(const config::Settings& settings, const plugin::SetInfo& 
   }
 
   expected_ = {total_steps_, steps_per_epoch_, settings.epochs};
+}
+
+void Schedule::estimate_length(const config::Settings& settings, const plugin::SetInfo& train) {
   if (const std::vector<std::uint64_t>& counts = train.listed_batches;
       train.is_listed() && steps_per_epoch_ == 0) {
     expected_.steps_per_epoch = counts.front();

@@ -113,7 +113,10 @@ class Schedule {
     Selection selection;
   };
 
+  static constexpr std::uint64_t endless = INT64_MAX;
+
   void measure(const config::Settings& settings, const plugin::SetInfo& train);
+  void estimate_length(const config::Settings& settings, const plugin::SetInfo& train);
   // Completes `work` from its set, pass and position.
   Work with_rows(Work work) const;
   // The result still needs with_rows().

@@ -4,7 +4,7 @@ namespace stoker {
 
 // Joins lambdas into one visitor for std::visit.
 template <class... Visitors>
-struct Overloaded : Visitors... {
+struct Overloaded : Visitors... {  // NOLINT(misc-multiple-inheritance)
   using Visitors::operator()...;
 };
 template <class... Visitors>

@@ -38,7 +38,7 @@ class Packer {
   template <class T>
   void put(const T& value) {
     if constexpr (HasMembers<T>) {
-      std::apply([this](const auto&... member) { (put(member), ...); }, value.members());
+      std::apply([&](const auto&... member) { (this->put(member), ...); }, value.members());
     } else {
       static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>);
       bytes_->append(reinterpret_cast<const char*>(&value), sizeof(T));
@@ -61,7 +61,7 @@ class Packer {
   template <class... Kinds>
   void put(const std::variant<Kinds...>& value) {
     put(value.index());
-    std::visit([this](const auto& held) { put(held); }, value);
+    std::visit([this](const auto& held) { this->put(held); }, value);
   }
   void put(const std::string& text);
   void put(const Value& value);

@@ -13,15 +13,7 @@ CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string
     auto& reader = *static_cast<CheckpointReader*>(self);
     for (const checkpoint::Tensor& stored : reader.tensors_of(group)) {
       if (stored.name == name) {
-        const checkpoint::Tensor& tensor = reader.with_secrets(stored);
-        reader.views.push_back({const_cast<char*>(tensor.bytes.data()),
-                                {kDLCPU, 0},
-                                static_cast<int>(tensor.shape.size()),
-                                tensor.dtype,
-                                const_cast<std::int64_t*>(tensor.shape.data()),
-                                nullptr,
-                                0});
-        return &reader.views.back();
+        return reader.view_of(stored);
       }
     }
     return nullptr;
@@ -33,15 +25,23 @@ CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string
   };
 }
 
-const checkpoint::Tensor& CheckpointReader::with_secrets(const checkpoint::Tensor& stored) {
-  if (secret_marks == nullptr || stored.name != state_tree_name ||
-      SecretMarks::first_name_in(stored.bytes).empty()) {
-    return stored;
+const DLTensor* CheckpointReader::view_of(const checkpoint::Tensor& stored) {
+  const checkpoint::Tensor* tensor = &stored;
+  if (secret_marks != nullptr && stored.name == state_tree_name &&
+      !SecretMarks::first_name_in(stored.bytes).empty()) {
+    const std::string& bytes =
+        restored_bytes.emplace_back(secret_marks->restore(std::string(stored.bytes)));
+    tensor = &restored.emplace_back(
+        checkpoint::Tensor{stored.name, stored.dtype, {std::ssize(bytes)}, bytes});
   }
-  const std::string& bytes =
-      restored_bytes.emplace_back(secret_marks->restore(std::string(stored.bytes)));
-  return restored.emplace_back(
-      checkpoint::Tensor{stored.name, stored.dtype, {std::ssize(bytes)}, bytes});
+  views.push_back({const_cast<char*>(tensor->bytes.data()),
+                   {kDLCPU, 0},
+                   static_cast<int>(tensor->shape.size()),
+                   tensor->dtype,
+                   const_cast<std::int64_t*>(tensor->shape.data()),
+                   nullptr,
+                   0});
+  return &views.back();
 }
 
 bool CheckpointReader::has_any_group() const {

@@ -15,7 +15,7 @@ struct CheckpointReader : stoker_state_reader {
   CheckpointReader(const checkpoint::Opened& opened, std::string prefix);
 
   bool has_any_group() const;
-  const checkpoint::Tensor& with_secrets(const checkpoint::Tensor& stored);
+  const DLTensor* view_of(const checkpoint::Tensor& stored);
   const std::vector<checkpoint::Tensor>& tensors_of(const char* group) const;
 
   const checkpoint::Opened* opened;

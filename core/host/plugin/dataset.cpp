@@ -163,6 +163,22 @@ void Dataset::list_more(Listing& listing, const IsMember& is_member) {
   append(listing, at_our_size(given), is_member);
 }
 
+void Dataset::describe_start(Listing& start, const stoker_listing& part,
+                             std::uint64_t length) const {
+  if (start.is_complete) {
+    return;
+  }
+  start.checksum = fingerprint_part("start", start.checksum);
+  // Splits take about the same share of the whole pass as of its first part.
+  const bool is_cut = part.batch_ends != nullptr;
+  const double kept = static_cast<double>(is_cut ? start.batches() : start.indices.size()) /
+                      static_cast<double>(is_cut ? part.batch_count : part.count);
+  const double batches =
+      static_cast<double>(length) * kept / static_cast<double>(is_cut ? 1 : batch_size_);
+  start.stated_batches =
+      static_cast<std::uint64_t>(drops_last_ ? std::floor(batches) : std::ceil(batches));
+}
+
 void Dataset::append(Listing& listing, const stoker_listing& part, const IsMember& is_member) {
   const auto expect = [&](bool holds, const auto& fault) {
     if (!holds) {
@@ -214,16 +230,7 @@ void Dataset::append(Listing& listing, const stoker_listing& part, const IsMembe
 
   if (listing.given == 0) {
     listing.checksum = checksum(checksum(bytes_of(indices)) + checksum(bytes_of(ends)));
-  }
-  if (listing.given == 0 && !listing.is_complete) {
-    listing.checksum = fingerprint_part("start", listing.checksum);
-    // Splits take about the same share of the whole pass as of its first part.
-    const double kept = static_cast<double>(is_cut ? listing.batches() : position()) /
-                        static_cast<double>(is_cut ? ends.size() : indices.size());
-    const double batches =
-        static_cast<double>(length) * kept / static_cast<double>(is_cut ? 1 : batch_size_);
-    listing.stated_batches =
-        static_cast<std::uint64_t>(drops_last_ ? std::floor(batches) : std::ceil(batches));
+    describe_start(listing, part, length);
   }
   listing.given += std::max(indices.size(), ends.size());
 }

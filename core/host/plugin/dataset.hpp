@@ -78,6 +78,7 @@ class Dataset {
  private:
   void describe(const config::SetSettings& settings, BatchForm requested);
   void append(Listing& listing, const stoker_listing& part, const IsMember& is_member);
+  void describe_start(Listing& start, const stoker_listing& part, std::uint64_t length) const;
 
   Services* services_;
   std::optional<SetView> training_;

@@ -4,6 +4,14 @@
 #include <cstring>
 
 namespace stoker::device {
+namespace {
+
+std::vector<std::shared_ptr<os::Mapping>>& never_unmapped() {
+  static auto& mappings = *new std::vector<std::shared_ptr<os::Mapping>>;
+  return mappings;
+}
+
+}  // namespace
 
 BatchUploader::BatchUploader(Device& device, std::size_t slots)
     : device_(&device),
@@ -29,8 +37,7 @@ BatchUploader::~BatchUploader() {
     // The run has reported the device's failure already, or no longer needs the device.
   }
   // Never unmap pinned pages, or the driver would mistake a new mapping there for them.
-  static auto& never_unmapped = *new std::vector<std::shared_ptr<os::Mapping>>;
-  never_unmapped.insert(never_unmapped.end(), pinned_.begin(), pinned_.end());
+  never_unmapped().insert(never_unmapped().end(), pinned_.begin(), pinned_.end());
 }
 
 void BatchUploader::pin(std::size_t slot, const std::shared_ptr<os::Mapping>& memory) {

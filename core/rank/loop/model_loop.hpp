@@ -8,7 +8,7 @@ namespace stoker::loop {
 
 // What training and evaluating share: running the model on the batches that the ranks have agreed
 // on, and turning its reports into metrics.
-class ModelLoop : private runtime::SyncedBatches::Client {
+class ModelLoop : public runtime::SyncedBatches::Client {
  public:
   // Stops the loaders, and calls the plugins' shutdown hooks.
   void shut_down();

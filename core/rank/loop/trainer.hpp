@@ -18,12 +18,13 @@ class Trainer : public ModelLoop {
   // Returns when the run has completed or has been stopped.
   ipc::Finished run();
 
- private:
+ protected:
   void add_to(runtime::Vote& own) override;
   void on_agreed(const runtime::Vote& agreed) override;
   void on_good_step() override;
   void before_failing() override;
 
+ private:
   // These are in sanity_check.cpp.
   bool checks_sanity() const;
   data::Cursor sanity_cursor(std::size_t set) const;

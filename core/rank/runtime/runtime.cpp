@@ -37,7 +37,7 @@ void Runtime::set_step(std::uint64_t step) {
   world_.set_step(step);
 }
 
-void Runtime::publish(std::uint64_t step, std::uint64_t epoch) {
+void Runtime::publish(std::uint64_t step, std::uint64_t epoch) const {
   if (child().local_rank() == 0) {
     child().board().step = step;
     child().board().epoch = epoch;
@@ -85,7 +85,7 @@ void Runtime::report(const std::function<ipc::ChildMessage()>& work) {
 }
 
 // Returns once the supervisor has decided that the run fails. A restart ends the process instead.
-void Runtime::wait_for_failure() {
+void Runtime::wait_for_failure() const {
   enter(ipc::Phase::idle);
   while (!child().board().has_failed) {
     os::sleep_seconds(0.002);

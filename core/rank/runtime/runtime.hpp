@@ -16,7 +16,7 @@ class Runtime {
   // Opens the device, and waits until all ranks have met.
   explicit Runtime(ipc::Child& child);
 
-  ipc::Child& child() { return *services_.child; }
+  ipc::Child& child() const { return *services_.child; }
   plugin::Services& services() { return services_; }
   collective::World& world() { return world_; }
   Consensus& consensus() { return consensus_; }
@@ -31,7 +31,7 @@ class Runtime {
   void set_step(std::uint64_t step);
 
   // Shows the latest update in the run's status.
-  void publish(std::uint64_t step, std::uint64_t epoch);
+  void publish(std::uint64_t step, std::uint64_t epoch) const;
 
   // Sends all that has been logged.
   void flush();
@@ -47,7 +47,7 @@ class Runtime {
   void shut_down();
 
  private:
-  void wait_for_failure();
+  void wait_for_failure() const;
 
   plugin::Services services_;
   std::optional<device::Device> device_;

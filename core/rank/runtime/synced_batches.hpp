@@ -13,6 +13,9 @@ class SyncedBatches {
   class Client {
    public:
     virtual ~Client() = default;
+
+   protected:
+    friend SyncedBatches;
     virtual void add_to(Vote& /*own*/) {}
     virtual void on_agreed(const Vote& agreed) = 0;
   };

@@ -64,7 +64,7 @@ Value examine(const Value& subject, ipc::ProcessStatus* status) {
 
 void examine_all() {
   const ipc::SharedBoard board(os::Fd::inherited(ipc::examined_board_fd));
-  const Value subjects = ipc::read_shared<Value>(os::Fd::inherited(ipc::subjects_fd));
+  const auto subjects = ipc::read_shared<Value>(os::Fd::inherited(ipc::subjects_fd));
   for (const Value& subject : subjects.items()) {
     Value found = subject;
     try {

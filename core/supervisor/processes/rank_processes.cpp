@@ -25,7 +25,7 @@ RankProcesses::Ring::Ring(std::uint64_t slots)
 RankProcesses::RankProcesses(const ProcessPlan& process_plan, Setting setting, double now)
     : ProcessSet(process_plan.own_ranks().count * (1 + process_plan.loaders_per_rank)),
       process_plan_(&process_plan),
-      setting_(std::move(setting)),
+      setting_(setting),
       own_(process_plan.own_ranks()) {
   for (const int signal : os::request_signals()) {
     if (process_plan.runtime.action_of(signal) == config::SignalAction::stop) {
