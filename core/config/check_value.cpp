@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "config/paths.hpp"
+#include "config/file_paths.hpp"
 #include "config/redaction.hpp"
 #include "config/references.hpp"
 #include "config/targets.hpp"

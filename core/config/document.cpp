@@ -10,8 +10,8 @@
 
 #include "config/core_options.hpp"
 #include "config/examples.hpp"
+#include "config/file_paths.hpp"
 #include "config/limits.hpp"
-#include "config/paths.hpp"
 #include "config/redaction.hpp"
 #include "config/references.hpp"
 #include "config/targets.hpp"

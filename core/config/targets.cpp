@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "config/paths.hpp"
+#include "config/file_paths.hpp"
 
 namespace stoker::config {
 namespace {

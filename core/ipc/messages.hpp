@@ -6,11 +6,12 @@
 #include <variant>
 #include <vector>
 
+#include "foundation/base/overloaded.hpp"
 #include "ipc/job.hpp"
 
 namespace stoker::ipc {
 
-// docs/formats.md lists the kinds of record. The supervisor stores one without acting on it.
+// docs/formats.md lists the kinds of record. No record controls the run.
 struct JournalRecord {
   Value body;
   STOKER_MEMBERS(body)
@@ -83,6 +84,14 @@ struct ProbeAnswer {
   Value answer;
   STOKER_MEMBERS(answer)
 };
+
+template <class T>
+concept FromRank = OneOf<T, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,
+                         CheckpointSaved, ListeningAt, RebuildRanks>;
+template <class T>
+concept FromTracker = OneOf<T, TrackerUrl, TrackerRequestsStop>;
+template <class T>
+concept FromProbe = OneOf<T, ProbeActivity, ProbeAnswer>;
 
 using ChildMessage =
     std::variant<JournalRecord, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,

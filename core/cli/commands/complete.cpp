@@ -7,7 +7,7 @@
 #include "config/core_options.hpp"
 #include "config/document.hpp"
 #include "config/examples.hpp"
-#include "config/paths.hpp"
+#include "config/file_paths.hpp"
 #include "config/transform_list.hpp"
 #include "foundation/base/text.hpp"
 #include "foundation/printing/output.hpp"

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands/commands.hpp"
-#include "config/reference.hpp"
+#include "config/option_docs.hpp"
 #include "foundation/base/text.hpp"
 #include "foundation/printing/output.hpp"
 #include "host/plugin/discovery.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 namespace stoker {
 
 // Joins lambdas into one visitor for std::visit.
@@ -9,5 +11,10 @@ struct Overloaded : Visitors... {  // NOLINT(misc-multiple-inheritance)
 };
 template <class... Visitors>
 Overloaded(Visitors...) -> Overloaded<Visitors...>;
+
+// A visitor lists the alternatives that it treats alike, so that a new one doesn't compile
+// unhandled.
+template <class T, class... Kinds>
+concept OneOf = (std::same_as<T, Kinds> || ...);
 
 }  // namespace stoker

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "config/paths.hpp"
+#include "config/file_paths.hpp"
 #include "foundation/base/text.hpp"
 #include "foundation/os/install.hpp"
 

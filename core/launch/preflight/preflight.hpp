@@ -63,7 +63,7 @@ Prepared prepare(ProbeSession& session, config::Node document, const LaunchOptio
 config::Node read_config(supervisor::Context& context, const os::Path& file,
                          const std::vector<std::string>& overrides);
 
-// The plan is valid while `prepared` keeps its cache. process_plan.cpp defines this function.
+// The plan is valid while `prepared` keeps its cache. plan_processes.cpp defines this function.
 supervisor::ProcessPlan plan_processes(const Prepared& prepared);
 
 void set_folder(Prepared& prepared, const journal::RunFolder& folder);

@@ -208,7 +208,9 @@ std::optional<Value> Client::read_answer(ipc::Channel& channel, std::string& act
                              activity = fmt::format("{} [{}]", now.activity, now.table);
                            },
                            [&](const ipc::JournalRecord& record) { log_(record.body); },
-                           [](const auto& /*from_another_role*/) { ipc::throw_garbled(); }};
+                           [](const ipc::FromRank auto&) { ipc::throw_garbled(); },
+                           [](const ipc::FromTracker auto&) { ipc::throw_garbled(); },
+                           [](const ipc::Finished&) { ipc::throw_garbled(); }};
   while (!answer) {
     const auto message = channel.poll<ipc::ChildMessage>();
     if (!message) {

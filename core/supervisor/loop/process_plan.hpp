@@ -28,7 +28,7 @@ struct RolePlan {
   std::vector<std::pair<std::string, std::string>> environment{};
 };
 
-// What the supervisor is given to run. The supervisor knows nothing of sets, epochs or models.
+// What the supervisor is given to run.
 struct ProcessPlan {
   // Ending the rank processes may take two seconds, and a busy machine must not look like a hang.
   static constexpr double least_silence_seconds = 5;

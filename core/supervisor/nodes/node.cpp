@@ -176,7 +176,8 @@ void Node::handle_message(ChildProcess& child, const ipc::ChildMessage& message)
                         [&](const ipc::CheckpointSaved& saved) { report_(saved); },
                         [&](const ipc::ListeningAt& listening) { report_(listening); },
                         [&](ipc::RebuildRanks rebuild) { report_(rebuild); },
-                        [](const auto& /*from_another_role*/) { ipc::throw_garbled(); }},
+                        [](const ipc::FromTracker auto&) { ipc::throw_garbled(); },
+                        [](const ipc::FromProbe auto&) { ipc::throw_garbled(); }},
              message);
 }
 

@@ -12,7 +12,7 @@
 #include "supervisor/loop/context.hpp"
 #include "supervisor/processes/rank_processes.hpp"
 #include "supervisor/processes/trackers.hpp"
-#include "supervisor/watching/monitor.hpp"
+#include "supervisor/watching/fault_monitor.hpp"
 
 namespace stoker::supervisor {
 
@@ -67,7 +67,7 @@ class Node {
   os::RunningClock clock_;
   os::Fd banned_samples_;
   std::optional<RankProcesses> children_;
-  std::optional<Monitor> monitor_;
+  std::optional<FaultMonitor> monitor_;
   bool looks_for_stalls_ = true;
   double next_status_time_ = 0;
   std::map<unsigned, std::uint64_t> reported_collectives_;  // by rank

@@ -32,7 +32,8 @@ void hide_secrets_in(ipc::ChildMessage& message, const Secrets& secrets) {
                           secrets.hide_in(text);
                           failure = {failure.kind(), text};
                         },
-                        [](auto& /*without_free_text*/) {}},
+                        // These hold no text from a plugin.
+                        [](ipc::FromRank auto&) {}, [](ipc::FromProbe auto&) {}},
              message);
 }
 

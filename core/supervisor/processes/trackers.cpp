@@ -88,7 +88,8 @@ void Trackers::read(ChildProcess& child, bool to_the_end) {
                              state.last_warning = record.body["problem"].text_or("");
                              log_->record(record.body);
                            },
-                           [](const auto& /*from_another_role*/) { ipc::throw_garbled(); }};
+                           [](const ipc::FromRank auto&) { ipc::throw_garbled(); },
+                           [](const ipc::FromProbe auto&) { ipc::throw_garbled(); }};
   read_from(child, *log_, to_the_end,
             [&](const ipc::ChildMessage& message) { std::visit(visitor, message); });
 }

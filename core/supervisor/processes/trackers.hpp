@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "supervisor/loop/context.hpp"
-#include "supervisor/watching/monitor.hpp"
+#include "supervisor/watching/fault_monitor.hpp"
 
 namespace stoker::supervisor {
 
@@ -69,7 +69,7 @@ class Trackers : public ProcessSet {
   Context* context_;
   Log* log_;
   os::RunningClock clock_;
-  Monitor monitor_;
+  FaultMonitor monitor_;
   std::vector<State> states_;
   std::optional<std::string> stop_request_;
 };

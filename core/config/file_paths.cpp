@@ -1,4 +1,4 @@
-#include "config/paths.hpp"
+#include "config/file_paths.hpp"
 
 #include <pwd.h>
 #include <unistd.h>

@@ -15,10 +15,10 @@ namespace stoker::supervisor {
 
 // Finds and reports what is wrong in one process set. A child that is at fault gets an incident, is
 // examined while it lives, and is then killed. The lifecycle decides what follows.
-class Monitor {
+class FaultMonitor {
  public:
-  Monitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
-          const os::RunningClock& clock, pid_t keeper);
+  FaultMonitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
+               const os::RunningClock& clock, pid_t keeper);
 
   void advance();
 

@@ -1,4 +1,4 @@
-#include "supervisor/watching/monitor.hpp"
+#include "supervisor/watching/fault_monitor.hpp"
 
 #include <fmt/core.h>
 
@@ -36,8 +36,8 @@ Watchdog::Observation observation_of(const ChildProcess& child,
 
 }  // namespace
 
-Monitor::Monitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
-                 const os::RunningClock& clock, pid_t keeper)
+FaultMonitor::FaultMonitor(ProcessSet& children, const config::RuntimeSettings& runtime,
+                           const Log& log, const os::RunningClock& clock, pid_t keeper)
     : children_(&children),
       runtime_(&runtime),
       log_(&log),
@@ -46,7 +46,7 @@ Monitor::Monitor(ProcessSet& children, const config::RuntimeSettings& runtime, c
       resources_(clock.now()),
       stack_requests_(keeper) {}
 
-void Monitor::advance() {
+void FaultMonitor::advance() {
   stack_requests_.advance(*children_, clock_->now());
   if (!resources_.is_due(clock_->now())) {
     return;
@@ -65,7 +65,7 @@ void Monitor::advance() {
 }
 
 // A plugin that waits inside the driver shows no waiting phase, but its collectives reveal it.
-bool Monitor::waits_in_collective(const ChildProcess& child) const {
+bool FaultMonitor::waits_in_collective(const ChildProcess& child) const {
   const ipc::Phase phase = child.status->main.phase();
   const ipc::CollectiveLog& log = child.status->collectives;
   const bool computes = phase == ipc::Phase::training || phase == ipc::Phase::evaluating;
@@ -76,7 +76,7 @@ bool Monitor::waits_in_collective(const ChildProcess& child) const {
          (computes && log.has_unfinished() && log.issued() > fewest_collectives_);
 }
 
-std::string Monitor::doubt_about(const ChildProcess& child) const {
+std::string FaultMonitor::doubt_about(const ChildProcess& child) const {
   const auto is_as_suspect = [&](const ChildProcess& other) {
     return &other != &child && other.alive &&
            other.status->main.phase() == child.status->main.phase() &&
@@ -89,7 +89,7 @@ std::string Monitor::doubt_about(const ChildProcess& child) const {
              : "";
 }
 
-std::vector<Watchdog::Observation> Monitor::observations() {
+std::vector<Watchdog::Observation> FaultMonitor::observations() {
   const Recorder* recorder = log_->recorder;
   // A full log blocks any child that prints or reports, in any phase.
   const bool held_up = log_->is_full();
@@ -118,7 +118,7 @@ std::vector<Watchdog::Observation> Monitor::observations() {
   return seen;
 }
 
-std::optional<std::string> Monitor::look_for_stalls() {
+std::optional<std::string> FaultMonitor::look_for_stalls() {
   const std::optional<Watchdog::Stall> stall = watchdog_.observe(observations(), clock_->now());
   if (!stall) {
     return std::nullopt;
@@ -169,7 +169,7 @@ std::optional<std::string> Monitor::look_for_stalls() {
   return std::nullopt;
 }
 
-std::string Monitor::activities() const {
+std::string FaultMonitor::activities() const {
   std::string text;
   for (const ChildProcess& child : children_->all()) {
     const ipc::ThreadStatus& thread_status = busiest_thread(child);
@@ -188,7 +188,7 @@ std::string Monitor::activities() const {
   return text;
 }
 
-std::vector<pid_t> Monitor::everyone_from(const ChildProcess& first) const {
+std::vector<pid_t> FaultMonitor::everyone_from(const ChildProcess& first) const {
   std::vector<pid_t> pids{first.process.pid};
   for (const ChildProcess& child : children_->all()) {
     if (&child != &first) {
@@ -198,19 +198,19 @@ std::vector<pid_t> Monitor::everyone_from(const ChildProcess& first) const {
   return pids;
 }
 
-void Monitor::blame(ChildProcess& child, Incident incident) const {
+void FaultMonitor::blame(ChildProcess& child, Incident incident) const {
   incident.activities = activities();
   child.incident = std::move(incident);
 }
 
-void Monitor::blame_and_end(ChildProcess& child, Incident incident) {
+void FaultMonitor::blame_and_end(ChildProcess& child, Incident incident) {
   if (child.alive && !child.incident) {
     blame(child, std::move(incident));
     end_after_examination(child, everyone_from(child));
   }
 }
 
-void Monitor::end_after_examination(ChildProcess& child, std::vector<pid_t> examined) {
+void FaultMonitor::end_after_examination(ChildProcess& child, std::vector<pid_t> examined) {
   const auto then = [this, pid = child.process.pid](const Value& stacks) {
     ChildProcess* blamed = children_->find(pid);
     if (blamed == nullptr) {
@@ -228,7 +228,7 @@ void Monitor::end_after_examination(ChildProcess& child, std::vector<pid_t> exam
   stack_requests_.open({std::move(examined), examination_seconds, then});
 }
 
-void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_surviving) {
+void FaultMonitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_surviving) {
   // A killed process may also take a while to free a lot of memory.
   constexpr double dying_seconds = 10;
   for (ChildProcess& child : children_->all()) {
@@ -244,7 +244,7 @@ void Monitor::end_the_blamed(const std::function<void(ChildProcess&)>& on_surviv
   }
 }
 
-void Monitor::on_pause(const os::Pause& pause) {
+void FaultMonitor::on_pause(const os::Pause& pause) {
   ChildProcess* child = children_->find(pause.pid);
   if (child == nullptr) {
     return;
@@ -261,14 +261,14 @@ void Monitor::on_pause(const os::Pause& pause) {
   }
 }
 
-void Monitor::on_error(ChildProcess& child, const Failure& failure) {
+void FaultMonitor::on_error(ChildProcess& child, const Failure& failure) {
   if (!child.incident) {
     blame(child, error_of(*children_, child, failure));
     child.kill_time = clock_->now() + exit_seconds;
   }
 }
 
-Incident Monitor::explain_death(ChildProcess& child, const os::Exit& exit) {
+Incident FaultMonitor::explain_death(ChildProcess& child, const os::Exit& exit) {
   if (!child.incident) {
     const bool for_memory = exit.signal == SIGKILL && resources_.was_killed_for_memory(exit.pid);
     blame(child, death_of(*children_, child, exit, for_memory, clock_->now()));
@@ -276,8 +276,8 @@ Incident Monitor::explain_death(ChildProcess& child, const os::Exit& exit) {
   return *std::exchange(child.incident, std::nullopt);
 }
 
-void Monitor::explain_lateness(const std::string& what,
-                               std::function<void(const IncidentDetails&)> then) {
+void FaultMonitor::explain_lateness(const std::string& what,
+                                    std::function<void(const IncidentDetails&)> then) {
   constexpr double brief_seconds = 2;
   const ChildProcess* child = likeliest_suspect(*children_);
   if (child == nullptr) {
@@ -293,18 +293,19 @@ void Monitor::explain_lateness(const std::string& what,
        }});
 }
 
-IncidentDetails Monitor::details_of(const ChildProcess& child, const Incident& incident) const {
+IncidentDetails FaultMonitor::details_of(const ChildProcess& child,
+                                         const Incident& incident) const {
   return supervisor::details_of(child, incident, *children_, resources_, clock_->now());
 }
 
-void Monitor::take_stacks(std::function<void(const std::string& text)> then) {
+void FaultMonitor::take_stacks(std::function<void(const std::string& text)> then) {
   stack_requests_.open(
       {{}, examination_seconds, [this, then = std::move(then)](const Value& stacks) {
          then(printable(activities() + "\n" + ipc::stacks_text(stacks)));
        }});
 }
 
-void Monitor::log_stacks(const std::string& heading) {
+void FaultMonitor::log_stacks(const std::string& heading) {
   take_stacks([this, heading](const std::string& text) { log_->add_stacks(heading, text); });
 }
 

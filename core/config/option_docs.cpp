@@ -1,4 +1,4 @@
-#include "config/reference.hpp"
+#include "config/option_docs.hpp"
 
 #include <fmt/core.h>
 
