@@ -48,8 +48,7 @@ std::string Setting::credentials() const {
 }
 
 const Setting* Config::find(std::string_view key) const {
-  const auto found = std::find_if(settings_.begin(), settings_.end(),
-                                  [&](const Setting& setting) { return setting.key() == key; });
+  const auto found = std::ranges::find(settings_, key, &Setting::key);
   return found == settings_.end() ? nullptr : &*found;
 }
 

@@ -24,8 +24,7 @@ Node Node::of(Value scalar, Origin origin) {
 }
 
 const Node* Node::find(std::string_view child) const {
-  const auto found = std::find_if(children.begin(), children.end(),
-                                  [&](const Node& node) { return node.key == child; });
+  const auto found = std::ranges::find(children, child, &Node::key);
   return is_table() && found != children.end() ? &*found : nullptr;
 }
 

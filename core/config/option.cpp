@@ -35,15 +35,6 @@ std::string bound_text(OptionType type, double bound) {
                                   : fmt::format("{}", bound);
 }
 
-template <class T>
-Value value_or_null(const std::optional<T>& optional) {
-  return optional ? Value(*optional) : Value();
-}
-
-std::optional<double> optional_real(const Value& value) {
-  return value.is_null() ? std::nullopt : std::optional(value.real());
-}
-
 }  // namespace
 
 std::string Option::item_description() const {
@@ -104,70 +95,9 @@ Value Option::written(const Value& checked) const {
   return shown;
 }
 
-Value Option::to_value() const {
-  return Value::table({{"name", name},
-                       {"type", static_cast<int>(type)},
-                       {"help", help},
-                       {"fallback", value_or_null(fallback)},
-                       {"minimum", value_or_null(minimum)},
-                       {"maximum", value_or_null(maximum)},
-                       {"words", Value::list_of(words)},
-                       {"required", required},
-                       {"list", list},
-                       {"table", table},
-                       {"secret", secret},
-                       {"resumable", resumable}});
-}
-
-Option Option::from_value(const Value& value) {
-  Option option{.name = value["name"].text(),
-                .type = static_cast<OptionType>(value["type"].integer()),
-                .help = value["help"].text(),
-                .minimum = optional_real(value["minimum"]),
-                .maximum = optional_real(value["maximum"]),
-                .required = value["required"].boolean(),
-                .list = value["list"].boolean(),
-                .table = value["table"].boolean(),
-                .secret = value["secret"].boolean(),
-                .resumable = value["resumable"].boolean()};
-  if (!value["fallback"].is_null()) {
-    option.fallback = value["fallback"].text();
-  }
-  for (const Value& word : value["words"].items()) {
-    option.words.push_back(word.text());
-  }
-  return option;
-}
-
 const Option* find_option(const Options& options, std::string_view name) {
-  const auto found = std::find_if(options.begin(), options.end(),
-                                  [&](const Option& option) { return option.name == name; });
+  const auto found = std::ranges::find(options, name, &Option::name);
   return found == options.end() ? nullptr : &*found;
-}
-
-Value PluginInfo::to_value() const {
-  Value declared = Value::list();
-  for (const Option& option : options) {
-    declared.push(option.to_value());
-  }
-  return Value::table({{"kind", kind},
-                       {"name", name},
-                       {"error", error},
-                       {"library", library},
-                       {"version", version},
-                       {"help", help},
-                       {"options", declared},
-                       {"needs_python", needs_python}});
-}
-
-PluginInfo PluginInfo::from_value(const Value& value) {
-  PluginInfo info{value["kind"].text(),    value["name"].text(),    value["error"].text(),
-                  value["library"].text(), value["version"].text(), value["help"].text()};
-  for (const Value& option : value["options"].items()) {
-    info.options.push_back(Option::from_value(option));
-  }
-  info.needs_python = value["needs_python"].boolean();
-  return info;
 }
 
 }  // namespace stoker::config

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "foundation/base/packing.hpp"
 #include "foundation/base/value.hpp"
 
 namespace stoker::config {
@@ -51,8 +52,8 @@ struct Option {
   // Converts a checked value back to the form in which a file has it.
   Value written(const Value& checked) const;
 
-  Value to_value() const;
-  static Option from_value(const Value& value);
+  STOKER_MEMBERS(name, type, help, fallback, minimum, maximum, words, required, list, table, secret,
+                 resumable)
 };
 
 using Options = std::vector<Option>;
@@ -70,8 +71,7 @@ struct PluginInfo {
   Options options{};
   bool needs_python = false;
 
-  Value to_value() const;
-  static PluginInfo from_value(const Value& value);
+  STOKER_MEMBERS(kind, name, error, library, version, help, options, needs_python)
 };
 
 }  // namespace stoker::config

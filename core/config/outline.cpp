@@ -33,10 +33,7 @@ class Outliner {
         table.plugin = early_value(table, "plugin").text_or("");
       }
     }
-    const Value folders = early_value(outline_.tables.front(), "plugin_path");
-    for (const Value& folder : folders.items()) {
-      outline_.plugin_path.push_back(folder.text());
-    }
+    outline_.plugin_path = early_value(outline_.tables.front(), "plugin_path").texts();
     return outline_;
   }
 

@@ -254,12 +254,9 @@ bool is_clock_reference(std::string_view text) {
 }
 
 std::string escape_references(std::string_view text) {
-  if (is_clock_reference(text)) {
-    return std::string(text);
-  }
-  std::string escaped;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    escaped += text.substr(at, 2) == "${" ? "$$" : text.substr(at, 1);
+  std::string escaped(text);
+  if (!is_clock_reference(text)) {
+    replace_all(escaped, "${", "$${");
   }
   return escaped;
 }

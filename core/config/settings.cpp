@@ -39,10 +39,8 @@ SetSettings set_of(const Value& data, const std::string& name) {
     set.subset = table["subset"].real();
   }
   for (const auto& [key, transform] : table["transforms"].entries()) {
-    set.transforms.push_back({key, use_of(transform, {"data", name, "transforms", key}), {}});
-    for (const Value& field : transform["fields"].items()) {
-      set.transforms.back().fields.push_back(field.text());
-    }
+    set.transforms.push_back(
+        {key, use_of(transform, {"data", name, "transforms", key}), transform["fields"].texts()});
   }
   set.drop_last = name == "train" && data["drop_last"].boolean();
   if (name != "train") {

@@ -21,8 +21,7 @@ std::vector<std::string> keys_of(const Table& table) {
 }
 
 bool declares(const Table& table, const std::string& key) {
-  const std::vector<std::string> keys = keys_of(table);
-  return std::find(keys.begin(), keys.end(), key) != keys.end();
+  return std::ranges::count(keys_of(table), key) > 0;
 }
 
 std::string where(const Table& table) {

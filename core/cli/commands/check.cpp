@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "cli/commands/commands.hpp"
-#include "foundation/base/text.hpp"
 #include "foundation/printing/output.hpp"
 #include "host/plugin/shapes.hpp"
 #include "launch/preflight/preflight.hpp"

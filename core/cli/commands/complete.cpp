@@ -19,14 +19,6 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-Words texts_in(const Value& list) {
-  Words texts;
-  for (const Value& item : list.items()) {
-    texts.push_back(item.text());
-  }
-  return texts;
-}
-
 // Completes the keys and values of overrides.
 class OverrideCompletion {
  public:
@@ -155,14 +147,6 @@ struct Position {
   }
 };
 
-Words keys_of(const Value& table) {
-  Words keys;
-  for (const auto& entry : table.entries()) {
-    keys.push_back(entry.key);
-  }
-  return keys;
-}
-
 // bash passes a word with its quotes, and neither bash nor fish has expanded a "~" yet.
 os::Path as_the_shell_would(std::string word) {
   if (word.size() > 1 && word.find_first_of("\"'") == 0 && word.back() == word.front()) {
@@ -173,26 +157,26 @@ os::Path as_the_shell_would(std::string word) {
 
 Words candidates_for(const std::string& word, const Position& at, launch::ProbeSession& session) {
   if (!at.flag.is_null()) {
-    return texts_in(at.flag);
+    return at.flag.texts();
   }
   if (const std::size_t equals = word.find('=');
       word.starts_with('-') && equals != std::string::npos) {
-    Words whole = texts_in(at.command["flags"][word.substr(0, equals)]);
+    Words whole = at.command["flags"][word.substr(0, equals)].texts();
     for (std::string& choice : whole) {
       choice.insert(0, word, 0, equals + 1);
     }
     return whole;
   }
   if (word.starts_with('-')) {
-    return keys_of(at.command["flags"]);
+    return at.command["flags"].keys();
   }
-  Words found = at.given.empty() ? keys_of(at.command["commands"]) : Words();
+  Words found = at.given.empty() ? at.command["commands"].keys() : Words();
   const std::vector<Value::Entry>& positionals = at.command["positionals"].entries();
   if (positionals.empty()) {
     return found;
   }
   const auto& [name, choices] = positionals[std::min(at.given.size(), positionals.size() - 1)];
-  Words more = texts_in(choices);
+  Words more = choices.texts();
   if (name == "OVERRIDES") {
     const os::Path target = as_the_shell_would(at.given.front());
     more = OverrideCompletion(positionals.front().key == "DIR" ? target / "config.toml" : target,

@@ -53,12 +53,8 @@ int as_supervisor(pid_t keeper) {
       {"schema", schema_command},   {"complete", complete_command}};
   cluster::take_share_of_machine();
   supervisor::Context context(keeper);
-  std::vector<std::string> words;
   const auto given = ipc::read_shared<Value>(os::Fd::inherited(supervisor::arguments_fd));
-  for (const Value& word : given.items()) {
-    words.push_back(word.text());
-  }
-  const Arguments arguments = syntax::parse_arguments(words);
+  const Arguments arguments = syntax::parse_arguments(given.texts());
   int status = usage_status;
   try {
     status = commands.at(arguments.command)(arguments, context);

@@ -1,6 +1,5 @@
 // `stoker schema` prints the option declarations as a JSON Schema, draft 7. The schema requires no
 // key, since a config may extend another config, or be extended.
-#include <algorithm>
 
 #include "cli/commands/commands.hpp"
 #include "config/core_options.hpp"

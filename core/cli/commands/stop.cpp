@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "cli/commands/commands.hpp"
 #include "foundation/base/text.hpp"

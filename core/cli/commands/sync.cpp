@@ -9,7 +9,6 @@
 #include "launch/preflight/preflight.hpp"
 #include "launch/run/delivery.hpp"
 #include "launch/run/folders.hpp"
-#include "launch/run/summary.hpp"
 #include "storage/journal/writer.hpp"
 #include "storage/review/overview.hpp"
 

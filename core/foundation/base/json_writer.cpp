@@ -1,9 +1,7 @@
 // JSON is written by hand, since building the library's tree for a record costs more than a step.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -38,11 +36,6 @@ void write_text(std::string& out, std::string_view text) {
     }
   }
   out += '"';
-}
-
-void write_integer(std::string& out, std::int64_t integer) {
-  std::array<char, 24> digits{};
-  out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), integer).ptr);
 }
 
 void write_real(std::string& out, double real) {
@@ -89,7 +82,7 @@ void write_value(std::string& out, const Value& value, int depth) {
   switch (value.type()) {
     case Value::Type::null: out += "null"; break;
     case Value::Type::boolean: out += value.boolean() ? "true" : "false"; break;
-    case Value::Type::integer: write_integer(out, value.integer()); break;
+    case Value::Type::integer: out += fmt::format_int(value.integer()).c_str(); break;
     case Value::Type::real: write_real(out, value.real()); break;
     case Value::Type::text: write_text(out, value.text()); break;
     case Value::Type::list:

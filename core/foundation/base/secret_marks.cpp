@@ -5,18 +5,12 @@
 #include <algorithm>
 
 #include "foundation/base/secrets.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker {
 namespace {
 
 constexpr std::string_view mark_start = "[stoker secret ";
-
-void replace_all(std::string& text, std::string_view part, std::string_view by) {
-  for (std::size_t at = text.find(part); at != std::string::npos;
-       at = text.find(part, at + by.size())) {
-    text.replace(at, part.size(), by);
-  }
-}
 
 }  // namespace
 

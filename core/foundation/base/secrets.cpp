@@ -8,6 +8,7 @@
 
 #include "foundation/base/json.hpp"
 #include "foundation/base/secret_rules.hpp"
+#include "foundation/base/text.hpp"
 
 namespace stoker {
 namespace {
@@ -70,10 +71,7 @@ std::string json_escaped(std::string_view text) {
 
 void Secrets::hide_in(std::string& text) const {
   for (const std::string& secret : secrets_) {
-    for (std::size_t at = text.find(secret); at != std::string::npos;
-         at = text.find(secret, at + secret_mask.size())) {
-      text.replace(at, secret.size(), secret_mask);
-    }
+    replace_all(text, secret, secret_mask);
   }
 }
 

@@ -10,6 +10,7 @@ namespace stoker {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::vector<std::string> split(std::string_view text, char separator);
+void replace_all(std::string& text, std::string_view part, std::string_view by);
 std::string_view trim(std::string_view text);
 
 // Returns nothing unless the whole text is decimal digits.

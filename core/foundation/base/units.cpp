@@ -56,8 +56,7 @@ std::optional<double> take_quantity(std::string_view& text, std::span<const Unit
   }
   text = trim(text);
   for (const Unit& unit : units) {
-    const std::vector<std::string> spellings = split(unit.spellings, ' ');
-    if (std::find(spellings.begin(), spellings.end(), written) != spellings.end()) {
+    if (std::ranges::count(split(unit.spellings, ' '), written) > 0) {
       return number * unit.factor;
     }
   }

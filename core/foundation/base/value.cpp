@@ -83,6 +83,18 @@ std::uint64_t Value::count_or(std::uint64_t fallback) const {
   return type_ == Type::integer && integer_ >= 0 ? count() : fallback;
 }
 
+std::vector<std::string> Value::keys() const {
+  std::vector<std::string> all(entries_.size());
+  std::ranges::transform(entries_, all.begin(), &Entry::key);
+  return all;
+}
+
+std::vector<std::string> Value::texts() const {
+  std::vector<std::string> all(items_.size());
+  std::ranges::transform(items_, all.begin(), &Value::text);
+  return all;
+}
+
 const Value& Value::operator[](std::string_view key) const {
   static const Value absent;
   const std::size_t at = index_.find(entries_, &Entry::key, key);

@@ -67,6 +67,8 @@ class Value {
   // These are empty if the value has another type.
   const std::vector<Value>& items() const { return items_; }
   const std::vector<Entry>& entries() const { return entries_; }
+  std::vector<std::string> keys() const;
+  std::vector<std::string> texts() const;  // of a list's items; throws if one is no text
 
   // Returns null if the key is absent.
   const Value& operator[](std::string_view key) const;

@@ -18,8 +18,6 @@ class Fd {
     std::swap(number_, other.number_);
     return *this;
   }
-  Fd(const Fd&) = delete;
-  Fd& operator=(const Fd&) = delete;
   ~Fd();
 
   // Takes ownership of a descriptor from the parent process, and makes it close-on-exec.

@@ -23,10 +23,8 @@ std::vector<Path> cgroup_folders(const Path& root, const std::string& controller
     if (parts.size() < 3) {
       continue;
     }
-    const std::vector<std::string> controllers = split(parts[1], ',');
     const bool unified = parts[1].empty();
-    if (!unified &&
-        std::find(controllers.begin(), controllers.end(), controller) == controllers.end()) {
+    if (!unified && std::ranges::count(split(parts[1], ','), controller) == 0) {
       continue;
     }
     folders.push_back(unified ? root / "sys/fs/cgroup" : root / "sys/fs/cgroup" / controller);

@@ -35,8 +35,6 @@ class Mapping {
     std::swap(populated_, other.populated_);
     return *this;
   }
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
   // Prefaults the first `bytes`, which is several times cheaper than one fault for each page.

@@ -111,9 +111,7 @@ bool Reaper::await(pid_t pid, double timeout_seconds) {
 
 std::vector<pid_t> Reaper::unspared_children() const {
   std::vector<pid_t> children = own_children();
-  std::erase_if(children, [&](pid_t pid) {
-    return std::find(spared_.begin(), spared_.end(), pid) != spared_.end();
-  });
+  std::erase_if(children, [&](pid_t pid) { return std::ranges::count(spared_, pid) > 0; });
   return children;
 }
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "config/document.hpp"
 #include "config/redaction.hpp"
 #include "config/resolve.hpp"
@@ -13,7 +11,6 @@
 #include "foundation/os/limits.hpp"
 #include "launch/preflight/hardware.hpp"
 #include "launch/preflight/plugin_finder.hpp"
-#include "launch/preflight/probe_session.hpp"
 #include "launch/preflight/python.hpp"
 #include "storage/checkpoint/store.hpp"
 #include "storage/review/choice.hpp"
@@ -43,10 +40,7 @@ void throw_problems_in(const Value& inspection, const config::Config& config) {
                  problem["text"].text());
   }
   if (!inspection["metrics"].items().empty()) {
-    std::vector<std::string> reported;
-    for (const Value& name : inspection["metrics"].items()) {
-      reported.push_back(name.text());
-    }
+    std::vector<std::string> reported = inspection["metrics"].texts();
     reported.emplace_back("samples");
     config::check_metric_names(config, reported, problems);
   }
@@ -136,19 +130,6 @@ void pin_weights(config::Config& config, const LaunchOptions& launch_options,
         fmt::format("{}: model.weights: {}", config.place_of("model", "weights"), failure.what()));
   }
 }
-
-// A config that the probe has checked against its plugins.
-struct Checked {
-  config::Config config;
-  ipc::Job job;
-  Value plugins;
-  os::Fd cache;
-  std::vector<Value> notes;
-  Value survey;
-  std::string unsettled_toml;
-  Value metrics;
-  Value libraries;
-};
 
 Checked check_config(ProbeSession& session, config::Node document,
                      const LaunchOptions& launch_options) {
@@ -255,17 +236,14 @@ Prepared prepare(supervisor::Context& context, const os::Path& file,
 
 Prepared prepare(ProbeSession& session, config::Node document,
                  const LaunchOptions& launch_options) {
-  auto [config, job, plugins, cache, notes, survey, unsettled_toml, metrics, libraries] =
-      check_config(session, std::move(document), launch_options);
-  const data::Plan plan(job);
+  Checked checked = check_config(session, std::move(document), launch_options);
+  const data::Plan plan(checked.job);
   if (!launch_options.runs_elsewhere) {
     require_room_for(plan, launch_options.launcher);
   }
-  add_identity(job, config, plan, plugins);
+  add_identity(checked.job, checked.config, plan, checked.plugins);
   session.context().heartbeat.begin("printing", {});
-  return {config,   job,   plan.settings, std::move(cache), plan.schedule.total_steps(),
-          plugins,  notes, survey,        unsettled_toml,   metrics,
-          libraries};
+  return {std::move(checked), plan.settings, plan.schedule.total_steps()};
 }
 
 void set_folder(Prepared& prepared, const journal::RunFolder& folder) {

@@ -17,18 +17,22 @@ namespace stoker::launch {
 // This replaces runtime.setup_timeout until the config is known.
 inline constexpr double unconfigured_setup_seconds = 1800;
 
-struct Prepared {
+// A config that the probe has checked against its plugins.
+struct Checked {
   config::Config config;
   ipc::Job job;
-  config::Settings settings;
+  Value plugins;  // library and version, by name
   os::Fd cache;
+  std::vector<Value> notes;    // log records that have been shown, and belong in the journal
+  Value survey;                // as in launch/probe/survey.hpp
+  std::string unsettled_toml;  // with every "auto" left as it is
+  Value metrics;               // the names that the model reports, if it lists them
+  Value libraries;             // as in launch/probe/versions.hpp
+};
+
+struct Prepared : Checked {
+  config::Settings settings;
   std::uint64_t total_steps = 0;  // 0 if a stream decides
-  Value plugins;                  // library and version, by name
-  std::vector<Value> notes;       // log records that have been shown, and belong in the journal
-  Value survey;                   // as in launch/probe/survey.hpp
-  std::string unsettled_toml;     // with every "auto" left as it is
-  Value metrics;                  // the names that the model reports, if it lists them
-  Value libraries;                // as in launch/probe/versions.hpp
   std::vector<std::string> debugger{};
   supervisor::Placement placement{};
 

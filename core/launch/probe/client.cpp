@@ -62,11 +62,7 @@ void Client::pass_on_output() const {
 std::vector<config::PluginInfo> Client::describe(const os::Path& library) {
   const Value answer =
       ask_once(Describe{library}, "loading " + library.string(), loading_timeout_seconds);
-  std::vector<config::PluginInfo> plugins;
-  for (const Value& described : answer.items()) {
-    plugins.push_back(config::PluginInfo::from_value(described));
-  }
-  return plugins;
+  return unpack<std::vector<config::PluginInfo>>(answer.text()).value();
 }
 
 void Client::use_python(Value table) {

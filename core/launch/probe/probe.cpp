@@ -14,14 +14,6 @@
 namespace stoker::probe {
 namespace {
 
-Value describe_plugins(const Describe& request) {
-  Value plugins = Value::list();
-  for (const config::PluginInfo& info : plugin::describe_library(request.library)) {
-    plugins.push(info.to_value());
-  }
-  return plugins;
-}
-
 // Opens the data, and checks the model and the hooks against it.
 class Inspection {
  public:
@@ -187,7 +179,9 @@ class Inspection {
 
 void run_probe(ipc::Child& child, void (*run_task)(ipc::Child&, const ipc::Job&)) {
   const Overloaded answer{
-      [](const Describe& request) { return describe_plugins(request); },
+      [](const Describe& request) {
+        return Value(pack(plugin::describe_library(request.library)));
+      },
       [](const Survey& request) { return survey(request); },
       [&](const Inspect& request) { return Inspection(child, request.job).run(); },
       [&](const RunTask& request) {

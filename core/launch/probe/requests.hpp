@@ -9,7 +9,7 @@
 
 namespace stoker::probe {
 
-// The answer is the list of the library's plugins.
+// The answer is a text that holds the library's plugins, as a packed vector of PluginInfo.
 struct Describe {
   std::string library;
   STOKER_MEMBERS(library)

@@ -2,7 +2,6 @@
 
 #include <link.h>
 
-#include <algorithm>
 #include <map>
 
 #include "foundation/base/text.hpp"

@@ -7,7 +7,7 @@ namespace stoker::checkpoint {
 namespace {
 
 bool has_step(const std::vector<Kept>& list, std::uint64_t step) {
-  return std::any_of(list.begin(), list.end(), [&](const Kept& kept) { return kept.step == step; });
+  return std::ranges::find(list, step, &Kept::step) != list.end();
 }
 
 void put_last(std::vector<Kept>& list, const Kept& newest) {

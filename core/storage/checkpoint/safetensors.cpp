@@ -44,10 +44,9 @@ constexpr std::array<ElementType, 14> element_types{{
 }};
 
 const ElementType* element_type(DLDataType dtype) {
-  const auto* found =
-      std::find_if(element_types.begin(), element_types.end(), [&](const ElementType& type) {
-        return type.code == dtype.code && type.bits == dtype.bits && dtype.lanes == 1;
-      });
+  const auto* found = std::ranges::find_if(element_types, [&](const ElementType& type) {
+    return type.code == dtype.code && type.bits == dtype.bits && dtype.lanes == 1;
+  });
   return found == element_types.end() ? nullptr : found;
 }
 
@@ -73,9 +72,8 @@ bool any_has_all_bits(std::string_view bytes, std::uint64_t mask) {
 }
 
 Tensor parse_tensor(const std::string& name, const Value& described, std::string_view data) {
-  const auto* type = std::find_if(
-      element_types.begin(), element_types.end(),
-      [&](const ElementType& known) { return known.name == described["dtype"].text(); });
+  const auto* type =
+      std::ranges::find(element_types, described["dtype"].text(), &ElementType::name);
   const std::vector<Value>& range = described["data_offsets"].items();
   if (type == element_types.end() || range.size() != 2) {
     throw failed(fmt::format("the tensor '{}' has an unknown type or no place", name));
@@ -105,9 +103,8 @@ std::span<char> TensorFile::allocate(const std::string& name, const DLTensor& li
   }
   std::vector<std::int64_t> shape(like.shape, like.shape + like.ndim);
   const std::uint64_t bytes = byte_count(like.dtype, shape);
-  auto memory = std::make_unique_for_overwrite<char[]>(bytes);
-  char* data = memory.get();
-  copies_.push_back({name, like.dtype, std::move(shape), std::move(memory), {data, bytes}});
+  char* data = memory_.emplace_back(std::make_unique_for_overwrite<char[]>(bytes)).get();
+  copies_.push_back({name, like.dtype, std::move(shape), {data, bytes}});
   return {data, bytes};
 }
 
@@ -121,7 +118,7 @@ void TensorFile::add(const std::string& name, const DLTensor& tensor) {
 }
 
 std::optional<std::string> TensorFile::find_non_finite() const {
-  for (const Copy& copy : copies_) {
+  for (const Tensor& copy : copies_) {
     const std::uint64_t mask = element_type(copy.dtype)->exponent_mask;
     const int bits = copy.dtype.code == kDLComplex ? copy.dtype.bits / 2 : copy.dtype.bits;
     if (mask != 0 && !allowed_.contains(copy.name) &&
@@ -136,12 +133,12 @@ std::optional<std::string> TensorFile::find_non_finite() const {
 
 std::vector<std::string_view> TensorFile::pieces() {
   // The format allows no gaps, so the widest elements go first to keep every tensor aligned.
-  std::sort(copies_.begin(), copies_.end(), [](const Copy& a, const Copy& b) {
+  std::sort(copies_.begin(), copies_.end(), [](const Tensor& a, const Tensor& b) {
     return a.dtype.bits != b.dtype.bits ? a.dtype.bits > b.dtype.bits : a.name < b.name;
   });
   Value described = Value::table();
   std::uint64_t offset = 0;
-  for (const Copy& copy : copies_) {
+  for (const Tensor& copy : copies_) {
     const std::array<std::uint64_t, 2> range{offset, offset + copy.bytes.size()};
     described.set(copy.name, Value::table({{"dtype", element_type(copy.dtype)->name},
                                            {"shape", Value::list_of(copy.shape)},
@@ -155,7 +152,7 @@ std::vector<std::string_view> TensorFile::pieces() {
   header_ += json;
 
   std::vector<std::string_view> all{header_};
-  for (const Copy& copy : copies_) {
+  for (const Tensor& copy : copies_) {
     all.emplace_back(copy.bytes);
   }
   return all;

@@ -41,15 +41,8 @@ class TensorFile {
   std::vector<std::string_view> pieces();
 
  private:
-  struct Copy {
-    std::string name;
-    DLDataType dtype;
-    std::vector<std::int64_t> shape;
-    std::unique_ptr<char[]> memory;
-    std::string_view bytes;
-  };
-
-  std::vector<Copy> copies_;
+  std::vector<Tensor> copies_;
+  std::vector<std::unique_ptr<char[]>> memory_;  // the copies point into these
   std::set<std::string> names_{"__metadata__"};
   std::set<std::string> allowed_;
   std::string header_;

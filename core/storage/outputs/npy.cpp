@@ -1,6 +1,6 @@
 #include "storage/outputs/npy.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -15,12 +15,8 @@ namespace {
 std::string npy_header(const std::string& type, const Shape& shape) {
   constexpr std::string_view magic("\x93NUMPY\1\0", 8);
   constexpr std::size_t alignment = 64;
-  std::string extents;
-  for (const std::int64_t extent : shape) {
-    extents += std::to_string(extent) + ",";
-  }
-  std::string text =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", type, extents);
+  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},)}}", type,
+                                 fmt::join(shape, ","));
   const std::size_t before = magic.size() + sizeof(std::uint16_t);
   text.resize(os::round_up(before + text.size() + 1, alignment) - before, ' ');
   text.back() = '\n';

@@ -26,16 +26,8 @@ std::uint64_t word_at(std::string_view bytes, std::size_t number) {
   return word;
 }
 
-std::vector<std::string> names_of(const Value& pieces) {
-  std::vector<std::string> names;
-  for (const auto& piece : pieces.entries()) {
-    names.push_back(piece.key);
-  }
-  return names;
-}
-
 void require_same_names(const std::vector<std::string>& first, const Value& pieces) {
-  if (const std::vector<std::string> now = names_of(pieces);
+  if (const std::vector<std::string> now = pieces.keys();
       !std::ranges::is_permutation(first, now)) {
     throw bad_input(
         fmt::format("the model gave the outputs [{}] for one batch, and [{}] for another; make it "
@@ -77,7 +69,7 @@ void SpoolWriter::end_batch() {
     return;
   }
   if (!names_) {
-    names_ = names_of(pieces_);
+    names_ = pieces_.keys();
   }
   require_same_names(*names_, pieces_);
   const std::string header = pack(Value::table({{"rows", rows_}, {"pieces", pieces_}}));
@@ -106,7 +98,7 @@ std::string_view Predictions::read_batch(std::string_view spool) {
   };
   const Value header = unpack<Value>(take(word_at(take(word_bytes), 0))).value();
   if (batches_.empty()) {
-    names_ = names_of(header["pieces"]);
+    names_ = header["pieces"].keys();
   }
   require_same_names(names_, header["pieces"]);
   Batch batch{header["rows"].count(), std::vector<Piece>(names_.size())};

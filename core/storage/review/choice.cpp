@@ -1,8 +1,9 @@
 #include "storage/review/choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "foundation/base/text.hpp"
 #include "storage/checkpoint/selection.hpp"
@@ -12,12 +13,8 @@ namespace {
 
 std::string steps_text(const std::vector<std::uint64_t>& steps) {
   constexpr std::size_t most_shown = 20;
-  std::vector<std::string> shown;
-  for (std::size_t at = steps.size() - std::min(steps.size(), most_shown); at < steps.size();
-       ++at) {
-    shown.push_back(std::to_string(steps[at]));
-  }
-  return (steps.size() > most_shown ? "..., " : "") + join(shown, ", ");
+  return fmt::format("{}{}", steps.size() > most_shown ? "..., " : "",
+                     fmt::join(std::span(steps).last(std::min(steps.size(), most_shown)), ", "));
 }
 
 Choice choose_in(const journal::RunFolder& folder, const std::string& which) {

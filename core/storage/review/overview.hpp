@@ -1,7 +1,6 @@
 // These functions describe a run from its folder, without reading its journal.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

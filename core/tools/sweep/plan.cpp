@@ -25,12 +25,8 @@ void settle_goal(Goal& goal, const config::Config& sweep, const launch::Prepared
   if (!goal.metric.empty() && !goal.metric.starts_with("train/")) {
     config::Config with_metric = trial.config;
     with_metric.add(*sweep.find("sweep.metric"));
-    std::vector<std::string> reported;
-    for (const Value& name : trial.metrics.items()) {
-      reported.push_back(name.text());
-    }
     config::Problems problems;
-    config::check_metric_names(with_metric, reported, problems);
+    config::check_metric_names(with_metric, trial.metrics.texts(), problems);
     problems.throw_if_any();
   }
   if (goal.metric.empty()) {

@@ -1,7 +1,6 @@
 #include "tools/plugin_test/checks/samples.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "foundation/base/checksum.hpp"
 #include "host/plugin/dataset.hpp"

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
 #include "foundation/os/clock.hpp"
 #include "foundation/os/random.hpp"
 #include "host/tracking/tracker.hpp"

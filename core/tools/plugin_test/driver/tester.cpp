@@ -6,10 +6,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "config/core_options.hpp"
-#include "config/document.hpp"
 #include "config/toml_writer.hpp"
-#include "foundation/base/text.hpp"
 #include "launch/preflight/preflight.hpp"
 #include "launch/preflight/probe_session.hpp"
 #include "tools/plugin_test/driver/test_runs.hpp"
