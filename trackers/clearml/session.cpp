@@ -1,5 +1,6 @@
 #include "session.hpp"
 
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <array>
@@ -134,11 +135,7 @@ std::string sha256_of(const std::string& file, const stoker::Host& host) {
   }
   std::array<unsigned char, 32> digest{};
   ::EVP_DigestFinal_ex(context.get(), digest.data(), nullptr);
-  std::string hex;
-  for (const unsigned char byte : digest) {
-    hex += fmt::format("{:02x}", byte);
-  }
-  return hex;
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 }  // namespace clearml

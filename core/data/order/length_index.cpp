@@ -6,7 +6,6 @@
 
 #include "data/order/lone_sample.hpp"
 #include "foundation/base/checksum.hpp"
-#include "foundation/base/text.hpp"
 
 namespace stoker::data {
 namespace {

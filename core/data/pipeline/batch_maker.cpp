@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "foundation/base/checksum.hpp"
 #include "foundation/base/packing.hpp"
 #include "foundation/base/text.hpp"
 #include "host/plugin/fingerprint.hpp"
@@ -213,7 +212,7 @@ bool BatchMaker::try_whole(Slot& slot, std::span<const std::uint64_t> indices, b
                             slot.header().pass};
   Pipeline& pipeline = pipelines_[first.set];
   const std::optional<Failure> failure = whole_.try_to_make(
-      pipeline, slot, {indices, random_keys_[first.set], micro_batches_of(first.set)});
+      pipeline, slot, indices, random_keys_[first.set], micro_batches_of(first.set));
   if (!failure) {
     known_good_[first.set] = indices.empty() ? known_good_[first.set] : first;
     return true;

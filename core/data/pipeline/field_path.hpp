@@ -15,7 +15,6 @@ class FieldPath {
             plugin::Services& services, bool stays_ragged);
   FieldPath(const FieldPath&) = delete;
   FieldPath& operator=(const FieldPath&) = delete;
-  ~FieldPath() = default;
 
   const plugin::FieldInfo& output() const {
     return transforms_.empty() ? input_ : transforms_.back().output();

@@ -38,7 +38,9 @@ void* WholeBatch::make_room(std::string_view layout, std::uint64_t bytes) {
 }
 
 std::optional<Failure> WholeBatch::try_to_make(Pipeline& pipeline, Slot& slot,
-                                               const Request& request) {
+                                               std::span<const std::uint64_t> wanted,
+                                               std::uint64_t set_key,
+                                               std::uint32_t micro_batch_count) {
   const plugin::SetInfo& set = pipeline.info();
   slot.clear_answer(set);
   const SlotHeader& header = slot.header();
@@ -48,16 +50,16 @@ std::optional<Failure> WholeBatch::try_to_make(Pipeline& pipeline, Slot& slot,
   }
   slot_ = &slot;
   pass = header.pass;
-  pass_key = stoker_random_derive(request.set_key, pass);
+  pass_key = stoker_random_derive(set_key, pass);
   batch_key = stoker_random_derive(~pass_key, header.position);
   keys_.clear();
-  for (const std::uint64_t index : request.indices) {
+  for (const std::uint64_t index : wanted) {
     keys_.push_back(stoker_random_derive(pass_key, index));
   }
-  rows = request.indices.size();
-  indices = request.indices.data();
+  rows = wanted.size();
+  indices = wanted.data();
   random_keys = keys_.data();
-  micro_batches = request.micro_batches;
+  micro_batches = micro_batch_count;
   dense = places.data();
   shard = header.shard;
   shards = header.shards;
@@ -79,7 +81,7 @@ std::optional<Failure> WholeBatch::try_to_make(Pipeline& pipeline, Slot& slot,
   }
   const Extent state_place = slot.append(new_state_);
   slot.header().state = state_place;
-  slot.header().missing_rows = request.indices.size() - std::min(rows, request.indices.size());
+  slot.header().missing_rows = wanted.size() - std::min(rows, wanted.size());
   return std::nullopt;
 }
 

@@ -17,13 +17,10 @@ class WholeBatch : private stoker_order {
   WholeBatch(ipc::ThreadStatus& thread_status, const ipc::BannedSamples& banned_samples,
              const stoker_run* whole_run);
 
-  struct Request {
-    std::span<const std::uint64_t> indices;
-    std::uint64_t set_key;
-    std::uint32_t micro_batches;
-  };
   // Returns the dataset's failure, if it has one.
-  std::optional<Failure> try_to_make(Pipeline& pipeline, Slot& slot, const Request& request);
+  std::optional<Failure> try_to_make(Pipeline& pipeline, Slot& slot,
+                                     std::span<const std::uint64_t> wanted, std::uint64_t set_key,
+                                     std::uint32_t micro_batch_count);
 
   // Returns the sample that the dataset was reading last, or STOKER_NO_SAMPLE.
   std::uint64_t sample_in_hand() const { return current_.index; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "foundation/base/packing.hpp"
-#include "ipc/channel.hpp"
 
 namespace stoker::data {
 namespace {

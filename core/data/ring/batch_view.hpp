@@ -20,7 +20,6 @@ class BatchView {
   BatchView();
   BatchView(const BatchView&) = delete;
   BatchView& operator=(const BatchView&) = delete;
-  ~BatchView() = default;
 
   // Throws any failure that the loader left in the slot. Checks the offsets that the loader wrote
   // before it follows them.

@@ -30,7 +30,6 @@ class Prefetcher {
   // Restore the stream states and the quarantine before start_from().
   StreamStates& stream_states() { return stream_states_; }
   Quarantine& quarantine() { return quarantine_; }
-  const Quarantine& quarantine() const { return quarantine_; }
 
   // Drops what was prefetched, and goes on from `cursor`.
   void start_from(const Cursor& cursor);

@@ -112,20 +112,14 @@ void Dataset::describe(const config::SetSettings& settings, BatchForm requested)
   }
 }
 
-void Dataset::begin_outline() {
-  if (outliner_.begin != nullptr) {
-    instance_.call(outliner_.begin, instance_.object());
-  }
-}
+void Dataset::begin_outline() { instance_.call_optional(outliner_.begin); }
 
 std::string_view Dataset::finish_outline(std::span<const std::uint64_t> indices,
                                          std::uint32_t micro_batches) {
   const char* outline = "";
   std::size_t bytes = 0;
-  if (outliner_.finish != nullptr) {
-    instance_.call(outliner_.finish, instance_.object(), indices.data(), indices.size(),
-                   micro_batches, &outline, &bytes);
-  }
+  instance_.call_optional(outliner_.finish, indices.data(), indices.size(), micro_batches, &outline,
+                          &bytes);
   return {outline, bytes};
 }
 
@@ -144,9 +138,8 @@ void Listing::keep_last(std::size_t kept) {
 
 std::optional<Listing> Dataset::list(std::uint64_t pass, const IsMember& is_member) {
   const stoker_listing* given = nullptr;
-  if (api_.list != nullptr && !info_.is_stream) {
-    instance_.call(api_.list, instance_.object(), pass, stoker_random_derive(order_key_, pass),
-                   &given);
+  if (!info_.is_stream) {
+    instance_.call_optional(api_.list, pass, stoker_random_derive(order_key_, pass), &given);
   }
   if (given == nullptr) {
     return std::nullopt;
@@ -195,9 +188,7 @@ void Dataset::append(Listing& listing, const stoker_listing& part, const IsMembe
 
   std::int32_t has_more = 0;
   std::uint64_t length = 0;
-  if (long_listing_.has_more != nullptr) {
-    instance_.call(long_listing_.has_more, instance_.object(), &has_more, &length);
-  }
+  instance_.call_optional(long_listing_.has_more, &has_more, &length);
   listing.is_complete = has_more == 0;
 
   const auto position = [&] { return listing.first_position + listing.indices.size(); };
@@ -236,27 +227,17 @@ void Dataset::append(Listing& listing, const stoker_listing& part, const IsMembe
 }
 
 bool Dataset::write_labels(std::span<std::int64_t> classes) {
-  if (api_.labels != nullptr) {
-    instance_.call(api_.labels, instance_.object(), classes.data());
-  }
-  return api_.labels != nullptr;
+  return instance_.call_optional(api_.labels, classes.data());
 }
 
 std::optional<std::uint64_t> Dataset::length(std::uint64_t index, std::size_t field) {
-  if (api_.length == nullptr) {
-    return std::nullopt;
-  }
   std::uint64_t length = 0;
-  instance_.call(api_.length, instance_.object(), index, field, &length);
-  return length;
+  const bool is_stated = instance_.call_optional(api_.length, index, field, &length);
+  return is_stated ? std::optional(length) : std::nullopt;
 }
 
 std::string_view Dataset::name(std::uint64_t index) {
-  const char* text = nullptr;
-  if (api_.name != nullptr) {
-    instance_.call(api_.name, instance_.object(), index, &text);
-  }
-  return text != nullptr ? text : "";
+  return instance_.optional_text(api_.name, index);
 }
 
 void Dataset::warn(const std::string& text) {
@@ -278,11 +259,7 @@ stoker_status needs_all(stoker_sample* /*self*/, std::size_t /*field*/, std::int
 }
 
 std::string Dataset::fingerprint() {
-  const char* text = nullptr;
-  if (api_.fingerprint != nullptr) {
-    instance_.call(api_.fingerprint, instance_.object(), &text);
-  }
-  return with_files_summed(text != nullptr ? text : "", *services_);
+  return with_files_summed(instance_.optional_text(api_.fingerprint), *services_);
 }
 
 }  // namespace stoker::plugin

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstdint>
-
 #include "guard/guard.hpp"
 #include "host/plugin/guarding.hpp"
 #include "host/plugin/relay.hpp"

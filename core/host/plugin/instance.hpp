@@ -2,7 +2,6 @@
 
 #include <stoker/plugin.h>
 
-#include <optional>
 #include <string>
 
 #include "config/settings.hpp"
@@ -51,6 +50,23 @@ class Instance {
     if (status != STOKER_OK) {
       throw_reported(status);
     }
+  }
+
+  // Calls an optional function on the plugin's object. Returns false if the plugin lacks it.
+  template <class Function, class... Arguments>
+  bool call_optional(Function function, Arguments... arguments) {
+    if (function != nullptr) {
+      call(function, object_, arguments...);
+    }
+    return function != nullptr;
+  }
+
+  // Returns the text that an optional function gives, or "". It is valid until the next call.
+  template <class Function, class... Arguments>
+  const char* optional_text(Function function, Arguments... arguments) {
+    const char* text = nullptr;
+    call_optional(function, arguments..., &text);
+    return text != nullptr ? text : "";
   }
 
   // Call tell() on the thread that `thread_status` belongs to.

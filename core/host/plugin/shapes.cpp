@@ -51,11 +51,7 @@ std::vector<FieldInfo> fields_from(const Value& list) {
 }  // namespace
 
 std::uint64_t FieldInfo::sample_bytes() const {
-  std::uint64_t bytes = layout == STOKER_DENSE ? element_bytes() : 0;
-  for (const std::int64_t extent : shape) {
-    bytes *= static_cast<std::uint64_t>(extent);
-  }
-  return bytes;
+  return layout == STOKER_DENSE ? element_bytes() * element_count(shape) : 0;
 }
 
 std::size_t FieldInfo::varying_axes() const {

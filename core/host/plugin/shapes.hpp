@@ -105,7 +105,6 @@ class FieldView {
   explicit FieldView(const FieldInfo& field);
   FieldView(const FieldView&) = delete;
   FieldView& operator=(const FieldView&) = delete;
-  ~FieldView() = default;
 
   const stoker_field* raw() const { return &raw_; }
 
@@ -119,7 +118,6 @@ class SetView {
   explicit SetView(SetInfo set);
   SetView(const SetView&) = delete;
   SetView& operator=(const SetView&) = delete;
-  ~SetView() = default;
 
   const stoker_set* raw() const { return &raw_; }
 
@@ -136,7 +134,6 @@ class RunView {
           const config::Settings& settings);
   RunView(const RunView&) = delete;
   RunView& operator=(const RunView&) = delete;
-  ~RunView() = default;
 
   const stoker_run* raw() const { return &run_; }
   const stoker_set* set(std::size_t number) const { return set_pointers_.at(number); }

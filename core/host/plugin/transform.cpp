@@ -33,10 +33,8 @@ void Transform::apply(stoker_edit& edit, std::uint64_t sample_key) {
 
 void Transform::narrow_to_needs(const std::int64_t* shape, std::uint64_t sample_key,
                                 std::int64_t* first, std::int64_t* count) {
-  if (api_.needs != nullptr) {
-    instance_.call(api_.needs, instance_.object(), shape, stoker_random_derive(sample_key, label_),
-                   first, count);
-  }
+  instance_.call_optional(api_.needs, shape, stoker_random_derive(sample_key, label_), first,
+                          count);
 }
 
 }  // namespace stoker::plugin

@@ -15,7 +15,6 @@ class ValueView {
   explicit ValueView(Value value) : value_(std::move(value)), root_(add("", value_)) {}
   ValueView(const ValueView&) = delete;
   ValueView& operator=(const ValueView&) = delete;
-  ~ValueView() = default;
 
   const stoker_value* raw() const { return root_; }
 

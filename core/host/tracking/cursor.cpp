@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include <array>
-
 #include "foundation/base/checksum.hpp"
 #include "foundation/base/json.hpp"
 
@@ -13,29 +11,18 @@ namespace {
 
 constexpr int cursor_format = 1;
 
-constexpr std::array<std::pair<const char*, std::uint64_t Position::*>, 6> position_keys{{
-    {"offset", &Position::offset},
-    {"seq", &Position::seq},
-    {"events", &Position::events},
-    {"step", &Position::step},
-    {"rewind_offset", &Position::rewind_offset},
-    {"rewind_step", &Position::rewind_step},
-}};
-
 Value value_of(const Position& position) {
-  Value stored = Value::table();
-  for (const auto& [key, member] : position_keys) {
-    stored.set(key, position.*member);
-  }
-  return stored;
+  return Value::table({{"offset", position.offset},
+                       {"seq", position.seq},
+                       {"events", position.events},
+                       {"step", position.step},
+                       {"rewind_offset", position.rewind_offset},
+                       {"rewind_step", position.rewind_step}});
 }
 
 Position position_in(const Value& stored) {
-  Position position;
-  for (const auto& [key, member] : position_keys) {
-    position.*member = stored[key].count();
-  }
-  return position;
+  return {stored["offset"].count(), stored["seq"].count(),           stored["events"].count(),
+          stored["step"].count(),   stored["rewind_offset"].count(), stored["rewind_step"].count()};
 }
 
 os::Path cursor_path(const journal::RunFolder& folder, const std::string& name,

@@ -14,16 +14,8 @@ Tracker::Tracker(const config::PluginUse& use, plugin::Services& services)
   instance_.create();
 }
 
-std::string Tracker::ask(decltype(stoker_tracker_api::check) question) {
-  const char* text = nullptr;
-  if (question != nullptr) {
-    instance_.call(question, instance_.object(), &text);
-  }
-  return text != nullptr ? text : "";
-}
-
-std::string Tracker::destination() { return ask(api_.destination); }
-std::string Tracker::check() { return ask(api_.check); }
+std::string Tracker::destination() { return instance_.optional_text(api_.destination); }
+std::string Tracker::check() { return instance_.optional_text(api_.check); }
 
 void Tracker::open(const Value& run, Value notes) {
   static constexpr auto owner_of = [](const stoker_tracked_run* self) -> Tracker& {
@@ -53,9 +45,7 @@ void Tracker::open(const Value& run, Value notes) {
       owner_of(self).child_->send(ipc::TrackerRequestsStop{reason});
     }
   };
-  if (api_.open != nullptr) {
-    instance_.call(api_.open, instance_.object(), &view_);
-  }
+  instance_.call_optional(api_.open, &view_);
 }
 
 void Tracker::deliver(std::span<const Event* const> events) {
@@ -74,10 +64,6 @@ void Tracker::deliver(std::span<const Event* const> events) {
   instance_.call(api_.deliver, instance_.object(), pointers.data(), pointers.size());
 }
 
-void Tracker::poll() {
-  if (api_.poll != nullptr) {
-    instance_.call(api_.poll, instance_.object());
-  }
-}
+void Tracker::poll() { instance_.call_optional(api_.poll); }
 
 }  // namespace stoker::tracking

@@ -30,8 +30,6 @@ class Tracker {
     Tracker* owner;
   };
 
-  std::string ask(decltype(stoker_tracker_api::check) question);
-
   ipc::Child* child_;
   Value run_;
   Value notes_;

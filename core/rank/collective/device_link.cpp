@@ -1,7 +1,6 @@
 #include "rank/collective/device_link.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 
 #include "foundation/os/clock.hpp"

@@ -19,7 +19,6 @@ class World {
   World(ipc::Child& child, unsigned ranks, device::Device* device);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
-  ~World() = default;
 
   unsigned rank() const { return rank_; }
   unsigned ranks() const { return ranks_; }

@@ -1,6 +1,6 @@
 #include "rank/loop/finite_guard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <span>
@@ -15,11 +15,8 @@ double loss_in(const runtime::MetricSums& sums) { return sums.sum_of("loss").val
 
 std::string first_samples(std::span<const std::uint64_t> indices) {
   constexpr std::size_t most_shown = 8;
-  std::vector<std::string> shown;
-  for (const std::uint64_t index : indices.first(std::min(indices.size(), most_shown))) {
-    shown.push_back(std::to_string(index));
-  }
-  return join(shown, ", ") + (indices.size() > most_shown ? ", ... (all are in events.jsonl)" : "");
+  return fmt::format("{}{}", fmt::join(indices.first(std::min(indices.size(), most_shown)), ", "),
+                     indices.size() > most_shown ? ", ... (all are in events.jsonl)" : "");
 }
 
 }  // namespace

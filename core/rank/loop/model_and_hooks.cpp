@@ -45,11 +45,8 @@ ModelAndHooks::ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank, boo
 template <class Function, class... Arguments>
 void ModelAndHooks::call_back(plugin::Instance& instance, Function function,
                               Arguments... arguments) {
-  if (function == nullptr) {
-    return;
-  }
   try {
-    instance.call(function, instance.object(), arguments...);
+    instance.call_optional(function, arguments...);
   } catch (const plugin::PluginFailure& failure) {
     if (!tolerates_failures_ || failure.kind() == Failure::Kind::transient) {
       throw;
@@ -185,12 +182,6 @@ void ModelAndHooks::load(const checkpoint::Opened& opened) {
   }
 }
 
-std::string ModelAndHooks::numerics() {
-  const char* text = nullptr;
-  if (model_api_.numerics != nullptr) {
-    model_.call(model_api_.numerics, model_.object(), &text);
-  }
-  return text != nullptr ? text : "";
-}
+std::string ModelAndHooks::numerics() { return model_.optional_text(model_api_.numerics); }
 
 }  // namespace stoker::loop

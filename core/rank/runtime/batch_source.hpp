@@ -17,7 +17,6 @@ class BatchSource {
   BatchSource(data::Plan& plan, Runtime& rank);
 
   data::Quarantine& quarantine() { return prefetcher_.quarantine(); }
-  const data::Quarantine& quarantine() const { return prefetcher_.quarantine(); }
 
   data::StreamStates& stream_states() { return prefetcher_.stream_states(); }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "rank/collective/world.hpp"
 #include "rank/runtime/stragglers.hpp"
 #include "rank/runtime/vote.hpp"

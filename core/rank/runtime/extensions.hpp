@@ -12,7 +12,6 @@ class Extensions {
   Extensions(plugin::Services& services, collective::World& world, device::Device* device);
   Extensions(const Extensions&) = delete;
   Extensions& operator=(const Extensions&) = delete;
-  ~Extensions() = default;
 
  private:
   struct CollectiveTable : stoker_collective {

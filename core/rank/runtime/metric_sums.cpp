@@ -2,7 +2,7 @@
 
 namespace stoker::runtime {
 
-MetricSums::MetricSums(const std::vector<Total>& totals) {
+void MetricSums::add_reported(const std::vector<Total>& totals) {
   for (const Total& total : totals) {
     if (total.reported) {
       add(total.name, total.sum, total.weight);
@@ -20,11 +20,6 @@ void MetricSums::add(std::string_view name, double sum, double weight) {
   total.sum += sum;
   total.weight += weight;
   total.reported = true;
-}
-
-void MetricSums::add(const MetricSums& other) {
-  other.for_each(
-      [this](std::string_view name, double sum, double weight) { add(name, sum, weight); });
 }
 
 void MetricSums::clear() {

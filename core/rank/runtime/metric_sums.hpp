@@ -23,11 +23,11 @@ class MetricSums {
 
   MetricSums() = default;
   // pack() and unpack() use this constructor and members().
-  explicit MetricSums(const std::vector<Total>& totals);
+  explicit MetricSums(const std::vector<Total>& totals) { add_reported(totals); }
   std::tuple<const std::vector<Total>&> members() const { return {totals_}; }
 
   void add(std::string_view name, double sum, double weight);
-  void add(const MetricSums& other);
+  void add(const MetricSums& other) { add_reported(other.totals_); }
   // Keeps the names, so that a steady run allocates nothing.
   void clear();
 
@@ -37,19 +37,12 @@ class MetricSums {
   // Returns the means, named "PREFIX/name". A metric with a weight of 0 is left out.
   Value means(const std::string& prefix) const;
 
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for (const Total& total : totals_) {
-      if (total.reported) {
-        visit(total.name, total.sum, total.weight);
-      }
-    }
-  }
-
   Value to_value() const;
   static MetricSums from_value(const Value& stored);
 
  private:
+  void add_reported(const std::vector<Total>& totals);
+
   std::vector<Total> totals_;
   NameIndex<Total> index_;
 };

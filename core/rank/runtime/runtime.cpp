@@ -28,7 +28,7 @@ Runtime::Runtime(ipc::Child& child)
       extensions_(services_, world_, device()),
       consensus_(child, world_) {
   if (device_) {
-    readings_.emplace(child, *device_);
+    readings_.emplace("stoker-readings");
   }
 }
 
@@ -56,11 +56,28 @@ bool Runtime::flush_if_due(std::uint64_t step, double now) {
     return false;
   }
   last_flush_time_ = now;
-  if (readings_) {
-    readings_->take_if_due(step, now);
-  }
+  read_device_if_due(step, now);
   flush();
   return true;
+}
+
+// Records the device's utilisation and memory every few seconds. It uses a thread, since the driver
+// may be slow to answer.
+void Runtime::read_device_if_due(std::uint64_t step, double now) {
+  constexpr double interval_seconds = 5;
+  if (!readings_ || now < next_reading_time_ || readings_->backlog() > 0) {
+    return;
+  }
+  next_reading_time_ = now + interval_seconds;
+  readings_->post([child = services_.child, driver = device_->shared_driver(), step] {
+    const device::Usage usage = driver->usage();
+    const std::string prefix = fmt::format("system/gpu{}_", child->rank());
+    Value values = Value::table({{prefix + "memory_bytes", usage.memory_bytes}});
+    if (usage.busy_share) {
+      values.set(prefix + "use", *usage.busy_share);
+    }
+    child->record(Value::table({{"type", "readings"}, {"step", step}, {"values", values}}));
+  });
 }
 
 void Runtime::report(const std::function<ipc::ChildMessage()>& work) {

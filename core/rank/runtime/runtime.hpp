@@ -3,8 +3,8 @@
 #include <functional>
 #include <optional>
 
+#include "foundation/os/work_queue.hpp"
 #include "rank/runtime/consensus.hpp"
-#include "rank/runtime/device_readings.hpp"
 #include "rank/runtime/extensions.hpp"
 
 namespace stoker::runtime {
@@ -47,6 +47,7 @@ class Runtime {
   void shut_down();
 
  private:
+  void read_device_if_due(std::uint64_t step, double now);
   void wait_for_failure() const;
 
   plugin::Services services_;
@@ -54,7 +55,8 @@ class Runtime {
   collective::World world_;
   Extensions extensions_;
   Consensus consensus_;
-  std::optional<DeviceReadings> readings_;
+  std::optional<os::WorkQueue> readings_;  // only with a device
+  double next_reading_time_ = 0;
   double last_flush_time_ = 0;
 };
 

@@ -1,7 +1,5 @@
 #include "rank/runtime/vote.hpp"
 
-#include <cstring>
-
 namespace stoker::runtime {
 namespace {
 

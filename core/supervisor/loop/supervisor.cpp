@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "foundation/base/units.hpp"
-#include "supervisor/watching/diagnosis.hpp"
 
 namespace stoker::supervisor {
 namespace {

@@ -1,7 +1,6 @@
 #include "supervisor/nodes/node.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "foundation/base/overloaded.hpp"
 #include "ipc/scalars.hpp"

@@ -27,8 +27,7 @@ void Node::run(const command::Start& start) {
                              log_->recorder != nullptr ? log_->recorder->lock_fd() : -1,
                              banned_samples_.get(), context_->keeper, start.recovery},
       now());
-  monitor_.emplace(*children_, process_plan_->runtime, *log_, clock_, context_->keeper);
-  monitor_->set_other_processes(trackers_);
+  monitor_.emplace(*children_, process_plan_->runtime, *log_, clock_, context_->keeper, trackers_);
   looks_for_stalls_ = !process_plan_->debug;
   children_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
   if (process_plan_->placement.node == 0) {
@@ -141,8 +140,10 @@ void Node::run(const ipc::PartsDone& done) {
 
 void Node::run(const command::BlameRank& blame) {
   ChildProcess& rank = *children_->rank(blame.rank);
-  monitor_->blame_and_end(rank, blame.is_mismatch ? mismatch_of(*children_, rank, blame.diagnosis)
-                                                  : deadlock_of(*children_, rank, blame.diagnosis));
+  const Failure diagnosis(blame.is_mismatch ? Failure::Kind::permanent : Failure::Kind::transient,
+                          blame.diagnosis);
+  monitor_->blame_and_end(
+      rank, incident_of(*children_, rank, blame.is_mismatch ? "mismatch" : "hang", diagnosis));
 }
 
 void Node::run(const command::ExplainLateness& explain) {

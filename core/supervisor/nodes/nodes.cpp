@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "foundation/base/overloaded.hpp"
-#include "foundation/base/units.hpp"
 #include "foundation/os/network.hpp"
 
 namespace stoker::supervisor {

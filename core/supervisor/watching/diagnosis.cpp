@@ -12,17 +12,6 @@
 namespace stoker::supervisor {
 namespace {
 
-Incident incident_of(const ProcessSet& children, const ChildProcess& child, std::string kind,
-                     const std::string& diagnosis) {
-  return {std::move(kind),
-          {.failure = {Failure::Kind::transient, diagnosis},
-           .loader = child.is_loader() ? std::optional(child.number) : std::nullopt,
-           .was_starting = child.status->main.phase() == ipc::Phase::starting,
-           .batches = children.board().batches,
-           .finished_step = child.status->finished_step,
-           .can_be_saved = child.status->can_be_saved}};
-}
-
 void blame_sample(Incident& incident, const ProcessSet& children,
                   const ipc::ThreadStatus& thread_status, const std::string& why) {
   if (thread_status.phase() == ipc::Phase::reading && thread_status.plugin() != 0 &&
@@ -32,11 +21,12 @@ void blame_sample(Incident& incident, const ProcessSet& children,
   }
 }
 
-std::string ending_text(const ProcessSet& children, const ChildProcess& child,
-                        const ipc::ThreadStatus& thread_status, const std::string& how,
-                        double now) {
-  return fmt::format("{} {} while {}, {} after it started", child.who(), how,
-                     children.activity(thread_status), rough_duration(now - child.start_time));
+Incident ending_of(const ProcessSet& children, const ChildProcess& child, std::string kind,
+                   const ipc::ThreadStatus& thread_status, const std::string& how, double now) {
+  const std::string text =
+      fmt::format("{} {} while {}, {} after it started", child.who(), how,
+                  children.activity(thread_status), rough_duration(now - child.start_time));
+  return incident_of(children, child, std::move(kind), {Failure::Kind::transient, text});
 }
 
 bool is_at_work(const ipc::ThreadStatus& helper) {
@@ -44,6 +34,17 @@ bool is_at_work(const ipc::ThreadStatus& helper) {
 }
 
 }  // namespace
+
+Incident incident_of(const ProcessSet& children, const ChildProcess& child, std::string kind,
+                     const Failure& diagnosis) {
+  return {std::move(kind),
+          {.failure = diagnosis,
+           .loader = child.is_loader() ? std::optional(child.number) : std::nullopt,
+           .was_starting = child.status->main.phase() == ipc::Phase::starting,
+           .batches = children.board().batches,
+           .finished_step = child.status->finished_step,
+           .can_be_saved = child.status->can_be_saved}};
+}
 
 const ipc::ThreadStatus& busiest_thread(const ChildProcess& child) {
   const ipc::ProcessStatus& status = *child.status;
@@ -82,24 +83,12 @@ std::string stall_text(const ProcessSet& children, const ChildProcess& child,
 
 Incident hang_of(const ProcessSet& children, const ChildProcess& child,
                  const ipc::ThreadStatus& thread_status, const std::string& deadline) {
-  Incident incident =
-      incident_of(children, child, "hang", stall_text(children, child, thread_status, deadline));
+  const std::string text = stall_text(children, child, thread_status, deadline);
+  Incident incident = incident_of(children, child, "hang", {Failure::Kind::transient, text});
   incident.fault.cause = child.stopped_by == 0 ? Fault::Cause::deadline : Fault::Cause::outside;
   if (child.stopped_by == 0) {
     blame_sample(incident, children, thread_status, "it hangs for " + deadline);
   }
-  return incident;
-}
-
-Incident deadlock_of(const ProcessSet& children, const ChildProcess& rank,
-                     const std::string& diagnosis) {
-  return incident_of(children, rank, "hang", diagnosis);
-}
-
-Incident mismatch_of(const ProcessSet& children, const ChildProcess& rank,
-                     const std::string& diagnosis) {
-  Incident incident = incident_of(children, rank, "mismatch", "");
-  incident.fault.failure = failed(diagnosis);
   return incident;
 }
 
@@ -111,8 +100,7 @@ Incident crash_of(const ProcessSet& children, const ChildProcess& child, double 
   const std::string how =
       fmt::format("crashed with {}{}", signal,
                   in_relay || status.crash.thread == child.process.pid ? "" : " in another thread");
-  Incident incident =
-      incident_of(children, child, "crash", ending_text(children, child, thread_status, how, now));
+  Incident incident = ending_of(children, child, "crash", thread_status, how, now);
   blame_sample(incident, children, thread_status, "it crashes with " + signal);
   return incident;
 }
@@ -124,27 +112,24 @@ Incident death_of(const ProcessSet& children, const ChildProcess& child, const o
     const std::string how =
         fmt::format("ran out of memory, at a peak of {}, and was killed by the kernel",
                     rough_size(exit.peak_bytes));
-    return incident_of(children, child, "memory",
-                       ending_text(children, child, thread_status, how, now));
+    return ending_of(children, child, "memory", thread_status, how, now);
   }
   constexpr std::array own_doing{0, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
   if (std::ranges::count(own_doing, exit.signal) == 0) {
-    Incident kill = incident_of(children, child, "kill",
-                                ending_text(children, child, thread_status, exit.text(), now));
+    Incident kill = ending_of(children, child, "kill", thread_status, exit.text(), now);
     kill.fault.cause = Fault::Cause::outside;
     return kill;
   }
-  Incident incident = incident_of(children, child, exit.signal != 0 ? "crash" : "exit",
-                                  ending_text(children, child, thread_status, exit.text(), now));
+  Incident incident = ending_of(children, child, exit.signal != 0 ? "crash" : "exit", thread_status,
+                                exit.text(), now);
   blame_sample(incident, children, thread_status, "the process that read it " + exit.text());
   return incident;
 }
 
 Incident error_of(const ProcessSet& children, const ChildProcess& child, const Failure& failure) {
-  Incident incident = incident_of(children, child, "error", "");
-  incident.fault.failure = failure.kind() == Failure::Kind::transient
-                               ? Failure(failure.kind(), child.who() + " failed: " + failure.what())
-                               : failure;
+  const bool is_transient = failure.kind() == Failure::Kind::transient;
+  const std::string who = is_transient ? child.who() + " failed: " : "";
+  Incident incident = incident_of(children, child, "error", {failure.kind(), who + failure.what()});
   incident.fault.reported = true;
   if (child.status->blames_sample) {
     incident.fault.sample = child.status->main.sample();
@@ -155,10 +140,10 @@ Incident error_of(const ProcessSet& children, const ChildProcess& child, const F
 
 Incident lateness_of(const ProcessSet& children, const ChildProcess& child,
                      const std::string& what) {
-  return incident_of(children, child, "hang",
-                     fmt::format("{} {}, and is {}{}", child.who(), what,
-                                 child.stopped_by != 0 ? "stopped while " : "still ",
-                                 children.activity(busiest_thread(child))));
+  const std::string text = fmt::format("{} {}, and is {}{}", child.who(), what,
+                                       child.stopped_by != 0 ? "stopped while " : "still ",
+                                       children.activity(busiest_thread(child)));
+  return incident_of(children, child, "hang", {Failure::Kind::transient, text});
 }
 
 }  // namespace stoker::supervisor

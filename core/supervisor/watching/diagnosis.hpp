@@ -7,6 +7,9 @@
 
 namespace stoker::supervisor {
 
+Incident incident_of(const ProcessSet& children, const ChildProcess& child, std::string kind,
+                     const Failure& diagnosis);
+
 // Returns text like "rank 0 (pid 12) has made no progress for 5.0s while ...".
 std::string stall_text(const ProcessSet& children, const ChildProcess& child,
                        const ipc::ThreadStatus& thread_status, const std::string& how_long);
@@ -14,11 +17,6 @@ std::string stall_text(const ProcessSet& children, const ChildProcess& child,
 // `deadline` is text like "10m (runtime.hang_timeout)".
 Incident hang_of(const ProcessSet& children, const ChildProcess& child,
                  const ipc::ThreadStatus& thread_status, const std::string& deadline);
-// Node 0 detects deadlocks and mismatches, and picks the rank to which the incident is assigned.
-Incident deadlock_of(const ProcessSet& children, const ChildProcess& rank,
-                     const std::string& diagnosis);
-Incident mismatch_of(const ProcessSet& children, const ChildProcess& rank,
-                     const std::string& diagnosis);
 // Describes the crash of a process that has stopped itself to be examined.
 Incident crash_of(const ProcessSet& children, const ChildProcess& child, double now);
 Incident death_of(const ProcessSet& children, const ChildProcess& child, const os::Exit& exit,

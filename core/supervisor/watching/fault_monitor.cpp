@@ -8,8 +8,8 @@
 #include "foundation/base/text.hpp"
 #include "foundation/base/units.hpp"
 #include "foundation/os/clock.hpp"
+#include "foundation/os/network.hpp"
 #include "supervisor/watching/diagnosis.hpp"
-#include "supervisor/watching/incident_report.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -21,6 +21,17 @@ constexpr double exit_seconds = 5;
 // The watchdog sees each child's threads in this order, and then the recorder.
 constexpr std::array watched_threads{&ipc::ProcessStatus::main, &ipc::ProcessStatus::relay,
                                      &ipc::ProcessStatus::saver};
+
+std::string last_lines(const std::string& output) {
+  constexpr std::size_t most_lines = 20;
+  const std::vector<std::string> lines = split(trim(output), '\n');
+  std::string text;
+  for (std::size_t at = lines.size() - std::min(lines.size(), most_lines); at < lines.size();
+       ++at) {
+    text += "  " + lines[at] + "\n";
+  }
+  return text;
+}
 
 Watchdog::Observation observation_of(const ChildProcess& child,
                                      const ipc::ThreadStatus& thread_status) {
@@ -37,14 +48,15 @@ Watchdog::Observation observation_of(const ChildProcess& child,
 }  // namespace
 
 FaultMonitor::FaultMonitor(ProcessSet& children, const config::RuntimeSettings& runtime,
-                           const Log& log, const os::RunningClock& clock, pid_t keeper)
+                           const Log& log, const os::RunningClock& clock, pid_t keeper,
+                           const ProcessSet* others)
     : children_(&children),
       runtime_(&runtime),
       log_(&log),
       clock_(&clock),
       watchdog_(runtime.hang_seconds, runtime.setup_seconds),
       resources_(clock.now()),
-      stack_requests_(keeper) {}
+      stack_requests_(keeper, others) {}
 
 void FaultMonitor::advance() {
   stack_requests_.advance(*children_, clock_->now());
@@ -293,9 +305,35 @@ void FaultMonitor::explain_lateness(const std::string& what,
        }});
 }
 
-IncidentDetails FaultMonitor::details_of(const ChildProcess& child,
+IncidentDetails FaultMonitor::details_of(const ChildProcess& culprit,
                                          const Incident& incident) const {
-  return supervisor::details_of(child, incident, *children_, resources_, clock_->now());
+  std::string trends;
+  std::string output;
+  for (const ChildProcess& child : children_->all()) {
+    trends += child.who() + "\n" + resources_.trends_text(child.process.pid, clock_->now());
+    if (!trim(child.last_output).empty()) {
+      output += child.who() + "\n" + last_lines(child.last_output);
+    }
+  }
+  std::string stacks = ipc::stacks_text(incident.stacks);
+  if (stacks.empty()) {
+    stacks = "None could be taken before the process ended.\n";
+    stacks += incident.kind == "crash" ? "That happens when a thread that a plugin has started "
+                                         "overflows its stack, or has blocked the signal.\n"
+                                       : "";
+  }
+  return {.kind = incident.kind,
+          .role = culprit.role,
+          .number = culprit.number,
+          .process = culprit.log_name(),
+          .step = children_->board().step,
+          .diagnosis = incident.fault.failure.what(),
+          .crash_stack = ipc::crash_stack_text(incident.stacks),
+          .host = os::host_name(),
+          .activities = incident.activities,
+          .stacks = stacks,
+          .trends = trends,
+          .output = output.empty() ? "None.\n" : output};
 }
 
 void FaultMonitor::take_stacks(std::function<void(const std::string& text)> then) {

@@ -18,7 +18,7 @@ namespace stoker::supervisor {
 class FaultMonitor {
  public:
   FaultMonitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
-               const os::RunningClock& clock, pid_t keeper);
+               const os::RunningClock& clock, pid_t keeper, const ProcessSet* others = nullptr);
 
   void advance();
 
@@ -43,7 +43,7 @@ class FaultMonitor {
 
   // Takes the stacks of a set that has missed a deadline, and passes the details to `then`.
   void explain_lateness(const std::string& what, std::function<void(const IncidentDetails&)> then);
-  IncidentDetails details_of(const ChildProcess& child, const Incident& incident) const;
+  IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident) const;
   // Returns a line for each child that says what it is doing.
   std::string activities() const;
 
@@ -51,9 +51,6 @@ class FaultMonitor {
   // Takes all stacks, and appends them to logs/stacks.log under `heading`.
   void log_stacks(const std::string& heading);
 
-  void set_other_processes(const ProcessSet* children) {
-    stack_requests_.set_other_processes(children);
-  }
   // Returns the children's total CPU use, memory and open files, by name.
   Value readings() { return resources_.readings(); }
 

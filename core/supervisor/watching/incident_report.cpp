@@ -5,22 +5,9 @@
 #include "foundation/base/text.hpp"
 #include "foundation/base/version.hpp"
 #include "foundation/os/clock.hpp"
-#include "foundation/os/network.hpp"
-#include "ipc/examination.hpp"
 
 namespace stoker::supervisor {
 namespace {
-
-std::string last_lines(const std::string& output) {
-  constexpr std::size_t most_lines = 20;
-  const std::vector<std::string> lines = split(trim(output), '\n');
-  std::string text;
-  for (std::size_t at = lines.size() - std::min(lines.size(), most_lines); at < lines.size();
-       ++at) {
-    text += "  " + lines[at] + "\n";
-  }
-  return text;
-}
 
 std::string report_text(const IncidentDetails& details, const std::string& consequence,
                         const OtherNodes& background) {
@@ -36,38 +23,6 @@ std::string report_text(const IncidentDetails& details, const std::string& conse
 }
 
 }  // namespace
-
-IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident,
-                           const ProcessSet& children, const ResourceMonitor& resources,
-                           double now) {
-  std::string trends;
-  std::string output;
-  for (const ChildProcess& child : children.all()) {
-    trends += child.who() + "\n" + resources.trends_text(child.process.pid, now);
-    if (!trim(child.last_output).empty()) {
-      output += child.who() + "\n" + last_lines(child.last_output);
-    }
-  }
-  std::string stacks = ipc::stacks_text(incident.stacks);
-  if (stacks.empty()) {
-    stacks = "None could be taken before the process ended.\n";
-    stacks += incident.kind == "crash" ? "That happens when a thread that a plugin has started "
-                                         "overflows its stack, or has blocked the signal.\n"
-                                       : "";
-  }
-  return {.kind = incident.kind,
-          .role = culprit.role,
-          .number = culprit.number,
-          .process = culprit.log_name(),
-          .step = children.board().step,
-          .diagnosis = incident.fault.failure.what(),
-          .crash_stack = ipc::crash_stack_text(incident.stacks),
-          .host = os::host_name(),
-          .activities = incident.activities,
-          .stacks = stacks,
-          .trends = trends,
-          .output = output.empty() ? "None.\n" : output};
-}
 
 void file_report(Log& log, const IncidentDetails& details, const std::string& consequence,
                  const OtherNodes& background) {

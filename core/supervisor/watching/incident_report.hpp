@@ -4,14 +4,9 @@
 
 #include <string>
 
-#include "supervisor/processes/process_set.hpp"
-#include "supervisor/watching/resource_monitor.hpp"
+#include "supervisor/output/log.hpp"
 
 namespace stoker::supervisor {
-
-IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident,
-                           const ProcessSet& children, const ResourceMonitor& resources,
-                           double now);
 
 // What the rest of the run adds to a report.
 struct OtherNodes {

@@ -20,10 +20,9 @@ class StackRequests {
     std::function<void(const Value& stacks)> then;
   };
 
-  explicit StackRequests(pid_t keeper) : keeper_(keeper) {}
-
-  // Names another process set, which is included when every process is examined.
-  void set_other_processes(const ProcessSet* children) { other_processes_ = children; }
+  // `others` is included when every process is examined. It may be null.
+  StackRequests(pid_t keeper, const ProcessSet* others)
+      : keeper_(keeper), other_processes_(others) {}
 
   void open(Request request) { waiting_.push_back(std::move(request)); }
 
@@ -41,7 +40,7 @@ class StackRequests {
   void close_first();
 
   pid_t keeper_;
-  const ProcessSet* other_processes_ = nullptr;
+  const ProcessSet* other_processes_;
   std::deque<Request> waiting_;  // the first is under way if there is an examination
   std::optional<ipc::Examination> examination_;
   double deadline_ = 0;

@@ -108,8 +108,6 @@ std::optional<double> Records::amount(std::string_view key) {
   return value;
 }
 
-std::vector<std::string> Records::keys() const { return keys_; }
-
 std::string Records::place(std::uint64_t number) const {
   if (table_) {
     return fmt::format("row {}", number);

@@ -22,7 +22,7 @@ class Records {
   std::optional<std::string_view> find(std::string_view key) const;
   // Returns nothing if the value is absent or empty. Throws unless it is a number >= 0.
   std::optional<double> amount(std::string_view key);
-  std::vector<std::string> keys() const;
+  const std::vector<std::string>& keys() const { return keys_; }
   std::uint64_t number() const { return number_; }
 
   // Returns "row 7", "line 7" or "entry 7".

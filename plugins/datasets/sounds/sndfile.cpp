@@ -2,7 +2,6 @@
 #include <soxr.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "common/bytes.hpp"
 #include "sounds/codec.hpp"

@@ -37,7 +37,6 @@ struct LabelSet {
 
 class StoredLabels {
  public:
-  StoredLabels() = default;
   explicit StoredLabels(Index& index);
 
   stoker::Field field(const std::string& source) const;

@@ -57,22 +57,12 @@ Catalogue::Catalogue(const stoker::Context& context) {
   const std::string signature(listing.next_texts()[0]);
 
   Index index(context, "tar", [&](IndexWriter& writer) {
-    if (!context.options.has("index")) {
-      scan_shards(shards_, unpacked_, context, writer);
-      return;
-    }
-    const auto path = context.options.get<std::string>("index");
-    const KeptIndex kept(path, signature);
-    if (const std::optional<std::string_view> sections = kept.sections()) {
-      writer.adopt(*sections);
-      return;
-    }
-    scan_shards(shards_, unpacked_, context, writer);
-    if (const std::string problem = kept.store(writer.sections()); !problem.empty()) {
-      context.host.warn(fmt::format(
-          "cannot write {}: {}; the next launch has to scan the shards again", path, problem));
+    const auto scan = [&] { scan_shards(shards_, unpacked_, context, writer); };
+    if (context.options.has("index")) {
+      load_or_build_index(context.options.get<std::string>("index"), signature, context.host,
+                          writer, scan);
     } else {
-      context.host.info(fmt::format("the shards' index is now in {}", path));
+      scan();
     }
   });
   layout_ = index.bytes();

@@ -3,30 +3,17 @@
 // index that doesn't match is built again.
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
-#include <string_view>
 
-#include "common/files.hpp"
+#include "common/index.hpp"
 
 namespace datasets {
 
-class KeptIndex {
- public:
-  // Throws if the file exists and is not an index, so that it is never overwritten.
-  KeptIndex(std::string path, const std::string& signature);
-
-  // Returns nothing unless the file is intact and has this signature.
-  std::optional<std::string_view> sections() const;
-  // Returns an error message, or "" on success.
-  std::string store(std::string_view sections) const;
-
- private:
-  std::string header_for(std::string_view sections) const;
-
-  std::string path_;
-  std::string start_;
-  MappedFile file_;
-};
+// Fills `writer` from the file if that is intact and has this signature. Otherwise calls `build`,
+// and stores its result. Throws if the file is not an index, so that it is never overwritten.
+void load_or_build_index(const std::string& path, const std::string& signature,
+                         const stoker::Host& host, IndexWriter& writer,
+                         const std::function<void()>& build);
 
 }  // namespace datasets

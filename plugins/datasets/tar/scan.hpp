@@ -1,7 +1,6 @@
 // Scans the shards' headers once, and writes the sections that Catalogue reads.
 #pragma once
 
-#include <optional>
 #include <stoker/plugin.hpp>
 
 #include "tar/catalogue.hpp"

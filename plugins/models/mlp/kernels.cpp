@@ -1,7 +1,6 @@
 #include "kernels.hpp"
 
 #include <array>
-#include <cmath>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

@@ -1,7 +1,6 @@
 #include "network.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels.hpp"
 #include "products.hpp"
@@ -63,24 +62,20 @@ void Network::forward(Range rows, std::span<const std::uint64_t> keys) {
   }
 }
 
+// Also leaves the loss's gradient in the last layer's deltas.
 Score Network::score(Range rows) {
+  const std::size_t width = architecture_.widths.back();
   Score total;
   for (std::size_t row = rows.first; row < rows.first + rows.count; ++row) {
-    const Score score = score_row(row);
+    const float* outputs = activations_.back().data() + row * width;
+    float* delta = deltas_.back().data() + row * width;
+    const Score score = architecture_.loss == Loss::mse
+                            ? squared_error(outputs, targets(row), width, row_weight_, delta)
+                            : cross_entropy(outputs, static_cast<std::size_t>(labels_[row]), width,
+                                            row_weight_, delta);
     total = {total.loss + score.loss, total.correct + score.correct};
   }
   return total;
-}
-
-// Also leaves the loss's gradient in the last layer's deltas.
-Score Network::score_row(std::size_t row) {
-  const std::size_t width = architecture_.widths.back();
-  const float* outputs = activations_.back().data() + row * width;
-  float* delta = deltas_.back().data() + row * width;
-  return architecture_.loss == Loss::mse
-             ? squared_error(outputs, targets(row), width, row_weight_, delta)
-             : cross_entropy(outputs, static_cast<std::size_t>(labels_[row]), width, row_weight_,
-                             delta);
 }
 
 void Network::backward(Range rows) {

@@ -47,7 +47,6 @@ class Network {
 
  private:
   void drop_out(float* values, std::size_t count, std::uint64_t key) const;
-  Score score_row(std::size_t row);
 
   Architecture architecture_;
   float dropout_;
