@@ -3,7 +3,7 @@
 // It is a tar archive in shared memory, which the supervisor owns and its children append to. An
 // entry's name is the file's absolute path without the first slash. The first entry of a name
 // counts, so processes that keep a file at the same moment agree without a lock. Python's side is
-// stoker/_sources.py.
+// stoker/_user_code/kept_code.py.
 #pragma once
 
 #include <cstdint>

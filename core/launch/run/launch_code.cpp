@@ -76,7 +76,7 @@ std::vector<std::string> changed_code(const journal::RunFolder& folder, const Va
   std::vector<std::string> changed;
   for (const auto& [name, content] : os::read_tar(old_archive).files) {
     const os::Path old_path = "/" + name;
-    // Such an entry is a folder's listing, which stoker/_sources.py has made.
+    // Such an entry is a folder's listing, which stoker/_user_code/kept_code.py has made.
     if (old_path.filename() == ".modules") {
       continue;
     }
