@@ -74,3 +74,24 @@ def test_a_native_model_needs_only_its_weights_to_evaluate_predict_or_start_from
     assert evaluated(stoker) == run.series("valid/loss")[20]
     assert len(stoker("predict", "run").stdout.splitlines()) == 21
     stoker.train(LEARNING, "model.weights=run", out="next")
+
+
+STRIDED = """
+import torch
+class Net(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.register_buffer("turned", torch.arange(6.0).reshape(2, 3).T)
+        self.register_buffer("spread", torch.tensor([7], dtype=torch.bfloat16).expand(4))
+    def training_step(self, batch):
+        return self.weight.sum()
+"""
+
+
+@pytest.mark.slow
+def test_tensors_that_are_not_contiguous_are_saved_with_their_values(stoker):
+    stoker.write("mine.py", STRIDED)
+    run = stoker.train(OWN_STEP, "model.target=mine.py:Net", "data.valid=false", "train.epochs=1")
+    weights = safetensors.torch.load(run.weights())
+    assert weights["turned"].tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert weights["spread"].tolist() == [7] * 4
