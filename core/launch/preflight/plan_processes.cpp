@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <cstdlib>
 
 #include "data/order/plan.hpp"

@@ -205,7 +205,8 @@ std::optional<Value> Client::read_answer(ipc::Channel& channel, std::string& act
                            },
                            [&](const ipc::JournalRecord& record) { log_(record.body); },
                            [](const ipc::FromRank auto&) { ipc::throw_garbled(); },
-                           [](const ipc::FromTracker auto&) { ipc::throw_garbled(); },
+                           // A tracker that is being tested may name the URL of its made-up run.
+                           [](const ipc::FromTracker auto&) {},
                            [](const ipc::Finished&) { ipc::throw_garbled(); }};
   while (!answer) {
     const auto message = channel.poll<ipc::ChildMessage>();

@@ -105,7 +105,7 @@ def test_stacks_are_taken_from_inside_where_ptrace_is_refused(stoker):
     (report,) = run.reports()
     assert re.search(r"mischief::wait_for_ever.*\n(.*\n)*.*stoker::data::run_loader", report)
     assert "stoker::plugin::Relay::serve" in report
-    assert "stoker::data::Feed::" in report
+    assert "stoker::data::Prefetcher::" in report
 
 
 def test_a_crash_in_a_plugins_own_thread_shows_that_thread(stoker):
