@@ -1,5 +1,5 @@
 """This mirrors the plugin ABI for ctypes: a class Name is the struct stoker_name, member for
-member. tests/python/test_abi.py compares it with the headers."""
+member. tests/python/test_ctypes_mirror.py compares it with the headers."""
 
 import ctypes
 from ctypes import (
