@@ -98,7 +98,10 @@ class Keeper {
     if (signal == SIGTSTP) {
       // The terminal sends Ctrl-Z only to the keeper's own process group.
       reaper_.signal_descendants(SIGSTOP);
-      std::raise(SIGSTOP);
+      // SIGSTOP would discard a SIGCONT that has come meanwhile, and the run would stay stopped.
+      if (sigset_t pending; ::sigpending(&pending) == 0 && ::sigismember(&pending, SIGCONT) == 0) {
+        std::raise(SIGSTOP);
+      }
       reaper_.signal_descendants(SIGCONT);
       return;
     }
