@@ -15,8 +15,8 @@ add_library(mlp_parts STATIC
   models/mlp/layout.cpp
   models/mlp/network.cpp
   models/mlp/products.cpp
-  models/mlp/recipe.cpp
-  models/mlp/team.cpp
+  models/mlp/hyperparameters.cpp
+  models/mlp/thread_pool.cpp
   models/mlp/weights.cpp)
 target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas Threads::Threads ${CMAKE_DL_LIBS})
 # Without these two, square roots and comparisons keep the loops scalar. Neither changes a result.

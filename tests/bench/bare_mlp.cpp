@@ -142,9 +142,9 @@ int main(int count, char** words) {
   mlp::set_up_blas();
   openblas_set_num_threads(threads / parts);
   Bare bare(parts, way == "tiled");
-  std::vector<std::jthread> team;
+  std::vector<std::jthread> pool;
   for (int part = 1; part < parts; ++part) {
-    team.emplace_back([&bare, part] { bare.run(part); });
+    pool.emplace_back([&bare, part] { bare.run(part); });
   }
   bare.run(0);
 }

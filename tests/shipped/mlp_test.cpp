@@ -8,7 +8,7 @@
 #include "models/mlp/kernels.hpp"
 #include "models/mlp/network.hpp"
 #include "models/mlp/products.hpp"
-#include "models/mlp/team.hpp"
+#include "models/mlp/thread_pool.hpp"
 #include "support/catch.hpp"
 
 namespace {
@@ -100,10 +100,10 @@ TEST_CASE("a team does each part once, with denormals flushed there and only the
     const volatile float smallest = std::numeric_limits<float>::min();
     return smallest / 2;
   };
-  mlp::Team team;
+  mlp::ThreadPool pool;
   std::vector<int> done(4);
   for (std::size_t round = 0; round < 2000; ++round) {
-    team.run(1 + round % 4,
+    pool.run(1 + round % 4,
              [&](std::size_t part) { done[part] += halved_smallest() == 0 ? 1 : 0; });
   }
   CHECK(done == std::vector<int>{2000, 1500, 1000, 500});

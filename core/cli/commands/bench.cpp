@@ -15,13 +15,13 @@ int bench_command(const Arguments& arguments, supervisor::Context& context) {
   // A figure from a second attempt would hide that the first one crashed.
   prepared.settings.runtime.max_restarts = 0;
   supervisor::Log log{&context.console, &context.secrets, nullptr};
-  const supervisor::Ending ending =
+  const supervisor::RunEnd run_end =
       supervisor::Supervisor(context, launch::plan_processes(prepared), log, nullptr, {}).run();
   context.heartbeat.begin("printing", {});
-  const Value& result = ending.result;
-  if (ending.outcome.state == supervisor::Outcome::State::failed) {
-    context.console.show(ipc::log_record("error", ending.outcome.reason));
-  } else if (ending.outcome.state == supervisor::Outcome::State::completed) {
+  const Value& result = run_end.result;
+  if (run_end.outcome.state == supervisor::Outcome::State::failed) {
+    context.console.show(ipc::log_record("error", run_end.outcome.reason));
+  } else if (run_end.outcome.state == supervisor::Outcome::State::completed) {
     print(arguments.json
               ? to_json(result) + "\n"
               : fmt::format("samples_per_s  {:.0f}\nbytes_per_s    {:.0f} ({}/s)\nover {} in {}, "
@@ -35,7 +35,7 @@ int bench_command(const Arguments& arguments, supervisor::Context& context) {
                                 ? "CPU"
                                 : result["device"].text() + " device"));
   }
-  return ending.exit_status();
+  return run_end.exit_status();
 }
 
 }  // namespace stoker::cli

@@ -115,11 +115,11 @@ Value run_suite(supervisor::Context& context, launch::Prepared& prepared, const 
   prepared.settings.runtime = config::RuntimeSettings(runtime);
 
   supervisor::Log log{&context.console, &context.secrets, nullptr};
-  const supervisor::Ending ending =
+  const supervisor::RunEnd run_end =
       supervisor::Supervisor(context, launch::plan_processes(prepared), log, nullptr, {}).run();
-  Value suite = ending.result;
-  if (ending.outcome.state != supervisor::Outcome::State::completed) {
-    suite.slot("checks").set("the suite", ending.outcome.reason);
+  Value suite = run_end.result;
+  if (run_end.outcome.state != supervisor::Outcome::State::completed) {
+    suite.slot("checks").set("the suite", run_end.outcome.reason);
   }
   suite.set("device", device);
   suite.set("ranks", ranks);

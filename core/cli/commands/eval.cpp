@@ -10,15 +10,15 @@ int eval_command(const Arguments& arguments, supervisor::Context& context) {
   launch::CheckpointRun command(
       {arguments.target, arguments.checkpoint, arguments.sets, arguments.overrides},
       STOKER_TASK_EVALUATE, context);
-  const supervisor::Ending ending = command.run();
-  if (ending.outcome.state != supervisor::Outcome::State::completed) {
-    return ending.exit_status();
+  const supervisor::RunEnd run_end = command.run();
+  if (run_end.outcome.state != supervisor::Outcome::State::completed) {
+    return run_end.exit_status();
   }
-  Value result = ending.result;
+  Value result = run_end.result;
   result.set("checkpoint", command.choice().path().string());
   result.set("step", command.choice().step);
   std::vector<Row> rows{{"checkpoint", result["checkpoint"]}};
-  for (const auto& [name, value] : ending.result["metrics"].entries()) {
+  for (const auto& [name, value] : run_end.result["metrics"].entries()) {
     rows.push_back({name, value});
   }
   context.console.finish();

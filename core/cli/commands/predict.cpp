@@ -100,7 +100,7 @@ void write_buffered(const Writing& write, const outputs::Sink& sink, supervisor:
   write([&](std::string_view bytes) {
     buffer += bytes;
     if (buffer.size() >= buffer_bytes) {
-      signals.attend();
+      signals.check_signals();
       sink(buffer);
       buffer.clear();
     }
@@ -161,9 +161,9 @@ int predict_command(const Arguments& arguments, supervisor::Context& context) {
                                                 : std::filesystem::absolute(out).parent_path()));
     paths.push_back(fmt::format("/proc/{}/fd/{}", ::getpid(), spools.back().fd().get()));
   }
-  const supervisor::Ending ending = command.run(paths);
-  if (ending.outcome.state != supervisor::Outcome::State::completed) {
-    return ending.exit_status();
+  const supervisor::RunEnd run_end = command.run(paths);
+  if (run_end.outcome.state != supervisor::Outcome::State::completed) {
+    return run_end.exit_status();
   }
   outputs::Predictions predictions(spools);
   if (command.has_shards_of_its_own()) {

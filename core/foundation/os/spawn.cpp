@@ -106,22 +106,22 @@ pid_t spawn(const Launch& launch) {
 
 std::optional<std::string> output_of(const std::vector<std::string>& command,
                                      double timeout_seconds, int errors_fd,
-                                     const std::function<void()>& attend) {
+                                     const std::function<void()>& check_signals) {
   FdPair pipe = make_pipe();
   pid_t pid = 0;
   try {
     pid = spawn({.program = command.front(),
                  .arguments = command,
                  .fds = {-1, pipe.far.get(), errors_fd},
-                 .blocked_signals = attend ? request_signals() : std::vector<int>()});
+                 .blocked_signals = check_signals ? request_signals() : std::vector<int>()});
   } catch (const Failure&) {
     return std::nullopt;
   }
   pipe.far = Fd();
   std::string output;
   for (const double deadline = steady_seconds() + timeout_seconds; steady_seconds() < deadline;) {
-    if (attend) {
-      attend();
+    if (check_signals) {
+      check_signals();
     }
     // Once the pipe is closed, this poll only sleeps for a millisecond between checks for the exit.
     pollfd wanted{pipe.near.get(), POLLIN, 0};
@@ -137,9 +137,9 @@ std::optional<std::string> output_of(const std::vector<std::string>& command,
     int status = 0;
     if (!pipe.near && ::waitpid(pid, &status, WNOHANG) == pid) {
       const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
-      if (attend && std::ranges::count(request_signals(), signal) > 0) {
+      if (check_signals && std::ranges::count(request_signals(), signal) > 0) {
         ::kill(::getpid(), signal);
-        attend();
+        check_signals();
       }
       return status == 0 ? std::optional(output) : std::nullopt;
     }

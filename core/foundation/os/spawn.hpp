@@ -25,11 +25,12 @@ struct Launch {
 
 pid_t spawn(const Launch& launch);
 
-// Returns a program's stdout, or nothing if it fails or times out. `attend` is called while the
-// program runs, and may throw. With `attend`, the program blocks the request signals, and the
-// caller handles them. If one kills the program anyway, as under dash, it is raised in the caller.
+// Returns a program's stdout, or nothing if it fails or times out. `check_signals` is called while
+// the program runs, and may throw. With `check_signals`, the program blocks the request signals,
+// and the caller handles them. If one kills the program anyway, as under dash, it is raised in the
+// caller.
 std::optional<std::string> output_of(const std::vector<std::string>& command,
                                      double timeout_seconds, int errors_fd = -1,
-                                     const std::function<void()>& attend = {});
+                                     const std::function<void()>& check_signals = {});
 
 }  // namespace stoker::os

@@ -123,7 +123,7 @@ void pin_weights(config::Config& config, const LaunchOptions& launch_options,
   }
   try {
     const os::Path file = review::weights_at(sweep::run_meant_by(given.text()));
-    checkpoint::open_weights(file, [&] { session.signals().attend(); });
+    checkpoint::open_weights(file, [&] { session.signals().check_signals(); });
     config.set("model.weights", file.string());
   } catch (const Failure& failure) {
     throw bad_input(

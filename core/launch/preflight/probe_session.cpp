@@ -8,7 +8,7 @@ namespace stoker::launch {
 ProbeSession::ProbeSession(supervisor::Context& context) : context_(&context), signals_(context) {
   context.outlive_keeper(true);
   client_.emplace(
-      context.signals.fd(), context.reaper, [this] { signals_.attend(); },
+      context.signals.fd(), context.reaper, [this] { signals_.check_signals(); },
       [this](const Value& record) { note(record); },
       [this](std::string_view printed) { pass_on(printed, false); });
 }
@@ -40,10 +40,10 @@ ProbeSession::~ProbeSession() {
 
 void EarlySignals::set_runtime(const config::RuntimeSettings& runtime) {
   runtime_ = runtime;
-  attend();
+  check_signals();
 }
 
-void EarlySignals::attend() {
+void EarlySignals::check_signals() {
   context_->heartbeat.beat();
   answer();
 }

@@ -23,8 +23,9 @@ class EarlySignals {
   // Until this is called, SIGUSR1 and SIGUSR2 stay pending.
   void set_runtime(const config::RuntimeSettings& runtime);
   // Sends a heartbeat, and throws Interrupted if a signal asks to stop.
-  void attend();
-  // Works like attend(), but only sends a heartbeat on a signal, so the keeper reports a long wait.
+  void check_signals();
+  // Works like check_signals(), but only sends a heartbeat on a signal, so the keeper reports a
+  // long wait.
   void answer();
 
  private:

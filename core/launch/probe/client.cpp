@@ -28,11 +28,11 @@ std::string on_further_lines(const std::string& lines) {
 
 }  // namespace
 
-Client::Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend,
+Client::Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> check_signals,
                Log log, Output output)
     : signals_(&signals),
       reaper_(&reaper),
-      attend_(std::move(attend)),
+      check_signals_(std::move(check_signals)),
       log_(std::move(log)),
       output_(std::move(output)),
       cache_(os::make_shared_memory("stoker-cache")) {
@@ -152,7 +152,7 @@ void Client::let_probe_clean_up() {
       return;
     }
     pass_on_output();
-    attend_();
+    check_signals_();
   }
 }
 
@@ -162,7 +162,7 @@ void Client::wait_a_moment() const {
       {{channel, POLLIN, 0}, {printed_.near.get(), POLLIN, 0}, {signals_->get(), POLLIN, 0}}};
   ::poll(wanted.data(), wanted.size(), static_cast<int>(moment_seconds * 1000));
   pass_on_output();
-  attend_();
+  check_signals_();
 }
 
 std::optional<os::Exit> Client::collect_probe() {
@@ -189,7 +189,7 @@ Value Client::examine() {
     if (os::Reaper::await(examination.pid(), 0.02)) {
       return examination.findings();
     }
-    attend_();
+    check_signals_();
   }
   ::kill(examination.pid(), SIGKILL);
   return examination.findings();

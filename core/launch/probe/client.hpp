@@ -21,9 +21,9 @@ class Client {
   using Log = std::function<void(const Value& record)>;
   using Output = std::function<void(std::string_view printed)>;
 
-  // `attend` is called whenever `signals` is readable, and often in between. It may throw.
-  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> attend, Log log,
-         Output output);
+  // `check_signals` is called whenever `signals` is readable, and often in between. It may throw.
+  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> check_signals,
+         Log log, Output output);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -69,7 +69,7 @@ class Client {
 
   const os::Fd* signals_;
   const os::Reaper* reaper_;
-  std::function<void()> attend_;
+  std::function<void()> check_signals_;
   Log log_;
   Output output_;
   os::FdPair printed_ = os::make_pipe();

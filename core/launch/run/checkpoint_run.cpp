@@ -191,7 +191,7 @@ void CheckpointRun::warn_of_changed_data() const {
   }
 }
 
-supervisor::Ending CheckpointRun::run(const std::vector<std::string>& spools) {
+supervisor::RunEnd CheckpointRun::run(const std::vector<std::string>& spools) {
   set_folder(prepared_, choice_.folder);
   prepared_.job.task = ipc::task::Evaluate{choice_.step, sets_, spools};
   context_->console.show(ipc::log_record(
@@ -207,14 +207,14 @@ supervisor::Ending CheckpointRun::run(const std::vector<std::string>& spools) {
     }
   }
   supervisor::Log log{&context_->console, &context_->secrets, nullptr};
-  supervisor::Ending ending =
+  supervisor::RunEnd run_end =
       supervisor::Supervisor(*context_, plan_processes(prepared_), log, nullptr, {}).run();
   context_->outlive_keeper(false);
   context_->heartbeat.begin("printing", {});
-  if (ending.outcome.state == supervisor::Outcome::State::failed) {
-    context_->console.show(ipc::log_record("error", ending.outcome.reason));
+  if (run_end.outcome.state == supervisor::Outcome::State::failed) {
+    context_->console.show(ipc::log_record("error", run_end.outcome.reason));
   }
-  return ending;
+  return run_end;
 }
 
 }  // namespace stoker::launch

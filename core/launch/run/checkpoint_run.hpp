@@ -25,7 +25,7 @@ class CheckpointRun {
   bool has_shards_of_its_own() const;
 
   // Logs the reason if it fails. Predicting needs a spool file for each rank.
-  supervisor::Ending run(const std::vector<std::string>& spools = {});
+  supervisor::RunEnd run(const std::vector<std::string>& spools = {});
 
  private:
   Prepared prepare_config(const CheckpointRequest& request);

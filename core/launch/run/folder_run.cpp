@@ -158,15 +158,15 @@ class FolderRun {
       node.channel->send<supervisor::LeaderMessage>(
           supervisor::command::AdoptCode{ipc::KeptCode::of_this_process().archive()});
     }
-    const supervisor::Ending ending =
+    const supervisor::RunEnd run_end =
         supervisor::Supervisor(*context_, plan_processes(prepared_), log,
                                trackers ? &*trackers : nullptr, progress_)
             .run();
-    context_->heartbeat.settle_exit_status(ending.exit_status());
-    log.record_findings(recorder_->restart_check().end_attempt(ending.progress.step));
-    store(ending);
-    if (ending.outcome.state == supervisor::Outcome::State::failed) {
-      say("error", ending.outcome.reason);
+    context_->heartbeat.settle_exit_status(run_end.exit_status());
+    log.record_findings(recorder_->restart_check().end_attempt(run_end.progress.step));
+    store(run_end);
+    if (run_end.outcome.state == supervisor::Outcome::State::failed) {
+      say("error", run_end.outcome.reason);
     }
     std::string delivery;
     if (trackers) {
@@ -187,7 +187,7 @@ class FolderRun {
     } catch (const Failure& failure) {
       say("warning", failure.what());
     }
-    return ending.exit_status();
+    return run_end.exit_status();
   }
 
  private:
@@ -235,12 +235,12 @@ class FolderRun {
     return check;
   }
 
-  void store(const supervisor::Ending& ending) {
-    const std::string_view state = supervisor::state_name(ending.outcome.state);
-    const supervisor::RunProgress& progress = ending.progress;
-    const std::string reason = ending.outcome.reason.empty() && ending.outcome.signal != 0
-                                   ? os::signal_name(ending.outcome.signal)
-                                   : ending.outcome.reason;
+  void store(const supervisor::RunEnd& run_end) {
+    const std::string_view state = supervisor::state_name(run_end.outcome.state);
+    const supervisor::RunProgress& progress = run_end.progress;
+    const std::string reason = run_end.outcome.reason.empty() && run_end.outcome.signal != 0
+                                   ? os::signal_name(run_end.outcome.signal)
+                                   : run_end.outcome.reason;
     summary_.set("state", state);
     summary_.set("reason", reason);
     summary_.set("ended", os::unix_seconds());
@@ -251,13 +251,13 @@ class FolderRun {
     summary_.set("replaced_loaders", progress.replaced_loaders);
     recorder_->restart_check().describe_in(summary_);
     summary_.set("metrics", recorder_->metrics());
-    summary_.set("result", ending.result);
+    summary_.set("result", run_end.result);
     recorder_->record(progress.attempt,
                       Value::table({{"type", "end"},
                                     {"state", state},
                                     {"reason", reason},
                                     {"step", progress.step},
-                                    {"checkpoint", ending.result["checkpoint"]}}));
+                                    {"checkpoint", run_end.result["checkpoint"]}}));
 
     const double patience_seconds =
         std::clamp(prepared_.settings.runtime.stop_grace_seconds, 10.0, 30.0);
@@ -268,7 +268,7 @@ class FolderRun {
       say("warning", fmt::format("{} does not respond, so the run's end is not recorded there",
                                  folder_.path().string()));
     } else if (const auto failure = recorder_->failure();
-               failure && failure->what() != ending.outcome.reason) {
+               failure && failure->what() != run_end.outcome.reason) {
       say("warning", failure->what());
     }
   }

@@ -7,7 +7,7 @@
 #include "launch/preflight/preflight.hpp"
 #include "launch/run/folder_run.hpp"
 #include "launch/run/folders.hpp"
-#include "launch/run/meeting_nodes.hpp"
+#include "launch/run/gather_nodes.hpp"
 #include "launch/run/provenance.hpp"
 #include "supervisor/nodes/follower.hpp"
 
@@ -58,7 +58,7 @@ int train(TrainingRequest request, supervisor::Context& context) {
     set_folder(prepared, RunFolder(*request.folder));
     return supervisor::follow(context, plan_processes(prepared));
   }
-  // The folder is checked after the meeting, so that a refusal ends the other nodes too.
+  // The folder is checked once all nodes have joined, so that a refusal ends the other nodes too.
   if (launcher.nodes > 1) {
     refuse_if_taken(RunFolder(*request.folder), request.may_continue);
   }

@@ -71,12 +71,12 @@ const NcclModule& nccl() {
   return *static_cast<const NcclModule*>(os::load_module("nccl", nccl_symbol, "NCCL"));
 }
 
-DeviceLink::DeviceLink(device::Device& device, std::unique_ptr<Fabric> fabric, Contact& contact,
+DeviceLink::DeviceLink(device::Device& device, std::unique_ptr<Fabric> fabric, PeerWait& peer_wait,
                        ipc::CollectiveLog& log)
     : device_(&device),
       driver_(&device.driver()),
       fabric_(std::move(fabric)),
-      contact_(&contact),
+      peer_wait_(&peer_wait),
       log_(&log),
       stream_(driver_->new_stream()) {}
 
@@ -87,7 +87,7 @@ auto DeviceLink::in_fabric(Call call) {
   } catch (const Failure&) {
     throw;  // no peer has caused it
   } catch (const std::exception& thrown) {
-    contact_->lose(thrown.what());
+    peer_wait_->report_lost_peer(thrown.what());
   }
 }
 
@@ -95,7 +95,7 @@ void DeviceLink::await_fabric() {
   const auto is_ready = [this] { return in_fabric([&] { return fabric_->is_ready(); }); };
   if (!is_ready()) {
     const double start = os::steady_seconds();
-    contact_->wait_until([&] {
+    peer_wait_->wait_until([&] {
       os::pause_in_poll(os::steady_seconds() - start);
       return is_ready();
     });
@@ -108,7 +108,7 @@ void DeviceLink::join(unsigned rank, unsigned ranks,
   in_fabric([&] { fabric_->join(id, rank, ranks); });
   await_fabric();
   device_->set_wait_callback([this] {
-    contact_->throw_if_abandoned();
+    peer_wait_->throw_if_abandoned();
     in_fabric([&] { return fabric_->is_ready(); });
     return retire_finished();
   });

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "rank/collective/backend.hpp"
-#include "rank/collective/contact.hpp"
+#include "rank/collective/peer_wait.hpp"
 #include "rank/device/device.hpp"
 
 namespace stoker::collective {
@@ -13,7 +13,7 @@ namespace stoker::collective {
 // Runs collectives on device memory, on a separate stream from the model's.
 class DeviceLink {
  public:
-  DeviceLink(device::Device& device, std::unique_ptr<Fabric> fabric, Contact& contact,
+  DeviceLink(device::Device& device, std::unique_ptr<Fabric> fabric, PeerWait& peer_wait,
              ipc::CollectiveLog& log);
   DeviceLink(const DeviceLink&) = delete;
   DeviceLink& operator=(const DeviceLink&) = delete;
@@ -43,7 +43,7 @@ class DeviceLink {
   device::Device* device_;
   device::Driver* driver_;
   std::unique_ptr<Fabric> fabric_;
-  Contact* contact_;
+  PeerWait* peer_wait_;
   ipc::CollectiveLog* log_;
   device::Stream stream_;
   std::deque<Pending> pending_;

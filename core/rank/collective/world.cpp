@@ -55,7 +55,7 @@ World::World(ipc::Child& child, unsigned ranks, device::Device* device)
       ranks_(ranks),
       device_(device),
       log_(&child.status().collectives),
-      contact_(child.board(), child.status().main) {
+      peer_wait_(child.board(), child.status().main) {
   if (ranks > 1) {
     connect(child);
   }
@@ -76,7 +76,7 @@ void World::connect(ipc::Child& child) {
   }
   child.send(ipc::ListeningAt{rank_, proof, addresses});
   std::optional<ipc::PeerAddresses> peers;
-  contact_.wait_until([&] {
+  peer_wait_.wait_until([&] {
     child.channel().wait_a_moment();
     return (peers = child.channel().poll<ipc::PeerAddresses>()).has_value();
   });
@@ -143,7 +143,7 @@ stoker_ticket World::issue(Operation operation) {
   // Limit the backlog, so that a collective which the other ranks never join stays in the log.
   constexpr std::uint64_t most_unfinished = ipc::CollectiveLog::capacity / 2;
   if (queue_ && posted_jobs_ > most_unfinished && !await_jobs(posted_jobs_ - most_unfinished)) {
-    contact_.lose(queue_->failure()->what());
+    peer_wait_.report_lost_peer(queue_->failure()->what());
   }
   const stoker_ticket ticket = enter_in_log(operation);
   if (on_device && device_link_) {
@@ -176,7 +176,7 @@ void World::link_devices() {
                     "runtime.ranks = 1",
                     failure.what()));
   }
-  device_link_.emplace(*device_, std::move(fabric), contact_, *log_);
+  device_link_.emplace(*device_, std::move(fabric), peer_wait_, *log_);
   device_link_->join(rank_, ranks_, [this](std::string id) { return share(std::move(id)); });
 }
 
@@ -198,7 +198,7 @@ void World::post(stoker_ticket ticket, std::function<void()> job) {
 bool World::await_jobs(std::uint64_t count) {
   constexpr double moment_seconds = 0.05;
   if (queue_->finished_jobs() < count) {
-    contact_.wait_until([&] {
+    peer_wait_.wait_until([&] {
       return queue_->wait_for_backlog(posted_jobs_ - count, moment_seconds) || queue_->failure();
     });
   }
@@ -216,7 +216,7 @@ void World::wait(stoker_ticket ticket) {
       static_cast<std::uint64_t>(unfinished_.end() - std::ranges::upper_bound(unfinished_, ticket));
   const bool is_queued = std::ranges::binary_search(unfinished_, ticket);
   if (!await_jobs(is_queued ? posted_jobs_ - later : 0)) {
-    contact_.lose(queue_->failure()->what());
+    peer_wait_.report_lost_peer(queue_->failure()->what());
   }
 }
 
@@ -253,7 +253,7 @@ void World::final_barrier() noexcept {
 }
 
 double World::waited_seconds() const {
-  return contact_.waited_seconds() + (device_ != nullptr ? device_->seconds_behind_ranks() : 0);
+  return peer_wait_.waited_seconds() + (device_ != nullptr ? device_->seconds_behind_ranks() : 0);
 }
 
 }  // namespace stoker::collective

@@ -50,7 +50,7 @@ class World {
   // for a model that brings its own process group, or for a single rank.
   void link_devices();
 
-  Contact& contact() { return contact_; }
+  PeerWait& peer_wait() { return peer_wait_; }
   // Returns how long this rank has waited for other ranks, on the host or on the device.
   double waited_seconds() const;
 
@@ -68,7 +68,7 @@ class World {
   unsigned ranks_;
   device::Device* device_;
   ipc::CollectiveLog* log_;
-  Contact contact_;
+  PeerWait peer_wait_;
   std::uint64_t step_ = 0;
 
   std::shared_ptr<Mesh> mesh_;

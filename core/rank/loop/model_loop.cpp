@@ -67,7 +67,7 @@ void ModelLoop::fail_together(const runtime::NextBatch& next) {
   collective::World& world = rank_->world();
   world.final_barrier();
   if (next.failed_rank != world.rank()) {
-    world.contact().lose(next.failure->what());
+    world.peer_wait().report_lost_peer(next.failure->what());
   }
   throw Failure(*next.failure);
 }

@@ -50,7 +50,7 @@ void Extensions::fill_collective_table(collective::World& world) {
     static_cast<const CollectiveTable*>(self)->status->own_collectives = issued;
   };
   collective_.lose_contact = [](Self self, const char* why, stoker_error* error) {
-    return plugin::answering(error, [&] { of(self)->contact().lose(why); });
+    return plugin::answering(error, [&] { of(self)->peer_wait().report_lost_peer(why); });
   };
 }
 

@@ -8,7 +8,7 @@
 #include "config/settings.hpp"
 #include "foundation/base/share.hpp"
 #include "foundation/os/network.hpp"
-#include "supervisor/cluster/meeting.hpp"
+#include "supervisor/cluster/discovery.hpp"
 
 namespace stoker::supervisor {
 

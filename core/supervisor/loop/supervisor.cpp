@@ -22,7 +22,7 @@ Lifecycle::Limits limits_of(const ProcessPlan& process_plan) {
 
 }  // namespace
 
-int Ending::exit_status() const {
+int RunEnd::exit_status() const {
   switch (outcome.state) {
     case Outcome::State::completed: return 0;
     case Outcome::State::stopped: return 128 + outcome.signal;
@@ -46,16 +46,16 @@ Supervisor::Supervisor(Context& context, ProcessPlan process_plan, Log& log, Tra
                std::visit([&](const auto& held) { on(node, held); }, event);
              }),
       status_(log.recorder, context.keeper, trackers) {
-  ending_.progress = progress;
+  run_end_.progress = progress;
 }
 
-Ending Supervisor::run() {
+RunEnd Supervisor::run() {
   try {
     start(false);
     while (pending_ != Decision::Action::finish) {
       nodes_.wait_for_events();
       handle_requests();
-      nodes_.attend();
+      nodes_.process_events();
       watch();
       act();
       publish_status();
@@ -67,21 +67,21 @@ Ending Supervisor::run() {
   answer_with_stacks(true);
   status_.close();
   publish_status();
-  ending_.outcome = lifecycle_.outcome();
-  if (ending_.outcome.state == Outcome::State::failed) {
-    if (std::exchange(ending_.result, Value()).has("checkpoint")) {
-      log_->inform(fmt::format("the training up to step {} is saved", ending_.progress.step));
+  run_end_.outcome = lifecycle_.outcome();
+  if (run_end_.outcome.state == Outcome::State::failed) {
+    if (std::exchange(run_end_.result, Value()).has("checkpoint")) {
+      log_->inform(fmt::format("the training up to step {} is saved", run_end_.progress.step));
     }
   }
   dismiss_nodes();
-  return ending_;
+  return run_end_;
 }
 
 void Supervisor::start(bool restarted) {
   rendezvous_ = {};
   parts_ = {};
   has_blamed_ = false;
-  nodes_.start(++ending_.progress.attempt, restarted, lifecycle_.recovery());
+  nodes_.start(++run_end_.progress.attempt, restarted, lifecycle_.recovery());
   status_.expire();
   publish_status();
 }
@@ -91,7 +91,7 @@ void Supervisor::dismiss_nodes() {
   for (const config::TrackerSettings& tracker : config::trackers_of(process_plan_.job.config)) {
     seconds += tracker.flush_seconds;
   }
-  nodes_.dismiss_others({ending_.exit_status(), seconds});
+  nodes_.dismiss_others({run_end_.exit_status(), seconds});
 }
 
 void Supervisor::on(unsigned /*node*/, const ipc::ListeningAt& listening) {
@@ -118,7 +118,7 @@ void Supervisor::on(unsigned /*node*/, const ipc::CheckpointSaved& saved) {
 
 void Supervisor::on(unsigned /*node*/, const ipc::Finished& finished) {
   if (is_undecided()) {
-    ending_.result = finished.result;
+    run_end_.result = finished.result;
     lifecycle_.on_rank_finished(finished.signal, finished.reason, now());
   }
 }
@@ -256,12 +256,12 @@ void Supervisor::enforce_deadlines() {
 
 void Supervisor::publish_status() {
   if (const NodeStatus& status = nodes_.own_status(); status.knows_step) {
-    ending_.progress.step = status.step;
-    ending_.progress.epoch = status.epoch;
-    ending_.has_stepped = ending_.has_stepped || status.has_stepped;
+    run_end_.progress.step = status.step;
+    run_end_.progress.epoch = status.epoch;
+    run_end_.has_stepped = run_end_.has_stepped || status.has_stepped;
   }
   if (status_.is_due(now())) {
-    status_.update(ending_.progress, nodes_.processes(), lifecycle_.stop_signal() != 0, now());
+    status_.update(run_end_.progress, nodes_.processes(), lifecycle_.stop_signal() != 0, now());
   }
 }
 
@@ -281,7 +281,7 @@ void Supervisor::act() {
     if (pending_ == Decision::Action::restart) {
       pending_ = Decision::Action::carry_on;
       const bool is_restart = !std::exchange(is_rebuilding_, false);
-      ending_.progress.restarts += is_restart && !lifecycle_.recovery().only_saves ? 1 : 0;
+      run_end_.progress.restarts += is_restart && !lifecycle_.recovery().only_saves ? 1 : 0;
       start(is_restart);
       if (lifecycle_.stop_signal() != 0) {
         decide({Decision::Action::ask_to_stop});
@@ -293,7 +293,7 @@ void Supervisor::act() {
   }
   for (const unsigned number : lifecycle_.take_due_loaders(now())) {
     nodes_.send_to_all(command::ReplaceLoader{number});
-    ++ending_.progress.replaced_loaders;
+    ++run_end_.progress.replaced_loaders;
   }
   if (recorder_ != nullptr) {
     recorder_->commit();

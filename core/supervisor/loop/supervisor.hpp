@@ -13,7 +13,7 @@
 
 namespace stoker::supervisor {
 
-struct Ending {
+struct RunEnd {
   Outcome outcome;
   RunProgress progress;
   Value result;              // rank 0's result, unless the run failed
@@ -30,7 +30,7 @@ class Supervisor {
   Supervisor(Context& context, ProcessPlan process_plan, Log& log, Trackers* trackers,
              RunProgress progress);
 
-  Ending run();
+  RunEnd run();
 
  private:
   // A `stoker stacks` request that some node has yet to answer.
@@ -85,7 +85,7 @@ class Supervisor {
   Rendezvous rendezvous_;
   CheckpointParts parts_;
   LiveStatus status_;
-  Ending ending_;
+  RunEnd run_end_;
   Decision::Action pending_ = Decision::Action::carry_on;
   bool has_blamed_ = false;  // in this attempt
   bool has_sent_outcome_ = false;

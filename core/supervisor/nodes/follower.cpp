@@ -29,7 +29,7 @@ class Follower {
         node_.wait_for_events({{leader_->fd().get(), POLLIN, 0}}, leader_->has_buffered());
         pass_on_signals();
         take_commands();
-        node_.attend();
+        node_.process_events();
       }
     } catch (const std::exception& thrown) {
       give_up(as_failure(thrown).what());

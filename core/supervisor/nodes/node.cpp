@@ -51,7 +51,7 @@ void Node::wait_for_events(std::vector<pollfd> others, bool others_have_unread) 
   context_->heartbeat.beat();
 }
 
-void Node::attend() {
+void Node::process_events() {
   if (!children_) {
     return;
   }

@@ -29,7 +29,7 @@ class Node {
   // Returns when a child or one of `others` is readable, when a signal comes, or after a moment.
   void wait_for_events(std::vector<pollfd> others, bool others_have_unread);
   // Handles the children's messages and exits, and looks for stalls.
-  void attend();
+  void process_events();
   // This and the overloads of `run` are in node_commands.cpp.
   void execute(const NodeCommand& command);
 

@@ -40,8 +40,8 @@ void Nodes::wait_for_events() {
   own_.wait_for_events(std::move(wanted), has_unread);
 }
 
-void Nodes::attend() {
-  own_.attend();
+void Nodes::process_events() {
+  own_.process_events();
   for (unsigned node = 1; node < count(); ++node) {
     listen_to(node);
   }

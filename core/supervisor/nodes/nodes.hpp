@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ipc/recovery.hpp"
-#include "supervisor/cluster/meeting.hpp"
+#include "supervisor/cluster/discovery.hpp"
 #include "supervisor/nodes/node.hpp"
 #include "supervisor/nodes/node_status.hpp"
 #include "supervisor/watching/incident_report.hpp"
@@ -29,7 +29,7 @@ class Nodes {
 
   void wait_for_events();
   // Passes the nodes' events to `handle`, except those of earlier attempts, and stores their logs.
-  void attend();
+  void process_events();
   // Returns a message if a node has been lost. Each loss is returned only once.
   std::optional<std::string> take_loss();
 

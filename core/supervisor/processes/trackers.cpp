@@ -159,7 +159,7 @@ void Trackers::give_up_on(ChildProcess& child, const std::string& why) {
   }
 }
 
-std::optional<int> Trackers::attend_for_a_moment() {
+std::optional<int> Trackers::process_events() {
   std::vector<pollfd> wanted{{context_->signals.fd().get(), POLLIN, 0}};
   const bool has_unread = add_descriptors(wanted);
   ::poll(wanted.data(), wanted.size(),
@@ -197,7 +197,7 @@ std::vector<Trackers::Result> Trackers::finish(bool bounded) {
     return child.alive || !states_[child.number].is_done;
   };
   for (bool has_spoken = !bounded; std::ranges::any_of(all(), is_awaited);) {
-    if (const std::optional<int> signal = attend_for_a_moment()) {
+    if (const std::optional<int> signal = process_events()) {
       cut_time =
           std::min(cut_time, clock_.now() + (*signal == abort_signal ? 0 : seconds_after_signal));
     }

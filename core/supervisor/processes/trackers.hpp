@@ -56,7 +56,7 @@ class Trackers : public ProcessSet {
   };
 
   // Returns a stop signal, if one has arrived.
-  std::optional<int> attend_for_a_moment();
+  std::optional<int> process_events();
   void end_wait_for(ChildProcess& child, const std::string& why);
   void launch(ChildProcess& child);
   void read(ChildProcess& child, bool to_the_end);

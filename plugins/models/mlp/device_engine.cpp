@@ -18,28 +18,30 @@ std::size_t most_rows_of(const stoker::Context& context) {
 
 class DeviceEngine : public Engine {
  public:
-  DeviceEngine(const stoker::Context& context, const Recipe& recipe)
-      : recipe_(&recipe),
+  DeviceEngine(const stoker::Context& context, const Hyperparameters& hyperparameters)
+      : hyperparameters_(&hyperparameters),
         device_(context),
         world_(context.host, device_.where()),
         has_peers_(context.host.ranks() > 1),
         launcher_(open_launcher(device_)),
-        layers_(recipe.architecture.layers()),
-        buckets_(recipe.architecture.buckets()),
-        count_(recipe.architecture.parameters()),
+        layers_(hyperparameters.architecture.layers()),
+        buckets_(hyperparameters.architecture.buckets()),
+        count_(hyperparameters.architecture.parameters()),
         labels_(most_rows_of(context)),
         parameters_(device_.allocate<float>(count_)),
         gradient_(device_.allocate<float>(count_ + 1)),
         mean_(device_.allocate<float>(count_)),
-        variance_(recipe.rule.is_adam ? device_.allocate<float>(count_) : nullptr),
-        targets_(device_.allocate<float>(labels_.size() * recipe.architecture.widths.back())),
+        variance_(hyperparameters.rule.is_adam ? device_.allocate<float>(count_) : nullptr),
+        targets_(
+            device_.allocate<float>(labels_.size() * hyperparameters.architecture.widths.back())),
         positions_(device_.allocate<std::uint64_t>(labels_.size())),
         bias_sums_(device_.allocate<float>(most_bias_lanes)),
         partial_sums_(device_.allocate<double>(std::max(square_lanes, 2 * labels_.size()))),
         half_folded_(device_.allocate<double>(half_folded_lanes)),
         folded_(device_.allocate<double>(folded_lanes)),
         totals_(device_.allocate<Totals>(1)) {
-    device_.upload(parameters_, recipe.architecture.initial_parameters(context.host.rng()).data(),
+    device_.upload(parameters_,
+                   hyperparameters.architecture.initial_parameters(context.host.rng()).data(),
                    count_);
     activations_.push_back(device_.allocate<float>(labels_.size() * layers_.front().inputs));
     for (const Layer& layer : layers_) {
@@ -49,7 +51,7 @@ class DeviceEngine : public Engine {
   }
 
   void train(const stoker::Batch& batch, const stoker::Report& report) override {
-    pass_rows(batch, report, recipe_->dropout);
+    pass_rows(batch, report, hyperparameters_->dropout);
     tickets_.clear();
     for (const auto& [layers, numbers] : buckets_) {
       for (std::size_t at = layers.count; at-- > 0;) {
@@ -63,8 +65,8 @@ class DeviceEngine : public Engine {
       world_.wait(ticket);
     }
     sum_squares();
-    launch(Decide{folded_, gradient_ + count_, recipe_->rule, recipe_->learning_rate(batch.step()),
-                  totals_},
+    launch(Decide{folded_, gradient_ + count_, hyperparameters_->rule,
+                  hyperparameters_->learning_rate(batch.step()), totals_},
            1);
     launch(Apply{totals_, parameters_, gradient_, mean_, variance_}, count_);
     report.not_finite_if(&totals_->is_skipped);
@@ -123,20 +125,21 @@ class DeviceEngine : public Engine {
   void pass_rows(const stoker::Batch& batch, const stoker::Report& report, float dropout) {
     const std::size_t rows = batch.rows();
     if (rows > 0) {
-      if (recipe_->classifies()) {
+      if (hyperparameters_->classifies()) {
         // This call only checks the labels. A float holds any class that model.outputs allows.
         read_labels(batch, layers_.back().outputs, labels_);
       }
       device_.normalise(batch.column("y").tensor(), targets_);
       go_forward(batch, dropout);
-      launch(ScoreRow{activations_.back(), targets_, layers_.back().outputs, recipe_->classifies(),
-                      1 / static_cast<float>(batch.global_rows()), deltas_.back(), partial_sums_},
+      launch(ScoreRow{activations_.back(), targets_, layers_.back().outputs,
+                      hyperparameters_->classifies(), 1 / static_cast<float>(batch.global_rows()),
+                      deltas_.back(), partial_sums_},
              rows);
     }
     launch(Fold{partial_sums_, 2 * rows, folded_lanes, folded_}, folded_lanes);
     launch(Conclude{folded_, static_cast<double>(rows), totals_, gradient_ + count_}, 1);
     report.add_from_device("loss", totals_->loss);
-    if (recipe_->classifies()) {
+    if (hyperparameters_->classifies()) {
       report.add_from_device("accuracy", totals_->accuracy);
     }
   }
@@ -201,12 +204,12 @@ class DeviceEngine : public Engine {
     if (number > 0) {
       multiply(false, false, rows, layer.inputs, layer.outputs, deltas_[number],
                parameters_ + layer.weights, deltas_[number - 1]);
-      launch(Mask{deltas_[number - 1], activations_[number], 1 / (1 - recipe_->dropout)},
+      launch(Mask{deltas_[number - 1], activations_[number], 1 / (1 - hyperparameters_->dropout)},
              rows * layer.inputs);
     }
   }
 
-  const Recipe* recipe_;
+  const Hyperparameters* hyperparameters_;
   stoker::Device device_;
   stoker::World world_;
   bool has_peers_;
@@ -235,8 +238,9 @@ class DeviceEngine : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> device_engine(const stoker::Context& context, const Recipe& recipe) {
-  return std::make_unique<DeviceEngine>(context, recipe);
+std::unique_ptr<Engine> device_engine(const stoker::Context& context,
+                                      const Hyperparameters& hyperparameters) {
+  return std::make_unique<DeviceEngine>(context, hyperparameters);
 }
 
 }  // namespace mlp

@@ -3,7 +3,7 @@
 #include <memory>
 #include <stoker/plugin.hpp>
 
-#include "recipe.hpp"
+#include "hyperparameters.hpp"
 
 namespace mlp {
 
@@ -36,8 +36,10 @@ class Engine {
   virtual std::string numerics() = 0;
 };
 
-// `recipe` must outlive the engine.
-std::unique_ptr<Engine> host_engine(const stoker::Context& context, const Recipe& recipe);
-std::unique_ptr<Engine> device_engine(const stoker::Context& context, const Recipe& recipe);
+// `hyperparameters` must outlive the engine.
+std::unique_ptr<Engine> host_engine(const stoker::Context& context,
+                                    const Hyperparameters& hyperparameters);
+std::unique_ptr<Engine> device_engine(const stoker::Context& context,
+                                      const Hyperparameters& hyperparameters);
 
 }  // namespace mlp

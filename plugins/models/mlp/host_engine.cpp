@@ -10,21 +10,21 @@
 #include "inputs.hpp"
 #include "kernels.hpp"
 #include "network.hpp"
-#include "team.hpp"
+#include "thread_pool.hpp"
 
 namespace mlp {
 namespace {
 
 class HostEngine : public Engine {
  public:
-  HostEngine(const stoker::Context& context, const Recipe& recipe)
-      : recipe_(&recipe),
+  HostEngine(const stoker::Context& context, const Hyperparameters& hyperparameters)
+      : hyperparameters_(&hyperparameters),
         world_(context.host),
         ranks_(context.host.ranks()),
-        network_(recipe.architecture, recipe.dropout, context.host.rng()),
-        buckets_(recipe.architecture.buckets()),
+        network_(hyperparameters.architecture, hyperparameters.dropout, context.host.rng()),
+        buckets_(hyperparameters.architecture.buckets()),
         mean_(network_.parameters().size()),
-        variance_(recipe.rule.is_adam ? mean_.size() : 0),
+        variance_(hyperparameters.rule.is_adam ? mean_.size() : 0),
         scores_(context.host.threads()),
         squares_(context.host.threads()) {
     set_up_blas();
@@ -36,7 +36,7 @@ class HostEngine : public Engine {
     if (ranks_ > 1) {
       loss = sum_over_ranks(loss, parts);
     }
-    team_.run(parts, [&](std::size_t part) {
+    pool_.run(parts, [&](std::size_t part) {
       squares_[part] = 0;
       for (std::size_t layer = 0; layer < network_.layers().size(); ++layer) {
         if (ranks_ == 1) {
@@ -50,10 +50,10 @@ class HostEngine : public Engine {
       report.not_finite();
       return;
     }
-    const Update update =
-        recipe_->rule.update(++updates_, recipe_->learning_rate(batch.step()), norm);
+    const Update update = hyperparameters_->rule.update(
+        ++updates_, hyperparameters_->learning_rate(batch.step()), norm);
     // Each thread updates the part whose gradient is still in its cache.
-    team_.run(parts, [&](std::size_t part) {
+    pool_.run(parts, [&](std::size_t part) {
       for (const Layer& layer : network_.layers()) {
         for (const Range range : Network::ranges_of(layer, part, parts)) {
           apply(update, range);
@@ -70,7 +70,7 @@ class HostEngine : public Engine {
     const DLTensor& x = batch.column("x").tensor();
     const std::size_t parts = std::min(parts_for(batch), batch.rows());
     network_.begin_batch(batch.rows(), batch.global_rows());
-    team_.run(parts, [&](std::size_t part) {
+    pool_.run(parts, [&](std::size_t part) {
       const Range share = share_of(batch.rows(), part, parts);
       convert_rows(x, share, true, network_.inputs(share.first));
       network_.forward(share, {});
@@ -99,7 +99,7 @@ class HostEngine : public Engine {
   // Returns the summed loss.
   double pass_rows(const stoker::Batch& batch, const stoker::Report& report, bool training) {
     const std::size_t rows = batch.rows();
-    const bool classifies = recipe_->classifies();
+    const bool classifies = hyperparameters_->classifies();
     const DLTensor& x = batch.column("x").tensor();
     const DLTensor& y = batch.column("y").tensor();
     network_.begin_batch(rows, batch.global_rows());
@@ -107,7 +107,7 @@ class HostEngine : public Engine {
       return 0;
     }
     if (classifies) {
-      read_labels(batch, recipe_->architecture.widths.back(), network_.labels());
+      read_labels(batch, hyperparameters_->architecture.widths.back(), network_.labels());
     }
     row_keys_.clear();
     for (std::size_t row = 0; training && row < rows; ++row) {
@@ -116,7 +116,7 @@ class HostEngine : public Engine {
     }
 
     const std::size_t parts = std::min(parts_for(batch), rows);
-    team_.run(parts, [&](std::size_t part) {
+    pool_.run(parts, [&](std::size_t part) {
       const Range share = share_of(rows, part, parts);
       convert_rows(x, share, true, network_.inputs(share.first));
       if (!classifies) {
@@ -146,7 +146,7 @@ class HostEngine : public Engine {
     gradient.back() = static_cast<float>(loss);
     tickets_.clear();
     for (const Bucket& bucket : buckets_) {
-      team_.run(parts, [&](std::size_t part) {
+      pool_.run(parts, [&](std::size_t part) {
         for (std::size_t at = 0; at < bucket.layers.count; ++at) {
           network_.compute_gradient(bucket.layers.first + at, part, parts);
         }
@@ -163,7 +163,7 @@ class HostEngine : public Engine {
   void apply(const Update& update, Range range) {
     float* weights = network_.parameters().data() + range.first;
     const float* gradient = network_.gradient().data() + range.first;
-    if (recipe_->rule.is_adam) {
+    if (hyperparameters_->rule.is_adam) {
       adam_update(update, weights, gradient, mean_.data() + range.first,
                   variance_.data() + range.first, range.count);
     } else {
@@ -171,7 +171,7 @@ class HostEngine : public Engine {
     }
   }
 
-  const Recipe* recipe_;
+  const Hyperparameters* hyperparameters_;
   stoker::World world_;
   std::size_t ranks_;
   Network network_;
@@ -183,13 +183,14 @@ class HostEngine : public Engine {
   std::vector<stoker_ticket> tickets_;
   std::vector<Score> scores_;  // scores_ and squares_ have one entry for each part
   std::vector<double> squares_;
-  Team team_;
+  ThreadPool pool_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> host_engine(const stoker::Context& context, const Recipe& recipe) {
-  return std::make_unique<HostEngine>(context, recipe);
+std::unique_ptr<Engine> host_engine(const stoker::Context& context,
+                                    const Hyperparameters& hyperparameters) {
+  return std::make_unique<HostEngine>(context, hyperparameters);
 }
 
 }  // namespace mlp

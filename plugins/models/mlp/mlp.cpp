@@ -95,20 +95,21 @@ class Mlp {
   static void check_device(DLDeviceType type) { require_launcher(type); }
 
   explicit Mlp(const stoker::Context& context)
-      : recipe_(context),
-        engine_(context.run->device.device_type == kDLCPU ? host_engine(context, recipe_)
-                                                          : device_engine(context, recipe_)),
+      : hyperparameters_(context),
+        engine_(context.run->device.device_type == kDLCPU
+                    ? host_engine(context, hyperparameters_)
+                    : device_engine(context, hyperparameters_)),
         is_first_rank_(context.host.rank() == 0),
         trains_(context.task == STOKER_TASK_TRAIN) {
     if (context.weights != nullptr) {
-      start_from_weights(context, recipe_.architecture, *engine_);
+      start_from_weights(context, hyperparameters_.architecture, *engine_);
     }
   }
 
   void train(stoker::Batch batch, stoker::Report report) {
     engine_->train(batch, report);
     if (is_first_rank_) {
-      report.add("lr", recipe_.learning_rate(batch.step()), 1);
+      report.add("lr", hyperparameters_.learning_rate(batch.step()), 1);
     }
   }
 
@@ -119,11 +120,11 @@ class Mlp {
       return;
     }
     const auto rows = static_cast<std::int64_t>(batch.rows());
-    const auto width = static_cast<std::int64_t>(recipe_.architecture.widths.back());
+    const auto width = static_cast<std::int64_t>(hyperparameters_.architecture.widths.back());
     std::vector<float> values(static_cast<std::size_t>(rows * width));
     engine_->infer(batch, values);
     outputs.put("output", values.data(), {rows, width});
-    if (recipe_.classifies()) {
+    if (hyperparameters_.classifies()) {
       std::vector<std::int64_t> classes;
       for (auto row = values.begin(); row != values.end(); row += width) {
         classes.push_back(std::max_element(row, row + width) - row);
@@ -159,16 +160,16 @@ class Mlp {
   template <class Visit>
   void for_each_tensor(Visit visit) {
     const Engine::State state = engine_->state();
-    for (const NamedWeights& weights : named_weights(recipe_.architecture)) {
+    for (const NamedWeights& weights : named_weights(hyperparameters_.architecture)) {
       visit("model", weights.name, state.parameters + weights.first, weights.shape);
     }
-    const auto count = static_cast<std::int64_t>(recipe_.architecture.parameters());
+    const auto count = static_cast<std::int64_t>(hyperparameters_.architecture.parameters());
     visit("optimizer", "updates", state.updates, {});
     visit("optimizer", "mean", state.mean, {count});
-    visit("optimizer", "variance", state.variance, {recipe_.rule.is_adam ? count : 0});
+    visit("optimizer", "variance", state.variance, {hyperparameters_.rule.is_adam ? count : 0});
   }
 
-  Recipe recipe_;
+  Hyperparameters hyperparameters_;
   std::unique_ptr<Engine> engine_;
   bool is_first_rank_;
   bool trains_;

@@ -171,14 +171,14 @@ class TestRun {
     return std::nullopt;
   }
 
-  supervisor::Ending supervise(const journal::RunFolder& folder) {
+  supervisor::RunEnd supervise(const journal::RunFolder& folder) {
     constexpr double recording_seconds = 60;
     launch::set_folder(*prepared_, folder);
     journal::RunLock lock(folder);
     supervisor::Recorder recorder(folder, std::move(lock), journal::Writer(folder.events()), {});
     supervisor::Log log{&context_->console, &context_->secrets, &recorder};
     context_->console.set_quiet(true);
-    supervisor::Ending ending =
+    supervisor::RunEnd run_end =
         supervisor::Supervisor(*context_, launch::plan_processes(*prepared_), log, nullptr, {})
             .run();
     context_->console.set_quiet(false);
@@ -186,22 +186,22 @@ class TestRun {
     if (!recorder.finish([] {}, Value::table(), recording_seconds) || recorder.failure()) {
       throw recorder.failure().value_or(failed(scratch_.string() + " does not respond"));
     }
-    return ending;
+    return run_end;
   }
 
   RunResult run_in(const journal::RunFolder& folder, bool is_audited = false) {
     prepared_->job.task = is_audited ? ipc::Task(ipc::task::TestTraining()) : ipc::Task();
-    const supervisor::Ending ending = supervise(folder);
-    if (ending.outcome.signal != 0) {
-      throw launch::Interrupted{ending.outcome.signal};
+    const supervisor::RunEnd run_end = supervise(folder);
+    if (run_end.outcome.signal != 0) {
+      throw launch::Interrupted{run_end.outcome.signal};
     }
     RunResult result;
     journal::Reader reader(folder.events());
     while (const auto finding = is_audited ? reader.next("finding") : std::nullopt) {
       result.findings.push_back(*finding);
     }
-    if (ending.outcome.state != supervisor::Outcome::State::completed) {
-      result.failure = ending.outcome.reason;
+    if (run_end.outcome.state != supervisor::Outcome::State::completed) {
+      result.failure = run_end.outcome.reason;
       return result;
     }
     journal::visit_surviving_metrics(

@@ -1,4 +1,4 @@
-#include "team.hpp"
+#include "thread_pool.hpp"
 
 #include <chrono>
 
@@ -21,48 +21,47 @@ int wait_for_change(const std::atomic<int>& state, int from) {
 
 }  // namespace
 
-Team::~Team() {
-  for (Helper& helper : helpers_) {
-    helper.state = dismissed;
-    helper.state.notify_all();
-    if (helper.thread.joinable()) {
-      helper.thread.join();
+ThreadPool::~ThreadPool() {
+  for (Worker& worker : workers_) {
+    worker.state = stopping;
+    worker.state.notify_all();
+    if (worker.thread.joinable()) {
+      worker.thread.join();
     }
   }
 }
 
-void Team::serve(Helper& helper, std::size_t part) {
+void ThreadPool::serve(Worker& worker, std::size_t part) {
   const FlushDenormals flushed;
-  while (wait_for_change(helper.state, resting) != dismissed) {
-    if (int expected = assigned; helper.state.compare_exchange_strong(expected, working)) {
+  while (wait_for_change(worker.state, idle) != stopping) {
+    if (int expected = assigned; worker.state.compare_exchange_strong(expected, working)) {
       (*task_)(part);
-      helper.state = resting;
-      helper.state.notify_all();
+      worker.state = idle;
+      worker.state.notify_all();
     }
   }
 }
 
-void Team::run(std::size_t parts, const Task& task) {
-  while (helpers_.size() + 1 < parts) {
-    Helper& helper = helpers_.emplace_back();
-    helper.thread = std::thread([this, &helper, part = helpers_.size()] { serve(helper, part); });
+void ThreadPool::run(std::size_t parts, const Task& task) {
+  while (workers_.size() + 1 < parts) {
+    Worker& worker = workers_.emplace_back();
+    worker.thread = std::thread([this, &worker, part = workers_.size()] { serve(worker, part); });
   }
   task_ = &task;
   for (std::size_t part = 1; part < parts; ++part) {
-    helpers_[part - 1].state = assigned;
-    helpers_[part - 1].state.notify_all();
+    workers_[part - 1].state = assigned;
+    workers_[part - 1].state.notify_all();
   }
   const FlushDenormals flushed;
   task(0);
   // A helper that hasn't started has no core right now, so this thread runs its part.
   for (std::size_t part = 1; part < parts; ++part) {
-    if (int expected = assigned;
-        helpers_[part - 1].state.compare_exchange_strong(expected, resting)) {
+    if (int expected = assigned; workers_[part - 1].state.compare_exchange_strong(expected, idle)) {
       task(part);
     }
   }
   for (std::size_t part = 1; part < parts; ++part) {
-    wait_for_change(helpers_[part - 1].state, working);
+    wait_for_change(workers_[part - 1].state, working);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "supervisor/cluster/meeting.hpp"
+#include "supervisor/cluster/discovery.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -23,32 +23,32 @@ constexpr std::size_t token_bytes = 32;
 constexpr double moment_seconds = 0.02;
 constexpr double answer_seconds = 3;
 
-// Reports now and then what the node is waiting for, and throws at the meeting's deadline.
+// Reports now and then what the node is waiting for, and throws at the deadline.
 class WaitTimer {
  public:
-  explicit WaitTimer(const Meeting& meeting) : meeting_(&meeting) {}
+  explicit WaitTimer(const Discovery& discovery) : discovery_(&discovery) {}
 
   double check(const std::string& awaited, const std::string& detail) {
-    meeting_->attend();
+    discovery_->check_signals();
     const double waited = clock_.tick();
-    if (waited > meeting_->timeout_seconds) {
+    if (waited > discovery_->timeout_seconds) {
       throw bad_input(fmt::format(
           "node {} has waited for {} for {} (runtime.setup_timeout){}. Each node must run the same "
           "command, and see the same {}",
-          meeting_->launcher.node, awaited, exact_duration(meeting_->timeout_seconds), detail,
-          meeting_->folder.string()));
+          discovery_->launcher.node, awaited, exact_duration(discovery_->timeout_seconds), detail,
+          discovery_->folder.string()));
     }
     if (waited > next_notice_) {
       next_notice_ *= 3;
-      meeting_->inform(fmt::format("node {} is still waiting for {}, after {}{}",
-                                   meeting_->launcher.node, awaited, rough_duration(waited),
-                                   detail));
+      discovery_->inform(fmt::format("node {} is still waiting for {}, after {}{}",
+                                     discovery_->launcher.node, awaited, rough_duration(waited),
+                                     detail));
     }
     return waited;
   }
 
  private:
-  const Meeting* meeting_;
+  const Discovery* discovery_;
   os::RunningClock clock_{answer_seconds};
   double next_notice_ = 10;
 };
@@ -78,7 +78,7 @@ Peer peer_at(os::Fd socket) {
 
 void greet(const Peer& peer, const Value& greeting) { peer.channel->send<Value>(greeting); }
 
-// Nothing follows a greeting until the meeting is over, so further reads only detect a disconnect.
+// Nothing follows a greeting until all nodes have joined, so further reads only detect a disconnect.
 bool has_greeted(Peer& peer) {
   if (peer.channel) {
     peer.channel->flush();
@@ -88,24 +88,24 @@ bool has_greeted(Peer& peer) {
   return !peer.greeting.is_null();
 }
 
-class Reception {
+class NodeListener {
  public:
-  explicit Reception(const Meeting& meeting)
-      : meeting_(&meeting),
-        path_(journal::RunFolder(meeting.folder).invitation()),
+  explicit NodeListener(const Discovery& discovery)
+      : discovery_(&discovery),
+        path_(journal::RunFolder(discovery.folder).invitation()),
 
-        peers_(meeting.launcher.nodes - 1) {
+        peers_(discovery.launcher.nodes - 1) {
     invitation_ =
-        Value::table({{"launch", meeting.launcher.id}, {"nodes", meeting.launcher.nodes}});
+        Value::table({{"launch", discovery.launcher.id}, {"nodes", discovery.launcher.nodes}});
     listen();
     for (std::size_t peer = 0; peer < peers_.size(); ++peer) {
       invitation_.slot("knocks").push(os::random_token());
       invitation_.slot("answers").push(os::random_token());
     }
   }
-  Reception(const Reception&) = delete;
-  Reception& operator=(const Reception&) = delete;
-  ~Reception() {
+  NodeListener(const NodeListener&) = delete;
+  NodeListener& operator=(const NodeListener&) = delete;
+  ~NodeListener() {
     ::unlink(path_.c_str());
     for (const Peer& peer : peers_) {
       if (peer.channel) {
@@ -115,7 +115,7 @@ class Reception {
   }
 
   std::vector<Peer> run() {
-    WaitTimer timer(*meeting_);
+    WaitTimer timer(*discovery_);
     double next_writing = 0;
     for (std::string missing; !(missing = missing_text()).empty();) {
       // The invitation is rewritten every second, since another launch may have replaced it.
@@ -138,7 +138,7 @@ class Reception {
 
   void listen() {
     std::string problem = "it has no address that another machine could reach";
-    for (const std::string& address : os::own_addresses(meeting_->interface)) {
+    for (const std::string& address : os::own_addresses(discovery_->interface)) {
       try {
         const os::Fd& listener = listeners_.emplace_back(os::listen_at(address));
         invitation_.slot("endpoints")
@@ -150,7 +150,7 @@ class Reception {
     if (listeners_.empty()) {
       throw bad_input(fmt::format(
           "node 0 cannot listen{}: {}; set runtime.network to an interface that `ip address` lists",
-          meeting_->interface.empty() ? "" : " on " + meeting_->interface, problem));
+          discovery_->interface.empty() ? "" : " on " + discovery_->interface, problem));
     }
   }
 
@@ -195,7 +195,7 @@ class Reception {
     return true;
   }
 
-  const Meeting* meeting_;
+  const Discovery* discovery_;
   os::Path path_;
 
   Value invitation_;
@@ -204,7 +204,7 @@ class Reception {
   std::vector<Peer> peers_;
 };
 
-os::Fd knock_at(const Value& endpoint, const Value& invitation, unsigned node) {
+os::Fd try_connect(const Value& endpoint, const Value& invitation, unsigned node) {
   const std::string& address = endpoint["address"].text();
   os::Fd socket = os::connect_to({address, static_cast<std::uint16_t>(endpoint["port"].count())},
                                  answer_seconds);
@@ -222,28 +222,28 @@ os::Fd knock_at(const Value& endpoint, const Value& invitation, unsigned node) {
   return socket;
 }
 
-Value read_invitation(const Meeting& meeting) {
-  const os::Path path = journal::RunFolder(meeting.folder).invitation();
+Value read_invitation(const Discovery& discovery) {
+  const os::Path path = journal::RunFolder(discovery.folder).invitation();
   // Listing the folder makes NFS forget that the file was missing.
-  os::names_in(meeting.folder);
+  os::names_in(discovery.folder);
   const Value read = parse_json(os::try_read_file(path).value_or("")).value_or(Value());
-  const bool is_ours = read["launch"] == Value(meeting.launcher.id) &&
-                       read["nodes"] == Value(meeting.launcher.nodes);
+  const bool is_ours = read["launch"] == Value(discovery.launcher.id) &&
+                       read["nodes"] == Value(discovery.launcher.nodes);
   return is_ours ? read : Value();
 }
 
 }  // namespace
 
-std::vector<Peer> host(const Meeting& meeting, const Value& greeting) {
-  std::vector<Peer> peers = Reception(meeting).run();
+std::vector<Peer> host(const Discovery& discovery, const Value& greeting) {
+  std::vector<Peer> peers = NodeListener(discovery).run();
   for (const Peer& peer : peers) {
     greet(peer, greeting);
   }
   return peers;
 }
 
-Peer join(const Meeting& meeting, const Value& greeting) {
-  WaitTimer timer(meeting);
+Peer join(const Discovery& discovery, const Value& greeting) {
+  WaitTimer timer(discovery);
   Peer leader;
   std::string problem = ": it has left no invitation";
   for (std::size_t tries = 0; !has_greeted(leader); os::sleep_seconds(moment_seconds)) {
@@ -252,12 +252,12 @@ Peer join(const Meeting& meeting, const Value& greeting) {
     if (leader.channel) {
       continue;
     }
-    const Value invitation = read_invitation(meeting);
+    const Value invitation = read_invitation(discovery);
     try {
       if (const std::vector<Value>& endpoints = invitation["endpoints"].items();
           !endpoints.empty()) {
-        leader = peer_at(
-            knock_at(endpoints[tries++ % endpoints.size()], invitation, meeting.launcher.node));
+        leader = peer_at(try_connect(endpoints[tries++ % endpoints.size()], invitation,
+                                     discovery.launcher.node));
         greet(leader, greeting);
       }
     } catch (const Failure& failure) {

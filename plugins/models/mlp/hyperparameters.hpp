@@ -9,9 +9,9 @@
 namespace mlp {
 
 // The architecture and optimizer settings from the options, which both engines share.
-class Recipe {
+class Hyperparameters {
  public:
-  explicit Recipe(const stoker::Context& context);
+  explicit Hyperparameters(const stoker::Context& context);
 
   double learning_rate(std::uint64_t step) const;
   bool classifies() const { return architecture.loss == Loss::cross_entropy; }

@@ -1,4 +1,4 @@
-#include "recipe.hpp"
+#include "hyperparameters.hpp"
 
 #include <cmath>
 #include <numbers>
@@ -21,7 +21,7 @@ Rule rule_of(const stoker::Options& options) {
 
 }  // namespace
 
-Recipe::Recipe(const stoker::Context& context)
+Hyperparameters::Hyperparameters(const stoker::Context& context)
     : architecture(fit_architecture(context)),
       dropout(context.options.get<float>("dropout")),
       rule(rule_of(context.options)),
@@ -31,7 +31,7 @@ Recipe::Recipe(const stoker::Context& context)
       warmup_steps_(context.options.get<std::uint64_t>("warmup_steps")),
       total_steps_(context.run->total_steps) {}
 
-double Recipe::learning_rate(std::uint64_t step) const {
+double Hyperparameters::learning_rate(std::uint64_t step) const {
   if (step <= warmup_steps_) {
     return peak_rate_ * static_cast<double>(step) / static_cast<double>(warmup_steps_);
   }

@@ -1,20 +1,22 @@
-#include "rank/collective/contact.hpp"
+#include "rank/collective/peer_wait.hpp"
 
 #include "foundation/os/clock.hpp"
 
 namespace stoker::collective {
 
-Contact::Wait::Wait(Contact& contact)
-    : contact_(&contact), before_(contact.thread_status_->phase()), start_(os::steady_seconds()) {
-  contact.thread_status_->enter(ipc::Phase::waiting_for_ranks);
+PeerWait::Wait::Wait(PeerWait& peer_wait)
+    : peer_wait_(&peer_wait),
+      before_(peer_wait.thread_status_->phase()),
+      start_(os::steady_seconds()) {
+  peer_wait.thread_status_->enter(ipc::Phase::waiting_for_ranks);
 }
 
-Contact::Wait::~Wait() {
-  contact_->waited_seconds_ += os::steady_seconds() - start_;
-  contact_->thread_status_->enter(before_);
+PeerWait::Wait::~Wait() {
+  peer_wait_->waited_seconds_ += os::steady_seconds() - start_;
+  peer_wait_->thread_status_->enter(before_);
 }
 
-void Contact::throw_if_abandoned() {
+void PeerWait::throw_if_abandoned() {
   // Wait briefly: the failed rank may have done its part of this collective, which a save needs.
   constexpr double linger_seconds = 0.3;
   if (board_->has_failed) {
@@ -25,7 +27,7 @@ void Contact::throw_if_abandoned() {
   }
 }
 
-void Contact::lose(const std::string& why) {
+void PeerWait::report_lost_peer(const std::string& why) {
   constexpr double patience_seconds = 8;
   constexpr double moment_seconds = 0.02;
   os::RunningClock clock(5 * moment_seconds);

@@ -14,13 +14,13 @@
 
 namespace stoker::cluster {
 
-struct Meeting {
+struct Discovery {
   Launcher launcher;
   os::Path folder;
   std::string interface;  // "" for any
   double timeout_seconds = 0;
   // This is called often during the wait, and may throw.
-  std::function<void()> attend;
+  std::function<void()> check_signals;
   std::function<void(const std::string& text)> inform;
 };
 
@@ -31,8 +31,8 @@ struct Peer {
 
 // Runs on node 0, and returns the other nodes in order. Each gets `greeting` once all have
 // connected; until then, a node that disconnects may be replaced.
-std::vector<Peer> host(const Meeting& meeting, const Value& greeting);
+std::vector<Peer> host(const Discovery& discovery, const Value& greeting);
 // Runs on every other node, and returns node 0.
-Peer join(const Meeting& meeting, const Value& greeting);
+Peer join(const Discovery& discovery, const Value& greeting);
 
 }  // namespace stoker::cluster

@@ -10,29 +10,29 @@ namespace mlp {
 
 // Runs the parts of a task in parallel. Each part makes single-threaded BLAS calls, so a step has
 // three barriers instead of two for each product, and no BLAS thread spins between steps.
-class Team {
+class ThreadPool {
  public:
   using Task = std::function<void(std::size_t part)>;
 
-  Team() = default;
-  Team(const Team&) = delete;
-  Team& operator=(const Team&) = delete;
-  ~Team();
+  ThreadPool() = default;
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
 
   // `task` must not throw. It runs with denormals flushed, on any thread.
   void run(std::size_t parts, const Task& task);
 
  private:
-  enum State : int { resting, assigned, working, dismissed };
+  enum State : int { idle, assigned, working, stopping };
 
-  struct alignas(128) Helper {
-    std::atomic<int> state{resting};
+  struct alignas(128) Worker {
+    std::atomic<int> state{idle};
     std::thread thread;
   };
 
-  void serve(Helper& helper, std::size_t part);
+  void serve(Worker& worker, std::size_t part);
 
-  std::deque<Helper> helpers_;  // helpers_[n] runs part n + 1
+  std::deque<Worker> workers_;  // workers_[n] runs part n + 1
   const Task* task_ = nullptr;
 };
 

@@ -9,9 +9,9 @@ namespace stoker::collective {
 
 // Waits for other ranks. These waits have no deadline: the supervisor finds the rank that is at
 // fault, and ends all ranks.
-class Contact {
+class PeerWait {
  public:
-  Contact(const ipc::Board& board, ipc::ThreadStatus& thread_status)
+  PeerWait(const ipc::Board& board, ipc::ThreadStatus& thread_status)
       : board_(&board), thread_status_(&thread_status) {}
 
   // `is_over` may block briefly.
@@ -27,20 +27,20 @@ class Contact {
 
   // Call this when a connection breaks. If a peer has died, an error from this rank would get the
   // blame. So this gives the supervisor time to notice, and throws only afterwards.
-  [[noreturn]] void lose(const std::string& why);
+  [[noreturn]] void report_lost_peer(const std::string& why);
 
   double waited_seconds() const { return waited_seconds_; }
 
  private:
   class Wait {
    public:
-    explicit Wait(Contact& contact);
+    explicit Wait(PeerWait& peer_wait);
     Wait(const Wait&) = delete;
     Wait& operator=(const Wait&) = delete;
     ~Wait();
 
    private:
-    Contact* contact_;
+    PeerWait* peer_wait_;
     ipc::Phase before_;
     double start_;
   };

@@ -1,4 +1,4 @@
-#include "launch/run/meeting_nodes.hpp"
+#include "launch/run/gather_nodes.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 #include "foundation/os/network.hpp"
 #include "host/plugin/fingerprint.hpp"
 #include "launch/preflight/probe_session.hpp"
-#include "supervisor/cluster/meeting.hpp"
+#include "supervisor/cluster/discovery.hpp"
 
 namespace stoker::launch {
 namespace {
@@ -122,23 +122,23 @@ void gather_nodes(Prepared& prepared, const cluster::Launcher& launcher, const o
                           {runtime.setup_seconds + slowest_try_seconds, slowest_try_seconds});
   EarlySignals signals(context);
   signals.set_runtime(runtime);
-  const cluster::Meeting meeting{
+  const cluster::Discovery discovery{
       launcher,
       folder,
       placement.interface,
       runtime.setup_seconds,
-      [&] { signals.attend(); },
+      [&] { signals.check_signals(); },
       [&](const std::string& text) { context.console.show(ipc::log_record("info", text)); }};
   const Value own = greeting_of(prepared);
 
   if (launcher.node > 0) {
-    const Value& first = placement.peers.emplace_back(cluster::join(meeting, own)).greeting;
+    const Value& first = placement.peers.emplace_back(cluster::join(discovery, own)).greeting;
     set_process_counts(prepared, first["workers"].count(), first["threads"].count());
   } else {
     const bool is_new = !os::exists(folder);
     os::make_folders(folder);
     try {
-      placement.peers = cluster::host(meeting, own);
+      placement.peers = cluster::host(discovery, own);
       require_agreement(own, placement.peers);
     } catch (...) {
       if (is_new) {
