@@ -27,7 +27,17 @@ stoker_add_layer(checkpoint storage/checkpoint USES os abi)
 stoker_add_layer(outputs storage/outputs USES os abi)
 stoker_add_layer(review storage/review storage/sweep USES journal checkpoint config printing)
 
-stoker_add_layer(ipc ipc USES os)
+stoker_add_layer(ipc ipc USES os abi)
+
+# It is preloaded into scripts as the guard is, and takes only inline code from the layers.
+stoker_add_layer(agent agent SHARED USES guard abi LIBRARIES ${CMAKE_DL_LIBS})
+stoker_ship(stoker_agent lib/stoker)
+foreach(layer base os ipc)
+  target_include_directories(stoker_agent PRIVATE ${PROJECT_BINARY_DIR}/layers/${layer})
+endforeach()
+target_compile_options(stoker_agent PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
+target_link_options(stoker_agent PRIVATE -fno-sanitize=all -nodefaultlibs -Wl,-z,defs,-z,now)
+target_link_libraries(stoker_agent PRIVATE c gcc)
 
 stoker_add_layer(plugin host/plugin USES config checkpoint ipc guard abi LIBRARIES PkgConfig::png Boost::headers ${CMAKE_DL_LIBS})
 target_include_directories(stoker_plugin PRIVATE ${PROJECT_BINARY_DIR}/layers/http)
@@ -44,7 +54,7 @@ stoker_add_layer(loop rank/loop USES runtime outputs)
 stoker_add_layer(cluster supervisor/cluster USES journal ipc)
 stoker_add_layer(examiner supervisor/examiner USES ipc LIBRARIES PkgConfig::dw)
 stoker_add_layer(supervisor supervisor/loop supervisor/nodes supervisor/output supervisor/policy supervisor/processes
-  supervisor/watching USES config cluster)
+  supervisor/script supervisor/watching USES config cluster)
 
 stoker_add_layer(probe launch/probe USES data tracking collective)
 stoker_add_layer(launch launch/preflight launch/run USES probe supervisor review)
@@ -117,4 +127,4 @@ add_executable(examiner supervisor/examiner/main.cpp)
 target_link_libraries(examiner PRIVATE stoker_examiner)
 stoker_ship(examiner lib/stoker)
 
-add_dependencies(stoker examiner module_http module_gloo)
+add_dependencies(stoker examiner stoker_agent module_http module_gloo)

@@ -59,6 +59,9 @@ std::optional<Value> converted(const Node& node, const Option& option) {
     case OptionType::real: return only_if(number, number ? value.real() : 0);
     case OptionType::text:
     case OptionType::metric:
+      if (option.takes_scalars && (number || value.is(Value::Type::boolean))) {
+        return toml_value(value);
+      }
       return only_if(value.is(Value::Type::text) && option.words.empty(), value);
     case OptionType::path:
       return only_if(!value.text_or("").empty(),

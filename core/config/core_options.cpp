@@ -221,6 +221,36 @@ Options runtime_options() {
   });
 }
 
+Options script_options() {
+  return resumable({
+      {.name = "command",
+       .type = text,
+       .help = R"(The program and its arguments, as ["python", "train.py"]. No shell reads them.)",
+       .required = true,
+       .list = true,
+       .takes_scalars = true},
+      {.name = "directory",
+       .type = path,
+       .help = "Where the command runs; by default where the run began.",
+       .fallback = "."},
+      {.name = "restart",
+       .type = boolean,
+       .help =
+           R"(Whether a failed script is restarted, and a job requeued. Set it to true if the script resumes by itself. "auto" restarts no script yet.)",
+       .fallback = "auto",
+       .words = {"auto"}},
+      {.name = "distributed",
+       .type = boolean,
+       .help = "Gives a single rank all of torchrun's variables; by default true if runtime.ranks "
+               "is set."},
+      {.name = "loader",
+       .type = text,
+       .help = "Whose workers the script's DataLoaders use.",
+       .fallback = "torch",
+       .words = {"torch"}},
+  });
+}
+
 Options python_options() {
   return resumable({
       {.name = "executable",
@@ -353,8 +383,8 @@ Option plugin_option(bool required) {
 Section section_at(const KeyPath& path) {
   if (path.empty()) {
     return {.options = top_options(),
-            .tables = {"data", "model", "train", "checkpoint", "runtime", "hooks", "trackers",
-                       "python", "slurm", "sweep"}};
+            .tables = {"data", "model", "train", "checkpoint", "script", "runtime", "hooks",
+                       "trackers", "python", "slurm", "sweep"}};
   }
   if (path.front() == "data") {
     return data_section_at(path);
@@ -370,6 +400,9 @@ Section section_at(const KeyPath& path) {
   }
   if (path == KeyPath{"checkpoint", "best"}) {
     return {.options = best_options(), .removable = true};
+  }
+  if (path == KeyPath{"script"}) {
+    return {.options = script_options(), .removable = true};
   }
   if (path == KeyPath{"python"}) {
     return {.options = python_options(), .removable = true};

@@ -249,14 +249,17 @@ std::optional<Node> read_override(const std::string& text, const Origin& origin,
 }  // namespace
 
 Node load_document(const os::Path& file, const std::vector<std::string>& overrides) {
-  require_overrides_within_limits(overrides);
   DocumentLoader loader;
   const bool is_example = file.string().starts_with(example_prefix) && !os::exists(file);
   Node root = loader.load(is_example ? example_path(file) : file);
 
-  // The overrides form one layer, so that their order matters only where a key comes twice.
-  const Origin origin{std::string(command_line), std::filesystem::current_path(),
-                      loader.next_layer()};
+  apply_overrides(root, overrides, loader.next_layer());
+  return root;
+}
+
+void apply_overrides(Node& root, const std::vector<std::string>& overrides, int layer_number) {
+  require_overrides_within_limits(overrides);
+  const Origin origin{std::string(command_line), std::filesystem::current_path(), layer_number};
   Problems problems;
   Node layer;
   for (const std::string& text : overrides) {
@@ -267,7 +270,6 @@ Node load_document(const os::Path& file, const std::vector<std::string>& overrid
   problems.throw_if_any();
   merge(root, std::move(layer), {});
   require_within_limits(root, origin.place);
-  return root;
 }
 
 void overlay(Node& root, const std::vector<std::pair<KeyPath, Node>>& values) {

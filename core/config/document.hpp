@@ -11,6 +11,10 @@ namespace stoker::config {
 // syntax is checked.
 Node load_document(const os::Path& file, const std::vector<std::string>& overrides);
 
+// Applies KEY=VALUE overrides as one layer, so that their order matters only where a key comes
+// twice.
+void apply_overrides(Node& root, const std::vector<std::string>& overrides, int layer_number);
+
 // Merges `values` into `root`, as a layer above all others.
 void overlay(Node& root, const std::vector<std::pair<KeyPath, Node>>& values);
 

@@ -39,6 +39,7 @@ struct Option {
   bool table = false;
   bool secret = false;
   bool resumable = false;
+  bool takes_scalars = false;  // a number or a boolean becomes its text
 
   bool takes_text() const {
     return type == OptionType::text || type == OptionType::path || type == OptionType::metric;
@@ -53,7 +54,7 @@ struct Option {
   Value written(const Value& checked) const;
 
   STOKER_MEMBERS(name, type, help, fallback, minimum, maximum, words, required, list, table, secret,
-                 resumable)
+                 resumable, takes_scalars)
 };
 
 using Options = std::vector<Option>;

@@ -65,6 +65,7 @@ std::string reference_markdown(const std::vector<config::PluginInfo>& plugins) {
                                             {"train"},
                                             {"checkpoint"},
                                             {"checkpoint", "best"},
+                                            {"script"},
                                             {"runtime"},
                                             {"hooks", "NAME"},
                                             {"trackers", "NAME"},

@@ -17,6 +17,10 @@ void set_text(Node& table, const std::string& key, const std::string& text) {
   table.children.back().key = key;
 }
 
+bool is_replaced_by_script(const std::string& table) {
+  return std::ranges::count(std::array{"data", "model", "train", "checkpoint", "hooks"}, table) > 0;
+}
+
 class Outliner {
  public:
   Outliner(Node& root, References& references, Problems& problems)
@@ -59,6 +63,15 @@ class Outliner {
     for (const std::string& name : section.tables) {
       const KeyPath inner = appended(path, name);
       const Section fixed = section_at(inner);
+      if (path.empty() && node.find("script") != nullptr && is_replaced_by_script(name)) {
+        if (const Node* given = node.find(name)) {
+          problems_->add(given->origin.place,
+                         fmt::format("[{}] has no effect on a script, which runs its own loop; "
+                                     "remove it, or pass its values in script.command",
+                                     name));
+        }
+        continue;
+      }
       if (node.find(name) != nullptr || (fixed.plugin_kind.empty() && !fixed.removable)) {
         visit(node.child(name, root_->origin), inner);
       }

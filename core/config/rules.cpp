@@ -131,6 +131,23 @@ void check_metric(const Setting& setting, const std::string& metric,
                                                  setting.key(), metric, cure));
 }
 
+void settle_script(Config& config, Problems& problems) {
+  if (const Value& command = config.value("script.command");
+      !command.is_null() && (command.items().empty() || command.items().front() == Value(""))) {
+    problems.add(config.place_of("script", "command"),
+                 R"(script.command names no program; write it as ["python", "train.py"])");
+  }
+  if (config.value("runtime.deterministic") == Value(true)) {
+    problems.add(config.place_of("runtime", "deterministic"),
+                 "runtime.deterministic has no effect on a script; remove it, and call "
+                 "torch.use_deterministic_algorithms(True) in the script");
+  }
+  // The stored config always has runtime.ranks, so a resume could not tell whether it was given.
+  if (config.value("script.distributed").is_null()) {
+    config.set("script.distributed", config.find("runtime.ranks")->origin.layer > 0);
+  }
+}
+
 bool is_fractional_count(const Setting& setting) {
   return setting.table.size() == 2 && setting.table.front() == "data" &&
          (setting.option.name == "subset" || setting.option.name == "split_size") &&
@@ -143,6 +160,15 @@ bool is_fractional_count(const Setting& setting) {
 void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& problems) {
   settle_mode(config, root, {"sweep"}, problems);
   if (purpose == Purpose::trackers_only || purpose == Purpose::sweep_only) {
+    return;
+  }
+  if (const Node* script = root.find("script")) {
+    if (purpose == Purpose::data_only) {
+      problems.add(script->origin.place,
+                   "a script loads its own data, so there is no [data] to read");
+    } else if (script->is_table() && config.find("runtime.ranks") != nullptr) {
+      settle_script(config, problems);
+    }
     return;
   }
   require_table(root, {"data", "train"}, "synthetic", problems);

@@ -144,6 +144,12 @@ const PluginUse* Settings::use(std::uint32_t number) const {
 
 Settings::Settings(const Value& values)
     : name(values["name"].text()), seed(values["seed"].count()), runtime(values["runtime"]) {
+  if (const Value& table = values["script"]; !table.is_null()) {
+    script = {table["command"].texts(), table["directory"].text(), table["restart"] == Value(true),
+              table["distributed"].boolean() || runtime.ranks > 1,
+              optional_count(values["runtime"]["threads"])};
+    return;
+  }
   std::uint32_t uses = 0;
   const Value& data = values["data"];
   for (const auto& [key, value] : data.entries()) {

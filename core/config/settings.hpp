@@ -101,6 +101,14 @@ struct RuntimeSettings {
   SignalAction action_of(int signal) const;
 };
 
+struct ScriptSettings {
+  std::vector<std::string> command;
+  std::string directory;
+  bool restarts = false;
+  bool is_distributed = false;           // it gets all of torchrun's variables
+  std::optional<std::uint64_t> threads;  // nothing leaves the choice to the script
+};
+
 struct Settings {
   // `values` comes from Config::values(), after "auto" is resolved for ranks, device, threads and
   // workers. If the config's purpose leaves a table out, its keys keep the defaults below.
@@ -142,6 +150,9 @@ struct Settings {
 
   CheckpointSettings checkpoint;
   RuntimeSettings runtime;
+
+  // With a script, only the name, the seed and `runtime` apply.
+  std::optional<ScriptSettings> script;
 };
 
 // Returns the limit from the table [data], or 0 unless bad samples are skipped.

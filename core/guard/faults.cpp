@@ -35,9 +35,7 @@ __attribute__((tls_model("initial-exec"))) thread_local ThreadFaults faults;
     state.core.on_crash(info, context);
   }
   state.armed_pid = 0;  // otherwise reclaim_signals() could reinstall the guard's handler
-  const struct sigaction by_default {};
-  real_sigaction(signal, &by_default, nullptr);
-  ::raise(signal);
+  take_default_action(signal);
   ::_exit(128 + signal);
 }
 

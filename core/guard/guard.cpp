@@ -22,15 +22,13 @@ void install(int signal, void (*handler)(int, siginfo_t*, void*), int flags) {
   real_sigaction(signal, &action, nullptr);
 }
 
-void on_request(int signal, siginfo_t* /*info*/, void* /*context*/) {
+void on_request(int signal, siginfo_t* info, void* context) {
   const int saved = errno;
   if (is_armed_here()) {
-    state.core.on_request(signal);
+    state.core.on_request(signal, info, context);
   } else {
     // This is a child for which no at-fork handler ran, so the signal gets its default action.
-    const struct sigaction by_default {};
-    real_sigaction(signal, &by_default, nullptr);
-    ::raise(signal);
+    take_default_action(signal);
   }
   errno = saved;
 }
@@ -50,9 +48,10 @@ void release_forked_child() {
   if (state.armed_pid.exchange(0) == 0) {
     return;
   }
+  unlock_registry();
   for (int signal = 1; signal < NSIG; ++signal) {
     if (holds(signal)) {
-      const struct sigaction foreign = latest_disposition(signal);
+      const struct sigaction foreign = latest_handler(signal).action;
       real_sigaction(signal, &foreign, nullptr);
     }
   }
@@ -66,6 +65,25 @@ bool is_armed_here() { return state.armed_pid == ::getpid(); }
 bool holds(int signal) {
   return signal > 0 && signal < NSIG &&
          is_function(state.installed[static_cast<std::size_t>(signal)]);
+}
+
+bool is_request(int signal) {
+  return state.installed[static_cast<std::size_t>(signal)].sa_sigaction == on_request;
+}
+
+void take_default_action(int signal) {
+  const struct sigaction by_default {};
+  real_sigaction(signal, &by_default, nullptr);
+  ::raise(signal);
+}
+
+void install_like(int signal, const struct sigaction& action) {
+  struct sigaction ours = state.installed[static_cast<std::size_t>(signal)];
+  if (is_function(action)) {
+    ours.sa_mask = action.sa_mask;
+    ours.sa_flags = SA_SIGINFO | (action.sa_flags & (SA_RESTART | SA_ONSTACK | SA_NODEFER));
+  }
+  real_sigaction(signal, action.sa_handler == SIG_IGN ? &action : &ours, nullptr);
 }
 
 void invoke(const Handler& handler, int signal, siginfo_t* info, void* context) {
@@ -82,10 +100,12 @@ void invoke(const Handler& handler, int signal, siginfo_t* info, void* context) 
 }
 
 void arm(const Core& core, std::span<const int> requests, int trace_signal) {
+  if (state.core.on_request == nullptr) {
+    // This handler is registered first, so it runs first in a child. It sees libc's own forks too.
+    ::pthread_atfork(nullptr, nullptr, release_forked_child);
+  }
   state.core = core;
   state.armed_pid = ::getpid();
-  // This handler is registered first, so it runs first in a child. It sees libc's own forks too.
-  ::pthread_atfork(nullptr, nullptr, release_forked_child);
 
   const stack_t stack{signal_stack.data(), 0, signal_stack.size()};
   ::sigaltstack(&stack, nullptr);
@@ -93,7 +113,7 @@ void arm(const Core& core, std::span<const int> requests, int trace_signal) {
     install(signal, on_request, 0);
   }
   install(trace_signal, on_trace, 0);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS}) {
+  for (const int signal : crash_signals) {
     // Faults are never blocked, since a foreign handler may longjmp without restoring the mask.
     install(signal, on_fault, SA_NODEFER);
   }

@@ -50,6 +50,9 @@ struct sigaction exchange(int signal, const struct sigaction* action, const void
   const struct sigaction before = disposition(library, signal);
   if (action != nullptr) {
     set_disposition(library, signal, *action);
+    if (state.core.on_change != nullptr && is_request(signal)) {
+      state.core.on_change(signal);
+    }
     if (action->sa_handler != SIG_DFL) {
       report_once({handles ? Notice::Kind::handles : Notice::Kind::ignores, signal, library});
     }

@@ -24,7 +24,7 @@ struct Library {
 // When this array is full, further libraries share the last entry.
 std::array<Library, most_libraries> libraries;
 std::size_t library_count = 0;
-std::array<struct sigaction, NSIG> latest;
+std::array<Handler, NSIG> latest;
 std::atomic_flag locked;
 
 // A spin lock that blocks signals, so that a handler never waits for its own thread.
@@ -103,12 +103,15 @@ struct sigaction disposition(const char* library, int signal) {
 void set_disposition(const char* library, int signal, const struct sigaction& action) {
   const Lock lock;
   entry_of(library).actions[static_cast<std::size_t>(signal)] = action;
-  latest[static_cast<std::size_t>(signal)] = action;
+  latest[static_cast<std::size_t>(signal)] = {library, action};
 }
 
-struct sigaction latest_disposition(int signal) {
+Handler latest_handler(int signal) {
+  const Lock lock;
   return latest[static_cast<std::size_t>(signal)];
 }
+
+void unlock_registry() { locked.clear(); }
 
 void report_once(const Notice& notice) {
   const auto bit = static_cast<std::uint8_t>(1U << static_cast<unsigned>(notice.kind));

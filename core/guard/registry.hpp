@@ -4,6 +4,8 @@
 
 #include "guard/guard.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace stoker::guard {
 
 // Returns the path of the library that holds `address`. A library always gets the same pointer.
@@ -12,9 +14,11 @@ const char* library_at(const void* address);
 struct sigaction disposition(const char* library, int signal);
 void set_disposition(const char* library, int signal, const struct sigaction& action);
 
-// Returns what the kernel would have without the guard. It is for forked children, so has no lock.
-struct sigaction latest_disposition(int signal);
+// Returns what the kernel would have without the guard.
+Handler latest_handler(int signal);
 
 void report_once(const Notice& notice);
 
 }  // namespace stoker::guard
+
+#pragma GCC visibility pop

@@ -27,15 +27,13 @@ __attribute__((tls_model("initial-exec"))) inline thread_local const char* invok
 // Compares pids, since a vfork child shares this process's memory.
 bool is_armed_here();
 bool holds(int signal);
+bool is_request(int signal);
+
+// Another thread may have held the registry's lock during a fork.
+void unlock_registry();
 
 int real_sigaction(int signal, const struct sigaction* action, struct sigaction* before);
 
 void on_fault(int signal, siginfo_t* info, void* context);
-
-inline bool is_function(const struct sigaction& action) {
-  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-}
-
-void invoke(const Handler& handler, int signal, siginfo_t* info, void* context);
 
 }  // namespace stoker::guard

@@ -19,6 +19,7 @@ os::Fd make_board_memory(std::size_t processes) {
 std::string_view phase_name(Phase phase) {
   switch (phase) {
     case Phase::starting: return "starting";
+    case Phase::running: return "running";
     case Phase::training: return "training";
     case Phase::evaluating: return "evaluating";
     case Phase::reading: return "reading";

@@ -12,11 +12,13 @@
 #include "foundation/os/memory.hpp"
 #include "ipc/collectives.hpp"
 #include "ipc/sample_id.hpp"
+#include "stoker/internal/script.h"
 
 namespace stoker::ipc {
 
 enum class Phase : std::uint32_t {
   starting,
+  running,  // a script, before its first step
   training,
   evaluating,
   reading,
@@ -88,6 +90,8 @@ struct PythonStacks {
   std::atomic<int> signal;
   std::atomic<pid_t> thread;
   std::atomic<int> fd;
+
+  int dump_signal() const { return signal - 1; }
 };
 
 struct ProcessStatus {
@@ -117,6 +121,26 @@ struct ProcessStatus {
   Trace crash;
   std::atomic<int> crash_signal;
   std::atomic<bool> crash_examined;
+
+  // These serve a script's processes, most of which are not the supervisor's children.
+  stoker_script_status script;
+  std::atomic<int> exit_code;
+  std::atomic<int> exit_signal;
+  std::atomic<bool> has_exited;
+};
+
+// A script's processes take their places on the board by themselves.
+struct ScriptBoard {
+  static constexpr std::size_t most_processes = 1024;
+  // This variable has the supervisor's pid, its descriptor of the board, and the root's place.
+  static constexpr const char* variable = "STOKER_SCRIPT";
+
+  std::array<std::atomic<pid_t>, most_processes> owners;  // 0 marks a free place
+  unsigned roots;   // the first places are for the processes that the supervisor starts
+  int messages_fd;  // in the supervisor
+  bool allows_fork;
+  bool denies_fork;
+  bool is_debugged;
 };
 
 // A ProcessStatus follows for each child: the ranks and then loaders, the probe, or the trackers.
@@ -141,6 +165,8 @@ struct alignas(128) Board {
   std::atomic<std::uint64_t> epoch;
   std::atomic<std::uint64_t> batches;  // batches that the first rank has used in this attempt
   std::atomic<bool> has_stepped;       // true once this attempt has run a training batch
+
+  ScriptBoard script;
 
   // The functions below are safe in a signal handler.
   void announce();

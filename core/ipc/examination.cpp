@@ -55,16 +55,9 @@ std::string crashed_python_frames(const std::string& stacks) {
 
 }  // namespace
 
-Examination::Examination(const std::vector<Subject>& subjects, const SharedBoard& board)
+Examination::Examination(const ExaminerJob& request, const SharedBoard& board)
     : findings_(os::make_shared_memory("stoker-stacks")) {
-  Value list = Value::list();
-  for (const Subject& subject : subjects) {
-    list.push(Value::table({{"label", subject.label},
-                            {"pid", subject.pid},
-                            {"will_fail", subject.will_fail},
-                            {"status_index", subject.status ? Value(*subject.status) : Value()}}));
-  }
-  const os::Fd job = share_bytes(pack(list));
+  const os::Fd job = share_bytes(pack(request));
   pid_ = os::spawn({.program = os::installed_path("examiner"),
                     .arguments = {"stoker-examiner", std::to_string(::getpid())},
                     // If this were set, elfutils would ask a server for debug information.

@@ -2,6 +2,8 @@
 // It writes one line of JSON as it finishes each process:
 //
 //   {label, pid, note, python, threads: [{id, name, state, crashed, note, frames: [text]}]}
+//
+// It can watch the processes for a while instead, and then writes {pid, moves, waits_for_device}.
 #pragma once
 
 #include <sys/types.h>
@@ -21,13 +23,23 @@ struct Subject {
   std::string label;  // such as "loader 0"
   pid_t pid = 0;
   std::optional<std::size_t> status{};
-  bool will_fail = false;  // if true, the examiner may interrupt its system calls
+  bool will_fail = false;      // if true, the examiner may interrupt its system calls
+  bool is_background = false;  // if true, only heavy work counts as motion
+
+  STOKER_MEMBERS(label, pid, status, will_fail, is_background)
+};
+
+struct ExaminerJob {
+  std::vector<Subject> subjects;
+  double watch_seconds = 0;  // 0 to take stacks
+
+  STOKER_MEMBERS(subjects, watch_seconds)
 };
 
 class Examination {
  public:
   // Starts the examiner. The caller reaps that process, and kills it if it takes too long.
-  Examination(const std::vector<Subject>& subjects, const SharedBoard& board);
+  Examination(const ExaminerJob& request, const SharedBoard& board);
 
   pid_t pid() const { return pid_; }
 

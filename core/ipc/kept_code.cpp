@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <map>
@@ -47,6 +48,23 @@ void KeptCode::replace(std::string_view archive) {
 
 void KeptCode::store(const os::Path& file) const {
   os::replace_file(file, archive(), os::Readers::owner);
+}
+
+void KeptCode::keep_if_older(const os::Path& path, double unix_time) const {
+  constexpr off_t most_bytes = 16 << 20;
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_size > most_bytes ||
+      static_cast<double>(status.st_mtim.tv_sec) +
+              static_cast<double>(status.st_mtim.tv_nsec) / 1e9 >
+          unix_time) {
+    return;
+  }
+  const std::string name = path.lexically_normal().relative_path();
+  const std::optional<std::string> content = os::try_read_file(path);
+  if (content && !os::read_tar(map_code(memory_).bytes()).files.contains(name)) {
+    append_code(memory_, os::tar_entry(name, *content));
+  }
 }
 
 os::Path KeptCode::library(const os::Path& path) const {

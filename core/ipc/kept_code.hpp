@@ -29,6 +29,10 @@ class KeptCode {
   // Only the owner may read the file, since source files may hold passwords.
   void store(const os::Path& file) const;
 
+  // Keeps a file that isn't kept yet. A file that has changed since `unix_time` is left out, since
+  // the run itself may have generated it.
+  void keep_if_older(const os::Path& path, double unix_time) const;
+
   // Returns a path from which the kept version of a library loads, and keeps the library if that
   // has not been done yet.
   os::Path library(const os::Path& path) const;

@@ -77,8 +77,7 @@ Launched launch_child(const ChildLaunch& launch) {
     process.blocked_signals.clear();
   }
   process.fds.insert(process.fds.end(), launch.ring.begin(), launch.ring.end());
-  for (const char* pool :
-       {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"}) {
+  for (const char* pool : thread_pool_variables) {
     process.environment.emplace_back(pool, std::to_string(launch.threads));
   }
   // This keeps a Stoker command that a plugin starts from joining the run through its RANK.

@@ -17,6 +17,10 @@ namespace stoker::ipc {
 
 inline constexpr std::string_view role_flag = "--role";
 
+// BLAS and OpenMP read the sizes of their pools from these, at load time.
+inline constexpr std::array thread_pool_variables{"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+                                                  "MKL_NUM_THREADS", "BLIS_NUM_THREADS"};
+
 // A child inherits these descriptors.
 enum ChildFd : int {
   channel_fd = 3,
@@ -32,7 +36,7 @@ enum ChildFd : int {
 struct ChildLaunch {
   std::string role{};
   unsigned number = 0;
-  unsigned threads = 1;  // for BLAS and OpenMP pools, which read their size at load time
+  unsigned threads = 1;  // for BLAS and OpenMP pools
   int output = -1;       // the child's stdout and stderr
   int job = -1;
   int board = -1;

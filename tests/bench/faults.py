@@ -1,4 +1,4 @@
-"""Puts Stoker and two torchrun jobs, with one model, through the same faults.
+"""Puts Stoker's loop, and a script under `stoker exec` and torchrun, through the same faults.
 
 Start it with scripts/faults.
 """
@@ -42,6 +42,11 @@ optimizer.target = "torch.optim:AdamW"
 """
 COMMANDS = {
     "Stoker": [STOKER, "run", "c.toml", "--out", "run", "--resume"],
+    "stoker exec": [
+        *(STOKER, "exec", "runtime.ranks=2", f"runtime.hang_timeout={TIMEOUT_SECONDS}s"),
+        *("script.restart=true", "--out", "run", "--resume", sys.executable),
+        *(HERE / "faulty_job.py", 0),
+    ],
     "torchrun": [*TORCHRUN, HERE / "faulty_job.py", 0],
     "torchrun, hardened": [*TORCHRUN, "--max-restarts=3", HERE / "faulty_job.py", TIMEOUT_SECONDS],
 }
@@ -154,13 +159,15 @@ def put_through(job, fault, undisturbed, tracker):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("faults", nargs="*", help=f"of: {', '.join(FAULTS)}; by default all")
-    faults = parser.parse_args().faults or FAULTS
+    parser.add_argument("--only", choices=COMMANDS, help="by default each contender in turn")
+    arguments = parser.parse_args()
+    faults = arguments.faults or FAULTS
     if unknown := set(faults) - set(FAULTS):
         parser.error(f"no such fault: {', '.join(sorted(unknown))}")
     if "STOKER_HAS_OWN_NETWORK" not in os.environ:
         environment = isolated_environment() | {"STOKER_HAS_OWN_NETWORK": "1"}
         os.execvpe(IN_OWN_NETWORK[0], [*IN_OWN_NETWORK, sys.executable, *sys.argv], environment)
-    for contender in COMMANDS:
+    for contender in [arguments.only] if arguments.only else COMMANDS:
         with scratch() as folder:
             job = Job(folder, contender)
             job.start()

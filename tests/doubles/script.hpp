@@ -1,13 +1,15 @@
 // What a test tells the doubles of the CUDA driver and NCCL, and what they tell it.
 //
 //   DOUBLE_FAULT="cuEventQuery 40 700 ..."  from its 40th call on, it returns 700; with -1, it
-//   blocks DOUBLE_ONCE=FILE                        only in the process that creates this file
+//                                           blocks, and with -2, it spins
+//   DOUBLE_ONCE=FILE                        only in the process that creates this file
 //   DOUBLE_CALLS=FILE                       gets a line for each noted call
 #pragma once
 
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -57,7 +59,9 @@ inline int scripted_result(const std::string& function) {
         return result;
       }
       while (true) {
-        ::pause();
+        // The real driver's spin has counters and clocks too.
+        result == -2 ? static_cast<void>(std::chrono::steady_clock::now())
+                     : static_cast<void>(::pause());
       }
     }
   }

@@ -13,6 +13,7 @@ INCLUDE = Path(__file__).parents[2] / "core/include"
 STRUCTS = [_abi.DLDevice, _abi.DLDataType, _abi.DLTensor, *_abi.Struct.__subclasses__()]
 SCALARS = {
     None: "void",
+    ctypes.c_char: "char",
     ctypes.c_double: "double",
     ctypes.c_void_p: "AnyPointer",
     ctypes.c_char_p: "Bytes",
@@ -29,6 +30,7 @@ PREFIXES = {
 # fits<Mirror, C> holds if the types are the same but for const. c_void_p stands for any pointer.
 PRELUDE = """
 #include <stoker/internal/interpreter.h>
+#include <stoker/internal/script.h>
 #include <stoker/internal/long_listing.h>
 #include <stoker/internal/outliner.h>
 #include <stoker/plugin.h>
@@ -55,7 +57,7 @@ def spelled(kind):
         return name if name.startswith("DL") else "stoker" + re.sub("([A-Z])", r"_\1", name).lower()
     if hasattr(kind, "_argtypes_"):
         return f"Function<{', '.join(map(spelled, [kind._restype_, *kind._argtypes_]))}>"
-    return spelled(kind._type_) + "*"
+    return spelled(kind._type_) + (f"[{kind._length_}]" if hasattr(kind, "_length_") else "*")
 
 
 def claims_about(struct):
@@ -78,6 +80,7 @@ def false_ones(claims):
 def test_the_structs_functions_and_constants_are_those_of_the_headers():
     claims = [claim for struct in STRUCTS for claim in claims_about(struct)]
     claims.append(f"fits<{spelled(_abi.HostMain)}, decltype(&stoker_host_main)>")
+    claims.append(f"fits<{spelled(_abi.JoinScript)}, decltype(&stoker_join_script)>")
     for name, value in vars(_abi).items():
         if name.isupper() and isinstance(value, int):
             prefix = next((each for each, names in PREFIXES.items() if name in names), "STOKER_")

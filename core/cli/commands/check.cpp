@@ -16,7 +16,9 @@ int check_command(const Arguments& arguments, supervisor::Context& context) {
         ipc::log_record("info", fmt::format("data.{} has {}", set.name, set.text())));
   }
   context.console.show(ipc::log_record(
-      "info", fmt::format("no problems found; the run would take {}", prepared.length_text())));
+      "info", prepared.settings.script ? "no problems found"
+                                       : fmt::format("no problems found; the run would take {}",
+                                                     prepared.length_text())));
   return 0;
 }
 

@@ -25,6 +25,7 @@ int logs_command(const Arguments& arguments);
 
 // These need plugins, and so run in a supervisor, under a keeper.
 int run_command(const Arguments& arguments, supervisor::Context& context);
+int exec_command(const Arguments& arguments, supervisor::Context& context);
 int resume_command(const Arguments& arguments, supervisor::Context& context);
 int sweep_command(const Arguments& arguments, supervisor::Context& context);
 int eval_command(const Arguments& arguments, supervisor::Context& context);

@@ -177,7 +177,9 @@ Words candidates_for(const std::string& word, const Position& at, launch::ProbeS
   }
   const auto& [name, choices] = positionals[std::min(at.given.size(), positionals.size() - 1)];
   Words more = choices.texts();
-  if (name == "OVERRIDES") {
+  if (positionals.front().key == "OVERRIDES") {
+    more = OverrideCompletion("", {}, session).candidates(word);
+  } else if (name == "OVERRIDES") {
     const os::Path target = as_the_shell_would(at.given.front());
     more = OverrideCompletion(positionals.front().key == "DIR" ? target / "config.toml" : target,
                               {at.given.begin() + 1, at.given.end()}, session)
@@ -199,6 +201,10 @@ int complete_command(const Arguments& arguments, supervisor::Context& context) {
   Words before = arguments.words;
   const std::string word = before.empty() ? "" : before.back();
   before.resize(std::max<std::size_t>(before.size(), 1) - 1);
+  // A script's own command follows `--`.
+  if (std::ranges::count(before, "--") > 0) {
+    return 0;
+  }
   launch::ProbeSession session(context);
   const Words candidates = candidates_for(word, Position(before), session);
   std::string lines;

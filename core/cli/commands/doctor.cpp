@@ -25,7 +25,7 @@ Value limit_on(decltype(RLIMIT_AS) resource) {
 // This tries ptrace, since a container's system call filter shows in no other way.
 bool can_trace() {
   const ipc::SharedBoard board(1);
-  const ipc::Examination examination({{"supervisor", ::getpid()}}, board);
+  const ipc::Examination examination({.subjects = {{"supervisor", ::getpid()}}}, board);
   if (!os::Reaper::await(examination.pid(), 10)) {
     ::kill(examination.pid(), SIGKILL);
   }

@@ -28,7 +28,7 @@ Value best_text(const Value& overview) {
   }
   Value text;
   for (const auto& [name, value] : overview["metrics"].entries()) {
-    if (name.ends_with("/loss")) {
+    if (name.ends_with("/loss") || name == "loss") {
       text = fmt::format("{} {} (latest)", name, brief_text(value));
       if (name != "train/loss") {
         break;
@@ -40,7 +40,9 @@ Value best_text(const Value& overview) {
 
 Row row_for_people(const Value& overview) {
   const Value age = review::field_of(overview, "age");
-  return {overview["folder"], overview["state"], steps_text(overview), best_text(overview),
+  return {overview["folder"],
+          overview["stalled"] == Value(true) ? Value("stalled") : overview["state"],
+          steps_text(overview), best_text(overview),
           age.is_null() ? age : Value(rough_duration(std::max(age.real(), 0.0)))};
 }
 

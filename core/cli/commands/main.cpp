@@ -50,8 +50,12 @@ int as_supervisor(pid_t keeper) {
       {"plugins", plugins_command}, {"bench", bench_command},
       {"sync", sync_command},       {"submit", submit_command},
       {"doctor", doctor_command},   {"plugins test", plugins_test_command},
-      {"schema", schema_command},   {"complete", complete_command}};
+      {"schema", schema_command},   {"complete", complete_command},
+      {"exec", exec_command}};
   cluster::take_share_of_machine();
+  // If a script has started this command, our own processes are not that script's.
+  ::unsetenv(ipc::ScriptBoard::variable);
+  ::unsetenv("STOKER_FIRST_PYTHON");
   supervisor::Context context(keeper);
   const auto given = ipc::read_shared<Value>(os::Fd::inherited(supervisor::arguments_fd));
   const Arguments arguments = syntax::parse_arguments(given.texts());

@@ -42,6 +42,31 @@ Value describe_command(const CLI::App& command) {
   return described;
 }
 
+// Returns "" unless the word, where a command or a config belongs, is meant to start a script.
+std::string script_in_wrong_place(const std::string& word, bool has_more) {
+  const bool is_source = word.ends_with(".py") || word.ends_with(".sh");
+  if (!is_source && word != "python" && word != "python3" && word != "torchrun") {
+    return "";
+  }
+  const char* interpreter = word.ends_with(".py") ? "python " : is_source ? "bash " : "";
+  return "'" + word + "' is not a config; to run a script, use `stoker exec -- " + interpreter +
+         word + (has_more ? " ...`" : "`");
+}
+
+// The script's command begins after `--`, or else at the first word that is none of ours.
+std::vector<std::string> take_script(std::vector<std::string>& words) {
+  auto first = words.begin() + 1;
+  while (first != words.end() && *first != "--" &&
+         (first->starts_with('-') || first->find('=') != std::string::npos ||
+          first[-1] == "--out" || first[-1] == "--debugger")) {
+    ++first;
+  }
+  std::vector<std::string> script(first + (first != words.end() && *first == "--" ? 1 : 0),
+                                  words.end());
+  words.erase(first, words.end());
+  return script;
+}
+
 std::string unknown_command(const CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) {
@@ -74,7 +99,8 @@ Arguments parse_arguments(std::vector<std::string> words) {
     return arguments;
   }
   arguments.words = words;
-  CLI::App app("Stoker runs a training experiment that a TOML file describes.", "stoker");
+  CLI::App app("Stoker runs a training experiment that a TOML file describes, or a script.",
+               "stoker");
   add_all_commands(app, arguments);
 
   const auto refuse = [&](const std::string& text) {
@@ -86,6 +112,14 @@ Arguments parse_arguments(std::vector<std::string> words) {
     return refuse(app.help());
   }
   const std::string first = words.front();
+  const std::size_t place = first == "run" && words.size() > 1 ? 1 : 0;
+  if (const std::string problem = script_in_wrong_place(words[place], words.size() > place + 1);
+      !problem.empty()) {
+    return refuse("stoker: error: " + printable(problem));
+  }
+  if (first == "exec") {
+    arguments.script = take_script(words);
+  }
   if (const std::string problem = unknown_command(app, first); !problem.empty()) {
     return refuse("stoker: error: " + printable(problem));
   }
@@ -102,6 +136,10 @@ Arguments parse_arguments(std::vector<std::string> words) {
   } catch (const CLI::ParseError& error) {
     return refuse("stoker: error: " + printable(error.what()) + "; see `stoker " +
                   (first.starts_with('-') ? "" : first + " ") + "--help`");
+  }
+  if (arguments.command == "exec" && arguments.script.empty()) {
+    return refuse(
+        "stoker: error: there is no command to run; write it as `stoker exec -- python train.py`");
   }
   return arguments;
 }

@@ -12,6 +12,7 @@ struct Arguments {
   std::string command;
   std::string target;  // the config, the run's folder or a name
   std::vector<std::string> overrides;
+  std::vector<std::string> script;  // the command of `exec`
   std::string out;
   bool resume = false;
   bool data_moved = false;

@@ -29,7 +29,6 @@ void add_destination(CLI::App& command, Arguments& arguments) {
       .add_flag("--resume", arguments.resume,
                 "Continue the run in --out, or start it if there is none")
       ->needs(out);
-  add_data_moved(command, arguments);
 }
 
 }  // namespace
@@ -41,10 +40,21 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
                   "Example: stoker run example:fashion_mlp train.epochs=10 --out runs/longer\n\n") +
           exit_statuses);
   add_destination(run, arguments);
+  add_data_moved(run, arguments);
   run.add_option("--code", arguments.code,
                  "Run the code in this archive, such as a run's code.tar, and not today's files")
       ->type_name("FILE");
   add_debugging(run, arguments);
+
+  CLI::App& exec =
+      *app.add_subcommand("exec", "Supervise a training script, whose command follows `--`")
+           ->footer(std::string(
+                        "It takes the place of torchrun, and the script needs no change.\n"
+                        "Example: stoker exec runtime.ranks=8 -- python train.py --lr 3e-4\n\n") +
+                    exit_statuses);
+  add_overrides(exec, arguments);
+  add_destination(exec, arguments);
+  add_debugging(exec, arguments);
 
   CLI::App& resume = add_folder_command(
       app, arguments, "resume", "Continue a run from its newest valid checkpoint",
@@ -105,6 +115,7 @@ void add_machine_commands(CLI::App& app, Arguments& arguments) {
       "queued again; a run that fails is not.\n"
       "Example: stoker submit example:fashion_mlp slurm.nodes=2 slurm.time=4h");
   add_destination(submit, arguments);
+  add_data_moved(submit, arguments);
   submit.add_flag("--dry-run", arguments.dry_run, "Print the batch script, and change nothing");
 
   CLI::App& doctor =

@@ -14,6 +14,7 @@
 #include "foundation/base/text.hpp"
 #include "foundation/os/clock.hpp"
 #include "foundation/os/files.hpp"
+#include "foundation/os/processes.hpp"
 #include "foundation/os/signals.hpp"
 
 namespace stoker::os {
@@ -22,18 +23,8 @@ namespace {
 // Maps each process's pid to the pids of its children.
 std::multimap<pid_t, pid_t> process_tree() {
   std::multimap<pid_t, pid_t> tree;
-  for (const std::string& name : names_in("/proc")) {
-    const auto pid = parse_count(name);
-    const auto line = pid ? try_read_file("/proc/" + name + "/stat") : std::nullopt;
-    if (!line) {
-      continue;
-    }
-    // The line is "PID (NAME) STATE PARENT ...", where NAME may hold any character.
-    const std::vector<std::string> words =
-        split(std::string_view(*line).substr(line->rfind(')') + 1), ' ');
-    if (words.size() > 2) {
-      tree.emplace(static_cast<pid_t>(parse_count(words[2]).value_or(0)), static_cast<pid_t>(*pid));
-    }
+  for (const auto& [pid, process] : process_table()) {
+    tree.emplace(process.parent, pid);
   }
   return tree;
 }
@@ -54,16 +45,10 @@ std::vector<pid_t> own_children() {
   return children;
 }
 
-// LLVM's and Intel's OpenMP, as in conda's PyTorch, remove this file only on an orderly exit.
-void remove_openmp_file_of(pid_t pid) {
-  ::shm_unlink(
-      ("/__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid())).c_str());
-}
-
 bool is_gone(pid_t child) {
   const pid_t collected = ::waitpid(child, nullptr, WNOHANG);
   if (collected > 0) {
-    remove_openmp_file_of(child);
+    remove_shared_memory_of(child);
   }
   return collected != 0;
 }
@@ -71,6 +56,9 @@ bool is_gone(pid_t child) {
 }  // namespace
 
 std::string Exit::text() const {
+  if (signal == unknown_signal) {
+    return "was killed";
+  }
   return signal != 0 ? "was killed by " + signal_name(signal)
                      : "exited with status " + std::to_string(code);
 }
@@ -84,7 +72,7 @@ std::optional<Exit> Reaper::collect() {
   if (pid <= 0) {
     return std::nullopt;
   }
-  remove_openmp_file_of(pid);
+  remove_shared_memory_of(pid);
   return Exit{pid, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
               WIFSIGNALED(status) ? WTERMSIG(status) : 0,
               static_cast<std::uint64_t>(used.ru_maxrss) * 1024};
@@ -136,15 +124,22 @@ void Reaper::signal_descendants(int signal) const {
 }
 
 std::vector<pid_t> Reaper::end_descendants(const std::vector<pid_t>& kept) const {
-  const double deadline = steady_seconds() + 2;
+  constexpr double dying_seconds = 2;
+  constexpr double cleaning_seconds = 3;
+  const double start = steady_seconds();
+  double kill_time = start;
   while (true) {
     std::vector<pid_t> alive = unspared_children();
     std::erase_if(alive, [&](pid_t pid) { return std::ranges::count(kept, pid) > 0; });
-    if (alive.empty() || steady_seconds() > deadline) {
+    if (alive.empty() || steady_seconds() > kill_time + dying_seconds) {
       return alive;
     }
     for (const pid_t pid : alive) {
-      ::kill(pid, SIGKILL);
+      if (steady_seconds() < start + cleaning_seconds && cleans_up_after_others(pid)) {
+        kill_time = steady_seconds();
+      } else {
+        ::kill(pid, SIGKILL);
+      }
     }
     sleep_seconds(0.001);
     for (const pid_t pid : alive) {

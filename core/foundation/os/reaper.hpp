@@ -12,12 +12,16 @@
 namespace stoker::os {
 
 struct Exit {
+  // Only a process's parent learns which signal has killed it.
+  static constexpr int unknown_signal = -1;
+
   pid_t pid = 0;
   int code = 0;  // valid if `signal` is 0
   int signal = 0;
   std::uint64_t peak_bytes = 0;  // peak resident memory
 
   bool clean() const { return code == 0 && signal == 0; }
+  int shell_status() const { return signal != 0 ? 128 + signal : code; }
   // Returns text such as "exited with status 3" or "was killed by SIGSEGV".
   std::string text() const;
 };
@@ -42,6 +46,7 @@ class Reaper {
   static bool await(pid_t pid, double timeout_seconds);
 
   // Kills all descendants except the children in `kept`, whose exits are left for collect().
+  // Those that clean up after the others get three seconds to exit by themselves.
   // Returns the processes that are still there after two seconds, which are stuck in the kernel.
   std::vector<pid_t> end_descendants(const std::vector<pid_t>& kept = {}) const;
 

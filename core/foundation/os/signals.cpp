@@ -13,7 +13,7 @@ namespace stoker::os {
 
 const std::vector<int>& request_signals() {
   static const std::vector<int> found = [] {
-    std::vector<int> numbers{SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGTERM};
+    std::vector<int> numbers(all_request_signals.begin(), all_request_signals.end());
     struct sigaction on_hang_up {};
     ::sigaction(SIGHUP, nullptr, &on_hang_up);
     if (on_hang_up.sa_handler == SIG_IGN) {
@@ -23,8 +23,6 @@ const std::vector<int>& request_signals() {
   }();
   return found;
 }
-
-int trace_signal() { return SIGRTMAX - 5; }
 
 void ignore_write_signals() {
   std::signal(SIGPIPE, SIG_IGN);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,11 +12,14 @@
 
 namespace stoker::os {
 
-// Returns the signals by which users control a run. SIGHUP is left out under nohup.
+// Users control a run by these signals.
+inline constexpr std::array all_request_signals{SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGTERM};
+
+// Returns those signals, but without SIGHUP under nohup.
 const std::vector<int>& request_signals();
 
 // Returns the signal that asks a thread for its stack.
-int trace_signal();
+inline int trace_signal() { return SIGRTMAX - 5; }
 
 // Turns SIGPIPE and SIGXFSZ into errors of the write that would have raised them.
 void ignore_write_signals();

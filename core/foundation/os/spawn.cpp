@@ -91,6 +91,9 @@ pid_t spawn(const Launch& launch) {
   std::vector<Fd> spares;
   pid_t pid = 0;
   int code = arrange_fds(actions, launch.fds, spares);
+  if (code == 0 && !launch.directory.empty()) {
+    code = ::posix_spawn_file_actions_addchdir_np(&actions, launch.directory.c_str());
+  }
   if (code == 0) {
     code = ::posix_spawnp(&pid, launch.program.c_str(), &actions, &attributes,
                           null_terminated(launch.arguments).data(),

@@ -21,6 +21,7 @@ struct Launch {
   std::vector<int> blocked_signals{};
   // 0 creates a new process group. By default, the child joins the caller's group.
   std::optional<pid_t> process_group{};
+  std::string directory{};  // by default our own
 };
 
 pid_t spawn(const Launch& launch);

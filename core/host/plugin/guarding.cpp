@@ -13,6 +13,7 @@
 #include "foundation/os/signals.hpp"
 #include "guard/guard.hpp"
 #include "host/plugin/interpreter.hpp"
+#include "ipc/tracing.hpp"
 
 namespace stoker::plugin {
 namespace {
@@ -33,7 +34,7 @@ struct Guarded {
 
 } guarded;
 
-void pass_request_on(int signal) {
+void pass_request_on(int signal, siginfo_t* /*info*/, void* /*context*/) {
   // The rank shouldn't take another step while the supervisor wakes.
   if (ipc::Board& board = guarded.child->board(); board.stops_on(signal)) {
     board.note_signal(signal);
@@ -42,40 +43,13 @@ void pass_request_on(int signal) {
   ::kill(guarded.child->supervisor(), signal);
 }
 
-void take_trace(ipc::Trace& trace, const ucontext_t& context) {
-  const auto instruction = reinterpret_cast<std::uintptr_t>(guard::instruction_of(context));
-  std::array<void*, std::tuple_size_v<decltype(trace.addresses)>> frames{};
-  void** const end = frames.data() + ::backtrace(frames.data(), static_cast<int>(frames.size()));
-  // The frames before the interrupted instruction are the signal handler's.
-  void** const first = std::find(frames.data(), end, guard::instruction_of(context));
-  trace.addresses[0] = instruction;
-  std::transform(first, end, trace.addresses.begin(),
-                 [](void* frame) { return reinterpret_cast<std::uintptr_t>(frame); });
-  trace.depth = static_cast<std::uint32_t>(std::max<std::ptrdiff_t>(end - first, 1));
-}
-
 bool answer_trace(const ucontext_t& context) {
-  ipc::Trace& asked = guarded.status->asked;
-  if (asked.thread != ::gettid() || asked.depth != 0) {
-    return false;
-  }
-  take_trace(asked, context);
-  os::futex_wake(asked.depth, 1);
-  return true;
+  return ipc::answer_trace(*guarded.status, guard::instruction_of(context));
 }
 
 void hold_for_examination(const siginfo_t& info, const ucontext_t& context) {
   ipc::ProcessStatus& status = *guarded.status;
-  pid_t first = 0;
-  if (status.crash.thread.compare_exchange_strong(first, ::gettid())) {
-    status.crash_signal = info.si_signo;
-    take_trace(status.crash, context);
-    if (status.python.signal != 0 && ::ftruncate(status.python.fd, 0) == 0) {
-      ::raise(status.python.signal);
-    }
-  } else if (first != ::gettid()) {
-    ::sleep(60);  // the thread that crashed first ends the process
-  }
+  ipc::note_crash(status, info.si_signo, guard::instruction_of(context));
   // SIGSTOP also stops the other threads, which must not go on to save corrupted state.
   if (::getppid() == guarded.child->supervisor()) {
     ::raise(SIGSTOP);
@@ -150,9 +124,7 @@ Value notice_record(const guard::Notice& notice) {
 void arm_guard(ipc::Child& child) {
   guarded.child = &child;
   guarded.status = &child.status();
-  // The first backtrace() loads the unwinder, which is unsafe in a signal handler.
-  void* unused = nullptr;
-  ::backtrace(&unused, 1);
+  ipc::load_unwinder();
   guard::arm({pass_request_on, answer_trace, hold_for_examination, post_notice, main_progress,
               leave_the_run},
              os::request_signals(), os::trace_signal());

@@ -41,11 +41,21 @@ class Fitter {
                                              : launch_options.launcher.nodes) {}
 
   Value run(const Value& model_library) {
-    settle_device(model_library);
+    const bool is_script = config_->find("script.command") != nullptr;
+    // Looking for GPUs takes a second, and a script chooses its own device.
+    if (is_script && nodes_ == 1 && !is_auto("runtime.ranks") && is_auto("runtime.device") &&
+        !session_->client().is_series()) {
+      survey_ = Value::table({{"spans_ranks", true}});
+    } else {
+      settle_device(model_library);
+    }
     const bool has_automatic_ranks = is_auto("runtime.ranks");
     settle_ranks();
     if (launch_options_->runs_elsewhere) {
       request_cpus(has_automatic_ranks);
+    }
+    if (is_script) {
+      return survey_;
     }
     settle_cpus();
     if (is_auto("runtime.device")) {
@@ -185,7 +195,7 @@ class Fitter {
     }
     const auto wanted = [&](const char* key) -> std::uint64_t {
       const std::uint64_t automatic = gpus() > 0 ? 2 : 1;
-      return is_auto(key) ? automatic : config_->value(key).count();
+      return config_->value(key).count_or(automatic);
     };
     const std::uint64_t cpus = ranks * (wanted("runtime.threads") + wanted("data.workers"));
     config_->set("slurm.cpus_per_node", cpus);

@@ -5,6 +5,7 @@
 #include "data/order/plan.hpp"
 #include "foundation/base/text.hpp"
 #include "launch/preflight/preflight.hpp"
+#include "launch/preflight/script.hpp"
 
 namespace stoker::launch {
 namespace {
@@ -30,6 +31,18 @@ std::vector<std::pair<std::string, std::string>> nccl_environment(const Prepared
 
 supervisor::ProcessPlan plan_processes(const Prepared& prepared) {
   const config::Settings& settings = prepared.settings;
+  if (settings.script) {
+    return {.job = prepared.job,
+            .runtime = settings.runtime,
+            .script = settings.script,
+            .runs_kept_code = prepared.runs_kept_code,
+            .code_search = settings.script->restarts && !prepared.runs_kept_code
+                               ? code_search_command(prepared.config)
+                               : std::vector<std::string>(),
+            .debug = prepared.job.debug,
+            .debugger = prepared.debugger,
+            .placement = prepared.placement};
+  }
   const data::Plan data(prepared.job);
   supervisor::ProcessPlan plan{.job = prepared.job,
                                .runtime = settings.runtime,

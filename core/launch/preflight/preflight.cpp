@@ -9,9 +9,11 @@
 #include "data/order/plan.hpp"
 #include "foundation/base/text.hpp"
 #include "foundation/os/limits.hpp"
+#include "ipc/kept_code.hpp"
 #include "launch/preflight/hardware.hpp"
 #include "launch/preflight/plugin_finder.hpp"
 #include "launch/preflight/python.hpp"
+#include "launch/preflight/script.hpp"
 #include "storage/checkpoint/store.hpp"
 #include "storage/review/choice.hpp"
 #include "storage/sweep/settings.hpp"
@@ -147,6 +149,15 @@ Checked check_config(ProbeSession& session, config::Node document,
   if (launch_options.runs_elsewhere) {
     hand_secrets_to_job(config);
   }
+  const bool is_script = config.find("script.command") != nullptr;
+  if (is_script) {
+    // A job's own setup may provide the program.
+    if (!launch_options.runs_elsewhere) {
+      check_script_command(config);
+    }
+    keep_script_code(config, launch_options.runs_elsewhere || session.client().is_series(),
+                     session);
+  }
   finder.add_folders_to(config);
   session.signals().set_runtime(config::RuntimeSettings(config.values()["runtime"]));
   if (!finder.in_python().is_null()) {
@@ -178,8 +189,11 @@ Checked check_config(ProbeSession& session, config::Node document,
   const config::RuntimeSettings runtime(job.config["runtime"]);
   const std::uint64_t most_hazards =
       config::most_skipped_samples(std::as_const(job).config["data"]);
+  const bool has_plugins = !is_script || !finder.found().entries().empty();
   const Value inspection =
-      session.client().inspect(job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
+      !has_plugins ? Value()
+                   : session.client().inspect(
+                         job, {runtime.setup_seconds, runtime.hang_seconds, most_hazards});
   throw_problems_in(inspection, config);
   job.secrets = config::secrets_by_name(config);
   job.sets = inspection["sets"];
@@ -236,7 +250,12 @@ Prepared prepare(supervisor::Context& context, const os::Path& file,
 
 Prepared prepare(ProbeSession& session, config::Node document,
                  const LaunchOptions& launch_options) {
+  const bool runs_kept_code = ipc::KeptCode::of_this_process().size() > 0;
   Checked checked = check_config(session, std::move(document), launch_options);
+  if (const config::Settings settings(checked.job.config); settings.script) {
+    session.context().heartbeat.begin("printing", {});
+    return {std::move(checked), settings, 0, runs_kept_code};
+  }
   const data::Plan plan(checked.job);
   if (!launch_options.runs_elsewhere) {
     require_room_for(plan, launch_options.launcher);
@@ -255,6 +274,9 @@ void set_folder(Prepared& prepared, const journal::RunFolder& folder) {
 }
 
 void set_process_counts(Prepared& prepared, std::uint64_t workers, std::uint64_t threads) {
+  if (prepared.settings.script) {
+    return;
+  }
   prepared.job.config.slot("data").set("workers", workers);
   prepared.job.config.slot("runtime").set("threads", threads);
   prepared.settings = config::Settings(prepared.job.config);

@@ -33,6 +33,7 @@ struct Checked {
 struct Prepared : Checked {
   config::Settings settings;
   std::uint64_t total_steps = 0;  // 0 if a stream decides
+  bool runs_kept_code = false;    // the command has adopted the code of an earlier launch
   std::vector<std::string> debugger{};
   supervisor::Placement placement{};
 

@@ -184,7 +184,7 @@ std::optional<os::Exit> Client::collect_probe() {
 
 Value Client::examine() {
   constexpr int most_moments = 1000;
-  const ipc::Examination examination({{"probe", probe_->pid, 0, true}}, board_);
+  const ipc::Examination examination({.subjects = {{"probe", probe_->pid, 0, true}}}, board_);
   for (int moments = 0; moments < most_moments; ++moments) {
     if (os::Reaper::await(examination.pid(), 0.02)) {
       return examination.findings();

@@ -58,15 +58,18 @@ std::vector<std::string> first_few(std::vector<std::string> names) {
 
 std::string processes_text(const Prepared& prepared) {
   const config::RuntimeSettings& runtime = prepared.settings.runtime;
+  const unsigned nodes = prepared.placement.nodes;
+  const std::string across = nodes > 1 ? fmt::format(" across {} nodes", nodes) : "";
+  if (prepared.settings.script) {
+    return fmt::format("on {}{}", counted(runtime.ranks, "rank"), across);
+  }
   const std::string each = fmt::format("with {} and {}", counted(runtime.threads, "thread"),
                                        counted(prepared.settings.workers, "loader"));
   const std::string device = runtime.device == "cpu" ? "" : runtime.device + " ";
   if (runtime.ranks == 1) {
     return device.empty() ? each : fmt::format("on the {}device, {}", device, each);
   }
-  const unsigned nodes = prepared.placement.nodes;
-  return fmt::format("on {} {}ranks{}, each {}", runtime.ranks, device,
-                     nodes > 1 ? fmt::format(" across {} nodes", nodes) : "", each);
+  return fmt::format("on {} {}ranks{}, each {}", runtime.ranks, device, across, each);
 }
 
 // One command's run in a folder, which it keeps locked.
@@ -119,6 +122,10 @@ class FolderRun {
          {"group", prepared_.config.value("group")},
          {"state", "running"},
          {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())}});
+    if (const auto& script = prepared_.settings.script) {
+      summary_.set("script",
+                   Value::table({{"exit_status", Value()}, {"restart", script->restarts}}));
+    }
     add_provenance(summary_, before, prepared_, request.config, request.words, context.secrets);
     const std::vector<std::string> changed_files = store_code(before);
     supervisor::RestartCheck check = restart_check(before, changed_files);
@@ -147,7 +154,10 @@ class FolderRun {
 
   int run() {
     const config::Settings& settings = prepared_.settings;
-    say("info", fmt::format("training {} for {} in {}, {}", settings.name, prepared_.length_text(),
+    say("info", fmt::format("{} in {}, {}",
+                            settings.script ? "running " + settings.name
+                                            : fmt::format("training {} for {}", settings.name,
+                                                          prepared_.length_text()),
                             folder_.path().string(), processes_text(prepared_)));
     supervisor::Log log{&context_->console, &context_->secrets, &*recorder_, progress_.attempt};
     std::optional<supervisor::Trackers> trackers;
@@ -235,6 +245,18 @@ class FolderRun {
     return check;
   }
 
+  void store_script(const supervisor::RunEnd& run_end) {
+    if (run_end.script_status) {
+      summary_.slot("script").set("exit_status", *run_end.script_status);
+    }
+    if (!recorder_->python_versions().is_null()) {
+      summary_.slot("versions").set("python", recorder_->python_versions());
+    }
+    if (run_end.outcome.state != supervisor::Outcome::State::failed) {
+      summary_.set("result", Value::table({{"metrics", recorder_->metrics()}}));
+    }
+  }
+
   void store(const supervisor::RunEnd& run_end) {
     const std::string_view state = supervisor::state_name(run_end.outcome.state);
     const supervisor::RunProgress& progress = run_end.progress;
@@ -252,6 +274,9 @@ class FolderRun {
     recorder_->restart_check().describe_in(summary_);
     summary_.set("metrics", recorder_->metrics());
     summary_.set("result", run_end.result);
+    if (prepared_.settings.script) {
+      store_script(run_end);
+    }
     recorder_->record(progress.attempt,
                       Value::table({{"type", "end"},
                                     {"state", state},

@@ -29,21 +29,21 @@ std::string read_code(const os::Path& file) {
   return std::move(*archive);
 }
 
-bool is_requeued(const journal::RunFolder& folder) {
-  return parse_count(variable_or_empty("SLURM_RESTART_COUNT")).value_or(0) > 0 &&
-         os::exists(folder.code()) && folder.read_summary()["slurm_job"] == Value(slurm_job_id());
-}
-
 }  // namespace
 
 std::string slurm_job_id() { return variable_or_empty("SLURM_JOB_ID"); }
+
+bool is_requeued(const journal::RunFolder& folder) {
+  return parse_count(variable_or_empty("SLURM_RESTART_COUNT")).value_or(0) > 0 &&
+         folder.read_summary()["slurm_job"] == Value(slurm_job_id());
+}
 
 void adopt_launch_code(const os::Path& given, const std::optional<os::Path>& folder) {
   std::string archive = given.empty() ? "" : read_code(given);
   if (folder) {
     // The run's own archive also has the files that the run was the first to import.
     const journal::RunFolder run(*folder);
-    if (given.empty() ? is_requeued(run)
+    if (given.empty() ? os::exists(run.code()) && is_requeued(run)
                       : os::try_read_file(run.code()).value_or("").starts_with(archive)) {
       archive = read_code(run.code());
     }
@@ -71,8 +71,9 @@ std::vector<std::string> changed_code(const journal::RunFolder& folder, const Va
   const std::string old_archive = os::try_read_file(folder.code()).value_or("");
   const std::string archive = ipc::KeptCode::of_this_process().archive();
   const os::TarContents kept = os::read_tar(archive);
-  const os::Path old_project = before["python.directory"].text_or("");
-  const os::Path project = now["python.directory"].text_or(old_project.string());
+  const char* key = now.has("script.directory") ? "script.directory" : "python.directory";
+  const os::Path old_project = before[key].text_or("");
+  const os::Path project = now[key].text_or(old_project.string());
   std::vector<std::string> changed;
   for (const auto& [name, content] : os::read_tar(old_archive).files) {
     const os::Path old_path = "/" + name;

@@ -14,6 +14,9 @@ namespace stoker::launch {
 // the run's own if Slurm has requeued the job that launched it. It must precede the probe.
 void adopt_launch_code(const os::Path& given, const std::optional<os::Path>& folder);
 
+// Returns whether Slurm has requeued the job that launched the run in this folder.
+bool is_requeued(const journal::RunFolder& folder);
+
 // Returns "" outside a Slurm job.
 std::string slurm_job_id();
 

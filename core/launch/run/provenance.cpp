@@ -97,8 +97,13 @@ void add_provenance(Value& summary, const Value& before, const Prepared& prepare
                                 {"git_commit", git["git_commit"]},
                                 {"git_dirty", git["git_dirty"]}});
   const config::Redactor redactor(prepared.config.settings());
-  for (const std::string& word : words) {
-    std::string shown = without_secrets(word, prepared.config, redactor);
+  // A script's option may name the word after it as a secret.
+  const Value masked = redactor.masked(Value::list_of(words), "");
+  for (const Value& word : masked.items()) {
+    const std::string& typed = words[command["words"].items().size() - 1];
+    const bool is_option_value = word != Value(typed) && typed.find('=') == std::string::npos;
+    std::string shown =
+        is_option_value ? word.text() : without_secrets(typed, prepared.config, redactor);
     secrets.hide_in(shown);
     command.slot("words").push(shown);
   }

@@ -147,6 +147,8 @@ std::string submit_script(const os::Path& own_folder, const std::string& script)
 
 std::string batch_script(const config::Config& config, const BatchJob& job) {
   const bool is_array = !job.array.empty();
+  const bool resumes =
+      config.find("script.restart") == nullptr || config.value("script.restart") == Value(true);
   std::string setup;
   for (const Value& line : config.value("slurm.setup").items()) {
     setup += line.text() + "\n";
@@ -157,7 +159,7 @@ std::string batch_script(const config::Config& config, const BatchJob& job) {
       directive("--chdir=" + job.own_folder.string()) +
       (is_array ? directive("--array=" + job.array) + directive("--output=%A_%a.log")
                 : directive("--output=%j.log")) +
-      directive("--open-mode=append") + directive("--requeue") +
+      directive("--open-mode=append") + directive(resumes ? "--requeue" : "--no-requeue") +
       directive(fmt::format("--signal=USR1@{}", warning_seconds(config))) +
       resource_directives(config) + users_directives(config);
   return fmt::format(
@@ -195,7 +197,7 @@ exit "$status"
       fmt::arg("job", is_array ? "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" : "$SLURM_JOB_ID"),
       fmt::arg("data_moved", job.data_moved ? " --data-moved" : ""),
       fmt::arg("run_folder", job.run_folder), fmt::arg("warned", 128 + SIGUSR1),
-      fmt::arg("max_requeues", config.value("slurm.max_requeues").count()));
+      fmt::arg("max_requeues", !resumes ? 0 : config.value("slurm.max_requeues").count()));
 }
 
 }  // namespace stoker::launch

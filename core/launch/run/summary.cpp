@@ -44,11 +44,12 @@ std::string skipped_text(const Value& skipped) {
 
 std::string summary_text(const Value& summary, const os::Path& folder) {
   const std::string& state = summary["state"].text();
+  const Value& script = summary["script"];
   const std::uint64_t total = summary["total_steps"].count();
   std::string text =
-      fmt::format("{}: {} at step {}{}, epoch {}", summary["name"].text_or("run"), state,
+      fmt::format("{}: {} at step {}{}{}", summary["name"].text_or("run"), state,
                   summary["step"].count(), total > 0 ? fmt::format(" of {}", total) : "",
-                  summary["epoch"].count());
+                  script.is_null() ? fmt::format(", epoch {}", summary["epoch"].count()) : "");
   text += recoveries_text(summary) + "\n";
   const auto add = [&](std::string_view label, const std::string& value) {
     if (!value.empty()) {
@@ -58,7 +59,12 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
   const Value& result = summary["result"];
   const os::Path checkpoints = journal::RunFolder(folder).checkpoints();
   add("reason", summary["reason"].text_or(""));
-  add("result", supervisor::metrics_text(result["metrics"]));
+  add("stalled", summary["stall"].text_or(""));
+  // A script may log hundreds of metrics, which `stoker metrics` prints.
+  constexpr std::size_t most_of_a_script = 20;
+  if (script.is_null() || result["metrics"].entries().size() <= most_of_a_script) {
+    add("result", supervisor::metrics_text(result["metrics"]));
+  }
   add("exact", summary.has("inexact_step")
                    ? fmt::format("no: after a restart, step {} did not repeat its loss",
                                  summary["inexact_step"].count())
@@ -71,8 +77,9 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
                             supervisor::metrics_text(
                                 Value::table({{best["metric"].text(), best["value"]}}))));
   }
-  add("continue",
-      state == "stopped" || state == "failed" ? "stoker resume " + shell_word(folder) : "");
+  add("continue", (state == "stopped" || state == "failed") && script["restart"] != Value(false)
+                      ? "stoker resume " + shell_word(folder)
+                      : "");
   add("folder", folder.string());
   return text;
 }

@@ -9,6 +9,7 @@
 #include "launch/run/folders.hpp"
 #include "launch/run/gather_nodes.hpp"
 #include "launch/run/provenance.hpp"
+#include "launch/run/script_resume.hpp"
 #include "supervisor/nodes/follower.hpp"
 
 namespace stoker::launch {
@@ -24,6 +25,8 @@ void set_up_debugging(Prepared& prepared, const std::string& debugger,
   context.console.use_plain_lines();
   if (!debugger.empty()) {
     prepared.debugger = {"sh", "-c", "exec " + debugger + R"( "$@")", "stoker"};
+  }
+  if (!debugger.empty() || prepared.settings.script) {
     context.heartbeat.leave_interrupts();
   }
 }
@@ -46,7 +49,17 @@ int train(TrainingRequest request, supervisor::Context& context) {
     warn_if_from_later_release(folder, context.console);
     launch_options.recall(folder);
   }
-  Prepared prepared = prepare(context, request.config, request.overrides, launch_options);
+  Prepared prepared = [&] {
+    config::Node document = request.document
+                                ? std::move(*request.document)
+                                : read_config(context, request.config, request.overrides);
+    ProbeSession session(context);
+    return prepare(session, std::move(document), launch_options);
+  }();
+  if (request.folder && request.may_continue && RunFolder(*request.folder).holds_run() &&
+      !may_start_again(prepared, RunFolder(*request.folder), context.console)) {
+    return 0;
+  }
   if (launcher.nodes > 1) {
     request.folder = request.folder.value_or(default_folder(prepared.settings.name, launcher.id));
     gather_nodes(prepared, launcher, *request.folder, context);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/node.hpp"
 #include "foundation/os/files.hpp"
 #include "supervisor/loop/supervisor.hpp"
 
@@ -19,6 +20,8 @@ struct TrainingRequest {
   std::string debugger{};            // the start of a shell command
   std::vector<std::string> words{};  // the command line, for run.json
   bool data_moved = false;
+  // This replaces the file and the overrides. `config` then only says where to ask git.
+  std::optional<config::Node> document{};
 };
 
 int train(TrainingRequest request, supervisor::Context& context);

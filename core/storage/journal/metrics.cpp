@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <vector>
 
 #include "storage/journal/reader.hpp"
@@ -53,6 +54,37 @@ class StepSorter {
   std::vector<std::size_t> order_;
 };
 
+// A script chooses its own steps, such as epochs for some metrics and updates for others, and
+// repeats steps after a restart. So its values can only be sorted once all have been read.
+class ScriptMetrics {
+ public:
+  void add(std::uint64_t step, const Value& values) {
+    for (const auto& [name, value] : values.entries()) {
+      points_.push_back({step, &*names_.insert(name).first, value.real()});
+    }
+  }
+
+  void visit_sorted(const MetricVisitor& visit) {
+    const auto key_of = [](const Point& point) { return std::tie(point.step, *point.name); };
+    std::ranges::stable_sort(points_, {}, key_of);
+    for (auto point = points_.begin(); point != points_.end(); ++point) {
+      if (point + 1 == points_.end() || key_of(point[1]) != key_of(*point)) {
+        visit(point->step, *point->name, point->value);
+      }
+    }
+  }
+
+ private:
+  struct Point {
+    std::uint64_t step;
+    const std::string* name;
+    double value;
+  };
+
+  std::set<std::string> names_;
+  std::vector<Point> points_;
+};
+
 }  // namespace
 
 std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisitor& visit,
@@ -66,6 +98,7 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
   constexpr std::size_t most_open_steps = 16;
   std::map<std::uint64_t, std::vector<Value::Entry>> gathered;
   StepSorter sorter;
+  ScriptMetrics of_script;
   const auto deliver_down_to = [&](std::size_t steps) {
     for (; gathered.size() > steps; gathered.erase(gathered.begin())) {
       sorter.visit_sorted(gathered.begin()->first, std::move(gathered.begin()->second), visit);
@@ -87,12 +120,17 @@ std::uint64_t visit_surviving_metrics(const os::Path& journal, const MetricVisit
       continue;
     }
 
+    if (record->has("by_script")) {
+      of_script.add(record_step, (*record)["values"]);
+      continue;
+    }
     const std::vector<Value::Entry>& values = (*record)["values"].entries();
     std::vector<Value::Entry>& of_step = gathered[record_step];
     of_step.insert(of_step.end(), values.begin(), values.end());
     deliver_down_to(most_open_steps);
   }
   deliver_down_to(0);
+  of_script.visit_sorted(visit);
   return reader.damaged_lines();
 }
 

@@ -20,6 +20,12 @@ std::string steps_text(const std::vector<std::uint64_t>& steps) {
 Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
   const checkpoint::Store store(folder.checkpoints());
   const std::vector<std::uint64_t> steps = store.steps();
+  if (steps.empty() && folder.read_summary().has("script")) {
+    throw bad_input(
+        fmt::format("{} is a script's run, and its checkpoints are the script's own; "
+                    "load them with the script",
+                    folder.path().string()));
+  }
   if (steps.empty()) {
     throw bad_input(fmt::format("{} has no checkpoint; let the run go on until it has saved one",
                                 folder.path().string()));

@@ -34,10 +34,19 @@ Value status_from(const Evidence& evidence) {
     status.set(key, evidence.figures()[key].count_or(0));
   }
   // run.json records an inexact restart at once. Release 1.0.0 never recorded one.
-  status.set("exact", !summary.has("inexact_step"));
+  status.set("exact",
+             summary.has("script") ? summary["exact"] : Value(!summary.has("inexact_step")));
   status.set("redone_steps", evidence.figures()["redone_steps"].count_or(0));
   if (summary.has("inexact_step")) {
     status.set("inexact_step", summary["inexact_step"]);
+  }
+  const std::string stall = published.held ? published.status["stall"].text_or("") : "";
+  status.set("stalled", !stall.empty());
+  if (!stall.empty()) {
+    status.set("stall", stall);
+  }
+  if (summary.has("script")) {
+    status.set("script", summary["script"]);
   }
   status.set("host", summary["host"]);
   status.set("processes", published.held && published.status.has("processes")
@@ -78,7 +87,7 @@ void fill_overview(Value& overview, const journal::RunFolder& folder) {
   const Value& summary = evidence.summary;
   const Value status = status_from(evidence);
   for (const char* key : {"name", "state", "reason", "step", "total_steps", "epoch", "restarts",
-                          "replaced_loaders", "exact", "redone_steps", "host"}) {
+                          "replaced_loaders", "exact", "redone_steps", "stalled", "host"}) {
     overview.set(key, status[key]);
   }
   if (summary.is_null()) {

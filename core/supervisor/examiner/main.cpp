@@ -8,6 +8,7 @@
 #include "foundation/os/reaper.hpp"
 #include "ipc/examination.hpp"
 #include "ipc/launch.hpp"
+#include "supervisor/examiner/motion.hpp"
 #include "supervisor/examiner/python.hpp"
 #include "supervisor/examiner/threads.hpp"
 
@@ -27,9 +28,9 @@ Value frames_of(const Thread& thread, Symbols& symbols) {
   return frames;
 }
 
-Value examine(const Value& subject, ipc::ProcessStatus* status) {
-  const auto pid = static_cast<pid_t>(subject["pid"].count());
-  Value found = Value::table({{"label", subject["label"]}, {"pid", pid}});
+Value examine(const ipc::Subject& subject, ipc::ProcessStatus* status) {
+  const pid_t pid = subject.pid;
+  Value found = Value::table({{"label", subject.label}, {"pid", pid}});
   std::vector<Thread> threads = threads_of(pid);
   Symbols symbols(pid);
   for (Thread& thread : threads) {
@@ -40,7 +41,7 @@ Value examine(const Value& subject, ipc::ProcessStatus* status) {
     }
     if (thread.addresses.empty() && !trace_from_outside(thread, symbols)) {
       if (status != nullptr && status->answers_traces) {
-        trace_from_inside(pid, thread, status->asked, subject["will_fail"].boolean());
+        trace_from_inside(pid, thread, status->asked, subject.will_fail);
       } else {
         thread.note = "no stack: ptrace is not allowed";
       }
@@ -64,13 +65,15 @@ Value examine(const Value& subject, ipc::ProcessStatus* status) {
 
 void examine_all() {
   const ipc::SharedBoard board(os::Fd::inherited(ipc::examined_board_fd));
-  const auto subjects = ipc::read_shared<Value>(os::Fd::inherited(ipc::subjects_fd));
-  for (const Value& subject : subjects.items()) {
-    Value found = subject;
+  const auto job = ipc::read_shared<ipc::ExaminerJob>(os::Fd::inherited(ipc::subjects_fd));
+  if (job.watch_seconds > 0) {
+    report_motion(job, board);
+    return;
+  }
+  for (const ipc::Subject& subject : job.subjects) {
+    Value found = Value::table({{"label", subject.label}, {"pid", subject.pid}});
     try {
-      found = examine(subject, subject["status_index"].is_null()
-                                   ? nullptr
-                                   : &board.status(subject["status_index"].count()));
+      found = examine(subject, subject.status ? &board.status(*subject.status) : nullptr);
     } catch (const Failure& failure) {
       found.set("note", failure.what());
     }

@@ -37,18 +37,24 @@ std::string python_stacks(pid_t pid, const ipc::ProcessStatus& status, bool is_s
     return "";
   }
   const std::string file = fmt::format("/proc/{}/fd/{}", pid, python.fd.load());
+  // A script may have closed the descriptor, and opened a file of its own under that number.
+  if (std::error_code ignored;
+      !std::filesystem::read_symlink(file, ignored).string().starts_with("/memfd:stoker-stacks")) {
+    return "";
+  }
   if (status.crash_signal != 0) {
     return os::try_read_file(file).value_or("");
   }
   if (is_stopped || ::truncate(file.c_str(), 0) != 0) {
     return is_stopped ? "None: the process is stopped." : "None: they cannot be read.";
   }
-  std::string text = ask_thread(pid, python.thread, python.signal, file,
+  const pid_t thread = python.thread != 0 ? python.thread.load() : status.script.observer_thread;
+  std::string text = ask_thread(pid, thread, python.signal, file,
                                 [](const auto& now, const auto&) { return now.back() == '\0'; });
   if (text.empty()) {
     // Some thread is keeping the GIL, so no Python code runs and the frames can't change.
     text = "A thread holds the GIL.\n" +
-           ask_thread(pid, status.relay_thread, python.signal, file, std::equal_to<>());
+           ask_thread(pid, thread, python.dump_signal(), file, std::equal_to<>());
   }
   std::erase(text, '\0');
   return text;

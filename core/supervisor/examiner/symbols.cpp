@@ -91,6 +91,12 @@ std::vector<std::uintptr_t> Symbols::unwind(pid_t thread) const {
   return addresses;
 }
 
+std::string_view Symbols::library_at(std::uintptr_t address) const {
+  const char* path = ::dwfl_module_info(::dwfl_addrmodule(session_.get(), address), nullptr,
+                                        nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  return path != nullptr ? last_part(path) : "";
+}
+
 const std::string& Symbols::describe(std::uintptr_t address) {
   const auto [entry, is_new] = described_.try_emplace(address);
   if (is_new) {

@@ -20,6 +20,9 @@ class Symbols {
   // The thread must be stopped by ptrace.
   std::vector<std::uintptr_t> unwind(pid_t thread) const;
 
+  // Returns the file name of the library that holds the address, or "".
+  std::string_view library_at(std::uintptr_t address) const;
+
   // Returns "Reader::read(int) at reader.cpp:12 (reader.so)", or as much of that as is known.
   const std::string& describe(std::uintptr_t address);
 

@@ -74,27 +74,37 @@ std::vector<Thread> threads_of(pid_t pid) {
   return threads;
 }
 
-bool trace_from_outside(Thread& thread, const Symbols& symbols) {
+bool seize(pid_t thread) {
   // Unlike PTRACE_ATTACH, this sends no SIGSTOP that our death could leave behind.
-  if (::ptrace(PTRACE_SEIZE, thread.id, nullptr, nullptr) != 0) {
-    return false;
-  }
-  ::ptrace(PTRACE_INTERRUPT, thread.id, nullptr, nullptr);
+  return ::ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) == 0;
+}
+
+bool while_paused(pid_t thread, const std::function<void()>& look) {
+  ::ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
   int status = 0;
   const double deadline = os::steady_seconds() + answer_seconds;
-  while (::waitpid(thread.id, &status, WNOHANG | __WALL) == 0) {
+  while (::waitpid(thread, &status, WNOHANG | __WALL) == 0) {
     if (os::steady_seconds() > deadline) {
-      thread.note = "no stack: it is stuck in the kernel";  // our exit detaches it
-      return true;
+      return false;  // our exit detaches it
     }
     os::sleep_seconds(0.0001);
   }
   if (WIFSTOPPED(status)) {
-    undo_interruption(thread.id);
-    thread.addresses = symbols.unwind(thread.id);
+    undo_interruption(thread);
+    look();
     // The thread may have stopped for a signal instead, and must still receive that signal.
     const long signal = static_cast<unsigned>(status) >> 16U == 0 ? WSTOPSIG(status) : 0;
-    ::ptrace(PTRACE_DETACH, thread.id, nullptr, signal);
+    ::ptrace(PTRACE_DETACH, thread, nullptr, signal);
+  }
+  return true;
+}
+
+bool trace_from_outside(Thread& thread, const Symbols& symbols) {
+  if (!seize(thread.id)) {
+    return false;
+  }
+  if (!while_paused(thread.id, [&] { thread.addresses = symbols.unwind(thread.id); })) {
+    thread.note = "no stack: it is stuck in the kernel";
   }
   return true;
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,11 @@ struct Thread {
 };
 
 std::vector<Thread> threads_of(pid_t pid);
+
+// Returns false if ptrace isn't allowed.
+bool seize(pid_t thread);
+// Calls `look` while a seized thread is stopped, and then detaches. Returns false if it won't stop.
+bool while_paused(pid_t thread, const std::function<void()>& look);
 
 // Uses ptrace, which stops the thread for a moment. Returns false if ptrace isn't allowed.
 bool trace_from_outside(Thread& thread, const Symbols& symbols);

@@ -18,6 +18,12 @@ void Heartbeat::begin(std::string_view activity, Timeouts timeouts) const {
   shared().seconds_after_signal = timeouts.seconds_after_signal;
 }
 
+void Heartbeat::leave_to_keeper(const std::string& folder) const {
+  if (auto& text = shared().temporary_folder; folder.size() < text.size()) {
+    text[folder.copy(text.data(), text.size())] = '\0';
+  }
+}
+
 std::string Heartbeat::activity() const {
   const auto& text = shared().activity;
   return {text.begin(), std::find(text.begin(), text.end(), '\0')};

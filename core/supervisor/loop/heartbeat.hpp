@@ -35,7 +35,11 @@ class Heartbeat {
   // Makes the keeper ignore Ctrl-C, which then belongs to a debugger.
   void leave_interrupts() const { shared().leaves_interrupts = true; }
 
+  // Names a temporary folder that the keeper removes, in case the supervisor is killed.
+  void leave_to_keeper(const std::string& folder) const;
+
   // The keeper calls these.
+  std::string temporary_folder() const { return shared().temporary_folder.data(); }
   std::uint64_t beats() const { return shared().beats; }
   std::string activity() const;
   Timeouts timeouts() const { return {shared().seconds, shared().seconds_after_signal}; }
@@ -50,6 +54,7 @@ class Heartbeat {
     std::atomic<int> exit_status_plus_one;
     std::atomic<bool> leaves_interrupts;
     std::array<char, 1024> activity;
+    std::array<char, 4096> temporary_folder;
   };
 
   Shared& shared() const { return *reinterpret_cast<Shared*>(mapping_.data()); }

@@ -10,6 +10,7 @@
 #include "foundation/base/text.hpp"
 #include "foundation/base/units.hpp"
 #include "foundation/os/clock.hpp"
+#include "foundation/os/files.hpp"
 #include "foundation/os/install.hpp"
 #include "foundation/os/reaper.hpp"
 #include "foundation/os/signals.hpp"
@@ -60,6 +61,9 @@ class Keeper {
     for (const pid_t stuck : reaper_.end_descendants()) {
       say_if_possible(fmt::format(
           "warning: process {} is stuck in the kernel, and will end when that lets it go", stuck));
+    }
+    if (std::error_code ignored; !heartbeat_.temporary_folder().empty()) {
+      std::filesystem::remove_all(heartbeat_.temporary_folder(), ignored);
     }
     if (exit_ && exit_->signal == 0) {
       return exit_->code;

@@ -35,6 +35,12 @@ struct ProcessPlan {
 
   ipc::Job job;  // what each child gets
   config::RuntimeSettings runtime;
+  // With a script, each rank is a copy of its command, and there are no loaders or rings.
+  std::optional<config::ScriptSettings> script{};
+  bool runs_kept_code = false;  // even in the script's first attempt
+  // This command keeps the script's code for a restart, and runs beside the first attempt.
+  std::vector<std::string> code_search{};
+
   RolePlan rank{};
   RolePlan loader{};
   unsigned loaders_per_rank = 0;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <limits>
 
 #include "foundation/base/units.hpp"
@@ -81,7 +82,20 @@ void Supervisor::start(bool restarted) {
   rendezvous_ = {};
   parts_ = {};
   has_blamed_ = false;
-  nodes_.start(++run_end_.progress.attempt, restarted, lifecycle_.recovery());
+  command::Start command{++run_end_.progress.attempt, restarted, lifecycle_.recovery()};
+  if (process_plan_.script) {
+    script_watchdog_.emplace(process_plan_.runtime.hang_seconds);
+    ended_nodes_ = 0;
+    run_end_.script_status.reset();
+    if (command.attempt > 1) {
+      recorder_->restart_check().mark_as_unknown();
+      recorder_->store_restart_check();
+    }
+    command.step = run_end_.progress.step;
+    command.master_address = process_plan_.placement.address;
+    command.master_port = os::near_end_of(os::listen_at(command.master_address)).port;
+  }
+  nodes_.start(command);
   status_.expire();
   publish_status();
 }
@@ -132,7 +146,20 @@ void Supervisor::on(unsigned /*node*/, ipc::RebuildRanks /*rebuild*/) {
 
 void Supervisor::on(unsigned node, const event::Late& late) {
   file_report(*log_, late.details, "ending what is left", nodes_.other_nodes_than(node));
+  if (!late.was_saving) {
+    lifecycle_.on_rank_finished(lifecycle_.stop_signal(), "", now());
+  }
+  run_end_.script_status = process_plan_.script ? std::optional(128 + SIGKILL) : std::nullopt;
   decide(lifecycle_.on_abort(late.details.diagnosis + "; earlier checkpoints are untouched"));
+}
+
+void Supervisor::on(unsigned /*node*/, event::ScriptEnded ended) {
+  if (is_undecided()) {
+    run_end_.script_status = std::max(run_end_.script_status.value_or(0), ended.status);
+    if (++ended_nodes_ == nodes_.count()) {
+      lifecycle_.on_rank_finished(lifecycle_.stop_signal(), "", now());
+    }
+  }
 }
 
 void Supervisor::on(unsigned /*node*/, const event::FolderHangs& hang) {
@@ -155,6 +182,7 @@ void Supervisor::on(unsigned node, const event::ProcessFailed& failed) {
   const Fault& fault = failed.fault;
   if (is_undecided()) {
     decision = lifecycle_.on_fault(fault, now());
+    run_end_.script_status = failed.script_status;
   }
   if (decision.bans_sample) {
     nodes_.send_to_all(command::BanSample{*fault.sample, failed.sample_fault});
@@ -201,7 +229,7 @@ void Supervisor::watch() {
   }
   // Once the outcome is known, the lifecycle's deadlines take over.
   if (is_undecided() && !lifecycle_.is_decided() && !has_blamed_) {
-    watch_collectives();
+    process_plan_.script ? watch_script() : watch_collectives();
   }
   if (is_undecided()) {
     enforce_deadlines();
@@ -229,6 +257,18 @@ void Supervisor::watch_collectives() {
   }
 }
 
+void Supervisor::watch_script() {
+  using enum ScriptWatchdog::Finding;
+  if (process_plan_.debug || lifecycle_.stop_signal() != 0) {
+    return;
+  }
+  const IdleTimes idle = nodes_.idle_times();
+  if (const auto finding = script_watchdog_->observe(idle)) {
+    has_blamed_ = finding == hangs;
+    nodes_.report_stall(*finding, idle.progress);
+  }
+}
+
 void Supervisor::enforce_deadlines() {
   constexpr double explaining_seconds = 10;
   if (nodes_.suspect() < NodeStatus::Suspect::waiting_rank) {
@@ -243,9 +283,10 @@ void Supervisor::enforce_deadlines() {
   if (passed == Deadline::none) {
     return;
   }
-  const std::string what = fmt::format("did not {} within runtime.stop_grace = {}",
-                                       passed == Deadline::save ? "save" : "exit",
-                                       exact_duration(process_plan_.runtime.stop_grace_seconds));
+  const std::string what =
+      fmt::format("did not {} within runtime.stop_grace = {}",
+                  passed == Deadline::save && !process_plan_.script ? "save" : "exit",
+                  exact_duration(process_plan_.runtime.stop_grace_seconds));
   if (!late_time_) {
     late_time_ = now();
     nodes_.send(nodes_.most_suspect(), command::ExplainLateness{what});
@@ -261,7 +302,8 @@ void Supervisor::publish_status() {
     run_end_.has_stepped = run_end_.has_stepped || status.has_stepped;
   }
   if (status_.is_due(now())) {
-    status_.update(run_end_.progress, nodes_.processes(), lifecycle_.stop_signal() != 0, now());
+    status_.update(run_end_.progress, nodes_.processes(), lifecycle_.stop_signal() != 0,
+                   nodes_.stall(), now());
   }
 }
 

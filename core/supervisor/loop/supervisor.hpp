@@ -19,6 +19,8 @@ struct RunEnd {
   Value result;              // rank 0's result, unless the run failed
   bool has_stepped = false;  // since this supervisor began
 
+  std::optional<int> script_status{};
+
   int exit_status() const;
 };
 
@@ -53,6 +55,10 @@ class Supervisor {
   void on(unsigned node, const event::Late& late);
   void on(unsigned node, const event::Stacks& stacks);
   void on(unsigned node, const event::FolderHangs& hang);
+  void on(unsigned node, event::ScriptEnded ended);
+  void on(unsigned /*node*/, event::ScriptResumed resumed) {
+    lifecycle_.on_checkpoint(resumed.step);
+  }
   void on(unsigned node, event::Ended /*ended*/) { nodes_.note_end(node); }
   void on(unsigned /*node*/, event::Signal signal) { handle_signal(signal.signal); }
   void on(unsigned node, const event::Gone& gone);
@@ -67,6 +73,7 @@ class Supervisor {
   void record_readings(const Value& progress);
   void watch();
   void watch_collectives();
+  void watch_script();
   void enforce_deadlines();
   void publish_status();
   void decide(const Decision& decision);
@@ -85,6 +92,8 @@ class Supervisor {
   Rendezvous rendezvous_;
   CheckpointParts parts_;
   LiveStatus status_;
+  std::optional<ScriptWatchdog> script_watchdog_;
+  unsigned ended_nodes_ = 0;  // on which the script has ended, in this attempt
   RunEnd run_end_;
   Decision::Action pending_ = Decision::Action::carry_on;
   bool has_blamed_ = false;  // in this attempt

@@ -18,18 +18,18 @@ class Follower {
         process_plan_(&process_plan),
         leader_(process_plan.placement.peers.front().channel.get()),
         log_{&context.console, &context.secrets, nullptr, 0, leader_},
-        node_(context, process_plan, log_, nullptr,
-              [this](const NodeEvent& event) { pass_on(event); }) {}
+        node_(Node::make(context, process_plan, log_, nullptr,
+                         [this](const NodeEvent& event) { pass_on(event); })) {}
 
   int run() {
     try {
       // Wait for node 0 to record the end, since a launcher may kill all nodes once one exits.
       while (!has_left()) {
         leader_->flush();
-        node_.wait_for_events({{leader_->fd().get(), POLLIN, 0}}, leader_->has_buffered());
+        node_->wait_for_events({{leader_->fd().get(), POLLIN, 0}}, leader_->has_buffered());
         pass_on_signals();
         take_commands();
-        node_.process_events();
+        node_->process_events();
       }
     } catch (const std::exception& thrown) {
       give_up(as_failure(thrown).what());
@@ -47,7 +47,7 @@ class Follower {
   }
 
   bool has_left() const {
-    const double silent_seconds = node_.now() - last_message_time_;
+    const double silent_seconds = node_->now() - last_message_time_;
     if (status_) {
       return leader_->closed() || silent_seconds > leaving_seconds_;
     }
@@ -70,7 +70,7 @@ class Follower {
   }
 
   void take_commands() {
-    const Overloaded visitor{[&](const NodeCommand& command) { node_.execute(command); },
+    const Overloaded visitor{[&](const NodeCommand& command) { node_->execute(command); },
                              [&](const command::Leave& leave) {
                                status_ = leave.status;
                                leaving_seconds_ = leave.seconds;
@@ -82,7 +82,7 @@ class Follower {
                                code.replace(adopt.archive + code.archive());
                              }};
     while (const auto message = leader_->poll<LeaderMessage>()) {
-      last_message_time_ = node_.now();
+      last_message_time_ = node_->now();
       std::visit(visitor, *message);
     }
   }
@@ -90,7 +90,7 @@ class Follower {
   void give_up(const std::string& why) {
     pass_on(event::Gone{why});
     leader_->flush();
-    node_.execute(command::End());
+    node_->execute(command::End());
     leader_->flush();
     if (!status_) {
       context_->console.show(ipc::log_record(
@@ -103,7 +103,7 @@ class Follower {
   const ProcessPlan* process_plan_;
   ipc::Channel* leader_;
   Log log_;
-  Node node_;
+  std::unique_ptr<Node> node_;
   double last_message_time_ = 0;
   std::optional<int> status_;
   double leaving_seconds_ = 0;

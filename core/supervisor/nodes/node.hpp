@@ -1,16 +1,16 @@
-// One node's part of a run: its ranks and loaders. A node decides nothing. It obeys node 0's
+// One node's part of a run: its ranks and their helpers. A node decides nothing. It obeys node 0's
 // supervisor and reports events to it. node_messages.hpp has the commands and the events.
 #pragma once
 
 #include <poll.h>
 
 #include <functional>
-#include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "supervisor/loop/context.hpp"
-#include "supervisor/processes/rank_processes.hpp"
+#include "supervisor/loop/process_plan.hpp"
 #include "supervisor/processes/trackers.hpp"
 #include "supervisor/watching/fault_monitor.hpp"
 
@@ -20,9 +20,14 @@ class Node {
  public:
   using Report = std::function<void(const NodeEvent& event)>;
 
-  // `trackers` may be null. They are told of their own exits and pauses, and outlive the ranks.
-  Node(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
-       Report report);
+  // Returns a ScriptNode if the plan has a script, and else a LoopNode. `trackers` may be null.
+  // They are told of their own exits and pauses, and outlive the ranks.
+  static std::unique_ptr<Node> make(Context& context, const ProcessPlan& process_plan, Log& log,
+                                    Trackers* trackers, Report report);
+
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
 
   double now() const { return clock_.now(); }
 
@@ -30,48 +35,58 @@ class Node {
   void wait_for_events(std::vector<pollfd> others, bool others_have_unread);
   // Handles the children's messages and exits, and looks for stalls.
   void process_events();
-  // This and the overloads of `run` are in node_commands.cpp.
   void execute(const NodeCommand& command);
 
- private:
+ protected:
+  Node(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
+       Report report);
+
+  // These are called only from an attempt's start to its end.
+  virtual ProcessSet& start_processes(const command::Start& start) = 0;
+  virtual void drop_processes() = 0;
+  virtual void read(bool to_the_end) = 0;
+  virtual void handle_exit(ChildProcess& child, const os::Exit& exit) = 0;
+  virtual void watch() = 0;
+  virtual void describe_in(NodeStatus& status) = 0;
+
   void run(const command::Start& start);
   void run(const command::End& end);
-  void run(const command::Stop& stop);
-  void run(const command::Notify& notify);
-  void run(const command::Save& save);
-  void run(const command::Saved& saved);
   void run(const command::LogStacks& log);
   void run(const command::Decided& decided);
-  void run(const command::BanSample& ban);
-  void run(const command::ReplaceLoader& replace);
-  void run(const ipc::PeerAddresses& peers);
-  void run(const ipc::PartsDone& done);
-  void run(const command::BlameRank& blame);
-  void run(const command::ExplainLateness& explain);
   void run(const command::TakeStacks& take);
   void run(const command::RecordReadings& readings);
-  void run(const command::CollectiveCounts& pace);
+  virtual void run(const command::Stop& stop) = 0;
+  virtual void run(const command::Save& save) = 0;
+  virtual void run(const command::ExplainLateness& explain) = 0;
+  // Each of these concerns only one kind of node.
+  virtual void run(const command::Notify& /*notify*/) {}
+  virtual void run(const command::Saved& /*saved*/) {}
+  virtual void run(const command::BanSample& /*ban*/) {}
+  virtual void run(const command::ReplaceLoader& /*replace*/) {}
+  virtual void run(const ipc::PeerAddresses& /*peers*/) {}
+  virtual void run(const ipc::PartsDone& /*done*/) {}
+  virtual void run(const command::BlameRank& /*blame*/) {}
+  virtual void run(const command::CollectiveCounts& /*counts*/) {}
+  virtual void run(const command::ReportStall& /*stall*/) {}
 
-  void report_fault(const Incident& incident, std::optional<IncidentDetails> details);
-  void report_status();
-  void handle_exit(const os::Exit& exit);
-  void read_from(ChildProcess& child, bool to_the_end);
-  void handle_message(ChildProcess& child, const ipc::ChildMessage& message);
-  void watch();
+  void report_status_soon() { next_status_time_ = 0; }
 
+  // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
   Context* context_;
   const ProcessPlan* process_plan_;
   Log* log_;
   Trackers* trackers_;
   Report report_;
   os::RunningClock clock_;
-  os::Fd banned_samples_;
-  std::optional<RankProcesses> children_;
   std::optional<FaultMonitor> monitor_;
   bool looks_for_stalls_ = true;
+  // NOLINTEND(misc-non-private-member-variables-in-classes)
+
+ private:
+  void report_status();
+
+  ProcessSet* processes_ = nullptr;
   double next_status_time_ = 0;
-  std::map<unsigned, std::uint64_t> reported_collectives_;  // by rank
-  std::map<int, std::uint64_t> awaited_saves_;              // by signal, the step at which it came
 };
 
 }  // namespace stoker::supervisor

@@ -17,6 +17,12 @@ struct Start {
   std::uint64_t attempt;
   bool restarted;
   ipc::Recovery recovery;
+  // These three are for a script.
+  std::uint64_t step = 0;
+  std::string master_address{};
+  std::uint16_t master_port = 0;
+
+  STOKER_MEMBERS(attempt, restarted, recovery, step, master_address, master_port)
 };
 struct End {};
 // Asks the ranks to save and stop.
@@ -56,6 +62,14 @@ struct BlameRank {
   std::string diagnosis;
   STOKER_MEMBERS(rank, is_mismatch, diagnosis)
 };
+// Only node 0 can see that a script stands still on all nodes.
+struct ReportStall {
+  ScriptWatchdog::Finding finding;
+  double seconds;
+  std::uint64_t most_collectives;
+  bool has_culprit;
+};
+
 // The node answers with event::Late.
 struct ExplainLateness {
   std::string what;
@@ -93,7 +107,7 @@ using NodeCommand =
                  command::Saved, command::LogStacks, command::Decided, command::BanSample,
                  command::ReplaceLoader, ipc::PeerAddresses, ipc::PartsDone, command::BlameRank,
                  command::ExplainLateness, command::TakeStacks, command::RecordReadings,
-                 command::CollectiveCounts>;
+                 command::CollectiveCounts, command::ReportStall>;
 // Leave and AdoptCode are handled by the other node's supervisor, not by its Node.
 using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
 
@@ -121,11 +135,13 @@ struct ProcessFailed {
   Fault fault;
   std::string sample_fault;
   std::optional<IncidentDetails> details;  // empty for a permanent error, which gets no report
-  STOKER_MEMBERS(fault, sample_fault, details)
+  std::optional<int> script_status{};
+  STOKER_MEMBERS(fault, sample_fault, details, script_status)
 };
 struct Late {
   IncidentDetails details;
-  STOKER_MEMBERS(details)
+  bool was_saving;  // false for a script that has no handler of its own
+  STOKER_MEMBERS(details, was_saving)
 };
 struct Stacks {
   std::string id;
@@ -136,6 +152,16 @@ struct FolderHangs {
   std::string diagnosis;
   STOKER_MEMBERS(diagnosis)
 };
+// The node's part of a script has completed, or has exited after a stop signal.
+struct ScriptEnded {
+  int status;
+};
+
+// A script has loaded an optimizer that had made this many steps.
+struct ScriptResumed {
+  std::uint64_t step;
+};
+
 // All of the node's ranks and loaders are gone.
 struct Ended {};
 // Another node's supervisor has received a signal.
@@ -152,9 +178,9 @@ struct Gone {
 
 using NodeEvent =
     std::variant<NodeStatus, event::ProcessFailed, event::Late, event::Stacks, event::FolderHangs,
-                 event::Ended, event::Signal, event::Gone, ipc::ListeningAt, ipc::ProgressRecord,
-                 ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
-                 ipc::RebuildRanks>;
+                 event::ScriptEnded, event::ScriptResumed, event::Ended, event::Signal, event::Gone,
+                 ipc::ListeningAt, ipc::ProgressRecord, ipc::PartWritten, ipc::AwaitParts,
+                 ipc::CheckpointSaved, ipc::Finished, ipc::RebuildRanks>;
 
 // An event carries its attempt, since it may arrive over the network after that attempt has ended.
 struct RemoteEvent {
@@ -167,12 +193,20 @@ struct RemoteOutput {
   std::string text;
   STOKER_MEMBERS(process, text)
 };
+struct RemoteShown {
+  int target;
+  std::string text;
+
+  STOKER_MEMBERS(target, text)
+};
+
 struct RemoteStacks {
   std::string heading;
   std::string text;
   STOKER_MEMBERS(heading, text)
 };
 
-using FollowerMessage = std::variant<RemoteEvent, ipc::JournalRecord, RemoteOutput, RemoteStacks>;
+using FollowerMessage =
+    std::variant<RemoteEvent, ipc::JournalRecord, RemoteOutput, RemoteShown, RemoteStacks>;
 
 }  // namespace stoker::supervisor

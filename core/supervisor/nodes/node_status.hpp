@@ -6,6 +6,7 @@
 
 #include "foundation/base/value.hpp"
 #include "ipc/collectives.hpp"
+#include "supervisor/policy/script_watchdog.hpp"
 
 namespace stoker::supervisor {
 
@@ -27,9 +28,13 @@ struct NodeStatus {
   std::string activities{};
   std::vector<ipc::History> histories{};
   std::uint64_t fewest_own_collectives = 0;  // over its ranks, in their models' own process groups
+  std::uint64_t most_own_collectives = 0;
+  IdleTimes idle{};     // of a script
+  std::string stall{};  // the watchdog's warning, while it holds
 
   STOKER_MEMBERS(suspect, is_shutting_down, quiet_seconds, knows_step, step, epoch, has_stepped,
-                 processes, activities, histories, fewest_own_collectives)
+                 processes, activities, histories, fewest_own_collectives, most_own_collectives,
+                 idle, stall)
 };
 
 }  // namespace stoker::supervisor

@@ -16,8 +16,8 @@ Nodes::Nodes(Context& context, const ProcessPlan& process_plan, Log& log, Tracke
       log_(&log),
       handle_(std::move(handle)),
       entries_{{nullptr, os::host_name()}},
-      own_(context, process_plan, log, trackers,
-           [this](const NodeEvent& event) { handle_(0, event); }) {
+      own_(Node::make(context, process_plan, log, trackers,
+                      [this](const NodeEvent& event) { handle_(0, event); })) {
   for (const cluster::Peer& peer : process_plan.placement.peers) {
     entries_.push_back({peer.channel, peer.greeting["host"].text()});
   }
@@ -37,11 +37,11 @@ void Nodes::wait_for_events() {
       has_unread = has_unread || entry.channel->has_buffered();
     }
   }
-  own_.wait_for_events(std::move(wanted), has_unread);
+  own_->wait_for_events(std::move(wanted), has_unread);
 }
 
 void Nodes::process_events() {
-  own_.process_events();
+  own_->process_events();
   for (unsigned node = 1; node < count(); ++node) {
     listen_to(node);
   }
@@ -72,7 +72,8 @@ void Nodes::take(unsigned node, const FollowerMessage& message) {
             }
           },
           [&](const ipc::JournalRecord& record) { log_->record(record.body); },
-          [&](const RemoteOutput& output) { log_->add_output(output.process, output.text); },
+          [&](const RemoteOutput& output) { log_->store_output(output.process, output.text); },
+          [&](const RemoteShown& shown) { log_->show_output(shown.target, shown.text); },
           [&](const RemoteStacks& stacks) { log_->add_stacks(stacks.heading, stacks.text); }},
       message);
 }
@@ -108,7 +109,7 @@ std::optional<std::string> Nodes::take_loss() {
 
 void Nodes::send(unsigned node, const NodeCommand& command) {
   if (node == 0) {
-    own_.execute(command);
+    own_->execute(command);
   } else {
     entries_[node].channel->send<LeaderMessage>(command);
   }
@@ -135,12 +136,12 @@ void Nodes::dismiss_others(const command::Leave& leave) {
   }
 }
 
-void Nodes::start(std::uint64_t attempt, bool restarted, const ipc::Recovery& recovery) {
+void Nodes::start(const command::Start& start) {
   for (Entry& entry : entries_) {
     entry.status = {};
     entry.has_ended = false;
   }
-  send_to_all(command::Start{attempt, restarted, recovery});
+  send_to_all(start);
 }
 
 void Nodes::end() {
@@ -177,6 +178,31 @@ double Nodes::quiet_seconds() const {
   return seconds;
 }
 
+IdleTimes Nodes::idle_times() const {
+  IdleTimes times = IdleTimes::forever();
+  for (const Entry& entry : entries_) {
+    times = times.least(entry.status.idle);
+  }
+  return times;
+}
+
+std::string Nodes::stall() const {
+  const auto is_stalled = [](const Entry& entry) { return !entry.status.stall.empty(); };
+  const auto stalled = std::ranges::find_if(entries_, is_stalled);
+  return stalled != entries_.end() ? stalled->status.stall : "";
+}
+
+void Nodes::report_stall(ScriptWatchdog::Finding finding, double seconds) {
+  const Entry* behind = &*std::ranges::min_element(entries_, {}, [](const Entry& entry) {
+    return std::pair(entry.status.fewest_own_collectives, -static_cast<int>(entry.status.suspect));
+  });
+  const auto most_of = [](const Entry& entry) { return entry.status.most_own_collectives; };
+  const std::uint64_t most = most_of(*std::ranges::max_element(entries_, {}, most_of));
+  for (unsigned node = 0; node < count(); ++node) {
+    send(node, command::ReportStall{finding, seconds, most, &entries_[node] == behind});
+  }
+}
+
 std::vector<ipc::History> Nodes::histories() const {
   std::vector<ipc::History> all;
   for (const Entry& entry : entries_) {
@@ -200,7 +226,7 @@ OtherNodes Nodes::other_nodes_than(unsigned node) const {
   for (unsigned other = 0; other < count(); ++other) {
     background.activities += other != node ? entries_[other].status.activities : "";
   }
-  if (process_plan_->runtime.ranks > 1) {
+  if (process_plan_->runtime.ranks > 1 && !process_plan_->script) {
     background.collectives = ipc::histories_text(histories());
   }
   return background;

@@ -22,7 +22,7 @@ class Nodes {
   Nodes(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
         Handle handle);
 
-  double now() const { return own_.now(); }
+  double now() const { return own_->now(); }
   unsigned count() const { return static_cast<unsigned>(entries_.size()); }
   // Returns a name like "node 1 (gpu7)".
   std::string name_of(unsigned node) const;
@@ -37,7 +37,7 @@ class Nodes {
   void send_to_all(const NodeCommand& command);
   void send_to_node_of(std::uint64_t rank, const NodeCommand& command);
   void dismiss_others(const command::Leave& leave);
-  void start(std::uint64_t attempt, bool restarted, const ipc::Recovery& recovery);
+  void start(const command::Start& start);
   // Ends the ranks and loaders on all nodes, and waits a moment for the other nodes to confirm.
   void end();
 
@@ -50,6 +50,11 @@ class Nodes {
   NodeStatus::Suspect suspect() const { return entries_[most_suspect()].status.suspect; }
   bool any_is_shutting_down() const;
   double quiet_seconds() const;
+  IdleTimes idle_times() const;
+  // Returns what some node says about a stall, or "".
+  std::string stall() const;
+  // The node whose ranks are furthest behind names the culprit, and the others log their stacks.
+  void report_stall(ScriptWatchdog::Finding finding, double seconds);
   std::vector<ipc::History> histories() const;
   Value processes() const;
   OtherNodes other_nodes_than(unsigned node) const;
@@ -72,7 +77,7 @@ class Nodes {
   Log* log_;
   Handle handle_;
   std::vector<Entry> entries_;
-  Node own_;
+  std::unique_ptr<Node> own_;
   double next_counts_time_ = 0;
 };
 

@@ -34,7 +34,8 @@ bool Console::show(const Value& record) {
   if (record.has("once") && !shown_once_.insert(record["text"].text()).second) {
     return false;
   }
-  if (record["type"].text() == "progress") {
+  // A script shows its own progress.
+  if (record["type"].text() == "progress" && !is_scripts_progress(record)) {
     show_progress(record);
   }
   const bool has_new_stack =
@@ -62,7 +63,13 @@ void Console::show_progress(const Value& record) {
   }
 }
 
-void Console::pass_through(std::string_view output) { write_above_progress(output); }
+void Console::pass_through(std::string_view output, int target) {
+  if (target == STDERR_FILENO) {
+    write_above_progress(output);
+  } else if (!is_quiet_) {
+    write(std::string(output), target);
+  }
+}
 
 void Console::write_above_progress(std::string_view text) {
   if (is_quiet_) {
@@ -75,10 +82,10 @@ void Console::write_above_progress(std::string_view text) {
   write(fmt::format("{}{}{}", erase, text, progress_shown_ ? progress_line_ : ""));
 }
 
-void Console::write(std::string text) {
+void Console::write(std::string text, int target) {
   constexpr std::size_t most_waiting_bytes = 1U << 20U;
   if (const std::size_t bytes = text.size(); bytes > 0 && queue_.backlog() < most_waiting_bytes) {
-    queue_.post([text = std::move(text)] { os::write_fully(STDERR_FILENO, text); }, bytes);
+    queue_.post([text = std::move(text), target] { os::write_fully(target, text); }, bytes);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <set>
 #include <string>
 #include <string_view>
@@ -21,14 +23,14 @@ class Console {
   void use_plain_lines() { on_terminal_ = false; }
   void set_quiet(bool is_quiet) { is_quiet_ = is_quiet; }
   // Shows a child's output unchanged.
-  void pass_through(std::string_view output);
+  void pass_through(std::string_view output, int target = STDERR_FILENO);
   // Clears the progress line, and waits a little for the rest to be written.
   void finish();
 
  private:
   void show_progress(const Value& record);
   void write_above_progress(std::string_view text);
-  void write(std::string text);
+  void write(std::string text, int target = STDERR_FILENO);
 
   bool on_terminal_;
   bool is_quiet_ = false;

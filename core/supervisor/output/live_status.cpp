@@ -33,7 +33,7 @@ Value processes_of(const ProcessSet& children, pid_t keeper) {
 }
 
 void LiveStatus::update(const RunProgress& progress, const Value& training_processes, bool stopping,
-                        double now) {
+                        const std::string& stall, double now) {
   constexpr double interval_seconds = 0.2;
   next_time_ = now + interval_seconds;
   Value processes = !is_closed_ || trackers_ != nullptr ? watchers(keeper_, stopping || is_closed_)
@@ -53,6 +53,7 @@ void LiveStatus::update(const RunProgress& progress, const Value& training_proce
                                {"restarts", progress.restarts},
                                {"replaced_loaders", progress.replaced_loaders},
                                {"metrics", recorder_->metrics()},
+                               {"stall", stall},
                                {"processes", processes}});
   recorder_->restart_check().describe_in(status);
   if (status != published_) {

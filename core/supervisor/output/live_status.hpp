@@ -39,7 +39,7 @@ class LiveStatus {
   }
   bool is_due(double now) const { return recorder_ != nullptr && now >= next_time_; }
   void update(const RunProgress& progress, const Value& training_processes, bool stopping,
-              double now);
+              const std::string& stall, double now);
 
  private:
   Recorder* recorder_;

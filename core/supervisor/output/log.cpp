@@ -25,12 +25,19 @@ void Log::record_findings(const std::vector<Value>& records) const {
   }
 }
 
-void Log::add_output(const std::string& process, const std::string& text) const {
+void Log::show_output(int target, const std::string& text) const {
+  if (leader != nullptr) {
+    leader->queue<FollowerMessage>(RemoteShown{target, text});
+  } else {
+    console->pass_through(text, target);
+  }
+}
+
+void Log::store_output(const std::string& process, const std::string& text) const {
   if (leader != nullptr) {
     leader->queue<FollowerMessage>(RemoteOutput{process, text});
     return;
   }
-  console->pass_through(text);
   if (recorder == nullptr) {
     return;
   }

@@ -27,8 +27,9 @@ struct Log {
   void record_findings(const std::vector<Value>& records) const;
   void inform(const std::string& text) const { record(ipc::log_record("info", text)); }
   void warn(const std::string& text) const { record(ipc::log_record("warning", text)); }
-  // Shows and stores what a child has printed.
-  void add_output(const std::string& process, const std::string& text) const;
+  // These pass on what a child has printed. `target` is our stdout or our stderr.
+  void show_output(int target, const std::string& text) const;
+  void store_output(const std::string& process, const std::string& text) const;
   // Appends to logs/stacks.log.
   void add_stacks(const std::string& heading, const std::string& text) const;
   // While the log is full, nothing more is read from the children, which blocks them in turn.

@@ -29,6 +29,10 @@ std::string short_number(const Value& value) {
 }  // namespace
 
 std::string progress_text(const Value& record) {
+  if (is_scripts_progress(record)) {
+    return fmt::format("step {}  {:.3g} steps/s  data wait {:.0f}%", record["step"].count(),
+                       1 / record["step_seconds"].real(), 100 * record["data_wait"].real());
+  }
   const std::uint64_t total = record["total_steps"].count();
   return fmt::format(
       "step {}/{}  epoch {}  loss {}  {} samples/s  data wait {:.0f}%  {} left",

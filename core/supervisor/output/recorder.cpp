@@ -73,8 +73,14 @@ const journal::RunFolder& Recorder::folder() const { return files_->folder; }
 
 void Recorder::record(std::uint64_t attempt, const Value& body) {
   gathered_ += journal::record_line(++last_seq_, attempt, body);
-  if (body.has("set") && body["type"].text() == "metrics") {
+  const std::string& type = body["type"].text();
+  if (type == "metrics" && (body.has("set") || body.has("by_script"))) {
     recall_metrics(body["values"]);
+  } else if (type == "versions") {
+    python_versions_ = body["python"];
+    amend_summary([versions = python_versions_](Value& summary) {
+      summary.slot("versions").set("python", versions);
+    });
   }
 }
 
@@ -122,14 +128,24 @@ std::uint64_t Recorder::keep_synced(double now) {
 void Recorder::store_restart_check() {
   Value found;
   restart_check_.describe_in(found);
-  queue_.post([files = files_, found = std::move(found)] {
+  amend_summary([found = std::move(found)](Value& summary) {
+    for (const auto& [key, value] : found.entries()) {
+      summary.set(key, value);
+    }
+  });
+}
+
+void Recorder::amend_summary(std::function<void(Value&)> change) {
+  queue_.post([files = files_, change = std::move(change)] {
     if (Value summary = files->folder.read_summary(); !summary.is_null()) {
-      for (const auto& [key, value] : found.entries()) {
-        summary.set(key, value);
-      }
+      change(summary);
       files->folder.write_summary(summary);
     }
   });
+}
+
+void Recorder::store_new_code() {
+  queue_.post([files = files_] { files->store_new_code(); });
 }
 
 std::uint64_t Recorder::append_output(const std::string& process, std::string output) {
@@ -199,7 +215,7 @@ bool Recorder::finish(std::function<void()> tidy, Value summary, double timeout_
   queue_.post([files = files_] { files->writer.sync(); });
   queue_.post(
       [files = files_, summary = std::move(summary)] { files->folder.write_summary(summary); });
-  queue_.post([files = files_] { files->store_new_code(); });
+  store_new_code();
   queue_.post([files = files_] { files->mailbox.clear(); });
   return queue_.wait_for_backlog(0, hurries_ ? 0.8 : timeout_seconds);
 }

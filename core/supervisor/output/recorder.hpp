@@ -40,6 +40,11 @@ class Recorder {
   const Value& metrics() const { return metrics_; }
   void recall_metrics(const Value& metrics);
 
+  // Returns the versions that a script has reported last, or null.
+  const Value& python_versions() const { return python_versions_; }
+
+  void store_new_code();
+
   RestartCheck& restart_check() { return restart_check_; }
   // Updates run.json with what the check has found, so that no kill can lose it.
   void store_restart_check();
@@ -70,12 +75,15 @@ class Recorder {
  private:
   struct Files;
 
+  void amend_summary(std::function<void(Value&)> change);
+
   std::uint64_t last_seq_;
   std::shared_ptr<Files> files_;
   std::string gathered_;
   RestartCheck restart_check_;
   std::map<std::string, std::uint64_t> log_bytes_;  // by process
   Value metrics_ = Value::table();
+  Value python_versions_;
   double next_look_time_ = 0;
   double next_sync_time_ = 0;
   std::uint64_t last_synced_seq_ = 0;

@@ -226,7 +226,7 @@ std::vector<Value> RestartCheck::report_difference(const Loss& loss, double befo
 }
 
 void RestartCheck::describe_in(Value& status) const {
-  status.set("exact", !inexact_step_);
+  status.set("exact", is_unknown_ ? Value() : Value(!inexact_step_));
   status.set("redone_steps", redone_steps_);
   if (inexact_step_) {
     status.set("inexact_step", *inexact_step_);

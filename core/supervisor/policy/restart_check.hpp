@@ -36,6 +36,9 @@ class RestartCheck {
   std::vector<Value> end_attempt(std::uint64_t step);
 
   // Sets `exact`, `redone_steps` and, if the run is not exact, `inexact_step`.
+  // A script that restarts from its own checkpoint can't be checked.
+  void mark_as_unknown() { is_unknown_ = true; }
+
   void describe_in(Value& status) const;
 
  private:
@@ -75,6 +78,7 @@ class RestartCheck {
   // This attempt has redone the steps up to redone_until_, and will redo those up to redo_until_.
   std::uint64_t redone_until_ = 0;
   std::uint64_t redo_until_ = 0;
+  bool is_unknown_ = false;
   std::uint64_t redone_steps_ = 0;
   std::optional<std::uint64_t> inexact_step_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -18,8 +19,21 @@ struct Incident {
   Value stacks{};
 };
 
-// A rank, a loader or a tracker.
+// What is known only of a script's processes.
+struct ScriptProcess {
+  pid_t parent = 0;
+  std::string name{};
+  std::unique_ptr<ipc::ProcessStatus> own_status{};  // if it has no place on the board
+  std::uint64_t progress = 0;
+  double progress_time = 0;
+  bool waits_for_device = false;
+  bool was_signalled = false;
+};
+
+// A rank, a loader or a tracker; or any process of a script.
 struct ChildProcess {
+  static constexpr std::size_t not_on_board = SIZE_MAX;
+
   std::string role;
   unsigned number = 0;
   std::size_t status_index = 0;
@@ -41,11 +55,16 @@ struct ChildProcess {
   std::optional<Incident> incident{};
   std::optional<double> kill_time{};
 
+  std::string title{};  // replaces the role and the number in messages
+  ScriptProcess of_script{};
+
   bool is_loader() const { return role == "loader"; }
   // Returns a name like "loader-0".
   std::string log_name() const { return role + "-" + std::to_string(number); }
   // Returns a name like "loader 0".
-  std::string label() const { return role + " " + std::to_string(number) + of_rank; }
+  std::string label() const {
+    return (title.empty() ? role + " " + std::to_string(number) : title) + of_rank;
+  }
   // Returns a name like "loader 0 (pid 12)".
   std::string who() const {
     return label() + " (pid " + std::to_string(process.pid) + on_host + ")";

@@ -19,7 +19,8 @@ void pass_on_output(ChildProcess& child, const Log& log, std::string_view fresh,
   }
   std::string& last = child.last_output.append(output);
   last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
-  log.add_output(child.log_name(), output);
+  log.show_output(STDERR_FILENO, output);
+  log.store_output(child.log_name(), output);
 }
 
 void hide_secrets_in(ipc::ChildMessage& message, const Secrets& secrets) {

@@ -28,7 +28,7 @@ class ProcessSet {
   ChildProcess* find(pid_t pid);
 
   // Returns true if a channel has buffered messages, for which a poll would not wake.
-  bool add_descriptors(std::vector<pollfd>& wanted) const;
+  virtual bool add_descriptors(std::vector<pollfd>& wanted) const;
 
   // Logs what the child has printed, and passes its messages to `handle`, with secrets hidden.
   static void read_from(ChildProcess& child, const Log& log, bool to_the_end,
@@ -44,6 +44,8 @@ class ProcessSet {
   virtual std::string location(const ipc::ThreadStatus& thread_status) const = 0;
   // Returns true for ranks and loaders, which wait for each other and for the run's folder.
   virtual bool trains() const = 0;
+  // Returns false for a script, whose phases don't say whether it makes progress.
+  virtual bool shows_phases() const { return true; }
 
  protected:
   explicit ProcessSet(std::size_t processes) : board_(processes) {}

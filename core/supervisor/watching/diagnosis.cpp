@@ -109,9 +109,9 @@ Incident death_of(const ProcessSet& children, const ChildProcess& child, const o
                   bool for_memory, double now) {
   const ipc::ThreadStatus& thread_status = busiest_thread(child);
   if (for_memory) {
-    const std::string how =
-        fmt::format("ran out of memory, at a peak of {}, and was killed by the kernel",
-                    rough_size(exit.peak_bytes));
+    const std::string how = fmt::format(
+        "ran out of memory{} and was killed by the kernel",
+        exit.peak_bytes > 0 ? ", at a peak of " + rough_size(exit.peak_bytes) + "," : "");
     return ending_of(children, child, "memory", thread_status, how, now);
   }
   constexpr std::array own_doing{0, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};

@@ -14,7 +14,6 @@
 namespace stoker::supervisor {
 namespace {
 
-constexpr double examination_seconds = 20;
 // A process gets this long to exit by itself after it has reported an error.
 constexpr double exit_seconds = 5;
 
@@ -31,6 +30,21 @@ std::string last_lines(const std::string& output) {
     text += "  " + lines[at] + "\n";
   }
   return text;
+}
+
+std::span<const ChildProcess> watched_by_phase(const ProcessSet& children) {
+  return children.shows_phases() ? children.all() : std::span<const ChildProcess>();
+}
+
+std::string stacks_in_report(const Value& findings, const std::string& kind) {
+  const std::string stacks = ipc::stacks_text(findings);
+  if (!stacks.empty()) {
+    return stacks;
+  }
+  return std::string("None could be taken before the process ended.\n") +
+         (kind == "crash" ? "That happens when a thread that a plugin has started overflows its "
+                            "stack, or has blocked the signal.\n"
+                          : "");
 }
 
 Watchdog::Observation observation_of(const ChildProcess& child,
@@ -107,7 +121,7 @@ std::vector<Watchdog::Observation> FaultMonitor::observations() {
   const bool held_up = log_->is_full();
   ++excuses_;
   std::vector<Watchdog::Observation> seen;
-  for (const ChildProcess& child : children_->all()) {
+  for (const ChildProcess& child : watched_by_phase(*children_)) {
     const bool excused = held_up || !child.alive || child.incident;
     for (const auto which : watched_threads) {
       // An excused child seems to make progress, so that the others don't look deadlocked.
@@ -143,7 +157,7 @@ std::optional<std::string> FaultMonitor::look_for_stalls() {
 
   const std::string how_long = stall->is_hang ? deadline : rough_duration(stall->seconds);
   const std::size_t place = stall->culprit / watched_threads.size();
-  if (place == children_->all().size()) {
+  if (place == watched_by_phase(*children_).size()) {
     const std::string diagnosis = fmt::format("the run's folder, {}, has not responded for {}",
                                               log_->recorder->folder().path().string(), how_long);
     if (stall->is_hang) {
@@ -166,7 +180,7 @@ std::optional<std::string> FaultMonitor::look_for_stalls() {
     diagnosis = Failure(diagnosis.kind(), diagnosis.what() + doubt_about(child) + cure);
     blame_and_end(child, std::move(hang));
   } else {
-    const std::string text = stall_text(*children_, child, thread_status, how_long);
+    const std::string text = stall_ = stall_text(*children_, child, thread_status, how_long);
     Value warning = ipc::log_record(
         "warning", fmt::format("{}; it will be ended after {}{}", text, deadline, cure));
     if (children_->trains()) {
@@ -187,7 +201,9 @@ std::string FaultMonitor::activities() const {
     const ipc::ThreadStatus& thread_status = busiest_thread(child);
     const std::uint64_t own = child.status->own_collectives;
     const double seconds =
-        watchdog_.still_seconds(child.status_index * watched_threads.size(), clock_->now());
+        children_->shows_phases()
+            ? watchdog_.still_seconds(child.status_index * watched_threads.size(), clock_->now())
+            : clock_->now() - child.of_script.progress_time;
     text += fmt::format(
         "{}: {}\n", child.who(),
         child.alive
@@ -282,45 +298,51 @@ void FaultMonitor::on_error(ChildProcess& child, const Failure& failure) {
 
 Incident FaultMonitor::explain_death(ChildProcess& child, const os::Exit& exit) {
   if (!child.incident) {
-    const bool for_memory = exit.signal == SIGKILL && resources_.was_killed_for_memory(exit.pid);
+    const bool for_memory = (exit.signal == SIGKILL || exit.signal == os::Exit::unknown_signal) &&
+                            resources_.was_killed_for_memory(exit.pid);
     blame(child, death_of(*children_, child, exit, for_memory, clock_->now()));
   }
   return *std::exchange(child.incident, std::nullopt);
 }
 
-void FaultMonitor::explain_lateness(const std::string& what,
-                                    std::function<void(const IncidentDetails&)> then) {
-  constexpr double brief_seconds = 2;
-  const ChildProcess* child = likeliest_suspect(*children_);
-  if (child == nullptr) {
-    return;
-  }
-  Incident incident = lateness_of(*children_, *child, what);
+void FaultMonitor::examine(const ChildProcess& culprit, Incident incident, double most_seconds,
+                           TakeDetails then) {
   incident.activities = activities();
-  stack_requests_.open(
-      {everyone_from(*child), brief_seconds,
-       [this, child, incident, then = std::move(then)](const Value& stacks) mutable {
-         incident.stacks = stacks;
-         then(details_of(*child, incident));
-       }});
+  stack_requests_.open({everyone_from(culprit), most_seconds,
+                        [details = details_of(culprit, incident),
+                         then = std::move(then)](const Value& stacks) mutable {
+                          details.stacks = stacks_in_report(stacks, details.kind);
+                          then(details);
+                        }});
+}
+
+void FaultMonitor::explain_lateness(const ChildProcess& child, const std::string& what,
+                                    TakeDetails then) {
+  constexpr double brief_seconds = 2;
+  examine(child, lateness_of(*children_, child, what), brief_seconds, std::move(then));
+}
+
+void FaultMonitor::watch_motion(std::vector<pid_t> pids, std::vector<pid_t> background,
+                                double seconds, std::function<void(const Value& findings)> then) {
+  stack_requests_.open({std::move(pids), seconds + examination_seconds, std::move(then), seconds,
+                        std::move(background)});
+}
+
+std::string FaultMonitor::last_output() const {
+  std::string output;
+  for (const ChildProcess& child : children_->all()) {
+    if (!trim(child.last_output).empty()) {
+      output += child.who() + "\n" + last_lines(child.last_output);
+    }
+  }
+  return output.empty() ? "None.\n" : output;
 }
 
 IncidentDetails FaultMonitor::details_of(const ChildProcess& culprit,
                                          const Incident& incident) const {
   std::string trends;
-  std::string output;
   for (const ChildProcess& child : children_->all()) {
     trends += child.who() + "\n" + resources_.trends_text(child.process.pid, clock_->now());
-    if (!trim(child.last_output).empty()) {
-      output += child.who() + "\n" + last_lines(child.last_output);
-    }
-  }
-  std::string stacks = ipc::stacks_text(incident.stacks);
-  if (stacks.empty()) {
-    stacks = "None could be taken before the process ended.\n";
-    stacks += incident.kind == "crash" ? "That happens when a thread that a plugin has started "
-                                         "overflows its stack, or has blocked the signal.\n"
-                                       : "";
   }
   return {.kind = incident.kind,
           .role = culprit.role,
@@ -331,9 +353,9 @@ IncidentDetails FaultMonitor::details_of(const ChildProcess& culprit,
           .crash_stack = ipc::crash_stack_text(incident.stacks),
           .host = os::host_name(),
           .activities = incident.activities,
-          .stacks = stacks,
+          .stacks = stacks_in_report(incident.stacks, incident.kind),
           .trends = trends,
-          .output = output.empty() ? "None.\n" : output};
+          .output = last_output()};
 }
 
 void FaultMonitor::take_stacks(std::function<void(const std::string& text)> then) {

@@ -17,6 +17,8 @@ namespace stoker::supervisor {
 // examined while it lives, and is then killed. The lifecycle decides what follows.
 class FaultMonitor {
  public:
+  static constexpr double examination_seconds = 20;
+
   FaultMonitor(ProcessSet& children, const config::RuntimeSettings& runtime, const Log& log,
                const os::RunningClock& clock, pid_t keeper, const ProcessSet* others = nullptr);
 
@@ -26,6 +28,9 @@ class FaultMonitor {
   std::optional<std::string> look_for_stalls();
 
   double quiet_seconds() const { return watchdog_.quiet_seconds(clock_->now()); }
+  // Returns the latest warning of a stall, until that stall is over.
+  std::string stall() const { return watchdog_.is_stalled() ? stall_ : ""; }
+
   // Takes the fewest collectives of any rank: through the host, and in its model's own group.
   void set_fewest_collectives(std::uint64_t count, std::uint64_t own) {
     fewest_collectives_ = count;
@@ -41,8 +46,18 @@ class FaultMonitor {
   void on_other_exit(pid_t pid) { stack_requests_.on_exit(pid); }
   Incident explain_death(ChildProcess& child, const os::Exit& exit);
 
-  // Takes the stacks of a set that has missed a deadline, and passes the details to `then`.
-  void explain_lateness(const std::string& what, std::function<void(const IncidentDetails&)> then);
+  using TakeDetails = std::function<void(const IncidentDetails&)>;
+  // Takes all stacks, the culprit's first, and passes the details to `then`.
+  void examine(const ChildProcess& culprit, Incident incident, double most_seconds,
+               TakeDetails then);
+  // Examines a child that has missed a deadline. `what` is text like "did not exit".
+  void explain_lateness(const ChildProcess& child, const std::string& what, TakeDetails then);
+
+  // Has the examiner watch whether the processes move. `background` has some of `pids`.
+  void watch_motion(std::vector<pid_t> pids, std::vector<pid_t> background, double seconds,
+                    std::function<void(const Value& findings)> then);
+
+  std::string last_output() const;
   IncidentDetails details_of(const ChildProcess& culprit, const Incident& incident) const;
   // Returns a line for each child that says what it is doing.
   std::string activities() const;
@@ -76,6 +91,7 @@ class FaultMonitor {
   std::uint64_t fewest_own_collectives_ = 0;
   std::uint64_t excuses_ = 0;
   std::optional<std::uint64_t> recorder_job_;
+  std::string stall_;
 };
 
 }  // namespace stoker::supervisor

@@ -102,7 +102,7 @@ struct ResourceMonitor::State {
       if (tracked.memory.deserves_warning(*growth, room.bytes)) {
         found.push_back(fmt::format(
             "the memory of {} has grown steadily, by {} in {}, to {}; at that rate the {} that {} "
-            "leaves will be gone in {}. A plugin may be leaking",
+            "leaves will be gone in {}. Its code may be leaking",
             watched.label, rough_size(growth->amount), rough_duration(growth->seconds),
             rough_size(usage.memory_bytes), rough_size(room.bytes), room.limited_by,
             time_to_fill(*growth, room.bytes)));
@@ -113,7 +113,7 @@ struct ResourceMonitor::State {
       if (tracked.files.deserves_warning(*growth, room)) {
         found.push_back(fmt::format(
             "the open files of {} have grown steadily, by {} in {}, to {}; at that rate it will "
-            "reach its limit of {} (ulimit -n) in {}. A plugin may be leaking",
+            "reach its limit of {} (ulimit -n) in {}. Its code may be leaking",
             watched.label, growth->amount, rough_duration(growth->seconds), usage.open_files,
             usage.open_files + room, time_to_fill(*growth, room)));
       }

@@ -12,7 +12,11 @@ std::vector<ipc::Subject> StackRequests::subjects_of(const Request& request,
   std::vector<ipc::Subject> subjects;
   for (const ChildProcess& child : children.all()) {
     if (child.alive) {
-      subjects.push_back({child.label(), child.process.pid, child.status_index});
+      subjects.push_back({child.label(), child.process.pid,
+                          child.status_index != ChildProcess::not_on_board
+                              ? std::optional(child.status_index)
+                              : std::nullopt,
+                          false, std::ranges::count(request.background, child.process.pid) > 0});
     }
   }
   if (request.pids.empty()) {
@@ -42,8 +46,10 @@ void StackRequests::advance(const ProcessSet& children, double now) {
   }
   while (!examination_ && !waiting_.empty()) {
     try {
-      examination_.emplace(subjects_of(waiting_.front(), children), children.shared_board());
-      deadline_ = now + waiting_.front().most_seconds;
+      const Request& request = waiting_.front();
+      examination_.emplace(ipc::ExaminerJob{subjects_of(request, children), request.watch_seconds},
+                           children.shared_board());
+      deadline_ = now + request.most_seconds;
     } catch (const Failure&) {
       close_first();  // out of memory or processes, most likely: recovery matters more
     }

@@ -18,6 +18,9 @@ class StackRequests {
     double most_seconds;
     // This receives the stacks that were taken in time, which may be none.
     std::function<void(const Value& stacks)> then;
+    // If this is above 0, the processes are watched for so long, and no stacks are taken.
+    double watch_seconds = 0;
+    std::vector<pid_t> background{};
   };
 
   // `others` is included when every process is examined. It may be null.

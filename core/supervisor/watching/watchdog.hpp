@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -33,6 +34,8 @@ class Watchdog {
   // Takes the same threads in the same order each time. A stall is reported once as slow, and once
   // as a hang.
   std::optional<Stall> observe(const std::vector<Observation>& observations, double now);
+
+  bool is_stalled() const { return std::ranges::any_of(watched_, &Watched::warned); }
 
   double still_seconds(std::size_t thread, double now) const;
   // Returns how long all threads have been waiting, without any progress.

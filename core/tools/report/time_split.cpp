@@ -69,7 +69,13 @@ std::vector<std::string> TimeSplit::advice(const Value& settings) const {
   // A short run's first batch would be taken for a bottleneck.
   const double training = std::max(compute_ + data_ + communication_ + saving_, 1.0);
   std::vector<std::string> lines;
-  if (const double percent = 100 * data_ / training; percent > noticeable_percent) {
+  if (const double percent = 100 * data_ / training;
+      percent > noticeable_percent && settings.has("script.command")) {
+    lines.push_back(
+        fmt::format("Data is a bottleneck: the script waited for it {:.0f}% of the time. "
+                    "Raise its DataLoader's num_workers, and set persistent_workers.",
+                    percent));
+  } else if (percent > noticeable_percent) {
     const std::uint64_t workers = settings["data.workers"].count_or(0);
     lines.push_back(
         fmt::format("Data is a bottleneck: the model waited for it {:.0f}% of the time, with {} a "

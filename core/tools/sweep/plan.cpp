@@ -22,6 +22,11 @@ namespace stoker::sweep {
 namespace {
 
 void settle_goal(Goal& goal, const config::Config& sweep, const launch::Prepared& trial) {
+  // Nothing says which metrics a script will log.
+  if (trial.settings.script) {
+    goal.metric = goal.metric.empty() ? "train/loss" : goal.metric;
+    return;
+  }
   if (!goal.metric.empty() && !goal.metric.starts_with("train/")) {
     config::Config with_metric = trial.config;
     with_metric.add(*sweep.find("sweep.metric"));
@@ -53,9 +58,9 @@ std::string identity_of(const Value& values) {
 // These keys say how a trial is run, and not what it computes.
 bool may_change_in_sweep(std::string_view key) {
   return std::ranges::any_of(
-      std::array{"name", "group", "runtime.", "slurm.", "python.", "data.workers", "data.prefetch",
-                 "train.max_time", "train.sanity_check", "checkpoint.every_", "checkpoint.keep_",
-                 "trackers."},
+      std::array{"name", "group", "runtime.", "script.restart", "slurm.", "python.", "data.workers",
+                 "data.prefetch", "train.max_time", "train.sanity_check", "checkpoint.every_",
+                 "checkpoint.keep_", "trackers."},
       [&](const char* start) { return key.starts_with(start); });
 }
 
@@ -169,8 +174,11 @@ void SweepPlan::note_needs(const launch::Prepared& prepared, const config::Node&
   };
   const ipc::Job& job = prepared.job;
   const config::RuntimeSettings& runtime = prepared.settings.runtime;
-  std::uint64_t bytes = runtime.ranks * (data::Plan(job).ring.slot_bytes * 4 +
-                                         (job.in_python.is_null() ? native_bytes : python_bytes));
+  std::uint64_t bytes =
+      runtime.ranks * (prepared.settings.script
+                           ? python_bytes
+                           : data::Plan(job).ring.slot_bytes * 4 +
+                                 (job.in_python.is_null() ? native_bytes : python_bytes));
   for (const auto& entry : job.cache.entries()) {
     bytes += entry.value["bytes"].count();
   }

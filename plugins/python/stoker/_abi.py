@@ -6,6 +6,7 @@ from ctypes import (
     CFUNCTYPE,
     POINTER,
     PYFUNCTYPE,
+    c_char,
     c_char_p,
     c_double,
     c_int32,
@@ -28,6 +29,9 @@ INFO, WARNING = 1, 2
 SUM = 1
 CPU, CUDA = 1, 2
 TASK_TRAIN, TASK_EVALUATE, TASK_PREDICT = range(3)
+SCRIPT_HELPER, SCRIPT_RANK, SCRIPT_LOADER = range(3)
+SCRIPT_RUNNING, SCRIPT_READING, SCRIPT_WAITING_FOR_DATA, SCRIPT_IDLE = range(4)
+WATCH_NOTHING, WATCH_STACKS, WATCH_VARIABLES = range(3)
 UNKNOWN_COUNT = NO_SAMPLE = 2**64 - 1
 
 
@@ -226,6 +230,36 @@ class Interpreter(Struct):
 
 
 HostMain = CFUNCTYPE(c_int32, c_char_p, c_uint32, c_int32, POINTER(Interpreter))
+
+
+class ScriptStatus(Struct):
+    _fields_ = members(
+        role=c_int32,
+        rank=c_int32,
+        worker=c_int32,
+        activity=c_int32,
+        step=c_uint64,
+        progress=c_uint64,
+        timed_steps=c_uint64,
+        timed_seconds=c_double,
+        data_seconds=c_double,
+        own_handlers=c_uint32,
+        inherits_handlers=c_int32,
+        observer_thread=c_int32,
+        motion=c_uint64,
+        collectives=c_uint64,
+        foreground_threads=c_int32 * 32,
+        place=c_char * 400,
+        collective=c_char * 40,
+        watch=c_int32,
+        stop_signal=c_int32,
+        is_launcher=c_int32,
+        messages_fd=c_int32,
+        stacks_fd=c_int32,
+    )
+
+
+JoinScript = PYFUNCTYPE(POINTER(ScriptStatus), c_int32)
 
 
 class DatasetInfo(Struct):

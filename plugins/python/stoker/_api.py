@@ -16,6 +16,8 @@ _Action = TypeVar("_Action", bound=Callable[[], object])
 def _register(name: str, callback: Callable[..., object]) -> None:
     if process.host is not None:
         process.host.callbacks[name].append(callback)
+    elif process.script:
+        process.warn_once_on_rank_0(f"stoker.{name} does nothing in a script; use signal or atexit")
 
 
 def rank() -> int:
@@ -67,6 +69,8 @@ def register_state(name: str, stateful: _Stateful) -> _Stateful:
     tensor, an array, a container, or an object whose attributes are plain state."""
     if process.host is not None:
         process.host.registry.add(name, stateful)
+    elif process.script:
+        process.warn_once_on_rank_0("stoker.register_state saves nothing in a script")
     return stateful
 
 

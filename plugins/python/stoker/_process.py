@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 from typing import Any, TypeVar
 
@@ -20,6 +21,8 @@ class Process:
         self.role: str | None = None
         # This belongs to the plugin instance that the host has called last.
         self.host: Host | None = None
+        # In a script, this takes the host's place for logging.
+        self.script: Any = None
         # The keys are the handles that the host knows the plugin instances by.
         self.instances: dict[int, Any] = {}
         # The model sets these. Hooks, the module's methods and copies of its layers read them.
@@ -50,11 +53,11 @@ class Process:
 
     @property
     def rank(self) -> int:
-        return self.host.rank if self.host else 0
+        return int(getattr(self.host or self.script, "rank", 0))
 
     @property
     def ranks(self) -> int:
-        return self.host.ranks if self.host else 1
+        return int(getattr(self.host or self.script, "ranks", 1))
 
     def call(self, function: Any, owner: ctypes.Structure, *arguments: Any) -> None:
         """Calls a member of `owner` whose last argument is a stoker_error."""
@@ -63,12 +66,14 @@ class Process:
 
     def tell(self, member: str, *arguments: Any) -> None:
         """Calls a member of stoker_host, and does nothing outside a run."""
-        if self.host:
-            self.host.tell(member, *arguments)
+        if receiver := self.host or self.script:
+            receiver.tell(member, *arguments)
 
     def tell_or_raise(self, member: str, *arguments: Any) -> None:
         error = ctypes.addressof(self._error)
-        if self.host and (status := self.host.tell(member, *arguments, error)):
+        if self.script:
+            self.script.tell(member, *arguments)
+        elif self.host and (status := self.host.tell(member, *arguments, error)):
             raise HostError(status, os.fsdecode(self._failure.text))
 
     def info(self, text: object) -> None:
@@ -82,12 +87,24 @@ class Process:
             self.warn(text)
 
     def log(self, name: str, value: Any) -> None:
-        if self.host:
+        if receiver := self.host or self.script:
             number = float(value.item() if hasattr(value, "item") else value)
-            self.host.tell("log_scalar", encoded(name), number)
+            receiver.tell("log_scalar", encoded(name), number)
 
     def progress(self) -> None:
         self.tell("progress")
+
+    def pass_over_breakpoints(self) -> None:
+        def warn_once(*_: Any, **__: Any) -> None:
+            caller = sys._getframe(1)
+            self.warn(
+                f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} is passed over; "
+                "it stops in rank 0 under --debug"
+            )
+            sys.breakpointhook = lambda *_, **__: None
+
+        if "PYTHONBREAKPOINT" not in os.environ:
+            sys.breakpointhook = warn_once
 
 
 process = Process()

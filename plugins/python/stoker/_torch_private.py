@@ -112,3 +112,31 @@ def divisor_saved_in(node: Any) -> Any:
     if not isinstance(node, _BY_LABEL + _BY_ELEMENT) or node._saved_reduction != _MEAN:
         return None
     return node._saved_total_weight if isinstance(node, _BY_LABEL) else node._saved_target.numel()
+
+
+def collectives_in_all_groups() -> int:
+    groups = list(torch.distributed.distributed_c10d._world.pg_map)
+    return sum(
+        collective_counter(group, device.type)()
+        for group in groups
+        for device in group._device_types
+    )
+
+
+def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
+    """Wraps the functions by which a DataLoader's user takes a batch (`iterate`) and waits for its
+    workers (`wait`), and by which a worker runs (`work`) and makes a batch (`fetch`)."""
+    from torch.utils.data import dataloader
+    from torch.utils.data._utils import fetch, worker
+
+    with_workers = dataloader._MultiProcessingDataLoaderIter
+    for kind, owner, name in [
+        ("iterate", dataloader.DataLoader, "__iter__"),
+        ("iterate", dataloader._BaseDataLoaderIter, "__next__"),
+        ("wait", with_workers, "__init__"),
+        ("wait", with_workers, "_get_data"),
+        ("work", worker, "_worker_loop"),
+        ("fetch", fetch._MapDatasetFetcher, "fetch"),
+        ("fetch", fetch._IterableDatasetFetcher, "fetch"),
+    ]:
+        setattr(owner, name, wrappers[kind](getattr(owner, name)))

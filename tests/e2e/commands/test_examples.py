@@ -97,7 +97,7 @@ def test_each_kind_of_file_has_an_example_that_learns_and_survives_kills(stoker)
     [
         path
         for path in sorted(ROOT.glob("configs/*.toml"))
-        if '"torch"' not in path.read_text() and path.stem not in ON_FILES
+        if not re.search(r'"torch"|\[script]', path.read_text()) and path.stem not in ON_FILES
     ],
     ids=lambda path: path.name,
 )

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import signal
 import subprocess
 import tomllib
@@ -11,35 +10,9 @@ import pytest
 
 from devices import doubles
 from harness import LEARNING, PROGRAM, SCRIPTED, wait_until
+from slurm_stand_ins import directives, start_job, submit, with_commands
 
-STAND_INS = {
-    "sbatch": 'echo "$@" >>"$HOME/sbatch-calls"; echo "77;cluster"',
-    "srun": 'while [ "${1#--}" != "$1" ]; do shift; done; exec "$@"',
-    "scontrol": 'echo "$@" >>"$HOME/scontrol-calls"',
-}
 AWKWARD = 'it\'s a "run" #1 $HOME 100%'
-
-
-def with_commands(stoker, **replaced):
-    for name, body in (STAND_INS | replaced).items():
-        (stoker.folder / stoker.write(f"bin/{name}", f"#!/bin/sh\n{body}\n")).chmod(0o755)
-    return {"PATH": f"{stoker.folder}/bin:{os.environ['PATH']}", "SLURM_JOB_ID": "77"}
-
-
-def submit(stoker, *words, config=LEARNING, status=0, **commands):
-    path = stoker.write("c.toml", config)
-    return stoker("submit", path, *words, env=with_commands(stoker, **commands), status=status)
-
-
-def start_job(stoker, out="run", **variables):
-    script = stoker.folder / out / "slurm/job.sh"
-    # The harness appends the program, which the script ignores.
-    stoker.training = stoker.start(prefix=["bash", script], env=with_commands(stoker) | variables)
-    return stoker.training
-
-
-def directives(script):
-    return [shlex.split(line)[1] for line in script.splitlines() if line.startswith("#SBATCH")]
 
 
 def test_a_dry_run_prints_the_script_and_needs_no_gpu(stoker):

@@ -23,9 +23,9 @@ typedef struct stoker_interpreter {
   /* Runs the Python handlers of pending signals. Call it on the main thread. */
   void (*run_handlers)(void);
 
-  /* On this signal, the interpreter appends its stacks to `stacks_fd`. If `stacks_thread` gets the
-   * signal, it waits for the GIL, and ends the stacks with a NUL. Any other thread writes them at
-   * once, which is safe only while no Python code runs. */
+  /* When `stacks_thread` gets this signal, it waits for the GIL, and appends the interpreter's
+   * stacks and a NUL to `stacks_fd`. On the signal before this one, any thread writes them at once,
+   * which is safe only while no Python code runs. */
   int32_t stacks_signal;
   int32_t stacks_thread;
   int32_t stacks_fd;

@@ -77,15 +77,6 @@ def _keep_freed_memory() -> None:
         mallopt(trim_threshold, 256 << 20)
 
 
-def _pass_breakpoint(*_: Any, **__: Any) -> None:
-    caller = sys._getframe(1)
-    process.warn(
-        f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} is passed over; "
-        "it stops in rank 0 under --debug"
-    )
-    sys.breakpointhook = lambda *_, **__: None
-
-
 def _keep_sources() -> None:
     # Only the probe needs this module.
     from stoker._user_code.code_search import keep_importable_files
@@ -127,8 +118,8 @@ def main() -> int:
         _keep_freed_memory()
     stacks_service = stacks.serve()
     _silence_handler_exits()
-    if not settings["has_terminal"] and "PYTHONBREAKPOINT" not in os.environ:
-        sys.breakpointhook = _pass_breakpoint
+    if not settings["has_terminal"]:
+        process.pass_over_breakpoints()
     os.chdir(settings["directory"])
     sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
     sys.argv = [""]

@@ -11,7 +11,8 @@ import traceback
 
 from stoker._errors import PACKAGE
 
-_SIGNAL = signal.SIGRTMAX - 6
+SIGNAL = signal.SIGRTMAX - 6
+DUMP_SIGNAL = SIGNAL - 1
 _STOKER_FOLDER = os.path.dirname(PACKAGE) + os.sep
 
 
@@ -22,16 +23,27 @@ def _text() -> str:
         name = names.get(ident, "native")
         stack = traceback.extract_stack(frame)
         user_frames = [each for each in stack if not each.filename.startswith(_STOKER_FOLDER)]
-        if not name.startswith("stoker-"):
+        if not name.startswith("stoker-") and ident != threading.get_ident():
             lines.append(f"Thread {name} (most recent call last):\n")
             lines += traceback.format_list(user_frames or stack[-1:])
     return "".join(lines)
 
 
+def write_to(fd: int) -> None:
+    os.write(fd, _text().encode(errors="replace") + b"\0")
+
+
+def register(fd: int) -> None:
+    # faulthandler puts this handler back at the exit.
+    signal.signal(DUMP_SIGNAL, signal.SIG_IGN)
+    faulthandler.register(DUMP_SIGNAL, fd, all_threads=True)
+
+
 def _answer(fd: int) -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [DUMP_SIGNAL])
     while True:
-        signal.sigwait([_SIGNAL])
-        os.write(fd, _text().encode(errors="replace") + b"\0")
+        signal.sigwait([SIGNAL])
+        write_to(fd)
 
 
 def serve() -> dict[str, int]:
@@ -41,11 +53,9 @@ def serve() -> dict[str, int]:
         raise OSError(ctypes.get_errno(), "cannot make a file in memory")
     os.set_inheritable(fd, False)
     fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
-    # faulthandler puts this handler back at the exit.
-    signal.signal(_SIGNAL, signal.SIG_IGN)
-    faulthandler.register(_SIGNAL, fd, all_threads=True)
+    register(fd)
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     thread = threading.Thread(target=_answer, args=[fd], name="stoker-stacks", daemon=True)
     thread.start()
     signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    return {"stacks_signal": _SIGNAL, "stacks_thread": thread.native_id or 0, "stacks_fd": fd}
+    return {"stacks_signal": SIGNAL, "stacks_thread": thread.native_id or 0, "stacks_fd": fd}

@@ -38,24 +38,32 @@ def _dotted(release: tuple[int, ...]) -> str:
     return ".".join(map(str, release))
 
 
-def _lines() -> list[str]:
+def attribute_of(module: object, name: str) -> str:
+    """Returns "" unless it is a text. Any other way of asking would wake a lazy module."""
+    try:
+        value = object.__getattribute__(module, "__dict__").get(name)
+    except AttributeError:
+        return ""
+    return str(value) if isinstance(value, str) else ""
+
+
+def imported() -> dict[str, str]:
     """Asks the modules themselves, since reading the packages' metadata takes far longer."""
-    lines = [f"python {sys.version.split()[0]}"]
+    found = {"python": sys.version.split()[0]}
     for name, module in sorted(sys.modules.copy().items()):
-        if "." in name or name.startswith("_") or name in sys.stdlib_module_names:
-            continue
-        # Any other way of asking would wake a lazy module.
-        try:
-            version = object.__getattribute__(module, "__dict__").get("__version__")
-        except AttributeError:
-            continue
-        if isinstance(version, str) and version.isprintable():
-            lines.append(f"{name} {version}")
-    return lines
+        is_package = "." not in name and name[:1] != "_" and name not in sys.stdlib_module_names
+        if (
+            is_package
+            and (version := attribute_of(module, "__version__"))
+            and version.isprintable()
+        ):
+            found[name] = version
+    return found
 
 
 class VersionList:
     def address(self) -> int:
         """The text stays valid until the next call."""
-        self._text = ctypes.create_string_buffer("\n".join(_lines()).encode(errors="replace"))
+        lines = (f"{name} {version}" for name, version in imported().items())
+        self._text = ctypes.create_string_buffer("\n".join(lines).encode(errors="replace"))
         return ctypes.addressof(self._text)

@@ -23,8 +23,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from stoker._errors import PACKAGE
 from stoker._process import process
+from stoker._user_code.installed import InstalledFolders
 
 # Processes that multiprocessing spawns find the archive by this variable.
 _VARIABLE = "STOKER_KEPT_CODE"
@@ -40,7 +40,10 @@ class KeptFiles:
         self.imported: set[str] = set()
         # This process has written these files itself, so they are generated code and not an edit.
         self.generated: set[str] = set()
-        self._is_installed = {os.path.dirname(os.__file__): True, os.path.dirname(PACKAGE): True}
+        # A script has no probe that could note what it generates, so a file counts as generated
+        # if it is not kept, or has changed since this time.
+        self.script_start_time: float | None = None
+        self._installed = process.singleton(InstalledFolders)
         self._places: dict[str, tuple[int, int]] = {}
         self._indexed_bytes = 0
 
@@ -49,14 +52,10 @@ class KeptFiles:
         self._index()
         for folder in map(os.path.abspath, sys.path):
             for package in () if self.is_installed(folder) else _packages_installed_in(folder):
-                self._is_installed.setdefault(package, True)
+                self._installed.add(package)
 
     def is_installed(self, folder: str) -> bool:
-        if folder not in self._is_installed:
-            parent, name = os.path.split(folder)
-            is_site = name in ("site-packages", "dist-packages")
-            self._is_installed[folder] = is_site or (parent != folder and self.is_installed(parent))
-        return self._is_installed[folder]
+        return folder in self._installed
 
     def __contains__(self, path: str | None) -> bool:
         return path in self._places
@@ -118,11 +117,14 @@ def noting_generated_files() -> Iterator[None]:
                 module.open = plain
 
 
-def _source_of(kept: KeptFiles, file: str | os.PathLike[str]) -> bytes | None:
+def source_of(kept: KeptFiles, file: str | os.PathLike[str]) -> bytes | None:
     """Returns None unless the file is one of the user's own source files."""
     path = os.path.abspath(file)
     if not path.endswith(".py") or kept.is_installed(os.path.dirname(path)):
         return None
+    if kept.script_start_time is not None:
+        is_generated = os.path.exists(path) and os.path.getmtime(path) > kept.script_start_time
+        return None if is_generated else kept.read(path)
     if (source := kept.read(path)) is None:
         source = Path(path).read_bytes()
         kept.add(path, source)
@@ -133,7 +135,7 @@ def _source_of(kept: KeptFiles, file: str | os.PathLike[str]) -> bytes | None:
     return source
 
 
-def _show_in_tracebacks(path: str, source: bytes) -> None:
+def show_in_tracebacks(path: str, source: bytes) -> None:
     # The compiler will report a file that can't be decoded.
     with contextlib.suppress(SyntaxError, ValueError):
         lines = importlib.util.decode_source(source).removesuffix("\n").split("\n")
@@ -154,13 +156,13 @@ def _patch_loader(kept: KeptFiles) -> None:
     get_data, path_stats = loader.get_data, loader.path_stats
 
     def get_kept_data(self: SourceFileLoader, path: str) -> bytes:
-        source = _source_of(kept, path)
+        source = source_of(kept, path)
         return get_data(self, path) if source is None else source
 
     def kept_stats(self: SourceFileLoader, path: str) -> Any:
-        if (source := _source_of(kept, path)) is None:
+        if (source := source_of(kept, path)) is None:
             return path_stats(self, path)
-        _show_in_tracebacks(os.fspath(path), source)
+        show_in_tracebacks(os.fspath(path), source)
         # A .pyc file is valid for one time and size, so this makes it valid for one content.
         return {"mtime": zlib.crc32(source), "size": len(source)}
 

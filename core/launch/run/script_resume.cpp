@@ -1,0 +1,42 @@
+#include "launch/run/script_resume.hpp"
+
+#include <fmt/core.h>
+
+#include "foundation/printing/output.hpp"
+#include "launch/run/launch_code.hpp"
+
+namespace stoker::launch {
+
+bool may_start_again(const Prepared& prepared, const journal::RunFolder& folder,
+                     supervisor::Console& console) {
+  const Value before = folder.read_summary();
+  const std::optional<config::ScriptSettings>& script = prepared.settings.script;
+  if (!before.is_null() && before.has("script") != script.has_value()) {
+    throw bad_input(fmt::format(
+        "{} holds the run of a {}, which a {} can't continue; choose another folder",
+        folder.path().string(), script ? "model" : "script", script ? "script" : "model"));
+  }
+  if (!script) {
+    return true;
+  }
+  if (before["state"] == Value("completed") &&
+      before["settings"]["script.command"] == prepared.config.shown_values()["script.command"]) {
+    console.show(ipc::log_record(
+        "info", "the script has completed already; to run it again, choose another folder"));
+    return false;
+  }
+  if (!script->restarts && is_requeued(folder)) {
+    throw bad_input(fmt::format(
+        "Slurm has requeued this job, but starting the script over could overwrite its results; if "
+        "it resumes by itself, set script.restart = true, or run `stoker resume {}`",
+        shell_word(folder.path())));
+  }
+  if (!script->restarts && !journal::read_published(folder).held) {
+    console.show(ipc::log_record(
+        "info",
+        "the command runs again, and continues only if the script loads its own checkpoint"));
+  }
+  return true;
+}
+
+}  // namespace stoker::launch

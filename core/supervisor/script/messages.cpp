@@ -1,0 +1,122 @@
+#include "supervisor/script/messages.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "foundation/base/json.hpp"
+#include "foundation/base/text.hpp"
+#include "foundation/os/memory.hpp"
+#include "foundation/os/signals.hpp"
+
+namespace stoker::supervisor {
+namespace {
+
+// Returns "" for what is not worth a line.
+std::string notice_text(const std::string& kind, int signal, const std::string& library) {
+  if (kind == "forked") {
+    return library + " called fork, whose child can deadlock in a process that has threads";
+  }
+  if (kind == "fork_denied") {
+    return library + R"( called fork, which was denied; set runtime.fork = "warn" to allow it)";
+  }
+  if (kind == "patches_fork") {
+    return library + " runs its own code at every fork, such as a DataLoader's";
+  }
+  // Every worker of a DataLoader gets PyTorch's handlers.
+  if (std::ranges::count(os::all_request_signals, signal) == 0 ||
+      library.ends_with("/libtorch_python.so")) {
+    return "";
+  }
+  const std::string name = os::signal_name(signal);
+  return kind == "ignores" ? fmt::format("{} ignores {}, but the run does not", library, name)
+                           : fmt::format("{} installed a handler for {}", library, name);
+}
+
+}  // namespace
+
+ScriptMessages::ScriptMessages(const Log& log)
+    : log_(&log), memory_(os::make_shared_memory("stoker-messages")) {}
+
+ScriptMessages::News ScriptMessages::read(bool to_the_end) {
+  constexpr std::uint64_t most_at_once = 1U << 20U;
+  News news;
+  const std::uint64_t waiting =
+      os::shared_memory_size(memory_) - static_cast<std::uint64_t>(offset_);
+  std::string fresh(to_the_end        ? waiting
+                    : log_->is_full() ? 0
+                                      : std::min(waiting, most_at_once),
+                    '\0');
+  if (fresh.empty() || ::pread(memory_.get(), fresh.data(), fresh.size(), offset_) <= 0) {
+    return news;
+  }
+  offset_ += std::ssize(fresh);
+  ::fallocate(memory_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, offset_);
+  std::vector<std::string> lines = split(unfinished_ + fresh, '\n');
+  unfinished_ = std::move(lines.back());
+  lines.pop_back();
+  for (const std::string& line : lines) {
+    // A line is torn if its sender was killed while it wrote.
+    if (const auto message = line.empty() ? std::nullopt : parse_json(escape_invalid_utf8(line))) {
+      try {
+        handle(message->items(), news);
+      } catch (const std::exception&) {
+        log_->warn("a process of the script has sent a garbled message, which is dropped");
+      }
+    }
+  }
+  record_scalars();
+  return news;
+}
+
+void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
+  const std::string& kind = message.at(0).text();
+  const Value& first = message.at(1);
+  if (kind == "scalar") {
+    if (std::as_const(scalars_)["step"] != first) {
+      record_scalars();
+      scalars_ = Value::table({{"type", "metrics"}, {"step", first.count()}, {"by_script", true}});
+    }
+    scalars_.slot("values").set(message.at(2).text(), message.at(3).real());
+  } else if (kind == "text" || kind == "image" || kind == "file") {
+    Value body =
+        Value::table({{"type", kind}, {"step", first.count()}, {"name", message.at(2).text()}});
+    body.set(kind == "text" ? "text" : "file", message.at(3).text());
+    if (kind == "image") {
+      body.set("width", message.at(4).count());
+      body.set("height", message.at(5).count());
+    }
+    record(std::move(body));
+  } else if (kind == "log") {
+    record(ipc::log_record(first.text(), message.at(2).text()));
+  } else if (kind == "notice") {
+    const auto signal = static_cast<int>(message.at(2).integer());
+    const std::string text = notice_text(first.text(), signal, message.at(3).text());
+    Value body = ipc::log_record(first.text().starts_with("fork") ? "warning" : "info", text);
+    body.set("once", true);
+    record(text.empty() ? Value() : body);
+  } else if (kind == "versions") {
+    record(Value::table({{"type", "versions"}, {"python", first}}));
+  } else if (kind == "error") {
+    ScriptError& error = news.errors.emplace_back(ScriptError{
+        static_cast<pid_t>(first.integer()), message.at(2).text(), message.at(3).boolean()});
+    log_->secrets->hide_in(error.text);
+  } else if (kind == "resumed") {
+    news.resumed_step = first.count();
+  } else if (kind == "code") {
+    std::ranges::copy(first.texts(), std::back_inserter(news.source_files));
+  } else {
+    ipc::throw_garbled();
+  }
+}
+
+void ScriptMessages::record(Value body) {
+  if (!body.is_null()) {
+    log_->secrets->hide_in_record(body);
+    log_->record(body);
+  }
+}
+
+void ScriptMessages::record_scalars() { record(std::exchange(scalars_, Value())); }
+
+}  // namespace stoker::supervisor

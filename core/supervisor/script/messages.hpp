@@ -1,0 +1,51 @@
+// A script's processes append their messages to shared memory, so they never wait, and a message
+// outlives its sender. Each is a JSON list on a line of its own:
+//
+//   ["scalar", STEP, NAME, VALUE]               ["log", LEVEL, TEXT]
+//   ["text", STEP, NAME, TEXT]                  ["notice", KIND, SIGNAL, LIBRARY]
+//   ["image", STEP, NAME, FILE, WIDTH, HEIGHT]  ["error", PID, TEXT, IS_VICTIM]
+//   ["file", STEP, NAME, FILE]                  ["resumed", STEP]
+//   ["versions", {NAME: VERSION}]               ["code", [PATH]]
+#pragma once
+
+#include <optional>
+
+#include "supervisor/output/log.hpp"
+
+namespace stoker::supervisor {
+
+// An exception that has ended a Python process.
+struct ScriptError {
+  pid_t pid;
+  std::string text;
+  bool is_victim;  // it has lost contact with another rank
+};
+
+class ScriptMessages {
+ public:
+  // The messages that are not for the journal.
+  struct News {
+    std::vector<ScriptError> errors;
+    std::optional<std::uint64_t> resumed_step;
+    std::vector<std::string> source_files;
+  };
+
+  explicit ScriptMessages(const Log& log);
+
+  const os::Fd& fd() const { return memory_; }
+
+  News read(bool to_the_end);
+
+ private:
+  void handle(const std::vector<Value>& message, News& news);
+  void record(Value body);
+  void record_scalars();
+
+  const Log* log_;
+  os::Fd memory_;
+  off_t offset_ = 0;
+  std::string unfinished_;
+  Value scalars_;  // the record of the latest step, which more scalars may join
+};
+
+}  // namespace stoker::supervisor

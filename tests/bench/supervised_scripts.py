@@ -1,0 +1,84 @@
+"""What `stoker exec` adds to a script. compare.py runs these."""
+
+import contextlib
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from measuring import (
+    IN_OWN_NETWORK,
+    STOKER,
+    TORCHRUN,
+    mean_steps,
+    percent_change,
+    running,
+    scratch,
+    spread,
+    take_turns,
+    timed,
+    verdict,
+)
+
+SCRIPT = Path(__file__).resolve().parent / "timed_script.py"
+
+
+def under_stoker(folder, *overrides):
+    return [STOKER, "exec", *overrides, "--out", Path(folder, "run"), "--", sys.executable]
+
+
+def times_in(file):
+    return [float(each) for each in file.read_text().split("\n")[:-1]] if file.exists() else []
+
+
+def script_step(rounds):
+    with scratch() as folder, contextlib.ExitStack() as stack:
+        starts = {"ours": under_stoker(folder), "theirs": [sys.executable]}
+        files = {name: Path(folder, name) for name in starts}
+        runs = {
+            name: stack.enter_context(running([*each, SCRIPT, files[name]]))
+            for name, each in starts.items()
+        }
+        while any(len(times_in(each)) < 500 for each in files.values()):
+            if any(each.poll() is not None for each in runs.values()):
+                sys.exit("the script has failed")
+            time.sleep(0.5)
+        turns = take_turns(runs, 20 * rounds, 0.3)
+        seconds = {name: mean_steps(times_in(files[name]), turns[name]) for name in runs}
+    change, error = percent_change(seconds["ours"], seconds["theirs"])
+    print(
+        f"{change:+.1f}% (standard error {error:.1f}) against "
+        f"{1000 * statistics.median(seconds['theirs']):.2f} ms; {verdict(change < 1, 'under 1%')}"
+    )
+
+
+def seconds_until(line, start_with, *arguments):
+    """Returns the time from before the exec to that line of the script's file."""
+    with scratch() as folder:
+        file, start = Path(folder, "times"), time.time()
+        timed([*start_with(folder), *arguments, file, "1"])
+        return times_in(file)[line] - start
+
+
+def script_start(rounds):
+    first_line = ["-c", "import sys, time; print(time.time(), file=open(sys.argv[1], 'w'))"]
+    for overrides in ([], ["script.restart=true"]):
+        added = [
+            1000
+            * seconds_until(0, lambda each, more=overrides: under_stoker(each, *more), *first_line)
+            - 1000 * seconds_until(0, lambda _: [sys.executable], *first_line)
+            for _ in range(5 * rounds)
+        ]
+        met = verdict(statistics.median(added) < 150, "under 150 ms")
+        print(f"added before the script's first line {overrides}: {spread(added, 'ms')}; {met}")
+    starts = {
+        "stoker exec": lambda each: [*IN_OWN_NETWORK, *under_stoker(each, "runtime.ranks=2")],
+        "torchrun": lambda _: [*IN_OWN_NETWORK, *TORCHRUN],
+    }
+    pairs = [[seconds_until(-1, each, SCRIPT) for each in starts.values()] for _ in range(rounds)]
+    for name, seconds in zip(starts, zip(*pairs, strict=True), strict=True):
+        print(f"the first step on two ranks, under {name}: {spread(seconds, 's')}")
+    ratios = [ours / theirs for ours, theirs in pairs]
+    print(
+        f"{spread(ratios, 'x')}; {verdict(statistics.median(ratios) < 1, 'sooner than torchrun')}"
+    )
