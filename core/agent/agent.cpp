@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -207,6 +208,10 @@ void note_exit(int code, int signal) {
     state.status->exit_code = code & 0xff;
     state.status->exit_signal = signal;
     state.status->has_exited = true;
+    while (std::atomic_ref(state.status->script.holds_exit) != 0 &&
+           ::kill(state.supervisor, 0) == 0) {
+      ::poll(nullptr, 0, 5);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // A script's signals act as they would without Stoker, with two exceptions. A stop signal from
 // outside the script goes to the supervisor, which decides who gets it and when. And when the
 // supervisor sends it, the program's own handler runs, even if a library has replaced it.
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,20 +23,37 @@ bool is_from_the_script(pid_t sender) {
 }
 
 // A scheduler signals every process. A worker or a launcher that died of it would spoil the save.
-bool waits_for_the_supervisor() {
+bool passes_signals_on() {
   const stoker_script_status& script = state.status->script;
   return !state.board->script.is_debugged &&
-         (state.is_root || script.role != STOKER_SCRIPT_HELPER || script.is_launcher != 0 ||
-          script.own_handlers != 0);
+         (state.is_root || script.role != STOKER_SCRIPT_HELPER || script.is_launcher != 0);
+}
+
+// A helper's signal may come from a scheduler, or from a `kill` that the script itself has run. The
+// supervisor gets only the scheduler's.
+bool does_the_run_stop() {
+  constexpr int pause_ms = 10;
+  for (int waited_ms = 0; waited_ms < 500 && state.board->stop_signal == 0; waited_ms += pause_ms) {
+    ::poll(nullptr, 0, pause_ms);
+  }
+  return state.board->stop_signal != 0;
 }
 
 // The same signal may come from a scheduler, and again from the supervisor.
-bool is_echo(int signal) {
-  static constinit std::array<std::time_t, 2> times{};
+bool is_echo(int signal, bool is_from_supervisor) {
+  struct Arrival {
+    std::time_t milliseconds;
+    bool is_from_supervisor;
+  };
+  static constinit std::array<Arrival, 2> arrivals{};
+  Arrival& last = arrivals[signal == SIGUSR1 ? 0 : 1];
   timespec now{};
   ::clock_gettime(CLOCK_MONOTONIC, &now);
-  const std::time_t milliseconds = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-  return milliseconds - std::exchange(times[signal == SIGUSR1 ? 0 : 1], milliseconds) < 1000;
+  const Arrival present{now.tv_sec * 1000 + now.tv_nsec / 1'000'000, is_from_supervisor};
+  const bool echoes = present.milliseconds - last.milliseconds < 1000 &&
+                      last.is_from_supervisor != is_from_supervisor;
+  last = echoes ? Arrival{} : present;
+  return echoes;
 }
 
 void die_of(int signal) {
@@ -82,7 +100,8 @@ void on_request(int signal, siginfo_t* info, void* context) {
   const bool is_scripts_own = (signal == SIGUSR1 || signal == SIGUSR2) &&
                               guard::is_function(guard::latest_handler(signal).action) &&
                               state.status->script.role != STOKER_SCRIPT_LOADER;
-  if (is_scripts_own && (is_from_supervisor || is_from_outside) && is_echo(signal)) {
+  if (is_scripts_own && (is_from_supervisor || is_from_outside) &&
+      is_echo(signal, is_from_supervisor)) {
     return;
   }
   // The sender doesn't matter here, since the kernel merges two signals that are pending together.
@@ -91,9 +110,10 @@ void on_request(int signal, siginfo_t* info, void* context) {
     deliver_stop(signal, info, context);
   } else if (is_stop && (is_from_supervisor || is_from_outside)) {
     return;
-  } else if (is_from_outside && !is_scripts_own && waits_for_the_supervisor()) {
+  } else if (is_from_outside && !is_scripts_own && passes_signals_on()) {
     ::kill(state.supervisor, signal);
-  } else {
+  } else if (!is_from_outside || is_scripts_own || state.status->script.own_handlers == 0 ||
+             !does_the_run_stop()) {
     deliver_as_the_kernel_would(signal, info, context);
   }
 }

@@ -132,6 +132,7 @@ class WatchedProcess {
     const std::map<pid_t, ThreadCounters> now = counters_of(subject_->pid);
     bool moves =
         !subject_->is_background && (now.empty() || (is_python() && script_->motion != motion_));
+    std::uint64_t all_bytes = 0;
     for (const auto& [thread, after] : now) {
       if (is_python() && thread == script_->observer_thread) {
         continue;
@@ -140,14 +141,14 @@ class WatchedProcess {
       const std::uint64_t bytes = after.bytes - before.bytes;
       const std::uint64_t touched = (after.page_faults - before.page_faults) * os::page_size();
       const bool has_woken = after.wakes != before.wakes && after.waits_for_an_event;
-      moves = moves || (is_foreground(thread) && (bytes > 0 || has_woken)) ||
-              static_cast<double>(bytes + touched) > heavy_bytes_per_second * seconds;
+      moves = moves || (is_foreground(thread) && (bytes > 0 || has_woken));
+      all_bytes += bytes + touched;
       if (static_cast<double>(after.cpu_ns - before.cpu_ns) / 1e9 > busy_share * seconds ||
           (before.is_running && after.is_running)) {
         busy_.push_back(thread);
       }
     }
-    return moves;
+    return moves || static_cast<double>(all_bytes) > heavy_bytes_per_second * seconds;
   }
 
   Value look_at_busy_threads() const {

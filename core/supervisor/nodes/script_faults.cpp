@@ -117,11 +117,17 @@ void ScriptNode::report_failure_if_due() {
     return;
   }
   IncidentDetails details = first->details;
-  details.output = monitor_->last_output();
   if (const FirstCause::Mishap* last = attempt.mishaps.of(attempt.failed_root->pid);
       last != nullptr && last != first && details.role == "helper") {
-    details.diagnosis += "; then " + last->details.diagnosis;
+    // A script may try something in a helper, and then fail for a reason of its own.
+    if (kind == "error" && last->details.kind == "error" && !last->is_victim) {
+      details = last->details;
+      details.diagnosis += "; before that, " + first->details.diagnosis;
+    } else {
+      details.diagnosis += "; then " + last->details.diagnosis;
+    }
   }
+  details.output = monitor_->last_output();
   report_failure(details);
 }
 

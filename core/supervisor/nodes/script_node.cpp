@@ -85,7 +85,7 @@ void ScriptNode::follow() {
   // A full log blocks a script that prints.
   if (attempt.processes.follow(now()) || log_->is_full()) {
     attempt.stalls->note_progress();
-    attempt.mishaps.note_progress(now());
+    attempt.mishaps.note_progress(attempt.failed_root ? attempt.failure_time : now());
   }
   const auto lateness = [](const ChildProcess& child) {
     return std::tuple(
@@ -182,7 +182,9 @@ void ScriptNode::look_for_the_end() {
                join(leftovers, ", "));
   }
   const FirstCause::Mishap* mishap = attempt.stop ? attempt.mishaps.before(now()) : nullptr;
-  if (mishap != nullptr && mishap->details.kind == "error" && !mishap->is_victim) {
+  const bool has_error_status = attempt.failed_root && attempt.failed_root->shell_status() < 128;
+  if (mishap != nullptr && !mishap->is_victim &&
+      (mishap->details.kind == "error" || has_error_status)) {
     log_->warn("check that the script has saved, since " + mishap->details.diagnosis);
   }
   attempt.has_ended = true;

@@ -21,9 +21,14 @@ class FirstCause {
   // A process's exit adds nothing to its exception.
   void add(Mishap mishap) {
     constexpr std::size_t most = 100;
-    if (mishaps_.size() < most && of(mishap.pid) == nullptr) {
-      mishaps_.push_back(std::move(mishap));
+    if (of(mishap.pid) != nullptr) {
+      return;
     }
+    // The earliest are the likeliest causes, and the latest may be a root's.
+    if (mishaps_.size() == most) {
+      mishaps_.erase(mishaps_.begin() + most / 2);
+    }
+    mishaps_.push_back(std::move(mishap));
   }
 
   // Batches that were made in advance allow a little progress after a worker's death.

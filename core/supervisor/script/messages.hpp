@@ -18,7 +18,7 @@ namespace stoker::supervisor {
 struct ScriptError {
   pid_t pid;
   std::string text;
-  bool is_victim;  // it has lost contact with another rank
+  bool is_victim;  // it has lost contact with another rank, or its child has failed
 };
 
 class ScriptMessages {

@@ -117,6 +117,11 @@ const ChildProcess* ScriptProcesses::parent_of(const ChildProcess& child) const 
   return found != all().end() ? &*found : nullptr;
 }
 
+bool ScriptProcesses::is_below(const ChildProcess& child, const ChildProcess& ancestor) const {
+  const ChildProcess* parent = parent_of(child);
+  return parent != nullptr && (parent == &ancestor || is_below(*parent, ancestor));
+}
+
 bool ScriptProcesses::is_part_of_a_rank(const ChildProcess& child) const {
   const ChildProcess* parent = parent_of(child);
   return supervisor::trains(child) || (parent != nullptr && is_part_of_a_rank(*parent));

@@ -28,6 +28,7 @@ class ScriptProcesses : public ProcessSet {
   }
   // Returns the child's nearest ancestor in this set, or null.
   const ChildProcess* parent_of(const ChildProcess& child) const;
+  bool is_below(const ChildProcess& child, const ChildProcess& ancestor) const;
   // Returns whether the child or one of its ancestors trains.
   bool is_part_of_a_rank(const ChildProcess& child) const;
 

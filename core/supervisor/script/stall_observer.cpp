@@ -48,7 +48,10 @@ void StallObserver::watch() {
     const ChildProcess* parent = processes_->parent_of(child);
     const bool is_beside_data =
         waits_for_data && child.role == "helper" && parent != nullptr && trains(*parent);
-    if (is_beside_data || (child.status->script.is_launcher != 0 && !trains(child))) {
+    const bool waits_for_ranks = !trains(child) && std::ranges::any_of(all, [&](const auto& each) {
+      return each.alive && trains(each) && processes_->is_below(each, child);
+    });
+    if (is_beside_data || waits_for_ranks) {
       background.push_back(child.process.pid);
     }
   }

@@ -17,17 +17,36 @@ Turn turn_of(const ScriptProcesses& processes, const ChildProcess& child, int si
   return saves && !processes.is_part_of_a_rank(child) ? Turn::python_with_handler : Turn::the_rest;
 }
 
+// A script that doesn't handle the signal gets SIGTERM, which is how most scripts are told to save.
+void send_to(ChildProcess& child, int wanted) {
+  const bool keeps_signal =
+      handles(child, wanted) || (wanted == SIGINT && !handles(child, SIGTERM));
+  const int signal = keeps_signal ? wanted : SIGTERM;
+  child.of_script.was_signalled = true;
+  child.status->script.stop_signal = signal;
+  ::kill(child.process.pid, signal);
+  if (child.stopped_by != 0 && child.status->crash_signal == 0) {
+    ::kill(child.process.pid, SIGCONT);
+  }
+}
+
 }  // namespace
 
 bool serves_others(const ChildProcess& child) {
   // A pool's forked worker would run the script's handler, and save its own stale copy.
   const stoker_script_status& script = child.status->script;
   return child.is_loader() ||
-         (child.role == "helper" && ((script.inherits_handlers != 0 && script.own_handlers != 0) ||
-                                     os::cleans_up_after_others(child.process.pid)));
+         (child.role == "helper" &&
+          (script.inherits_handlers != 0 || os::cleans_up_after_others(child.process.pid)));
 }
 
 void StopDelivery::advance(ScriptProcesses& processes) {
+  for (const ChildProcess& child : processes.all()) {
+    if (child.status->has_exited && child.status->script.holds_exit != 0) {
+      stop_launchers_of(processes, child);
+      child.status->script.holds_exit = 0;
+    }
+  }
   std::multimap<Turn, ChildProcess*> waiting;
   for (ChildProcess& child : processes.all()) {
     if (child.alive && !serves_others(child)) {
@@ -45,7 +64,8 @@ void StopDelivery::advance(ScriptProcesses& processes) {
   for (auto [entry, end] = waiting.equal_range(turn); entry != end; ++entry) {
     ChildProcess& child = *entry->second;
     if (!child.of_script.was_signalled) {
-      send_to(child);
+      child.status->script.holds_exit = turn != Turn::the_rest && !processes.is_root(child) ? 1 : 0;
+      send_to(child, signal_);
       if (turn != Turn::the_rest || !has_chosen_savers_ || processes.is_root(child)) {
         awaited_.push_back(child.process.pid);
       }
@@ -54,16 +74,27 @@ void StopDelivery::advance(ScriptProcesses& processes) {
   has_chosen_savers_ = true;
 }
 
-// A script that doesn't handle the signal gets SIGTERM, which is how most scripts are told to save.
-void StopDelivery::send_to(ChildProcess& child) {
-  const bool keeps_signal =
-      handles(child, signal_) || (signal_ == SIGINT && !handles(child, SIGTERM));
-  const int signal = keeps_signal ? signal_ : SIGTERM;
-  child.of_script.was_signalled = true;
-  child.status->script.stop_signal = signal;
-  ::kill(child.process.pid, signal);
-  if (child.stopped_by != 0 && child.status->crash_signal == 0) {
-    ::kill(child.process.pid, SIGCONT);
+// A wrapper that saw its child exit would go on to its next command. A shell does so after SIGINT
+// too, so it gets SIGTERM.
+void StopDelivery::stop_launchers_of(ScriptProcesses& processes, const ChildProcess& saver) {
+  for (const ChildProcess* above = processes.parent_of(saver); above != nullptr;
+       above = processes.parent_of(*above)) {
+    const bool is_needed = std::ranges::any_of(processes.all(), [&](const ChildProcess& each) {
+      return each.alive && !each.status->has_exited &&
+             turn_of(processes, each, signal_) != Turn::the_rest && !serves_others(each) &&
+             processes.is_below(each, *above);
+    });
+    if (is_needed || !above->alive || above->of_script.was_signalled) {
+      return;
+    }
+    const bool saves = turn_of(processes, *above, signal_) != Turn::the_rest;
+    ChildProcess& launcher = *processes.find(above->process.pid);
+    launcher.status->script.holds_exit = saves && !processes.is_root(launcher) ? 1 : 0;
+    send_to(launcher, saves ? signal_ : SIGTERM);
+    if (saves) {
+      awaited_.push_back(launcher.process.pid);
+      return;
+    }
   }
 }
 

@@ -5,7 +5,7 @@
 namespace stoker::supervisor {
 
 // Sends a stop signal through a script's tree. The processes that save get it first, and the rest
-// once those have exited, since a launcher that dies takes its ranks with it. A DataLoader's
+// when those exit, since a launcher that dies takes its ranks with it. A DataLoader's
 // workers never get it, since their death raises an error in the rank.
 class StopDelivery {
  public:
@@ -18,7 +18,7 @@ class StopDelivery {
   bool awaits(const ScriptProcesses& processes) const;
 
  private:
-  void send_to(ChildProcess& child);
+  void stop_launchers_of(ScriptProcesses& processes, const ChildProcess& saver);
 
   int signal_;
   bool has_chosen_savers_ = false;

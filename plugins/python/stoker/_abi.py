@@ -253,6 +253,7 @@ class ScriptStatus(Struct):
         collective=c_char * 40,
         watch=c_int32,
         stop_signal=c_int32,
+        holds_exit=c_int32,
         is_launcher=c_int32,
         messages_fd=c_int32,
         stacks_fd=c_int32,

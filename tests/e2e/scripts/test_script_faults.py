@@ -44,6 +44,23 @@ def test_a_crash_below_a_shell_is_the_first_cause(stoker):
     assert "in load" in run.reports()[0]
 
 
+def test_a_scripts_own_error_comes_before_those_of_its_helpers(stoker):
+    source = """
+        import multiprocessing
+        for _ in range(110):
+            (child := multiprocessing.Process(target=int, args=["x"])).start(); child.join()
+        input("overwrite?")
+    """
+    reason = execute(stoker, script(stoker, source), status=1).summary["reason"]
+    assert re.match(r"rank 0 .* EOFError.*add --debug", reason)
+
+
+def test_a_childs_error_comes_before_the_one_that_it_causes(stoker):
+    command = script(stoker, "subprocess.run([sys.executable, '-c', '1 / 0'], check=True)")
+    reason = execute(stoker, command, status=1).summary["reason"]
+    assert re.search("ZeroDivisionError.*; then rank 0 .*CalledProcessError", reason)
+
+
 def test_a_helpers_crash_is_no_failure(stoker):
     source = "note(subprocess.run([sys.executable, '-c', 'import os; os.abort()']).returncode)"
     assert execute(stoker, script(stoker, source)).reports() == []

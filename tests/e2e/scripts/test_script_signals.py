@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import send, wait_until
-from scripting import PYTHON, compile_c, finish, hold, install, script
+from scripting import PYTHON, compile_c, execute, finish, hold, install, script
 
 SAVES = """
     stopping = threading.Event()
@@ -33,7 +33,7 @@ def test_the_scripts_handler_saves_once_however_the_signal_comes(stoker, number,
     pids = {"top": [process.pid], "group": [-process.pid], "every process": stoker.survivors()}
     send(pids[whom], number)
     run = finish(stoker, process, 128 + number)
-    assert stoker.lines("notes")[:2] == ["own", "saved"]
+    assert stoker.lines("notes") == ["own", "saved"]
     assert (run.summary["state"], run.reports()) == ("stopped", [])
 
 
@@ -117,22 +117,51 @@ def test_a_save_that_never_ends_fails_the_run_with_its_stack(stoker):
 
 
 def test_a_pools_forked_workers_do_not_run_the_scripts_handler(stoker):
-    pool = "import multiprocessing; multiprocessing.Process(target=gate, daemon=True).start()"
+    pool = (
+        "import multiprocessing; pool = multiprocessing.Pool(1, signal.signal, (2, signal.SIG_IGN))"
+        "; pool.apply_async(gate)"
+    )
     source = SAVES.format(pool).replace("reach()", "") + "    os._exit(0)"
-    stop(stoker, script(stoker, source))
+    assert "ignores" not in stop(stoker, script(stoker, source)).messages()
     assert stoker.lines("notes") == ["own", "saved"]
+
+
+def test_a_python_driver_does_not_go_on_to_its_next_stage(stoker):
+    command = script(stoker, SAVES.format("signal.signal(signalnum=2, handler=lambda *_: 0)"))
+    driver = script(stoker, "subprocess.run(sys.argv[1:]); note('next stage')", "driver.py")
+    stop(stoker, ["bash", "-c", '"$@"; echo last stage >>notes', "-", *driver, *command])
+    assert stoker.lines("notes") == ["own", "saved"]
+
+
+def test_a_handler_that_exits_with_an_error_is_pointed_out(stoker):
+    run = stop(stoker, script(stoker, "signal.signal(15, lambda *_: sys.exit(3)); gate()"))
+    assert "check that the script has saved, since rank 0" in run.messages()
+
+
+def test_a_script_may_end_its_own_helper_through_a_command(stoker):
+    server = script(stoker, "signal.signal(15, lambda *_: sys.exit(5)); gate()", "server.py")
+    source = """
+        server = subprocess.Popen(sys.argv[1:], start_new_session=True)
+        while not Path("gate.reached").exists(): time.sleep(0.01)
+        os.system(f"kill {server.pid}"); note(server.wait())
+    """
+    assert execute(stoker, script(stoker, source) + server).summary["state"] == "completed"
+    assert stoker.lines("notes") == ["5"]
 
 
 def test_a_scripts_own_use_of_signals_is_left_alone(stoker):
     source = """
         signal.signal(signal.SIGUSR1, lambda *_: note("usr1"))
-        child = subprocess.Popen([sys.executable, "-c", "import time; print(); time.sleep(999)"], stdout=-1)
+        sleeps = [sys.executable, "-c", "import time; print(); time.sleep(999)"]
+        child = subprocess.Popen(sleeps, stdout=subprocess.PIPE)
         child.stdout.readline(); child.terminate(); note(child.wait())
         gate()
     """
     process, run = hold(stoker, script(stoker, source))
-    os.kill(wait_until(lambda: run.pids("rank"), "it is listed")[0], signal.SIGUSR1)
-    wait_until(lambda: stoker.lines("notes") == ["-15", "usr1"], "the handler has run")
+    (rank,) = wait_until(lambda: run.pids("rank"), "it is listed")
+    for notes in (["-15", "usr1"], ["-15", "usr1", "usr1"]):
+        os.kill(rank, signal.SIGUSR1)
+        wait_until(lambda notes=notes: stoker.lines("notes") == notes, "the handler has run")
     stoker.open("gate")
     assert finish(stoker, process).reports() == []
 

@@ -18,8 +18,9 @@ STUCK = {
     "spins": "while True: pass",
     "holds the GIL": "ctypes.PyDLL(None).pause()",
     "has a heartbeat": """
+        import stoker
         def beat():
-            while True: open(os.devnull, "w").write("alive"); time.sleep(0.05)
+            while True: open(os.devnull, "w").write("alive"); stoker.log("heat", 1); time.sleep(0.05)
         threading.Thread(target=beat, daemon=True).start()
         os.read(os.pipe()[0], 1)
     """,
@@ -45,7 +46,24 @@ HEALTHY = {
     "count = 0\nwhile True: count += 1",
     "compiles": "while time.time() < end: subprocess.run(['cc', '-xc', '-c', os.devnull])",
     "waits for a busy child": "subprocess.run(['timeout', '5', 'sha1sum', '/dev/zero'])",
-    "mostly waits for a device": "def evaluate():\n    for batch in range(25): time.sleep(0.2)\nevaluate()",
+    "mostly waits for a device": """
+        def evaluate():
+            for batch in range(25): time.sleep(0.2)
+        evaluate()
+    """,
+    "downloads in a pool": """
+        from multiprocessing.pool import ThreadPool
+        def fetch(_):
+            while time.time() < end: open(os.devnull, "w").write("x" * 4000); time.sleep(0.1)
+        ThreadPool(8).map(fetch, range(8))
+    """,
+    "uploads after its ranks": """
+        if os.fork() == 0:
+            import stoker._process; stoker._process.process.script.become_rank()
+            time.sleep(0.5); os._exit(0)
+        os.wait()
+        while time.time() < end: open(os.devnull, "w").write("x"); time.sleep(0.05)
+    """,
     "downloads": """
         import socket
         near, far = socket.socketpair()
@@ -68,7 +86,10 @@ def test_a_silent_script_that_moves_is_reported_and_never_ended(stoker, how):
 
 
 def test_a_stall_fires_the_webhook_and_shows_in_the_status_until_it_is_over(stoker):
-    source = "os.mkfifo('fifo'); reach(); open('fifo').read()\nwhile not Path('done').exists(): sum(range(999))"
+    source = """
+        os.mkfifo('fifo'); reach(); open('fifo').read()
+        while not Path('done').exists(): sum(range(999))
+    """
     with Server() as receiver:
         tracked = [f"trackers.webhook.url={receiver.url}", "runtime.hang_timeout=12s"]
         process, run = hold(stoker, script(stoker, source), *tracked)
@@ -98,7 +119,10 @@ def test_a_stopped_rank_is_the_culprit(stoker):
 
 @pytest.mark.parametrize("wait", ["pause();", ""])
 def test_a_program_that_is_not_python_is_watched_too(stoker, wait):
-    source = f"#include <unistd.h>\nvoid stuck(void) {{ for (;;) {{ {wait} }} }} int main() {{ stuck(); }}"
+    source = f"""#include <unistd.h>
+        void stuck(void) {{ for (;;) {{ {wait} }} }}
+        int main() {{ stuck(); }}
+    """
     program = compile_c(stoker, "train", source)
     run = execute(stoker, ["sh", "-c", f"{program}; true"], IMPATIENT, status=1)
     assert run.summary["reason"].startswith("the helper 'train' (pid")

@@ -43,7 +43,7 @@ typedef struct stoker_script_status {
   double timed_seconds;
   double data_seconds;
   uint32_t own_handlers;     /* a bit for each signal that the user's own code handles */
-  int32_t inherits_handlers; /* they were all installed before this process was forked */
+  int32_t inherits_handlers; /* the one that saves was installed before this process was forked */
   int32_t observer_thread;   /* answers requests for stacks, as interpreter.h describes */
 
   /* The process writes this group while it is watched. */
@@ -56,6 +56,7 @@ typedef struct stoker_script_status {
   /* The supervisor and the agent write this group. */
   int32_t watch;
   int32_t stop_signal; /* the signal by which the supervisor stops this process */
+  int32_t holds_exit;  /* it must not exit until its launchers have got that signal too */
   int32_t is_launcher; /* it doesn't train, but has started a process that does */
   int32_t messages_fd;
   int32_t stacks_fd;

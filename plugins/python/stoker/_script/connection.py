@@ -6,6 +6,7 @@ import json
 import math
 import os
 import sys
+import threading
 from typing import Any
 
 from stoker import _abi
@@ -89,8 +90,13 @@ class Connection:
         os.makedirs(os.path.join(self._folder, "artifacts"), exist_ok=True)
         return path, os.path.join(self._folder, path)
 
+    def note_logging(self) -> None:
+        """A thread that monitors the machine goes on logging while the script hangs."""
+        self.status.progress += not threading.current_thread().daemon
+
     def tell(self, member: str, *arguments: Any) -> None:
-        self.status.progress += 1
+        self.note_logging()
+        self.status.progress += member == "progress"
         is_warning = member == "log" and arguments[0] == _abi.WARNING
         if member != "progress" and (is_warning or self.rank == 0):
             texts = (os.fsdecode(each) if isinstance(each, bytes) else each for each in arguments)

@@ -5,6 +5,7 @@ script's handler runs at once, and those of libraries wait for its exit."""
 
 import contextlib
 import functools
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -28,6 +29,10 @@ def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
+def _is_plumbing(frame: FrameType) -> bool:
+    return _package_of(frame) in sys.stdlib_module_names or _package_of(frame) == "stoker"
+
+
 def _identity_of(frame: FrameType) -> tuple[int, int]:
     """The frame itself would keep its variables alive."""
     return id(frame), id(frame.f_code)
@@ -40,9 +45,8 @@ class _Action:
         self._connection = connection
         self.handler = handler
         self.has_run = False
-        callers = [
-            each for each in _outwards(caller) if _package_of(each) not in sys.stdlib_module_names
-        ] or [caller]
+        self.pid = os.getpid()
+        callers = [each for each in _outwards(caller) if not _is_plumbing(each)] or [caller]
         self.package = _package_of(callers[0])
         files = [callers[0].f_code, getattr(handler, "__code__", callers[0].f_code)]
         is_users = process.singleton(InstalledFolders).is_users
@@ -76,8 +80,10 @@ class Signals:
         self._actions: dict[int, list[_Action]] = {number: [] for number in STOP_SIGNALS}
         self._is_exiting = False
         module: Any = signal
-        module.signal = functools.wraps(self._install)(lambda *args: self._set(*args))
-        module.getsignal = functools.wraps(self._look_up)(lambda number: self._get(number))
+        module.signal = functools.wraps(self._install)(
+            lambda signalnum, handler: self._set(signalnum, handler)
+        )
+        module.getsignal = functools.wraps(self._look_up)(lambda signalnum: self._get(signalnum))
 
     def _get(self, number: int) -> Any:
         if not self._actions.get(number):
@@ -103,7 +109,7 @@ class Signals:
         needs_dispatch = is_library_ignoring or any(each.is_handler for each in actions)
         before = self._install(number, self._dispatch if needs_dispatch else handler)
         self._actions[number] = actions
-        self.show_own_handlers(are_inherited=False)
+        self.show_own_handlers()
         if (
             actions[-1] is new
             and new.package != "__main__"
@@ -116,14 +122,17 @@ class Signals:
             return before
         return latest if latest.is_handler and latest.owner != new.owner else latest.handler
 
-    def show_own_handlers(self, are_inherited: bool) -> None:
-        status = self._connection.status
-        status.inherits_handlers = are_inherited
-        status.own_handlers = sum(
-            1 << number
+    def show_own_handlers(self) -> None:
+        installers = {
+            number: each.pid
             for number, actions in self._actions.items()
-            if any(each.is_own and each.is_handler for each in actions)
-        )
+            for each in actions
+            if each.is_own and each.is_handler
+        }
+        status = self._connection.status
+        status.own_handlers = sum(1 << number for number in installers)
+        saver = installers.get(signal.SIGTERM) or next(iter(installers.values()), os.getpid())
+        status.inherits_handlers = saver != os.getpid()
 
     def _dispatch(self, number: int, frame: FrameType | None) -> None:
         actions = self._actions[number][::-1]

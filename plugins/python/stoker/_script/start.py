@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from stoker import _abi
@@ -20,6 +21,14 @@ from stoker._script.observer import Observer
 from stoker._script.signals import Signals
 from stoker._user_code.installed import InstalledFolders
 
+# subprocess, torch.multiprocessing and torchrun raise these when a child has failed.
+_CHILD_FAILURES = (
+    "CalledProcessError",
+    "ProcessRaisedException",
+    "ProcessExitedException",
+    "ChildFailedError",
+)
+
 
 class _ScriptProcess:
     def __init__(self, connection: Connection) -> None:
@@ -31,7 +40,7 @@ class _ScriptProcess:
         self._fork = os.fork
         self._reported_modules: set[str] = set()
         self._is_forked = self._has_failed = self._has_shown_versions = False
-        self._count_collectives = int
+        self._count_collectives: Callable[[], int] = int
 
         stacks.register(connection.status.stacks_fd)
         self._observer.start()
@@ -104,7 +113,7 @@ class _ScriptProcess:
         self._is_forked = True
         if connection.join():
             connection.status.role = _abi.SCRIPT_LOADER if is_worker else _abi.SCRIPT_HELPER
-            self._signals.show_own_handlers(are_inherited=True)
+            self._signals.show_own_handlers()
             self._observer.start()
 
     def _tick(self) -> None:
@@ -164,9 +173,10 @@ class _ScriptProcess:
         place = f"at {os.path.basename(own[-1].filename)}:{own[-1].lineno} " if own else ""
         lines = "".join(traceback.format_exception_only(error)).strip().splitlines()
         headline = next(line for line in lines if not line.startswith(" "))[:1000]
-        self._connection.send(
-            "error", os.getpid(), f"{place}with {headline}", lost_contact(error) is not None
-        )
+        if headline == "EOFError: EOF when reading a line":
+            headline += "; to answer a prompt, pipe the answer in, or add --debug"
+        is_victim = lost_contact(error) is not None or type(error).__name__ in _CHILD_FAILURES
+        self._connection.send("error", os.getpid(), f"{place}with {headline}", is_victim)
 
     def _at_exit(self) -> None:
         self._report_uncaught_error()

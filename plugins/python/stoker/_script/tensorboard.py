@@ -14,6 +14,7 @@ class SummaryForwarder:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._first_folders: dict[str, str] = {}
+        self._keys: list[str] = []
 
     def attach_to(self, module_name: str) -> None:
         module = sys.modules[module_name]
@@ -38,7 +39,6 @@ class SummaryForwarder:
             finally:
                 self._keys = []
 
-        self._keys: list[str] = []
         module.FileWriter.add_summary, module.SummaryWriter.add_scalars = forward, name_by_key
 
     def _name_of(self, tag: str, folder: str) -> str:
@@ -50,7 +50,7 @@ class SummaryForwarder:
 
     def _forward(self, folder: str, summary: Any, global_step: Any) -> None:
         connection = self._connection
-        connection.status.progress += 1
+        connection.note_logging()
         if connection.rank != 0:
             return
         step = connection.status.step if global_step is None else max(int(global_step), 0)
