@@ -31,7 +31,7 @@ def times_in(file):
     return [float(each) for each in file.read_text().split("\n")[:-1]] if file.exists() else []
 
 
-def script_step(rounds):
+def step_seconds():
     with scratch() as folder, contextlib.ExitStack() as stack:
         starts = {"ours": under_stoker(folder), "theirs": [sys.executable]}
         files = {name: Path(folder, name) for name in starts}
@@ -43,12 +43,17 @@ def script_step(rounds):
             if any(each.poll() is not None for each in runs.values()):
                 sys.exit("the script has failed")
             time.sleep(0.5)
-        turns = take_turns(runs, 20 * rounds, 0.3)
-        seconds = {name: mean_steps(times_in(files[name]), turns[name]) for name in runs}
-    change, error = percent_change(seconds["ours"], seconds["theirs"])
+        turns = take_turns(runs, 10, 0.3)
+        return [statistics.median(mean_steps(times_in(files[name]), turns[name])) for name in runs]
+
+
+def script_step(rounds):
+    """Two processes of one script differ by a percent or two, so each round starts a new pair."""
+    ours, theirs = zip(*(step_seconds() for _ in range(2 * rounds)), strict=True)
+    change, error = percent_change(ours, theirs)
     print(
         f"{change:+.1f}% (standard error {error:.1f}) against "
-        f"{1000 * statistics.median(seconds['theirs']):.2f} ms; {verdict(change < 1, 'under 1%')}"
+        f"{1000 * statistics.median(theirs):.2f} ms; {verdict(change < 1, 'under 1%')}"
     )
 
 

@@ -14,7 +14,7 @@ import torch  # noqa: E402
 from torch import nn  # noqa: E402
 
 torch.set_num_threads(1)
-model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
+model = nn.Sequential(nn.Linear(784, 192), nn.ReLU(), nn.Linear(192, 10))
 if "RANK" in os.environ:
     torch.distributed.init_process_group("gloo")
     model = nn.parallel.DistributedDataParallel(model)

@@ -191,7 +191,13 @@ class FolderRun {
     constexpr double printing_seconds = 10;
     context_->heartbeat.begin("printing the result", {printing_seconds});
     try {
-      print(printable(summary_text(summary_, folder_.path()) + delivery));
+      const std::string text = printable(summary_text(summary_, folder_.path()) + delivery);
+      // A script's stdout is its own, and may be read by a program.
+      if (summary_.has("script")) {
+        os::write_fully(STDERR_FILENO, text);
+      } else {
+        print(text);
+      }
     } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch)
       // The exit status still says how the run ended.
     } catch (const Failure& failure) {

@@ -61,8 +61,10 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
   add("reason", summary["reason"].text_or(""));
   add("stalled", summary["stall"].text_or(""));
   // A script may log hundreds of metrics, which `stoker metrics` prints.
-  constexpr std::size_t most_of_a_script = 20;
-  if (script.is_null() || result["metrics"].entries().size() <= most_of_a_script) {
+  constexpr std::size_t most_of_a_script = 8;
+  const std::size_t metrics = result["metrics"].entries().size();
+  const bool has_only_rate = metrics == 1 && result["metrics"].has("train/lr");
+  if (script.is_null() || (metrics <= most_of_a_script && !has_only_rate)) {
     add("result", supervisor::metrics_text(result["metrics"]));
   }
   add("exact", summary.has("inexact_step")

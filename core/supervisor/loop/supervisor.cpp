@@ -16,9 +16,12 @@ Lifecycle::Limits limits_of(const ProcessPlan& process_plan) {
   if (process_plan.debug) {
     return {.stop_grace_seconds = std::numeric_limits<double>::infinity()};
   }
-  return {process_plan.runtime.max_restarts, process_plan.runtime.stop_grace_seconds,
+  return {process_plan.runtime.max_restarts,
+          process_plan.runtime.stop_grace_seconds,
           process_plan.max_skipped_samples,
-          process_plan.loaders_per_rank * process_plan.runtime.ranks, true};
+          process_plan.loaders_per_rank * process_plan.runtime.ranks,
+          true,
+          !process_plan.script};
 }
 
 }  // namespace

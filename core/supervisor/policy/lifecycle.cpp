@@ -117,7 +117,8 @@ Decision Lifecycle::restart(const Fault& fault, double now) {
                                counted(restarts_in_a_row_, "restart")),
                    now);
   }
-  return start_over(fmt::format("restarting from the last checkpoint ({} of at most {})",
+  return start_over(fmt::format("restarting{} ({} of at most {})",
+                                limits_.has_checkpoints ? " from the last checkpoint" : "",
                                 ++restarts_in_a_row_, limits_.max_restarts));
 }
 

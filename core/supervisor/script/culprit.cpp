@@ -76,7 +76,7 @@ Culprit judge_collectives(const Processes& ranks, const ChildProcess* rank, std:
            waits_for_data(each) == waits_for_data(rank);
   };
   return {rank, "hang",
-          std::ranges::any_of(ranks, is_as_suspect)
+          issued > 0 && std::ranges::any_of(ranks, is_as_suspect)
               ? "; another rank is stuck after as many collectives, so the culprit is undetermined"
               : ""};
 }
@@ -89,11 +89,11 @@ std::string_view collective_of(const ChildProcess& child) {
 }
 
 Culprit find_culprit(const ScriptProcesses& processes, std::uint64_t most_collectives) {
-  const Processes stopped = living(processes, [](const ChildProcess& each) {
-    return each.stopped_by != 0 && each.role != "helper";
-  });
+  const Processes stopped =
+      living(processes, [](const ChildProcess& each) { return each.stopped_by != 0; });
   if (!stopped.empty()) {
-    return {stopped.front(), "hang", ""};
+    const auto is_helper = [](const ChildProcess* each) { return each->role == "helper"; };
+    return {*std::ranges::min_element(stopped, {}, is_helper), "hang", ""};
   }
   // A root that has not begun to train may be what the others wait for.
   Processes ranks = living(processes, [](const ChildProcess& each) {

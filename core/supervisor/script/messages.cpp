@@ -21,7 +21,7 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
     return library + R"( called fork, which was denied; set runtime.fork = "warn" to allow it)";
   }
   if (kind == "patches_fork") {
-    return library + " runs its own code at every fork, such as a DataLoader's";
+    return "these libraries run their own code at every fork: " + library;
   }
   // Every worker of a DataLoader gets PyTorch's handlers.
   if (std::ranges::count(os::all_request_signals, signal) == 0 ||

@@ -34,7 +34,8 @@ def test_a_script_sees_what_it_sees_under_python(stoker):
         alone = stoker(*command[1:], program=PYTHON, stdin=one)
         run = execute(stoker, command, stdin=other)
     assert json.loads(alone.stdout)["customized"] == "yes"
-    assert run.stdout.startswith(f"{alone.stdout}train: completed at step 0\n")
+    assert run.stdout == alone.stdout
+    assert "train: completed at step 0\n" in run.stderr
     assert "to stderr\n" in run.stderr
     assert run.summary["settings"]["script.command"] == command
     assert run.summary["script"]["exit_status"] == 0

@@ -18,7 +18,7 @@ def test_a_failure_is_told_with_its_exception_and_is_not_restarted(stoker):
         r"rank 0 \(pid \d+\) failed at train.py:9 with OSError: no data", run.summary["reason"]
     )
     assert (run.summary["script"]["exit_status"], stoker.lines("notes")) == (1, ["ran"])
-    assert "continue:" not in run.stdout
+    assert "continue:" not in run.stderr
 
 
 def test_the_first_rank_to_fail_ends_the_others(stoker):

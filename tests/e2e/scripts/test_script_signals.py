@@ -184,8 +184,7 @@ def test_a_library_that_patches_fork_is_named(stoker):
     install(stoker, "watcher", "os.register_at_fork(before=int)")
     source = "import watcher, wrapper\nif os.fork() == 0: os._exit(0)\nos.wait(); gate()"
     run = stop(stoker, script(stoker, source))
-    assert "wrapper runs its own code at every fork" in run.messages()
-    assert "watcher runs its own code at every fork" in run.messages()
+    assert "run their own code at every fork: watcher, wrapper" in run.messages()
 
 
 def test_fork_can_be_denied(stoker):

@@ -15,6 +15,11 @@ from servers import Server
 STUCK = {
     "waits for a lock": "threading.Event().wait()",
     "sleeps in a loop": "while True: time.sleep(0.05)",
+    "has its own tracebacks": """
+        import traceback
+        traceback.format_list = traceback.extract_stack = None
+        time.sleep(999)
+    """,
     "spins": "while True: pass",
     "holds the GIL": "ctypes.PyDLL(None).pause()",
     "has a heartbeat": """
@@ -115,6 +120,12 @@ def test_a_stopped_rank_is_the_culprit(stoker):
     os.kill(wait_until(lambda: run.pids("rank"), "they are listed")[1], signal.SIGSTOP)
     reason = finish(stoker, process, 1).summary["reason"]
     assert re.match(r"rank 1 \(pid \d+\) has been stopped by SIGSTOP", reason)
+
+
+def test_a_stopped_helper_is_the_culprit(stoker):
+    command = script(stoker, "os.system('kill -STOP $$')")
+    reason = execute(stoker, command, IMPATIENT, status=1).summary["reason"]
+    assert re.match(r"the helper 'sh' \(pid \d+\) has been stopped by SIGSTOP", reason)
 
 
 @pytest.mark.parametrize("wait", ["pause();", ""])

@@ -201,4 +201,4 @@ def test_clearmls_sdk_cannot_hide_a_hang(stoker, when):
     )
     assert re.match(r"loader \d \(pid \d+\) has made no progress", run.summary["reason"])
     assert "clearml installed a handler for SIGTERM" in run.messages()
-    assert "clearml runs its own code at every fork" in run.messages()
+    assert re.search("at every fork: .*clearml", run.messages())

@@ -3,11 +3,13 @@
 import ctypes
 import faulthandler
 import fcntl
+import linecache
 import os
 import signal
 import sys
 import threading
 import traceback
+from types import CodeType
 
 from stoker._errors import PACKAGE
 
@@ -16,16 +18,23 @@ DUMP_SIGNAL = SIGNAL - 1
 _STOKER_FOLDER = os.path.dirname(PACKAGE) + os.sep
 
 
+def _frame_text(code: CodeType, line: int | None) -> str:
+    """Libraries replace traceback's formatters with ones that print colours and variables."""
+    source = linecache.getline(code.co_filename, line or 0).strip()
+    heading = f'  File "{code.co_filename}", line {line}, in {code.co_name}\n'
+    return heading + (f"    {source}\n" if source else "")
+
+
 def _text() -> str:
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     lines = []
     for ident, frame in reversed(sys._current_frames().items()):
         name = names.get(ident, "native")
-        stack = traceback.extract_stack(frame)
-        user_frames = [each for each in stack if not each.filename.startswith(_STOKER_FOLDER)]
+        stack = [(each.f_code, line) for each, line in traceback.walk_stack(frame)]
+        own = [each for each in stack if not each[0].co_filename.startswith(_STOKER_FOLDER)]
         if not name.startswith("stoker-") and ident != threading.get_ident():
             lines.append(f"Thread {name} (most recent call last):\n")
-            lines += traceback.format_list(user_frames or stack[-1:])
+            lines += [_frame_text(*each) for each in reversed(own or stack[:1])]
     return "".join(lines)
 
 

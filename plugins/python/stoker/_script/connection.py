@@ -1,5 +1,6 @@
 """A script's process shows its status on the board, and sends messages to the supervisor."""
 
+import collections
 import ctypes
 import itertools
 import json
@@ -28,9 +29,14 @@ class Connection:
         self.status = _abi.ScriptStatus(messages_fd=-1)
         # A forked child has its parent's process group, but is no member of it.
         self.inherits_group = False
+        self.main_thread = 0
+        # These scalars are sent in batches, since a write in each step would add 1% to a short one.
+        self.deferred: collections.deque[tuple[str, float, int]] = collections.deque()
 
     def join(self) -> bool:
         """Outside a run, and if the board is full, the status is one that nobody reads."""
+        self.main_thread = threading.get_ident()
+        self.deferred.clear()
         found = self._join(stacks.SIGNAL)
         before, self.status = self.status, found[0] if found else _abi.ScriptStatus(messages_fd=-1)
         self.status.step = max(self.status.step, before.step)
@@ -76,11 +82,19 @@ class Connection:
             pass
 
     def scalar(self, name: str, value: float, step: int) -> None:
+        self._write(self._scalar_line(name, value, step))
+
+    def flush(self) -> None:
+        if self.deferred:
+            scalars = [self.deferred.popleft() for _ in range(len(self.deferred))]
+            self._write("\n".join(itertools.starmap(self._scalar_line, scalars)))
+
+    def _scalar_line(self, name: str, value: float, step: int) -> str:
         """This runs in every step, and json.dumps would take several times as long."""
         if name not in self._quoted_names:
             self._quoted_names[name] = json.dumps(name, ensure_ascii=False)
         number = repr(value) if math.isfinite(value) else f'"{json.dumps(value)}"'
-        self._write(f'["scalar",{step},{self._quoted_names[name]},{number}]')
+        return f'["scalar",{step},{self._quoted_names[name]},{number}]'
 
     def new_artifact(self, name: str, extension: str, step: int) -> tuple[str, str]:
         """Returns an unused path, as it is within the run's folder and as a whole."""

@@ -51,7 +51,7 @@ class Observer:
         """The thread is not one of threading's, so the script doesn't see it."""
         # A thread that is inside PyTorch when the interpreter ends would abort the process.
         self._lock = _thread.allocate_lock()
-        self._main = threading.get_ident()
+        self._main = self._connection.main_thread
         self._seen.clear()
         before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
@@ -138,7 +138,8 @@ class Observer:
             for each in frames
             if each.f_globals.get("__name__") == "torch.distributed.distributed_c10d"
         ]
-        own = (each for each in frames if self._is_users(each.f_code.co_filename))
+        in_files = (each for each in frames if each.f_code.co_filename != "<string>")
+        own = (each for each in in_files if self._is_users(each.f_code.co_filename))
         frame = next(own, frames[0])
         file = os.path.basename(frame.f_code.co_filename)
         place = f"at {file}:{frame.f_lineno} in {frame.f_code.co_name}"

@@ -38,6 +38,7 @@ class _ScriptProcess:
         self._signals = Signals(connection)
         self._observer = Observer(connection, self._tick)
         self._fork = os.fork
+        self._fork_patchers: set[str] = set()
         self._reported_modules: set[str] = set()
         self._is_forked = self._has_failed = self._has_shown_versions = False
         self._count_collectives: Callable[[], int] = int
@@ -45,9 +46,9 @@ class _ScriptProcess:
         stacks.register(connection.status.stacks_fd)
         self._observer.start()
         # The first handler runs first in a child, and last at the exit.
-        os.register_at_fork(before=self._name_fork_wrapper, after_in_child=self._after_fork)
+        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         atexit.register(self._at_exit)
-        self._name_fork_handlers()
+        self._note_fork_handlers()
         after_import("multiprocessing.process", self._attach_to_multiprocessing)
         after_import("torch", self._attach_to_torch)
         forwarder = tensorboard.SummaryForwarder(connection)
@@ -82,28 +83,32 @@ class _ScriptProcess:
                 raise
             finally:
                 self._report_modules()
+                self._connection.flush()
 
         module.BaseProcess.run = run_and_report
 
-    def _name_fork_handlers(self) -> None:
+    def _note_fork_handlers(self) -> None:
         register = os.register_at_fork
 
         @functools.wraps(register)
-        def name_and_register(**handlers: Any) -> None:
+        def note_and_register(**handlers: Any) -> None:
             register(**handlers)
-            self._name_fork_patch(sys._getframe(1).f_globals.get("__name__"))
+            self._note_fork_patch(sys._getframe(1).f_globals.get("__name__"))
 
-        os.register_at_fork = name_and_register
+        os.register_at_fork = note_and_register
 
-    def _name_fork_wrapper(self) -> None:
-        if os.fork is not self._fork:
-            self._fork = os.fork
-            self._name_fork_patch(getattr(os.fork, "__globals__", {}).get("__name__", "a library"))
-
-    def _name_fork_patch(self, module: object) -> None:
+    def _note_fork_patch(self, module: object) -> None:
         package = str(module).partition(".")[0]
         if package not in ("__main__", "torch", *sys.stdlib_module_names):
-            self._connection.send("notice", "patches_fork", 0, package)
+            self._fork_patchers.add(package)
+
+    def _before_fork(self) -> None:
+        if os.fork is not self._fork:
+            self._fork = os.fork
+            self._note_fork_patch(getattr(os.fork, "__globals__", {}).get("__name__", "a library"))
+        if self._fork_patchers:
+            names, self._fork_patchers = sorted(self._fork_patchers), set()
+            self._connection.send("notice", "patches_fork", 0, ", ".join(names))
 
     def _after_fork(self) -> None:
         connection = self._connection
@@ -128,7 +133,7 @@ class _ScriptProcess:
             connection.status.rank = connection.rank
             if connection.status.watch:
                 connection.status.collectives = self._count_collectives()
-        self._name_fork_wrapper()
+        connection.flush()
         self._report_uncaught_error()
         if connection.status.role != _abi.SCRIPT_LOADER:
             self._report_modules(with_versions=connection.status.timed_steps > 0)
@@ -183,6 +188,7 @@ class _ScriptProcess:
         self._report_modules()
         self._signals.run_deferred_handlers()
         self._observer.stop()
+        self._connection.flush()
 
 
 def start() -> None:

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable
+from threading import get_ident
 from time import perf_counter
 from typing import Any
 
@@ -66,8 +66,8 @@ class StepCounter:
         if (rate := float(rate)) == self._rate and step % 100:
             return
         if self._rate not in (None, rate) and step - self._rate_step > 1:
-            self._connection.scalar("train/lr", self._rate or 0.0, step - 1)
-        self._connection.scalar("train/lr", rate, step)
+            self._connection.deferred.append(("train/lr", self._rate or 0.0, step - 1))
+        self._connection.deferred.append(("train/lr", rate, step))
         self._rate, self._rate_step = rate, step
 
 
@@ -82,7 +82,7 @@ def _while_doing(connection: Connection, activity: int, plain: Callable[..., Any
             return plain(*args, **kwargs)
         if not status.role:
             connection.become_rank()
-        if threading.get_ident() != threading.main_thread().ident:
+        if get_ident() != connection.main_thread:
             status.progress += 1
             return plain(*args, **kwargs)
         status.activity, start = activity, perf_counter()
