@@ -21,6 +21,8 @@ from measuring import (
 )
 
 SCRIPT = Path(__file__).resolve().parent / "timed_script.py"
+# Whether glibc gives a step's tensors back to the kernel is otherwise a matter of chance.
+STEADY_HEAP = ["env", f"MALLOC_TRIM_THRESHOLD_={2**30}", f"MALLOC_MMAP_THRESHOLD_={2**25}"]
 
 
 def under_stoker(folder, *overrides):
@@ -36,7 +38,7 @@ def step_seconds():
         starts = {"ours": under_stoker(folder), "theirs": [sys.executable]}
         files = {name: Path(folder, name) for name in starts}
         runs = {
-            name: stack.enter_context(running([*each, SCRIPT, files[name]]))
+            name: stack.enter_context(running([*STEADY_HEAP, *each, SCRIPT, files[name]]))
             for name, each in starts.items()
         }
         while any(len(times_in(each)) < 500 for each in files.values()):
@@ -49,7 +51,7 @@ def step_seconds():
 
 def script_step(rounds):
     """Two processes of one script differ by a percent or two, so each round starts a new pair."""
-    ours, theirs = zip(*(step_seconds() for _ in range(2 * rounds)), strict=True)
+    ours, theirs = zip(*(step_seconds() for _ in range(rounds)), strict=True)
     change, error = percent_change(ours, theirs)
     print(
         f"{change:+.1f}% (standard error {error:.1f}) against "
