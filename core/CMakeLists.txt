@@ -54,7 +54,7 @@ stoker_add_layer(loop rank/loop USES runtime outputs)
 stoker_add_layer(cluster supervisor/cluster USES journal ipc)
 stoker_add_layer(examiner supervisor/examiner USES ipc LIBRARIES PkgConfig::dw)
 stoker_add_layer(supervisor supervisor/loop supervisor/nodes supervisor/output supervisor/policy supervisor/processes
-  supervisor/script supervisor/watching USES config cluster)
+  supervisor/script supervisor/watching USES config cluster checkpoint)
 
 stoker_add_layer(probe launch/probe USES data tracking collective)
 stoker_add_layer(launch launch/preflight launch/run USES probe supervisor review)
@@ -122,6 +122,12 @@ stoker_ship(stoker bin)
 # The same roles as a library, for an interpreter to load.
 stoker_add_module(host host SOURCES cli/roles/main.cpp LIBRARIES stoker_roles)
 target_link_options(module_host PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cli/roles/exports.map")
+
+# A script's ranks load this, which must not bring along the libraries of the whole host.
+stoker_add_module(script_store script_store LIBRARIES stoker_checkpoint
+  SOURCES host/script/store.cpp host/plugin/checkpoint_reader.cpp host/plugin/errors.cpp host/plugin/snapshot_writer.cpp)
+target_include_directories(module_script_store PRIVATE ${PROJECT_BINARY_DIR}/layers/plugin)
+target_link_options(module_script_store PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/host/script/exports.map")
 
 add_executable(examiner supervisor/examiner/main.cpp)
 target_link_libraries(examiner PRIVATE stoker_examiner)

@@ -236,7 +236,7 @@ Options script_options() {
       {.name = "restart",
        .type = boolean,
        .help =
-           R"(Whether a failed script is restarted, and a job requeued. Set it to true if the script resumes by itself. "auto" restarts no script yet.)",
+           R"(Whether a failed script is restarted, and a job requeued. Set it to true if the script resumes by itself. "auto" means only if Stoker can resume it.)",
        .fallback = "auto",
        .words = {"auto"}},
       {.name = "distributed",

@@ -18,7 +18,7 @@ void set_text(Node& table, const std::string& key, const std::string& text) {
 }
 
 bool is_replaced_by_script(const std::string& table) {
-  return std::ranges::count(std::array{"data", "model", "train", "checkpoint", "hooks"}, table) > 0;
+  return std::ranges::count(std::array{"data", "model", "train", "hooks"}, table) > 0;
 }
 
 class Outliner {

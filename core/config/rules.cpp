@@ -131,7 +131,22 @@ void check_metric(const Setting& setting, const std::string& metric,
                                                  setting.key(), metric, cure));
 }
 
+void check_kept_steps(const Config& config, Problems& problems) {
+  const std::uint64_t kept = config.value("checkpoint.keep_every_steps").count_or(0);
+  if (const std::uint64_t saved = config.value("checkpoint.every_steps").count_or(1);
+      kept > 0 && (saved == 0 || kept % saved != 0)) {
+    problems.add(config.place_of("checkpoint", "keep_every_steps"),
+                 "checkpoint.keep_every_steps chooses among the checkpoints of "
+                 "checkpoint.every_steps; set that to a divisor of it");
+  }
+}
+
 void settle_script(Config& config, Problems& problems) {
+  check_kept_steps(config, problems);
+  if (!config.value("checkpoint.best.metric").is_null()) {
+    problems.add(config.place_of("checkpoint.best", "metric"),
+                 "checkpoint.best has no effect on a script, which evaluates by itself; remove it");
+  }
   if (const Value& command = config.value("script.command");
       !command.is_null() && (command.items().empty() || command.items().front() == Value(""))) {
     problems.add(config.place_of("script", "command"),
@@ -195,13 +210,7 @@ void apply_rules(Config& config, const Node& root, Purpose purpose, Problems& pr
   require_table(root, {"model"}, "mlp", problems);
   settle_length(config, root, problems);
   settle_mode(config, root, {"checkpoint", "best"}, problems);
-  const std::uint64_t kept = config.value("checkpoint.keep_every_steps").count_or(0);
-  if (const std::uint64_t saved = config.value("checkpoint.every_steps").count_or(1);
-      kept > 0 && (saved == 0 || kept % saved != 0)) {
-    problems.add(config.place_of("checkpoint", "keep_every_steps"),
-                 "checkpoint.keep_every_steps chooses among the checkpoints of "
-                 "checkpoint.every_steps; set that to a divisor of it");
-  }
+  check_kept_steps(config, problems);
   check_metric_names(config, {}, problems);
 }
 

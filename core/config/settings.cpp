@@ -145,9 +145,14 @@ const PluginUse* Settings::use(std::uint32_t number) const {
 Settings::Settings(const Value& values)
     : name(values["name"].text()), seed(values["seed"].count()), runtime(values["runtime"]) {
   if (const Value& table = values["script"]; !table.is_null()) {
-    script = {table["command"].texts(), table["directory"].text(), table["restart"] == Value(true),
+    script = {table["command"].texts(),
+              table["directory"].text(),
+              table["restart"] == Value(true),
+              table["restart"] != Value(false),
               table["distributed"].boolean() || runtime.ranks > 1,
-              optional_count(values["runtime"]["threads"])};
+              optional_count(values["runtime"]["threads"]),
+              checkpoint_of(values["checkpoint"])};
+    checkpoint = script->checkpoint;
     return;
   }
   std::uint32_t uses = 0;

@@ -104,9 +104,11 @@ struct RuntimeSettings {
 struct ScriptSettings {
   std::vector<std::string> command;
   std::string directory;
-  bool restarts = false;
+  bool restarts = false;                 // it resumes by itself
+  bool may_restart = false;              // if Stoker can resume it
   bool is_distributed = false;           // it gets all of torchrun's variables
   std::optional<std::uint64_t> threads;  // nothing leaves the choice to the script
+  CheckpointSettings checkpoint;
 };
 
 struct Settings {

@@ -31,6 +31,7 @@ PREFIXES = {
 PRELUDE = """
 #include <stoker/internal/interpreter.h>
 #include <stoker/internal/script.h>
+#include <stoker/internal/script_store.h>
 #include <stoker/internal/long_listing.h>
 #include <stoker/internal/outliner.h>
 #include <stoker/plugin.h>

@@ -155,11 +155,14 @@ std::vector<Event> EventSource::events_of(const Value& record) {
                       .name = "config",
                       .text = record["toml"].text(),
                       .settings = as_scalars(record["settings"])});
-  } else if (type == "rewind") {
+  } else if (type == "rewind" || type == "resume") {
     position_.rewind_offset = position_.offset;
     position_.rewind_step = position_.step;
     remember_replayed_metrics();
-    events.push_back({STOKER_EVENT_REWIND});
+    // A script's values may be under steps of its own, which a rewind would erase.
+    if (type == "rewind") {
+      events.push_back({STOKER_EVENT_REWIND});
+    }
   } else if (type == "incident") {
     events = incident_events(record, folder_);
   } else if (type == "end") {

@@ -36,7 +36,7 @@ supervisor::ProcessPlan plan_processes(const Prepared& prepared) {
             .runtime = settings.runtime,
             .script = settings.script,
             .runs_kept_code = prepared.runs_kept_code,
-            .code_search = settings.script->restarts && !prepared.runs_kept_code
+            .code_search = settings.script->may_restart && !prepared.runs_kept_code
                                ? code_search_command(prepared.config)
                                : std::vector<std::string>(),
             .debug = prepared.job.debug,

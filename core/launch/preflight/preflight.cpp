@@ -214,7 +214,7 @@ Checked check_config(ProbeSession& session, config::Node document,
 }  // namespace
 
 void LaunchOptions::recall(const journal::RunFolder& folder) {
-  if (folder.holds_run()) {
+  if (folder.holds_run() && !folder.read_summary().has("script")) {
     conditions =
         checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
     keeps_text = conditions.is_null() || conditions["keeps_text"] == Value(true);

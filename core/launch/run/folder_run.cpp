@@ -88,6 +88,9 @@ class FolderRun {
       throw bad_input(fmt::format("another run has just used {}; choose another folder",
                                   folder_.path().string()));
     }
+    if (prepared_.settings.script) {
+      store_.clear_leftovers();
+    }
     const Value manifest = store_.newest_manifest().value_or(Value());
     if (!manifest.is_null()) {
       refuse_unless_continuable(prepared_, manifest, folder_.path(), request.data_moved);
@@ -123,8 +126,8 @@ class FolderRun {
          {"state", "running"},
          {"started", before.has("started") ? before["started"] : Value(os::unix_seconds())}});
     if (const auto& script = prepared_.settings.script) {
-      summary_.set("script",
-                   Value::table({{"exit_status", Value()}, {"restart", script->restarts}}));
+      summary_.set("script", Value::table({{"exit_status", Value()},
+                                           {"restart", script->restarts || !manifest.is_null()}}));
     }
     add_provenance(summary_, before, prepared_, request.config, request.words, context.secrets);
     const std::vector<std::string> changed_files = store_code(before);
@@ -244,7 +247,7 @@ class FolderRun {
     std::vector<std::string> changes = changed_keys(
         before["settings"], parse_json(to_json(summary_["settings"])).value_or(Value()));
     std::ranges::move(first_few(changed_files), std::back_inserter(changes));
-    const bool is_nondeterministic = prepared_.settings.runtime.device != "cpu" &&
+    const bool is_nondeterministic = !prepared_.settings.script && prepared_.settings.runtime.device != "cpu" &&
                                      prepared_.config.value("runtime.deterministic") != Value(true);
     supervisor::RestartCheck check({is_nondeterministic, changes});
     check.recall(before);
@@ -258,8 +261,14 @@ class FolderRun {
     if (!recorder_->python_versions().is_null()) {
       summary_.slot("versions").set("python", recorder_->python_versions());
     }
+    if (run_end.script_checkpoint) {
+      summary_.slot("script").set("restart", true);
+    }
     if (run_end.outcome.state != supervisor::Outcome::State::failed) {
       summary_.set("result", Value::table({{"metrics", recorder_->metrics()}}));
+      if (const std::optional<std::uint64_t> step = run_end.script_checkpoint) {
+        summary_.slot("result").set("checkpoint", store_.path_of(*step).filename().string());
+      }
     }
   }
 
@@ -283,12 +292,13 @@ class FolderRun {
     if (prepared_.settings.script) {
       store_script(run_end);
     }
-    recorder_->record(progress.attempt,
-                      Value::table({{"type", "end"},
-                                    {"state", state},
-                                    {"reason", reason},
-                                    {"step", progress.step},
-                                    {"checkpoint", run_end.result["checkpoint"]}}));
+    recorder_->record(
+        progress.attempt,
+        Value::table({{"type", "end"},
+                      {"state", state},
+                      {"reason", reason},
+                      {"step", progress.step},
+                      {"checkpoint", std::as_const(summary_)["result"]["checkpoint"]}}));
 
     const double patience_seconds =
         std::clamp(prepared_.settings.runtime.stop_grace_seconds, 10.0, 30.0);

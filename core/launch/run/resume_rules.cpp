@@ -91,6 +91,10 @@ std::optional<std::string> change_of(const plugin::SetInfo& set, const Value& be
 
 void refuse_unless_continuable(const Prepared& prepared, const Value& manifest,
                                const os::Path& folder, bool data_moved) {
+  // Only a script's ranks know its data, and how many they are.
+  if (prepared.settings.script) {
+    return;
+  }
   std::vector<std::string> differences;
   const ipc::Job& job = prepared.job;
   add_changed_keys(prepared, config::ignoring_secrets(manifest["fixed"], job.identity.fixed),

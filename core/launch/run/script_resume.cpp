@@ -4,6 +4,7 @@
 
 #include "foundation/printing/output.hpp"
 #include "launch/run/launch_code.hpp"
+#include "storage/checkpoint/store.hpp"
 
 namespace stoker::launch {
 
@@ -25,13 +26,14 @@ bool may_start_again(const Prepared& prepared, const journal::RunFolder& folder,
         "info", "the script has completed already; to run it again, choose another folder"));
     return false;
   }
-  if (!script->restarts && is_requeued(folder)) {
+  const bool has_checkpoint = !checkpoint::Store(folder.checkpoints()).steps().empty();
+  if (!script->restarts && !(script->may_restart && has_checkpoint) && is_requeued(folder)) {
     throw bad_input(fmt::format(
         "Slurm has requeued this job, but starting the script over could overwrite its results; if "
         "it resumes by itself, set script.restart = true, or run `stoker resume {}`",
         shell_word(folder.path())));
   }
-  if (!script->restarts && !journal::read_published(folder).held) {
+  if (!script->restarts && !has_checkpoint && !journal::read_published(folder).held) {
     console.show(ipc::log_record(
         "info",
         "the command runs again, and continues only if the script loads its own checkpoint"));

@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <stoker/cpp/tensor.hpp>
+
 #include "foundation/base/checksum.hpp"
 #include "host/plugin/checkpoint_reader.hpp"
-#include "rank/runtime/snapshot_writer.hpp"
 
 namespace stoker::loop {
 
@@ -123,8 +124,23 @@ bool ModelAndHooks::after_epoch(const stoker_clock& clock) {
   return has_listener;
 }
 
+plugin::SnapshotWriter ModelAndHooks::writer_for(checkpoint::Snapshot& snapshot,
+                                                 const std::string& prefix) {
+  const auto download = [device = rank_->device()](checkpoint::TensorFile& file, const char* name,
+                                                   const DLTensor& tensor) {
+    const bool is_on_device = device != nullptr && is_contiguous(tensor) &&
+                              tensor.device.device_type == device->driver().where().device_type;
+    if (is_on_device) {
+      const std::span<char> copy = file.allocate(name, tensor);
+      device->transfer(device::Direction::download, copy.data(), data_of(tensor), copy.size());
+    }
+    return is_on_device;
+  };
+  return {snapshot, prefix, rank_->world().rank(), secret_marks_, download};
+}
+
 std::optional<plugin::PluginFailure> ModelAndHooks::save(checkpoint::Snapshot& snapshot) {
-  runtime::SnapshotWriter model_writer(snapshot, "", *rank_, secret_marks_);
+  plugin::SnapshotWriter model_writer = writer_for(snapshot, "");
   model_.call(model_api_.save, model_.object(), &model_writer);
   std::optional<plugin::PluginFailure> failed;
   for (Hook& hook : hooks_) {
@@ -132,7 +148,7 @@ std::optional<plugin::PluginFailure> ModelAndHooks::save(checkpoint::Snapshot& s
       continue;
     }
     const std::string prefix = hook.instance.table() + ".";
-    runtime::SnapshotWriter writer(snapshot, prefix, *rank_, secret_marks_);
+    plugin::SnapshotWriter writer = writer_for(snapshot, prefix);
     try {
       hook.instance.call(hook.api.save, hook.instance.object(), &writer);
     } catch (const plugin::PluginFailure& failure) {
@@ -156,7 +172,7 @@ std::optional<plugin::PluginFailure> ModelAndHooks::save(checkpoint::Snapshot& s
 
 std::string ModelAndHooks::model_checksum() {
   checkpoint::Snapshot snapshot;
-  runtime::SnapshotWriter writer(snapshot, "", *rank_, secret_marks_);
+  plugin::SnapshotWriter writer = writer_for(snapshot, "");
   model_.call(model_api_.save, model_.object(), &writer);
   RunningChecksum sum;
   for (auto& [name, file] : snapshot.files) {

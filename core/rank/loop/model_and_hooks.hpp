@@ -8,6 +8,7 @@
 #include "foundation/base/secret_marks.hpp"
 #include "host/plugin/instance.hpp"
 #include "host/plugin/shapes.hpp"
+#include "host/plugin/snapshot_writer.hpp"
 #include "rank/loop/predictor.hpp"
 #include "rank/runtime/batch_report.hpp"
 #include "rank/runtime/runtime.hpp"
@@ -60,6 +61,8 @@ class ModelAndHooks {
 
   template <class Function, class... Arguments>
   void call_back(plugin::Instance& instance, Function function, Arguments... arguments);
+
+  plugin::SnapshotWriter writer_for(checkpoint::Snapshot& snapshot, const std::string& prefix);
 
   runtime::Runtime* rank_;
   SecretMarks secret_marks_;

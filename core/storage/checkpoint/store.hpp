@@ -71,6 +71,7 @@ class Store {
   explicit Store(os::Path folder) : folder_(std::move(folder)) {}
 
   os::Path path_of(std::uint64_t step) const;
+  os::Path draft_of(const Snapshot& snapshot) const;
 
   // Returns the checkpoints' steps, oldest first.
   std::vector<std::uint64_t> steps() const;
@@ -107,7 +108,6 @@ class Store {
 
  private:
   os::Path hidden(std::string_view prefix, std::uint64_t step) const;
-  os::Path draft_of(const Snapshot& snapshot) const;
   Opened map_files(std::uint64_t step, const Progress& progress) const;
   Opened check_files(std::uint64_t step, const Progress& progress) const;
 

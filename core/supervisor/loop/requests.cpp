@@ -50,6 +50,9 @@ void Supervisor::handle_signal(int signal) {
   last->second = now();
   if (action == config::SignalAction::save) {
     nodes_.send_to_all(command::Save{signal});
+    if (script_saves_) {
+      script_saves_->ask(0);
+    }
     log_->inform(name + ": saving");
   } else {
     nodes_.send_to_all(command::LogStacks{signal});

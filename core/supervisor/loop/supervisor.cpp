@@ -51,6 +51,9 @@ Supervisor::Supervisor(Context& context, ProcessPlan process_plan, Log& log, Tra
              }),
       status_(log.recorder, context.keeper, trackers) {
   run_end_.progress = progress;
+  if (process_plan_.script) {
+    script_saves_.emplace(process_plan_, log, now());
+  }
 }
 
 RunEnd Supervisor::run() {
@@ -68,6 +71,7 @@ RunEnd Supervisor::run() {
     decide(lifecycle_.on_abort(as_failure(thrown).what()));
   }
   nodes_.end();
+  take_script_checkpoints(commit_seconds);
   answer_with_stacks(true);
   status_.close();
   publish_status();
@@ -88,6 +92,7 @@ void Supervisor::start(bool restarted) {
   command::Start command{++run_end_.progress.attempt, restarted, lifecycle_.recovery()};
   if (process_plan_.script) {
     script_watchdog_.emplace(process_plan_.runtime.hang_seconds);
+    script_saves_->begin_attempt(now());
     ended_nodes_ = 0;
     run_end_.script_status.reset();
     if (command.attempt > 1) {
@@ -119,7 +124,11 @@ void Supervisor::on(unsigned /*node*/, const ipc::ListeningAt& listening) {
 
 void Supervisor::on(unsigned /*node*/, const ipc::ProgressRecord& progress) {
   time_limit_.note_step(progress.body["step_seconds"].real());
-  record_readings(progress.body);
+  if (script_saves_) {
+    script_saves_->note_speed(progress.body["step_seconds"].real());
+  } else {
+    record_readings(progress.body);
+  }
   log_->record(progress.body);
 }
 
@@ -154,15 +163,6 @@ void Supervisor::on(unsigned node, const event::Late& late) {
   }
   run_end_.script_status = process_plan_.script ? std::optional(128 + SIGKILL) : std::nullopt;
   decide(lifecycle_.on_abort(late.details.diagnosis + "; earlier checkpoints are untouched"));
-}
-
-void Supervisor::on(unsigned /*node*/, event::ScriptEnded ended) {
-  if (is_undecided()) {
-    run_end_.script_status = std::max(run_end_.script_status.value_or(0), ended.status);
-    if (++ended_nodes_ == nodes_.count()) {
-      lifecycle_.on_rank_finished(lifecycle_.stop_signal(), "", now());
-    }
-  }
 }
 
 void Supervisor::on(unsigned /*node*/, const event::FolderHangs& hang) {
@@ -230,6 +230,9 @@ void Supervisor::watch() {
     trackers_->release_journal(recorder_->keep_synced(now()));
     trackers_->advance();
   }
+  if (script_saves_) {
+    advance_script_saves();
+  }
   // Once the outcome is known, the lifecycle's deadlines take over.
   if (is_undecided() && !lifecycle_.is_decided() && !has_blamed_) {
     process_plan_.script ? watch_script() : watch_collectives();
@@ -257,18 +260,6 @@ void Supervisor::watch_collectives() {
            fmt::format("every process has waited for another for {} (runtime.hang_timeout), after "
                        "step {}, so the culprit is undetermined",
                        exact_duration(hang_seconds), nodes_.own_status().step)});
-  }
-}
-
-void Supervisor::watch_script() {
-  using enum ScriptWatchdog::Finding;
-  if (process_plan_.debug || lifecycle_.stop_signal() != 0) {
-    return;
-  }
-  const IdleTimes idle = nodes_.idle_times();
-  if (const auto finding = script_watchdog_->observe(idle)) {
-    has_blamed_ = finding == hangs;
-    nodes_.report_stall(*finding, idle.progress);
   }
 }
 
@@ -311,16 +302,20 @@ void Supervisor::publish_status() {
 }
 
 void Supervisor::decide(const Decision& decision) {
-  if (decision.action == Decision::Action::ask_to_stop) {
-    nodes_.send_to_all(command::Stop{lifecycle_.stop_signal()});
-  } else {
+  if (decision.action != Decision::Action::ask_to_stop) {
     pending_ = std::max(pending_, decision.action);
+  } else if (script_saves_ && script_saves_->can_save()) {
+    script_saves_->ask(lifecycle_.stop_signal());
+    script_stop_time_ = now() + process_plan_.runtime.stop_grace_seconds / 2;
+  } else {
+    nodes_.send_to_all(command::Stop{lifecycle_.stop_signal()});
   }
 }
 
 void Supervisor::act() {
   if (pending_ == Decision::Action::restart) {
     nodes_.end();
+    take_script_checkpoints(commit_seconds);
     publish_status();
     // A node may have been lost meanwhile.
     if (pending_ == Decision::Action::restart) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "supervisor/loop/script_saves.hpp"
 #include "supervisor/nodes/checkpoint_parts.hpp"
 #include "supervisor/nodes/nodes.hpp"
 #include "supervisor/nodes/rendezvous.hpp"
@@ -20,12 +21,14 @@ struct RunEnd {
   bool has_stepped = false;  // since this supervisor began
 
   std::optional<int> script_status{};
+  std::optional<std::uint64_t> script_checkpoint{};  // the step of its newest
 
   int exit_status() const;
 };
 
 // Node 0's event loop, which decides for the whole run. It never blocks on anything but
-// its poll. requests.cpp has what it does about signals and commands.
+// its poll. requests.cpp has what it does about signals and commands, and
+// supervised_script.cpp what it does only for a script.
 class Supervisor {
  public:
   // Without a recorder in `log`, nothing is stored. `trackers` may be null.
@@ -35,6 +38,9 @@ class Supervisor {
   RunEnd run();
 
  private:
+  // Giving a checkpoint its name takes moments, unless the disk hangs.
+  static constexpr double commit_seconds = 4;
+
   // A `stoker stacks` request that some node has yet to answer.
   struct StacksWanted {
     journal::Request request;
@@ -59,6 +65,9 @@ class Supervisor {
   void on(unsigned /*node*/, event::ScriptResumed resumed) {
     lifecycle_.on_checkpoint(resumed.step);
   }
+  void on(unsigned node, event::ScriptRestored restored);
+  void on(unsigned /*node*/, event::ScriptCanSave can) { script_saves_->set_active(can.can_save); }
+  void on(unsigned /*node*/, const event::ScriptPart& part) { script_saves_->add(part, now()); }
   void on(unsigned node, event::Ended /*ended*/) { nodes_.note_end(node); }
   void on(unsigned /*node*/, event::Signal signal) { handle_signal(signal.signal); }
   void on(unsigned node, const event::Gone& gone);
@@ -74,6 +83,8 @@ class Supervisor {
   void watch();
   void watch_collectives();
   void watch_script();
+  void advance_script_saves();
+  void take_script_checkpoints(double patience_seconds);
   void enforce_deadlines();
   void publish_status();
   void decide(const Decision& decision);
@@ -93,7 +104,9 @@ class Supervisor {
   CheckpointParts parts_;
   LiveStatus status_;
   std::optional<ScriptWatchdog> script_watchdog_;
-  unsigned ended_nodes_ = 0;  // on which the script has ended, in this attempt
+  std::optional<ScriptSaves> script_saves_;
+  std::optional<double> script_stop_time_;  // the script gets its signal then, even if unsaved
+  unsigned ended_nodes_ = 0;                // on which the script has ended, in this attempt
   RunEnd run_end_;
   Decision::Action pending_ = Decision::Action::carry_on;
   bool has_blamed_ = false;  // in this attempt

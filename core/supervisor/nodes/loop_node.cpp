@@ -117,10 +117,14 @@ void LoopNode::handle_message(ChildProcess& child, const ipc::ChildMessage& mess
       report_(finished);
     }
   };
+  const auto on_sync = [&](ipc::SyncJournal) {
+    log_->recorder->after_sync([asker = child.process.channel, seq = log_->recorder->last_seq()] {
+      asker->send<ipc::JournalSynced>({seq});
+    });
+  };
   std::visit(Overloaded{on_failure, on_scalars, on_finished,
                         [&](const ipc::JournalRecord& record) { log_->record(record.body); },
-                        [&](ipc::SyncJournal) { log_->recorder->sync_for(child.process.channel); },
-                        [&](const ipc::ProgressRecord& progress) { report_(progress); },
+                        on_sync, [&](const ipc::ProgressRecord& progress) { report_(progress); },
                         [&](const ipc::PartWritten& part) { report_(part); },
                         [&](const ipc::AwaitParts& request) { report_(request); },
                         [&](const ipc::CheckpointSaved& saved) { report_(saved); },

@@ -36,6 +36,15 @@ struct Notify {
 struct Save {
   int signal;
 };
+// A script's ranks save `lead` steps after the next one. Without `step`, the node knows where they
+// are. With a `stop_signal`, they then wait for that.
+struct SaveScript {
+  std::uint64_t request;
+  std::uint64_t lead;
+  std::optional<std::uint64_t> step;
+  int stop_signal;
+  STOKER_MEMBERS(request, lead, step, stop_signal)
+};
 // Libraries' signal handlers that have waited for this checkpoint may now run.
 struct Saved {
   std::uint64_t step;
@@ -107,7 +116,7 @@ using NodeCommand =
                  command::Saved, command::LogStacks, command::Decided, command::BanSample,
                  command::ReplaceLoader, ipc::PeerAddresses, ipc::PartsDone, command::BlameRank,
                  command::ExplainLateness, command::TakeStacks, command::RecordReadings,
-                 command::CollectiveCounts, command::ReportStall>;
+                 command::CollectiveCounts, command::ReportStall, command::SaveScript>;
 // Leave and AdoptCode are handled by the other node's supervisor, not by its Node.
 using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
 
@@ -162,6 +171,29 @@ struct ScriptResumed {
   std::uint64_t step;
 };
 
+// A script has registered its state. It has been given that of this step, or 0 without a
+// checkpoint.
+struct ScriptRestored {
+  std::uint64_t step;
+};
+// A script has come to a point at which it can be saved, or has left its loop.
+struct ScriptCanSave {
+  bool can_save;
+};
+// A rank has written its files of a checkpoint, or has failed to.
+struct ScriptPart {
+  std::uint64_t step;
+  std::string transaction;
+  std::uint64_t request;  // 0 if nobody has asked for it
+  unsigned rank;
+  unsigned ranks;
+  bool is_last;  // the rank is exiting
+  double seconds;
+  Value files;
+  std::string error;
+  STOKER_MEMBERS(step, transaction, request, rank, ranks, is_last, seconds, files, error)
+};
+
 // All of the node's ranks and loaders are gone.
 struct Ended {};
 // Another node's supervisor has received a signal.
@@ -178,7 +210,8 @@ struct Gone {
 
 using NodeEvent =
     std::variant<NodeStatus, event::ProcessFailed, event::Late, event::Stacks, event::FolderHangs,
-                 event::ScriptEnded, event::ScriptResumed, event::Ended, event::Signal, event::Gone,
+                 event::ScriptEnded, event::ScriptResumed, event::ScriptRestored,
+                 event::ScriptCanSave, event::ScriptPart, event::Ended, event::Signal, event::Gone,
                  ipc::ListeningAt, ipc::ProgressRecord, ipc::PartWritten, ipc::AwaitParts,
                  ipc::CheckpointSaved, ipc::Finished, ipc::RebuildRanks>;
 

@@ -128,13 +128,17 @@ void ScriptNode::report_failure_if_due() {
     }
   }
   details.output = monitor_->last_output();
-  report_failure(details);
+  report_failure(details, first->is_victim);
 }
 
-void ScriptNode::report_failure(const IncidentDetails& details) {
+void ScriptNode::report_failure(const IncidentDetails& details, bool is_victim) {
   attempt_->has_ended = true;
-  const auto kind =
-      process_plan_->script->restarts ? Failure::Kind::transient : Failure::Kind::permanent;
+  // The script's own exception would come again.
+  const bool is_own_error = (details.kind == "error" || details.kind == "exit") && !is_victim;
+  const config::ScriptSettings& script = *process_plan_->script;
+  const auto kind = script.restarts || (script.may_restart && can_resume_ && !is_own_error)
+                        ? Failure::Kind::transient
+                        : Failure::Kind::permanent;
   const int status = attempt_->failed_root ? attempt_->failed_root->shell_status() : 128 + SIGKILL;
   report_(event::ProcessFailed{{.failure = {kind, details.diagnosis}}, "", details, status});
 }
@@ -166,7 +170,7 @@ void ScriptNode::run(const command::ReportStall& stall) {
     monitor_->examine(*child, incident_of(attempt.processes, *child, kind, failed(text + cure)),
                       FaultMonitor::examination_seconds, [this](const IncidentDetails& details) {
                         if (!attempt_->has_ended) {
-                          report_failure(details);
+                          report_failure(details, false);
                         }
                       });
     return;

@@ -29,7 +29,13 @@ ScriptNode::ScriptNode(Context& context, const ProcessPlan& process_plan, Log& l
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
     // Python then finds a folder by itself, as it would without us.
   }
-  if (const std::vector<std::string>& search = process_plan.code_search; !search.empty()) {
+  if (process_plan.script->restarts) {
+    search_code();
+  }
+}
+
+void ScriptNode::search_code() {
+  if (const auto& search = process_plan_->code_search; !search.empty() && code_search_ == 0) {
     code_search_ = os::spawn({.program = search.front(),
                               .arguments = search,
                               .fds = {-1, -1, -1},
@@ -67,8 +73,16 @@ void ScriptNode::read(bool to_the_end) {
 
 std::vector<ScriptError> ScriptNode::read_messages(bool to_the_end) {
   ScriptMessages::News news = attempt_->messages.read(to_the_end);
-  if (news.resumed_step) {
-    report_(event::ScriptResumed{*news.resumed_step});
+  for (const NodeEvent& event : news.events) {
+    const auto* restored = std::get_if<event::ScriptRestored>(&event);
+    if (std::holds_alternative<event::ScriptCanSave>(event) ||
+        (restored != nullptr && restored->step > 0)) {
+      can_resume_ = true;
+      if (!to_the_end) {
+        search_code();
+      }
+    }
+    report_(event);
   }
   if (!news.source_files.empty()) {
     code_reader_.post([files = std::move(news.source_files), time = launch_time_] {
@@ -137,12 +151,12 @@ void ScriptNode::record_speed(bool is_last) {
     if (const auto window = attempt.for_progress.take(attempt.lead)) {
       const Value spent = Value::table(
           {{"all", window->seconds}, {"data", window->data_seconds}, {"ranks", 0}, {"saving", 0}});
-      log_->record(Value::table({{"type", "progress"},
-                                 {"step", step},
-                                 {"total_steps", 0},
-                                 {"step_seconds", 1 / window->steps_per_second()},
-                                 {"data_wait", window->data_share()},
-                                 {"spent", spent}}));
+      report_(ipc::ProgressRecord{Value::table({{"type", "progress"},
+                                                {"step", step},
+                                                {"total_steps", 0},
+                                                {"step_seconds", 1 / window->steps_per_second()},
+                                                {"data_wait", window->data_share()},
+                                                {"spent", spent}})});
     }
   }
   if (is_last || now() >= attempt.next_readings_time) {
@@ -223,6 +237,24 @@ void ScriptNode::run(const command::Stop& stop) {
   }
 }
 
+void ScriptNode::run(const command::SaveScript& save) {
+  scan();
+  std::vector<ChildProcess>& all = attempt_->processes.all();
+  std::uint64_t step = save.step.value_or(0);
+  for (const ChildProcess& child : all) {
+    step = std::max(step, trains(child) ? child.status->script.step : 0);
+  }
+  // A single rank needn't wait for a step that others have yet to reach.
+  const bool is_alone = !save.step && std::ranges::count_if(all, trains) == 1;
+  attempt_->processes.board().stop_signal = save.stop_signal;
+  for (const ChildProcess& child : all) {
+    stoker_script_status& script = child.status->script;
+    script.save_step = is_alone ? 0 : step + 1 + save.lead;
+    script.stops_after_save = save.stop_signal;
+    std::atomic_ref(script.save_request) = save.request;
+  }
+}
+
 void ScriptNode::run(const command::Save& save) {
   bool is_handled = false;
   for (const ChildProcess& child : attempt_->processes.all()) {
@@ -231,7 +263,7 @@ void ScriptNode::run(const command::Save& save) {
       is_handled = true;
     }
   }
-  if (!is_handled && process_plan_->placement.node == 0) {
+  if (!is_handled && !can_resume_ && process_plan_->placement.node == 0) {
     log_->warn(fmt::format("the script has no handler for {}, so nothing is saved",
                            os::signal_name(save.signal)));
   }

@@ -53,10 +53,12 @@ class ScriptNode : public Node {
   using Node::run;
   void run(const command::Stop& stop) override;
   void run(const command::Save& save) override;
+  void run(const command::SaveScript& save) override;
   void run(const command::ReportStall& stall) override;
   void run(const command::ExplainLateness& explain) override;
 
   std::vector<ScriptError> read_messages(bool to_the_end);
+  void search_code();
   void follow();
   void record_speed(bool is_last);
   void look_for_the_end();
@@ -65,11 +67,12 @@ class ScriptNode : public Node {
   void note_death(ChildProcess& child, const os::Exit& exit);
   void note_error(const ScriptError& error);
   void report_failure_if_due();
-  void report_failure(const IncidentDetails& details);
+  void report_failure(const IncidentDetails& details, bool is_victim);
 
   std::optional<os::TemporaryFolder> temporary_folder_;
   double launch_time_ = os::unix_seconds();
   pid_t code_search_ = 0;
+  bool can_resume_ = false;  // Stoker can resume the script
   std::optional<Attempt> attempt_;
   os::WorkQueue code_reader_{"stoker-code"};
 };

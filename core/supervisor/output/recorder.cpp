@@ -98,13 +98,13 @@ void Recorder::commit() {
   }
 }
 
-void Recorder::sync_for(std::shared_ptr<ipc::Channel> asker) {
+void Recorder::after_sync(std::function<void()> job) {
   commit();
-  queue_.post([files = files_, asker = std::move(asker), seq = last_seq_] {
+  queue_.post([files = files_, job = std::move(job)] {
     files->store_new_code();
     files->writer.sync();
     if (!files->writer.incomplete()) {
-      asker->send<ipc::JournalSynced>({seq});
+      job();
     }
   });
 }

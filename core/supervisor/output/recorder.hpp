@@ -30,8 +30,8 @@ class Recorder {
   void record(std::uint64_t attempt, const Value& body);
   void commit();
 
-  // Sends ipc::JournalSynced to `asker` once all records so far are on disk.
-  void sync_for(std::shared_ptr<ipc::Channel> asker);
+  // Runs the job on the recorder's thread, once all records so far are on disk.
+  void after_sync(std::function<void()> job);
   // Syncs the journal about once a second, and returns how much of it is on disk.
   std::uint64_t keep_synced(double now);
   std::uint64_t last_seq() const { return last_seq_; }

@@ -92,6 +92,11 @@ std::vector<Value> RestartCheck::observe(const Value& record) {
     return end_attempt(0);
   } else if (type == "incident") {
     follows_incident_ = true;
+  } else if (type == "resume") {
+    is_unknown_ = false;
+    is_script_ = true;
+    conditions_.is_nondeterministic = record["is_nondeterministic"].boolean();
+    return begin_comparison(step);
   } else if (type == "rewind") {
     return begin_comparison(step);
   }
@@ -219,8 +224,8 @@ std::vector<Value> RestartCheck::report_difference(const Loss& loss, double befo
     records.back().set("alert", "inexact");
   } else if (is_first) {
     say("info",
-        "Small differences are usual on a GPU, and training goes on; for exact restarts, set "
-        "runtime.deterministic = true");
+        fmt::format("Small differences are usual on a GPU, and training goes on; for exact restarts, {}",
+                    is_script_ ? "call torch.use_deterministic_algorithms(True)" : "set runtime.deterministic = true"));
   }
   return records;
 }

@@ -35,10 +35,10 @@ class RestartCheck {
   // Returns the records for a comparison that is cut short, because the attempt ends at `step`.
   std::vector<Value> end_attempt(std::uint64_t step);
 
-  // Sets `exact`, `redone_steps` and, if the run is not exact, `inexact_step`.
   // A script that restarts from its own checkpoint can't be checked.
   void mark_as_unknown() { is_unknown_ = true; }
 
+  // Sets `exact`, `redone_steps` and, if the run is not exact, `inexact_step`.
   void describe_in(Value& status) const;
 
  private:
@@ -79,6 +79,7 @@ class RestartCheck {
   std::uint64_t redone_until_ = 0;
   std::uint64_t redo_until_ = 0;
   bool is_unknown_ = false;
+  bool is_script_ = false;
   std::uint64_t redone_steps_ = 0;
   std::optional<std::uint64_t> inexact_step_;
 };

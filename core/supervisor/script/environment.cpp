@@ -10,6 +10,7 @@
 #include "foundation/base/text.hpp"
 #include "foundation/os/clock.hpp"
 #include "foundation/os/install.hpp"
+#include "foundation/os/memory.hpp"
 #include "ipc/kept_code.hpp"
 
 namespace stoker::supervisor {
@@ -21,7 +22,8 @@ std::string path_of_own_fd(int fd) { return fmt::format("/proc/{}/fd/{}", ::getp
 
 ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Start& start,
                                      int board_fd, const os::Path& temporary_folder)
-    : plan_(&plan), board_fd_(board_fd) {
+    : plan_(&plan), board_fd_(board_fd), secrets_(os::make_shared_memory("stoker-secrets")) {
+  os::write_fully(secrets_.get(), to_json(plan.job.secrets));
   std::string installed = os::Path(os::installed_path("python")).parent_path();
   // These lists of paths have no way to quote their separators.
   if (installed.find_first_of(" :") != std::string::npos) {
@@ -39,6 +41,8 @@ ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Sta
       {{"attempt", start.attempt},
        {"start_time", os::unix_seconds()},
        {"hang_seconds", plan.runtime.hang_seconds},
+       {"save_every_steps", plan.script->checkpoint.every_steps},
+       {"secrets", path_of_own_fd(secrets_.get())},
        {"is_debugged", plan.debug},
        {"temporary_folder", temporary_folder.string()},
        {"kept_code",

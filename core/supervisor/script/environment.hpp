@@ -26,6 +26,7 @@ class ScriptEnvironment {
 
   const ProcessPlan* plan_;
   int board_fd_;
+  os::Fd secrets_;  // a checkpoint holds marks in their place
   os::Fd install_folder_;
   Variables shared_;
 };

@@ -20,6 +20,10 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
   if (kind == "fork_denied") {
     return library + R"( called fork, which was denied; set runtime.fork = "warn" to allow it)";
   }
+  if (kind == "draws") {
+    return "a DataLoader's workers draw random numbers, which no checkpoint holds, so this resume "
+           "is not exact; seed each sample's draws from its index and epoch, or set num_workers=0";
+  }
   if (kind == "patches_fork") {
     return "these libraries run their own code at every fork: " + library;
   }
@@ -92,7 +96,7 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   } else if (kind == "notice") {
     const auto signal = static_cast<int>(message.at(2).integer());
     const std::string text = notice_text(first.text(), signal, message.at(3).text());
-    Value body = ipc::log_record(first.text().starts_with("fork") ? "warning" : "info", text);
+    Value body = ipc::log_record(first.text().starts_with("fork") || first.text() == "draws" ? "warning" : "info", text);
     body.set("once", true);
     record(text.empty() ? Value() : body);
   } else if (kind == "versions") {
@@ -102,7 +106,22 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
         static_cast<pid_t>(first.integer()), message.at(2).text(), message.at(3).boolean()});
     log_->secrets->hide_in(error.text);
   } else if (kind == "resumed") {
-    news.resumed_step = first.count();
+    news.events.emplace_back(event::ScriptResumed{first.count()});
+  } else if (kind == "loss") {
+    record(
+        Value::table({{"type", kind}, {"step", first.count()}, {"value", message.at(2).real()}}));
+  } else if (kind == "restored") {
+    record_scalars();
+    record(Value::table({{"type", "resume"}, {"step", first.count()}, {"is_nondeterministic", message.at(2).boolean()}}));
+    news.events.emplace_back(event::ScriptRestored{first.count()});
+  } else if (kind == "can_save") {
+    news.events.emplace_back(event::ScriptCanSave{first.boolean()});
+  } else if (kind == "part") {
+    news.events.emplace_back(
+        event::ScriptPart{first["step"].count(), first["transaction"].text(),
+                          first["request"].count(), static_cast<unsigned>(first["rank"].count()),
+                          static_cast<unsigned>(first["ranks"].count()), first["is_last"].boolean(),
+                          first["seconds"].real(), first["files"], first["error"].text()});
   } else if (kind == "code") {
     std::ranges::copy(first.texts(), std::back_inserter(news.source_files));
   } else {

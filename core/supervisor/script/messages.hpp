@@ -6,10 +6,13 @@
 //   ["image", STEP, NAME, FILE, WIDTH, HEIGHT]  ["error", PID, TEXT, IS_VICTIM]
 //   ["file", STEP, NAME, FILE]                  ["resumed", STEP]
 //   ["versions", {NAME: VERSION}]               ["code", [PATH]]
+//   ["loss", STEP, VALUE]                       ["restored", STEP, IS_NONDETERMINISTIC]
+//   ["part", {as in event::ScriptPart}]         ["can_save", BOOLEAN]
 #pragma once
 
 #include <optional>
 
+#include "supervisor/nodes/node_messages.hpp"
 #include "supervisor/output/log.hpp"
 
 namespace stoker::supervisor {
@@ -26,7 +29,7 @@ class ScriptMessages {
   // The messages that are not for the journal.
   struct News {
     std::vector<ScriptError> errors;
-    std::optional<std::uint64_t> resumed_step;
+    std::vector<NodeEvent> events;
     std::vector<std::string> source_files;
   };
 

@@ -41,6 +41,12 @@ bool serves_others(const ChildProcess& child) {
 }
 
 void StopDelivery::advance(ScriptProcesses& processes) {
+  const auto is_saving = [](const ChildProcess& child) {
+    return child.alive && child.status->script.is_saving != 0;
+  };
+  if (!has_chosen_savers_ && std::ranges::any_of(processes.all(), is_saving)) {
+    return;
+  }
   for (const ChildProcess& child : processes.all()) {
     if (child.status->has_exited && child.status->script.holds_exit != 0) {
       stop_launchers_of(processes, child);

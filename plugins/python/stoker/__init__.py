@@ -5,6 +5,7 @@ Outside a run, nothing is logged, no hook is called, and the rank is 0 of 1."""
 from stoker._api import (
     clock,
     device,
+    epochs,
     finish_early,
     info,
     log,
@@ -38,6 +39,7 @@ __all__ = [
     "TrackedRun",
     "clock",
     "device",
+    "epochs",
     "finish_early",
     "info",
     "log",

@@ -245,12 +245,16 @@ class ScriptStatus(Struct):
         data_seconds=c_double,
         own_handlers=c_uint32,
         inherits_handlers=c_int32,
+        is_saving=c_int32,
         observer_thread=c_int32,
         motion=c_uint64,
         collectives=c_uint64,
         foreground_threads=c_int32 * 32,
         place=c_char * 400,
         collective=c_char * 40,
+        save_request=c_uint64,
+        save_step=c_uint64,
+        stops_after_save=c_int32,
         watch=c_int32,
         stop_signal=c_int32,
         holds_exit=c_int32,
@@ -261,6 +265,21 @@ class ScriptStatus(Struct):
 
 
 JoinScript = PYFUNCTYPE(POINTER(ScriptStatus), c_int32)
+
+
+class ScriptStore(Struct):
+    _fields_ = members(
+        open_newest=fallible(),
+        close_reader=quick(None),
+        begin=fallible(c_uint64, c_char_p),
+        stage=fallible(),
+        reader=c_void_p,
+        writer=c_void_p,
+        text=c_char_p,
+    )
+
+
+OpenScriptStore = PYFUNCTYPE(POINTER(ScriptStore), c_char_p, c_uint32, c_char_p, c_void_p)
 
 
 class DatasetInfo(Struct):

@@ -1,7 +1,7 @@
 """These are the package's public functions. No other module of the package imports them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, SupportsFloat, TypeVar
 
 from stoker._host import encoded
@@ -18,6 +18,12 @@ def _register(name: str, callback: Callable[..., object]) -> None:
         process.host.callbacks[name].append(callback)
     elif process.script:
         process.warn_once_on_rank_0(f"stoker.{name} does nothing in a script; use signal or atexit")
+
+
+def _scripts_loop() -> Any:
+    from stoker._script.resume.loop import Loop
+
+    return process.script.loop or Loop()
 
 
 def rank() -> int:
@@ -64,14 +70,19 @@ def prepared(table: str | None = None) -> Any:
 
 
 def register_state(name: str, stateful: _Stateful) -> _Stateful:
-    """Makes checkpoints hold an object of a model or a hook, for each rank. A resume changes the
-    object in place. It has state_dict and load_state_dict, or is a random number generator, a
-    tensor, an array, a container, or an object whose attributes are plain state."""
+    """Makes checkpoints hold an object of a model, a hook or a script, for each rank. A resume
+    changes the object in place. It has state_dict and load_state_dict, or is a random number
+    generator, a tensor, an array, a container, or an object whose attributes are plain state."""
     if process.host is not None:
         process.host.registry.add(name, stateful)
     elif process.script:
-        process.warn_once_on_rank_0("stoker.register_state saves nothing in a script")
+        _scripts_loop().register(name, stateful)
     return stateful
+
+
+def epochs(count: int) -> Iterable[int]:
+    """Counts as range(count) does, but a script that Stoker has resumed continues where it was."""
+    return _scripts_loop().epochs(count) if process.script else range(count)
 
 
 def info(text: object) -> None:

@@ -125,7 +125,8 @@ def collectives_in_all_groups() -> int:
 
 def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
     """Wraps the functions by which a DataLoader's user takes a batch (`iterate`) and waits for its
-    workers (`wait`), and by which a worker runs (`work`) and makes a batch (`fetch`)."""
+    workers (`wait`), by which a pass begins (`begin`) and gets a batch's indices (`draw`), and by
+    which a worker runs (`work`) and makes a batch (`fetch`)."""
     from torch.utils.data import dataloader
     from torch.utils.data._utils import fetch, worker
 
@@ -135,8 +136,23 @@ def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
         ("iterate", dataloader._BaseDataLoaderIter, "__next__"),
         ("wait", with_workers, "__init__"),
         ("wait", with_workers, "_get_data"),
+        ("begin", dataloader.DataLoader, "__iter__"),
+        ("draw", dataloader._BaseDataLoaderIter, "_next_index"),
         ("work", worker, "_worker_loop"),
         ("fetch", fetch._MapDatasetFetcher, "fetch"),
         ("fetch", fetch._IterableDatasetFetcher, "fetch"),
     ]:
-        setattr(owner, name, wrappers[kind](getattr(owner, name)))
+        if kind in wrappers:
+            setattr(owner, name, wrappers[kind](getattr(owner, name)))
+
+
+def draw_indices(iterator: Any) -> None:
+    iterator._next_index()
+
+
+def is_sharded(module: Any) -> bool:
+    """FSDP keeps its shards as DTensors, and its first version as flat parameters."""
+    sharded = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
+    return any(isinstance(each, sharded) for each in module.parameters()) or any(
+        hasattr(each, "_fsdp_wrapped_module") for each in module.modules()
+    )

@@ -44,6 +44,7 @@ typedef struct stoker_script_status {
   double data_seconds;
   uint32_t own_handlers;     /* a bit for each signal that the user's own code handles */
   int32_t inherits_handlers; /* the one that saves was installed before this process was forked */
+  int32_t is_saving;         /* its part of a checkpoint */
   int32_t observer_thread;   /* answers requests for stacks, as interpreter.h describes */
 
   /* The process writes this group while it is watched. */
@@ -54,6 +55,9 @@ typedef struct stoker_script_status {
   char collective[40];            /* the function of torch.distributed that it is in, if any */
 
   /* The supervisor and the agent write this group. */
+  uint64_t save_request; /* changes when a checkpoint is wanted, at save_step or later */
+  uint64_t save_step;
+  int32_t stops_after_save;
   int32_t watch;
   int32_t stop_signal; /* the signal by which the supervisor stops this process */
   int32_t holds_exit;  /* it must not exit until its launchers have got that signal too */

@@ -22,7 +22,7 @@ class Connection:
 
     def __init__(self, agent: ctypes.CDLL) -> None:
         self.settings: dict[str, Any] = json.loads(os.environ["STOKER_SCRIPT_SETTINGS"])
-        self._folder = os.environ["STOKER_FOLDER"]
+        self.folder = os.environ["STOKER_FOLDER"]
         self._join = _abi.JoinScript(("stoker_join_script", agent))
         self._files = itertools.count(1)
         self._quoted_names: dict[str, str] = {}
@@ -30,6 +30,8 @@ class Connection:
         # A forked child has its parent's process group, but is no member of it.
         self.inherits_group = False
         self.main_thread = 0
+        # This is the resume.loop.Loop of a script that has registered its state.
+        self.loop: Any = None
         # These scalars are sent in batches, since a write in each step would add 1% to a short one.
         self.deferred: collections.deque[tuple[str, float, int]] = collections.deque()
 
@@ -37,6 +39,7 @@ class Connection:
         """Outside a run, and if the board is full, the status is one that nobody reads."""
         self.main_thread = threading.get_ident()
         self.deferred.clear()
+        self.loop = None
         found = self._join(stacks.SIGNAL)
         before, self.status = self.status, found[0] if found else _abi.ScriptStatus(messages_fd=-1)
         self.status.step = max(self.status.step, before.step)
@@ -101,8 +104,8 @@ class Connection:
         plain = "".join(each if each.isascii() and each.isalnum() else "_" for each in name[:60])
         place = f"{self.settings['attempt']}-{os.getpid()}-{next(self._files)}"
         path = f"artifacts/{plain}-step-{step}-{place}{extension}"
-        os.makedirs(os.path.join(self._folder, "artifacts"), exist_ok=True)
-        return path, os.path.join(self._folder, path)
+        os.makedirs(os.path.join(self.folder, "artifacts"), exist_ok=True)
+        return path, os.path.join(self.folder, path)
 
     def note_logging(self) -> None:
         """A thread that monitors the machine goes on logging while the script hangs."""

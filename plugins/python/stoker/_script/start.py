@@ -82,8 +82,7 @@ class _ScriptProcess:
                 self._report_error(error)
                 raise
             finally:
-                self._report_modules()
-                self._connection.flush()
+                self._finish(has_failed=sys.exc_info()[0] is not None)
 
         module.BaseProcess.run = run_and_report
 
@@ -183,12 +182,17 @@ class _ScriptProcess:
         is_victim = lost_contact(error) is not None or type(error).__name__ in _CHILD_FAILURES
         self._connection.send("error", os.getpid(), f"{place}with {headline}", is_victim)
 
+    def _finish(self, has_failed: bool) -> None:
+        self._report_modules()
+        self._connection.flush()
+        if self._connection.loop is not None:
+            self._connection.loop.at_exit(has_failed)
+
     def _at_exit(self) -> None:
         self._report_uncaught_error()
-        self._report_modules()
+        self._finish(self._has_failed)
         self._signals.run_deferred_handlers()
         self._observer.stop()
-        self._connection.flush()
 
 
 def start() -> None:

@@ -28,6 +28,11 @@ class StepCounter:
     def after_update(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         if torch.compiler.is_compiling():
             return
+        self._count(optimizer)
+        if (loop := self._connection.loop) is not None:
+            loop.after_update()
+
+    def _count(self, optimizer: torch.optim.Optimizer) -> None:
         status = self._connection.status
         status.progress += 1
         if not self._leader:
@@ -49,6 +54,9 @@ class StepCounter:
         self._connection.become_rank()
         status = self._connection.status
         self._leader, self._first_time, status.data_seconds = id(optimizer), perf_counter(), 0
+        if self._connection.loop is not None and self._connection.loop.has_checkpoint:
+            status.step += 1
+            return
         state = next(iter(optimizer.state.values()), None)
         count = state.get("step") if isinstance(state, dict) else None
         is_count = isinstance(count, int) or (

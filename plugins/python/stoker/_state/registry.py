@@ -15,7 +15,7 @@ from stoker._state import encoding
 _METHODS = [("state_dict", "load_state_dict"), ("get_state", "set_state"), ("getstate", "setstate")]
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     get: Callable[[], Any]
     put: Callable[[Any], object]
 
@@ -56,21 +56,21 @@ def _overwrite(tensor: Any, content: Any) -> None:
         tensor.data = content.to(tensor.device)
 
 
-def _access_to(name: str, thing: Any) -> _Access:
+def access_to(name: str, thing: Any) -> Access:
     for getter, setter in _METHODS:
         if hasattr(thing, getter) and hasattr(thing, setter):
-            return _Access(getattr(thing, getter), getattr(thing, setter))
+            return Access(getattr(thing, getter), getattr(thing, setter))
     if isinstance(thing, np.random.Generator):
         bits = thing.bit_generator
-        return _Access(lambda: bits.state, lambda state: setattr(bits, "state", state))
+        return Access(lambda: bits.state, lambda state: setattr(bits, "state", state))
     if isinstance(thing, np.ndarray):
-        return _Access(lambda: thing, lambda state: np.copyto(thing, state))
+        return Access(lambda: thing, lambda state: np.copyto(thing, state))
     if _arrays.is_tensor(thing):
-        return _Access(lambda: thing, lambda state: _overwrite(thing, state))
+        return Access(lambda: thing, lambda state: _overwrite(thing, state))
     if isinstance(thing, (dict, list, set, collections.deque)):
-        return _Access(lambda: thing, lambda state: _refill(thing, state))
+        return Access(lambda: thing, lambda state: _refill(thing, state))
     if hasattr(thing, "__dict__") and not (inspect.isclass(thing) or inspect.isroutine(thing)):
-        return _Access(lambda: vars(thing), lambda state: _update(vars(thing), state, vars(thing)))
+        return Access(lambda: vars(thing), lambda state: _update(vars(thing), state, vars(thing)))
     raise BadInput(
         f"the state '{name}' is a {type(thing).__name__}, which can't be changed in place; keep "
         "it in a dict, and register that"
@@ -79,7 +79,7 @@ def _access_to(name: str, thing: Any) -> _Access:
 
 class Registry:
     def __init__(self) -> None:
-        self._things: dict[str, tuple[Any, _Access]] = {}
+        self._things: dict[str, tuple[Any, Access]] = {}
         # The checkpoint has these, and a later step may still register them.
         self._unclaimed: dict[str, Any] = {}
         self.refusal = ""
@@ -89,7 +89,7 @@ class Registry:
             raise BadInput(self.refusal)
         if name in self._things and self._things[name][0] is not thing:
             raise BadInput(f"the state '{name}' is registered already; choose another name")
-        access = _access_to(name, thing)
+        access = access_to(name, thing)
         encoding.check(access.get(), f"the state '{name}'")
         self._things[name] = thing, access
         if name in self._unclaimed:

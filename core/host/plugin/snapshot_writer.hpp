@@ -3,16 +3,19 @@
 #include <stoker/abi/state.h>
 
 #include "foundation/base/secret_marks.hpp"
-#include "rank/runtime/runtime.hpp"
 #include "storage/checkpoint/store.hpp"
 
-namespace stoker::runtime {
+namespace stoker::plugin {
 
 // Copies a plugin's tensors into the files of a snapshot, which are named `prefix` + group.
 class SnapshotWriter : public stoker_state_writer {
  public:
-  SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix, Runtime& rank,
-                 const SecretMarks& secret_marks);
+  // This copies a tensor that is on the rank's device, and returns false for any other.
+  using Download =
+      std::function<bool(checkpoint::TensorFile& file, const char* name, const DLTensor& tensor)>;
+
+  SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix, unsigned rank,
+                 const SecretMarks& secret_marks, Download download = {});
 
  private:
   // Returns null if this rank's tensors of the group are not kept.
@@ -21,8 +24,9 @@ class SnapshotWriter : public stoker_state_writer {
 
   checkpoint::Snapshot* snapshot_;
   std::string prefix_;
-  Runtime* rank_;
+  unsigned rank_;
+  Download download_;
   const SecretMarks* secret_marks_;
 };
 
-}  // namespace stoker::runtime
+}  // namespace stoker::plugin

@@ -1,4 +1,4 @@
-#include "rank/runtime/snapshot_writer.hpp"
+#include "host/plugin/snapshot_writer.hpp"
 
 #include <fmt/core.h>
 
@@ -7,21 +7,22 @@
 #include "foundation/base/text.hpp"
 #include "host/plugin/errors.hpp"
 
-namespace stoker::runtime {
+namespace stoker::plugin {
 
-SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix, Runtime& rank,
-                               const SecretMarks& secret_marks)
+SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefix, unsigned rank,
+                               const SecretMarks& secret_marks, Download download)
     : stoker_state_writer{},
       snapshot_(&snapshot),
       prefix_(std::move(prefix)),
-      rank_(&rank),
+      rank_(rank),
+      download_(std::move(download)),
       secret_marks_(&secret_marks) {
   using Self = stoker_state_writer*;
   static constexpr auto of = [](Self self) { return static_cast<SnapshotWriter*>(self); };
   size = sizeof(stoker_state_writer);
   put = [](Self self, const char* group, const char* name, const DLTensor* tensor,
            stoker_error* error) {
-    return plugin::answering(error, [&] {
+    return answering(error, [&] {
       if (checkpoint::TensorFile* file = of(self)->file_for(group)) {
         of(self)->keep(*file, name, *tensor);
       }
@@ -29,13 +30,13 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefi
   };
   allocate = [](Self self, const char* group, const char* name, const DLTensor* like, void** data,
                 stoker_error* error) {
-    return plugin::answering(error, [&] {
+    return answering(error, [&] {
       checkpoint::TensorFile* file = of(self)->file_for(group);
       *data = file != nullptr ? file->allocate(name, *like).data() : nullptr;
     });
   };
   allow_non_finite = [](Self self, const char* name) noexcept {
-    if (of(self)->rank_->world().rank() == 0) {
+    if (of(self)->rank_ == 0) {
       of(self)->snapshot_->files["model"].allow_non_finite(name);
     }
   };
@@ -52,16 +53,11 @@ checkpoint::TensorFile* SnapshotWriter::file_for(const std::string& group) const
     throw failed(fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
   }
   const std::string stem = prefix_ + group;
-  return rank_->world().rank() == 0 || snapshot_->per_rank.contains(stem) ? &snapshot_->files[stem]
-                                                                          : nullptr;
+  return rank_ == 0 || snapshot_->per_rank.contains(stem) ? &snapshot_->files[stem] : nullptr;
 }
 
 void SnapshotWriter::keep(checkpoint::TensorFile& file, const char* name, DLTensor tensor) const {
-  device::Device* device = rank_->device();
-  if (device != nullptr && tensor.device.device_type == device->driver().where().device_type &&
-      is_contiguous(tensor)) {
-    const std::span<char> copy = file.allocate(name, tensor);
-    device->transfer(device::Direction::download, copy.data(), data_of(tensor), copy.size());
+  if (download_ && download_(file, name, tensor)) {
     return;
   }
   std::string marked;
@@ -75,4 +71,4 @@ void SnapshotWriter::keep(checkpoint::TensorFile& file, const char* name, DLTens
   file.add(name, tensor);
 }
 
-}  // namespace stoker::runtime
+}  // namespace stoker::plugin

@@ -1,0 +1,64 @@
+// What the supervisor does only for a script.
+#include "supervisor/loop/supervisor.hpp"
+
+namespace stoker::supervisor {
+
+void Supervisor::on(unsigned /*node*/, event::ScriptEnded ended) {
+  if (is_undecided()) {
+    run_end_.script_status = std::max(run_end_.script_status.value_or(0), ended.status);
+    if (++ended_nodes_ == nodes_.count()) {
+      if (lifecycle_.stop_signal() == 0) {
+        script_saves_->commit_last();
+      }
+      take_script_checkpoints(commit_seconds);
+      if (const std::string& failure = script_saves_->failure();
+          lifecycle_.stop_signal() != 0 && !failure.empty()) {
+        decide(lifecycle_.on_abort(failure));
+      }
+      lifecycle_.on_rank_finished(lifecycle_.stop_signal(), "", now());
+    }
+  }
+}
+
+void Supervisor::watch_script() {
+  using enum ScriptWatchdog::Finding;
+  if (process_plan_.debug || lifecycle_.stop_signal() != 0) {
+    return;
+  }
+  const IdleTimes idle = nodes_.idle_times();
+  if (const auto finding = script_watchdog_->observe(idle)) {
+    has_blamed_ = finding == hangs;
+    nodes_.report_stall(*finding, idle.progress);
+  }
+}
+
+void Supervisor::on(unsigned /*node*/, event::ScriptRestored restored) {
+  lifecycle_.on_checkpoint(restored.step);
+  run_end_.script_checkpoint = restored.step > 0 ? std::optional(restored.step) : std::nullopt;
+  recorder_->store_restart_check();
+}
+
+void Supervisor::advance_script_saves() {
+  take_script_checkpoints(0);
+  if (const auto request = script_saves_->take_request(run_end_.progress.step, now())) {
+    nodes_.send_to_all(*request);
+  }
+  if (script_stop_time_ && (!script_saves_->is_asking() || now() >= *script_stop_time_)) {
+    if (script_saves_->is_asking()) {
+      log_->warn("the script has not come to a point at which it can be saved, and is stopped");
+    }
+    script_stop_time_.reset();
+    nodes_.send_to_all(command::Stop{lifecycle_.stop_signal()});
+  }
+}
+
+void Supervisor::take_script_checkpoints(double patience_seconds) {
+  if (script_saves_) {
+    for (const ipc::CheckpointSaved& saved : script_saves_->take_saved(patience_seconds)) {
+      run_end_.script_checkpoint = saved.step;
+      on(0, saved);
+    }
+  }
+}
+
+}  // namespace stoker::supervisor

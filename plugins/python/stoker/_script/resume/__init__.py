@@ -1,0 +1,1 @@
+"""This saves a script between its updates, and resumes it exactly."""

@@ -1,0 +1,268 @@
+"""This keeps the place of each DataLoader, and takes a resumed one back there.
+
+A pass is one iteration over a loader. It is resumed by running its sampler again from the same
+random state, and dropping the indices that were used. So no sample is read twice, except from an
+IterableDataset, which has no indices."""
+
+import dataclasses
+import functools
+import inspect
+import itertools
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from torch.utils.data import IterableDataset
+
+from stoker import _torch_private
+from stoker._process import process
+from stoker._script.resume import generators
+from stoker._state.encoding import is_same
+
+# This says which call of stoker.epochs is at which epoch, from the outermost to the innermost.
+Scope = tuple[tuple[int, int], ...]
+
+
+@dataclasses.dataclass
+class Pass:
+    kind: str  # It tells this loader from others, in any attempt.
+    scope: Scope
+    is_lazy: bool  # A generator has begun it, so a resumed script may begin it at any time.
+    at_start: generators.States
+    at_first_draw: generators.States | None = None
+    batches: int = 0
+    outlives_scope: bool = False
+
+
+class Listener(Protocol):
+    scope: Scope
+
+    def before_batch(self, iterator: "Iterator") -> None: ...
+    def after_batch(self, iterator: "Iterator") -> None: ...
+    def is_registered(self, thing: object) -> bool: ...
+
+
+class Iterator:
+    """This stands in for a loader's iterator. Unlike a persistent one, it ends with its pass."""
+
+    def __init__(self, passes: "Passes", loader: Any, plain: Any, current: Pass) -> None:
+        self._passes, self._plain, self.loader, self.current = passes, plain, loader, current
+        self.is_resumed = False
+
+    def __iter__(self) -> "Iterator":
+        return self
+
+    def __len__(self) -> int:
+        return len(self._plain)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plain, name)
+
+    def __next__(self) -> Any:
+        passes, current = self._passes, self.current
+        if not passes.is_in_loop():
+            return next(self._plain)
+        passes.listener.before_batch(self)
+        if current.at_first_draw is None:
+            passes.expect_first_draw(self.loader, current)
+        try:
+            batch = next(self._plain)
+        except StopIteration:
+            passes.end(self)
+            raise
+        current.batches += 1
+        current.outlives_scope |= passes.listener.scope[: len(current.scope)] != current.scope
+        passes.listener.after_batch(self)
+        return batch
+
+    def is_at_end(self) -> bool:
+        is_counted = not isinstance(self.loader.dataset, IterableDataset)
+        return is_counted and self.current.batches == _length_of(self.loader)
+
+
+def _length_of(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _kind_of(loader: Any) -> str:
+    dataset = loader.dataset
+    return (
+        f"{type(dataset).__name__} with {_length_of(dataset)} samples, "
+        f"{type(loader.sampler).__name__} and batches of {loader.batch_size}"
+    )
+
+
+class Passes:
+    def __init__(self, listener: Listener, stored: list[dict[str, Any]], scope: Scope) -> None:
+        """`stored` is what `state` has returned, when the script was in that scope."""
+        self.listener = listener
+        self.is_catching_up = bool(stored)
+        self._unclaimed = stored
+        self._stored_scope = scope
+        self._claimed: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._iterators: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._restored: dict[int, object] = {}
+        self._on_first_draw: Callable[[Any], None] | None = None
+        self._checks_draws = False
+        _torch_private.wrap_data_loading(begin=self._tracked, draw=self._hooked, fetch=self._checked)
+
+    def state(self, scope: Scope, lead: Iterator | None) -> list[dict[str, Any]]:
+        """The pass that the script is about to take a batch from comes first."""
+        entries = []
+        for loader, reference in self._iterators.items():
+            iterator = lead if lead is not None and lead.loader is loader else reference()
+            current = iterator.current if iterator is not None else None
+            goes_on = current is not None and (
+                iterator is lead
+                or current.is_lazy
+                or current.outlives_scope
+                or scope[: len(current.scope)] == current.scope
+            )
+            entries.append(
+                {
+                    "kind": _kind_of(loader),
+                    "generators": generators.own_states(generators.held_by(loader)),
+                    "pass": vars(current) if goes_on else None,
+                    "leads": iterator is not None and iterator is lead,
+                }
+            )
+        waiting = [each | {"leads": False} for each in self._unclaimed]
+        return sorted(entries + waiting, key=lambda each: each["pass"] is None)
+
+    def is_in_loop(self) -> bool:
+        """Forked children and other threads use loaders too."""
+        script = process.script
+        return script.loop is self.listener and threading.get_ident() == script.main_thread
+
+    def leads(self, iterator: Iterator) -> bool:
+        """Returns whether the checkpoint was taken just before this iterator's next batch."""
+        return iterator.is_resumed and self._claimed[iterator.loader]["leads"]
+
+    def restore_generators(self) -> None:
+        for loader, entry in self._claimed.items():
+            generators.restore_own(generators.held_by(loader), entry["generators"])
+
+    def finish_catching_up(self) -> None:
+        self.is_catching_up = False
+        for loader, entry in self._claimed.items():
+            iterator = self._iterators[loader]()
+            if iterator is not None and iterator.is_resumed:
+                entry["pass"] = None
+
+    def end(self, iterator: Iterator) -> None:
+        if self._iterators[iterator.loader]() is iterator:
+            self._iterators[iterator.loader] = lambda: None
+        if iterator.is_resumed:
+            self._claimed[iterator.loader]["pass"] = None
+
+    def expect_first_draw(self, loader: Any, current: Pass) -> None:
+        def note(_: Any) -> None:
+            current.at_first_draw = generators.states(loader)
+
+        self._on_first_draw = note
+
+    def _tracked(self, plain: Callable[[Any], Any]) -> Any:
+        @functools.wraps(plain)
+        def begin(loader: Any) -> Any:
+            if not self.is_in_loop():
+                return plain(loader)
+            is_lazy = bool(sys._getframe(1).f_code.co_flags & inspect.CO_GENERATOR)
+            try:
+                iterator = self._begin(loader, functools.partial(plain, loader), is_lazy)
+            finally:
+                self._on_first_draw, self._checks_draws = None, False
+            self._iterators[loader] = weakref.ref(iterator)
+            return iterator
+
+        return begin
+
+    def _begin(self, loader: Any, begin: Callable[[], Any], is_lazy: bool) -> Iterator:
+        is_first = loader not in self._iterators
+        entry = self._claim(loader) if is_first else self._claimed.get(loader)
+        stored = Pass(**entry["pass"]) if entry and entry["pass"] else None
+        # A script may look at a first batch before it enters its loop.
+        if stored and (
+            (self.is_catching_up or (stored.is_lazy and is_lazy and is_first))
+            and (stored.scope != self._stored_scope or stored.scope == self.listener.scope)
+        ):
+            return self._resume(loader, begin, stored)
+        current = Pass(_kind_of(loader), self.listener.scope, is_lazy, generators.states(loader))
+        self.expect_first_draw(loader, current)
+        # Persistent workers draw their seed only in the first pass, which lies before the resume.
+        if entry and is_first and loader.persistent_workers:
+            current.at_first_draw, self._checks_draws = current.at_start, True
+            self._on_first_draw = lambda _: generators.restore(current.at_start, loader)
+        return Iterator(self, loader, begin(), current)
+
+    def _claim(self, loader: Any) -> dict[str, Any] | None:
+        kind = _kind_of(loader)
+        at = next((at for at, each in enumerate(self._unclaimed) if each["kind"] == kind), None)
+        if at is None:
+            return None
+        entry = self._claimed[loader] = self._unclaimed.pop(at)
+        # Another loader, or the script itself, may have drawn from a shared one since the resume.
+        held = {
+            name: each
+            for name, each in generators.held_by(loader).items()
+            if id(each) not in self._restored and not self.listener.is_registered(each)
+        }
+        generators.restore_own(held, entry["generators"])
+        self._restored |= {id(each): each for each in held.values()}
+        return entry
+
+    def _resume(self, loader: Any, begin: Callable[[], Any], stored: Pass) -> Iterator:
+        is_stream = isinstance(loader.dataset, IterableDataset)
+
+        def skip(plain: Any) -> None:
+            if stored.at_first_draw is not None:
+                generators.restore(stored.at_first_draw, loader)
+            for _ in range(0 if is_stream else stored.batches):
+                _torch_private.draw_indices(plain)
+
+        if is_stream and stored.batches:
+            process.info(f"reading {stored.batches} batches of {stored.kind} again, to pass them")
+        with generators.preserved(loader):
+            generators.restore(stored.at_start, loader)
+            self._on_first_draw = skip
+            self._checks_draws = not is_stream and (stored.batches > 0 or loader.persistent_workers)
+            plain = begin()
+            # Only a loader with workers draws indices before the first batch is asked for.
+            if self._on_first_draw is not None:
+                self._on_first_draw = None
+                skip(plain)
+            for _ in itertools.islice(plain, stored.batches if is_stream else 0):
+                pass
+        iterator = Iterator(self, loader, plain, stored)
+        iterator.is_resumed = True
+        return iterator
+
+    def _hooked(self, plain: Callable[[Any], Any]) -> Any:
+        @functools.wraps(plain)
+        def draw(iterator: Any) -> Any:
+            action = self._on_first_draw
+            if action is not None and self.is_in_loop():
+                self._on_first_draw = None
+                action(iterator)
+            return plain(iterator)
+
+        return draw
+
+    def _checked(self, plain: Callable[..., Any]) -> Any:
+        """Only a worker that is forked for a resumed pass inherits `_checks_draws`."""
+
+        @functools.wraps(plain)
+        def fetch(*arguments: Any) -> Any:
+            if not self._checks_draws:
+                return plain(*arguments)
+            self._checks_draws, before = False, generators.states()
+            batch = plain(*arguments)
+            if not is_same(before, generators.states()):
+                process.script.send("notice", "draws", 0, "")
+            return batch
+
+        return fetch

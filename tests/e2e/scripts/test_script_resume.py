@@ -1,0 +1,115 @@
+"""A script that registers its state is saved, and resumes to the weights of a plain run."""
+
+import re
+import signal
+
+import pytest
+import safetensors.torch
+import torch
+
+from harness import BUILD, ROOT, send, wait_until
+from scripting import PYTHON, execute, finish, hold, only_loopback
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = [PYTHON, ROOT / "tests/e2e/user_code/resumable_script.py"]
+
+
+def as_lists(tensors):
+    return {name: each.tolist() for name, each in tensors.items()}
+
+
+def final_weights(folder):
+    return as_lists(torch.load(folder / "final.pt"))
+
+
+def plain_weights(stoker, *words, launcher=()):
+    environment = {"PYTHONPATH": str(BUILD / "lib/stoker/python")}
+    environment["GLOO_SOCKET_IFNAME"] = "lo"
+    command = [*launcher, SCRIPT[1], *words]
+    stoker(*command, program=PYTHON, env=environment, prefix=only_loopback())
+    return final_weights(stoker.folder)
+
+
+def killed(stoker, loop, steps, *words, every=1, overrides=(), **options):
+    command = [*SCRIPT, loop, f"kill={steps}", f"every={every}", *words]
+    return execute(stoker, command, f"checkpoint.every_steps={every}", *overrides, **options)
+
+
+@pytest.mark.parametrize(
+    ("loop", "words", "steps"),
+    [
+        ("by_epochs", [], "4,6,8"),
+        ("by_steps", ["noisy"], "4,6,9"),
+        ("in_phases", [], "8,11,13"),
+    ],
+)
+def test_a_killed_script_is_restarted_to_the_weights_of_a_plain_run(stoker, loop, words, steps):
+    run = killed(stoker, loop, steps, *words, overrides=["runtime.max_restarts=1"])
+    expected = plain_weights(stoker, loop, *words)
+    assert final_weights(run.path) == expected
+    assert (run.summary["restarts"], run.summary["exact"], run.summary["step"]) == (3, True, 15)
+    assert [each["exact"] for each in run.events("restart_check")] == [True] * 3
+    last = run.path / "checkpoints" / run.summary["result"]["checkpoint"]
+    assert as_lists(safetensors.torch.load_file(last / "model.safetensors")) == expected
+    assert len(list(last.parent.iterdir())) == 3
+    assert stoker("metrics", "run").stdout.count("train/loss") == 15
+    assert not re.search("variables|draw random", run.messages())
+
+
+def test_two_ranks_stop_on_one_step_and_resume_without_reading_samples_again(stoker):
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [*SCRIPT, "by_epochs", "gate=12", "kill=7", "every=5"]
+    overrides = "runtime.ranks=2", "checkpoint.every_steps=5"
+    process, run = hold(stoker, command, *overrides, prefix=only_loopback())
+    send(stoker.survivors(), signal.SIGTERM)
+    wait_until(lambda: "SIGTERM" in run.messages(), "it has got the signal")
+    stoker.open("gate")
+    stopped = finish(stoker, process, 143)
+    assert (stopped.summary["step"], len(run.reports())) == (13, 1)
+    files = {each.name for each in (run.path / "checkpoints/step-000000013").iterdir()}
+    assert "loop.rank-1.safetensors" in files
+    assert "optimizer.rank-1.safetensors" not in files
+    assert "continue:" in stopped.stderr
+
+    assert "resume on as many" in stoker("resume", "run", "runtime.ranks=1", status=1).stderr
+    (run.path / "reads").unlink()
+    stoker("resume", "run", "runtime.ranks=2", prefix=only_loopback())
+    assert len(stoker.lines("run/reads")) == 2 * 2 * 4
+    assert final_weights(run.path) == plain_weights(stoker, "by_epochs", launcher=torchrun)
+
+
+def test_a_completed_script_can_be_extended_past_a_damaged_checkpoint(stoker):
+    run = execute(stoker, [*SCRIPT, "by_steps", "steps=7"], "checkpoint.every_steps=5")
+    assert run.summary["result"]["checkpoint"] == "step-000000007"
+
+    def extend(steps):
+        command = [*SCRIPT, "by_steps", f"steps={steps}"]
+        return stoker("exec", "--out", "run", "--resume", "--", *command).stderr
+
+    assert "resuming from step 7" in extend(9)
+    (run.path / "checkpoints/step-000000009/optimizer.safetensors").write_text("")
+    assert re.search("step-000000009 is damaged(.|\n)*resuming from step 7", extend(15))
+    assert final_weights(run.path) == plain_weights(stoker, "by_steps")
+
+
+def test_forgotten_state_and_workers_that_draw_are_pointed_out(stoker):
+    run = killed(stoker, "by_epochs", "4", "forget", "noisy", every=2)
+    assert (run.summary["exact"], run.summary["inexact_step"]) == (False, 3)
+    assert "register it with stoker.register_state" in run.messages()
+    assert "workers draw random numbers" in run.messages()
+
+
+def test_a_counter_that_is_not_registered_is_named_and_an_exception_is_not_retried(stoker):
+    source = """
+import os, torch, stoker
+weight = stoker.register_state("weight", torch.ones(1, requires_grad=True))
+optimizer, step = torch.optim.SGD([weight]), 0
+for batch in torch.utils.data.DataLoader(range(9)):
+    weight.sum().backward(); optimizer.step(); step += 1
+    assert step < 4
+"""
+    command = [PYTHON, stoker.write("train.py", source)]
+    run = execute(stoker, command, "checkpoint.every_steps=3", status=1)
+    assert run.summary["restarts"] == 0
+    assert "step was 3 and is 0" in stoker("resume", "run", status=1).stderr
