@@ -21,9 +21,9 @@ def _register(name: str, callback: Callable[..., object]) -> None:
 
 
 def _scripts_loop() -> Any:
-    from stoker._script.resume.loop import Loop
+    from stoker._script.resume.loop import own_loop
 
-    return process.script.loop or Loop()
+    return own_loop()
 
 
 def rank() -> int:

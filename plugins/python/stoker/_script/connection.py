@@ -30,8 +30,9 @@ class Connection:
         # A forked child has its parent's process group, but is no member of it.
         self.inherits_group = False
         self.main_thread = 0
-        # This is the resume.loop.Loop of a script that has registered its state.
-        self.loop: Any = None
+        # These are torch_hooks.StepCounter, and the resume.session.Session of a saved script.
+        self.steps: Any = None
+        self.session: Any = None
         # These scalars are sent in batches, since a write in each step would add 1% to a short one.
         self.deferred: collections.deque[tuple[str, float, int]] = collections.deque()
 
@@ -39,7 +40,7 @@ class Connection:
         """Outside a run, and if the board is full, the status is one that nobody reads."""
         self.main_thread = threading.get_ident()
         self.deferred.clear()
-        self.loop = None
+        self.session = None
         found = self._join(stacks.SIGNAL)
         before, self.status = self.status, found[0] if found else _abi.ScriptStatus(messages_fd=-1)
         self.status.step = max(self.status.step, before.step)

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import functools
+import importlib
 import os
 import signal
 import sys
@@ -30,6 +31,14 @@ _CHILD_FAILURES = (
 )
 
 
+def _attach_to_trainer(adapter: str, *arguments: str) -> None:
+    """The script must run whatever its framework lacks."""
+    try:
+        importlib.import_module(f"stoker._script.trainers.{adapter}").attach(*arguments)
+    except (ImportError, AttributeError) as error:
+        process.warn(f"this version of the Trainer is not logged, saved or resumed: {error}")
+
+
 class _ScriptProcess:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -51,6 +60,9 @@ class _ScriptProcess:
         self._note_fork_handlers()
         after_import("multiprocessing.process", self._attach_to_multiprocessing)
         after_import("torch", self._attach_to_torch)
+        after_import("transformers.trainer", functools.partial(_attach_to_trainer, "hugging_face"))
+        for name in ("lightning.pytorch", "pytorch_lightning"):
+            after_import(name, functools.partial(_attach_to_trainer, "lightning", name))
         forwarder = tensorboard.SummaryForwarder(connection)
         for name in tensorboard.WRITER_MODULES:
             after_import(name, functools.partial(forwarder.attach_to, name))
@@ -185,8 +197,8 @@ class _ScriptProcess:
     def _finish(self, has_failed: bool) -> None:
         self._report_modules()
         self._connection.flush()
-        if self._connection.loop is not None:
-            self._connection.loop.at_exit(has_failed)
+        if self._connection.session is not None:
+            self._connection.session.at_exit(has_failed)
 
     def _at_exit(self) -> None:
         self._report_uncaught_error()

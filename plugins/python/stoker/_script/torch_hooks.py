@@ -29,8 +29,11 @@ class StepCounter:
         if torch.compiler.is_compiling():
             return
         self._count(optimizer)
-        if (loop := self._connection.loop) is not None:
-            loop.after_update()
+        if (session := self._connection.session) is not None:
+            session.after_update()
+
+    def follow_next_optimizer(self) -> None:
+        self._leader = 0
 
     def _count(self, optimizer: torch.optim.Optimizer) -> None:
         status = self._connection.status
@@ -54,7 +57,8 @@ class StepCounter:
         self._connection.become_rank()
         status = self._connection.status
         self._leader, self._first_time, status.data_seconds = id(optimizer), perf_counter(), 0
-        if self._connection.loop is not None and self._connection.loop.has_checkpoint:
+        status.timed_steps = 0
+        if (session := self._connection.session) is not None and not session.registered.is_empty:
             status.step += 1
             return
         state = next(iter(optimizer.state.values()), None)
@@ -144,7 +148,8 @@ def _as_worker(connection: Connection, plain: Callable[..., Any]) -> Any:
 
 
 def install(connection: Connection) -> None:
-    register_optimizer_step_post_hook(StepCounter(connection).after_update)
+    connection.steps = StepCounter(connection)
+    register_optimizer_step_post_hook(connection.steps.after_update)
     _torch_private.wrap_data_loading(
         iterate=functools.partial(_while_doing, connection, _abi.SCRIPT_READING),
         wait=functools.partial(_while_doing, connection, _abi.SCRIPT_WAITING_FOR_DATA),

@@ -95,6 +95,9 @@ class Registry:
         if name in self._unclaimed:
             access.put(self._unclaimed.pop(name))
 
+    def remove(self, names: list[str]) -> None:
+        self._things = {name: each for name, each in self._things.items() if name not in names}
+
     def things(self) -> list[Any]:
         return [thing for thing, _ in self._things.values()]
 

@@ -61,7 +61,7 @@ def restore(stored: States, loader: Any = None) -> None:
 
 
 @contextlib.contextmanager
-def preserved(loader: Any) -> Iterator[None]:
+def preserved(loader: Any = None) -> Iterator[None]:
     before = states(loader)
     try:
         yield

@@ -12,7 +12,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from torch.utils.data import IterableDataset
 
@@ -34,14 +34,13 @@ class Pass:
     at_first_draw: generators.States | None = None
     batches: int = 0
     outlives_scope: bool = False
+    # A batch that was read ahead is read again after a resume, and must get the same draws.
+    before_latest: generators.States | None = None
+    before_next: generators.States | None = None
 
-
-class Listener(Protocol):
-    scope: Scope
-
-    def before_batch(self, iterator: "Iterator") -> None: ...
-    def after_batch(self, iterator: "Iterator") -> None: ...
-    def is_registered(self, thing: object) -> bool: ...
+    def goes_on_in(self, scope: Scope) -> bool:
+        """An iterator of an earlier epoch may only be waiting to be replaced."""
+        return self.is_lazy or self.outlives_scope or scope[: len(self.scope)] == self.scope
 
 
 class Iterator:
@@ -50,6 +49,8 @@ class Iterator:
     def __init__(self, passes: "Passes", loader: Any, plain: Any, current: Pass) -> None:
         self._passes, self._plain, self.loader, self.current = passes, plain, loader, current
         self.is_resumed = False
+        # Lightning reads ahead from a loader without a length.
+        self._may_be_ahead = passes.reads_ahead or _length_of(loader) is None
 
     def __iter__(self) -> "Iterator":
         return self
@@ -64,18 +65,29 @@ class Iterator:
         passes, current = self._passes, self.current
         if not passes.is_in_loop():
             return next(self._plain)
-        passes.listener.before_batch(self)
+        passes.session.before_batch(self)
         if current.at_first_draw is None:
             passes.expect_first_draw(self.loader, current)
         try:
-            batch = next(self._plain)
+            batch = self._fetch()
         except StopIteration:
             passes.end(self)
             raise
         current.batches += 1
-        current.outlives_scope |= passes.listener.scope[: len(current.scope)] != current.scope
-        passes.listener.after_batch(self)
+        current.outlives_scope |= passes.scope[: len(current.scope)] != current.scope
+        passes.session.driver.after_batch(self)
         return batch
+
+    def _fetch(self) -> Any:
+        current = self.current
+        if current.before_next is not None:
+            with generators.preserved():
+                generators.restore(current.before_next, self.loader)
+                current.before_latest, current.before_next = current.before_next, None
+                return next(self._plain)
+        if self._may_be_ahead:
+            current.before_latest = generators.states(self.loader)
+        return next(self._plain)
 
     def is_at_end(self) -> bool:
         is_counted = not isinstance(self.loader.dataset, IterableDataset)
@@ -98,37 +110,42 @@ def _kind_of(loader: Any) -> str:
 
 
 class Passes:
-    def __init__(self, listener: Listener, stored: list[dict[str, Any]], scope: Scope) -> None:
-        """`stored` is what `state` has returned, when the script was in that scope."""
-        self.listener = listener
-        self.is_catching_up = bool(stored)
-        self._unclaimed = stored
-        self._stored_scope = scope
+    def __init__(self, session: Any, stored: list[dict[str, Any]]) -> None:
+        """`stored` is what `state` has returned."""
+        self.session = session
+        self.scope: Scope = ()
+        # The loop takes each batch from its DataLoader before it uses the previous one.
+        self.reads_ahead = False
+        self._is_catching_up = bool(stored)
+        self._unclaimed = list(stored)
         self._claimed: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._iterators: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._restored: dict[int, object] = {}
         self._on_first_draw: Callable[[Any], None] | None = None
         self._checks_draws = False
-        _torch_private.wrap_data_loading(begin=self._tracked, draw=self._hooked, fetch=self._checked)
+        _torch_private.wrap_data_loading(
+            begin=self._tracked, draw=self._hooked, fetch=self._checked
+        )
 
-    def state(self, scope: Scope, lead: Iterator | None) -> list[dict[str, Any]]:
-        """The pass that the script is about to take a batch from comes first."""
+    def iterator_of(self, loader: Any) -> Iterator | None:
+        reference = self._iterators.get(loader) if loader is not None else None
+        return reference() if reference else None
+
+    def state(self, held: list[tuple[Any, Pass]], scope: Scope | None) -> list[dict[str, Any]]:
+        """The loop's next batch comes from the first of the passes in `held`. With a scope, the
+        other passes that go on there are kept too."""
         entries = []
-        for loader, reference in self._iterators.items():
-            iterator = lead if lead is not None and lead.loader is loader else reference()
-            current = iterator.current if iterator is not None else None
-            goes_on = current is not None and (
-                iterator is lead
-                or current.is_lazy
-                or current.outlives_scope
-                or scope[: len(current.scope)] == current.scope
-            )
+        for loader in self._iterators:
+            current = next((each for owner, each in held if owner is loader), None)
+            iterator = self.iterator_of(loader)
+            if current is None and iterator is not None and scope is not None:
+                current = iterator.current if iterator.current.goes_on_in(scope) else None
             entries.append(
                 {
                     "kind": _kind_of(loader),
                     "generators": generators.own_states(generators.held_by(loader)),
-                    "pass": vars(current) if goes_on else None,
-                    "leads": iterator is not None and iterator is lead,
+                    "pass": vars(current) if current else None,
+                    "leads": bool(held) and held[0][0] is loader,
                 }
             )
         waiting = [each | {"leads": False} for each in self._unclaimed]
@@ -137,18 +154,21 @@ class Passes:
     def is_in_loop(self) -> bool:
         """Forked children and other threads use loaders too."""
         script = process.script
-        return script.loop is self.listener and threading.get_ident() == script.main_thread
+        is_own = script.session is self.session and threading.get_ident() == script.main_thread
+        return is_own and not self.session.is_repeating
 
-    def leads(self, iterator: Iterator) -> bool:
+    def is_at_checkpoint(self, iterator: Iterator) -> bool:
         """Returns whether the checkpoint was taken just before this iterator's next batch."""
-        return iterator.is_resumed and self._claimed[iterator.loader]["leads"]
+        entry = self._claimed[iterator.loader] if iterator.is_resumed else {"leads": False}
+        stored = entry["leads"] and entry["pass"]
+        return bool(stored and stored["batches"] == iterator.current.batches)
 
     def restore_generators(self) -> None:
         for loader, entry in self._claimed.items():
             generators.restore_own(generators.held_by(loader), entry["generators"])
 
     def finish_catching_up(self) -> None:
-        self.is_catching_up = False
+        self._is_catching_up = False
         for loader, entry in self._claimed.items():
             iterator = self._iterators[loader]()
             if iterator is not None and iterator.is_resumed:
@@ -187,11 +207,11 @@ class Passes:
         stored = Pass(**entry["pass"]) if entry and entry["pass"] else None
         # A script may look at a first batch before it enters its loop.
         if stored and (
-            (self.is_catching_up or (stored.is_lazy and is_lazy and is_first))
-            and (stored.scope != self._stored_scope or stored.scope == self.listener.scope)
+            (self._is_catching_up or (stored.is_lazy and is_lazy and is_first))
+            and (stored.scope != self.session.stored.get("scope") or stored.scope == self.scope)
         ):
             return self._resume(loader, begin, stored)
-        current = Pass(_kind_of(loader), self.listener.scope, is_lazy, generators.states(loader))
+        current = Pass(_kind_of(loader), self.scope, is_lazy, generators.states(loader))
         self.expect_first_draw(loader, current)
         # Persistent workers draw their seed only in the first pass, which lies before the resume.
         if entry and is_first and loader.persistent_workers:
@@ -209,7 +229,7 @@ class Passes:
         held = {
             name: each
             for name, each in generators.held_by(loader).items()
-            if id(each) not in self._restored and not self.listener.is_registered(each)
+            if id(each) not in self._restored and not self.session.registered.has(each)
         }
         generators.restore_own(held, entry["generators"])
         self._restored |= {id(each): each for each in held.values()}

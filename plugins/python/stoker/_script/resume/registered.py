@@ -14,14 +14,12 @@ from stoker._state.registry import Registry
 class Registered:
     def __init__(self, reader: Reader | None) -> None:
         self._reader = reader
-        self.is_empty = True
         self._model: Any = None
         # Optimizers have a file to themselves, since it is mostly the same on all ranks.
         self._groups = {"optimizer": Registry(), "state": Registry()}
         self.restore()
 
     def add(self, name: str, thing: Any) -> None:
-        self.is_empty = False
         is_module = isinstance(thing, torch.nn.Module)
         if is_module and _torch_private.is_sharded(thing):
             raise BadInput(f"the state '{name}' is sharded, and can't be saved yet; use DDP")
@@ -35,9 +33,17 @@ class Registered:
             self._model = thing
             self._restore_model()
 
-    def things(self) -> list[Any]:
-        things = [each for group in self._groups.values() for each in group.things()]
-        return things + [self._model] * (self._model is not None)
+    def remove(self, names: list[str]) -> None:
+        self._model = None if "model" in names else self._model
+        for registry in self._groups.values():
+            registry.remove(names)
+
+    def has(self, thing: object) -> bool:
+        return any(thing is each for group in self._groups.values() for each in group.things())
+
+    @property
+    def is_empty(self) -> bool:
+        return self._model is None and not any(each.things() for each in self._groups.values())
 
     def save(self, writer: Writer) -> None:
         for name, registry in self._groups.items():

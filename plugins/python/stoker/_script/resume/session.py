@@ -1,0 +1,195 @@
+"""This takes a script's checkpoints at the points that its loop offers, and restores the newest.
+
+Such a point comes after an update, just before the next batch or the next epoch. A restarted script
+runs from its top, and what it does on the way to that point may change its state. So the state is
+restored twice: when it is registered, and again at the point."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from stoker._errors import BadInput
+from stoker._process import process
+from stoker._script.resume import generators
+from stoker._script.resume.losses import LossWindow
+from stoker._script.resume.passes import Iterator, Passes
+from stoker._script.resume.registered import Registered
+from stoker._script.resume.store import Store
+from stoker._state.encoding import Writer
+
+# A place says where a loop is. docs/formats.md lists its keys.
+Place = dict[str, Any]
+_SIGNAL_SECONDS = 5
+
+
+class Driver:
+    """A driver follows a loop, and offers the session its points."""
+
+    def before_batch(self, iterator: Iterator) -> None:
+        pass
+
+    def after_batch(self, iterator: Iterator) -> None:
+        pass
+
+    def after_update(self) -> None:
+        pass
+
+    def go_to(self, place: Place, lead: Iterator | None) -> None:
+        """Restores what only the driver knows."""
+
+    def at_exit(self) -> None:
+        pass
+
+
+def current() -> "Session":
+    session: Session = process.script.session or Session()
+    return session
+
+
+class Session:
+    def __init__(self) -> None:
+        self._connection = connection = process.script
+        connection.become_rank()
+        self._store = Store(connection)
+        reader = self._store.open_newest()
+        # This is the checkpoint's place, until the script has made an update from there.
+        self.stored: Place = reader.state("loop") if reader else {}
+        self.is_restored = not self.stored
+        self.registered = Registered(reader)
+        self.passes = Passes(self, self.stored.get("loaders", []))
+        self.own_loop = self.driver = Driver()
+        self.trainer_calls = 0
+        # The script makes updates that lie before the checkpoint, and can't be left out.
+        self.is_repeating = "trainer" in self.stored
+        self.step = self.stored.get("step", 0)
+        self.updates = 0
+
+        self._losses = LossWindow(connection)
+        self._ranks = self._request = 0
+        self._saved = self.step, ""
+        self._can_save = False
+        connection.session = self
+        if self.stored or not connection.status.timed_steps:
+            connection.status.step = 0 if self.is_repeating else self.step
+        if self.stored:
+            process.info(f"resuming from step {self.step}")
+        else:
+            self._losses.open()
+        if connection.settings["attempt"] > 1 and self._store.rank == 0:
+            is_deterministic = torch.are_deterministic_algorithms_enabled()
+            connection.send("restored", self.step, torch.cuda.is_initialized() > is_deterministic)
+
+    def before_batch(self, iterator: Iterator) -> None:
+        if self.stored and self.passes.is_at_checkpoint(iterator):
+            self.restore(iterator)
+        else:
+            self.driver.before_batch(iterator)
+
+    def restore(self, lead: Iterator | None) -> None:
+        self.registered.restore()
+        self.driver.go_to(self.stored, lead)
+        self.passes.restore_generators()
+        generators.restore(self.stored["generators"])
+        self._connection.status.step = self.step
+        self.trainer_calls = self.stored["trainer_calls"]
+        self._losses.open()
+        self.is_restored = True
+
+    def after_update(self) -> None:
+        if self.is_repeating:
+            return
+        if not self.updates:
+            self._at_first_update()
+        self.updates += 1
+        self.driver.after_update()
+        if (step := self._connection.status.step) != self.step:
+            self.step = step
+            self._losses.after_step(step)
+
+    def _at_first_update(self) -> None:
+        self._ranks, rank = self._connection.ranks, self._connection.rank
+        if rank != self._store.rank:
+            raise BadInput(
+                f"rank {rank} has registered its state before it knew its rank; call "
+                "stoker.register_state after init_process_group"
+            )
+        if self.stored.get("ranks", self._ranks) != self._ranks:
+            raise BadInput(
+                f"the checkpoint is from {self.stored['ranks']} ranks, and each has its own place "
+                f"in the data; resume on as many, and not on {self._ranks}"
+            )
+        if not self.is_restored:
+            loaders = [each["kind"] for each in self.stored["loaders"] if each["leads"]]
+            place = f"a loader of {loaders[0]}" if loaders else "a call of stoker.epochs"
+            raise BadInput(
+                f"the checkpoint was taken in {place}, but the script trains without having come "
+                "to it; undo what has changed, or start a new run in another folder"
+            )
+        self.stored = {}
+        self.passes.finish_catching_up()
+        self.registered.forget_checkpoint()
+        self._store.close_reader()
+
+    def offer(self, point: str, describe: Callable[[], Place]) -> None:
+        """Saves if that is due, and always at the points "end" and "exit"."""
+        status = self._connection.status
+        if not self.updates or status.stop_signal or self.registered.is_empty:
+            return
+        is_final = point in ("end", "exit")
+        is_requested = status.save_request != self._request and self.step >= status.save_step
+        every = self._connection.settings["save_every_steps"]
+        is_multiple = every and self.step // every > self._saved[0] // every
+        self.set_can_save(True)
+        if is_final or ((is_requested or is_multiple) and self._saved != (self.step, point)):
+            request = status.save_request if is_requested else 0
+            self._request = request or self._request
+            stops = bool(request and status.stops_after_save)
+            self._save(point, describe, request, waits=stops or is_final)
+            if stops:
+                self._wait_for_signal(request)
+        if is_final:
+            self.set_can_save(False)
+
+    def set_can_save(self, can_save: bool) -> None:
+        if can_save != self._can_save:
+            self._can_save = can_save
+            self._connection.send("can_save", can_save)
+
+    def _save(self, point: str, describe: Callable[[], Place], request: int, waits: bool) -> None:
+        def fill(writer: Writer) -> None:
+            place = {
+                "step": self.step,
+                "ranks": self._ranks,
+                "trainer_calls": self.trainer_calls,
+                "generators": generators.states(),
+            }
+            writer.set_per_rank("loop")
+            writer.put_state("loop", place | describe())
+            self.registered.save(writer)
+
+        part = {
+            "step": self.step,
+            "transaction": f"-{self._connection.settings['attempt']}-{point}",
+            "request": request,
+            "ranks": self._ranks,
+            "is_last": point == "exit",
+        }
+        self._saved = self.step, point
+        with generators.preserved():
+            self._store.save(part, fill, waits)
+        self._losses.open()
+
+    def _wait_for_signal(self, request: int) -> None:
+        """The ranks go on if one of them has missed this step, and then a new request comes."""
+        status = self._connection.status
+        deadline, is_signalled = time.monotonic() + _SIGNAL_SECONDS, False
+        while not is_signalled and status.save_request == request and time.monotonic() < deadline:
+            is_signalled = status.stop_signal
+            time.sleep(0.01)
+
+    def at_exit(self, has_failed: bool) -> None:
+        self._store.wait()
+        if self._can_save and self.step > self._saved[0] and not has_failed:
+            self.driver.at_exit()

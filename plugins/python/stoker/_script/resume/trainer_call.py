@@ -1,0 +1,104 @@
+"""A framework's loop tells Stoker where it can be saved, so no points are looked for in it."""
+
+import abc
+import dataclasses
+from typing import Any
+
+from stoker._errors import BadInput
+from stoker._process import process
+from stoker._script.resume.passes import Iterator
+from stoker._script.resume.session import Driver, Place, current
+from stoker._state import encoding
+
+
+class TrainerCall(Driver, abc.ABC):
+    """This is one call of a Trainer's `fit` or `train`. After a restart, the calls before the
+    checkpoint's are made again in full, since the code that follows them needs their results."""
+
+    def __init__(self, has_own_checkpoint: bool, reads_ahead: bool) -> None:
+        self._session = session = current()
+        session.trainer_calls += 1
+        is_stored = (
+            session.is_repeating and session.stored["trainer_calls"] == session.trainer_calls
+        )
+        # This is what `state` had returned, if the checkpoint was taken in this call.
+        self.stored: dict[str, Any] | None = session.stored["trainer"] if is_stored else None
+        self.has_begun = False
+        self._names: list[str] = []
+        self._updates = session.updates
+        self._is_saved = is_stored or session.is_restored
+        session.driver, session.passes.reads_ahead = self, reads_ahead
+        session.is_repeating = not session.is_restored
+        if has_own_checkpoint and not is_stored:
+            self._give_up("the script gives it a checkpoint of its own")
+        elif obstacle := self.obstacle():
+            self._give_up(obstacle)
+
+    def close(self) -> None:
+        session = self._session
+        session.set_can_save(False)
+        session.registered.remove(self._names)
+        session.driver, session.passes.reads_ahead = session.own_loop, False
+        session.is_repeating = not session.is_restored and "trainer" in session.stored
+
+    @abc.abstractmethod
+    def obstacle(self) -> str:
+        """Returns why this call can't be resumed exactly, or "" if it can."""
+
+    @abc.abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Returns all state but that of the model, the optimizers and the generators."""
+
+    @abc.abstractmethod
+    def load(self, stored: dict[str, Any]) -> None: ...
+
+    def begin(self, things: dict[str, Any], obstacle: str) -> None:
+        """Call this before the first batch is used. `things` are as for stoker.register_state."""
+        session, self.has_begun = self._session, True
+        if obstacle:
+            self._give_up(obstacle)
+        if not self._is_saved:
+            return
+        try:
+            encoding.check(self.state(), "its state")
+            for name, thing in things.items():
+                session.registered.add(name, thing)
+                self._names.append(name)
+        except BadInput as error:
+            self._give_up(str(error))
+        process.script.steps.follow_next_optimizer()
+        session.is_repeating = False
+        if self.stored is not None and not any(each["leads"] for each in session.stored["loaders"]):
+            session.restore(None)
+
+    def go_to(self, place: Place, lead: Iterator | None) -> None:
+        self.load(place["trainer"])
+
+    def iterator_of(self, loader: Any) -> Iterator | None:
+        return self._session.passes.iterator_of(loader)
+
+    def offer(self, lead: Iterator | None, is_ahead: bool) -> None:
+        """`is_ahead` says that the framework has taken a batch from `lead` that it has not used."""
+
+        def describe() -> Place:
+            held = []
+            if lead is not None:
+                kept = dataclasses.replace(lead.current, batches=lead.current.batches - is_ahead)
+                kept.before_next = kept.before_latest if is_ahead else None
+                held = [(lead.loader, kept)]
+            return {"trainer": self.state(), "loaders": self._session.passes.state(held, None)}
+
+        # Without an update since the last batch, gradients are being accumulated.
+        if self._is_saved and self._updates != self._session.updates:
+            self._updates = self._session.updates
+            self._session.offer("batch", describe)
+
+    def _give_up(self, reason: str) -> None:
+        if self.stored is not None:
+            raise BadInput(
+                f"the Trainer can't continue from its checkpoint, since {reason}; undo what has "
+                "changed, or start a new run in another folder"
+            )
+        if self._is_saved:
+            process.warn_once_on_rank_0(f"Stoker doesn't save or resume this Trainer: {reason}")
+        self._is_saved = False

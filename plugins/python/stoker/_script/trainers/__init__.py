@@ -1,0 +1,1 @@
+"""This logs, saves and resumes the Trainers of Hugging Face and Lightning, with no edit."""

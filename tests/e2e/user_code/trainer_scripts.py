@@ -1,0 +1,154 @@
+"""trainer_scripts.py FRAMEWORK [KILLS [RANKS]]: scripts that don't know Stoker, and train twice.
+
+KILLS lists training batches, counted over both calls, at which the last rank is killed once.
+"""
+
+import importlib
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import nn
+
+FOLDER = Path(os.environ.get("STOKER_FOLDER", "."))
+KILLS = sys.argv[2].split(",") if sys.argv[2:] else []
+RANKS = int(sys.argv[3]) if sys.argv[3:] else 1
+
+
+def strike(place, rank):
+    """A place is a call and a step, such as 1.4. The checkpoint of that step must have come."""
+    mark = FOLDER / f"struck-{place}"
+    if place in KILLS and rank == RANKS - 1 and not mark.exists():
+        mark.touch()
+        call, step = map(int, place.split("."))
+        while not (FOLDER / f"checkpoints/step-{3 * (call - 1) + step - 1:09}").exists():
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Points(torch.utils.data.Dataset):
+    def __init__(self, count):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        return {"x": torch.tensor([index / 9, index % 3]) + torch.rand(2), "labels": index % 2}
+
+
+def make_net():
+    return nn.Sequential(nn.Linear(2, 8), nn.Dropout(), nn.Linear(8, 2))
+
+
+def finish(net, rank, **results):
+    if rank == 0:
+        weights = {name: each.tolist() for name, each in net.state_dict().items()}
+        (FOLDER / "final.json").write_text(json.dumps({"weights": weights, **results}))
+
+
+def hugging_face():
+    import transformers
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = make_net()
+
+        def forward(self, x, labels):
+            return {"loss": nn.functional.cross_entropy(self.net(x), labels)}
+
+    class Counter(transformers.TrainerCallback):
+        def __init__(self):
+            self.evaluations = 0
+
+        def on_evaluate(self, *_, **__):
+            self.evaluations += 1
+
+        def on_step_end(self, args, state, *_, **__):
+            strike(f"{call}.{state.global_step}", args.process_index)
+
+    transformers.set_seed(0)
+    model, counter = Model(), Counter()
+    for call in (1, 2):
+        settings = transformers.TrainingArguments(
+            FOLDER / "own",
+            use_cpu=True,
+            num_train_epochs=2 * call - 1,
+            learning_rate=0.1,
+            per_device_train_batch_size=4 // RANKS,
+            gradient_accumulation_steps=2,
+            logging_steps=2,
+            eval_strategy="steps",
+            eval_steps=2,
+            save_strategy="epoch",
+        )
+        trainer = transformers.Trainer(
+            model, settings, train_dataset=Points(20), eval_dataset=Points(8), callbacks=[counter]
+        )
+        trainer.train()
+    losses = [each.get("loss", each.get("eval_loss")) for each in trainer.state.log_history]
+    finish(model, settings.process_index, losses=losses, evaluations=counter.evaluations)
+
+
+def lightning(package):
+    import torchmetrics
+
+    pl = importlib.import_module(package)
+
+    class Model(pl.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net, self.mean, self.history = make_net(), torchmetrics.MeanMetric(), []
+
+        def loss_of(self, batch):
+            return nn.functional.cross_entropy(self.net(batch["x"]), batch["labels"])
+
+        def training_step(self, batch, index):
+            self.mean(loss := self.loss_of(batch) / (1 + index))
+            self.log("train/loss", loss, on_epoch=True, batch_size=1)
+            self.log("train/mean", self.mean, on_step=False, on_epoch=True)
+            return loss
+
+        def on_train_batch_end(self, *_):
+            strike(f"{call}.{self.global_step}", self.global_rank)
+
+        def on_train_epoch_end(self):
+            metrics = self.trainer.callback_metrics
+            self.history += [metrics["train/loss_epoch"].item(), metrics["train/mean"].item()]
+
+        def validation_step(self, batch):
+            self.log("valid/loss", self.loss_of(batch), sync_dist=True)
+
+        test_step = validation_step
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.AdamW(self.parameters(), 0.1)
+            return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)]
+
+    pl.seed_everything(0)
+    model = Model()
+    train = torch.utils.data.DataLoader(Points(20), 4 // RANKS, shuffle=True)
+    valid = torch.utils.data.DataLoader(Points(8), 4)
+    for call in (1, 2):
+        trainer = pl.Trainer(
+            default_root_dir=FOLDER / "own",
+            accelerator="cpu",
+            devices=RANKS,
+            max_epochs=2 * call - 1,
+            accumulate_grad_batches=2,
+            val_check_interval=2,
+            log_every_n_steps=1,
+            callbacks=[pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max")],
+        )
+        trainer.fit(model, train, valid)
+    history = list(model.history)
+    finish(model, trainer.global_rank, history=history, best=trainer.test(None, valid, "best"))
+
+
+torch.set_num_threads(1)
+hugging_face() if sys.argv[1] == "transformers" else lightning(sys.argv[1])
