@@ -77,6 +77,7 @@ def test_a_program_that_is_not_python_gets_ranks_and_a_port(stoker):
         (["exec", "runtime.rank=2", "--", "true"], "did you mean runtime.ranks?"),
         (["exec", "train.epochs=2", "--", "true"], "[train] has no effect on a script"),
         (["exec", "runtime.deterministic=true", "true"], "has no effect on a script"),
+        (["exec", "checkpoint.best.metric=a/b", "true"], "has no effect on a script"),
         (["exec", "script.directory=nowhere", "true"], "which is not a folder"),
         (["exec", "script.command=[]", "true"], "names no program"),
         (["run", "train.py", "--lr", "1"], "use `stoker exec -- python train.py ...`"),

@@ -25,7 +25,7 @@ STUCK = {
     "has a heartbeat": """
         import stoker
         def beat():
-            while True: open(os.devnull, "w").write("alive"); stoker.log("heat", 1); time.sleep(0.05)
+            while True: open(os.devnull, "w").write("alive"); stoker.log("a", 1); time.sleep(0.05)
         threading.Thread(target=beat, daemon=True).start()
         os.read(os.pipe()[0], 1)
     """,

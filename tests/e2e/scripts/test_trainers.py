@@ -39,3 +39,4 @@ def test_a_killed_trainer_ends_as_an_undisturbed_one(stoker, framework, ranks, k
     assert [each["exact"] for each in run.events("restart_check")] == [True] * restarts
     assert {"train/loss", "train/loss_step"} & run.summary["metrics"].keys()
     assert {"eval/loss", "valid/loss"} & run.summary["metrics"].keys()
+    assert json.loads(run.events("text")[0]["text"])["learning_rate"] == 0.1

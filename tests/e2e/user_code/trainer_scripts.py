@@ -101,8 +101,9 @@ def lightning(package):
     pl = importlib.import_module(package)
 
     class Model(pl.LightningModule):
-        def __init__(self):
+        def __init__(self, learning_rate=0.1):
             super().__init__()
+            self.save_hyperparameters()
             self.net, self.mean, self.history = make_net(), torchmetrics.MeanMetric(), []
 
         def loss_of(self, batch):
@@ -127,7 +128,7 @@ def lightning(package):
         test_step = validation_step
 
         def configure_optimizers(self):
-            optimizer = torch.optim.AdamW(self.parameters(), 0.1)
+            optimizer = torch.optim.AdamW(self.parameters(), self.hparams.learning_rate)
             return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)]
 
     pl.seed_everything(0)

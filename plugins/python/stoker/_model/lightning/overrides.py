@@ -112,9 +112,11 @@ def refuse_uncalled(net: Any, stages: set[str], options: dict[str, Any]) -> None
     ]
     if faults:
         raise BadInput(
-            f"Lightning would call these methods of {kind.__name__}, and Stoker would not. Mend "
-            "each as follows and remove it, or set it to None in a subclass if the run can do "
-            "without it:\n  " + "\n  ".join(faults),
+            f"Lightning would call these methods of {kind.__name__}, and Stoker would not. To "
+            "keep them, run your script with Lightning's own Trainer, as `stoker exec -- python "
+            "train.py`, which resumes it exactly too. Or else mend each as follows and remove it, "
+            "or set it to None in a subclass if the run can do without it:\n  "
+            + "\n  ".join(faults),
             "target",
         )
     for name in ("training_step", "validation_step", "test_step", "predict_step"):

@@ -159,9 +159,14 @@ class Passes:
 
     def is_at_checkpoint(self, iterator: Iterator) -> bool:
         """Returns whether the checkpoint was taken just before this iterator's next batch."""
-        entry = self._claimed[iterator.loader] if iterator.is_resumed else {"leads": False}
-        stored = entry["leads"] and entry["pass"]
-        return bool(stored and stored["batches"] == iterator.current.batches)
+        if not iterator.is_resumed:
+            return False
+        entry = self._claimed[iterator.loader]
+        return bool(
+            entry["leads"]
+            and entry["pass"]
+            and entry["pass"]["batches"] == iterator.current.batches
+        )
 
     def restore_generators(self) -> None:
         for loader, entry in self._claimed.items():

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import json
 from typing import Any
 
 from stoker._errors import BadInput
@@ -70,6 +71,16 @@ class TrainerCall(Driver, abc.ABC):
         session.is_repeating = False
         if self.stored is not None and not any(each["leads"] for each in session.stored["loaders"]):
             session.restore(None)
+
+    def log_hyperparameters(self, values: dict[str, Any]) -> None:
+        if values and not self._session.stored:
+            text = json.dumps(
+                {str(name): each for name, each in values.items()},
+                indent=1,
+                default=str,
+                skipkeys=True,
+            )
+            process.script.tell("log_text", "hyperparameters", text)
 
     def go_to(self, place: Place, lead: Iterator | None) -> None:
         self.load(place["trainer"])

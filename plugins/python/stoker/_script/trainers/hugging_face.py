@@ -23,6 +23,7 @@ class _Call(TrainerCall):
     def __init__(self, trainer: Any, has_own_checkpoint: bool) -> None:
         self._trainer = trainer
         super().__init__(has_own_checkpoint, reads_ahead=True)
+        self.log_hyperparameters(trainer.args.to_dict())
 
     def obstacle(self) -> str:
         trainer = self._trainer

@@ -37,6 +37,9 @@ class _Call(TrainerCall):
         # These are the sums of `self.log(on_epoch=True)`, which wait until it makes them again.
         self._earlier_sums: dict[str, list[Any]] = {}
         super().__init__(has_own_checkpoint, reads_ahead=False)
+        self.log_hyperparameters(
+            {**getattr(trainer.datamodule, "hparams", {}), **self._module.hparams}
+        )
 
     def obstacle(self) -> str:
         trainer, strategies = self._trainer, self._package.strategies
