@@ -247,7 +247,8 @@ class FolderRun {
     std::vector<std::string> changes = changed_keys(
         before["settings"], parse_json(to_json(summary_["settings"])).value_or(Value()));
     std::ranges::move(first_few(changed_files), std::back_inserter(changes));
-    const bool is_nondeterministic = !prepared_.settings.script && prepared_.settings.runtime.device != "cpu" &&
+    const bool is_nondeterministic = !prepared_.settings.script &&
+                                     prepared_.settings.runtime.device != "cpu" &&
                                      prepared_.config.value("runtime.deterministic") != Value(true);
     supervisor::RestartCheck check({is_nondeterministic, changes});
     check.recall(before);

@@ -78,7 +78,7 @@ Peer peer_at(os::Fd socket) {
 
 void greet(const Peer& peer, const Value& greeting) { peer.channel->send<Value>(greeting); }
 
-// Nothing follows a greeting until all nodes have joined, so further reads only detect a disconnect.
+// Nothing follows a greeting until all nodes have joined, so more reads only detect a disconnect.
 bool has_greeted(Peer& peer) {
   if (peer.channel) {
     peer.channel->flush();

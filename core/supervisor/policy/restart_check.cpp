@@ -224,8 +224,10 @@ std::vector<Value> RestartCheck::report_difference(const Loss& loss, double befo
     records.back().set("alert", "inexact");
   } else if (is_first) {
     say("info",
-        fmt::format("Small differences are usual on a GPU, and training goes on; for exact restarts, {}",
-                    is_script_ ? "call torch.use_deterministic_algorithms(True)" : "set runtime.deterministic = true"));
+        fmt::format(
+            "Small differences are usual on a GPU, and training goes on; for exact restarts, {}",
+            is_script_ ? "call torch.use_deterministic_algorithms(True)"
+                       : "set runtime.deterministic = true"));
   }
   return records;
 }

@@ -96,7 +96,8 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   } else if (kind == "notice") {
     const auto signal = static_cast<int>(message.at(2).integer());
     const std::string text = notice_text(first.text(), signal, message.at(3).text());
-    Value body = ipc::log_record(first.text().starts_with("fork") || first.text() == "draws" ? "warning" : "info", text);
+    Value body = ipc::log_record(
+        first.text().starts_with("fork") || first.text() == "draws" ? "warning" : "info", text);
     body.set("once", true);
     record(text.empty() ? Value() : body);
   } else if (kind == "versions") {
@@ -112,7 +113,9 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
         Value::table({{"type", kind}, {"step", first.count()}, {"value", message.at(2).real()}}));
   } else if (kind == "restored") {
     record_scalars();
-    record(Value::table({{"type", "resume"}, {"step", first.count()}, {"is_nondeterministic", message.at(2).boolean()}}));
+    record(Value::table({{"type", "resume"},
+                         {"step", first.count()},
+                         {"is_nondeterministic", message.at(2).boolean()}}));
     news.events.emplace_back(event::ScriptRestored{first.count()});
   } else if (kind == "can_save") {
     news.events.emplace_back(event::ScriptCanSave{first.boolean()});
