@@ -113,3 +113,11 @@ for batch in torch.utils.data.DataLoader(range(9)):
     run = execute(stoker, command, "checkpoint.every_steps=3", status=1)
     assert run.summary["restarts"] == 0
     assert "step was 3 and is 0" in stoker("resume", "run", status=1).stderr
+
+
+def test_a_second_stage_does_not_take_the_first_ones_checkpoint(stoker):
+    stages = ["sh", "-c", '"$@" by_steps steps=3 && "$@" by_steps steps=2', "-", *SCRIPT]
+    run = execute(stoker, stages)
+    assert "this one is not saved or resumed" in run.messages()
+    assert run.summary["result"]["checkpoint"] == "step-000000003"
+    assert final_weights(run.path) == plain_weights(stoker, "by_steps", "steps=2")

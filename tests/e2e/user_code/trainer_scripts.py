@@ -3,6 +3,7 @@
 KILLS lists training batches, counted over both calls, at which the last rank is killed once.
 """
 
+import collections
 import importlib
 import json
 import os
@@ -105,12 +106,14 @@ def lightning(package):
             super().__init__()
             self.save_hyperparameters()
             self.net, self.mean, self.history = make_net(), torchmetrics.MeanMetric(), []
+            self.noise, self.sizes = torch.Generator(), collections.defaultdict(list)
 
         def loss_of(self, batch):
             return nn.functional.cross_entropy(self.net(batch["x"]), batch["labels"])
 
         def training_step(self, batch, index):
-            self.mean(loss := self.loss_of(batch) / (1 + index))
+            self.sizes[self.current_epoch].append(torch.rand(1, generator=self.noise).item())
+            self.mean(loss := self.loss_of(batch) / (index + sum(self.sizes[self.current_epoch])))
             self.log("train/loss", loss, on_epoch=True, batch_size=1)
             self.log("train/mean", self.mean, on_step=False, on_epoch=True)
             return loss
@@ -144,7 +147,10 @@ def lightning(package):
             accumulate_grad_batches=2,
             val_check_interval=2,
             log_every_n_steps=1,
-            callbacks=[pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max")],
+            callbacks=[
+                pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max"),
+                pl.callbacks.EMAWeightAveraging(decay=0.5),
+            ],
         )
         trainer.fit(model, train, valid)
     history = list(model.history)

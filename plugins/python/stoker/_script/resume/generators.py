@@ -11,7 +11,7 @@ import torch
 from stoker._state.registry import Access, access_to
 
 States = dict[str, Any]
-_KINDS = (torch.Generator, random.Random, np.random.Generator, np.random.RandomState)
+KINDS = (torch.Generator, random.Random, np.random.Generator, np.random.RandomState)
 
 
 def _globals() -> dict[str, Access]:
@@ -33,7 +33,7 @@ def held_by(loader: Any) -> dict[str, Any]:
         f"{number}.{name}": value
         for number, owner in enumerate(owners)
         for name, value in getattr(owner, "__dict__", {}).items()
-        if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom)
+        if isinstance(value, KINDS) and not isinstance(value, random.SystemRandom)
     }
 
 

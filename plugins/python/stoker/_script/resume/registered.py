@@ -80,4 +80,7 @@ class Registered:
         names = {keys.plain(name): name for name in self._model.state_dict()}
         stored = {name: tensor_of(each) for name, each in self._reader.blocks("model").items()}
         stored |= self._reader.state("buffers")
-        self._model.load_state_dict({names.get(name, name): each for name, each in stored.items()})
+        # A LightningModule sets this attribute if it leaves frozen weights out.
+        is_strict = getattr(self._model, "strict_loading", True)
+        renamed = {names.get(name, name): each for name, each in stored.items()}
+        self._model.load_state_dict(renamed, strict=is_strict)

@@ -53,7 +53,8 @@ class Session:
         self._connection = connection = process.script
         connection.become_rank()
         self._store = Store(connection)
-        reader = self._store.open_newest()
+        self.is_owner = self._store.claim()
+        reader = self._store.open_newest() if self.is_owner else None
         # This is the checkpoint's place, until the script has made an update from there.
         self.stored: Place = reader.state("loop") if reader else {}
         self.is_restored = not self.stored
@@ -71,6 +72,12 @@ class Session:
         self._saved = self.step, ""
         self._can_save = False
         connection.session = self
+        if not self.is_owner:
+            process.warn_once_on_rank_0(
+                "the command trains in several processes, and this one is not saved or resumed; "
+                "give each its own run"
+            )
+            return
         if self.stored or not connection.status.timed_steps:
             connection.status.step = 0 if self.is_repeating else self.step
         if self.stored:
@@ -98,7 +105,7 @@ class Session:
         self.is_restored = True
 
     def after_update(self) -> None:
-        if self.is_repeating:
+        if self.is_repeating or not self.is_owner:
             return
         if not self.updates:
             self._at_first_update()
@@ -143,6 +150,10 @@ class Session:
         is_multiple = every and self.step // every > self._saved[0] // every
         self.set_can_save(True)
         if is_final or ((is_requested or is_multiple) and self._saved != (self.step, point)):
+            if self._store.is_contested():
+                self.is_owner, self.updates = False, 0
+                self.set_can_save(False)
+                return
             request = status.save_request if is_requested else 0
             self._request = request or self._request
             stops = bool(request and status.stops_after_save)

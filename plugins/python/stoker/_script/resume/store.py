@@ -15,19 +15,37 @@ from stoker._process import process
 from stoker._script.connection import Connection
 from stoker._state.encoding import Reader, Writer
 
+_CONTESTED = "contested"
+
 
 class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.rank = connection.rank
+        self._folder = Path(connection.folder, "checkpoints")
         module = ctypes.CDLL(os.path.normpath(os.path.join(PACKAGE, "../../script_store.so")))
         self._raw = _abi.OpenScriptStore(("stoker_open_script_store", module))(
-            os.fsencode(os.path.join(connection.folder, "checkpoints")),
+            os.fsencode(self._folder),
             self.rank,
             Path(connection.settings["secrets"]).read_bytes(),
             ctypes.addressof(connection.status) + _abi.ScriptStatus.progress.offset,
         )[0]
         self._writing: threading.Thread | None = None
+
+    def claim(self) -> bool:
+        """A command may train in several processes, one after another. Checkpoints belong to each
+        rank's first. If they train side by side, nothing tells which that will be next time."""
+        claim = self._folder / f".tmp-claim-{self._connection.settings['attempt']}-{self.rank}"
+        try:
+            claim.symlink_to(f"/proc/{os.getpid()}/cwd")
+        except FileExistsError:
+            if claim.exists():
+                (self._folder / _CONTESTED).touch()
+            return False
+        return not self.is_contested()
+
+    def is_contested(self) -> bool:
+        return (self._folder / _CONTESTED).exists()
 
     def open_newest(self) -> Reader | None:
         process.call(self._raw.open_newest, self._raw)

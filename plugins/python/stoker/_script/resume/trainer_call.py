@@ -5,8 +5,12 @@ import dataclasses
 import json
 from typing import Any
 
+import torch
+
+from stoker import _torch_private
 from stoker._errors import BadInput
 from stoker._process import process
+from stoker._script.resume import generators
 from stoker._script.resume.passes import Iterator
 from stoker._script.resume.session import Driver, Place, current
 from stoker._state import encoding
@@ -18,18 +22,24 @@ class TrainerCall(Driver, abc.ABC):
 
     def __init__(self, has_own_checkpoint: bool, reads_ahead: bool) -> None:
         self._session = session = current()
-        session.trainer_calls += 1
+        self._outer = session.driver, session.passes.reads_ahead, session.is_repeating
+        self._outer_step = process.script.status.step
+        # A callback may train another model. That is part of one step of the outer call.
+        self._is_nested = isinstance(session.driver, TrainerCall)
+        session.trainer_calls += not self._is_nested
         is_stored = (
-            session.is_repeating and session.stored["trainer_calls"] == session.trainer_calls
+            "trainer" in session.stored
+            and session.stored["trainer_calls"] == session.trainer_calls
+            and not self._is_nested
         )
         # This is what `state` had returned, if the checkpoint was taken in this call.
         self.stored: dict[str, Any] | None = session.stored["trainer"] if is_stored else None
         self.has_begun = False
         self._names: list[str] = []
         self._updates = session.updates
-        self._is_saved = is_stored or session.is_restored
         session.driver, session.passes.reads_ahead = self, reads_ahead
-        session.is_repeating = not session.is_restored
+        session.is_repeating = self._is_nested or not session.is_restored
+        self._is_saved = is_stored or (session.is_owner and not session.is_repeating)
         if has_own_checkpoint and not is_stored:
             self._give_up("the script gives it a checkpoint of its own")
         elif obstacle := self.obstacle():
@@ -37,10 +47,14 @@ class TrainerCall(Driver, abc.ABC):
 
     def close(self) -> None:
         session = self._session
-        session.set_can_save(False)
-        session.registered.remove(self._names)
-        session.driver, session.passes.reads_ahead = session.own_loop, False
-        session.is_repeating = not session.is_restored and "trainer" in session.stored
+        session.driver, session.passes.reads_ahead, session.is_repeating = self._outer
+        if self._is_nested:
+            process.script.status.step = self._outer_step
+            process.script.steps.follow_next_optimizer()
+        else:
+            session.is_repeating &= not session.is_restored
+            session.set_can_save(False)
+            session.registered.remove(self._names)
 
     @abc.abstractmethod
     def obstacle(self) -> str:
@@ -53,24 +67,38 @@ class TrainerCall(Driver, abc.ABC):
     @abc.abstractmethod
     def load(self, stored: dict[str, Any]) -> None: ...
 
-    def begin(self, things: dict[str, Any], obstacle: str) -> None:
-        """Call this before the first batch is used. `things` are as for stoker.register_state."""
+    def begin(self, things: dict[str, Any], loader: Any) -> None:
+        """Call this before the first batch is used. `things` are as for stoker.register_state, and
+        `loader` is None if the batches don't come straight from one loader."""
         session, self.has_begun = self._session, True
-        if obstacle:
-            self._give_up(obstacle)
         if not self._is_saved:
             return
-        try:
-            encoding.check(self.state(), "its state")
-            for name, thing in things.items():
-                session.registered.add(name, thing)
-                self._names.append(name)
-        except BadInput as error:
-            self._give_up(str(error))
+        if getattr(type(loader), "__iter__", None) is not torch.utils.data.DataLoader.__iter__:
+            self._give_up("its batches don't come from a single, ordinary DataLoader")
+        elif obstacle := self._register(things):
+            self._give_up(obstacle)
         process.script.steps.follow_next_optimizer()
         session.is_repeating = False
         if self.stored is not None and not any(each["leads"] for each in session.stored["loaders"]):
             session.restore(None)
+
+    def _register(self, things: dict[str, Any]) -> str:
+        """Tries a save, which runs the user's hooks. Returns why it can't be made, or else ""."""
+        inner = (getattr(each, "optimizer", each) for each in things.values())
+        if any(hasattr(each, "consolidate_state_dict") for each in inner):
+            return "its optimizer is sharded"
+        collectives = _torch_private.collectives_in_all_groups()
+        try:
+            with generators.preserved():
+                encoding.check(self.state(), "its state")
+            for name, thing in things.items():
+                self._session.registered.add(name, thing)
+                self._names.append(name)
+        except Exception as error:
+            return f"saving it fails with {type(error).__name__}: {error}"
+        # Now and then, ranks begin to save at different steps.
+        is_collective = _torch_private.collectives_in_all_groups() != collectives
+        return "saving it needs a collective" if is_collective else ""
 
     def log_hyperparameters(self, values: dict[str, Any]) -> None:
         if values and not self._session.stored:

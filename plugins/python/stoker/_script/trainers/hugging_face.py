@@ -57,7 +57,9 @@ class _Call(TrainerCall):
             "state": dataclasses.asdict(trainer.state),
             "sums": {name: getattr(trainer, name) for name in _SUMS if hasattr(trainer, name)},
             "parts": {name: each.state_dict() for name, each in self._parts().items()},
-            "callbacks": {name: attributes.of(each) for name, each in self._callbacks().items()},
+            "callbacks": {
+                name: attributes.of(each, trainer.model) for name, each in self._callbacks().items()
+            },
         }
 
     def load(self, stored: dict[str, Any]) -> None:
@@ -68,15 +70,15 @@ class _Call(TrainerCall):
         vars(trainer).update(stored["sums"])
         for name, part in self._parts().items():
             part.load_state_dict(stored["parts"][name])
-        for name, callback in self._callbacks().items():
-            attributes.restore(callback, stored["callbacks"].get(name, {}))
+        attributes.restore_each(self._callbacks(), stored["callbacks"])
 
     def before_update(self) -> None:
         trainer = self._trainer
-        loader = getattr(trainer.callback_handler.train_dataloader, "base_dataloader", None)
+        prepared = trainer.callback_handler.train_dataloader
+        is_own_share = type(prepared).__name__ == "DataLoaderShard"
+        loader = prepared.base_dataloader if is_own_share else None
         if not self.has_begun:
-            obstacle = "" if loader is not None else "accelerate has not prepared its loader"
-            self.begin({"model": trainer.model, "optimizer": trainer.optimizer}, obstacle)
+            self.begin({"model": trainer.model, "optimizer": trainer.optimizer}, loader)
         else:
             self.offer(self.iterator_of(loader), is_ahead=True)
 

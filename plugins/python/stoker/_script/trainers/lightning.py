@@ -76,6 +76,9 @@ class _Call(TrainerCall):
     def state(self) -> dict[str, Any]:
         trainer = self._trainer
         checkpoint = trainer._checkpoint_connector.dump_checkpoint()
+        live = {
+            each.data_ptr() for each in self._module.state_dict().values() if torch.is_tensor(each)
+        }
         sums = {
             name: [getattr(each, part, None) for part in _SUMS]
             for name, each in self._sums().items()
@@ -88,6 +91,12 @@ class _Call(TrainerCall):
                 and "hyper_parameters" not in name
                 and "hparams" not in name
             },
+            # A hook may put other weights there, as WeightAveraging does.
+            "other_weights": {
+                name: each
+                for name, each in checkpoint.get("state_dict", {}).items()
+                if not torch.is_tensor(each) or each.data_ptr() not in live
+            },
             "progress": {name: each.state_dict() for name, each in _progress_of(self._loop)},
             "logged_steps": self._loop.epoch_loop._batches_that_stepped,
             "should_stop": trainer.should_stop,
@@ -97,16 +106,19 @@ class _Call(TrainerCall):
                 name: (each.metric_state, each.update_count)
                 for name, each in self._metrics().items()
             },
-            "module": attributes.of(self._module, self._plain_module),
+            "module": attributes.of(self._module, self._module, self._plain_module),
             "callbacks": {
-                name: attributes.of(each) for name, each in self._own_callbacks().items()
+                name: attributes.of(each, self._module)
+                for name, each in self._own_callbacks().items()
             },
         }
 
     def load_hooks(self, stored: dict[str, Any]) -> None:
         """Lightning loads these before the optimizers exist, since they may change the model."""
         trainer, call = self._trainer, self._package.trainer.call
-        checkpoint = stored["checkpoint"] | {"state_dict": self._module.state_dict()}
+        checkpoint = stored["checkpoint"] | {
+            "state_dict": self._module.state_dict() | stored["other_weights"]
+        }
         # A logger's new version would otherwise move the folder, and the best model be forgotten.
         for each in trainer.checkpoint_callbacks:
             if folder := checkpoint["callbacks"].get(each.state_key, {}).get("dirpath"):
@@ -139,8 +151,7 @@ class _Call(TrainerCall):
             state, metric._update_count = stored["metrics"][name]
             vars(metric).update(state)
         attributes.restore(self._module, stored["module"])
-        for name, callback in self._own_callbacks().items():
-            attributes.restore(callback, stored["callbacks"].get(name, {}))
+        attributes.restore_each(self._own_callbacks(), stored["callbacks"])
 
     def go_to_epoch(self) -> None:
         if self.stored is not None:
@@ -157,13 +168,9 @@ class _Call(TrainerCall):
         optimizers = {
             f"optimizer{at or ''}": each for at, each in enumerate(self._trainer.optimizers)
         }
-        is_plain = len(loaders) == 1 and isinstance(loaders[0], torch.utils.data.DataLoader)
-        is_plain = is_plain and hasattr(fetcher, "prefetch_batches")
+        is_plain = len(loaders) == 1 and hasattr(fetcher, "prefetch_batches")
         stored = self.stored
-        self.begin(
-            {"model": self._module} | optimizers,
-            "" if is_plain else "its batches don't come from a single DataLoader",
-        )
+        self.begin({"model": self._module} | optimizers, loaders[0] if is_plain else None)
         if stored is not None:
             self._load_progress(stored)
             iter(fetcher)
