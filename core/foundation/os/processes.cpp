@@ -11,7 +11,7 @@ namespace stoker::os {
 
 std::map<pid_t, ProcessEntry> process_table() {
   // The line is "PID (NAME) STATE PARENT ...", and these are the places after the name.
-  enum Field : std::size_t { state = 1, parent, threads = 18, wait_status = 50 };
+  enum Field : std::size_t { state = 1, parent = 2, threads = 18, wait_status = 50 };
   std::map<pid_t, ProcessEntry> table;
   for (const std::string& name : names_in("/proc")) {
     const auto pid = parse_count(name);

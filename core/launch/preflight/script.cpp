@@ -29,7 +29,7 @@ std::optional<os::Path> find_program(const std::string& name, const os::Path& di
                                          : search_path != nullptr            ? search_path
                                                                              : "/bin:/usr/bin",
                                          ':')) {
-    if (const os::Path path = directory / folder / name; is_program(path)) {
+    if (os::Path path = directory / folder / name; is_program(path)) {
       return path;
     }
   }

@@ -15,7 +15,7 @@ class LoopNode : public Node {
       : Node(context, process_plan, log, trackers, std::move(report)),
         banned_samples_(os::make_shared_memory("stoker-banned-samples")) {}
 
- private:
+ protected:
   ProcessSet& start_processes(const command::Start& start) override;
   void drop_processes() override { children_.reset(); }
   void read(bool to_the_end) override;
@@ -37,6 +37,7 @@ class LoopNode : public Node {
   void run(const command::ExplainLateness& explain) override;
   void run(const command::CollectiveCounts& counts) override;
 
+ private:
   void report_fault(const Incident& incident, std::optional<IncidentDetails> details);
   void read_from(ChildProcess& child, bool to_the_end);
   void handle_message(ChildProcess& child, const ipc::ChildMessage& message);

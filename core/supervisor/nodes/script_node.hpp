@@ -17,6 +17,21 @@ class ScriptNode : public Node {
   ScriptNode(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
              Report report);
 
+ protected:
+  ProcessSet& start_processes(const command::Start& start) override;
+  void drop_processes() override;
+  void read(bool to_the_end) override;
+  void handle_exit(ChildProcess& child, const os::Exit& exit) override;
+  void watch() override;
+  void describe_in(NodeStatus& status) override;
+
+  using Node::run;
+  void run(const command::Stop& stop) override;
+  void run(const command::Save& save) override;
+  void run(const command::SaveScript& save) override;
+  void run(const command::ReportStall& stall) override;
+  void run(const command::ExplainLateness& explain) override;
+
  private:
   struct Attempt {
     Attempt(ScriptNode& node, const command::Start& start);
@@ -42,20 +57,6 @@ class ScriptNode : public Node {
     bool has_ended = false;                // the end or the failure has been reported
     std::string stall;
   };
-
-  ProcessSet& start_processes(const command::Start& start) override;
-  void drop_processes() override;
-  void read(bool to_the_end) override;
-  void handle_exit(ChildProcess& child, const os::Exit& exit) override;
-  void watch() override;
-  void describe_in(NodeStatus& status) override;
-
-  using Node::run;
-  void run(const command::Stop& stop) override;
-  void run(const command::Save& save) override;
-  void run(const command::SaveScript& save) override;
-  void run(const command::ReportStall& stall) override;
-  void run(const command::ExplainLateness& explain) override;
 
   std::vector<ScriptError> read_messages(bool to_the_end);
   void search_code();

@@ -117,8 +117,8 @@ const ChildProcess* ScriptProcesses::parent_of(const ChildProcess& child) const 
   return found != all().end() ? &*found : nullptr;
 }
 
-bool ScriptProcesses::is_below(const ChildProcess& child, const ChildProcess& ancestor) const {
-  const ChildProcess* parent = parent_of(child);
+bool ScriptProcesses::is_below(const ChildProcess& lower, const ChildProcess& ancestor) const {
+  const ChildProcess* parent = parent_of(lower);
   return parent != nullptr && (parent == &ancestor || is_below(*parent, ancestor));
 }
 
@@ -159,6 +159,10 @@ ScriptProcesses::Changes ScriptProcesses::scan(const std::vector<pid_t>& others,
       adopt(pid, ChildProcess::not_on_board, now);
     }
   }
+  return changes_in_table();
+}
+
+ScriptProcesses::Changes ScriptProcesses::changes_in_table() {
   Changes changes;
   for (ChildProcess& child : all()) {
     const auto found = table_.find(child.process.pid);

@@ -28,7 +28,7 @@ class ScriptProcesses : public ProcessSet {
   }
   // Returns the child's nearest ancestor in this set, or null.
   const ChildProcess* parent_of(const ChildProcess& child) const;
-  bool is_below(const ChildProcess& child, const ChildProcess& ancestor) const;
+  bool is_below(const ChildProcess& lower, const ChildProcess& ancestor) const;
   // Returns whether the child or one of its ancestors trains.
   bool is_part_of_a_rank(const ChildProcess& child) const;
 
@@ -58,6 +58,7 @@ class ScriptProcesses : public ProcessSet {
 
  private:
   void adopt(pid_t pid, std::size_t place, double now);
+  Changes changes_in_table();
   void name(ChildProcess& child) const;
 
   const ProcessPlan* plan_;

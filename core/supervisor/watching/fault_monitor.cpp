@@ -37,7 +37,7 @@ std::span<const ChildProcess> watched_by_phase(const ProcessSet& children) {
 }
 
 std::string stacks_in_report(const Value& findings, const std::string& kind) {
-  const std::string stacks = ipc::stacks_text(findings);
+  std::string stacks = ipc::stacks_text(findings);
   if (!stacks.empty()) {
     return stacks;
   }

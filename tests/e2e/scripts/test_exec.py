@@ -31,7 +31,8 @@ def test_a_script_sees_what_it_sees_under_python(stoker):
     command = [*script(stoker, DESCRIBE), "--out", "${HOME}", "", "a=b c", "--", "größe"]
     stoker.write("input", "some input")
     with open(stoker.folder / "input") as one, open(stoker.folder / "input") as other:
-        alone = stoker(*command[1:], program=PYTHON, stdin=one)
+        # A shell's background job would pass on an ignored SIGINT, which Stoker doesn't.
+        alone = stoker("--default-signal=INT", *command, program="env", stdin=one)
         run = execute(stoker, command, stdin=other)
     assert json.loads(alone.stdout)["customized"] == "yes"
     assert run.stdout == alone.stdout

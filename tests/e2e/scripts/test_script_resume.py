@@ -121,3 +121,13 @@ def test_a_second_stage_does_not_take_the_first_ones_checkpoint(stoker):
     assert "this one is not saved or resumed" in run.messages()
     assert run.summary["result"]["checkpoint"] == "step-000000003"
     assert final_weights(run.path) == plain_weights(stoker, "by_steps", "steps=2")
+
+
+def test_a_loop_that_gives_no_chance_to_save_is_told_so(stoker):
+    source = """
+import torch, stoker
+optimizer = stoker.register_state("optimizer", torch.optim.SGD([torch.ones(1)]))
+for _ in range(30): optimizer.step()
+"""
+    run = execute(stoker, [PYTHON, stoker.write("train.py", source)])
+    assert "the script is not saved" in run.messages()

@@ -18,7 +18,7 @@ TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=
     [
         ("transformers", 1, "2.4,2.6"),
         ("transformers", 2, "2.5"),
-        ("lightning.pytorch", 1, "1.3,2.4,2.6"),
+        ("lightning.pytorch", 1, "1.3,2.4,2.7.saved"),
         ("pytorch_lightning", 2, "2.5"),
     ],
 )

@@ -25,7 +25,7 @@ def strike(place, rank):
     mark = FOLDER / f"struck-{place}"
     if place in KILLS and rank == RANKS - 1 and not mark.exists():
         mark.touch()
-        call, step = map(int, place.split("."))
+        call, step = map(int, place.split(".")[:2])
         while not (FOLDER / f"checkpoints/step-{3 * (call - 1) + step - 1:09}").exists():
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -121,6 +121,10 @@ def lightning(package):
         def on_train_batch_end(self, *_):
             strike(f"{call}.{self.global_step}", self.global_rank)
 
+        def on_validation_model_train(self):
+            super().on_validation_model_train()
+            strike(f"{call}.{self.global_step}.saved", self.global_rank)
+
         def on_train_epoch_end(self):
             metrics = self.trainer.callback_metrics
             self.history += [metrics["train/loss_epoch"].item(), metrics["train/mean"].item()]
@@ -148,12 +152,12 @@ def lightning(package):
             val_check_interval=2,
             log_every_n_steps=1,
             callbacks=[
-                pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max"),
+                pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max", save_top_k=-1),
                 pl.callbacks.EMAWeightAveraging(decay=0.5),
             ],
         )
         trainer.fit(model, train, valid)
-    history = list(model.history)
+    history = list(model.history) + sorted(os.listdir(trainer.checkpoint_callback.dirpath))
     finish(model, trainer.global_rank, history=history, best=trainer.test(None, valid, "best"))
 
 

@@ -6,9 +6,13 @@ from typing import Any
 
 import torch
 
+from stoker._process import process
 from stoker._script.resume import counters, generators
 from stoker._script.resume.passes import Iterator, Pass, Scope
 from stoker._script.resume.session import Driver, Place, Session, current
+
+# A loop that has offered no point after this many updates never will.
+_PATIENCE = 20
 
 
 def own_loop() -> "Loop":
@@ -29,6 +33,7 @@ class Loop(Driver):
         self._fed: dict[str, tuple[Any, Pass]] = {}
         # These kinds of loader give batches for every update, unlike one for validation.
         self._feeders: set[str] = set()
+        self._has_offered = False
         self._at_update: tuple[Scope, int, list[tuple[Any, Pass, int]]] = ((), 0, [])
 
     def register(self, name: str, thing: Any) -> None:
@@ -93,15 +98,24 @@ class Loop(Driver):
             fed = [(*each, each[1].batches) for each in self._fed.values()]
             self._fed = {}
         self._at_update = self._passes.scope, self._calls[-1], fed
+        if self._session.updates == _PATIENCE and not (self._passes.scope or self._has_offered):
+            process.warn_once_on_rank_0(
+                "the script is not saved, since its loop doesn't ask a DataLoader for a batch "
+                "after each update; count its steps with `for step in stoker.epochs(steps)`"
+            )
 
     def _offer(self, point: str, lead: Iterator | None) -> None:
         def describe() -> Place:
             held = [] if lead is None else [(lead.loader, lead.current)]
+            # The variable that counts the epochs gets its value only after this point.
+            last_epoch = self._passes.scope[-1][1] - 1 if lead is None else None
+            variables = counters.variables().items()
             return self._place(self._passes.scope, self._calls[-1], held) | {
-                "variables": counters.variables(),
+                "variables": {name: each for name, each in variables if each != last_epoch},
                 "indices": [] if lead is None else counters.indices_of(lead),
             }
 
+        self._has_offered = True
         self._session.offer(point, describe)
 
     def _place(self, scope: Scope, calls: int, held: list[tuple[Any, Pass]]) -> Place:

@@ -16,7 +16,13 @@ from stoker._script.resume.trainer_call import TrainerCall
 from stoker._script.trainers import attributes
 
 # The Trainer keeps its sums for logging in these.
-_SUMS = ("_tr_loss", "_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
+_SUMS = (
+    "current_flos",
+    "_tr_loss",
+    "_total_loss_scalar",
+    "_globalstep_last_logged",
+    "_initial_global_step",
+)
 
 
 class _Call(TrainerCall):

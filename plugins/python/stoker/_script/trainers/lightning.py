@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -36,6 +37,8 @@ class _Call(TrainerCall):
         self._plain_module = package.LightningModule()
         # These are the sums of `self.log(on_epoch=True)`, which wait until it makes them again.
         self._earlier_sums: dict[str, list[Any]] = {}
+        # ModelCheckpoint has written these after Stoker's checkpoint, and will write them again.
+        self.undone_files: set[str] = set()
         super().__init__(has_own_checkpoint, reads_ahead=False)
         self.log_hyperparameters(
             {**getattr(trainer.datamodule, "hparams", {}), **self._module.hparams}
@@ -55,6 +58,10 @@ class _Call(TrainerCall):
             > 1,
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
+
+    def _checkpoint_files(self) -> set[str]:
+        folders = (getattr(each, "dirpath", None) for each in self._trainer.checkpoint_callbacks)
+        return {str(file) for each in folders if each for file in Path(each).rglob("*")}
 
     def _metrics(self) -> dict[str, Any]:
         modules = self._module.named_modules()
@@ -98,6 +105,7 @@ class _Call(TrainerCall):
                 if not torch.is_tensor(each) or each.data_ptr() not in live
             },
             "progress": {name: each.state_dict() for name, each in _progress_of(self._loop)},
+            "files": self._checkpoint_files() - self.undone_files,
             "logged_steps": self._loop.epoch_loop._batches_that_stepped,
             "should_stop": trainer.should_stop,
             "callback_metrics": dict(trainer.callback_metrics),
@@ -123,6 +131,7 @@ class _Call(TrainerCall):
         for each in trainer.checkpoint_callbacks:
             if folder := checkpoint["callbacks"].get(each.state_key, {}).get("dirpath"):
                 each.dirpath = folder
+        self.undone_files = self._checkpoint_files() - stored["files"]
         self._module.on_load_checkpoint(checkpoint)
         if (name := type(trainer.datamodule).__qualname__) in checkpoint:
             trainer.datamodule.load_state_dict(checkpoint[name])
@@ -243,6 +252,16 @@ def attach(package_name: str) -> None:
         plain(connector, path if call.stored is None else None, *args, **kwargs)
         if call.stored is not None:
             call.load_hooks(call.stored)
+
+    # It would otherwise write last-v1.ckpt beside a stale last.ckpt.
+    @_wrapping(package.callbacks.ModelCheckpoint, "file_exists")
+    def file_exists(plain: Any, callback: Any, filepath: Any, trainer: Any) -> Any:
+        exists, call = plain(callback, filepath, trainer), calls.get(id(trainer))
+        if call is None or call.stored is None:
+            return exists
+        is_undone = str(filepath) in call.undone_files
+        call.undone_files.discard(str(filepath))
+        return trainer.strategy.broadcast(exists and not is_undone)
 
     @_wrapping(package.loops._FitLoop, "on_run_start")
     def on_run_start(plain: Any, loop: Any) -> None:
