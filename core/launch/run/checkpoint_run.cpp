@@ -111,6 +111,12 @@ Prepared CheckpointRun::prepare_config(const CheckpointRequest& request) {
     throw bad_input(fmt::format("{} is missing; put the run's config there", file.string()));
   }
   config::Node document = read_config(*context_, file, request.overrides);
+  if (document.find("script") != nullptr) {
+    throw bad_input(fmt::format(
+        "{} is a script's run, which has no model for Stoker to build; load a checkpoint's "
+        "model.safetensors in your own code",
+        choice_.folder.path().string()));
+  }
   drop_training_keys(document);
   config::Node stored = read_config(*context_, file, {});
   for (config::Node& set : document.child("data", document.origin).children) {

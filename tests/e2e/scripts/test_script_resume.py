@@ -82,6 +82,7 @@ def test_two_ranks_stop_on_one_step_and_resume_without_reading_samples_again(sto
 def test_a_completed_script_can_be_extended_past_a_damaged_checkpoint(stoker):
     run = execute(stoker, [*SCRIPT, "by_steps", "steps=7"], "checkpoint.every_steps=5")
     assert run.summary["result"]["checkpoint"] == "step-000000007"
+    assert "is a script's run" in stoker("eval", "run", status=2).stderr
 
     def extend(steps):
         command = [*SCRIPT, "by_steps", f"steps={steps}"]
@@ -118,7 +119,7 @@ for batch in torch.utils.data.DataLoader(range(9)):
 def test_a_second_stage_does_not_take_the_first_ones_checkpoint(stoker):
     stages = ["sh", "-c", '"$@" by_steps steps=3 && "$@" by_steps steps=2', "-", *SCRIPT]
     run = execute(stoker, stages)
-    assert "this one is not saved or resumed" in run.messages()
+    assert "this process is not saved or resumed" in run.messages()
     assert run.summary["result"]["checkpoint"] == "step-000000003"
     assert final_weights(run.path) == plain_weights(stoker, "by_steps", "steps=2")
 

@@ -53,7 +53,7 @@ class Session:
         self._connection = connection = process.script
         connection.become_rank()
         self._store = Store(connection)
-        self.is_owner = self._store.claim()
+        self.is_owner = self._claim()
         reader = self._store.open_newest() if self.is_owner else None
         # This is the checkpoint's place, until the script has made an update from there.
         self.stored: Place = reader.state("loop") if reader else {}
@@ -73,10 +73,6 @@ class Session:
         self._can_save = False
         connection.session = self
         if not self.is_owner:
-            process.warn_once_on_rank_0(
-                "the command trains in several processes, and this one is not saved or resumed; "
-                "give each its own run"
-            )
             return
         if self.stored or not connection.status.timed_steps:
             connection.status.step = 0 if self.is_repeating else self.step
@@ -87,6 +83,19 @@ class Session:
         if connection.settings["attempt"] > 1 and self._store.rank == 0:
             is_deterministic = torch.are_deterministic_algorithms_enabled()
             connection.send("restored", self.step, torch.cuda.is_initialized() > is_deterministic)
+
+    def _claim(self) -> bool:
+        """A script that can't be saved must still run, unless it would start over."""
+        reason = "the command trains in several processes; give each its own run"
+        try:
+            if self._store.claim():
+                return True
+        except OSError as error:
+            if self._store.has_any():
+                raise
+            reason = str(error)
+        process.warn_once_on_rank_0(f"this process is not saved or resumed: {reason}")
+        return False
 
     def before_batch(self, iterator: Iterator) -> None:
         if self.stored and self.passes.is_at_checkpoint(iterator):

@@ -23,6 +23,10 @@ class Store:
         self._connection = connection
         self.rank = connection.rank
         self._folder = Path(connection.folder, "checkpoints")
+        self._writing: threading.Thread | None = None
+
+    def _load(self) -> None:
+        connection = self._connection
         module = ctypes.CDLL(os.path.normpath(os.path.join(PACKAGE, "../../script_store.so")))
         self._raw = _abi.OpenScriptStore(("stoker_open_script_store", module))(
             os.fsencode(self._folder),
@@ -30,14 +34,17 @@ class Store:
             Path(connection.settings["secrets"]).read_bytes(),
             ctypes.addressof(connection.status) + _abi.ScriptStatus.progress.offset,
         )[0]
-        self._writing: threading.Thread | None = None
+
+    def has_any(self) -> bool:
+        return any(self._folder.glob("step-*"))
 
     def claim(self) -> bool:
         """A command may train in several processes, one after another. Checkpoints belong to each
         rank's first. If they train side by side, nothing tells which that will be next time."""
+        self._load()
         claim = self._folder / f".tmp-claim-{self._connection.settings['attempt']}-{self.rank}"
         try:
-            claim.symlink_to(f"/proc/{os.getpid()}/cwd")
+            claim.symlink_to(f"/proc/{os.getpid()}/stat")
         except FileExistsError:
             if claim.exists():
                 (self._folder / _CONTESTED).touch()
