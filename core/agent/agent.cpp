@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
@@ -236,6 +237,12 @@ stoker_script_status* stoker_join_script(int32_t stacks_signal) {
   state.status->python.fd = stacks_fd;
   state.status->python.signal = stacks_signal;
   return &script;
+}
+
+void stoker_end_if_orphaned() {
+  if (::kill(stoker::agent::state.supervisor, 0) != 0 && errno == ESRCH) {
+    stoker::agent::die_with_supervisor();
+  }
 }
 
 // multiprocessing's children leave this way. A process that has not noted its exit was killed.

@@ -108,6 +108,7 @@ void on_request(int signal, siginfo_t* info, void* context) {
   const bool is_stop = state.status->script.stop_signal == signal;
   if (is_stop && !state.has_delivered_stop.exchange(true)) {
     deliver_stop(signal, info, context);
+    state.status->script.has_got_stop = 1;
   } else if (is_stop && (is_from_supervisor || is_from_outside)) {
     return;
   } else if (is_from_outside && !is_scripts_own && passes_signals_on()) {

@@ -18,13 +18,15 @@ Turn turn_of(const ScriptProcesses& processes, const ChildProcess& child, int si
 }
 
 // A script that doesn't handle the signal gets SIGTERM, which is how most scripts are told to save.
-void send_to(ChildProcess& child, int wanted) {
+void announce_to(ChildProcess& child, int wanted) {
   const bool keeps_signal =
       handles(child, wanted) || (wanted == SIGINT && !handles(child, SIGTERM));
-  const int signal = keeps_signal ? wanted : SIGTERM;
   child.of_script.was_signalled = true;
-  child.status->script.stop_signal = signal;
-  ::kill(child.process.pid, signal);
+  child.status->script.stop_signal = keeps_signal ? wanted : SIGTERM;
+}
+
+void send_to(const ChildProcess& child) {
+  ::kill(child.process.pid, child.status->script.stop_signal);
   if (child.stopped_by != 0 && child.status->crash_signal == 0) {
     ::kill(child.process.pid, SIGCONT);
   }
@@ -67,15 +69,21 @@ void StopDelivery::advance(ScriptProcesses& processes) {
   if (turn == Turn::the_rest && awaits(processes)) {
     return;
   }
+  std::vector<const ChildProcess*> announced;
   for (auto [entry, end] = waiting.equal_range(turn); entry != end; ++entry) {
     ChildProcess& child = *entry->second;
     if (!child.of_script.was_signalled) {
       child.status->script.holds_exit = turn != Turn::the_rest && !processes.is_root(child) ? 1 : 0;
-      send_to(child, signal_);
+      announce_to(child, signal_);
+      announced.push_back(&child);
       if (turn != Turn::the_rest || !has_chosen_savers_ || processes.is_root(child)) {
         awaited_.push_back(child.process.pid);
       }
     }
+  }
+  // Lightning's first rank passes its signal on, and the others must know that one as the stop.
+  for (const ChildProcess* child : announced) {
+    send_to(*child);
   }
   has_chosen_savers_ = true;
 }
@@ -96,7 +104,8 @@ void StopDelivery::stop_launchers_of(ScriptProcesses& processes, const ChildProc
     const bool saves = turn_of(processes, *above, signal_) != Turn::the_rest;
     ChildProcess& launcher = *processes.find(above->process.pid);
     launcher.status->script.holds_exit = saves && !processes.is_root(launcher) ? 1 : 0;
-    send_to(launcher, saves ? signal_ : SIGTERM);
+    announce_to(launcher, saves ? signal_ : SIGTERM);
+    send_to(launcher);
     if (saves) {
       awaited_.push_back(launcher.process.pid);
       return;

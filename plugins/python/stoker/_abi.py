@@ -257,6 +257,7 @@ class ScriptStatus(Struct):
         stops_after_save=c_int32,
         watch=c_int32,
         stop_signal=c_int32,
+        has_got_stop=c_int32,
         holds_exit=c_int32,
         is_launcher=c_int32,
         messages_fd=c_int32,

@@ -99,10 +99,11 @@ LITTERS = """
 """
 
 
-@pytest.mark.parametrize("roles", ["keeper", "supervisor", "rank", "keeper supervisor"])
+@pytest.mark.parametrize("roles", ["keeper", "supervisor", "rank", "supervisor keeper"])
 def test_nothing_is_left_after_a_kill(stoker, roles):
     (temporary := stoker.folder / "tmp").mkdir()
-    has_watcher = roles != "keeper supervisor"
+    # The keeper dies last, since its death would wake the stopped supervisor.
+    has_watcher = roles != "supervisor keeper"
     command = script(stoker, LITTERS.format(has_watcher))
     process, run = hold(stoker, command, env={"TMPDIR": str(temporary)})
     memory = Path("/dev/shm", stoker.lines("notes")[0])

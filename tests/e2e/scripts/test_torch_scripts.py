@@ -177,8 +177,7 @@ def test_lightnings_own_launcher_is_supervised_as_a_tree(stoker):
     wait_until(lambda: ranks() == [0, 1] and run.status()["step"] >= 3, "both ranks are listed")
     stoker("stop", "run")
     assert finish(stoker, process, 143).reports() == []
-    # In Lightning, a rank that is a step ahead loses contact with the one that has stopped.
-    assert "SIGTERMException" in stoker.lines("notes")
+    assert stoker.lines("notes") == ["SIGTERMException"] * 2
     assert run.events("checkpoint")
 
 

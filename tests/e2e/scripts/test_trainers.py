@@ -28,7 +28,9 @@ def test_a_killed_trainer_ends_as_an_undisturbed_one(stoker, framework, ranks, k
     options = {"prefix": only_loopback(), "env": {"GLOO_SOCKET_IFNAME": "lo"}}
     overrides = ["checkpoint.every_steps=1"] + ["runtime.ranks=2"] * is_launched
     run = execute(stoker, [PYTHON, SCRIPT, framework, kills, str(ranks)], *overrides, **options)
-    stoker(*TORCHRUN * is_launched, SCRIPT, framework, "", str(ranks), program=PYTHON, **options)
+    # Gloo's threads now and then abort a process that is exiting.
+    plain = [*TORCHRUN * is_launched, SCRIPT, framework, "", str(ranks)]
+    stoker(*plain, program=PYTHON, status=None, **options)
 
     ours, theirs = (
         json.loads((each / "final.json").read_text()) for each in (run.path, stoker.folder)

@@ -163,3 +163,5 @@ def lightning(package):
 
 torch.set_num_threads(1)
 hugging_face() if sys.argv[1] == "transformers" else lightning(sys.argv[1])
+if RANKS > 1:
+    torch.distributed.barrier()

@@ -59,9 +59,10 @@ typedef struct stoker_script_status {
   uint64_t save_step;
   int32_t stops_after_save;
   int32_t watch;
-  int32_t stop_signal; /* the signal by which the supervisor stops this process */
-  int32_t holds_exit;  /* it must not exit until its launchers have got that signal too */
-  int32_t is_launcher; /* it doesn't train, but has started a process that does */
+  int32_t stop_signal;  /* the signal by which the supervisor stops this process */
+  int32_t has_got_stop; /* that signal has come, and its handler was called */
+  int32_t holds_exit;   /* it must not exit until its launchers have got that signal too */
+  int32_t is_launcher;  /* it doesn't train, but has started a process that does */
   int32_t messages_fd;
   int32_t stacks_fd;
 } stoker_script_status;
@@ -70,6 +71,9 @@ typedef struct stoker_script_status {
  * run, and if the board is full. */
 __attribute__((visibility("default"))) stoker_script_status* stoker_join_script(
     int32_t stacks_signal);
+
+/* Ends this process if the supervisor is gone. Only a root gets a signal for that. */
+__attribute__((visibility("default"))) void stoker_end_if_orphaned(void);
 
 #ifdef __cplusplus
 }

@@ -24,6 +24,7 @@ class Connection:
         self.settings: dict[str, Any] = json.loads(os.environ["STOKER_SCRIPT_SETTINGS"])
         self.folder = os.environ["STOKER_FOLDER"]
         self._join = _abi.JoinScript(("stoker_join_script", agent))
+        self.end_if_orphaned = ctypes.PYFUNCTYPE(None)(("stoker_end_if_orphaned", agent))
         self._files = itertools.count(1)
         self._quoted_names: dict[str, str] = {}
         self.status = _abi.ScriptStatus(messages_fd=-1)

@@ -5,7 +5,6 @@ import ctypes
 import functools
 import importlib
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -42,7 +41,6 @@ def _attach_to_trainer(adapter: str, *arguments: str) -> None:
 class _ScriptProcess:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._supervisor = int(os.environ["STOKER_SCRIPT"].split()[0])
         self._is_users = process.singleton(InstalledFolders).is_users
         self._signals = Signals(connection)
         self._observer = Observer(connection, self._tick)
@@ -134,11 +132,7 @@ class _ScriptProcess:
 
     def _tick(self) -> None:
         connection = self._connection
-        try:
-            os.kill(self._supervisor, 0)
-        except ProcessLookupError:
-            # The keeper may have been killed with the supervisor.
-            os.kill(os.getpid(), signal.SIGKILL)
+        connection.end_if_orphaned()
         if connection.group is not None:
             connection.become_rank()
             connection.status.rank = connection.rank

@@ -206,7 +206,7 @@ class Session:
         status = self._connection.status
         deadline, is_signalled = time.monotonic() + _SIGNAL_SECONDS, False
         while not is_signalled and status.save_request == request and time.monotonic() < deadline:
-            is_signalled = status.stop_signal
+            is_signalled = status.has_got_stop
             time.sleep(0.01)
 
     def at_exit(self, has_failed: bool) -> None:
