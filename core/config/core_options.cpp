@@ -245,9 +245,10 @@ Options script_options() {
                "is set."},
       {.name = "loader",
        .type = text,
-       .help = "Whose workers the script's DataLoaders use.",
+       .help =
+           "Whose workers the script's DataLoaders use; \"stoker\" makes each a stoker.DataLoader.",
        .fallback = "torch",
-       .words = {"torch"}},
+       .words = {"torch", "stoker"}},
   });
 }
 

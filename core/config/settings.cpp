@@ -150,6 +150,7 @@ Settings::Settings(const Value& values)
               table["restart"] == Value(true),
               table["restart"] != Value(false),
               table["distributed"].boolean() || runtime.ranks > 1,
+              table["loader"] == Value("stoker"),
               optional_count(values["runtime"]["threads"]),
               checkpoint_of(values["checkpoint"])};
     checkpoint = script->checkpoint;

@@ -1,6 +1,7 @@
 """What `stoker exec` adds to a script. compare.py runs these."""
 
 import contextlib
+import json
 import statistics
 import sys
 import time
@@ -89,3 +90,25 @@ def script_start(rounds):
     print(
         f"{spread(ratios, 'x')}; {verdict(statistics.median(ratios) < 1, 'sooner than torchrun')}"
     )
+
+
+def loader_figures(start_with):
+    with scratch() as folder:
+        file = Path(folder, "figures")
+        timed([*start_with(folder), SCRIPT.with_name("loading_script.py"), file])
+        return json.loads(file.read_text())
+
+
+def script_loader(rounds):
+    starts = lambda each: under_stoker(each, "script.loader=stoker"), lambda _: [sys.executable]
+    pairs = [[loader_figures(each) for each in starts] for _ in range(rounds)]
+    for case in pairs[0][0]:
+        ours, theirs = ([pair[side][case] for pair in pairs] for side in (0, 1))
+        ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
+        size, _, workers = case.partition(", ")
+        target = {"small": 2, "large": 4}.get(size, 1) if workers != "0 workers" else 1
+        print(
+            f"{case}: {1000 * statistics.median(ours):.2f} ms against "
+            f"{1000 * statistics.median(theirs):.2f} ms, {spread(ratios, 'x')}; "
+            f"{verdict(statistics.median(ratios) >= target, f'{target}x')}"
+        )

@@ -46,6 +46,16 @@ TEST_CASE("a helper that works and prints can't hide that the ranks stand still"
         }) == Findings{{601, ScriptWatchdog::Finding::moves_without_progress}});
 }
 
+TEST_CASE("each hang is found once, if the script goes on with a new loader") {
+  using enum ScriptWatchdog::Finding;
+  const auto hanging = [](double now) {
+    const double still = static_cast<int>(now) % 700;
+    return IdleTimes{still, still, still, still};
+  };
+  CHECK(findings_over(1399, hanging) ==
+        Findings{{31, stands_still}, {601, hangs}, {731, stands_still}, {1301, hangs}});
+}
+
 TEST_CASE("a pause that comes again is warned of only once") {
   const auto pausing = [](double now) {
     const double still = static_cast<int>(now) % 50;

@@ -20,14 +20,16 @@ void Supervisor::on(unsigned /*node*/, event::ScriptEnded ended) {
   }
 }
 
+void Supervisor::on(unsigned node, const event::LoaderLost& lost) {
+  file_report(*log_, lost.details, "replacing it", nodes_.other_nodes_than(node));
+}
+
 void Supervisor::watch_script() {
-  using enum ScriptWatchdog::Finding;
   if (process_plan_.debug || lifecycle_.stop_signal() != 0) {
     return;
   }
   const IdleTimes idle = nodes_.idle_times();
   if (const auto finding = script_watchdog_->observe(idle)) {
-    has_blamed_ = finding == hangs;
     nodes_.report_stall(*finding, idle.progress);
   }
 }

@@ -59,6 +59,7 @@ class Supervisor {
   void on(unsigned node, const NodeStatus& status) { nodes_.note(node, status); }
   void on(unsigned node, const event::ProcessFailed& failed);
   void on(unsigned node, const event::Late& late);
+  void on(unsigned node, const event::LoaderLost& lost);
   void on(unsigned node, const event::Stacks& stacks);
   void on(unsigned node, const event::FolderHangs& hang);
   void on(unsigned node, event::ScriptEnded ended);

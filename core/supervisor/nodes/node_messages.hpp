@@ -147,6 +147,11 @@ struct ProcessFailed {
   std::optional<int> script_status{};
   STOKER_MEMBERS(fault, sample_fault, details, script_status)
 };
+// A script's rank replaces this loader by itself.
+struct LoaderLost {
+  IncidentDetails details;
+  STOKER_MEMBERS(details)
+};
 struct Late {
   IncidentDetails details;
   bool was_saving;  // false for a script that has no handler of its own
@@ -209,11 +214,12 @@ struct Gone {
 }  // namespace event
 
 using NodeEvent =
-    std::variant<NodeStatus, event::ProcessFailed, event::Late, event::Stacks, event::FolderHangs,
-                 event::ScriptEnded, event::ScriptResumed, event::ScriptRestored,
-                 event::ScriptCanSave, event::ScriptPart, event::Ended, event::Signal, event::Gone,
-                 ipc::ListeningAt, ipc::ProgressRecord, ipc::PartWritten, ipc::AwaitParts,
-                 ipc::CheckpointSaved, ipc::Finished, ipc::RebuildRanks>;
+    std::variant<NodeStatus, event::ProcessFailed, event::LoaderLost, event::Late, event::Stacks,
+                 event::FolderHangs, event::ScriptEnded, event::ScriptResumed,
+                 event::ScriptRestored, event::ScriptCanSave, event::ScriptPart, event::Ended,
+                 event::Signal, event::Gone, ipc::ListeningAt, ipc::ProgressRecord,
+                 ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
+                 ipc::RebuildRanks>;
 
 // An event carries its attempt, since it may arrive over the network after that attempt has ended.
 struct RemoteEvent {

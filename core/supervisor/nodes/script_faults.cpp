@@ -52,6 +52,16 @@ void ScriptNode::note_death(ChildProcess& child, const os::Exit& exit) {
     return;
   }
   const Incident incident = monitor_->explain_death(child, exit);
+  if (child.status->script.is_replaceable != 0) {
+    const ChildProcess* rank = attempt_->processes.parent_of(child);
+    if (attempt_->stalls) {
+      attempt_->stalls->note_progress();
+    }
+    if (rank != nullptr && rank->alive && !attempt_->stop && !attempt_->failed_root) {
+      report_(event::LoaderLost{monitor_->details_of(child, incident)});
+    }
+    return;
+  }
   // Helpers fail and are terminated in healthy scripts too, and most show nothing on the board.
   const bool is_grave = incident.kind == "memory" || incident.kind == "crash" ||
                         (incident.kind == "kill" && is_python(child) && !child.status->has_exited);
@@ -167,8 +177,13 @@ void ScriptNode::run(const command::ReportStall& stall) {
     const char* cure = child->stopped_by != 0 || kind != "hang"
                            ? ""
                            : "; if it only waits for something slow, raise that limit";
-    monitor_->examine(*child, incident_of(attempt.processes, *child, kind, failed(text + cure)),
-                      FaultMonitor::examination_seconds, [this](const IncidentDetails& details) {
+    Incident hang = incident_of(attempt.processes, *child, kind, failed(text + cure));
+    if (child->status->script.is_replaceable != 0) {
+      monitor_->blame_and_end(*attempt.processes.find(child->process.pid), std::move(hang));
+      return;
+    }
+    monitor_->examine(*child, std::move(hang), FaultMonitor::examination_seconds,
+                      [this](const IncidentDetails& details) {
                         if (!attempt_->has_ended) {
                           report_failure(details, false);
                         }

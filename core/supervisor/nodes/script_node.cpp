@@ -129,6 +129,7 @@ void ScriptNode::watch() {
     }
     record_speed(false);
   }
+  monitor_->end_the_blamed([](ChildProcess&) {});
   if (looks_for_stalls_ && !attempt.has_ended && !attempt.stop && attempt.stalls->is_due()) {
     scan();
     attempt.stalls->watch();

@@ -35,6 +35,12 @@ class ScriptWatchdog {
 
   // Returns each finding once for each stall.
   std::optional<Finding> observe(const IdleTimes& idle) {
+    // The script goes on after a hang if only a loader was ended.
+    if (has_hung_ && idle.progress >= last_.progress) {
+      last_ = idle;
+      return std::nullopt;
+    }
+    has_hung_ = false;
     // A pause that has ended by itself, such as a slow save, will come again.
     if (is_stalled_ && idle.motion < last_.motion) {
       tolerated_seconds_ = last_.motion;
@@ -43,6 +49,8 @@ class ScriptWatchdog {
     has_warned_of_motion_ = has_warned_of_motion_ && idle.progress >= last_.progress;
     last_ = idle;
     if (std::min(idle.motion, idle.output) > hang_seconds_) {
+      has_hung_ = true;
+      is_stalled_ = false;
       return Finding::hangs;
     }
     constexpr double early_seconds = 30;
@@ -65,6 +73,7 @@ class ScriptWatchdog {
   IdleTimes last_;
   double tolerated_seconds_ = 0;
   bool is_stalled_ = false;
+  bool has_hung_ = false;
   bool has_warned_of_motion_ = false;
 };
 

@@ -42,6 +42,7 @@ ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Sta
        {"start_time", os::unix_seconds()},
        {"hang_seconds", plan.runtime.hang_seconds},
        {"save_every_steps", plan.script->checkpoint.every_steps},
+       {"uses_ring", plan.script->uses_ring},
        {"secrets", path_of_own_fd(secrets_.get())},
        {"is_debugged", plan.debug},
        {"temporary_folder", temporary_folder.string()},

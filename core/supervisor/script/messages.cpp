@@ -22,7 +22,7 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
   }
   if (kind == "draws") {
     return "a DataLoader's workers draw random numbers, which no checkpoint holds, so this resume "
-           "is not exact; seed each sample's draws from its index and epoch, or set num_workers=0";
+           R"(is not exact; start runs with script.loader = "stoker", whose draws repeat)";
   }
   if (kind == "patches_fork") {
     return "these libraries run their own code at every fork: " + library;

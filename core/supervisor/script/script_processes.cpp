@@ -252,7 +252,8 @@ std::string ScriptProcesses::location(const ipc::ThreadStatus& thread_status) co
       return fmt::format("{}{}{}",
                          supervisor::trains(child) && script.step > 0
                              ? fmt::format(" after step {}", script.step)
-                             : "",
+                         : script.sample > 0 ? fmt::format(" sample {}", script.sample - 1)
+                                             : "",
                          place.empty() ? "" : " ", place);
     }
   }

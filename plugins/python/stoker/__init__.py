@@ -2,6 +2,8 @@
 
 Outside a run, nothing is logged, no hook is called, and the rank is 0 of 1."""
 
+from typing import TYPE_CHECKING, Any
+
 from stoker._api import (
     clock,
     device,
@@ -26,6 +28,18 @@ from stoker._api import (
 )
 from stoker._errors import BadInput, Refused, Retry
 from stoker._records import Batch, Clock, Evaluation, Event, Pair, TrackedRun
+
+if TYPE_CHECKING:
+    from stoker._data_loader import DataLoader as DataLoader
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DataLoader":
+        raise AttributeError(f"module 'stoker' has no attribute '{name}'")
+    from stoker._data_loader import DataLoader
+
+    return DataLoader
+
 
 __all__ = [
     "BadInput",

@@ -238,6 +238,8 @@ class ScriptStatus(Struct):
         rank=c_int32,
         worker=c_int32,
         activity=c_int32,
+        is_replaceable=c_int32,
+        sample=c_uint64,
         step=c_uint64,
         progress=c_uint64,
         timed_steps=c_uint64,

@@ -2,6 +2,7 @@
 versions. Each is looked up without a default, so a version that lacks a name raises an error
 instead of training differently."""
 
+import abc
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ from torch.nn.modules import batchnorm
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import parametrize
 from torch.utils import _pytree
+from torch.utils.data import _utils as data_utils
+from torch.utils.data import dataloader
 
 BatchNorm = batchnorm._BatchNorm
 # This is the attribute in which torch.compile's wrapper keeps the module.
@@ -76,8 +79,7 @@ def restore_parametrized_class(module: Any) -> None:
 
 def set_worker_info(**fields: Any) -> None:
     """Sets what get_worker_info() returns. Without fields, that is None."""
-    from torch.utils.data._utils import worker
-
+    worker = data_utils.worker
     _ = worker._worker_info  # This raises if the name is gone.
     worker._worker_info = worker.WorkerInfo(**fields) if fields else None
 
@@ -126,10 +128,9 @@ def collectives_in_all_groups() -> int:
 def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
     """Wraps the functions by which a DataLoader's user takes a batch (`iterate`) and waits for its
     workers (`wait`), by which a pass begins (`begin`) and gets a batch's indices (`draw`), and by
-    which a worker runs (`work`) and makes a batch (`fetch`)."""
-    from torch.utils.data import dataloader
-    from torch.utils.data._utils import fetch, worker
-
+    which a worker runs (`work`) and makes a batch (`fetch`). It also wraps a DataLoader's
+    constructor (`construct`), and the method that chooses its iterator (`make_iterator`)."""
+    fetch, worker = data_utils.fetch, data_utils.worker
     with_workers = dataloader._MultiProcessingDataLoaderIter
     for kind, owner, name in [
         ("iterate", dataloader.DataLoader, "__iter__"),
@@ -138,6 +139,8 @@ def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
         ("wait", with_workers, "_get_data"),
         ("begin", dataloader.DataLoader, "__iter__"),
         ("draw", dataloader._BaseDataLoaderIter, "_next_index"),
+        ("construct", dataloader.DataLoader, "__init__"),
+        ("make_iterator", dataloader.DataLoader, "_get_iterator"),
         ("work", worker, "_worker_loop"),
         ("fetch", fetch._MapDatasetFetcher, "fetch"),
         ("fetch", fetch._IterableDatasetFetcher, "fetch"),
@@ -146,8 +149,63 @@ def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
             setattr(owner, name, wrappers[kind](getattr(owner, name)))
 
 
+class LoaderIterator(dataloader._BaseDataLoaderIter, abc.ABC):
+    """This gives public names to what a DataLoader expects of its iterator."""
+
+    def __init__(self, loader: Any) -> None:
+        super().__init__(loader)
+        self.base_seed, self.pins = int(self._base_seed), bool(self._pin_memory)
+
+    @abc.abstractmethod
+    def draw(self) -> Any:
+        """Calls `next_indices` once."""
+
+    @abc.abstractmethod
+    def next_batch(self) -> Any: ...
+
+    def restart(self, loader: Any) -> None:
+        """Begins another pass with persistent workers."""
+
+    def next_indices(self) -> Any:
+        return self._next_index()
+
+    def pinned(self, batch: Any) -> Any:
+        return data_utils.pin_memory.pin_memory(batch, self._pin_memory_device)
+
+    def _next_data(self) -> Any:
+        return self.next_batch()
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        super()._reset(loader, first_iter)
+        self.restart(loader)
+
+
 def draw_indices(iterator: Any) -> None:
-    iterator._next_index()
+    iterator.draw() if isinstance(iterator, LoaderIterator) else iterator._next_index()
+
+
+def numpy_seed_of_worker(base_seed: int, worker: int) -> Any:
+    return data_utils.worker._generate_state(base_seed, worker)
+
+
+def caught(where: str) -> Any:
+    """Returns the exception that is being handled, in a form that another process can `reraise`."""
+    return torch._utils.ExceptionWrapper(where=where)
+
+
+def stack_in_ordinary_memory() -> None:
+    """In a worker, default_collate would put each tensor into a new file in /dev/shm."""
+    functions = data_utils.collate.default_collate_fn_map
+    functions[torch.Tensor] = lambda batch, **_: torch.stack(batch).contiguous()
+
+
+def parts_of_storage(typed: Any) -> tuple[Any, Any]:
+    """The public `untyped` and the public constructor warn that the class is deprecated."""
+    return typed._untyped_storage, typed.dtype
+
+
+def typed_storage(untyped: Any, dtype: Any) -> Any:
+    return torch.TypedStorage(wrap_storage=untyped, dtype=dtype, _internal=True)
 
 
 def is_sharded(module: Any) -> bool:

@@ -36,6 +36,8 @@ typedef struct stoker_script_status {
   int32_t rank;   /* its own, or that of the process that has started it */
   int32_t worker; /* a loader's id */
   int32_t activity;
+  int32_t is_replaceable; /* a loader that its rank starts anew if it dies */
+  uint64_t sample;        /* one more than the index that such a loader is reading, or 0 */
   uint64_t step;
   uint64_t progress; /* changes with each step, batch and logged value */
   /* These three begin at its first update. */

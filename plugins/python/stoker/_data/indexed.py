@@ -9,11 +9,11 @@ from stoker import _abi
 from stoker._batches.views import shares
 from stoker._data.digest import digest_of
 from stoker._data.generators import Generators
-from stoker._data.wrappers import has_set_epoch, set_epoch
+from stoker._data.seeding import SampleSeeding, Seeders
+from stoker._data.wrappers import has_set_epoch, reads_batches, set_epoch
 from stoker._errors import BadInput, HostError
 from stoker._process import process
 from stoker._runtime import randomness
-from stoker._runtime.randomness import Generator
 from stoker._state import graph
 from stoker._state.changes import Baseline
 
@@ -23,14 +23,6 @@ _FINGERPRINTED = 9
 
 def missing_sample() -> HostError:
     return HostError(_abi.FAILED, "it is None")
-
-
-def _reads_batches(dataset: Any) -> bool:
-    """Subset has __getitems__ whatever it wraps, and random_split makes Subsets."""
-    method = getattr(dataset, "__getitems__", None)
-    if getattr(method, "__module__", "") == "torch.utils.data.dataset":
-        return _reads_batches(getattr(dataset, "dataset", None))
-    return callable(method)
 
 
 class _Sharing:
@@ -49,13 +41,11 @@ class Indexed:
     ) -> None:
         self.dataset, self._build, self._generators, self._key = dataset, build, generators, key
         self._sharing: _Sharing | None = None
-        self._reads_batches = _reads_batches(dataset)
+        self._reads_batches = reads_batches(dataset)
         self._pass: int | None = None
         self._redraws = self._has_warned_of_length = False
         self.samples = len(dataset)
-        # Seeding can cost more than reading, so only the generators that are drawn from are seeded.
-        self._drawn_from: set[str] = set()
-        self._is_observed = False
+        self._seeding = SampleSeeding(generators)
 
     def _set_epoch(self, number: int) -> None:
         self._generators.seed(randomness.derive(randomness.derive(self._key, number), 1))
@@ -149,31 +139,8 @@ class Indexed:
                     yield from self.read_one(share.start, surveyed, share.start)
         self.enter(number)
 
-    def _read_observing(self, order: _abi.Order) -> list[Any]:
-        items: list[Any] = []
-        for index, key in zip(order.indices[: order.rows], order.random_keys, strict=False):
-            order.begin_sample(ctypes.addressof(order), index)
-            self._generators.seed(key)
-            before = self._generators.states() if len(items) < SURVEYED else None
-            items.append(self.dataset[index])
-            if before is not None:
-                self._note_draws(before)
-        self._is_observed = True
-        return items
-
-    def _note_draws(self, before: randomness.States) -> bool:
-        """Returns whether the dataset has drawn from a generator that isn't seeded."""
-        new = {
-            each.name
-            for each in self._generators.all
-            if each.name not in self._drawn_from and each.get() != before.get(each.name)
-        }
-        self._drawn_from |= new
-        return bool(new)
-
-    def _read_seeding(self, order: _abi.Order, seeded: Sequence[Generator]) -> list[Any]:
+    def _read_items(self, order: _abi.Order, seeds: Seeders) -> list[Any]:
         dataset, begin, address = self.dataset, order.begin_sample, ctypes.addressof(order)
-        seeds = [generator.seed for generator in seeded]
         items = []
         for index, key in zip(
             order.indices[: order.rows], order.random_keys[: order.rows], strict=True
@@ -184,22 +151,6 @@ class Indexed:
             items.append(dataset[index])
         return items
 
-    def _read_items(self, order: _abi.Order) -> list[Any]:
-        """If an unseeded generator has been drawn from after all, the batch is read again."""
-        if not self._is_observed:
-            return self._read_observing(order)
-        while True:
-            seeded = [each for each in self._generators.all if each.name in self._drawn_from]
-            before = {each.name: each.get() for each in self._generators.all if each not in seeded}
-            try:
-                items = self._read_seeding(order, seeded)
-            except Exception:
-                if not self._note_draws(before):
-                    raise
-            else:
-                if not self._note_draws(before):
-                    return items
-
     def read(self, order: _abi.Order, must_be_listed: bool) -> list[tuple[int, Any]]:
         """Returns each micro-batch's number of rows, and its items."""
         self.enter(order.pass_)
@@ -208,7 +159,7 @@ class Indexed:
     def _read_parts(self, order: _abi.Order, must_be_listed: bool) -> list[tuple[int, Any]]:
         runs = shares(order.rows, order.micro_batches)
         if not self._reads_batches:
-            items = self._read_items(order)
+            items = self._seeding.read(lambda seeds: self._read_items(order, seeds))
             return [(run.stop - run.start, items[run]) for run in runs]
         parts = []
         self._generators.seed(randomness.derive(order.batch_key, 0))

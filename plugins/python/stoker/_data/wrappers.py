@@ -24,3 +24,11 @@ def set_epoch(dataset: Any, number: int) -> None:
     else:
         for inner in wrapped_by(dataset):
             set_epoch(inner, number)
+
+
+def reads_batches(dataset: Any) -> bool:
+    """Subset has __getitems__ whatever it wraps, and random_split makes Subsets."""
+    method = getattr(dataset, "__getitems__", None)
+    if getattr(method, "__module__", "") == "torch.utils.data.dataset":
+        return reads_batches(getattr(dataset, "dataset", None))
+    return callable(method)

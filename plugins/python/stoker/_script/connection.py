@@ -12,6 +12,7 @@ from typing import Any
 
 from stoker import _abi
 from stoker._errors import BadInput
+from stoker._process import process
 from stoker._runtime import stacks
 
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK")
@@ -74,6 +75,11 @@ class Connection:
         if self.status.role == _abi.SCRIPT_HELPER:
             self.status.rank = self.rank
             self.status.role = _abi.SCRIPT_RANK
+
+    def become_loader(self) -> None:
+        """Its process group will be a fake one, which only tells a dataset its rank."""
+        self.status.role, self.status.is_replaceable = _abi.SCRIPT_LOADER, True
+        self.inherits_group, process.role = True, "loader"
 
     def send(self, *message: object) -> None:
         """core/supervisor/script/messages.hpp lists the messages."""

@@ -70,8 +70,10 @@ class _ScriptProcess:
         try:
             from stoker import _torch_private
             from stoker._script import torch_hooks
+            from stoker._script.loading import hooks
 
             torch_hooks.install(self._connection)
+            hooks.install(marks_all=self._connection.settings["uses_ring"])
             self._count_collectives = _torch_private.collectives_in_all_groups
         except (ImportError, AttributeError) as error:
             process.warn(f"steps and batches are not counted under this PyTorch: {error}")

@@ -83,7 +83,7 @@ class StepCounter:
         self._rate, self._rate_step = rate, step
 
 
-def _while_doing(connection: Connection, activity: int, plain: Callable[..., Any]) -> Any:
+def while_doing(connection: Connection, activity: int, plain: Callable[..., Any]) -> Any:
     """Shows the activity while the main thread is in the function, and times its batches."""
 
     @functools.wraps(plain)
@@ -151,8 +151,8 @@ def install(connection: Connection) -> None:
     connection.steps = StepCounter(connection)
     register_optimizer_step_post_hook(connection.steps.after_update)
     _torch_private.wrap_data_loading(
-        iterate=functools.partial(_while_doing, connection, _abi.SCRIPT_READING),
-        wait=functools.partial(_while_doing, connection, _abi.SCRIPT_WAITING_FOR_DATA),
+        iterate=functools.partial(while_doing, connection, _abi.SCRIPT_READING),
+        wait=functools.partial(while_doing, connection, _abi.SCRIPT_WAITING_FOR_DATA),
         work=functools.partial(_as_worker, connection),
         fetch=functools.partial(_while_fetching, connection),
     )

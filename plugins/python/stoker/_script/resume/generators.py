@@ -28,7 +28,7 @@ def _globals() -> dict[str, Access]:
 def held_by(loader: Any) -> dict[str, Any]:
     """Returns the generators that a loader, its samplers and its dataset have as attributes."""
     inner = getattr(loader.batch_sampler, "sampler", None)
-    owners = [loader, loader.sampler, loader.batch_sampler, inner, loader.dataset]
+    owners = [loader, loader.sampler, loader.batch_sampler, inner, loader.dataset, loader.timeout]
     return {
         f"{number}.{name}": value
         for number, owner in enumerate(owners)

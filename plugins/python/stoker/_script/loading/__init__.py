@@ -1,0 +1,1 @@
+"""This is stoker.DataLoader inside a run: batches from spawned loaders, through shared memory."""

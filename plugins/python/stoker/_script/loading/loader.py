@@ -1,0 +1,136 @@
+"""This is a loader process. It answers its rank's orders one by one, until the rank is gone."""
+
+import contextlib
+import itertools
+import os
+import pickle
+import socket
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from stoker import _abi, _torch_private
+from stoker._data.generators import seed_webdataset
+from stoker._process import process
+from stoker._runtime import randomness
+from stoker._script.loading.job import Work, open_job
+from stoker._script.loading.reading import Collator, Order, Reader, describe
+from stoker._script.loading.slots import ANSWER, Answer, Kind, LoaderSlot
+
+
+class _Loader:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel, self._status = channel, process.script.status
+        self._slots: dict[int, LoaderSlot] = defaultdict(LoaderSlot)
+        self._reader = Reader(is_in_loader=True)
+        self._work: Work
+        self._classes: list[type] = []
+        self._failure: Any = None  # All orders get this answer until the next job.
+        self._batches: Iterator[Any] = iter(())
+        self._seed = self._row = 0
+        self._is_first = True
+
+    def serve(self) -> None:
+        with self._channel.makefile("rb") as messages:
+            while True:
+                self._status.activity, self._status.sample = _abi.SCRIPT_IDLE, 0
+                name, *arguments = pickle.load(messages)
+                self._status.activity = _abi.SCRIPT_READING
+                getattr(self, name)(*arguments)
+                self._status.progress += 1
+
+    def begin(self, job: tuple[str, int] | None, worker: int, workers: int, seed: int) -> None:
+        """Begins a pass. Without a job, the dataset stays as the previous pass has left it."""
+        self._seed, self._status.worker, self._is_first = seed, worker, True
+        try:
+            if job is not None:
+                self._failure, self._batches = None, iter(())
+                self._work, self._classes = open_job(*job)
+            work = self._work
+            _torch_private.set_worker_info(
+                id=worker, num_workers=workers, seed=seed + worker, dataset=work.dataset
+            )
+            randomness.seed_all(seed + worker)
+            np.random.seed(_torch_private.numpy_seed_of_worker(seed, worker))
+            if job is not None and work.worker_init_fn is not None:
+                work.worker_init_fn(worker)
+            if isinstance(work.dataset, torch.utils.data.IterableDataset):
+                seed_webdataset(work.dataset, seed)
+                self._batches = self._stream(work)
+            elif job is not None:
+                self._reader.follow(work.dataset, work.collate_fn)
+        except Exception:
+            self._failure = self._failure or _torch_private.caught(f"in loader {worker}")
+
+    def _stream(self, work: Work) -> Iterator[Any]:
+        samples, collate = iter(work.dataset), Collator(work.collate_fn, defers=True)
+        if work.batch_size is None:
+            return map(work.collate_fn, samples)
+        ended = False
+
+        def take() -> Any:
+            nonlocal ended
+            taken = [] if ended else list(itertools.islice(samples, work.batch_size))
+            ended = len(taken) < (work.batch_size or 0)
+            return [] if ended and work.drops_last else taken
+
+        return map(collate, iter(take, []))
+
+    def skip(self, count: int) -> None:
+        """Takes a stream to where the loader before this one was."""
+        for _ in range(count):
+            with contextlib.suppress(Exception):
+                next(self._batches)
+            self._status.progress += 1
+
+    def make(self, slot: int, order: Order | None, tells_rows: bool) -> None:
+        self._row = -1
+        status = self._status
+
+        def show(row: int) -> None:
+            self._row = row
+            if tells_rows:
+                self._send(Answer(Kind.ROW, detail=row))
+            index = order.indices[row] if order and row >= 0 else None
+            status.sample = index + 1 if type(index) is int else 0
+
+        try:
+            if self._failure is not None:
+                answer = self._slots[slot].fill(Kind.FAILURE, self._failure, self._classes)
+            elif order is not None:
+                batch = self._reader.read(self._work, self._seed, order, show)
+                answer = self._slots[slot].fill(Kind.BATCH, batch, self._classes)
+            else:
+                answer = self._next_of_stream(self._slots[slot])
+        except Exception:
+            failure = _torch_private.caught(
+                f"in loader {status.worker}, on {describe(order, self._row)}"
+            )
+            answer = self._slots[slot].fill(Kind.FAILURE, failure, self._classes)
+        self._send(answer)
+
+    def _next_of_stream(self, slot: LoaderSlot) -> Answer:
+        is_first, self._is_first = self._is_first, False
+        for batch in self._batches:
+            return slot.fill(Kind.BATCH, batch, self._classes, sums=is_first)
+        return Answer(Kind.END)
+
+    def _send(self, answer: Answer) -> None:
+        self._channel.sendall(ANSWER.pack(*answer))
+
+
+def serve(fd: int) -> None:
+    torch.set_num_threads(1)
+    _torch_private.stack_in_ordinary_memory()
+    channel = socket.socket(fileno=fd)
+    channel.set_inheritable(False)
+    loader = _Loader(channel)
+    with contextlib.suppress(EOFError, ConnectionError), randomness.global_generators().new_seeds:
+        loader.serve()
+    sys.stdout.flush()
+    # A dataset's threads must not keep the process alive, and unloading PyTorch takes a while.
+    os._exit(0)
