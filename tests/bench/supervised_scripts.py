@@ -95,7 +95,7 @@ def script_start(rounds):
 def loader_figures(start_with):
     with scratch() as folder:
         file = Path(folder, "figures")
-        timed([*start_with(folder), SCRIPT.with_name("loading_script.py"), file])
+        timed([*STEADY_HEAP, *start_with(folder), SCRIPT.with_name("loading_script.py"), file])
         return json.loads(file.read_text())
 
 

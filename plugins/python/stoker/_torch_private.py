@@ -160,9 +160,6 @@ class LoaderIterator(dataloader._BaseDataLoaderIter, abc.ABC):
     def draw(self) -> Any:
         """Calls `next_indices` once."""
 
-    @abc.abstractmethod
-    def next_batch(self) -> Any: ...
-
     def restart(self, loader: Any) -> None:
         """Begins another pass with persistent workers."""
 
@@ -171,9 +168,6 @@ class LoaderIterator(dataloader._BaseDataLoaderIter, abc.ABC):
 
     def pinned(self, batch: Any) -> Any:
         return data_utils.pin_memory.pin_memory(batch, self._pin_memory_device)
-
-    def _next_data(self) -> Any:
-        return self.next_batch()
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         super()._reset(loader, first_iter)

@@ -2,15 +2,20 @@
 seeded. The first batch shows which those are. If another moves later, its batch is read again."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from stoker._data.generators import Generators
-from stoker._runtime import randomness
+from stoker._runtime.randomness import Generator
 
 _Result = TypeVar("_Result")
 # A reader calls each of these with a sample's key, before it reads that sample.
 Seeders = Sequence[Callable[[int], object]]
+_States = list[tuple[Generator, Any]]
 _OBSERVED_SAMPLES = 16
+
+
+def _states(generators: list[Generator]) -> _States:
+    return [(each, each.get()) for each in generators]
 
 
 class SampleSeeding:
@@ -23,54 +28,50 @@ class SampleSeeding:
         if not self._is_observed:
             return self._read_observing(read)
         while True:
-            everything = self._generators.all
-            seeded = [each for each in everything if each.name in self._drawn_from]
-            before = {
-                each.name: each.get()
-                for each in everything
-                if self._undoes_draws or each.name not in self._drawn_from
-            }
+            seeded, watched = [], []
+            for each in self._generators.all:
+                if each.name in self._drawn_from:
+                    seeded.append(each)
+                else:
+                    watched.append(each.quick or each)
+            outer, before = _states(seeded if self._undoes_draws else []), _states(watched)
             try:
                 result = read([each.seed for each in seeded])
             except Exception:
-                if not self._note_draws(before):
+                if not self._undo_draws(before):
                     raise
             else:
-                if not self._note_draws(before):
+                if not self._undo_draws(before):
                     return result
             finally:
-                for each in everything if self._undoes_draws else ():
-                    if each.name in self._drawn_from:
-                        each.set(before[each.name])
+                for each, state in outer:
+                    each.set(state)
 
     def _read_observing(self, read: Callable[[Seeders], _Result]) -> _Result:
         generators, observed = self._generators, 0
         outer = generators.states() if self._undoes_draws else {}
-        before: randomness.States = {}
+        before: _States = []
 
         def seed(key: int) -> None:
             nonlocal before, observed
-            self._note_draws(before)
+            self._undo_draws(before)
             generators.seed(key)
             observed += 1
-            before = generators.states() if observed <= _OBSERVED_SAMPLES else {}
+            watched = generators.all if observed <= _OBSERVED_SAMPLES else []
+            before = _states([each.quick or each for each in watched])
 
         try:
             result = read([seed])
-            self._note_draws(before)
+            self._undo_draws(before)
         finally:
             generators.restore(outer)
         self._is_observed = True
         return result
 
-    def _note_draws(self, before: randomness.States) -> bool:
-        """Returns whether a generator that isn't seeded has been drawn from."""
-        new = {
-            each.name
-            for each in self._generators.all
-            if each.name in before
-            and each.name not in self._drawn_from
-            and each.get() != before[each.name]
-        }
-        self._drawn_from |= new
-        return bool(new)
+    def _undo_draws(self, before: _States) -> bool:
+        """Returns whether there were any. Their generators are seeded from now on."""
+        moved = [(each, state) for each, state in before if each.get() != state]
+        for each, state in moved:
+            each.set(state)
+            self._drawn_from.add(each.name)
+        return bool(moved)

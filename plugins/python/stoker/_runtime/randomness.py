@@ -2,9 +2,11 @@
 imported. It also seeds the generators that are made without a seed."""
 
 import contextlib
+import ctypes
 import random
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from stoker._process import process
@@ -20,6 +22,8 @@ class Generator(NamedTuple):
     seed: Callable[[int], object]
     get: Callable[[], Any]  # Its results can be compared with ==.
     set: Callable[[Any], object]
+    # This one is quicker, and has enough of the state to notice and undo draws, but not a seeding.
+    quick: "Generator | None" = None
 
 
 class _Seeds:
@@ -96,9 +100,16 @@ class GlobalGenerators:
             mtrand.set_state(legacy)
 
         # PyTorch runs the same algorithm on the key's lower half, so NumPy needs another seed.
-        self._add(
-            Generator("numpy", lambda key: mtrand.seed((key >> 32 ^ key) & 0xFFFFFFFF), get, put)
-        )
+        def seed(key: int) -> None:
+            mtrand.seed((key >> 32 ^ key) & 0xFFFFFFFF)
+
+        # get_state takes 50 microseconds. The twister's memory has 624 words and a position.
+        bits, quick = getattr(mtrand, "get_bit_generator", object)(), None
+        if isinstance(bits, np.random.MT19937):
+            words: Any = (ctypes.c_char * (625 * 4)).from_address(bits.ctypes.state_address)
+            words.owner = bits
+            quick = Generator("numpy", seed, lambda: words.raw, partial(setattr, words, "raw"))
+        self._add(Generator("numpy", seed, get, put, quick))
 
     def add_torch(self, name: str, generator: Any) -> None:
         import torch

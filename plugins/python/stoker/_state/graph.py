@@ -122,7 +122,11 @@ def is_plain(thing: Any) -> bool:
 @functools.cache
 def _is_library(module_name: str | None) -> bool:
     package = str(module_name).partition(".")[0]
-    file = getattr(sys.modules.get(str(module_name)), "__file__", None) or ""
+    # The submodules of an extension, such as torch._C's, have no files.
+    files = (
+        getattr(sys.modules.get(each), "__file__", None) for each in (str(module_name), package)
+    )
+    file = next(filter(None, files), "")
     return (
         (package in sys.stdlib_module_names and not file)
         or file.startswith(_LIBRARY_FOLDERS)

@@ -3,6 +3,7 @@ script's generators, exactly when PyTorch's would."""
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
 import weakref
@@ -18,6 +19,9 @@ from stoker._script.loading.pool import Loader, pool
 from stoker._script.loading.reading import Labeller, Order, Reader, describe
 from stoker._script.loading.slots import Kind
 from stoker._script.torch_hooks import while_doing
+
+_reading = functools.partial(while_doing, process.script, _abi.SCRIPT_READING)
+_waiting = functools.partial(while_doing, process.script, _abi.SCRIPT_WAITING_FOR_DATA)
 
 
 class _Iterator(_torch_private.LoaderIterator):
@@ -50,7 +54,8 @@ class InProcess(_Iterator):
     def _show(self, row: int) -> None:
         self._row = row
 
-    def next_batch(self) -> Any:
+    @_reading
+    def __next__(self) -> Any:
         order: Any = self.draw()
         try:
             batch = self._reader.read(self._work, self.base_seed, order, self._show)
@@ -72,7 +77,6 @@ class FromLoaders(_Iterator):
         if self.pins:
             device = torch.cuda.current_device() if torch.cuda.is_available() else -1
             self._pinner = ThreadPoolExecutor(1, "stoker-pin", torch.cuda.set_device, (device,))
-        self._wait = while_doing(process.script, _abi.SCRIPT_WAITING_FOR_DATA, FromLoaders._take)
         self._begin(loader, job)
 
     def restart(self, loader: Any) -> None:
@@ -117,14 +121,16 @@ class FromLoaders(_Iterator):
         kind, content = loader.take(self._timeout_seconds)
         return kind, self.pinned(content) if self.pins and kind == Kind.BATCH else content
 
+    @_waiting
     def _take(self) -> tuple[int, Any]:
         if self._next is None:
             return self._take_and_pin(self._awaited[0])
         return self._next.result()
 
-    def next_batch(self) -> Any:
+    @_reading
+    def __next__(self) -> Any:
         while self._awaited:
-            kind, content = self._wait(self)
+            kind, content = self._take()
             loader, self._next = self._awaited.popleft(), None
             if kind == Kind.END:
                 self._ended.add(loader)

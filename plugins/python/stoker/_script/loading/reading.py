@@ -56,6 +56,8 @@ def collate(samples: Any, defers: bool) -> Any:
         return [collate(each, defers) for each in zip(*samples, strict=True)]
     if kind is dict:
         return {key: collate([each[key] for each in samples], defers) for key in first}
+    if kind is int and set(map(type, samples)) == {int}:
+        return torch.from_numpy(np.array(samples, np.int64))
     is_dense = kind is torch.Tensor and first.layout == torch.strided and not first.is_nested
     if kind is np.ndarray or (is_dense and defers and first.nbytes >= _DEFERRED_BYTES):
         is_uniform = len({(type(each), each.dtype, each.shape) for each in samples}) == 1

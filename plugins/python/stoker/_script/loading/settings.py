@@ -50,7 +50,12 @@ class Settings:
         self._variables: dict[str, dict[tuple[str, ...], Pickled]] = {}
         # PyTorch that was built from source doesn't lie among the installed packages.
         left_out = ("__main__", "__mp_main__", "torch")
-        own = [each for each in graph.users_modules() if each.partition(".")[0] not in left_out]
+        own = [
+            each
+            for each in graph.users_modules()
+            if each.partition(".")[0] not in left_out
+            and "__file__" in graph.dict_of(sys.modules[each])
+        ]
         found = [(module, *each) for module in own for each in _variables_of(module)]
         for module, name in _LIBRARY_VARIABLES.items():
             if hasattr(sys.modules.get(module), name):
