@@ -25,6 +25,28 @@ Value as_scalars(const Value& settings) {
   return scalars;
 }
 
+Event start_event(const Value& config) {
+  return {.kind = STOKER_EVENT_START,
+          .name = "config",
+          .text = config["toml"].text(),
+          .settings = as_scalars(config["settings"])};
+}
+
+// Trackers take settings from a START, so the latest one comes again with these added.
+std::vector<Event> hyperparameter_events(const Value& record, const journal::RunFolder& folder,
+                                         std::uint64_t offset) {
+  std::vector<Event> events;
+  journal::Reader earlier(folder.events());
+  earlier.read_up_to(offset);
+  while (std::optional<Value> config = earlier.next("config")) {
+    for (const auto& [key, value] : record["values"].entries()) {
+      config->slot("settings").set(key, value);
+    }
+    events = {start_event(*config)};
+  }
+  return events;
+}
+
 std::vector<Event> incident_events(const Value& record, const journal::RunFolder& folder) {
   const std::string text = record["verdict"].text() + "; " + record["consequence"].text();
   std::vector<Event> events{{STOKER_EVENT_LOG, "warning", text}};
@@ -151,10 +173,9 @@ std::vector<Event> EventSource::events_of(const Value& record) {
                       .width = static_cast<std::uint32_t>(record["width"].count_or(0)),
                       .height = static_cast<std::uint32_t>(record["height"].count_or(0))});
   } else if (type == "config") {
-    events.push_back({.kind = STOKER_EVENT_START,
-                      .name = "config",
-                      .text = record["toml"].text(),
-                      .settings = as_scalars(record["settings"])});
+    events.push_back(start_event(record));
+  } else if (type == "hyperparameters") {
+    events = hyperparameter_events(record, folder_, position_.offset);
   } else if (type == "rewind" || type == "resume") {
     position_.rewind_offset = position_.offset;
     position_.rewind_step = position_.step;

@@ -129,6 +129,9 @@ class FolderRun {
       summary_.set("script", Value::table({{"exit_status", Value()},
                                            {"restart", script->restarts || !manifest.is_null()}}));
     }
+    if (before.has("hyperparameters")) {
+      summary_.set("hyperparameters", before["hyperparameters"]);
+    }
     add_provenance(summary_, before, prepared_, request.config, request.words, context.secrets);
     const std::vector<std::string> changed_files = store_code(before);
     supervisor::RestartCheck check = restart_check(before, changed_files);
@@ -261,6 +264,9 @@ class FolderRun {
     }
     if (!recorder_->python_versions().is_null()) {
       summary_.slot("versions").set("python", recorder_->python_versions());
+    }
+    if (!recorder_->hyperparameters().is_null()) {
+      summary_.set("hyperparameters", recorder_->hyperparameters());
     }
     if (run_end.script_checkpoint) {
       summary_.slot("script").set("restart", true);

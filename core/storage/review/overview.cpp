@@ -108,6 +108,9 @@ void fill_overview(Value& overview, const journal::RunFolder& folder) {
     overview.set("seconds", until - started);
   }
   overview.set("settings", table_or_empty(summary["settings"]));
+  for (const auto& [key, value] : summary["hyperparameters"].entries()) {
+    overview.slot("settings").set(key, value);
+  }
   for (const Value* metrics : {&evidence.figures()["metrics"], &status["result"]["metrics"]}) {
     for (const auto& [name, value] : metrics->entries()) {
       overview.slot("metrics").set(name, value.is(Value::Type::integer) ? value : value.real());

@@ -81,6 +81,16 @@ void Recorder::record(std::uint64_t attempt, const Value& body) {
     amend_summary([versions = python_versions_](Value& summary) {
       summary.slot("versions").set("python", versions);
     });
+  } else if (type == "hyperparameters") {
+    hyperparameters_ = body["values"];
+    amend_summary(
+        [values = hyperparameters_](Value& summary) { summary.set("hyperparameters", values); });
+  } else if (type == "checkpoint" && !std::exchange(has_checkpoint_, true)) {
+    amend_summary([](Value& summary) {
+      if (summary.has("script")) {
+        summary.slot("script").set("restart", true);
+      }
+    });
   }
 }
 

@@ -42,6 +42,7 @@ class Recorder {
 
   // Returns the versions that a script has reported last, or null.
   const Value& python_versions() const { return python_versions_; }
+  const Value& hyperparameters() const { return hyperparameters_; }
 
   void store_new_code();
 
@@ -84,6 +85,8 @@ class Recorder {
   std::map<std::string, std::uint64_t> log_bytes_;  // by process
   Value metrics_ = Value::table();
   Value python_versions_;
+  Value hyperparameters_;
+  bool has_checkpoint_ = false;
   double next_look_time_ = 0;
   double next_sync_time_ = 0;
   std::uint64_t last_synced_seq_ = 0;

@@ -102,6 +102,14 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
     record(text.empty() ? Value() : body);
   } else if (kind == "versions") {
     record(Value::table({{"type", "versions"}, {"python", first}}));
+  } else if (kind == "hyperparameters") {
+    Value values = Value::table();
+    for (const auto& [key, value] : first.entries()) {
+      std::string text = value.text_or("");
+      log_->secrets->hide_in(text);
+      values.set(key, text.empty() ? value : Value(text));
+    }
+    record(Value::table({{"type", kind}, {"values", values}}));
   } else if (kind == "error") {
     ScriptError& error = news.errors.emplace_back(ScriptError{
         static_cast<pid_t>(first.integer()), message.at(2).text(), message.at(3).boolean()});

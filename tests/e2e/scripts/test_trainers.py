@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT
 from scripting import PYTHON, execute, only_loopback
 
 pytestmark = pytest.mark.slow
@@ -14,22 +14,29 @@ TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=
 
 
 @pytest.mark.parametrize(
-    ("framework", "ranks", "kills"),
+    ("framework", "ranks", "data", "kills"),
     [
-        ("transformers", 1, "2.4,2.6"),
-        ("transformers", 2, "2.5"),
-        ("lightning.pytorch", 1, "1.3,2.4,2.7.saved"),
-        ("pytorch_lightning", 2, "2.5"),
+        ("transformers", 1, "noisy", "2.4,2.6"),
+        ("transformers", 1, "workers", "2.5"),
+        ("transformers", 2, "noisy", "2.5"),
+        ("transformers", 1, "stream", "2.2,2.4,2.6"),
+        ("transformers", 2, "stream", "2.4,2.6"),
+        ("lightning.pytorch", 1, "noisy", "1.3,2.4,2.7.saved"),
+        ("pytorch_lightning", 2, "workers", "2.5"),
     ],
 )
-def test_a_killed_trainer_ends_as_an_undisturbed_one(stoker, framework, ranks, kills):
+def test_a_killed_trainer_ends_as_an_undisturbed_one(stoker, framework, ranks, data, kills):
     # Lightning starts its ranks by itself.
     is_launched = ranks > 1 and framework == "transformers"
-    options = {"prefix": only_loopback(), "env": {"GLOO_SOCKET_IFNAME": "lo"}}
+    environment = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(BUILD / "lib/stoker/python")}
+    options = {"prefix": only_loopback(), "env": environment}
     overrides = ["checkpoint.every_steps=1"] + ["runtime.ranks=2"] * is_launched
-    run = execute(stoker, [PYTHON, SCRIPT, framework, kills, str(ranks)], *overrides, **options)
+    overrides += ["script.loader=stoker"] * (data == "workers" and framework == "transformers")
+    run = execute(
+        stoker, [PYTHON, SCRIPT, framework, kills, str(ranks), data], *overrides, **options
+    )
     # Gloo's threads now and then abort a process that is exiting.
-    plain = [*TORCHRUN * is_launched, SCRIPT, framework, "", str(ranks)]
+    plain = [*TORCHRUN * is_launched, SCRIPT, framework, "", str(ranks), data]
     stoker(*plain, program=PYTHON, status=None, **options)
 
     ours, theirs = (
@@ -41,4 +48,5 @@ def test_a_killed_trainer_ends_as_an_undisturbed_one(stoker, framework, ranks, k
     assert [each["exact"] for each in run.events("restart_check")] == [True] * restarts
     assert {"train/loss", "train/loss_step"} & run.summary["metrics"].keys()
     assert {"eval/loss", "valid/loss"} & run.summary["metrics"].keys()
-    assert json.loads(run.events("text")[0]["text"])["learning_rate"] == 0.1
+    (listed,) = json.loads(stoker("ls", ".", "--json").stdout)
+    assert listed["settings"]["hparams.learning_rate"] == 0.1

@@ -228,6 +228,14 @@ def check_failures_name_their_causes():
     assert set(map(int, loader)) == {len(loader)}
 
 
+def check_it_survives_accelerate():
+    from accelerate.data_loader import prepare_data_loader
+
+    loader = stoker.DataLoader(Made(lambda _: stoker.role() == "loader"), 2, num_workers=1)
+    prepared = prepare_data_loader(loader, num_processes=2, process_index=1, put_on_device=False)
+    assert torch.cat(list(prepared)).tolist() == [True] * 6
+
+
 def check_pinning_runs_beside_the_loop():
     with (
         mock.patch("torch.accelerator.is_available", lambda: True),

@@ -1,6 +1,7 @@
-"""trainer_scripts.py FRAMEWORK [KILLS [RANKS]]: scripts that don't know Stoker, and train twice.
+"""trainer_scripts.py FRAMEWORK KILLS RANKS DATA: scripts that don't know Stoker, and train twice.
 
 KILLS lists training batches, counted over both calls, at which the last rank is killed once.
+DATA is "noisy" for a dataset that draws, "workers" for one that a worker reads, or "stream".
 """
 
 import collections
@@ -16,8 +17,8 @@ import torch
 from torch import nn
 
 FOLDER = Path(os.environ.get("STOKER_FOLDER", "."))
-KILLS = sys.argv[2].split(",") if sys.argv[2:] else []
-RANKS = int(sys.argv[3]) if sys.argv[3:] else 1
+KILLS, RANKS, DATA = sys.argv[2].split(","), int(sys.argv[3]), sys.argv[4]
+WORKERS = int(DATA == "workers")
 
 
 def strike(place, rank):
@@ -39,7 +40,18 @@ class Points(torch.utils.data.Dataset):
         return self.count
 
     def __getitem__(self, index):
-        return {"x": torch.tensor([index / 9, index % 3]) + torch.rand(2), "labels": index % 2}
+        noise = torch.rand(2) if DATA == "noisy" else 0
+        if WORKERS and "STOKER_FOLDER" in os.environ:
+            assert sys.modules["stoker"].role() == "loader"
+        return {"x": torch.tensor([index / 9, index % 3]) + noise, "labels": index % 2}
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return (Points(0)[index + self.epoch] for index in torch.randperm(22).tolist())
 
 
 def make_net():
@@ -80,6 +92,8 @@ def hugging_face():
             FOLDER / "own",
             use_cpu=True,
             num_train_epochs=2 * call - 1,
+            max_steps=6 * call - 3 if DATA == "stream" else -1,
+            dataloader_num_workers=WORKERS,
             learning_rate=0.1,
             per_device_train_batch_size=4 // RANKS,
             gradient_accumulation_steps=2,
@@ -88,8 +102,9 @@ def hugging_face():
             eval_steps=2,
             save_strategy="epoch",
         )
+        train = Stream() if DATA == "stream" else Points(20)
         trainer = transformers.Trainer(
-            model, settings, train_dataset=Points(20), eval_dataset=Points(8), callbacks=[counter]
+            model, settings, train_dataset=train, eval_dataset=Points(8), callbacks=[counter]
         )
         trainer.train()
     losses = [each.get("loss", each.get("eval_loss")) for each in trainer.state.log_history]
@@ -140,8 +155,9 @@ def lightning(package):
 
     pl.seed_everything(0)
     model = Model()
-    train = torch.utils.data.DataLoader(Points(20), 4 // RANKS, shuffle=True)
-    valid = torch.utils.data.DataLoader(Points(8), 4)
+    kind = importlib.import_module("stoker" if WORKERS else "torch.utils.data").DataLoader
+    train = kind(Points(20), 4 // RANKS, shuffle=True, num_workers=WORKERS)
+    valid = kind(Points(8), 4, num_workers=WORKERS)
     for call in (1, 2):
         trainer = pl.Trainer(
             default_root_dir=FOLDER / "own",

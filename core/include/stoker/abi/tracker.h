@@ -19,6 +19,7 @@ extern "C" {
 
 /* Metrics and log lines come in batches, and other events alone. Ignore unknown kinds. */
 typedef int32_t stoker_event_kind;
+/* START comes again, with more settings, when a script's Trainer has told its hyperparameters. */
 enum {
   STOKER_EVENT_START = 1,  /* a `run` or `resume`: the config as TOML `text`, and as `settings` */
   STOKER_EVENT_REWIND = 2, /* the steps after `step` will be made again */

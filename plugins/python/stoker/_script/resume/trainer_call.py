@@ -1,8 +1,8 @@
 """A framework's loop tells Stoker where it can be saved, so no points are looked for in it."""
 
 import abc
+import collections.abc
 import dataclasses
-import json
 from typing import Any
 
 import torch
@@ -14,6 +14,18 @@ from stoker._script.resume import generators
 from stoker._script.resume.passes import Iterator
 from stoker._script.resume.session import Driver, Place, current
 from stoker._state import encoding
+
+_LONGEST_TEXT = 1000
+
+
+def _flattened(key: str, value: Any) -> collections.abc.Iterator[tuple[str, Any]]:
+    if isinstance(value, collections.abc.Mapping):
+        for name, each in value.items():
+            yield from _flattened(f"{key}.{name}", each)
+    elif type(value) in (bool, int, float) and abs(value) < 2**63:
+        yield key, value
+    elif value is not None:
+        yield key, str(value)[:_LONGEST_TEXT]
 
 
 class TrainerCall(Driver, abc.ABC):
@@ -101,14 +113,8 @@ class TrainerCall(Driver, abc.ABC):
         return "saving it needs a collective" if is_collective else ""
 
     def log_hyperparameters(self, values: dict[str, Any]) -> None:
-        if values and not self._session.stored:
-            text = json.dumps(
-                {str(name): each for name, each in values.items()},
-                indent=1,
-                default=str,
-                skipkeys=True,
-            )
-            process.script.tell("log_text", "hyperparameters", text)
+        if values and not self._session.stored and process.rank == 0:
+            process.script.send("hyperparameters", dict(_flattened("hparams", values)))
 
     def go_to(self, place: Place, lead: Iterator | None) -> None:
         self.load(place["trainer"])

@@ -1,9 +1,11 @@
 """A resumed call of `train` gets a folder that holds only the Trainer's counters, which takes its
 loop to the right step. All else is restored when that loop asks for its first batch."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 import sys
 import tempfile
@@ -11,7 +13,10 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
+import torch
+
 from stoker._process import process
+from stoker._script.resume import generators
 from stoker._script.resume.trainer_call import TrainerCall
 from stoker._script.trainers import attributes
 
@@ -28,6 +33,9 @@ _SUMS = (
 class _Call(TrainerCall):
     def __init__(self, trainer: Any, has_own_checkpoint: bool) -> None:
         self._trainer = trainer
+        # A stream is read again up to this place, which is in the epoch that `_batches` gives.
+        self._place: dict[str, Any] = {}
+        self._batches: Any = None
         super().__init__(has_own_checkpoint, reads_ahead=True)
         self.log_hyperparameters(trainer.args.to_dict())
 
@@ -39,7 +47,8 @@ class _Call(TrainerCall):
             "its model is quantized": getattr(trainer.model, "is_quantized", False),
             "it searches for a batch size": trainer.args.auto_find_batch_size,
             "it sets ignore_data_skip": trainer.args.ignore_data_skip,
-            "its dataset has no length": not hasattr(trainer.train_dataset, "__len__"),
+            "a stream needs a newer transformers": not hasattr(trainer.train_dataset, "__len__")
+            and not hasattr(trainer, "_init_training_state"),
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
 
@@ -61,6 +70,7 @@ class _Call(TrainerCall):
         trainer = self._trainer
         return {
             "state": dataclasses.asdict(trainer.state),
+            "place": self._place,
             "sums": {name: getattr(trainer, name) for name in _SUMS if hasattr(trainer, name)},
             "parts": {name: each.state_dict() for name, each in self._parts().items()},
             "callbacks": {
@@ -78,22 +88,53 @@ class _Call(TrainerCall):
             part.load_state_dict(stored["parts"][name])
         attributes.restore_each(self._callbacks(), stored["callbacks"])
 
-    def before_update(self) -> None:
+    def before_update(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """Returns what the Trainer is to take its next batches from."""
         trainer = self._trainer
         prepared = trainer.callback_handler.train_dataloader
-        is_own_share = type(prepared).__name__ == "DataLoaderShard"
-        loader = prepared.base_dataloader if is_own_share else None
+        loader = getattr(prepared, "base_dataloader", None)
+        # accelerate may also have rank 0 read for all, and then only it knows the others' places.
+        is_indexed = type(prepared).__name__ == "DataLoaderShard" and not isinstance(
+            prepared.dataset, torch.utils.data.IterableDataset
+        )
+        if loader is not None and not is_indexed:
+            batches = self._counted(batches, prepared.iteration, loader)
         if not self.has_begun:
             self.begin({"model": trainer.model, "optimizer": trainer.optimizer}, loader)
         else:
-            self.offer(self.iterator_of(loader), is_ahead=True)
+            self.offer(self.iterator_of(loader) if is_indexed else None, is_ahead=True)
+        return batches
+
+    def _counted(self, batches: Iterator[Any], epoch: int, loader: Any) -> Iterator[Any]:
+        if self._batches is None and self.stored is not None:
+            self._place = self.stored["place"]
+            generators.restore(self._place["generators"], loader)
+            process.info(f"reading {self._place['batches']} batches again, to pass them")
+            collections.deque(itertools.islice(batches, self._place["batches"]), 0)
+        elif self._batches is not batches:
+            self._place = {"epoch": epoch, "batches": 0, "generators": generators.states(loader)}
+        self._batches = batches
+
+        def count(batch: Any) -> Any:
+            self._place["batches"] += 1
+            return batch
+
+        return map(count, batches)
 
 
 @contextlib.contextmanager
 def _folder_with_counters(module: Any, trainer: Any, stored: dict[str, Any]) -> Iterator[str]:
     parent = process.script.settings["temporary_folder"] or None
+    initialize = getattr(trainer, "_init_training_state", None)
+
+    # The Trainer takes a stream for one endless epoch.
+    def initialize_at_place(*args: Any, **kwargs: Any) -> Any:
+        counts, place = initialize(*args, **kwargs), stored["place"]  # type: ignore[misc]
+        return (place["epoch"], place["batches"]) if place else counts
+
     with (
         tempfile.TemporaryDirectory(dir=parent) as folder,
+        mock.patch.object(trainer, "_init_training_state", initialize_at_place, create=True),
         mock.patch.object(trainer, "_load_from_checkpoint"),
         mock.patch.object(trainer, "_load_callback_state"),
         mock.patch.object(module, "skip_first_batches", lambda loader, _: loader),
@@ -130,9 +171,8 @@ def attach() -> None:
             stack.callback(call.close)
             get_batch_samples = trainer.get_batch_samples
 
-            def save_and_get(*args: Any, **kwargs: Any) -> Any:
-                call.before_update()
-                return get_batch_samples(*args, **kwargs)
+            def save_and_get(epoch_iterator: Any, *args: Any, **kwargs: Any) -> Any:
+                return get_batch_samples(call.before_update(epoch_iterator), *args, **kwargs)
 
             stack.enter_context(mock.patch.object(trainer, "get_batch_samples", save_and_get))
             if call.stored is not None:
