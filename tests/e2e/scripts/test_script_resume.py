@@ -98,7 +98,7 @@ def test_forgotten_state_and_workers_that_draw_are_pointed_out(stoker):
     run = killed(stoker, "by_epochs", "4", "forget", "noisy", every=2)
     assert (run.summary["exact"], run.summary["inexact_step"]) == (False, 3)
     assert "register it with stoker.register_state" in run.messages()
-    assert "workers draw random numbers" in run.messages()
+    assert re.search("workers draw random numbers.*script.loader", run.messages())
 
 
 def test_a_counter_that_is_not_registered_is_named_and_an_exception_is_not_retried(stoker):

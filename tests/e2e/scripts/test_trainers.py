@@ -4,27 +4,29 @@ import json
 
 import pytest
 
-from harness import BUILD, ROOT
+from harness import BUILD, IS_THOROUGH, ROOT
 from scripting import PYTHON, execute, only_loopback
 
 pytestmark = pytest.mark.slow
 
 SCRIPT = ROOT / "tests/e2e/user_code/trainer_scripts.py"
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-
-
-@pytest.mark.parametrize(
-    ("framework", "ranks", "data", "kills"),
-    [
-        ("transformers", 1, "noisy", "2.4,2.6"),
+CASES = [
+    ("transformers", 1, "noisy", "2.4,2.6"),
+    ("transformers", 2, "stream", "2.6"),
+    ("lightning.pytorch", 1, "noisy", "1.3,2.4,2.7.saved"),
+    ("pytorch_lightning", 2, "noisy", "2.5"),
+]
+if IS_THOROUGH:
+    CASES += [
         ("transformers", 1, "workers", "2.5"),
         ("transformers", 2, "noisy", "2.5"),
         ("transformers", 1, "stream", "2.2,2.4,2.6"),
-        ("transformers", 2, "stream", "2.4,2.6"),
-        ("lightning.pytorch", 1, "noisy", "1.3,2.4,2.7.saved"),
         ("pytorch_lightning", 2, "workers", "2.5"),
-    ],
-)
+    ]
+
+
+@pytest.mark.parametrize(("framework", "ranks", "data", "kills"), CASES)
 def test_a_killed_trainer_ends_as_an_undisturbed_one(stoker, framework, ranks, data, kills):
     # Lightning starts its ranks by itself.
     is_launched = ranks > 1 and framework == "transformers"
