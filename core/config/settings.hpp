@@ -107,7 +107,7 @@ struct ScriptSettings {
   bool restarts = false;                 // it resumes by itself
   bool may_restart = false;              // if Stoker can resume it
   bool is_distributed = false;           // it gets all of torchrun's variables
-  bool uses_ring = false;                // its DataLoaders are Stoker's
+  bool uses_our_loaders = false;         // its DataLoaders are Stoker's
   std::optional<std::uint64_t> threads;  // nothing leaves the choice to the script
   CheckpointSettings checkpoint;
 };

@@ -129,7 +129,11 @@ void ScriptNode::watch() {
     }
     record_speed(false);
   }
-  monitor_->end_the_blamed([](ChildProcess&) {});
+  monitor_->end_the_blamed([this](ChildProcess& survivor) {
+    if (!attempt_->has_ended) {
+      report_failure(monitor_->details_of(survivor, *survivor.incident), false);
+    }
+  });
   if (looks_for_stalls_ && !attempt.has_ended && !attempt.stop && attempt.stalls->is_due()) {
     scan();
     attempt.stalls->watch();

@@ -35,6 +35,8 @@ ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Sta
   // AddressSanitizer otherwise refuses to start behind a preloaded library.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   add_unless_set("PYTHONUNBUFFERED", "1");
+  // The order of a set of strings must be the same in a loader, and after a restart.
+  add_unless_set("PYTHONHASHSEED", "0");
 
   const bool runs_kept_code = start.restarted || plan.runs_kept_code;
   const Value settings = Value::table(
@@ -42,7 +44,7 @@ ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Sta
        {"start_time", os::unix_seconds()},
        {"hang_seconds", plan.runtime.hang_seconds},
        {"save_every_steps", plan.script->checkpoint.every_steps},
-       {"uses_ring", plan.script->uses_ring},
+       {"uses_our_loaders", plan.script->uses_our_loaders},
        {"secrets", path_of_own_fd(secrets_.get())},
        {"is_debugged", plan.debug},
        {"temporary_folder", temporary_folder.string()},

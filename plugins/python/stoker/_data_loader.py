@@ -1,6 +1,5 @@
 """This is stoker.DataLoader. It is imported on first use, since it needs PyTorch."""
 
-import uuid
 from typing import Any
 
 import torch
@@ -26,7 +25,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         recipe = None
         if _is_function(dataset):
             states = generators.states()
-            recipe = Recipe(dataset(), dataset, states, uuid.uuid4())
+            recipe = Recipe(dataset(), dataset, states)
         super().__init__(recipe.dataset if recipe else dataset, *args, **kwargs)
         if process.script:
             hooks.mark(self)

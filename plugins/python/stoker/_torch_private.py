@@ -154,6 +154,9 @@ class LoaderIterator(dataloader._BaseDataLoaderIter, abc.ABC):
 
     def __init__(self, loader: Any) -> None:
         super().__init__(loader)
+        # PyTorch begins the sampler a second time for its workers.
+        if loader.num_workers:
+            super()._reset(loader, first_iter=True)
         self.base_seed, self.pins = int(self._base_seed), bool(self._pin_memory)
 
     @abc.abstractmethod
@@ -164,7 +167,7 @@ class LoaderIterator(dataloader._BaseDataLoaderIter, abc.ABC):
         """Begins another pass with persistent workers."""
 
     def next_indices(self) -> Any:
-        return self._next_index()
+        return self._next_index()  # type: ignore[no-untyped-call]
 
     def pinned(self, batch: Any) -> Any:
         return data_utils.pin_memory.pin_memory(batch, self._pin_memory_device)

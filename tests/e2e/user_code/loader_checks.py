@@ -3,6 +3,7 @@ loader process takes seconds to start."""
 
 import collections
 import dataclasses
+import mmap
 import os
 import random
 import signal
@@ -42,6 +43,11 @@ class Uneven(data.IterableDataset):
             yield worker, number, random.random(), np.random.rand(), torch.rand(())
 
 
+class Eager:
+    def __iter__(self):
+        return iter(torch.randperm(9).split(4))
+
+
 @dataclasses.dataclass
 class Box:
     values: torch.Tensor
@@ -65,7 +71,8 @@ def outline(value):
 def two_passes(kind, dataset, **options):
     torch.manual_seed(0)
     loader = kind(dataset, **options)
-    first = next(iter(loader))
+    # How far PyTorch's workers read ahead in a stream depends on their timing.
+    first = None if isinstance(dataset, Uneven) else next(iter(loader))
     return outline([first, list(loader), list(loader), torch.rand(1)])
 
 
@@ -88,6 +95,8 @@ def check_batches_are_pytorchs():
     assert_same(data.Subset(Made(varied), [5, 3, 1]), batch_size=2, drop_last=True)
     assert_same(Made(varied), batch_size=None, sampler=data.WeightedRandomSampler([1, 9], 5))
     assert_same({"a": 1, "b": 2}, batch_sampler=[["b"], ["a", "b"]])
+    assert_same(Made(sum), sampler=[Point(1, 2)])
+    assert_same(range(9), batch_sampler=Eager())
 
     def boxed(rows):
         images = data.default_collate([each[0] for each in rows])
@@ -97,7 +106,8 @@ def check_batches_are_pytorchs():
 
 
 def check_streams_are_pytorchs():
-    for options in ({"batch_size": 3}, {"batch_size": 3, "drop_last": True}, {"batch_size": None}):
+    dropping = {"batch_size": 3, "drop_last": True, "persistent_workers": True}
+    for options in ({"batch_size": 3}, dropping, {"batch_size": None}):
         ours, theirs = (
             two_passes(kind, Uneven(), num_workers=2, **options)
             for kind in (stoker.DataLoader, data.DataLoader)
@@ -131,19 +141,28 @@ def check_draws_depend_on_neither_workers_nor_ranks():
     assert draws(([0, 2, 4, 6, 8, 10, 0], [1, 3, 5, 7, 9]), batch_size=3, num_workers=2) == expected
     assert len({value for row in expected for value in row[1:]}) == 24 * 4 + 2 + 1
 
+    def first_draws():
+        loader = stoker.DataLoader(Noisy(), 11, num_workers=1, persistent_workers=True)
+        return [next(iter(loader))[1][0].item() for _ in range(2)]
+
+    assert len({*first_draws(), *first_draws()}) == 4
+
 
 def check_changes_between_passes_are_seen():
     table = np.zeros(5_000_000)
+    alias, places = torch.from_numpy(table), [0, 2_500_000, -1]
     shared = torch.zeros(1).share_memory_()
     np.save("file.npy", np.arange(9))
     mapped = np.load("file.npy", mmap_mode="r+")[::2]
-    dataset = Made(lambda index: [table[[0, 2_500_000, -1]], dataset.epoch, mapped[1]], 1)
+    dataset = Made(
+        lambda index: [table[places] + alias[places].numpy(), dataset.epoch, mapped[1]], 1
+    )
     loader = stoker.DataLoader(dataset, batch_size=None, num_workers=1)
-    for dataset.epoch, place in enumerate([0, 2_500_000, -1, 0]):
+    for dataset.epoch, place in enumerate([*places, 2_500_000]):
         table[place] += 1
         mapped[1] += 1
         ((values, epoch, number),) = loader
-        assert (values.sum(), epoch, number) == (dataset.epoch + 1, dataset.epoch, epoch + 3)
+        assert (values.sum() / 2, epoch, number) == (dataset.epoch + 1, dataset.epoch, epoch + 3)
 
     loader = stoker.DataLoader(shared, num_workers=1, persistent_workers=True)
     assert [(shared.add_(1), [*loader])[1][0].item() for _ in range(2)] == [1, 2]
@@ -151,7 +170,7 @@ def check_changes_between_passes_are_seen():
 
 def check_the_scripts_settings_are_seen():
     loader_settings.SCALE, loader_settings.OPTIONS.shift = 10, 100
-    loader_settings.Scaled.power = 2
+    loader_settings.Scaled.power, loader_settings.SHARED["offset"] = 2, 1000
     assert_same(loader_settings.Scaled())
     with mock.patch.object(Image, "MAX_IMAGE_PIXELS", 7), mock.patch.dict(os.environ, FOLD="3"):
         assert_same(Made(lambda _: (Image.MAX_IMAGE_PIXELS, os.environ["FOLD"]), 1))
@@ -182,6 +201,15 @@ def check_large_arrays_are_in_memory_once():
         pids = pids_after_reading(Made(lambda _: os.getpid() * min(int(x.min()) for x in views), 2))
     assert (int(array.min()), int(tensor.min()), len(pids)) == (1, 1, 3)
     assert proportional_bytes(pids) - before < 240 << 20
+
+
+def check_memory_of_another_allocator_stays_its_own():
+    memory = mmap.mmap(-1, 40 << 20, mmap.MAP_PRIVATE)
+    array = np.frombuffer(memory, np.uint8)[64:]
+    array[:] = 1
+    assert [*map(int, stoker.DataLoader(Made(lambda _: array.min(), 1), num_workers=1))] == [1]
+    memory.madvise(mmap.MADV_DONTNEED)
+    assert not array.any()
 
 
 def check_kept_batches_and_loaders_side_by_side():
@@ -224,8 +252,12 @@ def check_failures_name_their_causes():
 
     with pytest.raises(stoker.BadInput, match=r"dataset.handles\['lock'\].*a function that makes"):
         iter(stoker.DataLoader(locked(), num_workers=1))
-    loader = stoker.DataLoader(locked, num_workers=1)
-    assert set(map(int, loader)) == {len(loader)}
+
+    def count_on(_):
+        data.get_worker_info().dataset.count += 1
+
+    loader = stoker.DataLoader(locked, num_workers=1, worker_init_fn=count_on)
+    assert set(map(int, [*loader, *loader])) == {len(loader) + 1}
 
 
 def check_it_survives_accelerate():

@@ -73,7 +73,7 @@ class _ScriptProcess:
             from stoker._script.loading import hooks
 
             torch_hooks.install(self._connection)
-            hooks.install(marks_all=self._connection.settings["uses_ring"])
+            hooks.install(marks_all=self._connection.settings["uses_our_loaders"])
             self._count_collectives = _torch_private.collectives_in_all_groups
         except (ImportError, AttributeError) as error:
             process.warn(f"steps and batches are not counted under this PyTorch: {error}")

@@ -29,7 +29,7 @@ def _marking(plain: Callable[..., None]) -> Any:
     return construct
 
 
-def _on_ring(plain: Callable[[Any], Any]) -> Any:
+def _choosing(plain: Callable[[Any], Any]) -> Any:
     @functools.wraps(plain)
     def make_iterator(loader: Any) -> Any:
         if not isinstance(loader.timeout, Mark):
@@ -43,6 +43,6 @@ def _on_ring(plain: Callable[[Any], Any]) -> Any:
 
 
 def install(marks_all: bool) -> None:
-    _torch_private.wrap_data_loading(make_iterator=_on_ring)
+    _torch_private.wrap_data_loading(make_iterator=_choosing)
     if marks_all:
         _torch_private.wrap_data_loading(construct=_marking)

@@ -25,10 +25,10 @@ _waiting = functools.partial(while_doing, process.script, _abi.SCRIPT_WAITING_FO
 
 
 class _Iterator(_torch_private.LoaderIterator):
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        self._is_batched = loader.batch_sampler is not None
-        self._is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
+    def __init__(self, data_loader: Any) -> None:
+        super().__init__(data_loader)
+        self._is_batched = data_loader.batch_sampler is not None
+        self._is_stream = isinstance(data_loader.dataset, torch.utils.data.IterableDataset)
         self._labeller, self._drawn = Labeller(), 0
 
     def draw(self) -> Order | None:
@@ -43,13 +43,13 @@ class _Readers(weakref.WeakKeyDictionary[Any, Reader]):
 
 
 class InProcess(_Iterator):
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        self._work, self._row, readers = Work.of(loader), -1, process.singleton(_Readers)
-        if loader not in readers:
-            readers[loader] = Reader(is_in_loader=False)
-            readers[loader].follow(loader.dataset, loader.collate_fn)
-        self._reader = readers[loader]
+    def __init__(self, data_loader: Any) -> None:
+        super().__init__(data_loader)
+        self._work, self._row, readers = Work.of(data_loader), -1, process.singleton(_Readers)
+        if data_loader not in readers:
+            readers[data_loader] = Reader(is_in_loader=False)
+            readers[data_loader].follow(data_loader.dataset, data_loader.collate_fn)
+        self._reader = readers[data_loader]
 
     def _show(self, row: int) -> None:
         self._row = row
@@ -67,40 +67,45 @@ class InProcess(_Iterator):
 
 
 class FromLoaders(_Iterator):
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        job = Job(loader)
-        self._loaders = pool().lend(loader.num_workers)
+    def __init__(self, data_loader: Any) -> None:
+        super().__init__(data_loader)
+        job = Job(data_loader)
+        self._loaders = pool().lend(data_loader.num_workers)
         self._release = weakref.finalize(self, pool().take_back, self._loaders, os.getpid())
         self._next: Future[tuple[int, Any]] | None = None
         self._pinner = None
         if self.pins:
             device = torch.cuda.current_device() if torch.cuda.is_available() else -1
             self._pinner = ThreadPoolExecutor(1, "stoker-pin", torch.cuda.set_device, (device,))
-        self._begin(loader, job)
+        self._begin(data_loader, job)
 
-    def restart(self, loader: Any) -> None:
+    def restart(self, data_loader: Any) -> None:
         if self._next is not None:
             self._next.exception()
         self._labeller, self._drawn, self._next = Labeller(), 0, None
-        self._begin(loader, None)
+        self._begin(data_loader, None)
 
-    def _begin(self, loader: Any, job: Job | None) -> None:
-        self._is_persistent, self._timeout_seconds = loader.persistent_workers, loader.timeout
+    def _begin(self, data_loader: Any, job: Job | None) -> None:
+        self._is_persistent, self._timeout_seconds = (
+            data_loader.persistent_workers,
+            data_loader.timeout,
+        )
         self._awaited: collections.deque[Loader] = collections.deque()
         self._ended: set[Loader] = set()
         first = []
         with contextlib.suppress(StopIteration):
             first = [self.draw()]
-        # A resume sets this generator's state at the first draw.
-        seed = loader.timeout.seeds.getrandbits(62) if self._is_persistent else self.base_seed
+        # This must follow the first draw, at which a resume sets the generators' states.
+        seed = self.base_seed
+        if self._is_persistent and not self._is_stream:
+            seed = data_loader.timeout.next_seed(seed)
         for number, each in enumerate(self._loaders):
             each.begin(job, number, len(self._loaders), seed)
         start = 0 if self._is_stream else (self._drawn - 1) % len(self._loaders)
         self._turns = itertools.islice(itertools.cycle(self._loaders), start, None)
         for order in first:
             self._give(order)
-        for _ in range(loader.prefetch_factor * len(self._loaders) - 1):
+        for _ in range(data_loader.prefetch_factor * len(self._loaders) - 1):
             self._order_next()
 
     def _give(self, order: Order | None) -> None:
@@ -147,17 +152,17 @@ class FromLoaders(_Iterator):
         raise StopIteration
 
 
-def iterator_for(loader: Any) -> Any:
+def iterator_for(data_loader: Any) -> Any:
     """Returns None where PyTorch's own iterator does all that ours would."""
     pipes = torch.utils.data.IterDataPipe, torch.utils.data.MapDataPipe
-    if isinstance(loader.dataset, pipes) or process.role == "loader":
+    if isinstance(data_loader.dataset, pipes) or process.role == "loader":
         return None
-    if loader.num_workers:
-        return FromLoaders(loader)
-    is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
-    return None if is_stream else InProcess(loader)
+    if data_loader.num_workers:
+        return FromLoaders(data_loader)
+    is_stream = isinstance(data_loader.dataset, torch.utils.data.IterableDataset)
+    return None if is_stream else InProcess(data_loader)
 
 
-def prepare(loader: Any) -> None:
+def prepare(data_loader: Any) -> None:
     if process.role != "loader":
-        pool().fill(loader.num_workers)
+        pool().fill(data_loader.num_workers)

@@ -44,7 +44,8 @@ class Job:
     def __init__(self, loader: Any) -> None:
         work, self._sharing = Work.of(loader), memory.Sharing()
         pickler = Pickler(self._sharing, loader.timeout.recipe)
-        # Functions that go by value share one dict of globals, which this one leads a loader to.
+        # The script's functions arrive with a dict of the globals that they use. A loader finds
+        # that dict through this empty function.
         in_main = types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
         try:
             # The list of classes is complete by the time that its turn comes.
@@ -66,6 +67,6 @@ def open_job(path: str, inode: int) -> tuple[Work, list[type]]:
     settings.apply()
     work, in_main, classes = pickled.load(buffers)
     settings.set_variables(buffers)
-    # The search for generators looks there.
+    # The search for generators finds the script's own among its module's variables.
     vars(sys.modules["__main__"]).update(in_main.__globals__)
     return work, classes

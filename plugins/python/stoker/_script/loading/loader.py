@@ -18,12 +18,14 @@ from stoker._data.generators import seed_webdataset
 from stoker._process import process
 from stoker._runtime import randomness
 from stoker._script.loading.job import Work, open_job
+from stoker._script.loading.memory import File, shared_number
 from stoker._script.loading.reading import Collator, Order, Reader, describe
 from stoker._script.loading.slots import ANSWER, Answer, Kind, LoaderSlot
 
 
 class _Loader:
-    def __init__(self, channel: socket.socket) -> None:
+    def __init__(self, channel: socket.socket, row: memoryview) -> None:
+        self._row = row  # The rank reads this if we die.
         self._channel, self._status = channel, process.script.status
         self._slots: dict[int, LoaderSlot] = defaultdict(LoaderSlot)
         self._reader = Reader(is_in_loader=True)
@@ -31,7 +33,7 @@ class _Loader:
         self._classes: list[type] = []
         self._failure: Any = None  # All orders get this answer until the next job.
         self._batches: Iterator[Any] = iter(())
-        self._seed = self._row = 0
+        self._seed = 0
         self._is_first = True
 
     def serve(self) -> None:
@@ -50,21 +52,24 @@ class _Loader:
             if job is not None:
                 self._failure, self._batches = None, iter(())
                 self._work, self._classes = open_job(*job)
-            work = self._work
-            _torch_private.set_worker_info(
-                id=worker, num_workers=workers, seed=seed + worker, dataset=work.dataset
-            )
-            randomness.seed_all(seed + worker)
-            np.random.seed(_torch_private.numpy_seed_of_worker(seed, worker))
-            if job is not None and work.worker_init_fn is not None:
-                work.worker_init_fn(worker)
-            if isinstance(work.dataset, torch.utils.data.IterableDataset):
-                seed_webdataset(work.dataset, seed)
-                self._batches = self._stream(work)
-            elif job is not None:
-                self._reader.follow(work.dataset, work.collate_fn)
+                self._initialize(self._work, worker, workers, seed)
+            if isinstance(self._work.dataset, torch.utils.data.IterableDataset):
+                self._batches = self._stream(self._work)
         except Exception:
             self._failure = self._failure or _torch_private.caught(f"in loader {worker}")
+
+    def _initialize(self, work: Work, worker: int, workers: int, seed: int) -> None:
+        _torch_private.set_worker_info(
+            id=worker, num_workers=workers, seed=seed + worker, dataset=work.dataset
+        )
+        randomness.seed_all(seed + worker)
+        np.random.seed(_torch_private.numpy_seed_of_worker(seed, worker))
+        if work.worker_init_fn is not None:
+            work.worker_init_fn(worker)
+        if isinstance(work.dataset, torch.utils.data.IterableDataset):
+            seed_webdataset(work.dataset, seed)
+        else:
+            self._reader.follow(work.dataset, work.collate_fn)
 
     def _stream(self, work: Work) -> Iterator[Any]:
         samples, collate = iter(work.dataset), Collator(work.collate_fn, defers=True)
@@ -87,14 +92,12 @@ class _Loader:
                 next(self._batches)
             self._status.progress += 1
 
-    def make(self, slot: int, order: Order | None, tells_rows: bool) -> None:
-        self._row = -1
-        status = self._status
+    def make(self, slot: int, order: Order | None) -> None:
+        status, shown = self._status, self._row
+        shown[0] = -1
 
         def show(row: int) -> None:
-            self._row = row
-            if tells_rows:
-                self._send(Answer(Kind.ROW, detail=row))
+            shown[0] = row
             index = order.indices[row] if order and row >= 0 else None
             status.sample = index + 1 if type(index) is int else 0
 
@@ -108,10 +111,11 @@ class _Loader:
                 answer = self._next_of_stream(self._slots[slot])
         except Exception:
             failure = _torch_private.caught(
-                f"in loader {status.worker}, on {describe(order, self._row)}"
+                f"in loader {status.worker}, on {describe(order, shown[0])}"
             )
             answer = self._slots[slot].fill(Kind.FAILURE, failure, self._classes)
-        self._send(answer)
+        shown[0] = -1
+        self._channel.sendall(ANSWER.pack(*answer))
 
     def _next_of_stream(self, slot: LoaderSlot) -> Answer:
         is_first, self._is_first = self._is_first, False
@@ -119,16 +123,13 @@ class _Loader:
             return slot.fill(Kind.BATCH, batch, self._classes, sums=is_first)
         return Answer(Kind.END)
 
-    def _send(self, answer: Answer) -> None:
-        self._channel.sendall(ANSWER.pack(*answer))
 
-
-def serve(fd: int) -> None:
+def serve(fd: int, row_fd: int) -> None:
     torch.set_num_threads(1)
     _torch_private.stack_in_ordinary_memory()
     channel = socket.socket(fileno=fd)
     channel.set_inheritable(False)
-    loader = _Loader(channel)
+    loader = _Loader(channel, shared_number(File(row_fd)))
     with contextlib.suppress(EOFError, ConnectionError), randomness.global_generators().new_seeds:
         loader.serve()
     sys.stdout.flush()

@@ -1,12 +1,9 @@
 """Lightning and accelerate build a new DataLoader from an old one's attributes, and accelerate
-drops its class. So what puts a loader on the ring travels in one of those: its `timeout`."""
+drops its class. So what makes a DataLoader Stoker's travels in one of those: its `timeout`."""
 
 import random
-import uuid
 from collections.abc import Callable
 from typing import Any, NamedTuple
-
-import torch
 
 
 class Recipe(NamedTuple):
@@ -15,7 +12,6 @@ class Recipe(NamedTuple):
     dataset: Any
     make: Callable[[], Any]
     states: dict[str, Any]
-    token: uuid.UUID
 
 
 class Mark(float):
@@ -24,5 +20,12 @@ class Mark(float):
 
     def __init__(self, _timeout: float, recipe: Recipe | None = None) -> None:
         self.recipe = recipe
-        # PyTorch draws only one seed for persistent workers, and a resume needs one for each pass.
-        self.seeds = random.Random(torch.initial_seed())
+        # A checkpoint holds this, as it does a sampler's generator.
+        self.seeds = random.Random(0)
+
+    def next_seed(self, first: int) -> int:
+        """PyTorch draws only one seed for persistent workers, and each pass needs its own."""
+        if self.seeds.getstate() != random.Random(0).getstate():
+            return self.seeds.getrandbits(62)
+        self.seeds.seed(first)
+        return first

@@ -10,18 +10,20 @@ import ctypes
 import functools
 import mmap
 import os
+import struct
 import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker._arrays import Window
+from stoker._arrays import Window, array_over
 from stoker._process import process
 
 _PAGE = mmap.PAGESIZE
 # An array below this size is copied for each pass, since a process has only some 65,000 mappings.
 _LARGE_BYTES = 32 << 20
 _CHUNK_BYTES = 16 << 20
+_HEADER = struct.Struct("2Q")
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 
 
@@ -71,6 +73,11 @@ class Mapping:
         memory: Any = Window.from_address(self.address + offset)
         memory.owner = self
         return memoryview(memory).cast("B")[:size]
+
+
+def shared_number(file: File) -> memoryview:
+    os.ftruncate(file.fd, 8)
+    return Mapping(file.path, file.inode, is_shared=True).view(0, 8).cast("q")
 
 
 class Place(NamedTuple):
@@ -123,12 +130,16 @@ def _is_unchanged(start: int, end: int) -> bool:
     return not np.any(is_resident_or_swapped & ~is_files)
 
 
-def _has_glibcs_malloc() -> bool:
-    """Other allocators expect zeros in the pages that they have given back to the kernel."""
-    ours, used = (
-        ctypes.cast(each.malloc, ctypes.c_void_p) for each in (_libc(), ctypes.CDLL(None))
-    )
-    return ours.value == used.value
+def _is_mapped_by_malloc(address: int, size: int) -> bool:
+    """glibc unmaps such a block when it is freed. Other allocators keep the pages, and expect zeros
+    in them after a madvise. The block's header has its distance from a page, its size and flags."""
+    if address % _PAGE < _HEADER.size:
+        return False
+    start = address - _HEADER.size
+    before, word = _HEADER.unpack(ctypes.string_at(start, _HEADER.size))
+    length, is_mapped = word & ~7, word & 7 == 2
+    is_whole_pages = (start - before) % _PAGE == (start + length) % _PAGE == 0
+    return bool(is_mapped and is_whole_pages and size <= length <= size + 2 * _PAGE)
 
 
 class _Moved(dict[int, File]):
@@ -191,25 +202,24 @@ class Sharing:
                 head = ctypes.string_at(address, start - address)
                 tail = ctypes.string_at(end, address + size - end)
                 return Place((file.path, file.inode, False), offset, size, head, tail)
-        is_own = not any(
-            each.start < end and start < each.end and each.inode not in self._moved
-            for each in self._areas
-        )
-        return self._copy(
-            "large", address, size, is_own and address not in self.pinned and _has_glibcs_malloc()
-        )
+        moves = address not in self.pinned and _is_mapped_by_malloc(address, size)
+        del self._areas
+        return self._copy("large", address, size, moves)
 
     def _copy(self, kind: str, address: int, size: int, moves: bool) -> Place:
         file = self._files.get(kind) or File(os.memfd_create("stoker-dataset"))
         self._files[kind] = file
         alignment, used = _PAGE if moves else 64, os.fstat(file.fd).st_size
         offset = used + -used % alignment + address % alignment
+        os.ftruncate(file.fd, offset + size)
         done = 0
         while done < size:
             chunk = min(size - done, _CHUNK_BYTES - (address + done) % _PAGE)
-            written = _checked(_libc().pwrite(file.fd, address + done, chunk, offset + done))
+            # The pages of np.zeros take no memory until they are written to.
+            if array_over(Window.from_address(address + done), "uint8", (chunk,)).any():
+                chunk = _checked(_libc().pwrite(file.fd, address + done, chunk, offset + done))
             first = done + -(address + done) % _PAGE
-            done += written
+            done += chunk
             if moves and (whole := (done - first) // _PAGE * _PAGE) > 0:
                 self._moved[file.inode] = file
                 _map(address + first, whole, mmap.MAP_PRIVATE | _MAP_FIXED, file.fd, offset + first)

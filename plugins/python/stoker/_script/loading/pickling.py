@@ -3,10 +3,12 @@ go through shared memory."""
 
 import ctypes
 import functools
+import importlib
 import io
 import marshal
 import mmap
 import pickle
+import sys
 import types
 from typing import Any, NamedTuple
 
@@ -16,10 +18,10 @@ import torch
 
 from stoker import _torch_private
 from stoker._arrays import Window
-from stoker._process import process
 from stoker._script.loading.mark import Recipe
 from stoker._script.loading.memory import Sharing
 from stoker._script.resume import generators
+from stoker._state import graph
 
 
 class Pickled(NamedTuple):
@@ -30,16 +32,22 @@ class Pickled(NamedTuple):
         return pickle.loads(self.data, buffers=buffers[self.places.start : self.places.stop])
 
 
-class _Made(dict[object, Any]):
-    """A loader keeps the datasets that it has made from recipes."""
+def _made(make: Any, states: dict[str, Any]) -> Any:
+    generators.restore(states)
+    return make()
 
 
-def _made(token: object, make: Any, states: dict[str, Any]) -> Any:
-    made = process.singleton(_Made)
-    if token not in made:
-        generators.restore(states)
-        made[token] = make()
-    return made[token]
+def _variable(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
+
+
+def _reduce_sentinel(sentinel: object) -> Any:
+    """A bare object has nothing but its identity, so a loader takes its own module's."""
+    for module in graph.users_modules():
+        for name, each in graph.dict_of(sys.modules[module]).items():
+            if each is sentinel and module not in ("__main__", "__mp_main__"):
+                return _variable, (module, name)
+    return NotImplemented
 
 
 def _storage(buffer: Any) -> Any:
@@ -76,9 +84,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         self.latest, kind = value, type(value)
         if self._recipe is not None and value is self._recipe.dataset:
-            return _made, (self._recipe.token, self._recipe.make, self._recipe.states)
+            return _made, (self._recipe.make, self._recipe.states)
         if kind in (np.ndarray, np.memmap):
             return self._reduce_array(value)
+        if kind is object:
+            return _reduce_sentinel(value)
         if kind is torch.UntypedStorage:
             return self._reduce_storage(value)
         if kind is torch.TypedStorage:

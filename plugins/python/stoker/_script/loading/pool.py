@@ -6,15 +6,17 @@ import contextlib
 import dataclasses
 import json
 import os
-import pickle
 import socket
 import subprocess
 import sys
 from typing import Any
 
+import cloudpickle
+
 from stoker._errors import PACKAGE
 from stoker._process import process
 from stoker._script.loading.job import Job
+from stoker._script.loading.memory import File, shared_number
 from stoker._script.loading.reading import Order, describe
 from stoker._script.loading.slots import ANSWER, Answer, Kind, RankSlot
 
@@ -24,7 +26,7 @@ from stoker._process import process
 process.script.become_loader()
 sys.path[:] = json.loads(sys.argv[1])
 from stoker._script.loading.loader import serve
-serve(int(sys.argv[2]))"""
+serve(*map(int, sys.argv[2:]))"""
 _MOST_LOSSES = 3
 # A script that keeps more of one loader's batches than this gets copies.
 _MOST_VIEWED = 3
@@ -55,12 +57,15 @@ class Loader:
         # The script may have set this variable for its other children.
         site = os.path.join(os.path.dirname(PACKAGE), "script_site")
         path = os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
+        row = File(os.memfd_create("stoker-row"))
+        self._row, fds = shared_number(row), [theirs.fileno(), row.fd]
+        self._row[0] = -1
         with theirs:
-            arguments = json.dumps(sys.path, default=str), str(theirs.fileno())
+            arguments = json.dumps(sys.path, default=str), *map(str, fds)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _MAIN, *arguments],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=fds,
                 env=os.environ | {"PYTHONPATH": path},
             )
         self._slots: list[RankSlot] = []
@@ -69,7 +74,7 @@ class Loader:
     def _send(self, *message: object) -> None:
         """A death shows when the answer is awaited."""
         with contextlib.suppress(ConnectionError):
-            self._channel.sendall(pickle.dumps(message, 5), socket.MSG_NOSIGNAL)
+            self._channel.sendall(cloudpickle.dumps(message), socket.MSG_NOSIGNAL)
 
     def begin(self, job: Job | None, worker: int, workers: int, seed: int) -> None:
         """Without a job, the loader keeps its dataset."""
@@ -89,53 +94,49 @@ class Loader:
         # An exception from a signal's handler may leave a message half sent.
         slot.is_ordered, self._is_in_step = True, False
         self._requests.append(_Request(order, slot))
-        self._send("make", slot.number, order, self._losses > 0)
+        self._send("make", slot.number, order)
         self._is_in_step = True
 
     def take(self, timeout: float) -> tuple[int, Any]:
         """Returns the kind of the oldest order's answer, and its content."""
         while True:
             self._is_in_step = False
-            answer, row = self._receive(timeout)
-            if answer is None:
-                self._note_loss(row)
+            if (answer := self._receive(timeout)) is None:
+                self._note_loss()
                 continue
             request = self._requests.popleft()
             request.slot.is_ordered, self._is_in_step = False, True
             if request.is_wanted:
                 break
-        self._checksum = self._checksum if self._taken else answer.detail
+        self._checksum = self._checksum if self._taken else answer.checksum
         self._taken, self._losses = self._taken + 1, 0
         if answer.kind == Kind.END:
             return answer.kind, None
         copies = sum(map(RankSlot.is_viewed, self._slots)) >= _MOST_VIEWED
         return answer.kind, request.slot.read(answer, copies, self._job.classes)
 
-    def _receive(self, timeout: float) -> tuple[Answer | None, int]:
-        """Without an answer, the loader has died, at the row that it has told last."""
-        row = -1
+    def _receive(self, timeout: float) -> Answer | None:
+        """Returns None if the loader has died."""
         if timeout != (self._channel.gettimeout() or 0):
             self._channel.settimeout(float(timeout) or None)
         try:
-            while data := self._channel.recv(ANSWER.size):
+            if data := self._channel.recv(ANSWER.size):
                 answer = Answer(*ANSWER.unpack(data))
-                if answer.kind != Kind.ROW:
-                    self._requests[0].slot.follow(self._process.pid, answer)
-                    return answer, row
-                row = answer.detail
+                self._requests[0].slot.follow(self._process.pid, answer)
+                return answer
         except TimeoutError:
             raise RuntimeError(f"DataLoader timed out after {timeout} seconds") from None
         except (ConnectionError, FileNotFoundError, PermissionError, ProcessLookupError):
             pass
-        return None, row
+        return None
 
-    def _note_loss(self, row: int) -> None:
+    def _note_loss(self) -> None:
         request = self._requests[0]
         self._losses += request.is_wanted
         if self._losses >= _MOST_LOSSES:
             raise RuntimeError(
                 f"{_MOST_LOSSES} loaders in a row have died or hung on "
-                f"{describe(request.order, row)}; the run's incident reports say how"
+                f"{describe(request.order, self._row[0])}; the run's incident reports say how"
             )
         self._replace()
 
@@ -154,9 +155,9 @@ class Loader:
 
     def _return_to_place(self) -> None:
         self.order(None)
-        answer, _ = self._receive(0)
+        answer = self._receive(0)
         self._requests.popleft().slot.is_ordered = False
-        if answer is not None and answer.detail != self._checksum:
+        if answer is not None and answer.checksum != self._checksum:
             raise RuntimeError(
                 "a stream's loader has died, and the new one can't take its place, since the "
                 "stream begins differently; make it depend only on get_worker_info().seed"
@@ -173,12 +174,11 @@ class Pool:
         # A forked child has its parent's list, but not its loaders.
         if self._pid != os.getpid():
             self._pid, self._idle = os.getpid(), []
-        self._idle += [Loader() for _ in range(count - len(self._idle))]
+        self._idle.extend([Loader() for _ in range(count - len(self._idle))])
 
     def lend(self, count: int) -> list[Loader]:
         self.fill(count)
-        lent, self._idle = self._idle[:count], self._idle[count:]
-        return lent
+        return [self._idle.pop(0) for _ in range(count)]
 
     def take_back(self, loaders: list[Loader], pid: int) -> None:
         if pid == os.getpid():

@@ -3,17 +3,19 @@ index and on how often the pass has read it, so it doesn't matter which process 
 
 import mmap
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from stoker import _arrays
+from stoker import _arrays, _torch_private
 from stoker._batches.packing import Stack
 from stoker._data.generators import Generators
 from stoker._data.seeding import SampleSeeding, Seeders
 from stoker._data.wrappers import reads_batches
+from stoker._process import process
 from stoker._runtime import randomness
 from stoker._script.resume import generators as script_generators
 
@@ -32,7 +34,10 @@ class Labeller:
         self._visits = memoryview(mmap.mmap(-1, 4 * _COUNTERS, mmap.MAP_PRIVATE)).cast("I")
         self._others = 0
 
-    def order_for(self, indices: list[Any]) -> Order:
+    def order_for(self, indices: Any) -> Order:
+        # A tensor's pickle has all of its storage, which may be the whole epoch's indices.
+        if type(indices) is not list or not set(map(type, indices)) <= {int}:
+            indices = _torch_private.tree_map_only(torch.Tensor, torch.clone, indices)
         try:
             labels = list(map(operator.index, indices))
         except TypeError:
@@ -49,7 +54,7 @@ class Labeller:
 
 
 def collate(samples: Any, defers: bool) -> Any:
-    """Gives what default_collate gives. If it `defers`, large rows are stacked only in the ring."""
+    """Gives what default_collate gives. If it `defers`, large rows are stacked only in the slot."""
     first = samples[0]
     kind = type(first)
     if kind in (tuple, list) and len(set(map(len, samples))) == 1:
@@ -119,6 +124,9 @@ class Reader:
                 seed_with(seeders, hash(tuple(order.labels)))
             return collator(samples) if work.is_batched else work.collate_fn(samples[0])
 
+        # Undoing the draws of another thread would undo the script's own too.
+        if threading.get_ident() != process.script.main_thread:
+            return read([])
         with self._new_seeds:
             return self.generators.repeatably(lambda: self._seeding.read(read))
 

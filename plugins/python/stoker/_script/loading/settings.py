@@ -1,11 +1,14 @@
 """A forked worker inherits all that the script has set, while a spawned one imports its modules
 anew. This carries over what a dataset is likely to depend on."""
 
+import argparse
 import contextlib
 import functools
 import inspect
+import operator
 import os
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +22,8 @@ from stoker._script.loading.memory import Sharing
 from stoker._script.loading.pickling import Pickled, Pickler
 from stoker._state import graph
 
+_Path = tuple[str, ...]
+_DEEPEST = 4
 _LIBRARY_VARIABLES = {"PIL.Image": "MAX_IMAGE_PIXELS", "PIL.ImageFile": "LOAD_TRUNCATED_IMAGES"}
 
 
@@ -29,16 +34,25 @@ def _is_definition(name: str, value: Any) -> bool:
     return name.startswith("__") or inspect.ismodule(value) or is_as_named
 
 
-def _variables_of(module: str) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Yields the module's variables and those of its classes, each with its path."""
+def _members_of(owner: Any) -> Any:
+    return owner if isinstance(owner, dict) else vars(owner)
+
+
+def _is_record(value: Any) -> bool:
+    kinds = dict, argparse.Namespace, types.SimpleNamespace
+    is_own = hasattr(value, "__dict__") and not graph.is_foreign(type(value).__module__)
+    return isinstance(value, kinds) or is_own
+
+
+def _variables_of(module: str) -> Iterator[tuple[_Path, Any]]:
+    """Yields the module's variables and those of its classes."""
     for name, value in list(graph.dict_of(sys.modules.get(module)).items()):
         if not _is_definition(name, value):
             yield (name,), value
         elif isinstance(value, type) and value.__module__ == module:
-            members = vars(value).items()
-            yield from (
-                ((name, key), each) for key, each in members if not _is_definition(key, each)
-            )
+            for key, each in vars(value).items():
+                if not _is_definition(key, each):
+                    yield (name, key), each
 
 
 class Settings:
@@ -47,7 +61,7 @@ class Settings:
         self._place = os.getcwd(), list(sys.path), list(sys.argv), dict(os.environ)
         self._rank, self._ranks = connection.rank, connection.ranks if connection.group else 0
         self._dtype = torch.get_default_dtype()
-        self._variables: dict[str, dict[tuple[str, ...], Pickled]] = {}
+        self._variables: dict[str, dict[_Path, Pickled]] = {}
         # PyTorch that was built from source doesn't lie among the installed packages.
         left_out = ("__main__", "__mp_main__", "torch")
         own = [
@@ -62,10 +76,15 @@ class Settings:
                 found.append((module, (name,), getattr(sys.modules[module], name)))
         pickles: dict[int, Pickled] = {}
         for module, path, value in found:
-            # A loader makes locks, files and the like for itself, when it imports their module.
-            with contextlib.suppress(Exception):
+            try:
                 pickles[id(value)] = pickles.get(id(value)) or Pickler(sharing).pickled(value)
                 self._variables.setdefault(module, {})[path] = pickles[id(value)]
+            except Exception:
+                # A loader makes locks and files for itself, and needs only what lies beside them.
+                members = _members_of(value) if _is_record(value) and len(path) < _DEEPEST else {}
+                found += [
+                    (module, (*path, key), members[key]) for key in members if type(key) is str
+                ]
 
     def apply(self) -> None:
         """A loader calls this before it imports the dataset's modules."""
@@ -90,11 +109,14 @@ class Settings:
         def set_in(module: str) -> None:
             for (*owners, name), pickled in self._variables.get(module, {}).items():
                 with contextlib.suppress(Exception):
-                    owner = functools.reduce(getattr, owners, sys.modules[module])
-                    if not _is_equal(vars(owner), name, pickled):
+                    owner = sys.modules[module]
+                    for step in owners:
+                        owner = _members_of(owner)[step]
+                    if not _is_equal(_members_of(owner), name, pickled):
                         if pickled not in loaded:
                             loaded[pickled] = pickled.load(buffers)
-                        setattr(owner, name, loaded[pickled])
+                        assign: Any = operator.setitem if isinstance(owner, dict) else setattr
+                        assign(owner, name, loaded[pickled])
 
         latest = process.singleton(_LatestSetter)
         latest.set_in = set_in

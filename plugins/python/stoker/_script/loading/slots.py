@@ -20,7 +20,7 @@ _unpacking = threading.Lock()
 
 
 class Kind(enum.IntEnum):
-    BATCH, FAILURE, END, ROW = range(4)
+    BATCH, FAILURE, END = range(3)
 
 
 class Answer(NamedTuple):
@@ -29,8 +29,7 @@ class Answer(NamedTuple):
     inode: int = 0
     arrays_size: int = 0  # The pickle of the rest follows the arrays.
     size: int = 0
-    # For ROW, this is the row that the loader begins. For a stream's first batch, it is a checksum.
-    detail: int = 0
+    checksum: int = 0  # Only a stream's first batch has one.
 
 
 ANSWER = struct.Struct("6q")
@@ -59,7 +58,7 @@ class _Packer(packing.Packer):
 
 class LoaderSlot:
     def __init__(self) -> None:
-        self._file = File(os.memfd_create("stoker-ring"))
+        self._file = File(os.memfd_create("stoker-slot"))
         self._mapping: Any = None
 
     def fill(self, kind: Kind, value: object, classes: list[type], sums: bool = False) -> Answer:
