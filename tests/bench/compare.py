@@ -6,7 +6,7 @@ from hosted_python import delivery, step
 from native_data import large_rows, photos, scale, small_rows
 from own_costs import build, empty, launch, many_metrics, memory, recovery, watching
 from researching import listing, reporting, sweeping
-from supervised_scripts import script_loader, script_start, script_step
+from supervised_scripts import script_attach, script_loader, script_start, script_step
 from tracking import backlog, outage, scalar
 from whole_runs import ranks, training
 
@@ -20,6 +20,7 @@ def main():
             step,
             delivery,
             script_step,
+            script_attach,
             script_start,
             script_loader,
             small_rows,

@@ -34,12 +34,12 @@ def times_in(file):
     return [float(each) for each in file.read_text().split("\n")[:-1]] if file.exists() else []
 
 
-def step_seconds():
+def step_seconds(script):
     with scratch() as folder, contextlib.ExitStack() as stack:
         starts = {"ours": under_stoker(folder), "theirs": [sys.executable]}
         files = {name: Path(folder, name) for name in starts}
         runs = {
-            name: stack.enter_context(running([*STEADY_HEAP, *each, SCRIPT, files[name]]))
+            name: stack.enter_context(running([*STEADY_HEAP, *each, *script, files[name]]))
             for name, each in starts.items()
         }
         while any(len(times_in(each)) < 500 for each in files.values()):
@@ -50,14 +50,20 @@ def step_seconds():
         return [statistics.median(mean_steps(times_in(files[name]), turns[name])) for name in runs]
 
 
-def script_step(rounds):
+def script_step(rounds, script=(SCRIPT,)):
     """Two processes of one script differ by a percent or two, so each round starts a new pair."""
-    ours, theirs = zip(*(step_seconds() for _ in range(rounds)), strict=True)
+    ours, theirs = zip(*(step_seconds(script) for _ in range(rounds)), strict=True)
     change, error = percent_change(ours, theirs)
     print(
         f"{change:+.1f}% (standard error {error:.1f}) against "
         f"{1000 * statistics.median(theirs):.2f} ms; {verdict(change < 1, 'under 1%')}"
     )
+
+
+def script_attach(rounds):
+    for way in ("loop", "lightning", "transformers"):
+        print(f"{way}: ", end="")
+        script_step(rounds, [SCRIPT.with_name("attached_script.py"), way])
 
 
 def seconds_until(line, start_with, *arguments):

@@ -21,6 +21,7 @@ void Supervisor::on(unsigned /*node*/, event::ScriptEnded ended) {
 }
 
 void Supervisor::on(unsigned node, const event::LoaderLost& lost) {
+  ++run_end_.progress.replaced_loaders;
   file_report(*log_, lost.details, "replacing it", nodes_.other_nodes_than(node));
 }
 

@@ -184,6 +184,8 @@ void Supervisor::on(unsigned node, const event::ProcessFailed& failed) {
   Decision decision{Decision::Action::carry_on, "the run is being ended already"};
   const Fault& fault = failed.fault;
   if (is_undecided()) {
+    // A checkpoint that is just getting its name renews the count of restarts.
+    take_script_checkpoints(commit_seconds);
     decision = lifecycle_.on_fault(fault, now());
     run_end_.script_status = failed.script_status;
   }

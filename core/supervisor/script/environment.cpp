@@ -44,6 +44,7 @@ ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Sta
        {"start_time", os::unix_seconds()},
        {"hang_seconds", plan.runtime.hang_seconds},
        {"save_every_steps", plan.script->checkpoint.every_steps},
+       {"lost_step", std::max(start.step, start.recovery.lost_step)},
        {"uses_our_loaders", plan.script->uses_our_loaders},
        {"secrets", path_of_own_fd(secrets_.get())},
        {"is_debugged", plan.debug},

@@ -16,6 +16,7 @@ def test_it_does_what_pytorchs_does(stoker):
     run = execute(stoker, [PYTHON, CHECKS])
     assert run.stdout.split() == re.findall(r"def (check_\w+)", CHECKS.read_text())
     assert [each["kind"] for each in run.events("incident")] == ["kill"]
+    assert run.summary["replaced_loaders"] == 1
 
 
 def test_outside_a_run_it_is_pytorchs(stoker):

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from harness import BUILD, ROOT, send, wait_until
-from scripting import PYTHON, execute, finish, hold, only_loopback
+from scripting import PYTHON, execute, finish, hold, only_loopback, script
 
 pytestmark = pytest.mark.slow
 
@@ -114,6 +114,22 @@ for batch in torch.utils.data.DataLoader(range(9)):
     run = execute(stoker, command, "checkpoint.every_steps=3", status=1)
     assert run.summary["restarts"] == 0
     assert "step was 3 and is 0" in stoker("resume", "run", status=1).stderr
+
+
+def test_a_script_that_is_killed_at_regular_intervals_completes_without_a_cadence(stoker):
+    source = """
+        import torch, stoker
+        optimizer = stoker.register_state("optimizer", torch.optim.SGD([torch.ones(1)]))
+        for made, step in enumerate(stoker.epochs(12), 1):
+            optimizer.step()
+            if made == 9:
+                while Path("notes").exists() and not any(Path("run/checkpoints").glob("step-*")):
+                    time.sleep(0.01)
+                note(step)
+                os.kill(os.getpid(), signal.SIGKILL)
+    """
+    run = execute(stoker, script(stoker, source), "runtime.max_restarts=1")
+    assert [each["step"] for each in run.events("checkpoint")] == [4, 6, 9, 12]
 
 
 def test_a_second_stage_does_not_take_the_first_ones_checkpoint(stoker):

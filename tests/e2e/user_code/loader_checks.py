@@ -164,7 +164,8 @@ def check_changes_between_passes_are_seen():
         ((values, epoch, number),) = loader
         assert (values.sum() / 2, epoch, number) == (dataset.epoch + 1, dataset.epoch, epoch + 3)
 
-    loader = stoker.DataLoader(shared, num_workers=1, persistent_workers=True)
+    dataset = Made(lambda _: shared.share_memory_(), 1)
+    loader = stoker.DataLoader(dataset, num_workers=1, persistent_workers=True)
     assert [(shared.add_(1), [*loader])[1][0].item() for _ in range(2)] == [1, 2]
 
 
@@ -234,6 +235,22 @@ def check_short_passes_leak_nothing():
         return resources()
 
     assert all(np.less_equal(*reversed([passes(), passes()])))
+
+
+def check_finished_and_forgotten_passes_give_their_loaders_back():
+    loader, pids, finished = (
+        stoker.DataLoader(Made(lambda _: os.getpid(), 2), num_workers=2),
+        [],
+        [],
+    )
+    for _ in range(3):
+        cycle = [iter(loader)]
+        cycle.append(cycle)
+        pids.append(next(cycle[0]))
+        del cycle
+        finished.append(iter(loader))
+        pids += [next(finished[-1]), next(finished[-1])]
+    assert len(set(map(int, pids))) == 2
 
 
 def check_failures_name_their_causes():

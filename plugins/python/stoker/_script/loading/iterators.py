@@ -140,6 +140,9 @@ class FromLoaders(_Iterator):
             if kind == Kind.END:
                 self._ended.add(loader)
             self._order_next()
+            # A loop that counts its batches never asks for one beyond the last.
+            if not self._awaited and not self._is_persistent:
+                self._release()
             # Only one thread at a time talks to the loaders.
             if self._pinner is not None and self._awaited:
                 self._next = self._pinner.submit(self._take_and_pin, self._awaited[0])
@@ -147,8 +150,6 @@ class FromLoaders(_Iterator):
                 content.reraise()
             if kind == Kind.BATCH:
                 return content
-        if not self._is_persistent:
-            self._release()
         raise StopIteration
 
 

@@ -64,7 +64,7 @@ class Mapping:
         file = File(os.open(path, os.O_RDWR if is_shared else os.O_RDONLY))
         if file.inode != inode:
             raise FileNotFoundError(f"{path} has been closed")
-        self.size = os.fstat(file.fd).st_size
+        self.size, self.shared_path = os.fstat(file.fd).st_size, path if is_shared else None
         flags = mmap.MAP_SHARED if is_shared else mmap.MAP_PRIVATE
         self.address = _map(0, self.size, flags, file.fd, 0)
         weakref.finalize(self, _libc().munmap, self.address, self.size).atexit = False

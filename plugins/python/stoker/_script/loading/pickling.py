@@ -51,6 +51,10 @@ def _reduce_sentinel(sentinel: object) -> Any:
 
 
 def _storage(buffer: Any) -> Any:
+    # Unless PyTorch knows that a storage is shared, share_memory_ would move it elsewhere.
+    mapping = getattr(getattr(buffer, "obj", None), "owner", None)
+    if mapping and mapping.shared_path and ctypes.addressof(buffer.obj) == mapping.address:
+        return torch.UntypedStorage.from_file(mapping.shared_path, True, len(buffer))
     return torch.frombuffer(buffer, dtype=torch.uint8).untyped_storage()
 
 

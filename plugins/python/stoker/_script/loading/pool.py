@@ -4,6 +4,7 @@ keeps them from pass to pass, whichever DataLoader they have served."""
 import collections
 import contextlib
 import dataclasses
+import gc
 import json
 import os
 import socket
@@ -169,15 +170,20 @@ class Pool:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._idle: list[Loader] = []
+        self._has_lent = False
 
     def fill(self, count: int) -> None:
         # A forked child has its parent's list, but not its loaders.
         if self._pid != os.getpid():
             self._pid, self._idle = os.getpid(), []
+        # A pass that was left early may be garbage by now, and still hold its loaders.
+        if self._has_lent and len(self._idle) < count:
+            gc.collect()
         self._idle.extend([Loader() for _ in range(count - len(self._idle))])
 
     def lend(self, count: int) -> list[Loader]:
         self.fill(count)
+        self._has_lent = True
         return [self._idle.pop(0) for _ in range(count)]
 
     def take_back(self, loaders: list[Loader], pid: int) -> None:

@@ -70,6 +70,9 @@ class Session:
         self._losses = LossWindow(connection)
         self._ranks = self._request = 0
         self._saved = self.step, ""
+        # As in ipc/recovery.hpp, a run that is killed again and again must still get somewhere.
+        lost = connection.settings["lost_step"]
+        self._recovery_steps = (self.step + lost) // 2, lost
         self._can_save = False
         connection.session = self
         if not self.is_owner:
@@ -156,9 +159,11 @@ class Session:
         is_final = point in ("end", "exit")
         is_requested = status.save_request != self._request and self.step >= status.save_step
         every = self._connection.settings["save_every_steps"]
-        is_multiple = every and self.step // every > self._saved[0] // every
+        saved, (halfway, lost) = self._saved[0], self._recovery_steps
+        is_due = every and self.step // every > saved // every
+        is_due = is_due or saved < halfway <= self.step or saved < lost <= self.step
         self.set_can_save(True)
-        if is_final or ((is_requested or is_multiple) and self._saved != (self.step, point)):
+        if is_final or ((is_requested or is_due) and self._saved != (self.step, point)):
             if self._store.is_contested():
                 self.is_owner, self.updates = False, 0
                 self.set_can_save(False)
