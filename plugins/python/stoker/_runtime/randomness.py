@@ -52,6 +52,19 @@ class _Seeds:
         return _at(key, count)
 
 
+def numpy_words() -> Any:
+    """Returns the memory of NumPy's global twister, which has 624 words and a position, or None.
+    Reading that takes a fiftieth of get_state's time."""
+    import numpy as np
+
+    bits = getattr(np.random, "get_bit_generator", object)()
+    if not isinstance(bits, np.random.MT19937):
+        return None
+    words: Any = (ctypes.c_char * (625 * 4)).from_address(bits.ctypes.state_address)
+    words.owner = bits
+    return words
+
+
 class GlobalGenerators:
     """Making this object patches `random` and NumPy, so a process has only one."""
 
@@ -103,11 +116,8 @@ class GlobalGenerators:
         def seed(key: int) -> None:
             mtrand.seed((key >> 32 ^ key) & 0xFFFFFFFF)
 
-        # get_state takes 50 microseconds. The twister's memory has 624 words and a position.
-        bits, quick = getattr(mtrand, "get_bit_generator", object)(), None
-        if isinstance(bits, np.random.MT19937):
-            words: Any = (ctypes.c_char * (625 * 4)).from_address(bits.ctypes.state_address)
-            words.owner = bits
+        quick = None
+        if (words := numpy_words()) is not None:
             quick = Generator("numpy", seed, lambda: words.raw, partial(setattr, words, "raw"))
         self._add(Generator("numpy", seed, get, put, quick))
 

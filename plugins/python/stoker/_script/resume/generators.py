@@ -1,6 +1,7 @@
 """This reads and sets the states of a script's random number generators, and never seeds one."""
 
 import contextlib
+import functools
 import random
 from collections.abc import Iterator
 from typing import Any
@@ -8,21 +9,48 @@ from typing import Any
 import numpy as np
 import torch
 
+from stoker._process import process
+from stoker._runtime import randomness
 from stoker._state.registry import Access, access_to
 
 States = dict[str, Any]
 KINDS = (torch.Generator, random.Random, np.random.Generator, np.random.RandomState)
 
 
+class _NumpyState:
+    """A Trainer that reads ahead needs the state before each batch, and it seldom changes."""
+
+    def __init__(self) -> None:
+        self._words = randomness.numpy_words()
+        self._raw = b""
+        self._state: Any = None
+
+    def get(self) -> Any:
+        raw = self._words.raw if self._words is not None else b""
+        # A normal number that is kept for the next draw lies outside of those words.
+        if not raw or raw != self._raw or self._state[3]:
+            self._raw, self._state = raw, np.random.get_state()
+        return self._state
+
+    def put(self, state: Any) -> None:
+        self._raw = b""
+        np.random.set_state(state)
+
+
 def _globals() -> dict[str, Access]:
     found = {
         "python": Access(random.getstate, random.setstate),
-        "numpy": Access(np.random.get_state, np.random.set_state),
+        "numpy": Access(process.singleton(_NumpyState).get, process.singleton(_NumpyState).put),
         "torch": Access(torch.get_rng_state, torch.set_rng_state),
     }
     if torch.cuda.is_initialized():
         found["cuda"] = Access(torch.cuda.get_rng_state, torch.cuda.set_rng_state)
     return found
+
+
+@functools.cache
+def _is_generator(kind: type) -> bool:
+    return issubclass(kind, KINDS) and not issubclass(kind, random.SystemRandom)
 
 
 def held_by(loader: Any) -> dict[str, Any]:
@@ -33,7 +61,7 @@ def held_by(loader: Any) -> dict[str, Any]:
         f"{number}.{name}": value
         for number, owner in enumerate(owners)
         for name, value in getattr(owner, "__dict__", {}).items()
-        if isinstance(value, KINDS) and not isinstance(value, random.SystemRandom)
+        if _is_generator(type(value))
     }
 
 
