@@ -49,7 +49,7 @@ def _globals() -> dict[str, Access]:
 
 
 @functools.cache
-def _is_generator(kind: type) -> bool:
+def _is_generator(kind: Any) -> bool:
     return issubclass(kind, KINDS) and not issubclass(kind, random.SystemRandom)
 
 
@@ -61,7 +61,7 @@ def held_by(loader: Any) -> dict[str, Any]:
         f"{number}.{name}": value
         for number, owner in enumerate(owners)
         for name, value in getattr(owner, "__dict__", {}).items()
-        if _is_generator(type(value))
+        if _is_generator(value.__class__)
     }
 
 
