@@ -27,6 +27,12 @@ class ScriptStore : public stoker_script_store {
     open_newest = [](Self self, stoker_error* error) {
       return answering(error, [&] { of(self)->open(); });
     };
+    open_step = [](Self self, std::uint64_t step, stoker_error* error) {
+      return answering(error, [&] {
+        of(self)->opened_ = of(self)->store_.read(step, of(self)->progress_);
+        of(self)->show_opened();
+      });
+    };
     close_reader = [](Self self) noexcept {
       self->reader = nullptr;
       of(self)->reader_.reset();
@@ -53,10 +59,14 @@ class ScriptStore : public stoker_script_store {
     }
     text = text_.c_str();
     if (opened_) {
-      reader = &reader_.emplace(*opened_, "");
-      reader_->rank = rank_;
-      reader_->secret_marks = &marks_;
+      show_opened();
     }
+  }
+
+  void show_opened() {
+    reader = &reader_.emplace(*opened_, "");
+    reader_->rank = rank_;
+    reader_->secret_marks = &marks_;
   }
 
   std::optional<checkpoint::Opened> read_unless_set_aside(std::uint64_t step) const {

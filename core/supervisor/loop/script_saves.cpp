@@ -111,12 +111,16 @@ void ScriptSaves::commit_last() {
 
 void ScriptSaves::commit(const Key& key, const Transaction& transaction) {
   const config::CheckpointSettings& settings = plan_->script->checkpoint;
-  const Value manifest = Value::table(
-      {{"stoker", version()},
-       {"metrics", Value::table()},
-       {"pinned", settings.keep_every_steps > 0 && key.first % settings.keep_every_steps == 0},
-       {"conditions", Value::table({{"ranks", transaction.files.size()}})},
-       {"journal_seq", log_->recorder->last_seq()}});
+  // A restart gives the code after a finished call of stoker.epochs the state at that call's end.
+  const bool is_pinned =
+      key.second.ends_with("-end") ||
+      (settings.keep_every_steps > 0 && key.first % settings.keep_every_steps == 0);
+  const Value manifest =
+      Value::table({{"stoker", version()},
+                    {"metrics", Value::table()},
+                    {"pinned", is_pinned},
+                    {"conditions", Value::table({{"ranks", transaction.files.size()}})},
+                    {"journal_seq", log_->recorder->last_seq()}});
   auto task = std::make_shared<std::packaged_task<ipc::CheckpointSaved()>>(
       [store = store_, keep_last = settings.keep_last, key, transaction, manifest] {
         checkpoint::Snapshot snapshot{key.first, key.second, manifest, {}, {}};

@@ -273,6 +273,7 @@ JoinScript = PYFUNCTYPE(POINTER(ScriptStatus), c_int32)
 class ScriptStore(Struct):
     _fields_ = members(
         open_newest=fallible(),
+        open_step=fallible(c_uint64),
         close_reader=quick(None),
         begin=fallible(c_uint64, c_char_p),
         stage=fallible(),

@@ -52,9 +52,9 @@ def test_a_killed_script_is_restarted_to_the_weights_of_a_plain_run(stoker, loop
     assert [each["exact"] for each in run.events("restart_check")] == [True] * 3
     last = run.path / "checkpoints" / run.summary["result"]["checkpoint"]
     assert as_lists(safetensors.torch.load_file(last / "model.safetensors")) == expected
-    assert len(list(last.parent.iterdir())) == 3
+    assert len(list(last.parent.iterdir())) == 3 + (loop == "in_phases")
     assert stoker("metrics", "run").stdout.count("train/loss") == 15
-    assert not re.search("variables|draw random", run.messages())
+    assert not re.search("variables|draw random|later state", run.messages())
 
 
 def test_two_ranks_stop_on_one_step_and_resume_without_reading_samples_again(stoker):

@@ -124,13 +124,14 @@ def by_steps():
 
 
 def in_phases():
-    """It has a stream, nested epochs, and a phase without a loader."""
+    """It has a stream, nested epochs, and a phase without a loader that builds on the first."""
     for _fold in stoker.epochs(2):
         for _ in stoker.epochs(1):
             for batch in itertools.islice(DataLoader(Stream(), 4), 9):
                 update(loss_of(batch))
+    targets = net[0].weight[:4, :1].detach() + torch.rand(1)
     for _ in stoker.epochs(5):
-        update(loss_of([torch.rand(4, 3), torch.rand(4, 1)]))
+        update(loss_of([torch.rand(4, 3), targets]))
 
 
 torch.set_num_threads(1)

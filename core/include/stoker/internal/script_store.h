@@ -18,6 +18,8 @@ struct stoker_script_store {
   /* Sets `reader` to the newest intact checkpoint, or to NULL if there is none. `text` then has a
    * line for each damaged one that rank 0 has set aside. */
   stoker_status (*open_newest)(stoker_script_store* self, stoker_error* error);
+  /* Sets `reader` to that step's checkpoint. If that fails, `reader` stays as it was. */
+  stoker_status (*open_step)(stoker_script_store* self, uint64_t step, stoker_error* error);
   void (*close_reader)(stoker_script_store* self);
   /* Sets `writer` to an empty snapshot in memory. */
   stoker_status (*begin)(stoker_script_store* self, uint64_t step, const char* transaction,

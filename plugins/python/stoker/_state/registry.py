@@ -106,6 +106,7 @@ class Registry:
         return dict(sorted((self._unclaimed | present).items()))
 
     def restore(self, stored: dict[str, Any]) -> None:
+        self._unclaimed = {}
         for name, state in stored.items():
             if name in self._things:
                 self._things[name][1].put(state)

@@ -28,6 +28,8 @@ class Loop(Driver):
     def __init__(self, session: Session) -> None:
         self._session, self._passes = session, session.passes
         self._calls = [0]  # how many calls of `epochs` each scope has begun
+        # These are the steps at which the outermost calls have ended. The keys are their numbers.
+        self._ends: dict[int, int] = dict(session.stored.get("ends", {}))
         self._epoch_starts: list[generators.States] = []
         # These passes have given batches since the last update. The keys are their kinds.
         self._fed: dict[str, tuple[Any, Pass]] = {}
@@ -52,7 +54,9 @@ class Loop(Driver):
         if target and target["scope"][:depth] == outer:
             stored_call, epoch = (*target["scope"], (target["calls"], 0))[depth]
             if call < stored_call:
+                self._session.revisit(None if depth else self._ends.get(call))
                 return
+            self._session.end_revisit()
             first = epoch if call == stored_call else 0
         try:
             for epoch in range(first, max(first, count) + 1):
@@ -68,6 +72,7 @@ class Loop(Driver):
         scope, target = self._passes.scope, self._target
         if not target:
             if is_end and depth == 0:
+                self._ends[scope[0][0]] = self._session.step
                 self._offer("end", None)
             elif self._feeders.isdisjoint(self._fed):
                 self._offer("epoch", None)
@@ -122,6 +127,7 @@ class Loop(Driver):
         return {
             "scope": scope,
             "calls": calls,
+            "ends": self._ends,
             "epoch_starts": self._epoch_starts[: len(scope) - (not held)],
             "loaders": self._passes.state(held, scope),
         }

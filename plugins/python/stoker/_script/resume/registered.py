@@ -70,6 +70,10 @@ class Registered:
                 registry.restore(self._reader.state(name))
             self._restore_model()
 
+    def switch_to(self, reader: Reader) -> None:
+        self._reader = reader
+        self.restore()
+
     def forget_checkpoint(self) -> None:
         self._reader = None
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from stoker._errors import BadInput
+from stoker._errors import BadInput, HostError
 from stoker._process import process
 from stoker._script.resume import generators
 from stoker._script.resume.losses import LossWindow
@@ -73,7 +73,7 @@ class Session:
         # As in ipc/recovery.hpp, a run that is killed again and again must still get somewhere.
         lost = connection.settings["lost_step"]
         self._recovery_steps = (self.step + lost) // 2, lost
-        self._can_save = False
+        self._can_save = self._is_revisiting = False
         connection.session = self
         if not self.is_owner:
             return
@@ -106,7 +106,30 @@ class Session:
         else:
             self.driver.before_batch(iterator)
 
+    def revisit(self, step: int | None) -> None:
+        """Restores the state at the end of a call of stoker.epochs that is being skipped."""
+        try:
+            reader = None if step is None else self._store.open_step(step)
+        except HostError:
+            reader = None
+        if reader is None:
+            self.end_revisit()
+            process.warn_once_on_rank_0(
+                "a finished call of stoker.epochs has no checkpoint of its end, so the code after "
+                "it sees a later state than it did; don't rely on what that code computes again"
+            )
+            return
+        self._is_revisiting = True
+        self.registered.switch_to(reader)
+        generators.restore(reader.state("loop")["generators"])
+
+    def end_revisit(self) -> None:
+        if self._is_revisiting:
+            self._is_revisiting = False
+            self.registered.switch_to(self._store.open_step(self.step))
+
     def restore(self, lead: Iterator | None) -> None:
+        self.end_revisit()
         self.registered.restore()
         self.driver.go_to(self.stored, lead)
         self.passes.restore_generators()
@@ -163,7 +186,9 @@ class Session:
         is_due = every and self.step // every > saved // every
         is_due = is_due or saved < halfway <= self.step or saved < lost <= self.step
         self.set_can_save(True)
-        if is_final or ((is_requested or is_due) and self._saved != (self.step, point)):
+        # The checkpoint of a call's end must not be replaced.
+        is_new = self._saved not in ((self.step, point), (self.step, "end"))
+        if (is_final or is_requested or is_due) and is_new:
             if self._store.is_contested():
                 self.is_owner, self.updates = False, 0
                 self.set_can_save(False)

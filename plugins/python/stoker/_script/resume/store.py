@@ -60,6 +60,10 @@ class Store:
             process.warn(notice)
         return Reader(self._raw.reader) if self._raw.reader else None
 
+    def open_step(self, step: int) -> Reader:
+        process.call(self._raw.open_step, self._raw, step)
+        return Reader(self._raw.reader)
+
     def close_reader(self) -> None:
         self._raw.close_reader(ctypes.addressof(self._raw))
 
