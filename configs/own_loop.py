@@ -66,6 +66,8 @@ def main(epochs: int, lr: float, out: Path) -> None:
     if writer:
         writer.close()
     if ranks > 1:
+        # Gloo can deadlock at the exit while its thread still frees the last collective's tensor.
+        distributed.barrier()
         distributed.destroy_process_group()
 
 

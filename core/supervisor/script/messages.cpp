@@ -37,6 +37,28 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
                            : fmt::format("{} installed a handler for {}", library, name);
 }
 
+Value media_record(const std::vector<Value>& message) {
+  const std::string& kind = message.at(0).text();
+  Value body = Value::table(
+      {{"type", kind}, {"step", message.at(1).count()}, {"name", message.at(2).text()}});
+  body.set(kind == "text" ? "text" : "file", message.at(3).text());
+  if (kind == "image") {
+    body.set("width", message.at(4).count());
+    body.set("height", message.at(5).count());
+  }
+  return body;
+}
+
+Value without_secrets(const Value& scalars, const Secrets& secrets) {
+  Value masked = Value::table();
+  for (const auto& [key, value] : scalars.entries()) {
+    std::string text = value.text_or("");
+    secrets.hide_in(text);
+    masked.set(key, text.empty() ? value : Value(text));
+  }
+  return masked;
+}
+
 }  // namespace
 
 ScriptMessages::ScriptMessages(const Log& log)
@@ -83,14 +105,7 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
     }
     scalars_.slot("values").set(message.at(2).text(), message.at(3).real());
   } else if (kind == "text" || kind == "image" || kind == "file") {
-    Value body =
-        Value::table({{"type", kind}, {"step", first.count()}, {"name", message.at(2).text()}});
-    body.set(kind == "text" ? "text" : "file", message.at(3).text());
-    if (kind == "image") {
-      body.set("width", message.at(4).count());
-      body.set("height", message.at(5).count());
-    }
-    record(std::move(body));
+    record(media_record(message));
   } else if (kind == "log") {
     record(ipc::log_record(first.text(), message.at(2).text()));
   } else if (kind == "notice") {
@@ -103,13 +118,7 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   } else if (kind == "versions") {
     record(Value::table({{"type", "versions"}, {"python", first}}));
   } else if (kind == "hyperparameters") {
-    Value values = Value::table();
-    for (const auto& [key, value] : first.entries()) {
-      std::string text = value.text_or("");
-      log_->secrets->hide_in(text);
-      values.set(key, text.empty() ? value : Value(text));
-    }
-    record(Value::table({{"type", kind}, {"values", values}}));
+    record(Value::table({{"type", kind}, {"values", without_secrets(first, *log_->secrets)}}));
   } else if (kind == "error") {
     ScriptError& error = news.errors.emplace_back(ScriptError{
         static_cast<pid_t>(first.integer()), message.at(2).text(), message.at(3).boolean()});

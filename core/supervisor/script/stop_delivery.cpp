@@ -73,7 +73,8 @@ void StopDelivery::advance(ScriptProcesses& processes) {
   for (auto [entry, end] = waiting.equal_range(turn); entry != end; ++entry) {
     ChildProcess& child = *entry->second;
     if (!child.of_script.was_signalled) {
-      child.status->script.holds_exit = turn != Turn::the_rest && !processes.is_root(child) ? 1 : 0;
+      child.status->script.holds_exit =
+          static_cast<int>(turn != Turn::the_rest && !processes.is_root(child));
       announce_to(child, signal_);
       announced.push_back(&child);
       if (turn != Turn::the_rest || !has_chosen_savers_ || processes.is_root(child)) {
@@ -82,9 +83,7 @@ void StopDelivery::advance(ScriptProcesses& processes) {
     }
   }
   // Lightning's first rank passes its signal on, and the others must know that one as the stop.
-  for (const ChildProcess* child : announced) {
-    send_to(*child);
-  }
+  std::ranges::for_each(announced, [](const ChildProcess* child) { send_to(*child); });
   has_chosen_savers_ = true;
 }
 

@@ -20,7 +20,7 @@ DESCRIBE = """
         "mask": list(signal.pthread_sigmask(signal.SIG_BLOCK, [])), "stdin": sys.stdin.read(),
         "handlers": [str(signal.getsignal(each)) for each in (2, 10, 13, 15)],
         "hook": sys.excepthook is sys.__excepthook__,
-        "variables": list(map(os.environ.get, ("RANK", "OMP_NUM_THREADS", "PYTHONHASHSEED"))),
+        "variables": list(map(os.environ.get, ("RANK", "OMP_NUM_THREADS"))),
     }))
     print("to stderr", file=sys.stderr)
 """

@@ -152,4 +152,5 @@ globals()[sys.argv[1]]()
 if RANK == 0:
     torch.save(net.state_dict(), FOLDER / "final.pt")
 if RANKS > 1:
+    distributed.barrier()
     distributed.destroy_process_group()

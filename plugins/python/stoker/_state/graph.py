@@ -122,7 +122,7 @@ def is_plain(thing: Any) -> bool:
 @functools.cache
 def _is_library(module_name: str | None) -> bool:
     package = str(module_name).partition(".")[0]
-    # The submodules of an extension, such as torch._C's, have no files.
+    # The submodules of an extension, such as PyTorch's, have no files.
     files = (
         getattr(sys.modules.get(each), "__file__", None) for each in (str(module_name), package)
     )
