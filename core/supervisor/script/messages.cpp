@@ -99,11 +99,7 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   const std::string& kind = message.at(0).text();
   const Value& first = message.at(1);
   if (kind == "scalar") {
-    if (std::as_const(scalars_)["step"] != first) {
-      record_scalars();
-      scalars_ = Value::table({{"type", "metrics"}, {"step", first.count()}, {"by_script", true}});
-    }
-    scalars_.slot("values").set(message.at(2).text(), message.at(3).real());
+    add_scalar(first.count(), message.at(2).text(), message.at(3).real());
   } else if (kind == "text" || kind == "image" || kind == "file") {
     record(media_record(message));
   } else if (kind == "log") {
@@ -147,6 +143,22 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   } else {
     ipc::throw_garbled();
   }
+}
+
+// A Trainer's value comes twice if its logger also writes it to TensorBoard.
+void ScriptMessages::add_scalar(std::uint64_t step, const std::string& name, double value) {
+  if (std::exchange(latest_step_, step) != step) {
+    record_scalars();
+    values_of_step_.clear();
+  }
+  const auto [known, is_new] = values_of_step_.try_emplace(name, value);
+  if (!is_new && std::exchange(known->second, value) == value) {
+    return;
+  }
+  if (scalars_.is_null()) {
+    scalars_ = Value::table({{"type", "metrics"}, {"step", step}, {"by_script", true}});
+  }
+  scalars_.slot("values").set(name, value);
 }
 
 void ScriptMessages::record(Value body) {

@@ -11,6 +11,7 @@
 //   ["hyperparameters", {DOTTED_KEY: SCALAR}]
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "supervisor/nodes/node_messages.hpp"
@@ -43,6 +44,7 @@ class ScriptMessages {
  private:
   void handle(const std::vector<Value>& message, News& news);
   void record(Value body);
+  void add_scalar(std::uint64_t step, const std::string& name, double value);
   void record_scalars();
 
   const Log* log_;
@@ -50,6 +52,8 @@ class ScriptMessages {
   off_t offset_ = 0;
   std::string unfinished_;
   Value scalars_;  // the record of the latest step, which more scalars may join
+  std::uint64_t latest_step_ = 0;
+  std::map<std::string, double> values_of_step_;
 };
 
 }  // namespace stoker::supervisor

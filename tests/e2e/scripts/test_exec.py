@@ -206,3 +206,14 @@ def test_a_closed_stdout_does_not_hold_the_script_up(stoker):
     assert process.wait(PATIENCE_SECONDS) == 0
     process.stderr.close()
     assert (stoker.folder / "run/logs/rank-0.log").stat().st_size == 3_000_001
+
+
+def test_a_value_that_comes_twice_for_one_step_is_recorded_once(stoker):
+    source = """
+        import stoker
+        stoker.log("loss", 1)
+        while b'"loss"' not in Path("run/events.jsonl").read_bytes(): time.sleep(0.01)
+        stoker.log("loss", 1), stoker.log("other", 1)
+    """
+    run = execute(stoker, script(stoker, source))
+    assert [each["values"] for each in run.events("metrics")] == [{"loss": 1}, {"other": 1}]
