@@ -88,16 +88,14 @@ std::uint64_t endless_progress() {
 }
 
 // A process keeps its place on the board when it executes another program.
-ipc::ProcessStatus* find_status(std::size_t root, bool may_take_new) {
+ipc::ProcessStatus* find_status(std::size_t root, bool may_take_new, bool& is_command) {
   auto& owners = state.board->script.owners;
   const pid_t pid = ::getpid();
   const auto take = [&](std::atomic<pid_t>& owner) {
     pid_t nobody = 0;
     return owner.compare_exchange_strong(nobody, pid);
   };
-  if (::getppid() == state.supervisor) {
-    take(owners[root]);
-  }
+  is_command = ::getppid() == state.supervisor && take(owners[root]);
   auto* const first_free = owners.begin() + state.board->script.roots;
   auto* owner = std::find(owners.begin(), owners.end(), pid);
   if (owner == owners.end() && may_take_new) {
@@ -186,12 +184,14 @@ bool join(bool may_take_new) {
   if (state.board->script.is_debugged) {
     ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   }
-  state.status = find_status(root, may_take_new);
+  bool is_command = false;
+  state.status = find_status(root, may_take_new, is_command);
   if (state.status == nullptr) {
     return false;
   }
   // The process may have been another program until now.
   state.status->script = {};
+  state.status->script.is_command = is_command ? 1 : 0;
   state.status->script.step = state.board->step;
   state.status->python.signal = 0;
   state.pid = ::getpid();

@@ -130,6 +130,12 @@ Options checkpoint_options() {
        .help = "Keeps the checkpoints at multiples of this step for good; 0 for none.",
        .fallback = "0",
        .minimum = 0},
+      {.name = "snapshot_share",
+       .type = real,
+       .help = "The share of a node's free memory that snapshots may take; 0 for no snapshots.",
+       .fallback = "0.25",
+       .minimum = 0,
+       .maximum = 0.75},
   });
 }
 
@@ -192,10 +198,17 @@ Options runtime_options() {
        .fallback = "false"},
       {.name = "max_restarts",
        .type = integer,
-       .help = "Restarts after a crash or hang, in a row without a new checkpoint; and "
+       .help = "Restarts after a crash or hang, in a row without getting further; and "
                "replacements of one loader, in a row without a new batch.",
        .fallback = "3",
        .minimum = 0},
+      {.name = "spares",
+       .type = integer,
+       .help =
+           R"(How many Python ranks and loaders of a node have a spare, ranks first. "auto" is all, as far as memory allows.)",
+       .fallback = "auto",
+       .minimum = 0,
+       .words = {"auto"}},
       {.name = "hang_timeout",
        .type = duration,
        .help = "How long one step or one sample may take, and a node may be silent.",

@@ -64,6 +64,7 @@ CheckpointSettings checkpoint_of(const Value& table) {
           .keep_last = table["keep_last"].count(),
           .keep_best = table.has("best") ? table["keep_best"].count() : 0,
           .keep_every_steps = table["keep_every_steps"].count(),
+          .snapshot_share = table["snapshot_share"].real(),
           .best_metric = table["best"]["metric"].text_or(""),
           .higher_is_better = table["best"]["mode"] == Value("max")};
 }
@@ -109,6 +110,7 @@ RuntimeSettings::RuntimeSettings(const Value& table)
       ranks(static_cast<unsigned>(table["ranks"].count_or(1))),
       threads(static_cast<unsigned>(table["threads"].count_or(1))),
       max_restarts(table["max_restarts"].count()),
+      spares(optional_count(table["spares"])),
       hang_seconds(table["hang_timeout"].real()),
       setup_seconds(table["setup_timeout"].real()),
       stop_grace_seconds(table["stop_grace"].real()),

@@ -78,6 +78,7 @@ struct CheckpointSettings {
   std::uint64_t keep_last = 1;
   std::uint64_t keep_best = 0;  // 0 without a best metric
   std::uint64_t keep_every_steps = 0;
+  double snapshot_share = 0;
   std::string best_metric;
   bool higher_is_better = false;
 };
@@ -89,6 +90,7 @@ struct RuntimeSettings {
   unsigned ranks = 1;
   unsigned threads = 1;
   std::uint64_t max_restarts = 0;
+  std::optional<std::uint64_t> spares;  // nothing for "auto"
   double hang_seconds = 0;
   double setup_seconds = 0;
   double stop_grace_seconds = 0;

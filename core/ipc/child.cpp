@@ -21,6 +21,7 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
       board_(os::Fd::inherited(board_fd)),
       banned_samples_(os::Fd::inherited(banned_samples_fd)),
       lock_(os::Fd::inherited(lock_fd)),
+      snapshots_(os::Fd::inherited(snapshots_fd)),
       job_(read_shared<Job>(os::Fd::inherited(job_fd))),
       status_(&board_.status(job_.place.status_index)) {
   KeptCode::of_this_process().inherit();

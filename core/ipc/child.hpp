@@ -25,6 +25,7 @@ class Child {
   unsigned rank() const { return job_.place.rank; }
   unsigned local_rank() const { return job_.place.local_rank; }
   const os::Fd& banned_samples() const { return banned_samples_; }
+  os::Fd take_snapshots() { return std::move(snapshots_); }
   Channel& channel() { return channel_; }
   void send(const ChildMessage& message) { channel_.send<ChildMessage>(message); }
   // The message waits for the next send() or channel().flush().
@@ -43,6 +44,7 @@ class Child {
   SharedBoard board_;
   os::Fd banned_samples_;
   os::Fd lock_;
+  os::Fd snapshots_;
   Job job_;
   ProcessStatus* status_;
 };

@@ -71,8 +71,10 @@ struct ProcessPlace {
   unsigned local_rank = 0;
   unsigned local_ranks = 0;  // 0 outside the ranks and loaders
   std::string address{};     // where other ranks reach this node
+  std::uint64_t most_snapshot_bytes = 0;
 
-  STOKER_MEMBERS(attempt, restarted, recovery, status_index, rank, local_rank, local_ranks, address)
+  STOKER_MEMBERS(attempt, restarted, recovery, status_index, rank, local_rank, local_ranks, address,
+                 most_snapshot_bytes)
 };
 
 struct Job {

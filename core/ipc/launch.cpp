@@ -51,15 +51,14 @@ Value python_for(const Job& job, const std::vector<std::string>& plugins) {
   return is_needed ? job.config["python"] : Value();
 }
 
-Launched launch_child(const ChildLaunch& launch) {
-  os::FdPair sockets = os::make_socket_pair();
+os::Launch process_for(const ChildLaunch& launch, int channel) {
   os::Launch process{.program = os::own_program,
                      .arguments = {"stoker", std::string(role_flag), launch.role,
                                    std::to_string(launch.number), std::to_string(::getpid())},
                      .environment = launch.environment,
-                     .fds = {-1, launch.output, launch.output, sockets.far.get(), launch.job,
-                             launch.board, launch.cache, launch.banned_samples, launch.lock,
-                             KeptCode::of_this_process().fd().get()},
+                     .fds = {-1, launch.output, launch.output, channel, launch.job, launch.board,
+                             launch.cache, launch.banned_samples, launch.lock,
+                             KeptCode::of_this_process().fd().get(), launch.snapshots},
                      .blocked_signals = os::request_signals(),
                      .process_group = launch.terminal_group.value_or(0)};
   if (launch.terminal_group) {
@@ -82,7 +81,13 @@ Launched launch_child(const ChildLaunch& launch) {
   }
   // This keeps a Stoker command that a plugin starts from joining the run through its RANK.
   process.environment.emplace_back("STOKER_NODES", "1");
-  return {os::spawn(process), std::make_shared<Channel>(std::move(sockets.near))};
+  return process;
+}
+
+Launched launch_child(const ChildLaunch& launch, const Spawn& spawn) {
+  os::FdPair sockets = os::make_socket_pair();
+  return {spawn(process_for(launch, sockets.far.get())),
+          std::make_shared<Channel>(std::move(sockets.near))};
 }
 
 os::Fd share_bytes(std::string_view bytes) {

@@ -11,6 +11,7 @@
 
 #include "foundation/base/value.hpp"
 #include "foundation/os/fd.hpp"
+#include "foundation/os/spawn.hpp"
 #include "ipc/channel.hpp"
 
 namespace stoker::ipc {
@@ -28,8 +29,9 @@ enum ChildFd : int {
   board_fd,
   cache_fd,
   banned_samples_fd,
-  lock_fd,        // keeps the run locked until the child is gone, even if the supervisor dies
-  code_fd,        // see kept_code.hpp
+  lock_fd,  // keeps the run locked until the child is gone, even if the supervisor dies
+  code_fd,  // see kept_code.hpp
+  snapshots_fd,
   first_ring_fd,  // the ring's control block, then its slots
 };
 
@@ -43,6 +45,7 @@ struct ChildLaunch {
   int cache = -1;
   int banned_samples = -1;
   int lock = -1;
+  int snapshots = -1;
   std::vector<int> ring{};
   // If this is set, the child joins this process group, and shares the parent's stdin, stdout and
   // stderr. Otherwise the child leads a new group, so that its helpers can be killed with it.
@@ -57,7 +60,11 @@ struct Launched {
   std::shared_ptr<Channel> channel;
 };
 
-Launched launch_child(const ChildLaunch& launch);
+// Describes the process without starting it. `channel` is the child's end.
+os::Launch process_for(const ChildLaunch& launch, int channel);
+
+using Spawn = std::function<pid_t(const os::Launch& process)>;
+Launched launch_child(const ChildLaunch& launch, const Spawn& spawn = os::spawn);
 
 // Returns ChildLaunch::python for a process that loads these plugins.
 Value python_for(const Job& job, const std::vector<std::string>& plugins);

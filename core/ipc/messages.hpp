@@ -51,6 +51,15 @@ struct CheckpointSaved {
   std::uint64_t step;
   double seconds;
 };
+// A rank has taken its part of a snapshot, as supervisor/policy/snapshot_schedule.hpp describes.
+struct SnapshotTaken {
+  SnapshotId id;
+  unsigned ranks;
+  double seconds;  // how long it has paused training
+  bool is_sound;
+  std::string shortage;  // why it doesn't fit in memory
+  STOKER_MEMBERS(id, ranks, seconds, is_sound, shortage)
+};
 // A rank lists the address at which it listens for each other rank. The answer is PeerAddresses.
 struct ListeningAt {
   unsigned rank;
@@ -87,7 +96,7 @@ struct ProbeAnswer {
 
 template <class T>
 concept FromRank = OneOf<T, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,
-                         CheckpointSaved, ListeningAt, RebuildRanks>;
+                         CheckpointSaved, SnapshotTaken, ListeningAt, RebuildRanks>;
 template <class T>
 concept FromTracker = OneOf<T, TrackerUrl, TrackerRequestsStop>;
 template <class T>
@@ -95,8 +104,8 @@ concept FromProbe = OneOf<T, ProbeActivity, ProbeAnswer>;
 
 using ChildMessage =
     std::variant<JournalRecord, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,
-                 CheckpointSaved, ListeningAt, RebuildRanks, Finished, Failure, TrackerUrl,
-                 TrackerRequestsStop, ProbeActivity, ProbeAnswer>;
+                 CheckpointSaved, SnapshotTaken, ListeningAt, RebuildRanks, Finished, Failure,
+                 TrackerUrl, TrackerRequestsStop, ProbeActivity, ProbeAnswer>;
 
 // The next three messages are replies, so the rank that asked knows which type to expect.
 struct JournalSynced {

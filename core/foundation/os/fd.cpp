@@ -64,6 +64,10 @@ void disown_all_fds() {
   ::close(nothing);
 }
 
+std::string path_of_own_fd(const Fd& fd) {
+  return "/proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(fd.get());
+}
+
 FdPair make_pipe() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) {

@@ -30,6 +30,9 @@ class Fd {
   int number_ = -1;
 };
 
+// Returns a path by which other processes can open the same file.
+std::string path_of_own_fd(const Fd& fd);
+
 // Points every Fd at /dev/null, so that a child that a plugin has forked holds none of the run's
 // locks, sockets and memory. It is safe in a signal handler.
 void disown_all_fds();

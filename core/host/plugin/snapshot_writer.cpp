@@ -33,11 +33,15 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefi
     return answering(error, [&] {
       checkpoint::TensorFile* file = of(self)->file_for(group);
       *data = file != nullptr ? file->allocate(name, *like).data() : nullptr;
+      // A plugin may count on rank 0 getting memory, even for a snapshot that doesn't fit.
+      if (file == nullptr && of(self)->rank_ == 0) {
+        *data = of(self)->scratch_for(*like);
+      }
     });
   };
   allow_non_finite = [](Self self, const char* name) noexcept {
     if (of(self)->rank_ == 0) {
-      of(self)->snapshot_->files["model"].allow_non_finite(name);
+      of(self)->snapshot_->file("model").allow_non_finite(name);
     }
   };
   set_per_rank = [](Self self, const char* group) noexcept {
@@ -53,7 +57,18 @@ checkpoint::TensorFile* SnapshotWriter::file_for(const std::string& group) const
     throw failed(fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
   }
   const std::string stem = prefix_ + group;
-  return rank_ == 0 || snapshot_->per_rank.contains(stem) ? &snapshot_->files[stem] : nullptr;
+  const bool is_kept = (rank_ == 0 || snapshot_->per_rank.contains(stem)) &&
+                       (snapshot_->memory == nullptr || !snapshot_->memory->is_full());
+  return is_kept ? &snapshot_->file(stem) : nullptr;
+}
+
+// The tensors share one block where they can, since nothing reads them.
+void* SnapshotWriter::scratch_for(const DLTensor& like) {
+  if (const std::size_t bytes = element_count(like) * like.dtype.bits / 8 + 1;
+      scratch_.empty() || scratch_.back().size() < bytes) {
+    scratch_.emplace_back(bytes);
+  }
+  return scratch_.back().data();
 }
 
 void SnapshotWriter::keep(checkpoint::TensorFile& file, const char* name, DLTensor tensor) const {

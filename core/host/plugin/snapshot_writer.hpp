@@ -20,6 +20,7 @@ class SnapshotWriter : public stoker_state_writer {
  private:
   // Returns null if this rank's tensors of the group are not kept.
   checkpoint::TensorFile* file_for(const std::string& group) const;
+  void* scratch_for(const DLTensor& like);
   void keep(checkpoint::TensorFile& file, const char* name, DLTensor tensor) const;
 
   checkpoint::Snapshot* snapshot_;
@@ -27,6 +28,7 @@ class SnapshotWriter : public stoker_state_writer {
   unsigned rank_;
   Download download_;
   const SecretMarks* secret_marks_;
+  std::vector<std::vector<char>> scratch_;
 };
 
 }  // namespace stoker::plugin

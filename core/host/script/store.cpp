@@ -9,27 +9,34 @@
 #include "host/plugin/checkpoint_reader.hpp"
 #include "host/plugin/errors.hpp"
 #include "host/plugin/snapshot_writer.hpp"
+#include "storage/checkpoint/snapshot_memory.hpp"
 
 namespace stoker::plugin {
 namespace {
 
 class ScriptStore : public stoker_script_store {
  public:
-  ScriptStore(const char* folder, unsigned rank, const char* secrets, std::uint64_t& progress)
+  ScriptStore(const char* folder, unsigned rank, const char* secrets, std::uint64_t& progress,
+              os::Fd snapshots, std::uint64_t most_snapshot_bytes)
       : stoker_script_store{},
         store_(folder),
         rank_(rank),
         marks_(parse_json(secrets).value_or(Value())),
-        progress_([&progress] { ++std::atomic_ref(progress); }) {
+        progress_([&progress] { ++std::atomic_ref(progress); }),
+        memory_(std::move(snapshots), rank, most_snapshot_bytes) {
     using Self = stoker_script_store*;
     static constexpr auto of = [](Self self) { return static_cast<ScriptStore*>(self); };
     size = sizeof(stoker_script_store);
-    open_newest = [](Self self, stoker_error* error) {
-      return answering(error, [&] { of(self)->open(); });
+    open_newest = [](Self self, std::uint64_t snapshot, std::uint64_t step, stoker_error* error) {
+      return answering(error, [&] { of(self)->open(snapshot, step); });
     };
     open_step = [](Self self, std::uint64_t step, stoker_error* error) {
       return answering(error, [&] {
-        of(self)->opened_ = of(self)->store_.read(step, of(self)->progress_);
+        auto opened = of(self)->store_.read(step, of(self)->progress_);
+        if (!opened) {
+          throw failed("there is no such checkpoint");
+        }
+        of(self)->opened_ = std::move(opened);
         of(self)->show_opened();
       });
     };
@@ -38,24 +45,38 @@ class ScriptStore : public stoker_script_store {
       of(self)->reader_.reset();
       of(self)->opened_.reset();
     };
-    begin = [](Self self, std::uint64_t step, const char* transaction, stoker_error* error) {
-      return answering(error, [&] { of(self)->begin_snapshot(step, transaction); });
+    begin = [](Self self, std::uint64_t step, const char* transaction, std::uint64_t snapshot,
+               const char* manifest, stoker_error* error) {
+      return answering(error, [&] {
+        of(self)->begin_part({step, transaction, parse_json(manifest).value(), {}, {}}, snapshot);
+      });
     };
     stage = [](Self self, stoker_error* error) {
-      return answering(error, [&] { of(self)->stage_snapshot(); });
+      return answering(error, [&] { of(self)->stage_part(); });
+    };
+    seal = [](Self self, stoker_error* error) {
+      return answering(error, [&] {
+        of(self)->shortage_ = of(self)->memory_.seal(of(self)->settled(of(self)->snapshot_));
+        self->shortage = of(self)->shortage_.c_str();
+      });
     };
   }
 
  private:
   // All ranks find the same checkpoint, since none is added until they have all saved.
-  void open() {
+  void open(std::uint64_t snapshot, std::uint64_t snapshot_step) {
     text_.clear();
+    opened_.reset();
     if (rank_ == 0) {
-      opened_ =
-          store_.open_newest([&](const std::string& notice) { text_ += notice + "\n"; }, progress_);
+      opened_ = store_.open_newest([&](const std::string& notice) { text_ += notice + "\n"; },
+                                   progress_, snapshot_step);
     }
-    for (auto left = store_.steps(); rank_ > 0 && !opened_ && !left.empty(); left.pop_back()) {
+    for (auto left = store_.steps();
+         rank_ > 0 && !opened_ && !left.empty() && left.back() >= snapshot_step; left.pop_back()) {
       opened_ = read_unless_set_aside(left.back());
+    }
+    if (!opened_ && snapshot != 0) {
+      opened_ = checkpoint::open_snapshot(memory_.fd(), snapshot);
     }
     text = text_.c_str();
     if (opened_) {
@@ -80,24 +101,31 @@ class ScriptStore : public stoker_script_store {
     }
   }
 
-  void begin_snapshot(std::uint64_t step, const char* transaction) {
-    snapshot_ = {};
-    snapshot_.step = step;
-    snapshot_.transaction = transaction;
-    writer = &writer_.emplace(snapshot_, "", rank_, marks_);
+  void begin_part(checkpoint::Snapshot part, std::uint64_t snapshot) {
+    if (snapshot != 0) {
+      memory_.begin(snapshot);
+      part.memory = &memory_;
+    }
+    checkpoint::Snapshot& kept = (snapshot != 0 ? snapshot_ : checkpoint_) = std::move(part);
+    writer = &writer_.emplace(kept, "", rank_, marks_);
   }
 
-  void stage_snapshot() {
-    checkpoint::Snapshot snapshot = std::exchange(snapshot_, {});
+  checkpoint::Snapshot settled(checkpoint::Snapshot& filled) const {
+    checkpoint::Snapshot part = std::exchange(filled, {});
     if (rank_ > 0) {
-      for (auto& [stem, file] : std::exchange(snapshot.files, {})) {
-        snapshot.files[checkpoint::stem_for_rank(stem, rank_)] = std::move(file);
+      for (auto& [stem, file] : std::exchange(part.files, {})) {
+        part.files[checkpoint::stem_for_rank(stem, rank_)] = std::move(file);
       }
-    } else if (const auto tensor = snapshot.files["model"].find_non_finite()) {
+    } else if (const auto tensor = part.file("model").find_non_finite()) {
       throw failed(fmt::format("the weights '{}' are NaN or infinite", *tensor));
     }
-    store_.stage(snapshot, progress_);
-    text_ = to_json(snapshot.manifest["files"]);
+    return part;
+  }
+
+  void stage_part() {
+    checkpoint::Snapshot part = settled(checkpoint_);
+    store_.stage(part, progress_);
+    text_ = to_json(part.manifest);
     text = text_.c_str();
   }
 
@@ -105,17 +133,22 @@ class ScriptStore : public stoker_script_store {
   unsigned rank_;
   SecretMarks marks_;
   checkpoint::Store::Progress progress_;
+  checkpoint::SnapshotMemory memory_;
   std::optional<checkpoint::Opened> opened_;
   std::optional<CheckpointReader> reader_;
+  checkpoint::Snapshot checkpoint_;
   checkpoint::Snapshot snapshot_;
   std::optional<SnapshotWriter> writer_;
   std::string text_;
+  std::string shortage_;
 };
 
 }  // namespace
 }  // namespace stoker::plugin
 
 stoker_script_store* stoker_open_script_store(const char* folder, uint32_t rank,
-                                              const char* secrets, uint64_t* progress) {
-  return new stoker::plugin::ScriptStore(folder, rank, secrets, *progress);
+                                              const char* secrets, uint64_t* progress,
+                                              int32_t snapshots_fd, uint64_t most_snapshot_bytes) {
+  return new stoker::plugin::ScriptStore(folder, rank, secrets, *progress,
+                                         stoker::os::Fd(snapshots_fd), most_snapshot_bytes);
 }

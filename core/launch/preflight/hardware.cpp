@@ -203,26 +203,19 @@ class Fitter {
                     counted(ranks, "rank")));
   }
 
-  // Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
   void settle_cpus() {
     const std::uint64_t ranks = most_on_a_node(config_->value("runtime.ranks").count());
     if (gpus() > 0 && usable_cpus() < ranks && !launch_options_->runs_elsewhere) {
       say(fmt::format("{} share {}, which will slow their GPUs; under Slurm, raise --cpus-per-task",
                       counted(ranks, "rank"), counted(usable_cpus(), "CPU")));
     }
-    const std::uint64_t cpus = std::max<std::uint64_t>(usable_cpus() / ranks, 1);
-    // The checkpoint's thread and worker counts apply only with the same number of ranks.
-    const bool is_alike = launch_options_->conditions["ranks"] == config_->value("runtime.ranks");
-    const auto settle = [&](const char* key, const char* condition, std::uint64_t fitting) {
+    const ProcessCounts counts = process_counts(*config_, *launch_options_, ranks);
+    for (const auto& [key, count] :
+         {std::pair("data.workers", counts.workers), {"runtime.threads", counts.threads}}) {
       if (is_auto(key)) {
-        config_->set(key,
-                     is_alike ? launch_options_->conditions[condition].count_or(fitting) : fitting);
+        config_->set(key, count);
       }
-    };
-    settle("data.workers", "workers", std::clamp<std::uint64_t>(trains() ? cpus / 2 : cpus, 1, 8));
-    const std::uint64_t workers = config_->value("data.workers").count();
-    settle("runtime.threads", "threads",
-           cpus <= 2 ? cpus : std::min<std::uint64_t>(cpus - std::min(workers, cpus / 2), 1024));
+    }
   }
 
   config::Config* config_;
@@ -245,6 +238,25 @@ std::uint64_t usable_cpus() {
         fmt::format("STOKER_CPUS is '{}'; set it to a number of CPUs, or unset it", given));
   }
   return std::min<std::uint64_t>(cpus, os::cpu_budget());
+}
+
+// Loaders sleep while the ring is full, so on one or two CPUs the model's threads get them all.
+ProcessCounts process_counts(const config::Config& config, const LaunchOptions& launch_options,
+                             std::uint64_t ranks_on_node) {
+  const std::uint64_t cpus = std::max<std::uint64_t>(usable_cpus() / ranks_on_node, 1);
+  // The checkpoint's thread and worker counts apply only with the same number of ranks.
+  const bool is_alike = launch_options.conditions["ranks"] == config.value("runtime.ranks");
+  const auto settled = [&](const char* key, const char* condition, std::uint64_t fitting) {
+    return config.value(key).count_or(
+        is_alike ? launch_options.conditions[condition].count_or(fitting) : fitting);
+  };
+  const bool trains = launch_options.purpose == config::Purpose::training;
+  const std::uint64_t workers =
+      settled("data.workers", "workers", std::clamp<std::uint64_t>(trains ? cpus / 2 : cpus, 1, 8));
+  return {workers,
+          settled("runtime.threads", "threads",
+                  cpus <= 2 ? cpus
+                            : std::min<std::uint64_t>(cpus - std::min(workers, cpus / 2), 1024))};
 }
 
 Value fit_to_hardware(config::Config& config, const Value& model_library,

@@ -13,4 +13,13 @@ std::uint64_t usable_cpus();
 Value fit_to_hardware(config::Config& config, const Value& model_library,
                       const LaunchOptions& launch_options, ProbeSession& session);
 
+struct ProcessCounts {
+  std::uint64_t workers;
+  std::uint64_t threads;
+};
+
+// Returns what data.workers and runtime.threads come to.
+ProcessCounts process_counts(const config::Config& config, const LaunchOptions& launch_options,
+                             std::uint64_t ranks_on_node);
+
 }  // namespace stoker::launch

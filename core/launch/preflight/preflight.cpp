@@ -166,12 +166,24 @@ Checked check_config(ProbeSession& session, config::Node document,
   }
   pin_weights(config, launch_options, session);
   const std::string unsettled_toml = config.toml();
+  bool starts_early = launch_options.starts_early && !is_script && !finder.in_python().is_null();
+  if (starts_early) {
+    session.client().add_variable(context.spares.import_log("probe"));
+  }
+  const auto start_if_ranks_are_known = [&] {
+    if (config.value("runtime.ranks") != Value("auto") && std::exchange(starts_early, false)) {
+      start_early(config, finder.in_python(), launch_options, context);
+    }
+  };
+  start_if_ranks_are_known();
   Value survey;
   if (purpose != config::Purpose::trackers_only) {
     survey =
         fit_to_hardware(config, finder.found()[config.value("model.plugin").text_or("")]["library"],
                         launch_options, session);
   }
+
+  start_if_ranks_are_known();
 
   ipc::Job job{.config = job_config(config, purpose),
                .in_python = finder.in_python(),

@@ -52,7 +52,8 @@ struct LaunchOptions {
   bool is_checkup = false;      // for `stoker doctor`
   Value used_weights{};         // model.weights of the run that is continued
   stoker_task task = STOKER_TASK_TRAIN;
-  bool keeps_text = true;  // as in ipc::Job
+  bool keeps_text = true;     // as in ipc::Job
+  bool starts_early = false;  // ranks and loaders import while the probe checks
 
   // Fills in the options from the run in the folder, if there is one.
   void recall(const journal::RunFolder& folder);
@@ -70,6 +71,10 @@ config::Node read_config(supervisor::Context& context, const os::Path& file,
 
 // The plan is valid while `prepared` keeps its cache. plan_processes.cpp defines this function.
 supervisor::ProcessPlan plan_processes(const Prepared& prepared);
+
+// Starts the Python ranks and loaders as spares. runtime.ranks must be a number.
+void start_early(const config::Config& config, const Value& in_python,
+                 const LaunchOptions& launch_options, supervisor::Context& context);
 
 void set_folder(Prepared& prepared, const journal::RunFolder& folder);
 

@@ -8,8 +8,8 @@ namespace stoker::launch {
 ProbeSession::ProbeSession(supervisor::Context& context) : context_(&context), signals_(context) {
   context.outlive_keeper(true);
   client_.emplace(
-      context.signals.fd(), context.reaper, [this] { signals_.check_signals(); },
-      [this](const Value& record) { note(record); },
+      context.signals.fd(), [&context] { context.reaper.end_descendants(context.spares.pids()); },
+      [this] { signals_.check_signals(); }, [this](const Value& record) { note(record); },
       [this](std::string_view printed) { pass_on(printed, false); });
 }
 

@@ -28,10 +28,10 @@ std::string on_further_lines(const std::string& lines) {
 
 }  // namespace
 
-Client::Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> check_signals,
-               Log log, Output output)
+Client::Client(const os::Fd& signals, std::function<void()> end_leftovers,
+               std::function<void()> check_signals, Log log, Output output)
     : signals_(&signals),
-      reaper_(&reaper),
+      end_leftovers_(std::move(end_leftovers)),
       check_signals_(std::move(check_signals)),
       log_(std::move(log)),
       output_(std::move(output)),
@@ -48,7 +48,7 @@ void Client::end_probe() {
     os::Reaper::await(probe_->pid, 1);
     probe_.reset();
   }
-  reaper_->end_descendants();
+  end_leftovers_();
   pass_on_output();
 }
 
@@ -228,6 +228,7 @@ Value Client::ask(const Request& request, std::string activity, double timeout_s
                                 .job = job.get(),
                                 .board = board_.fd().get(),
                                 .cache = cache_.get(),
+                                .environment = environment_,
                                 .python = python_});
   }
   probe_->channel->send<Request>(request);

@@ -22,8 +22,9 @@ class Client {
   using Output = std::function<void(std::string_view printed)>;
 
   // `check_signals` is called whenever `signals` is readable, and often in between. It may throw.
-  Client(const os::Fd& signals, const os::Reaper& reaper, std::function<void()> check_signals,
-         Log log, Output output);
+  // `end_leftovers` ends what a probe has started.
+  Client(const os::Fd& signals, std::function<void()> end_leftovers,
+         std::function<void()> check_signals, Log log, Output output);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -32,6 +33,11 @@ class Client {
 
   // Later requests go to a probe in this interpreter.
   void use_python(Value table);
+
+  // The next probe that is started gets this variable too.
+  void add_variable(std::pair<std::string, std::string> variable) {
+    environment_.push_back(std::move(variable));
+  }
 
   // Prepares to check many configs without running any. The probe stays alive, and answers are
   // reused. Outside a series, inspect() may be called only once.
@@ -68,7 +74,7 @@ class Client {
   void end_probe();
 
   const os::Fd* signals_;
-  const os::Reaper* reaper_;
+  std::function<void()> end_leftovers_;
   std::function<void()> check_signals_;
   Log log_;
   Output output_;
@@ -76,6 +82,7 @@ class Client {
   ipc::SharedBoard board_{1};
   std::string crash_stack_;
   Value python_;
+  std::vector<std::pair<std::string, std::string>> environment_;
   std::string table_;  // the table that the probe is working on
   double seconds_for_sample_ = 0;
 

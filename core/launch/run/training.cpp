@@ -36,6 +36,8 @@ void set_up_debugging(Prepared& prepared, const std::string& debugger,
 int train(TrainingRequest request, supervisor::Context& context) {
   LaunchOptions launch_options{.launcher = cluster::Launcher::from_environment()};
   const cluster::Launcher& launcher = launch_options.launcher;
+  // The other nodes get node 0's code only later.
+  launch_options.starts_early = launcher.nodes == 1 && !request.debug && request.debugger.empty();
   if (launcher.nodes > 1 && !request.folder && launcher.id.empty()) {
     throw bad_input(
         fmt::format("the {} nodes need a folder to meet in; give one with --out", launcher.nodes));

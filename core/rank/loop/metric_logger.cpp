@@ -42,10 +42,10 @@ bool MetricLogger::add_step(const Awaited& batch, const runtime::BatchResult& re
 // A restart is checked against the losses in the journal. So the first steps after a checkpoint
 // send their losses at once, without waiting for the logging window or in a buffer.
 void MetricLogger::send_loss_early(const runtime::MetricSums& step) {
-  constexpr std::uint64_t early_steps = 32;
-  if (++steps_since_checkpoint_ > early_steps) {
+  if (early_losses_ == 0) {
     return;
   }
+  --early_losses_;
   if (plan_->settings.log_every > 1 && step.weight_of("loss") != 0) {
     child_->record_for_all(
         Value::table({{"type", "loss"},

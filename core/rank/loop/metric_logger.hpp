@@ -19,7 +19,8 @@ class MetricLogger {
   // Records how the time since the last "progress" record was spent.
   void report_time_left_over(double now);
 
-  void note_checkpoint() { steps_since_checkpoint_ = 0; }
+  void note_checkpoint() { early_losses_ = after_checkpoint; }
+  void note_snapshot() { early_losses_ = std::max(early_losses_, after_snapshot); }
 
   // Registers a batch whose result will come later. `rows` is the sum over all ranks.
   void expect(const data::Work& work, std::uint64_t rows) { awaited_.push_back({work, rows}); }
@@ -35,6 +36,10 @@ class MetricLogger {
   void report_progress_if_due(double now);
 
  private:
+  // This many steps send their losses at once.
+  static constexpr std::uint64_t after_checkpoint = 32;
+  static constexpr std::uint64_t after_snapshot = 2;
+
   struct Awaited {
     data::Work work;
     std::uint64_t rows;
@@ -54,7 +59,7 @@ class MetricLogger {
   ThroughputMeter meter_{0};
   std::deque<Awaited> awaited_;
   data::Work last_update_;
-  std::uint64_t steps_since_checkpoint_ = 0;
+  std::uint64_t early_losses_ = after_checkpoint;
 };
 
 }  // namespace stoker::loop

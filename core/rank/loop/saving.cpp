@@ -40,8 +40,8 @@ void add_stream_states(checkpoint::Snapshot& snapshot, const data::StreamStates:
     const std::size_t head = std::min(state.find('\n'), state.size());
     const std::string marked = marks.mark(state.substr(0, head)) + state.substr(head);
     const Shape shape{std::ssize(marked)};
-    snapshot.files[stream_states_file].add(
-        name, tensor_of(reinterpret_cast<const std::uint8_t*>(marked.data()), shape));
+    snapshot.file(stream_states_file)
+        .add(name, tensor_of(reinterpret_cast<const std::uint8_t*>(marked.data()), shape));
   }
 }
 
@@ -77,7 +77,10 @@ void Trainer::restore_plugins(const std::optional<checkpoint::Opened>& opened) {
   conditions_.set("numerics", model_->numerics());
   if (opened) {
     opened->read_with([&] { model_->load(*opened); });
-    child.record_for_all(ipc::log_record("info", "resuming from " + opened->folder.string()));
+    child.record_for_all(ipc::log_record(
+        "info", "resuming from " + (opened->folder.empty()
+                                        ? fmt::format("the snapshot of step {}", opened->step)
+                                        : opened->folder.string())));
     warn_if_inexact(child, opened->manifest["conditions"], conditions_);
   } else if (place.attempt > 1 && (place.restarted || !place.recovery.skips_sanity_check)) {
     child.record_for_all(ipc::log_record(
@@ -88,17 +91,11 @@ void Trainer::restore_plugins(const std::optional<checkpoint::Opened>& opened) {
   }
 }
 
-void Trainer::save() {
-  const device::Range range(rank_->device(), "stoker: save");
-  // Wait for the results of all batches, so that a non-finite loss is found before the save.
-  batches_.synchronize();
-  const double start = os::steady_seconds();
+std::optional<plugin::PluginFailure> Trainer::fill(checkpoint::Snapshot& snapshot) {
   const ipc::RunIdentity& identity = rank_->child().job().identity;
   runtime::BatchSource& source = batches_.source();
-
-  checkpoint::Snapshot snapshot = checkpointer_.begin(state_.cursor.step);
   add_stream_states(snapshot, source.stream_states().own(), rank_->child());
-  const std::optional<plugin::PluginFailure> failure = model_->save(snapshot);
+  std::optional<plugin::PluginFailure> failure = model_->save(snapshot);
   rank_->services().plugin_log.flush();
   snapshot.manifest = Value::table({{"stoker", version()},
                                     {"metrics", state_.step_metrics},
@@ -108,6 +105,16 @@ void Trainer::save() {
                                     {"skipped", source.quarantine().to_value()},
                                     {"divisions", source.stream_states().divisions()},
                                     {"loop", state_.to_value(plan_, identity.tables)}});
+  return failure;
+}
+
+void Trainer::save() {
+  const device::Range range(rank_->device(), "stoker: save");
+  // Wait for the results of all batches, so that a non-finite loss is found before the save.
+  batches_.synchronize();
+  const double start = os::steady_seconds();
+  checkpoint::Snapshot snapshot = checkpointer_.begin(state_.cursor.step);
+  const std::optional<plugin::PluginFailure> failure = fill(snapshot);
   checkpointer_.commit(std::move(snapshot));
   if (failure) {
     throw plugin::PluginFailure(*failure);
@@ -116,6 +123,18 @@ void Trainer::save() {
   metrics_.note_checkpoint();
   metrics_.meter().count_save(os::steady_seconds() - start);
   unsaved_ = save_is_due_ = false;
+}
+
+void Trainer::take_snapshot() {
+  const device::Range range(rank_->device(), "stoker: snapshot");
+  batches_.synchronize();
+  const double start = os::steady_seconds();
+  checkpoint::Snapshot snapshot =
+      checkpointer_.begin_in_memory(std::exchange(due_snapshot_, 0), state_.cursor.step);
+  const bool is_whole = !fill(snapshot);
+  checkpointer_.keep_in_memory(std::move(snapshot), is_whole);
+  metrics_.note_snapshot();
+  metrics_.meter().count_save(os::steady_seconds() - start);
 }
 
 void Trainer::describe_checkpoints(Value& result) {

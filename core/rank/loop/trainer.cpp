@@ -30,7 +30,7 @@ Trainer::Trainer(runtime::Runtime& rank)
   if (opened) {
     restore_loop(*opened);
   }
-  unsaved_ = !opened;
+  unsaved_ = !opened || opened->folder.empty();
   rank.child().status().finished_step = first_step_ = state_.cursor.step;
   build_model(checks_sanity() ? sanity_cursor(data::training_set + 1) : state_.cursor, !opened);
   restore_plugins(opened);
@@ -114,6 +114,9 @@ void Trainer::loop() {
       return;
     }
     end_batch();
+    if (due_snapshot_ != 0 && work->set == data::training_set) {
+      take_snapshot();
+    }
   }
 }
 
@@ -186,17 +189,18 @@ void Trainer::add_to(runtime::Vote& own) {
       std::exchange(has_best_weights_, false) || saver.is_overdue(now) ||
       (cursor.step > first_step_ && saver.is_due_before_callbacks(cursor.step, now) &&
        (plan_.schedule.evaluation_pending(cursor) || plan_.schedule.ends_epoch(cursor)));
+  own.snapshot_request = checkpointer_.take_snapshot_request();
   own.finish = std::exchange(unshared_finish_, std::nullopt);
 }
 
 void Trainer::on_agreed(const runtime::Vote& agreed) {
   ModelLoop::on_agreed(agreed);
   save_is_due_ = save_is_due_ || agreed.wants_save;
+  due_snapshot_ = std::max(due_snapshot_, agreed.snapshot_request);
   adopt_finish(agreed.finish);
 }
 
-// A good step proves that the weights of all checkpoints so far are usable.
-void Trainer::on_good_step() { checkpointer_.saver().remove_unwanted(); }
+void Trainer::on_good_step() { checkpointer_.on_good_step(); }
 
 void Trainer::before_failing() {
   if (unsaved_ && state_.cursor.step > 0) {

@@ -33,7 +33,10 @@ class Trainer : public ModelLoop {
   // These are in saving.cpp.
   void restore_loop(const checkpoint::Opened& opened);
   void restore_plugins(const std::optional<checkpoint::Opened>& opened);
+  // Returns a hook's failure, which leaves the rest of the snapshot usable.
+  std::optional<plugin::PluginFailure> fill(checkpoint::Snapshot& snapshot);
   void save();
+  void take_snapshot();
   void describe_checkpoints(Value& result);
 
   void loop();
@@ -63,6 +66,7 @@ class Trainer : public ModelLoop {
   bool has_best_weights_ = false;
 
   bool save_is_due_ = false;
+  std::uint64_t due_snapshot_ = 0;  // its number
   bool unsaved_ = true;
   std::uint64_t first_step_ = 0;  // the step at which this attempt started
 };

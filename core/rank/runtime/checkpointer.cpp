@@ -7,16 +7,27 @@
 
 namespace stoker::runtime {
 
+Checkpointer::Checkpointer(Runtime& rank)
+    : rank_(&rank),
+      store_(rank.child().job().checkpoints),
+      memory_(rank.child().take_snapshots(), rank.child().rank(),
+              rank.child().job().place.most_snapshot_bytes) {}
+
 std::optional<checkpoint::Opened> Checkpointer::open_newest() {
   ipc::Child& child = rank_->child();
   const auto progress = [&child] { child.status().main.advance(); };
   std::optional<checkpoint::Opened> opened;
+  const ipc::SnapshotId snapshot = child.job().place.recovery.snapshot;
   if (child.rank() == 0) {
     store_.clear_leftovers();
     opened = store_.open_newest(
-        [&](const std::string& text) { child.record(ipc::log_record("warning", text)); }, progress);
+        [&](const std::string& text) { child.record(ipc::log_record("warning", text)); }, progress,
+        snapshot.step);
   }
   const auto step = parse_count(rank_->world().share(opened ? std::to_string(opened->step) : ""));
+  if (!step && snapshot.number != 0) {
+    return checkpoint::open_snapshot(memory_.fd(), snapshot.number);
+  }
   if (step && !opened) {
     opened = store_.read(*step, progress);
   }
@@ -50,7 +61,7 @@ std::vector<unsigned> Checkpointer::agree_on_parts(checkpoint::Snapshot& snapsho
   }
   Value own = Value::table();
   for (const std::string& stem : snapshot.per_rank) {
-    own.set(stem, checkpoint::describe_file(snapshot.files[stem],
+    own.set(stem, checkpoint::describe_file(snapshot.file(stem),
                                             [this] { rank_->enter(ipc::Phase::saving); }));
   }
   const std::vector<std::string> all = world.finish(world.begin_exchange(pack(own)));
@@ -79,16 +90,54 @@ std::vector<unsigned> Checkpointer::agree_on_parts(checkpoint::Snapshot& snapsho
   return writers;
 }
 
-void Checkpointer::commit(checkpoint::Snapshot snapshot) {
+std::vector<unsigned> Checkpointer::settle_files(checkpoint::Snapshot& snapshot) {
   std::vector<unsigned> writers = agree_on_parts(snapshot);
   if (rank_->world().rank() == 0) {
     std::erase_if(snapshot.files,
                   [](const auto& file) { return file.second.is_empty() && file.first != "model"; });
-    snapshot.files.try_emplace("model");
+    snapshot.file("model");
+  }
+  return writers;
+}
+
+void Checkpointer::commit(checkpoint::Snapshot snapshot) {
+  std::vector<unsigned> writers = settle_files(snapshot);
+  if (rank_->world().rank() == 0) {
     saver().save(std::move(snapshot), {transactions_, std::move(writers)}, begin_time_);
   } else if (!snapshot.files.empty()) {
     saver().save_part(std::move(snapshot), transactions_);
   }
+}
+
+std::uint64_t Checkpointer::take_snapshot_request() {
+  const std::uint64_t number = rank_->child().board().snapshot_request;
+  return std::exchange(seen_request_, number) != number ? number : 0;
+}
+
+checkpoint::Snapshot Checkpointer::begin_in_memory(std::uint64_t number, std::uint64_t step) {
+  begin_time_ = os::steady_seconds();
+  rank_->enter(ipc::Phase::saving);
+  memory_.begin(snapshot_number_ = number);
+  return {step, "", {}, {}, {}, &memory_};
+}
+
+void Checkpointer::keep_in_memory(checkpoint::Snapshot snapshot, bool is_whole) {
+  settle_files(snapshot);
+  const bool is_finite = rank_->world().rank() > 0 || !snapshot.file("model").find_non_finite();
+  const std::string shortage = memory_.seal(snapshot);
+  unreported_ = {{snapshot_number_, snapshot.step},
+                 rank_->world().ranks(),
+                 os::steady_seconds() - begin_time_,
+                 is_whole && is_finite,
+                 shortage};
+}
+
+void Checkpointer::on_good_step() {
+  if (unreported_ && saver().is_idle()) {
+    rank_->services().plugin_log.flush();
+    rank_->child().send(*std::exchange(unreported_, std::nullopt));
+  }
+  saver().remove_unwanted();
 }
 
 }  // namespace stoker::runtime

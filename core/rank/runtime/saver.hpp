@@ -40,6 +40,7 @@ class Saver {
   void remove_unwanted();
   void wait_until_written() const { wait_for_backlog(0); }
 
+  bool is_idle() const { return queue_.backlog() == 0 && !queue_.failure(); }
   void throw_if_failed() const;
 
   std::optional<checkpoint::Kept> best() const { return retention_.best(); }

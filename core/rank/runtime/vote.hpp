@@ -43,13 +43,14 @@ struct Vote {
   std::vector<BatchResult> results;  // oldest first; the same count on every rank
   int stop_signal = 0;
   bool wants_save = false;
+  std::uint64_t snapshot_request = 0;  // only rank 0's counts
   std::optional<plugin::EarlyFinish> finish;
   std::vector<WaitTimes> wait_times;  // by rank
 
   // Merges in the vote of the next higher rank.
   void merge(const Vote& other);
 
-  STOKER_MEMBERS(next, results, stop_signal, wants_save, finish, wait_times)
+  STOKER_MEMBERS(next, results, stop_signal, wants_save, snapshot_request, finish, wait_times)
 };
 
 }  // namespace stoker::runtime

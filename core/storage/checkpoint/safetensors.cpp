@@ -103,7 +103,10 @@ std::span<char> TensorFile::allocate(const std::string& name, const DLTensor& li
   }
   std::vector<std::int64_t> shape(like.shape, like.shape + like.ndim);
   const std::uint64_t bytes = byte_count(like.dtype, shape);
-  char* data = memory_.emplace_back(std::make_unique_for_overwrite<char[]>(bytes)).get();
+  char* data = other_memory_ != nullptr ? other_memory_->allocate(bytes) : nullptr;
+  if (data == nullptr) {
+    data = memory_.emplace_back(std::make_unique_for_overwrite<char[]>(bytes)).get();
+  }
   copies_.push_back({name, like.dtype, std::move(shape), {data, bytes}});
   return {data, bytes};
 }
@@ -131,11 +134,15 @@ std::optional<std::string> TensorFile::find_non_finite() const {
   return std::nullopt;
 }
 
-std::vector<std::string_view> TensorFile::pieces() {
-  // The format allows no gaps, so the widest elements go first to keep every tensor aligned.
-  std::sort(copies_.begin(), copies_.end(), [](const Tensor& a, const Tensor& b) {
+// The format allows no gaps, so the widest elements go first to keep every tensor aligned.
+void sort_as_stored(std::vector<Tensor>& tensors) {
+  std::sort(tensors.begin(), tensors.end(), [](const Tensor& a, const Tensor& b) {
     return a.dtype.bits != b.dtype.bits ? a.dtype.bits > b.dtype.bits : a.name < b.name;
   });
+}
+
+std::vector<std::string_view> TensorFile::pieces() {
+  sort_as_stored(copies_);
   Value described = Value::table();
   std::uint64_t offset = 0;
   for (const Tensor& copy : copies_) {

@@ -21,16 +21,35 @@ struct Tensor {
   std::string_view bytes;
 };
 
+// Sorts tensors into the order that they have in a file.
+void sort_as_stored(std::vector<Tensor>& tensors);
+
+// A place for tensors other than the heap.
+class TensorMemory {
+ public:
+  // Returns null once it is full. Its snapshot is then of no use, and needs no more copies.
+  virtual char* allocate(std::uint64_t bytes) = 0;
+  virtual bool is_full() const = 0;
+
+ protected:
+  ~TensorMemory() = default;
+};
+
 // Holds copies of the tensors for one file. The same tensors give the same bytes, in whatever order
 // they were added.
 class TensorFile {
  public:
+  explicit TensorFile(TensorMemory* memory = nullptr) : other_memory_(memory) {}
+  // This file only refers to the tensors' bytes.
+  explicit TensorFile(std::vector<Tensor> tensors) : copies_(std::move(tensors)) {}
+
   // Throws if the format can't hold the tensor, or if the name is taken.
   void add(const std::string& name, const DLTensor& tensor);
 
   // Adds a tensor with the type and shape of `like`. The caller fills in its bytes.
   std::span<char> allocate(const std::string& name, const DLTensor& like);
 
+  const std::vector<Tensor>& tensors() const { return copies_; }
   bool is_empty() const { return copies_.empty(); }
 
   // Returns the name of a tensor that holds a NaN or an infinity.
@@ -41,6 +60,7 @@ class TensorFile {
   std::vector<std::string_view> pieces();
 
  private:
+  TensorMemory* other_memory_ = nullptr;
   std::vector<Tensor> copies_;
   std::vector<std::unique_ptr<char[]>> memory_;  // the copies point into these
   std::set<std::string> names_{"__metadata__"};

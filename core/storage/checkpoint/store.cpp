@@ -195,8 +195,10 @@ std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
   return std::nullopt;
 }
 
-std::optional<Opened> Store::open_newest(const Notice& notice, const Progress& progress) const {
-  for (std::vector<std::uint64_t> left = steps(); !left.empty(); left.pop_back()) {
+std::optional<Opened> Store::open_newest(const Notice& notice, const Progress& progress,
+                                         std::uint64_t least_step) const {
+  for (std::vector<std::uint64_t> left = steps(); !left.empty() && left.back() >= least_step;
+       left.pop_back()) {
     const auto going_back = [&](const std::string& text) {
       notice(text + ", and the run goes back to " +
              (left.size() > 1 ? "the one before" : "its start"));

@@ -27,6 +27,11 @@ struct Snapshot {
   Value manifest;                           // the store adds format and step
   std::map<std::string, TensorFile> files;  // by name, without ".safetensors"
   std::set<std::string> per_rank;           // the files that each rank writes for itself
+  TensorMemory* memory = nullptr;           // null for the heap
+
+  TensorFile& file(const std::string& stem) {
+    return files.try_emplace(stem, memory).first->second;
+  }
 };
 
 // Names the file in which a rank keeps what differs from rank 0's file `stem`.
@@ -53,7 +58,7 @@ struct Opened {
   };
 
   std::uint64_t step = 0;
-  os::Path folder;
+  os::Path folder;  // empty for a snapshot
   Value manifest;
   std::function<void()> progress;
   // Both are by name, without ".safetensors". `files` has those that have passed their checksums.
@@ -91,8 +96,10 @@ class Store {
   // If the checkpoint is damaged, this calls `notice`, renames the folder and returns nothing.
   std::optional<Opened> open(std::uint64_t step, const Notice& notice,
                              const Progress& progress) const;
-  // Opens the newest intact checkpoint, and sets newer, damaged ones aside as open() does.
-  std::optional<Opened> open_newest(const Notice& notice, const Progress& progress) const;
+  // Opens the newest intact checkpoint, and sets newer, damaged ones aside as open() does. It
+  // ignores those before `least_step`.
+  std::optional<Opened> open_newest(const Notice& notice, const Progress& progress,
+                                    std::uint64_t least_step = 0) const;
 
   // Writes and syncs one rank's files in a hidden folder, and adds them to the snapshot's manifest.
   void stage(Snapshot& snapshot, const Progress& progress) const;

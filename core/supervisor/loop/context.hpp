@@ -9,6 +9,7 @@
 #include "foundation/os/signals.hpp"
 #include "supervisor/loop/heartbeat.hpp"
 #include "supervisor/output/console.hpp"
+#include "supervisor/processes/spares.hpp"
 
 namespace stoker::supervisor {
 
@@ -35,6 +36,7 @@ struct Context {
   Heartbeat heartbeat;
   Console console;
   Secrets secrets;
+  Spares spares;
 
  private:
   void watch_keeper(const std::shared_future<void>& finished) const;

@@ -26,6 +26,7 @@ struct RolePlan {
   unsigned threads = 1;
   Value python{};  // the config's [python] table, if the processes need the interpreter
   std::vector<std::pair<std::string, std::string>> environment{};
+  std::vector<std::string> targets{};  // the user's code, which a spare imports
 };
 
 // What the supervisor is given to run.
@@ -46,6 +47,10 @@ struct ProcessPlan {
   unsigned loaders_per_rank = 0;
   std::uint64_t ring_slots = 1;
   int cache_fd = -1;
+
+  double snapshot_share = 0;
+  bool has_spares = false;
+  unsigned free_cpus = 0;  // on this node, beyond the threads of its ranks
 
   double max_seconds = 0;
   std::uint64_t max_skipped_samples = 0;

@@ -2,39 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "foundation/base/version.hpp"
 #include "foundation/os/clock.hpp"
 
 namespace stoker::supervisor {
-namespace {
-
-// Lists rank 0's files, and those of other ranks that differ from them. The rest are removed.
-Value merge_files(const os::Path& draft, const std::map<unsigned, Value>& by_rank) {
-  const Value& first = by_rank.at(0);
-  Value files = Value::table();
-  for (const auto& [rank, own] : by_rank) {
-    for (const auto& [name, file] : own.entries()) {
-      if (rank > 0 && first[name.substr(0, name.find('.')) + ".safetensors"] == file) {
-        os::remove_tree(draft / name);
-      } else {
-        files.set(name, file);
-      }
-    }
-  }
-  return files;
-}
-
-void remove_superseded(const checkpoint::Store& store, std::uint64_t keep_last) {
-  const std::vector<std::uint64_t> steps = store.steps();
-  for (std::size_t at = 0; at + keep_last < steps.size(); ++at) {
-    if (const auto manifest = store.manifest(steps[at]);
-        manifest && !(*manifest)["pinned"].boolean()) {
-      store.remove(steps[at]);
-    }
-  }
-}
-
-}  // namespace
 
 ScriptSaves::ScriptSaves(const ProcessPlan& plan, const Log& log, double now)
     : plan_(&plan), log_(&log), store_(plan.job.checkpoints), save_time_(now) {}
@@ -60,13 +30,18 @@ std::optional<command::SaveScript> ScriptSaves::take_request(std::uint64_t step,
     return std::nullopt;
   }
   awaits_request_ = true;
+  return command::SaveScript{++request_, timing(step, misses_), stop_signal_};
+}
+
+command::SaveTiming ScriptSaves::timing(std::uint64_t step, unsigned misses) const {
   // A single node knows its ranks' steps to the microsecond.
   constexpr double latency_seconds = 0.2;
+  constexpr unsigned most_misses = 10;
+  const bool is_remote = plan_->placement.nodes > 1;
   const double lead_seconds =
-      latency_seconds * (plan_->placement.nodes > 1 ? misses_ + 1 : misses_);
-  return command::SaveScript{++request_, static_cast<std::uint64_t>(lead_seconds / step_seconds_),
-                             plan_->placement.nodes > 1 ? std::optional(step) : std::nullopt,
-                             stop_signal_};
+      latency_seconds * (std::min(misses, most_misses) + (is_remote ? 1 : 0));
+  return {static_cast<std::uint64_t>(lead_seconds / step_seconds_),
+          is_remote ? std::optional(step) : std::nullopt};
 }
 
 void ScriptSaves::add(const event::ScriptPart& part, double now) {
@@ -88,8 +63,8 @@ void ScriptSaves::add(const event::ScriptPart& part, double now) {
   Transaction& transaction = open_[key];
   transaction.request = std::max(transaction.request, part.request);
   transaction.start_time = os::steady_seconds() - part.seconds;
-  transaction.files[part.rank] = part.files;
-  if (transaction.files.size() < part.ranks) {
+  transaction.manifests[part.rank] = part.manifest;
+  if (transaction.manifests.size() < part.ranks) {
     return;
   }
   save_time_ = now;
@@ -111,27 +86,12 @@ void ScriptSaves::commit_last() {
 
 void ScriptSaves::commit(const Key& key, const Transaction& transaction) {
   const config::CheckpointSettings& settings = plan_->script->checkpoint;
-  // A restart gives the code after a finished call of stoker.epochs the state at that call's end.
-  const bool is_pinned =
-      key.second.ends_with("-end") ||
-      (settings.keep_every_steps > 0 && key.first % settings.keep_every_steps == 0);
-  const Value manifest =
-      Value::table({{"stoker", version()},
-                    {"metrics", Value::table()},
-                    {"pinned", is_pinned},
-                    {"conditions", Value::table({{"ranks", transaction.files.size()}})},
-                    {"journal_seq", log_->recorder->last_seq()}});
-  auto task = std::make_shared<std::packaged_task<ipc::CheckpointSaved()>>(
-      [store = store_, keep_last = settings.keep_last, key, transaction, manifest] {
-        checkpoint::Snapshot snapshot{key.first, key.second, manifest, {}, {}};
-        snapshot.manifest.set("files", merge_files(store.draft_of(snapshot), transaction.files));
-        store.commit(snapshot, [] {});
-        remove_superseded(store, keep_last);
-        return ipc::CheckpointSaved{os::unix_seconds(), key.first,
-                                    os::steady_seconds() - transaction.start_time};
-      });
-  commits_.emplace_back(key.first, task->get_future());
-  log_->recorder->after_sync([task] { (*task)(); });
+  const auto& [step, name] = key;
+  const bool is_pinned = settings.keep_every_steps > 0 && step % settings.keep_every_steps == 0;
+  commits_.emplace_back(step, supervisor::commit(*log_->recorder, store_,
+                                                 {step, name, transaction.start_time,
+                                                  transaction.manifests, is_pinned},
+                                                 settings.keep_last));
 }
 
 std::vector<ipc::CheckpointSaved> ScriptSaves::take_saved(double patience_seconds) {

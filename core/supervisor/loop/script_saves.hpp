@@ -3,7 +3,7 @@
 #include <future>
 #include <map>
 
-#include "storage/checkpoint/store.hpp"
+#include "supervisor/loop/commit.hpp"
 #include "supervisor/loop/process_plan.hpp"
 #include "supervisor/nodes/node_messages.hpp"
 #include "supervisor/output/log.hpp"
@@ -30,6 +30,8 @@ class ScriptSaves {
   bool is_asking() const {
     return (is_active_ && (wants_request_ || awaits_request_)) || !commits_.empty();
   }
+  // `step` is the latest known, and the ranks have disagreed on `misses` earlier requests.
+  command::SaveTiming timing(std::uint64_t step, unsigned misses) const;
   std::optional<command::SaveScript> take_request(std::uint64_t step, double now);
 
   void add(const event::ScriptPart& part, double now);
@@ -45,7 +47,7 @@ class ScriptSaves {
   struct Transaction {
     std::uint64_t request = 0;
     double start_time = 0;
-    std::map<unsigned, Value> files;  // by rank
+    std::map<unsigned, Value> manifests;  // by rank
   };
   using Key = std::pair<std::uint64_t, std::string>;  // a step, and the transaction's name
 

@@ -36,8 +36,10 @@ void Supervisor::watch_script() {
 }
 
 void Supervisor::on(unsigned /*node*/, event::ScriptRestored restored) {
-  lifecycle_.on_checkpoint(restored.step);
-  run_end_.script_checkpoint = restored.step > 0 ? std::optional(restored.step) : std::nullopt;
+  if (!snapshots_.latest() || snapshots_.latest()->id.step != restored.step) {
+    lifecycle_.on_checkpoint(restored.step);
+    run_end_.script_checkpoint = restored.step > 0 ? std::optional(restored.step) : std::nullopt;
+  }
   recorder_->store_restart_check();
 }
 
@@ -58,7 +60,6 @@ void Supervisor::advance_script_saves() {
 void Supervisor::take_script_checkpoints(double patience_seconds) {
   if (script_saves_) {
     for (const ipc::CheckpointSaved& saved : script_saves_->take_saved(patience_seconds)) {
-      run_end_.script_checkpoint = saved.step;
       on(0, saved);
     }
   }

@@ -49,7 +49,8 @@ Supervisor::Supervisor(Context& context, ProcessPlan process_plan, Log& log, Tra
              [this](unsigned node, const NodeEvent& event) {
                std::visit([&](const auto& held) { on(node, held); }, event);
              }),
-      status_(log.recorder, context.keeper, trackers) {
+      status_(log.recorder, context.keeper, trackers),
+      snapshots_(process_plan_.snapshot_share > 0) {
   run_end_.progress = progress;
   if (process_plan_.script) {
     script_saves_.emplace(process_plan_, log, now());
@@ -58,7 +59,7 @@ Supervisor::Supervisor(Context& context, ProcessPlan process_plan, Log& log, Tra
 
 RunEnd Supervisor::run() {
   try {
-    start(false);
+    start(false, lifecycle_.recovery());
     while (pending_ != Decision::Action::finish) {
       nodes_.wait_for_events();
       handle_requests();
@@ -70,8 +71,11 @@ RunEnd Supervisor::run() {
   } catch (const std::exception& thrown) {
     decide(lifecycle_.on_abort(as_failure(thrown).what()));
   }
-  nodes_.end();
+  nodes_.end({});
   take_script_checkpoints(commit_seconds);
+  if (lifecycle_.outcome().state != Outcome::State::completed) {
+    write_snapshot();
+  }
   answer_with_stacks(true);
   status_.close();
   publish_status();
@@ -85,11 +89,15 @@ RunEnd Supervisor::run() {
   return run_end_;
 }
 
-void Supervisor::start(bool restarted) {
+void Supervisor::start(bool restarted, const ipc::Recovery& recovery) {
   rendezvous_ = {};
   parts_ = {};
   has_blamed_ = false;
-  command::Start command{++run_end_.progress.attempt, restarted, lifecycle_.recovery()};
+  command::Start command{++run_end_.progress.attempt, restarted, recovery};
+  snapshots_.begin_attempt();
+  spare_schedule_ =
+      SpareSchedule({process_plan_.has_spares && process_plan_.runtime.max_restarts > 0,
+                     restarted || process_plan_.runtime.spares || process_plan_.free_cpus > 0});
   if (process_plan_.script) {
     script_watchdog_.emplace(process_plan_.runtime.hang_seconds);
     script_saves_->begin_attempt(now());
@@ -124,6 +132,9 @@ void Supervisor::on(unsigned /*node*/, const ipc::ListeningAt& listening) {
 
 void Supervisor::on(unsigned /*node*/, const ipc::ProgressRecord& progress) {
   time_limit_.note_step(progress.body["step_seconds"].real());
+  if (progress.body.has("seconds_left") && !process_plan_.runtime.spares) {
+    spare_schedule_.note_seconds_left(progress.body["seconds_left"].real(), now());
+  }
   if (script_saves_) {
     script_saves_->note_speed(progress.body["step_seconds"].real());
   } else {
@@ -134,7 +145,11 @@ void Supervisor::on(unsigned /*node*/, const ipc::ProgressRecord& progress) {
 
 void Supervisor::on(unsigned /*node*/, const ipc::CheckpointSaved& saved) {
   lifecycle_.on_checkpoint(saved.step);
+  snapshots_.on_checkpoint(saved.step, saved.seconds, now());
   time_limit_.note_save(saved.seconds);
+  if (process_plan_.script) {
+    run_end_.script_checkpoint = saved.step;
+  }
   nodes_.send_to_all(command::Saved{saved.step});
   log_->record(Value::table({{"type", "checkpoint"},
                              {"step", saved.step},
@@ -225,9 +240,7 @@ void Supervisor::watch() {
           recorder_ != nullptr ? recorder_->failure() : std::nullopt) {
     decide(lifecycle_.on_abort(failure->what()));
   }
-  if (const std::optional<std::string> loss = nodes_.take_loss()) {
-    decide(lifecycle_.on_abort(*loss + "; the same command resumes the run"));
-  }
+  watch_nodes();
   if (trackers_ != nullptr) {
     trackers_->release_journal(recorder_->keep_synced(now()));
     trackers_->advance();
@@ -235,12 +248,22 @@ void Supervisor::watch() {
   if (script_saves_) {
     advance_script_saves();
   }
+  if (is_undecided() && !lifecycle_.is_decided() && lifecycle_.stop_signal() == 0) {
+    advance_snapshots();
+    advance_spares();
+  }
   // Once the outcome is known, the lifecycle's deadlines take over.
   if (is_undecided() && !lifecycle_.is_decided() && !has_blamed_) {
     process_plan_.script ? watch_script() : watch_collectives();
   }
   if (is_undecided()) {
     enforce_deadlines();
+  }
+}
+
+void Supervisor::watch_nodes() {
+  if (const std::optional<std::string> loss = nodes_.take_loss()) {
+    decide(lifecycle_.on_abort(*loss + "; the same command resumes the run"));
   }
 }
 
@@ -316,15 +339,16 @@ void Supervisor::decide(const Decision& decision) {
 
 void Supervisor::act() {
   if (pending_ == Decision::Action::restart) {
-    nodes_.end();
+    nodes_.end({.keeps_spares = true});
     take_script_checkpoints(commit_seconds);
     publish_status();
+    const ipc::Recovery recovery = prepare_recovery();
     // A node may have been lost meanwhile.
     if (pending_ == Decision::Action::restart) {
       pending_ = Decision::Action::carry_on;
       const bool is_restart = !std::exchange(is_rebuilding_, false);
       run_end_.progress.restarts += is_restart && !lifecycle_.recovery().only_saves ? 1 : 0;
-      start(is_restart);
+      start(is_restart, recovery);
       if (lifecycle_.stop_signal() != 0) {
         decide({Decision::Action::ask_to_stop});
       }

@@ -10,6 +10,8 @@
 #include "supervisor/nodes/rendezvous.hpp"
 #include "supervisor/output/live_status.hpp"
 #include "supervisor/policy/lifecycle.hpp"
+#include "supervisor/policy/snapshot_schedule.hpp"
+#include "supervisor/policy/spare_schedule.hpp"
 #include "supervisor/policy/time_limit.hpp"
 
 namespace stoker::supervisor {
@@ -27,8 +29,8 @@ struct RunEnd {
 };
 
 // Node 0's event loop, which decides for the whole run. It never blocks on anything but
-// its poll. requests.cpp has what it does about signals and commands, and
-// supervised_script.cpp what it does only for a script.
+// its poll. requests.cpp has what it does about signals and commands, recovery.cpp about snapshots
+// and spares, and supervised_script.cpp what it does only for a script.
 class Supervisor {
  public:
   // Without a recorder in `log`, nothing is stored. `trackers` may be null.
@@ -54,7 +56,17 @@ class Supervisor {
   void request_stop(int signal, const std::string& cause);
   void answer_with_stacks(bool is_last_chance);
 
-  void start(bool restarted);
+  bool can_be_saved_now() const;
+  void advance_snapshots();
+  void on(unsigned node, const ipc::SnapshotTaken& part);
+  void on(unsigned node, const event::SnapshotStaged& staged);
+  bool wait_for_disk(const std::function<bool()>& is_done, double start);
+  // Makes a checkpoint of the latest sound snapshot. The ranks must have ended.
+  void write_snapshot();
+  ipc::Recovery prepare_recovery();
+  void advance_spares();
+
+  void start(bool restarted, const ipc::Recovery& recovery);
   void dismiss_nodes();
   void on(unsigned node, const NodeStatus& status) { nodes_.note(node, status); }
   void on(unsigned node, const event::ProcessFailed& failed);
@@ -82,6 +94,7 @@ class Supervisor {
   void answer(const std::optional<ipc::PartsDone>& done);
   void record_readings(const Value& progress);
   void watch();
+  void watch_nodes();
   void watch_collectives();
   void watch_script();
   void advance_script_saves();
@@ -108,6 +121,13 @@ class Supervisor {
   std::optional<ScriptSaves> script_saves_;
   std::optional<double> script_stop_time_;  // the script gets its signal then, even if unsaved
   unsigned ended_nodes_ = 0;                // on which the script has ended, in this attempt
+  SnapshotSchedule snapshots_;
+  std::string shortage_;           // why snapshots don't fit in memory
+  std::uint64_t failed_step_ = 0;  // the furthest step at which an attempt has ended
+  std::optional<StagedCheckpoint> written_snapshot_;
+  unsigned staging_nodes_ = 0;
+  std::string staging_error_;
+  SpareSchedule spare_schedule_;
   RunEnd run_end_;
   Decision::Action pending_ = Decision::Action::carry_on;
   bool has_blamed_ = false;  // in this attempt

@@ -24,9 +24,15 @@ void LoopNode::run(const command::Notify& notify) {
 
 void LoopNode::run(const command::Save& save) {
   ipc::Board& board = children_->board();
-  board.note_signal(save.signal);
-  awaited_saves_[save.signal] = board.step;
+  if (save.signal != 0) {
+    board.note_signal(save.signal);
+    awaited_saves_[save.signal] = board.step;
+  }
   ++board.saves_requested;
+}
+
+void LoopNode::run(const command::TakeSnapshot& take) {
+  children_->board().snapshot_request = take.number;
 }
 
 void LoopNode::run(const command::Saved& saved) {
@@ -49,6 +55,7 @@ void LoopNode::run(const command::BanSample& ban) {
 
 void LoopNode::run(const command::ReplaceLoader& replace) {
   if (children_->replace_loader(replace.loader, now())) {
+    context_->spares.pause_until(now() + 1);
     report_status_soon();
   }
 }

@@ -22,7 +22,8 @@ ProcessSet& LoopNode::start_processes(const command::Start& start) {
       *process_plan_,
       RankProcesses::Setting{start.attempt, start.restarted,
                              log_->recorder != nullptr ? log_->recorder->lock_fd() : -1,
-                             banned_samples_.get(), context_->keeper, start.recovery},
+                             banned_samples_.get(), context_->keeper, start.recovery,
+                             snapshots_->get(), most_snapshot_bytes_, &context_->spares},
       now());
   children_->board().saves_requested = awaited_saves_.empty() ? 0 : 1;
   return *children_;
@@ -128,6 +129,7 @@ void LoopNode::handle_message(ChildProcess& child, const ipc::ChildMessage& mess
                         [&](const ipc::PartWritten& part) { report_(part); },
                         [&](const ipc::AwaitParts& request) { report_(request); },
                         [&](const ipc::CheckpointSaved& saved) { report_(saved); },
+                        [&](const ipc::SnapshotTaken& part) { report_(part); },
                         [&](const ipc::ListeningAt& listening) { report_(listening); },
                         [&](ipc::RebuildRanks rebuild) { report_(rebuild); },
                         [](const ipc::FromTracker auto&) { ipc::throw_garbled(); },

@@ -22,12 +22,14 @@ class LoopNode : public Node {
   void handle_exit(ChildProcess& child, const os::Exit& exit) override;
   void watch() override;
   void describe_in(NodeStatus& status) override;
+  std::vector<Spares::Wanted> wanted_spares() override { return spares_for(*process_plan_); }
 
   // These are in loop_commands.cpp.
   using Node::run;
   void run(const command::Stop& stop) override;
   void run(const command::Notify& notify) override;
   void run(const command::Save& save) override;
+  void run(const command::TakeSnapshot& take) override;
   void run(const command::Saved& saved) override;
   void run(const command::BanSample& ban) override;
   void run(const command::ReplaceLoader& replace) override;

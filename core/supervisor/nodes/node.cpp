@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "foundation/os/limits.hpp"
 #include "foundation/os/network.hpp"
 #include "foundation/os/signals.hpp"
+#include "storage/checkpoint/snapshot_memory.hpp"
 #include "supervisor/nodes/loop_node.hpp"
 #include "supervisor/nodes/script_node.hpp"
 #include "supervisor/output/live_status.hpp"
@@ -32,7 +34,10 @@ Node::Node(Context& context, const ProcessPlan& process_plan, Log& log, Trackers
       log_(&log),
       trackers_(trackers),
       report_(std::move(report)),
-      clock_(node_tick_seconds) {
+      clock_(node_tick_seconds),
+      snapshots_(std::make_shared<os::Fd>(os::make_shared_memory("stoker-snapshots"))),
+      most_snapshot_bytes_(static_cast<std::uint64_t>(
+          process_plan.snapshot_share * static_cast<double>(os::available_memory().bytes))) {
   const config::RuntimeSettings& runtime = process_plan.runtime;
   context.outlive_keeper(true);
   context.heartbeat.begin(
@@ -41,10 +46,10 @@ Node::Node(Context& context, const ProcessPlan& process_plan, Log& log, Trackers
        std::max(runtime.stop_grace_seconds, ProcessPlan::least_silence_seconds)});
 }
 
-void Node::wait_for_events(std::vector<pollfd> others, bool others_have_unread) {
+void Node::wait_for_events(std::vector<pollfd> others, bool hurries) {
   std::vector<pollfd> wanted = std::move(others);
   wanted.push_back({context_->signals.fd().get(), POLLIN, 0});
-  bool hurries = log_->is_full() || others_have_unread;
+  hurries = hurries || log_->is_full();
   if (!log_->is_full()) {
     hurries = (processes_ != nullptr && processes_->add_descriptors(wanted)) || hurries;
     hurries = (trackers_ != nullptr && trackers_->add_descriptors(wanted)) || hurries;
@@ -55,6 +60,9 @@ void Node::wait_for_events(std::vector<pollfd> others, bool others_have_unread) 
 }
 
 void Node::process_events() {
+  if (staged_.valid() && staged_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    report_(staged_.get());
+  }
   if (processes_ == nullptr) {
     return;
   }
@@ -80,6 +88,9 @@ void Node::process_events() {
   }
   watch();
   monitor_->advance();
+  if (const std::string notice = context_->spares.advance(now()); !notice.empty()) {
+    log_->warn(notice);
+  }
   if (now() >= next_status_time_) {
     report_status();
   }
@@ -95,6 +106,7 @@ void Node::report_status() {
       .has_stepped = board.has_stepped,
       .processes = processes_of(*processes_, placement.node > 0 ? context_->keeper : 0),
       .activities = placement.nodes > 1 ? monitor_->activities() : ""};
+  list_spares(context_->spares, status.processes);
   describe_in(status);
   report_(status);
 }
@@ -102,7 +114,8 @@ void Node::report_status() {
 void Node::execute(const NodeCommand& command) {
   // Between two attempts, there are no processes for the other commands to act on.
   if (processes_ != nullptr || std::holds_alternative<command::Start>(command) ||
-      std::holds_alternative<command::End>(command)) {
+      std::holds_alternative<command::End>(command) ||
+      std::holds_alternative<command::StageSnapshot>(command)) {
     std::visit([this](const auto& held) { this->run(held); }, command);
   }
 }
@@ -111,6 +124,8 @@ void Node::run(const command::Start& start) {
   log_->attempt = start.attempt;
   log_->reports = 0;
   processes_ = &start_processes(start);
+  // Spares that this attempt has not needed never will be, and new ones would slow its start.
+  start.restarted ? context_->spares.keep({}, {}, 1) : context_->spares.dismiss();
   monitor_.emplace(*processes_, process_plan_->runtime, *log_, clock_, context_->keeper, trackers_);
   looks_for_stalls_ = !process_plan_->debug;
   if (process_plan_->placement.node == 0) {
@@ -127,9 +142,50 @@ void Node::run(const command::Start& start) {
   report_status();
 }
 
-void Node::run(const command::End& /*end*/) {
-  for (const pid_t stuck : context_->reaper.end_descendants(
-           trackers_ != nullptr ? trackers_->pids() : std::vector<pid_t>())) {
+std::vector<pid_t> Node::lasting_children() const {
+  std::vector<pid_t> pids = context_->spares.pids();
+  if (trackers_ != nullptr) {
+    std::ranges::copy(trackers_->pids(), std::back_inserter(pids));
+  }
+  return pids;
+}
+
+void Node::run(const command::StartSpares& /*start*/) {
+  context_->spares.keep(wanted_spares(), process_plan_->runtime.spares,
+                        std::max(process_plan_->free_cpus, 1U));
+}
+
+void Node::run(const command::StageSnapshot& stage) {
+  std::packaged_task task(
+      [stage, memory = snapshots_, store = checkpoint::Store(process_plan_->job.checkpoints)] {
+        event::SnapshotStaged staged{stage.transaction};
+        try {
+          for (const auto& [rank, manifest] : checkpoint::stage_snapshot(
+                   *memory, stage.number, stage.ranks, store, stage.transaction)) {
+            staged.parts.push_back({rank, manifest});
+          }
+        } catch (const std::exception& thrown) {
+          staged.error = as_failure(thrown).what();
+        }
+        return staged;
+      });
+  staged_ = task.get_future();
+  // The disk may hang, so nothing waits for this thread.
+  os::start_helper_thread("stoker-snapshot", [shared = std::make_shared<decltype(task)>(
+                                                  std::move(task))] {
+    (*shared)();
+  }).detach();
+}
+
+void Node::run(const command::FreeSnapshots& /*free*/) const {
+  checkpoint::free_snapshots(*snapshots_);
+}
+
+void Node::run(const command::End& end) {
+  if (!end.keeps_spares) {
+    context_->spares.dismiss();
+  }
+  for (const pid_t stuck : context_->reaper.end_descendants(lasting_children())) {
     log_->warn(
         fmt::format("process {} on {} is stuck in the kernel, and will end when that lets it go",
                     stuck, os::host_name()));

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -32,7 +33,7 @@ class Node {
   double now() const { return clock_.now(); }
 
   // Returns when a child or one of `others` is readable, when a signal comes, or after a moment.
-  void wait_for_events(std::vector<pollfd> others, bool others_have_unread);
+  void wait_for_events(std::vector<pollfd> others, bool hurries);
   // Handles the children's messages and exits, and looks for stalls.
   void process_events();
   void execute(const NodeCommand& command);
@@ -48,6 +49,7 @@ class Node {
   virtual void handle_exit(ChildProcess& child, const os::Exit& exit) = 0;
   virtual void watch() = 0;
   virtual void describe_in(NodeStatus& status) = 0;
+  virtual std::vector<Spares::Wanted> wanted_spares() = 0;
 
   void run(const command::Start& start);
   void run(const command::End& end);
@@ -55,6 +57,10 @@ class Node {
   void run(const command::Decided& decided);
   void run(const command::TakeStacks& take);
   void run(const command::RecordReadings& readings);
+  void run(const command::StageSnapshot& stage);
+  void run(const command::FreeSnapshots& free) const;
+  void run(const command::StartSpares& start);
+  virtual void run(const command::TakeSnapshot& take) = 0;
   virtual void run(const command::Stop& stop) = 0;
   virtual void run(const command::Save& save) = 0;
   virtual void run(const command::ExplainLateness& explain) = 0;
@@ -71,6 +77,8 @@ class Node {
   virtual void run(const command::SaveScript& /*save*/) {}
 
   void report_status_soon() { next_status_time_ = 0; }
+  // Returns our children that outlive an attempt.
+  std::vector<pid_t> lasting_children() const;
 
   // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
   Context* context_;
@@ -81,6 +89,8 @@ class Node {
   os::RunningClock clock_;
   std::optional<FaultMonitor> monitor_;
   bool looks_for_stalls_ = true;
+  std::shared_ptr<const os::Fd> snapshots_;
+  std::uint64_t most_snapshot_bytes_;
   // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
@@ -88,6 +98,7 @@ class Node {
 
   ProcessSet* processes_ = nullptr;
   double next_status_time_ = 0;
+  std::future<event::SnapshotStaged> staged_;
 };
 
 }  // namespace stoker::supervisor

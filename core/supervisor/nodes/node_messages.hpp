@@ -24,7 +24,9 @@ struct Start {
 
   STOKER_MEMBERS(attempt, restarted, recovery, step, master_address, master_port)
 };
-struct End {};
+struct End {
+  bool keeps_spares = false;
+};
 // Asks the ranks to save and stop.
 struct Stop {
   int signal;
@@ -34,17 +36,36 @@ struct Notify {
   int signal;
 };
 struct Save {
-  int signal;
+  int signal;  // 0 if no signal has asked for it
 };
 // A script's ranks save `lead` steps after the next one. Without `step`, the node knows where they
-// are. With a `stop_signal`, they then wait for that.
+// are.
+struct SaveTiming {
+  std::uint64_t lead = 0;
+  std::optional<std::uint64_t> step{};
+  STOKER_MEMBERS(lead, step)
+};
+// With a `stop_signal`, the ranks wait for that once they have saved.
 struct SaveScript {
   std::uint64_t request;
-  std::uint64_t lead;
-  std::optional<std::uint64_t> step;
+  SaveTiming timing;
   int stop_signal;
-  STOKER_MEMBERS(request, lead, step, stop_signal)
+  STOKER_MEMBERS(request, timing, stop_signal)
 };
+struct TakeSnapshot {
+  std::uint64_t number;
+  SaveTiming timing;
+  STOKER_MEMBERS(number, timing)
+};
+// The node writes its ranks' parts to disk, and answers with event::SnapshotStaged.
+struct StageSnapshot {
+  std::uint64_t number;
+  unsigned ranks;
+  std::string transaction;
+  STOKER_MEMBERS(number, ranks, transaction)
+};
+struct FreeSnapshots {};
+struct StartSpares {};
 // Libraries' signal handlers that have waited for this checkpoint may now run.
 struct Saved {
   std::uint64_t step;
@@ -116,7 +137,9 @@ using NodeCommand =
                  command::Saved, command::LogStacks, command::Decided, command::BanSample,
                  command::ReplaceLoader, ipc::PeerAddresses, ipc::PartsDone, command::BlameRank,
                  command::ExplainLateness, command::TakeStacks, command::RecordReadings,
-                 command::CollectiveCounts, command::ReportStall, command::SaveScript>;
+                 command::CollectiveCounts, command::ReportStall, command::SaveScript,
+                 command::TakeSnapshot, command::StageSnapshot, command::FreeSnapshots,
+                 command::StartSpares>;
 // Leave and AdoptCode are handled by the other node's supervisor, not by its Node.
 using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
 
@@ -194,9 +217,20 @@ struct ScriptPart {
   unsigned ranks;
   bool is_last;  // the rank is exiting
   double seconds;
-  Value files;
+  Value manifest;
   std::string error;
-  STOKER_MEMBERS(step, transaction, request, rank, ranks, is_last, seconds, files, error)
+  STOKER_MEMBERS(step, transaction, request, rank, ranks, is_last, seconds, manifest, error)
+};
+struct SnapshotStaged {
+  struct Part {
+    unsigned rank;
+    Value manifest;
+    STOKER_MEMBERS(rank, manifest)
+  };
+  std::string transaction;
+  std::vector<Part> parts{};
+  std::string error{};
+  STOKER_MEMBERS(transaction, parts, error)
 };
 
 // All of the node's ranks and loaders are gone.
@@ -219,7 +253,7 @@ using NodeEvent =
                  event::ScriptRestored, event::ScriptCanSave, event::ScriptPart, event::Ended,
                  event::Signal, event::Gone, ipc::ListeningAt, ipc::ProgressRecord,
                  ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
-                 ipc::RebuildRanks>;
+                 ipc::RebuildRanks, ipc::SnapshotTaken, event::SnapshotStaged>;
 
 // An event carries its attempt, since it may arrive over the network after that attempt has ended.
 struct RemoteEvent {

@@ -27,17 +27,16 @@ std::string Nodes::name_of(unsigned node) const {
   return fmt::format("node {} ({})", node, entries_[node].host);
 }
 
-void Nodes::wait_for_events() {
+void Nodes::wait_for_events(bool hurries) {
   std::vector<pollfd> wanted;
-  bool has_unread = false;
   for (const Entry& entry : std::span(entries_).subspan(1)) {
     entry.channel->flush();
     if (!log_->is_full() && !entry.is_lost && !entry.channel->closed()) {
       wanted.push_back({entry.channel->fd().get(), POLLIN, 0});
-      has_unread = has_unread || entry.channel->has_buffered();
+      hurries = hurries || entry.channel->has_buffered();
     }
   }
-  own_->wait_for_events(std::move(wanted), has_unread);
+  own_->wait_for_events(std::move(wanted), hurries);
 }
 
 void Nodes::process_events() {
@@ -144,9 +143,9 @@ void Nodes::start(const command::Start& start) {
   send_to_all(start);
 }
 
-void Nodes::end() {
+void Nodes::end(command::End end) {
   constexpr double most_seconds = 3;
-  send_to_all(command::End());
+  send_to_all(end);
   const double deadline = os::steady_seconds() + most_seconds;
   for (unsigned node = 1; node < count(); ++node) {
     const Entry& entry = entries_[node];

@@ -27,11 +27,12 @@ class Nodes {
   // Returns a name like "node 1 (gpu7)".
   std::string name_of(unsigned node) const;
 
-  void wait_for_events();
+  void wait_for_events(bool hurries = false);
   // Passes the nodes' events to `handle`, except those of earlier attempts, and stores their logs.
   void process_events();
   // Returns a message if a node has been lost. Each loss is returned only once.
   std::optional<std::string> take_loss();
+  bool has_lost_any() const { return std::ranges::any_of(entries_, &Entry::is_lost); }
 
   void send(unsigned node, const NodeCommand& command);
   void send_to_all(const NodeCommand& command);
@@ -39,7 +40,7 @@ class Nodes {
   void dismiss_others(const command::Leave& leave);
   void start(const command::Start& start);
   // Ends the ranks and loaders on all nodes, and waits a moment for the other nodes to confirm.
-  void end();
+  void end(command::End end);
 
   void note(unsigned node, const NodeStatus& status) { entries_[node].status = status; }
   void note_end(unsigned node) { entries_[node].has_ended = true; }

@@ -13,7 +13,7 @@ namespace stoker::supervisor {
 
 void ScriptNode::scan(const std::vector<ScriptError>& errors) {
   Attempt& attempt = *attempt_;
-  std::vector<pid_t> others = trackers_ != nullptr ? trackers_->pids() : std::vector<pid_t>();
+  std::vector<pid_t> others = lasting_children();
   others.insert(others.end(), {code_search_, monitor_->examiner().value_or(0)});
   const double start = os::steady_seconds();
   ScriptProcesses::Changes changes = attempt.processes.scan(others, now());

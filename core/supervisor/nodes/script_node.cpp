@@ -17,7 +17,8 @@ ScriptNode::Attempt::Attempt(ScriptNode& node, const command::Start& start)
       processes(*node.process_plan_, start,
                 {messages.fd().get(),
                  node.temporary_folder_ ? node.temporary_folder_->path() : os::Path(),
-                 node.context_->keeper},
+                 node.context_->keeper, &node.context_->spares,
+                 os::path_of_own_fd(*node.snapshots_), node.most_snapshot_bytes_},
                 *node.log_, node.now()),
       next_readings_time(node.now() + 1) {}
 
@@ -100,6 +101,11 @@ void ScriptNode::follow() {
   if (attempt.processes.follow(now()) || log_->is_full()) {
     attempt.stalls->note_progress();
     attempt.mishaps.note_progress(attempt.failed_root ? attempt.failure_time : now());
+  }
+  // A rank that no scan had found at the time of the request must get it too.
+  for (const ChildProcess& child : attempt.processes.all()) {
+    child.status->script.snapshot_step = attempt.wanted_snapshot.step;
+    std::atomic_ref(child.status->script.snapshot_request) = attempt.wanted_snapshot.number;
   }
   const auto lateness = [](const ChildProcess& child) {
     return std::tuple(
@@ -242,22 +248,32 @@ void ScriptNode::run(const command::Stop& stop) {
   }
 }
 
-void ScriptNode::run(const command::SaveScript& save) {
-  scan();
-  std::vector<ChildProcess>& all = attempt_->processes.all();
-  std::uint64_t step = save.step.value_or(0);
+std::uint64_t ScriptNode::step_to_save(const command::SaveTiming& timing) {
+  const std::vector<ChildProcess>& all = attempt_->processes.all();
+  std::uint64_t step = timing.step.value_or(0);
   for (const ChildProcess& child : all) {
     step = std::max(step, trains(child) ? child.status->script.step : 0);
   }
   // A single rank needn't wait for a step that others have yet to reach.
-  const bool is_alone = !save.step && std::ranges::count_if(all, trains) == 1;
+  const bool is_alone = !timing.step && std::ranges::count_if(all, trains) == 1;
+  return is_alone ? 0 : step + 1 + timing.lead;
+}
+
+void ScriptNode::run(const command::SaveScript& save) {
+  scan();
+  const std::uint64_t step = step_to_save(save.timing);
   attempt_->processes.board().stop_signal = save.stop_signal;
-  for (const ChildProcess& child : all) {
+  for (const ChildProcess& child : attempt_->processes.all()) {
     stoker_script_status& script = child.status->script;
-    script.save_step = is_alone ? 0 : step + 1 + save.lead;
+    script.save_step = step;
     script.stops_after_save = save.stop_signal;
     std::atomic_ref(script.save_request) = save.request;
   }
+}
+
+void ScriptNode::run(const command::TakeSnapshot& take) {
+  attempt_->wanted_snapshot = {take.number, step_to_save(take.timing)};
+  follow();
 }
 
 void ScriptNode::run(const command::Save& save) {

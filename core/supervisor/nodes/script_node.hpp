@@ -24,11 +24,13 @@ class ScriptNode : public Node {
   void handle_exit(ChildProcess& child, const os::Exit& exit) override;
   void watch() override;
   void describe_in(NodeStatus& status) override;
+  std::vector<Spares::Wanted> wanted_spares() override { return attempt_->processes.spares(); }
 
   using Node::run;
   void run(const command::Stop& stop) override;
   void run(const command::Save& save) override;
   void run(const command::SaveScript& save) override;
+  void run(const command::TakeSnapshot& take) override;
   void run(const command::ReportStall& stall) override;
   void run(const command::ExplainLateness& explain) override;
 
@@ -56,9 +58,11 @@ class ScriptNode : public Node {
     std::optional<double> leftovers_time;  // when only helpers were left
     bool has_ended = false;                // the end or the failure has been reported
     std::string stall;
+    ipc::SnapshotId wanted_snapshot;
   };
 
   std::vector<ScriptError> read_messages(bool to_the_end);
+  std::uint64_t step_to_save(const command::SaveTiming& timing);
   void search_code();
   void follow();
   void record_speed(bool is_last);

@@ -32,6 +32,14 @@ Value processes_of(const ProcessSet& children, pid_t keeper) {
   return processes;
 }
 
+void list_spares(const Spares& spares, Value& processes) {
+  for (const Spares::Shown& spare : spares.shown()) {
+    processes.push(
+        process_entry("spare", spare.rank, spare.pid,
+                      ipc::phase_name(spare.is_ready ? ipc::Phase::idle : ipc::Phase::starting)));
+  }
+}
+
 void LiveStatus::update(const RunProgress& progress, const Value& training_processes, bool stopping,
                         const std::string& stall, double now) {
   constexpr double interval_seconds = 0.2;

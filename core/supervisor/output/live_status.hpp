@@ -21,6 +21,7 @@ struct RunProgress {
 
 // Lists the living children. If `keeper` is given, the keeper and the supervisor come first.
 Value processes_of(const ProcessSet& children, pid_t keeper = 0);
+void list_spares(const Spares& spares, Value& processes);
 
 // Keeps what `stoker status` reads up to date, a few times a second.
 class LiveStatus {

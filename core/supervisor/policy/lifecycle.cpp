@@ -39,6 +39,11 @@ void Lifecycle::on_checkpoint(std::uint64_t step) {
   }
 }
 
+void Lifecycle::on_snapshot(std::uint64_t step, bool is_past_failure) {
+  snapshot_step_ = step;
+  restarts_in_a_row_ = is_past_failure ? 0 : restarts_in_a_row_;
+}
+
 void Lifecycle::on_rank_finished(int signal, const std::string& reason, double now) {
   if (outcome_) {
     return;
@@ -117,9 +122,11 @@ Decision Lifecycle::restart(const Fault& fault, double now) {
                                counted(restarts_in_a_row_, "restart")),
                    now);
   }
-  return start_over(fmt::format("restarting{} ({} of at most {})",
-                                limits_.has_checkpoints ? " from the last checkpoint" : "",
-                                ++restarts_in_a_row_, limits_.max_restarts));
+  const char* origin = snapshot_step_ > saved_step_ ? " from the last snapshot"
+                       : limits_.has_checkpoints    ? " from the last checkpoint"
+                                                    : "";
+  return start_over(fmt::format("restarting{} ({} of at most {})", origin, ++restarts_in_a_row_,
+                                limits_.max_restarts));
 }
 
 Decision Lifecycle::start_over(std::string consequence) {
@@ -175,9 +182,9 @@ Decision Lifecycle::give_up(const Fault& fault, const std::string& why, double n
   }
   outcome_ = failure;
   if (recovery_.only_saves && saved_step_ < recovery_.lost_step) {
-    outcome_->reason +=
-        fmt::format("\nSteps {} to {} are not saved, since making them again has failed too: {}",
-                    saved_step_ + 1, recovery_.lost_step, fault.failure.what());
+    outcome_->reason += fmt::format(
+        "\nSteps {} to {} are not saved, since making them again has failed too: {}",
+        std::max(saved_step_, snapshot_step_) + 1, recovery_.lost_step, fault.failure.what());
   }
   shorten_deadline(now + limits_.stop_grace_seconds);
   // A rank that has reported its error goes on to shut down cleanly.

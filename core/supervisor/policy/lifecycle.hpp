@@ -77,6 +77,9 @@ class Lifecycle {
 
   Decision on_stop_request(int signal, const std::string& reason, double now);
   void on_checkpoint(std::uint64_t step);
+  // Only a snapshot from beyond the last failure renews the count of restarts, so a step that
+  // always crashes still exhausts it.
+  void on_snapshot(std::uint64_t step, bool is_past_failure);
   // `signal` is 0 if the run has completed.
   void on_rank_finished(int signal, const std::string& reason, double now);
   Decision on_fault(const Fault& fault, double now);
@@ -94,6 +97,11 @@ class Lifecycle {
   // The caller must end the run, with on_abort(), once a deadline has passed.
   enum class Deadline { none, save, exit, unneeded_loaders };
   Deadline passed_deadline(double now, bool any_is_shutting_down) const;
+
+  // Returns how long the run may still take to save or to exit.
+  double grace_seconds_from(double now) const {
+    return deadline_ ? *deadline_ - now : limits_.stop_grace_seconds;
+  }
 
   // Returns what the next attempt must do about the earlier attempts.
   const ipc::Recovery& recovery() const { return recovery_; }
@@ -125,6 +133,7 @@ class Lifecycle {
   std::optional<double> rank_exit_time_;
   std::uint64_t restarts_in_a_row_ = 0;
   std::uint64_t saved_step_ = 0;
+  std::uint64_t snapshot_step_ = 0;
   std::optional<std::uint64_t> timed_out_step_;  // the finished step at a rank's last timeout
   std::vector<Loader> loaders_;
   std::map<ipc::SampleId, std::uint64_t> sample_failures_;

@@ -46,7 +46,8 @@ ChildProcess* ProcessSet::find(pid_t pid) {
   return found != all_.end() ? &*found : nullptr;
 }
 
-void ProcessSet::start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job job, double now) {
+void ProcessSet::start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job job, double now,
+                       const ipc::Spawn& spawn) {
   job.place.status_index = child.status_index;
   const os::Fd shared_job = ipc::share_bytes(pack(job));
   os::FdPair output = os::make_pipe();
@@ -64,7 +65,7 @@ void ProcessSet::start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job jo
            .of_rank = child.of_rank,
            .on_host = child.on_host,
            .status = &board_.status(child.status_index),
-           .process = ipc::launch_child(launch),
+           .process = ipc::launch_child(launch, spawn),
            .output = std::move(output.near),
            .start_time = now};
 }

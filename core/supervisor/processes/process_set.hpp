@@ -51,7 +51,8 @@ class ProcessSet {
   explicit ProcessSet(std::size_t processes) : board_(processes) {}
 
   // `launch` needs only the fields that differ from role to role.
-  void start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job job, double now);
+  void start(ChildProcess& child, ipc::ChildLaunch launch, ipc::Job job, double now,
+             const ipc::Spawn& spawn = os::spawn);
 
  private:
   ipc::SharedBoard board_;

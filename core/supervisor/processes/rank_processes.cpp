@@ -17,7 +17,41 @@ std::vector<os::Fd> make_ring_memory(std::uint64_t slots) {
   return pieces;
 }
 
+// Modules may read the rank's variables and draw random numbers while they are imported.
+Spares::Kind kind_of(const ProcessPlan& plan, const std::string& role, std::uint64_t rank) {
+  const RolePlan& role_plan = role == "loader" ? plan.loader : plan.rank;
+  const Share own = plan.own_ranks();
+  const Value variables = Value::table({{"RANK", std::to_string(rank)},
+                                        {"WORLD_SIZE", std::to_string(plan.runtime.ranks)},
+                                        {"LOCAL_RANK", std::to_string(rank - own.first)},
+                                        {"LOCAL_WORLD_SIZE", std::to_string(own.count)}});
+  return {fmt::format("{}-{}", role, rank), static_cast<unsigned>(rank), role_plan.threads,
+          Value::table({{"targets", Value::list_of(role_plan.targets)},
+                        {"variables", variables},
+                        {"has_model",
+                         role == "rank" && plan.job.in_python.has(
+                                               plan.job.config["model"]["plugin"].text_or(""))}})};
+}
+
 }  // namespace
+
+std::vector<Spares::Wanted> spares_for(const ProcessPlan& plan) {
+  std::vector<Spares::Wanted> wanted;
+  const Share own = plan.own_ranks();
+  for (const auto& [role, role_plan, count] :
+       {std::tuple("rank", &plan.rank, 1U), {"loader", &plan.loader, plan.loaders_per_rank}}) {
+    const ipc::ChildLaunch launch{.role = role,
+                                  .threads = role_plan->threads,
+                                  .environment = role_plan->environment,
+                                  .python = role_plan->python};
+    // Every rank gets its first loader's spare before any gets a second.
+    for (std::uint64_t at = 0; at < count * own.count && !launch.python.is_null(); ++at) {
+      wanted.push_back(
+          {kind_of(plan, role, own.first + at % own.count), ipc::process_for(launch, -1)});
+    }
+  }
+  return wanted;
+}
 
 RankProcesses::Ring::Ring(std::uint64_t slots)
     : memory(make_ring_memory(slots)), slot_owners(memory.front(), slots) {}
@@ -65,7 +99,8 @@ void RankProcesses::launch(ChildProcess& child, bool restarted, double now) {
                .rank = child.rank,
                .local_rank = static_cast<unsigned>(child.rank - own_.first),
                .local_ranks = static_cast<unsigned>(own_.count),
-               .address = process_plan_->placement.address};
+               .address = process_plan_->placement.address,
+               .most_snapshot_bytes = setting_.most_snapshot_bytes};
   const bool is_first = !child.is_loader() && child.rank == 0;
   const RolePlan& role = child.is_loader() ? process_plan_->loader : process_plan_->rank;
   ipc::ChildLaunch launch{.threads = role.threads,
@@ -73,6 +108,7 @@ void RankProcesses::launch(ChildProcess& child, bool restarted, double now) {
                           .banned_samples = setting_.banned_samples_fd,
                           // Only rank 0 commits checkpoints, so only rank 0 holds the run's lock.
                           .lock = is_first ? setting_.lock_fd : -1,
+                          .snapshots = child.is_loader() ? -1 : setting_.snapshots_fd,
                           .environment = role.environment,
                           .python = role.python};
   for (const os::Fd& piece : ring_of(child).memory) {
@@ -82,7 +118,11 @@ void RankProcesses::launch(ChildProcess& child, bool restarted, double now) {
     launch.wrapper = process_plan_->debugger;
     launch.terminal_group = ::getpgid(setting_.keeper);
   }
-  start(child, launch, std::move(job), now);
+  start(child, launch, std::move(job), now, [&](const os::Launch& process) {
+    return process_plan_->has_spares && !role.python.is_null()
+               ? setting_.spares->launch(kind_of(*process_plan_, child.role, child.rank), process)
+               : os::spawn(process);
+  });
 }
 
 bool RankProcesses::replace_loader(std::uint64_t number, double now) {

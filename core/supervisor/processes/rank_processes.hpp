@@ -7,6 +7,7 @@
 #include "ipc/slot_owners.hpp"
 #include "supervisor/loop/process_plan.hpp"
 #include "supervisor/processes/process_set.hpp"
+#include "supervisor/processes/spares.hpp"
 
 namespace stoker::supervisor {
 
@@ -21,6 +22,9 @@ class RankProcesses : public ProcessSet {
     int banned_samples_fd = -1;
     pid_t keeper = 0;
     ipc::Recovery recovery;
+    int snapshots_fd = -1;
+    std::uint64_t most_snapshot_bytes = 0;
+    Spares* spares = nullptr;
   };
 
   RankProcesses(const ProcessPlan& process_plan, Setting setting, double now);
@@ -57,5 +61,8 @@ class RankProcesses : public ProcessSet {
   Share own_;
   std::deque<Ring> rings_;
 };
+
+// Returns a spare for each of this node's Python ranks, and then for each Python loader.
+std::vector<Spares::Wanted> spares_for(const ProcessPlan& plan);
 
 }  // namespace stoker::supervisor

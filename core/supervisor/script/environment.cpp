@@ -14,21 +14,16 @@
 #include "ipc/kept_code.hpp"
 
 namespace stoker::supervisor {
-namespace {
-
-std::string path_of_own_fd(int fd) { return fmt::format("/proc/{}/fd/{}", ::getpid(), fd); }
-
-}  // namespace
 
 ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Start& start,
-                                     int board_fd, const os::Path& temporary_folder)
+                                     int board_fd, Value settings)
     : plan_(&plan), board_fd_(board_fd), secrets_(os::make_shared_memory("stoker-secrets")) {
   os::write_fully(secrets_.get(), to_json(plan.job.secrets));
   std::string installed = os::Path(os::installed_path("python")).parent_path();
   // These lists of paths have no way to quote their separators.
   if (installed.find_first_of(" :") != std::string::npos) {
     install_folder_ = os::Fd(::open(installed.c_str(), O_PATH | O_CLOEXEC));
-    installed = path_of_own_fd(install_folder_.get());
+    installed = os::path_of_own_fd(install_folder_);
   }
   prepend("LD_PRELOAD", fmt::format("{0}/libstoker_guard.so:{0}/libstoker_agent.so", installed));
   prepend("PYTHONPATH", installed + "/python/script_site");
@@ -39,18 +34,23 @@ ScriptEnvironment::ScriptEnvironment(const ProcessPlan& plan, const command::Sta
   add_unless_set("PYTHONHASHSEED", "0");
 
   const bool runs_kept_code = start.restarted || plan.runs_kept_code;
-  const Value settings = Value::table(
+  const Value own = Value::table(
       {{"attempt", start.attempt},
        {"start_time", os::unix_seconds()},
        {"hang_seconds", plan.runtime.hang_seconds},
        {"save_every_steps", plan.script->checkpoint.every_steps},
-       {"lost_step", std::max(start.step, start.recovery.lost_step)},
+       {"lost_step",
+        start.recovery.has_lost_little ? 0 : std::max(start.step, start.recovery.lost_step)},
+       {"snapshot", start.recovery.snapshot.number},
+       {"snapshot_step", start.recovery.snapshot.step},
        {"uses_our_loaders", plan.script->uses_our_loaders},
-       {"secrets", path_of_own_fd(secrets_.get())},
+       {"secrets", os::path_of_own_fd(secrets_)},
        {"is_debugged", plan.debug},
-       {"temporary_folder", temporary_folder.string()},
        {"kept_code",
-        runs_kept_code ? path_of_own_fd(ipc::KeptCode::of_this_process().fd().get()) : ""}});
+        runs_kept_code ? os::path_of_own_fd(ipc::KeptCode::of_this_process().fd()) : ""}});
+  for (const auto& [key, value] : own.entries()) {
+    settings.set(key, value);
+  }
   shared_.insert(shared_.end(), {{"STOKER_SCRIPT_SETTINGS", to_json(settings)},
                                  {"STOKER_FOLDER", plan.job.folder},
                                  // A Stoker command in the script must not join this run's nodes.

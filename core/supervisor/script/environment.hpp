@@ -12,9 +12,9 @@ class ScriptEnvironment {
  public:
   using Variables = std::vector<std::pair<std::string, std::string>>;
 
-  // `temporary_folder` may be empty.
+  // Python's side gets `settings`, with more that are added here.
   ScriptEnvironment(const ProcessPlan& plan, const command::Start& start, int board_fd,
-                    const os::Path& temporary_folder);
+                    Value settings);
 
   Variables of_root(std::size_t local_rank) const;
 

@@ -137,7 +137,14 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
         event::ScriptPart{first["step"].count(), first["transaction"].text(),
                           first["request"].count(), static_cast<unsigned>(first["rank"].count()),
                           static_cast<unsigned>(first["ranks"].count()), first["is_last"].boolean(),
-                          first["seconds"].real(), first["files"], first["error"].text()});
+                          first["seconds"].real(), first["manifest"], first["error"].text()});
+  } else if (kind == "snapshot") {
+    record_scalars();
+    news.events.emplace_back(ipc::SnapshotTaken{{first["number"].count(), first["step"].count()},
+                                                static_cast<unsigned>(first["ranks"].count()),
+                                                first["seconds"].real(),
+                                                first["is_sound"].boolean(),
+                                                first["shortage"].text()});
   } else if (kind == "code") {
     std::ranges::copy(first.texts(), std::back_inserter(news.source_files));
   } else {

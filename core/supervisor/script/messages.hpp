@@ -8,7 +8,7 @@
 //   ["versions", {NAME: VERSION}]               ["code", [PATH]]
 //   ["loss", STEP, VALUE]                       ["restored", STEP, IS_NONDETERMINISTIC]
 //   ["part", {as in event::ScriptPart}]         ["can_save", BOOLEAN]
-//   ["hyperparameters", {DOTTED_KEY: SCALAR}]
+//   ["hyperparameters", {DOTTED_KEY: SCALAR}]   ["snapshot", {as in ipc::SnapshotTaken}]
 #pragma once
 
 #include <map>

@@ -50,7 +50,10 @@ ScriptProcesses::ScriptProcesses(const ProcessPlan& plan, const command::Start& 
     : ProcessSet(ipc::ScriptBoard::most_processes),
       plan_(&plan),
       output_(log),
-      environment_(plan, start, shared_board().fd().get(), setting.temporary_folder),
+      environment_(plan, start, shared_board().fd().get(),
+                   Value::table({{"temporary_folder", setting.temporary_folder.string()},
+                                 {"snapshots", setting.snapshots},
+                                 {"most_snapshot_bytes", setting.most_snapshot_bytes}})),
       scanned_owners_(ipc::ScriptBoard::most_processes) {
   const Share own = plan.own_ranks();
   board().step = start.step;
@@ -63,12 +66,7 @@ ScriptProcesses::ScriptProcesses(const ProcessPlan& plan, const command::Start& 
   all().reserve(most_followed);
   for (std::size_t root = 0; root < own.count; ++root) {
     const auto rank = static_cast<unsigned>(own.first + root);
-    os::Launch launch{.program = {},
-                      .arguments = plan.script->command,
-                      .environment = environment_.of_root(root),
-                      .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
-                      .process_group = 0,
-                      .directory = plan.script->directory};
+    auto [kind, launch] = launch_of(root);
     std::array<os::Fd, 2> streams;
     if (plan.debug && rank == 0) {
       launch.process_group = ::getpgid(setting.keeper);
@@ -81,10 +79,31 @@ ScriptProcesses::ScriptProcesses(const ProcessPlan& plan, const command::Start& 
                     streams[streams[1] ? 1 : 0].get()};
     }
     launch.program = launch.arguments.front();
-    adopt(os::spawn(launch), root, now);
+    adopt(plan.has_spares ? setting.spares->launch(kind, launch) : os::spawn(launch), root, now);
     all().back().role = "rank";
     all().back().number = all().back().rank = rank;
   }
+}
+
+Spares::Wanted ScriptProcesses::launch_of(std::size_t root) const {
+  const auto rank = static_cast<unsigned>(plan_->own_ranks().first + root);
+  return {{fmt::format("script-{}", rank), rank},
+          {.program = plan_->script->command.front(),
+           .arguments = plan_->script->command,
+           .environment = environment_.of_root(root),
+           .fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+           .process_group = 0,
+           .directory = plan_->script->directory}};
+}
+
+std::vector<Spares::Wanted> ScriptProcesses::spares() {
+  std::vector<Spares::Wanted> wanted;
+  for (const ChildProcess& root : roots()) {
+    if (supervisor::trains(root) && root.status->script.is_command != 0) {
+      wanted.push_back(launch_of(root.status_index));
+    }
+  }
+  return wanted;
 }
 
 void ScriptProcesses::adopt(pid_t pid, std::size_t place, double now) {

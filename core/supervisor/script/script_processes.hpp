@@ -4,6 +4,7 @@
 
 #include "foundation/os/processes.hpp"
 #include "supervisor/processes/process_set.hpp"
+#include "supervisor/processes/spares.hpp"
 #include "supervisor/script/environment.hpp"
 #include "supervisor/script/output.hpp"
 
@@ -17,6 +18,9 @@ class ScriptProcesses : public ProcessSet {
     int messages_fd;
     os::Path temporary_folder;
     pid_t keeper;
+    Spares* spares;
+    std::string snapshots;  // a path
+    std::uint64_t most_snapshot_bytes;
   };
 
   ScriptProcesses(const ProcessPlan& plan, const command::Start& start, const Setting& setting,
@@ -31,6 +35,9 @@ class ScriptProcesses : public ProcessSet {
   bool is_below(const ChildProcess& lower, const ChildProcess& ancestor) const;
   // Returns whether the child or one of its ancestors trains.
   bool is_part_of_a_rank(const ChildProcess& child) const;
+
+  // Returns a spare for each root that trains by itself. A launcher's commands can't be run early.
+  std::vector<Spares::Wanted> spares();
 
   // Returns whether anything was printed.
   bool read_output(double now, bool to_the_end) { return output_.read(roots(), now, to_the_end); }
@@ -57,6 +64,7 @@ class ScriptProcesses : public ProcessSet {
   bool shows_phases() const override { return false; }
 
  private:
+  Spares::Wanted launch_of(std::size_t root) const;
   void adopt(pid_t pid, std::size_t place, double now);
   Changes changes_in_table();
   void name(ChildProcess& child) const;

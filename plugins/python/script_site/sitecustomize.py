@@ -29,7 +29,9 @@ def _import_the_hidden_module():  # type: () -> None
 _folder = os.path.dirname(__file__)
 sys.path[:] = [each for each in sys.path if each != _folder]
 try:
-    if "STOKER_SCRIPT" in os.environ and sys.hexversion >= 0x030A0000:
+    if (
+        "STOKER_SCRIPT" in os.environ or "STOKER_SPARE" in os.environ
+    ) and sys.hexversion >= 0x030A0000:
         _join_the_run(_folder)
 finally:
     _import_the_hidden_module()

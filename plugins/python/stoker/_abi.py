@@ -239,6 +239,7 @@ class ScriptStatus(Struct):
         worker=c_int32,
         activity=c_int32,
         is_replaceable=c_int32,
+        is_command=c_int32,
         sample=c_uint64,
         step=c_uint64,
         progress=c_uint64,
@@ -256,6 +257,8 @@ class ScriptStatus(Struct):
         collective=c_char * 40,
         save_request=c_uint64,
         save_step=c_uint64,
+        snapshot_request=c_uint64,
+        snapshot_step=c_uint64,
         stops_after_save=c_int32,
         watch=c_int32,
         stop_signal=c_int32,
@@ -272,18 +275,22 @@ JoinScript = PYFUNCTYPE(POINTER(ScriptStatus), c_int32)
 
 class ScriptStore(Struct):
     _fields_ = members(
-        open_newest=fallible(),
+        open_newest=fallible(c_uint64, c_uint64),
         open_step=fallible(c_uint64),
         close_reader=quick(None),
-        begin=fallible(c_uint64, c_char_p),
+        begin=fallible(c_uint64, c_char_p, c_uint64, c_char_p),
         stage=fallible(),
+        seal=fallible(),
         reader=c_void_p,
         writer=c_void_p,
         text=c_char_p,
+        shortage=c_char_p,
     )
 
 
-OpenScriptStore = PYFUNCTYPE(POINTER(ScriptStore), c_char_p, c_uint32, c_char_p, c_void_p)
+OpenScriptStore = PYFUNCTYPE(
+    POINTER(ScriptStore), c_char_p, c_uint32, c_char_p, c_void_p, c_int32, c_uint64
+)
 
 
 class DatasetInfo(Struct):

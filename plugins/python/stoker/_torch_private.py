@@ -3,8 +3,9 @@ versions. Each is looked up without a default, so a version that lacks a name ra
 instead of training differently."""
 
 import abc
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -211,3 +212,20 @@ def is_sharded(module: Any) -> bool:
     return any(isinstance(each, sharded) for each in module.parameters()) or any(
         hasattr(each, "_fsdp_wrapped_module") for each in module.modules()
     )
+
+
+@contextlib.contextmanager
+def noting_use_of_default_group(note: Callable[[], None]) -> Iterator[None]:
+    """is_initialized, get_rank and all collectives read this property."""
+    world: Any = torch.distributed.distributed_c10d._World
+    plain = world.default_pg
+
+    def noting(self: Any) -> Any:
+        note()
+        return plain.fget(self)
+
+    world.default_pg = plain.getter(noting)
+    try:
+        yield
+    finally:
+        world.default_pg = plain

@@ -37,6 +37,7 @@ typedef struct stoker_script_status {
   int32_t worker; /* a loader's id */
   int32_t activity;
   int32_t is_replaceable; /* a loader that its rank starts anew if it dies */
+  int32_t is_command;     /* a root that is the command itself, and has not come from an exec */
   uint64_t sample;        /* one more than the index that such a loader is reading, or 0 */
   uint64_t step;
   uint64_t progress; /* changes with each step, batch and logged value */
@@ -59,6 +60,8 @@ typedef struct stoker_script_status {
   /* The supervisor and the agent write this group. */
   uint64_t save_request; /* changes when a checkpoint is wanted, at save_step or later */
   uint64_t save_step;
+  uint64_t snapshot_request; /* the number of a snapshot that is wanted, likewise */
+  uint64_t snapshot_step;
   int32_t stops_after_save;
   int32_t watch;
   int32_t stop_signal;  /* the signal by which the supervisor stops this process */

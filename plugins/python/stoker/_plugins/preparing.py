@@ -7,6 +7,7 @@ from stoker._errors import BadInput
 from stoker._host import Host, encoded
 from stoker._process import process
 from stoker._runtime import randomness
+from stoker._runtime.import_log import OWN_MODULES, ImportLog
 from stoker._state import encoding
 from stoker._user_code.lightning_types import is_lightning_default
 from stoker._user_code.targets import Target
@@ -54,6 +55,7 @@ class Preparer:
         function = _function_of(host, False)
         assert function is not None
         if (work := repr(function)) not in self._done:
+            process.singleton(ImportLog).add("stop", OWN_MODULES)
             randomness.seed_all(host.seed)
             result = function.build()
             text = encoding.to_text(result, f"the result of {function.name}")

@@ -17,6 +17,8 @@ from stoker._plugins import boundary
 from stoker._process import process
 from stoker._runtime import import_hooks, stacks, versions
 from stoker._runtime.distributed import Distributed
+from stoker._runtime.import_effects import Effects
+from stoker._runtime.import_log import OWN_MODULES, ImportLog, Recorder
 from stoker._user_code import kept_code
 
 _PLUGINS = {
@@ -108,9 +110,39 @@ def _silence_handler_exits() -> None:
     sys.unraisablehook = show_unless_leaving
 
 
+def _wait_as_spare(spare: Any) -> list[str]:
+    from stoker._runtime import own_imports
+
+    # With a native model, ranks join a process group only if they have all imported PyTorch.
+    has_model = spare.settings["has_model"]
+    if has_model or process.role == "loader" or spare.settings["variables"]["WORLD_SIZE"] == "1":
+        if has_model:
+            _import_torch()
+            importlib.import_module(_PLUGINS[_abi.MODEL])
+        importlib.import_module(_PLUGINS[_abi.DATASET])
+        own_imports.import_own_modules(spare)
+        spare.import_libraries()
+    spare.say_ready()
+    own_imports.wait_for_the_check(spare)
+    return list(spare.take_launch())
+
+
+def _follow_imports() -> None:
+    log = process.singleton(ImportLog)
+    if log.kind == "probe":
+        Effects(lambda: log.add("stop", OWN_MODULES))
+    else:
+        process.singleton(Recorder)
+
+
 def main() -> int:
     _, settings_text, _, role, number, supervisor = sys.argv
     settings = json.loads(settings_text)
+    spare = None
+    if "STOKER_SPARE" in os.environ:
+        from stoker._runtime.spare import Spare
+
+        spare = Spare()
     _keep_guard_from_children()
     _load_newer_cxx_runtime(settings["cxx_runtime"])
     host = ctypes.CDLL(str(Path(__file__).parents[3] / "host.so"))
@@ -123,8 +155,13 @@ def main() -> int:
     os.chdir(settings["directory"])
     sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
     sys.argv = [""]
-    kept_code.install(os.dup(settings["code_fd"]))
     process.role = role
+    if spare:
+        kept_code.install(os.open(spare.settings["kept_code"], os.O_RDWR | os.O_APPEND))
+        number = _wait_as_spare(spare)[-2]
+    else:
+        kept_code.install(os.dup(settings["code_fd"]))
+    _follow_imports()
 
     interpreter = _abi.Interpreter(
         find=boundary.guarded(_find),

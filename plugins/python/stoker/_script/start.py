@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import functools
 import importlib
+import json
 import os
 import sys
 import traceback
@@ -15,6 +16,7 @@ from stoker._errors import PACKAGE, lost_contact
 from stoker._process import process
 from stoker._runtime import stacks, versions
 from stoker._runtime.import_hooks import after_import
+from stoker._runtime.import_log import Recorder
 from stoker._script import rank_variables, tensorboard
 from stoker._script.connection import Connection
 from stoker._script.observer import Observer
@@ -50,8 +52,6 @@ class _ScriptProcess:
         self._is_forked = self._has_failed = self._has_shown_versions = False
         self._count_collectives: Callable[[], int] = int
 
-        stacks.register(connection.status.stacks_fd)
-        self._observer.start()
         # The first handler runs first in a child, and last at the exit.
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         atexit.register(self._at_exit)
@@ -64,6 +64,11 @@ class _ScriptProcess:
         forwarder = tensorboard.SummaryForwarder(connection)
         for name in tensorboard.WRITER_MODULES:
             after_import(name, functools.partial(forwarder.attach_to, name))
+
+    def begin(self) -> None:
+        """Call this once the process has joined the run."""
+        stacks.register(self._connection.status.stacks_fd)
+        self._observer.start()
 
     def _attach_to_torch(self) -> None:
         """The script must run whatever its PyTorch lacks."""
@@ -203,6 +208,17 @@ class _ScriptProcess:
         self._observer.stop()
 
 
+def _wait_as_spare(connection: Connection) -> None:
+    from stoker._runtime.spare import Spare
+
+    spare = Spare()
+    spare.import_libraries()
+    spare.say_ready()
+    spare.take_launch()
+    connection.settings.update(json.loads(os.environ["STOKER_SCRIPT_SETTINGS"]))
+    connection.join()
+
+
 def start() -> None:
     # A shell script that sets LD_PRELOAD anew has left the agent out.
     if not hasattr(agent := ctypes.CDLL(None), "stoker_join_script"):
@@ -215,14 +231,19 @@ def start() -> None:
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
         return
     rank_variables.hide_until_needed()
-    if not (connection := Connection(agent)).join():
+    connection, is_spare = Connection(agent), "STOKER_SPARE" in os.environ
+    if not is_spare and not connection.join():
         return
     os.environ.setdefault("STOKER_FIRST_PYTHON", str(os.getpid()))
     process.script, process.role = connection, "rank"
     settings = connection.settings
     if not settings["is_debugged"]:
         process.pass_over_breakpoints()
-    _ScriptProcess(connection)
+    script_process = _ScriptProcess(connection)
+    if is_spare:
+        _wait_as_spare(connection)
+    script_process.begin()
+    process.singleton(Recorder)
     if settings["kept_code"]:
         from stoker._script import launch_code
 

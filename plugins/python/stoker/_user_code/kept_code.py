@@ -43,6 +43,7 @@ class KeptFiles:
         # A script has no probe that could note what it generates, so a file counts as generated
         # if it is not kept, or has changed since this time.
         self.script_start_time: float | None = None
+        self.before_keeping: Callable[[str], None] | None = None
         self._installed = process.singleton(InstalledFolders)
         self._places: dict[str, tuple[int, int]] = {}
         self._indexed_bytes = 0
@@ -125,6 +126,8 @@ def source_of(kept: KeptFiles, file: str | os.PathLike[str]) -> bytes | None:
     if kept.script_start_time is not None:
         is_generated = os.path.exists(path) and os.path.getmtime(path) > kept.script_start_time
         return None if is_generated else kept.read(path)
+    if kept.before_keeping:
+        kept.before_keeping(path)
     if (source := kept.read(path)) is None:
         source = Path(path).read_bytes()
         kept.add(path, source)

@@ -74,6 +74,8 @@ class FromLoaders(_Iterator):
         self._release = weakref.finalize(self, pool().take_back, self._loaders, os.getpid())
         self._next: Future[tuple[int, Any]] | None = None
         self._pinner = None
+        # A stream's loaders each have a bookmark. A resume sets these at the first draw.
+        self.bookmarks: list[bytes | None] = []
         if self.pins:
             device = torch.cuda.current_device() if torch.cuda.is_available() else -1
             self._pinner = ThreadPoolExecutor(1, "stoker-pin", torch.cuda.set_device, (device,))
@@ -99,8 +101,12 @@ class FromLoaders(_Iterator):
         seed = self.base_seed
         if self._is_persistent and not self._is_stream:
             seed = data_loader.timeout.next_seed(seed)
+        # What load_state_dict leaves behind in a persistent dataset could affect later passes.
+        marks, count = not self._is_persistent, len(self._loaders)
+        given = self.bookmarks if len(self.bookmarks) == count and marks else [None] * count
         for number, each in enumerate(self._loaders):
-            each.begin(job, number, len(self._loaders), seed)
+            each.begin(job, (number, count, seed, marks), given[number])
+        self.bookmarks = list(given)
         start = 0 if self._is_stream else (self._drawn - 1) % len(self._loaders)
         self._turns = itertools.islice(itertools.cycle(self._loaders), start, None)
         for order in first:
@@ -132,6 +138,11 @@ class FromLoaders(_Iterator):
             return self._take_and_pin(self._awaited[0])
         return self._next.result()
 
+    def _without_bookmark(self, loader: Loader, batch: Any, bookmark: bytes | None) -> Any:
+        if bookmark:
+            self.bookmarks[self._loaders.index(loader)] = loader.bookmark = bookmark
+        return batch
+
     @_reading
     def __next__(self) -> Any:
         while self._awaited:
@@ -149,7 +160,7 @@ class FromLoaders(_Iterator):
             if kind == Kind.FAILURE:
                 content.reraise()
             if kind == Kind.BATCH:
-                return content
+                return self._without_bookmark(loader, *content) if self._is_stream else content
         raise StopIteration
 
 

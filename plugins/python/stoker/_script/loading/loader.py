@@ -17,10 +17,26 @@ from stoker import _abi, _torch_private
 from stoker._data.generators import seed_webdataset
 from stoker._process import process
 from stoker._runtime import randomness
+from stoker._script.loading.bookmarks import Bookmarks
 from stoker._script.loading.job import Work, open_job
 from stoker._script.loading.memory import File, shared_number
 from stoker._script.loading.reading import Collator, Order, Reader, describe
 from stoker._script.loading.slots import ANSWER, Answer, Kind, LoaderSlot
+
+
+def _samples_by_batch(work: Work) -> Iterator[Any]:
+    samples, size = iter(work.dataset), work.batch_size
+    if size is None:
+        return samples
+    ended = False
+
+    def take() -> Any:
+        nonlocal ended
+        taken = [] if ended else list(itertools.islice(samples, size))
+        ended = len(taken) < size
+        return [] if ended and work.drops_last else taken
+
+    return iter(take, [])
 
 
 class _Loader:
@@ -45,8 +61,17 @@ class _Loader:
                 getattr(self, name)(*arguments)
                 self._status.progress += 1
 
-    def begin(self, job: tuple[str, int] | None, worker: int, workers: int, seed: int) -> None:
-        """Begins a pass. Without a job, the dataset stays as the previous pass has left it."""
+    def begin(
+        self,
+        job: tuple[str, int] | None,
+        worker: int,
+        workers: int,
+        seed: int,
+        marks: bool,
+        bookmark: bytes | None,
+    ) -> None:
+        """Begins a pass. Without a job, the dataset stays as the previous pass has left it. A stream
+        gives None for each batch before the bookmark."""
         self._seed, self._status.worker, self._is_first = seed, worker, True
         try:
             if job is not None:
@@ -54,7 +79,9 @@ class _Loader:
                 self._work, self._classes = open_job(*job)
                 self._initialize(self._work, worker, workers, seed)
             if isinstance(self._work.dataset, torch.utils.data.IterableDataset):
-                self._batches = self._stream(self._work)
+                if (batches := self._stream(self._work, marks, bookmark)) is None:
+                    return self.begin(job, worker, workers, seed, False, None)
+                self._batches = batches
         except Exception:
             self._failure = self._failure or _torch_private.caught(f"in loader {worker}")
 
@@ -71,19 +98,21 @@ class _Loader:
         else:
             self._reader.follow(work.dataset, work.collate_fn)
 
-    def _stream(self, work: Work) -> Iterator[Any]:
-        samples, collate = iter(work.dataset), Collator(work.collate_fn, defers=True)
-        if work.batch_size is None:
-            return map(work.collate_fn, samples)
-        ended = False
-
-        def take() -> Any:
-            nonlocal ended
-            taken = [] if ended else list(itertools.islice(samples, work.batch_size))
-            ended = len(taken) < (work.batch_size or 0)
-            return [] if ended and work.drops_last else taken
-
-        return map(collate, iter(take, []))
+    def _stream(self, work: Work, marks: bool, bookmark: bytes | None) -> Iterator[Any] | None:
+        """Gives pairs of a batch and a bookmark. Returns None if `bookmark` doesn't work."""
+        collate = work.collate_fn if work.batch_size is None else Collator(work.collate_fn, True)
+        if not (marks and hasattr(work.dataset, "load_state_dict")):
+            return map(lambda samples: (collate(samples), None), _samples_by_batch(work))
+        bookmarks = Bookmarks(work.dataset, lambda: _samples_by_batch(work))
+        found = (
+            bookmarks.go_to(bookmark)
+            if bookmark
+            else (0, bookmarks.marked(_samples_by_batch(work)))
+        )
+        if found is None:
+            return None
+        batches = map(lambda each: (collate(each[0]), each[1]), found[1])
+        return itertools.chain(itertools.repeat((None, None), found[0]), batches)
 
     def skip(self, count: int) -> None:
         """Takes a stream to where the loader before this one was."""

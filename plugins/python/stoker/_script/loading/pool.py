@@ -47,7 +47,9 @@ class Loader:
     def __init__(self) -> None:
         self._requests: collections.deque[_Request] = collections.deque()
         self._job: Job
-        self._pass = 0, 0, 0
+        self._pass = 0, 0, 0, False
+        # This is the latest bookmark that has come with a stream's batch.
+        self.bookmark: bytes | None = None
         self._taken = self._checksum = self._losses = 0
         self._start()
 
@@ -77,14 +79,17 @@ class Loader:
         with contextlib.suppress(ConnectionError):
             self._channel.sendall(cloudpickle.dumps(message), socket.MSG_NOSIGNAL)
 
-    def begin(self, job: Job | None, worker: int, workers: int, seed: int) -> None:
-        """Without a job, the loader keeps its dataset."""
-        self._job, self._pass = job or self._job, (worker, workers, seed)
+    def begin(
+        self, job: Job | None, place: tuple[int, int, int, bool], bookmark: bytes | None
+    ) -> None:
+        """Without a job, the loader keeps its dataset. `place` has its number, the number of
+        loaders, the seed, and whether a stream gets bookmarks."""
+        self._job, self._pass, self.bookmark = job or self._job, place, bookmark
         self._taken = self._losses = 0
         for each in self._requests:
             each.is_wanted = False
         if self._is_in_step:
-            self._send("begin", job and job.address, *self._pass)
+            self._send("begin", job and job.address, *self._pass, bookmark)
         else:
             self._replace()
 
@@ -148,7 +153,7 @@ class Loader:
         self._start()
         orders = [each.order for each in self._requests if each.is_wanted]
         self._requests.clear()
-        self._send("begin", self._job.address, *self._pass)
+        self._send("begin", self._job.address, *self._pass, self.bookmark)
         if orders and orders[0] is None and self._taken:
             self._return_to_place()
         for order in orders:
@@ -158,7 +163,7 @@ class Loader:
         self.order(None)
         answer = self._receive(0)
         self._requests.popleft().slot.is_ordered = False
-        if answer is not None and answer.checksum != self._checksum:
+        if answer is not None and answer.checksum != self._checksum and not self.bookmark:
             raise RuntimeError(
                 "a stream's loader has died, and the new one can't take its place, since the "
                 "stream begins differently; make it depend only on get_worker_info().seed"

@@ -2,6 +2,7 @@
 
 import collections.abc
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -28,8 +29,10 @@ class Loop(Driver):
     def __init__(self, session: Session) -> None:
         self._session, self._passes = session, session.passes
         self._calls = [0]  # how many calls of `epochs` each scope has begun
-        # These are the steps at which the outermost calls have ended. The keys are their numbers.
-        self._ends: dict[int, int] = dict(session.stored.get("ends", {}))
+        # These are the steps at which calls have ended. A key is a call's scope and its number.
+        self._ends: dict[tuple[Scope, int], int] = dict(session.stored.get("ends", {}))
+        # A call's end is saved only if the script trains on in that scope.
+        self._unsaved_end: tuple[Scope, Callable[[], None] | None] | None = None
         self._epoch_starts: list[generators.States] = []
         # These passes have given batches since the last update. The keys are their kinds.
         self._fed: dict[str, tuple[Any, Pass]] = {}
@@ -54,26 +57,57 @@ class Loop(Driver):
         if target and target["scope"][:depth] == outer:
             stored_call, epoch = (*target["scope"], (target["calls"], 0))[depth]
             if call < stored_call:
-                self._session.revisit(None if depth else self._ends.get(call))
+                self._session.revisit(self._ends.get((outer, call)))
                 return
             self._session.end_revisit()
             first = epoch if call == stored_call else 0
+        self._save_end()
         try:
             for epoch in range(first, max(first, count) + 1):
-                self._passes.scope, self._calls[depth + 1 :] = (*outer, (call, epoch)), [0]
+                self._enter((*outer, (call, epoch)))
                 self._begin_epoch(depth, is_end=epoch >= count)
                 if epoch < count:
                     yield epoch
+        except GeneratorExit:
+            # The loop was left by `break`, or by an exception.
+            if self._passes.scope == (*outer, (call, epoch)) and not self._target:
+                self._enter((*outer, (call, count)))
+                self._end_call(is_certain=False)
+            raise
         finally:
             self._passes.scope = outer
             del self._calls[depth + 1 :], self._epoch_starts[depth:]
 
+    def _enter(self, scope: Scope) -> None:
+        self._passes.scope, self._calls[len(scope) :] = scope, [0]
+        if self._unsaved_end and scope[: len(self._unsaved_end[0])] != self._unsaved_end[0]:
+            self._unsaved_end = None
+        if not self._target:
+            ends = self._ends.items()
+            self._ends = {key: step for key, step in ends if scope[: len(key[0])] == key[0]}
+
+    def _end_call(self, is_certain: bool) -> None:
+        """The end of an outermost call that has run out is certain to be wanted."""
+        *outer, (call, _) = self._passes.scope
+        self._ends[tuple(outer), call] = self._session.step
+        if is_certain:
+            self._offer("end", None)
+        else:
+            self._unsaved_end = tuple(outer), self._session.copy_end(lambda: self._describe(None))
+
+    def _save_end(self) -> None:
+        end, self._unsaved_end = self._unsaved_end, None
+        if end and end[1]:
+            end[1]()
+
+    def needed_steps(self) -> list[int]:
+        return sorted(self._ends.values())
+
     def _begin_epoch(self, depth: int, is_end: bool) -> None:
         scope, target = self._passes.scope, self._target
         if not target:
-            if is_end and depth == 0:
-                self._ends[scope[0][0]] = self._session.step
-                self._offer("end", None)
+            if is_end:
+                self._end_call(is_certain=depth == 0)
             elif self._feeders.isdisjoint(self._fed):
                 self._offer("epoch", None)
         elif target["scope"] == scope and not any(each["leads"] for each in target["loaders"]):
@@ -110,18 +144,19 @@ class Loop(Driver):
             )
 
     def _offer(self, point: str, lead: Iterator | None) -> None:
-        def describe() -> Place:
-            held = [] if lead is None else [(lead.loader, lead.current)]
-            # The variable that counts the epochs gets its value only after this point.
-            last_epoch = self._passes.scope[-1][1] - 1 if lead is None else None
-            variables = counters.variables().items()
-            return self._place(self._passes.scope, self._calls[-1], held) | {
-                "variables": {name: each for name, each in variables if each != last_epoch},
-                "indices": [] if lead is None else counters.indices_of(lead),
-            }
-
         self._has_offered = True
-        self._session.offer(point, describe)
+        self._save_end()
+        self._session.offer(point, lambda: self._describe(lead))
+
+    def _describe(self, lead: Iterator | None) -> Place:
+        held = [] if lead is None else [(lead.loader, lead.current)]
+        # The variable that counts the epochs gets its value only after this point.
+        last_epoch = self._passes.scope[-1][1] - 1 if lead is None else None
+        variables = counters.variables().items()
+        return self._place(self._passes.scope, self._calls[-1], held) | {
+            "variables": {name: each for name, each in variables if each != last_epoch},
+            "indices": [] if lead is None else counters.indices_of(lead),
+        }
 
     def _place(self, scope: Scope, calls: int, held: list[tuple[Any, Pass]]) -> Place:
         return {
@@ -141,7 +176,7 @@ class Loop(Driver):
         """The last checkpoint lies where the loop would have gone on, so a run can be extended."""
         scope, calls, fed = self._at_update
         held = [
-            (loader, dataclasses.replace(each, batches=batches))
+            (loader, dataclasses.replace(each, batches=batches, bookmarks=[]))
             for loader, each, batches in fed
             if each.kind in self._feeders
         ]

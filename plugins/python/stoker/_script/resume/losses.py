@@ -1,6 +1,7 @@
 """This sends the losses of the first steps after a checkpoint, so that a restart can be checked."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -27,13 +28,17 @@ class LossWindow:
 
         torch.autograd.backward = note_and_run
 
-    def open(self) -> None:
-        self._steps_left = _CHECKED_STEPS if self._connection.rank == 0 else 0
+    def open(self, steps: int = _CHECKED_STEPS) -> None:
+        self._steps_left = max(self._steps_left, steps) if self._connection.rank == 0 else 0
         self._terms.clear()
 
-    def after_step(self, step: int) -> None:
-        if self._steps_left:
-            self._steps_left -= 1
-            terms, self._terms = self._terms, []
-            if terms:
-                self._connection.send("loss", step, sum(each.item() for each in terms))
+    def after_step(self, step: int) -> bool:
+        """Returns False if the step's loss is known not to be finite."""
+        if not self._steps_left:
+            return True
+        terms, self._terms = self._terms, []
+        loss = sum(each.item() for each in terms)
+        if terms:
+            self._connection.send("loss", step, loss)
+        self._steps_left = max(self._steps_left - 1, not math.isfinite(loss))
+        return math.isfinite(loss)

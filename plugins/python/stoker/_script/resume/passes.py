@@ -2,7 +2,7 @@
 
 A pass is one iteration over a loader. It is resumed by running its sampler again from the same
 random state, and dropping the indices that were used. So no sample is read twice, except from an
-IterableDataset, which has no indices."""
+IterableDataset, which has no indices. That is read again from its start, or from a bookmark."""
 
 import dataclasses
 import functools
@@ -37,6 +37,8 @@ class Pass:
     # A batch that was read ahead is read again after a resume, and must get the same draws.
     before_latest: generators.States | None = None
     before_next: generators.States | None = None
+    # Stoker's loaders give these for a stream. They are from before the latest batch.
+    bookmarks: list[bytes | None] = dataclasses.field(default_factory=list)
 
     def goes_on_in(self, scope: Scope) -> bool:
         """An iterator of an earlier epoch may only be waiting to be replaced."""
@@ -68,12 +70,13 @@ class Iterator:
         passes.session.before_batch(self)
         if current.at_first_draw is None:
             passes.expect_first_draw(self.loader, current)
+        bookmarks = list(getattr(self._plain, "bookmarks", ()))
         try:
             batch = self._fetch()
         except StopIteration:
             passes.end(self)
             raise
-        current.batches += 1
+        current.batches, current.bookmarks = current.batches + 1, bookmarks
         current.outlives_scope |= passes.scope[: len(current.scope)] != current.scope
         passes.session.driver.after_batch(self)
         return batch
@@ -246,10 +249,11 @@ class Passes:
         def skip(plain: Any) -> None:
             if stored.at_first_draw is not None:
                 generators.restore(stored.at_first_draw, loader)
+            plain.bookmarks = stored.bookmarks
             for _ in range(0 if is_stream else stored.batches):
                 _torch_private.draw_indices(plain)
 
-        if is_stream and stored.batches:
+        if is_stream and stored.batches and not any(stored.bookmarks):
             process.info(f"reading {stored.batches} batches of {stored.kind} again, to pass them")
         with generators.preserved(loader):
             generators.restore(stored.at_start, loader)

@@ -70,7 +70,7 @@ class Registered:
                 registry.restore(self._reader.state(name))
             self._restore_model()
 
-    def switch_to(self, reader: Reader) -> None:
+    def switch_to(self, reader: Reader | None) -> None:
         self._reader = reader
         self.restore()
 

@@ -12,16 +12,18 @@ import torch
 
 from stoker._errors import BadInput, HostError
 from stoker._process import process
+from stoker._runtime.import_log import Recorder
 from stoker._script.resume import generators
 from stoker._script.resume.losses import LossWindow
 from stoker._script.resume.passes import Iterator, Passes
 from stoker._script.resume.registered import Registered
-from stoker._script.resume.store import Store
+from stoker._script.resume.store import Part, Store
 from stoker._state.encoding import Writer
 
 # A place says where a loop is. docs/formats.md lists its keys.
 Place = dict[str, Any]
 _SIGNAL_SECONDS = 5
+_STEPS_AFTER_SNAPSHOT = 2
 
 
 class Driver:
@@ -38,6 +40,10 @@ class Driver:
 
     def go_to(self, place: Place, lead: Iterator | None) -> None:
         """Restores what only the driver knows."""
+
+    def needed_steps(self) -> list[int]:
+        """Returns the steps of the older checkpoints that a resume from here reads too."""
+        return []
 
     def at_exit(self) -> None:
         pass
@@ -68,7 +74,7 @@ class Session:
         self.updates = 0
 
         self._losses = LossWindow(connection)
-        self._ranks = self._request = 0
+        self._ranks = self._request = self._snapshot = 0
         self._saved = self.step, ""
         # As in ipc/recovery.hpp, a run that is killed again and again must still get somewhere.
         lost = connection.settings["lost_step"]
@@ -126,7 +132,7 @@ class Session:
     def end_revisit(self) -> None:
         if self._is_revisiting:
             self._is_revisiting = False
-            self.registered.switch_to(self._store.open_step(self.step))
+            self.registered.switch_to(self._store.open_newest())
 
     def restore(self, lead: Iterator | None) -> None:
         self.end_revisit()
@@ -148,9 +154,10 @@ class Session:
         self.driver.after_update()
         if (step := self._connection.status.step) != self.step:
             self.step = step
-            self._losses.after_step(step)
+            self._store.after_step(self._losses.after_step(step))
 
     def _at_first_update(self) -> None:
+        process.singleton(Recorder).note_update()
         self._ranks, rank = self._connection.ranks, self._connection.rank
         if rank != self._store.rank:
             raise BadInput(
@@ -199,15 +206,37 @@ class Session:
             self._save(point, describe, request, waits=stops or is_final)
             if stops:
                 self._wait_for_signal(request)
+        elif status.snapshot_request != self._snapshot and self.step >= status.snapshot_step:
+            self._snapshot = status.snapshot_request
+            with generators.preserved():
+                self._store.take_snapshot(self._snapshot, *self._part(point, describe, 0))
+            self._losses.open(_STEPS_AFTER_SNAPSHOT)
         if is_final:
             self.set_can_save(False)
+
+    def copy_end(self, describe: Callable[[], Place]) -> Callable[[], None] | None:
+        """Copies the state at the end of a call of stoker.epochs. Returns a function that saves it,
+        which must be called before any other point is offered, if at all."""
+        if not self.updates or self.registered.is_empty or self._saved == (self.step, "end"):
+            return None
+        step = self.step
+        with generators.preserved():
+            write = self._store.copy(*self._part("end", describe, 0))
+
+        def save() -> None:
+            self._saved = step, "end"
+            write(True)
+
+        return save
 
     def set_can_save(self, can_save: bool) -> None:
         if can_save != self._can_save:
             self._can_save = can_save
             self._connection.send("can_save", can_save)
 
-    def _save(self, point: str, describe: Callable[[], Place], request: int, waits: bool) -> None:
+    def _part(
+        self, point: str, describe: Callable[[], Place], request: int
+    ) -> tuple[Part, Callable[[Writer], None]]:
         def fill(writer: Writer) -> None:
             place = {
                 "step": self.step,
@@ -225,10 +254,14 @@ class Session:
             "request": request,
             "ranks": self._ranks,
             "is_last": point == "exit",
+            "needs": self.own_loop.needed_steps(),
         }
+        return part, fill
+
+    def _save(self, point: str, describe: Callable[[], Place], request: int, waits: bool) -> None:
         self._saved = self.step, point
         with generators.preserved():
-            self._store.save(part, fill, waits)
+            self._store.copy(*self._part(point, describe, request))(waits)
         self._losses.open()
 
     def _wait_for_signal(self, request: int) -> None:
