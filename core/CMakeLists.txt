@@ -60,6 +60,7 @@ stoker_add_layer(probe launch/probe USES data tracking collective)
 stoker_add_layer(launch launch/preflight launch/run USES probe supervisor review)
 
 stoker_add_layer(sweep tools/sweep USES launch)
+stoker_add_layer(tune tools/tune USES launch)
 stoker_add_layer(doctor tools/doctor USES collective)
 stoker_add_layer(plugin_checks tools/plugin_test/checks USES loop tracking)
 stoker_add_layer(plugin_test tools/plugin_test/driver USES plugin_checks launch)
@@ -78,7 +79,7 @@ stoker_embed_text(stoker_report report_scripts tools/report/page/elements.js too
 
 stoker_add_layer(roles cli/roles USES doctor plugin_checks probe)
 stoker_add_layer(syntax cli/syntax USES base LIBRARIES CLI11::CLI11)
-stoker_add_layer(cli cli/commands USES roles sweep plugin_test report syntax)
+stoker_add_layer(cli cli/commands USES roles sweep tune plugin_test report syntax)
 
 # Modules take only headers from the layers.
 set(headers ${PROJECT_BINARY_DIR}/layers/base ${PROJECT_BINARY_DIR}/layers/ipc ${PROJECT_BINARY_DIR}/layers/device
@@ -107,7 +108,7 @@ endif()
 target_compile_options(stoker_syntax PRIVATE -O0)
 
 # No step or batch passes through these, and they compile a third sooner so.
-foreach(layer cli cluster config doctor examiner launch plugin_checks plugin_test probe sweep)
+foreach(layer cli cluster config doctor examiner launch plugin_checks plugin_test probe sweep tune)
   target_compile_options(stoker_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 

@@ -45,6 +45,8 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
                    "and Python's headers (in Debian, python3-dev).")
            .defaults_to("false")
            .resumable(),
+       Option::boolean("fused", "Uses the optimizers' fused kernels, as `fused=True` does."),
+       Option::boolean("channels_last", "Keeps weights of four axes in that memory format."),
        Option::boolean("strict_weights",
                        "Whether `weights` must hold all of the module's, and no others.")
            .defaults_to("true")

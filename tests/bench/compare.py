@@ -5,6 +5,7 @@ import argparse
 from hosted_python import delivery, step
 from native_data import large_rows, photos, scale, small_rows
 from own_costs import build, empty, launch, many_metrics, memory, recovery, watching
+from python_recovery import python_restart, python_start, snapshots, tuned
 from researching import listing, reporting, sweeping
 from supervised_scripts import script_attach, script_loader, script_start, script_step
 from tracking import backlog, outage, scalar
@@ -19,6 +20,10 @@ def main():
             ranks,
             step,
             delivery,
+            python_start,
+            python_restart,
+            snapshots,
+            tuned,
             script_step,
             script_attach,
             script_start,

@@ -74,3 +74,11 @@ class Perceptron(nn.Module):
 
     def forward(self, images):
         return self.layers(images.flatten(1) / 255)
+
+
+class Wide(Perceptron):
+    """With AdamW's state, a snapshot of it has 240 MB."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(784, 25_000), nn.ReLU(), nn.Linear(25_000, 10))

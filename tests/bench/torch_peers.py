@@ -1,5 +1,7 @@
-"""What hosted_python.py compares Stoker with: `loop MODEL THREADS FILE` or `load DATASET BATCH`."""
+"""The peers of Python's plugins: `loop MODEL THREADS FILE`, `load DATASET BATCH` and
+`train MODEL WORKERS STEPS`."""
 
+import itertools
 import math
 import sys
 import time
@@ -42,5 +44,18 @@ def load(dataset, batch_size):
     print(samples / seconds)
 
 
+def train(model, workers, steps):
+    """This is a script as it is usually written."""
+    net = getattr(shared_code, model)()
+    optimizer, loss_of = torch.optim.AdamW(net.parameters()), torch.nn.CrossEntropyLoss()
+    workers = {"num_workers": int(workers), "persistent_workers": int(workers) > 0}
+    loader = DataLoader(shared_code.fashion(), 128, True, **workers)
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    for images, labels in itertools.islice(batches, int(steps)):
+        optimizer.zero_grad()
+        loss_of(net(images), labels).backward()
+        optimizer.step()
+
+
 if __name__ == "__main__":
-    {"loop": loop, "load": load}[sys.argv[1]](*sys.argv[2:])
+    {"loop": loop, "load": load, "train": train}[sys.argv[1]](*sys.argv[2:])

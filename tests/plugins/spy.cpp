@@ -52,6 +52,10 @@ class Spy {
     }
     if (batch.training()) {
       fault_.strike(batch.step());
+      // This gives what comes by the clock, such as a snapshot, the time to come.
+      if (::access("slowly", F_OK) == 0) {
+        ::usleep(20'000);
+      }
       if (std::ranges::count(gate_steps_, batch.step()) > 0) {
         mischief::wait_at_gate("gate-" + std::to_string(batch.step()));
       }

@@ -37,6 +37,7 @@ int schema_command(const Arguments& arguments, supervisor::Context& context);
 int complete_command(const Arguments& arguments, supervisor::Context& context);
 int sync_command(const Arguments& arguments, supervisor::Context& context);
 int bench_command(const Arguments& arguments, supervisor::Context& context);
+int tune_command(const Arguments& arguments, supervisor::Context& context);
 int submit_command(const Arguments& arguments, supervisor::Context& context);
 int doctor_command(const Arguments& arguments, supervisor::Context& context);
 

@@ -40,6 +40,7 @@ struct Arguments {
   std::vector<std::string> sets;
   bool force = false;
   bool slurm = false;
+  bool mixed_precision = false;
 
   // Set if there is nothing left to do: help was printed, or the words were wrong.
   std::optional<int> exit_status;

@@ -67,6 +67,18 @@ void add_sweep_command(CLI::App& app, Arguments& arguments) {
       ->excludes(sweep.add_flag("--json", arguments.json, "Print it as JSON"));
 }
 
+void add_tune_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& tune =
+      add_config_command(app, arguments, "tune",
+                         "Measure settings on this machine, and write a config with the fastest",
+                         "Each trial trains for a few seconds, and nothing of it is kept.\n"
+                         "Example: stoker tune cnn.toml --out fast.toml");
+  add_out(tune, arguments, "FILE", "The new config, which extends CONFIG");
+  tune.get_option("--out")->required();
+  tune.add_flag("--mixed-precision", arguments.mixed_precision, "Try bf16-mixed too");
+  tune.add_flag("--force", arguments.force, "Replace the file if it exists");
+}
+
 CLI::App& add_checkpoint_command(CLI::App& app, Arguments& arguments, const char* name,
                                  const char* description, const std::string& footer) {
   CLI::App& command = add_folder_command(app, arguments, name, description, footer);
@@ -100,6 +112,7 @@ void add_checkpoint_commands(CLI::App& app, Arguments& arguments) {
 
 void add_research_commands(CLI::App& app, Arguments& arguments) {
   add_sweep_command(app, arguments);
+  add_tune_command(app, arguments);
   add_listing_commands(app, arguments);
   add_checkpoint_commands(app, arguments);
 }

@@ -147,8 +147,12 @@ std::string submit_script(const os::Path& own_folder, const std::string& script)
 
 std::string batch_script(const config::Config& config, const BatchJob& job) {
   const bool is_array = !job.array.empty();
-  const bool resumes =
-      config.find("script.restart") == nullptr || config.value("script.restart") == Value(true);
+  const bool resumes = config.value("script.restart") != Value(false);
+  // Whether Stoker can resume a script shows only when it has run.
+  const std::string has_checkpoint =
+      config.value("script.restart") == Value("auto")
+          ? fmt::format(" &&\n  ls -d {}/checkpoints/step-* >/dev/null 2>&1", job.run_folder)
+          : "";
   std::string setup;
   for (const Value& line : config.value("slurm.setup").items()) {
     setup += line.text() + "\n";
@@ -180,14 +184,14 @@ srun --kill-on-bad-exit=0 --wait=60 ${{SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SL
 status=$?
 
 # Only a run that has saved and stopped at the time limit's warning goes on.
-if [ "$status" = {warned} ] && [ "${{SLURM_RESTART_COUNT:-0}}" -lt {max_requeues} ]; then
+if [ "$status" = {warned} ] && [ "${{SLURM_RESTART_COUNT:-0}}" -lt {max_requeues} ]{has_checkpoint}; then
   scontrol requeue "{job}"
 fi
 exit "$status"
 )",
       fmt::arg("directives", directives),
       fmt::arg("working_folder", shell_word(std::filesystem::current_path())),
-      fmt::arg("setup", setup),
+      fmt::arg("setup", setup), fmt::arg("has_checkpoint", has_checkpoint),
       fmt::arg("if_it_has_gpus", config.value("slurm.gpus_per_node").is_null()
                                      ? R"([ -z "${SLURM_JOB_GPUS:-}" ] || )"
                                      : ""),

@@ -6,12 +6,31 @@
 #include "foundation/os/clock.hpp"
 
 namespace stoker::runtime {
+namespace {
+
+checkpoint::SnapshotMemory::Pin pin_for(const device::Device* device) {
+  if (device == nullptr) {
+    return {};
+  }
+  return [driver = device->shared_driver()](void* data, std::size_t bytes) {
+    const auto unpin = [driver](void* pinned) {
+      try {
+        driver->unpin(pinned);
+      } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+        // The device has failed, which its next use reports.
+      }
+    };
+    return driver->pin(data, bytes) ? std::shared_ptr<void>(data, unpin) : nullptr;
+  };
+}
+
+}  // namespace
 
 Checkpointer::Checkpointer(Runtime& rank)
     : rank_(&rank),
       store_(rank.child().job().checkpoints),
       memory_(rank.child().take_snapshots(), rank.child().rank(),
-              rank.child().job().place.most_snapshot_bytes) {}
+              rank.child().job().place.most_snapshot_bytes, pin_for(rank.device())) {}
 
 std::optional<checkpoint::Opened> Checkpointer::open_newest() {
   ipc::Child& child = rank_->child();

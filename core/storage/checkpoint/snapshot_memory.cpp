@@ -124,7 +124,10 @@ SnapshotMemory::Chunk& SnapshotMemory::add_chunk(std::uint64_t bytes) {
   mapping.populate(bytes);
   slot().bytes += bytes;
   const char* address = mapping.bytes().data();
-  return slot().chunks.emplace(address, Chunk{offset, std::move(mapping)}).first->second;
+  std::shared_ptr<void> pinning = pin_ ? pin_(mapping.data(), bytes) : nullptr;
+  return slot()
+      .chunks.emplace(address, Chunk{offset, std::move(mapping), std::move(pinning)})
+      .first->second;
 }
 
 char* SnapshotMemory::allocate(std::uint64_t bytes) {

@@ -16,9 +16,12 @@ using SnapshotNumber = std::uint64_t;
 // One rank's side of the memory.
 class SnapshotMemory final : public TensorMemory {
  public:
+  // This pins memory for a device, until the result is destroyed.
+  using Pin = std::function<std::shared_ptr<void>(void* data, std::size_t bytes)>;
+
   // The snapshots of all of the node's ranks together may take `most_bytes`.
-  SnapshotMemory(os::Fd memory, unsigned rank, std::uint64_t most_bytes)
-      : memory_(std::move(memory)), rank_(rank), most_bytes_(most_bytes) {}
+  SnapshotMemory(os::Fd memory, unsigned rank, std::uint64_t most_bytes, Pin pin = {})
+      : memory_(std::move(memory)), rank_(rank), most_bytes_(most_bytes), pin_(std::move(pin)) {}
 
   const os::Fd& fd() const { return memory_; }
 
@@ -33,6 +36,7 @@ class SnapshotMemory final : public TensorMemory {
   struct Chunk {
     std::uint64_t offset;
     os::Mapping mapping;
+    std::shared_ptr<void> pinning;
     std::uint64_t used_bytes = 0;
   };
   // Chunks stay mapped, since page faults would cost several times as much as the copy.
@@ -48,6 +52,7 @@ class SnapshotMemory final : public TensorMemory {
   os::Fd memory_;
   unsigned rank_;
   std::uint64_t most_bytes_;
+  Pin pin_;
   SnapshotNumber number_ = 0;
   std::array<Slot, 2> slots_;
   std::multimap<std::uint64_t, Chunk*> by_room_;

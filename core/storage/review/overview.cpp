@@ -48,6 +48,9 @@ Value status_from(const Evidence& evidence) {
   if (summary.has("script")) {
     status.set("script", summary["script"]);
   }
+  if (published.held) {
+    status.set("snapshot_step", published.status["snapshot_step"].count_or(0));
+  }
   status.set("host", summary["host"]);
   status.set("processes", published.held && published.status.has("processes")
                               ? published.status["processes"]

@@ -53,6 +53,7 @@ struct ProcessPlan {
   unsigned free_cpus = 0;  // on this node, beyond the threads of its ranks
 
   double max_seconds = 0;
+  unsigned most_progress_records = 0;  // a trial then ends at once, unsaved
   std::uint64_t max_skipped_samples = 0;
 
   // Reports use these to put the numbers on the board into words.

@@ -141,6 +141,10 @@ void Supervisor::on(unsigned /*node*/, const ipc::ProgressRecord& progress) {
     record_readings(progress.body);
   }
   log_->record(progress.body);
+  if (process_plan_.most_progress_records > 0 && --process_plan_.most_progress_records == 0) {
+    lifecycle_.on_rank_finished(lifecycle_.stop_signal(), "", now());
+    decide(lifecycle_.on_abort(""));
+  }
 }
 
 void Supervisor::on(unsigned /*node*/, const ipc::CheckpointSaved& saved) {
@@ -321,6 +325,7 @@ void Supervisor::publish_status() {
     run_end_.has_stepped = run_end_.has_stepped || status.has_stepped;
   }
   if (status_.is_due(now())) {
+    run_end_.progress.snapshot_step = snapshots_.latest() ? snapshots_.latest()->id.step : 0;
     status_.update(run_end_.progress, nodes_.processes(), lifecycle_.stop_signal() != 0,
                    nodes_.stall(), now());
   }

@@ -60,6 +60,7 @@ void LiveStatus::update(const RunProgress& progress, const Value& training_proce
                                {"total_steps", progress.total_steps},
                                {"restarts", progress.restarts},
                                {"replaced_loaders", progress.replaced_loaders},
+                               {"snapshot_step", progress.snapshot_step},
                                {"metrics", recorder_->metrics()},
                                {"stall", stall},
                                {"processes", processes}});

@@ -17,6 +17,7 @@ struct RunProgress {
   std::uint64_t total_steps = 0;
   std::uint64_t restarts = 0;
   std::uint64_t replaced_loaders = 0;
+  std::uint64_t snapshot_step = 0;  // 0 if there is none, or a checkpoint is as new
 };
 
 // Lists the living children. If `keeper` is given, the keeper and the supervisor come first.

@@ -7,7 +7,7 @@ namespace stoker::supervisor {
 namespace {
 
 // A snapshot also costs what is not measured, such as cold caches, and must stay under 1%.
-constexpr double interval_per_cost = 150;
+constexpr double interval_per_cost = 125;
 constexpr double least_interval_seconds = 0.1;
 constexpr double first_snapshot_seconds = 1;
 constexpr double least_checkpoint_seconds = 60;

@@ -19,7 +19,7 @@ class SpareSchedule {
   SpareSchedule() = default;
 
   void note_seconds_left(double seconds, double now) {
-    const double worthwhile_seconds = conditions_.is_eager ? 3 : 60;
+    const double worthwhile_seconds = conditions_.is_eager ? 10 : 60;
     // The estimate is not believed for ever, since the run may be held up.
     held_until_ = seconds < worthwhile_seconds ? now + 2 * seconds + 1 : 0;
   }

@@ -442,8 +442,8 @@ class Report(Struct):
     _fields_ = members(
         add=quick(None, c_char_p, c_double, c_double),
         not_finite=quick(None),
-        add_from_device=c_void_p,
-        not_finite_if=c_void_p,
+        add_from_device=quick(None, c_char_p, c_void_p),
+        not_finite_if=quick(None, c_void_p),
     )
 
 

@@ -52,8 +52,9 @@ def test_exec_can_use_its_own_vars(stoker):
     assert execute(stoker, ["echo", "${vars.lr}"], "vars.lr=3e-4").stdout.startswith("3e-4\n")
 
 
-@pytest.mark.parametrize("restart", [True, False])
-def test_only_a_script_that_resumes_is_requeued(stoker, restart):
+@pytest.mark.parametrize("setting", ["true", "false", "'auto'"])
+def test_only_a_script_that_resumes_is_requeued(stoker, setting):
+    restart = setting == "true"
     stoker.write("helper.py", "WORD = 'submitted'")
     source = "import helper\nsignal.signal(15, lambda *_: sys.exit(note(helper.WORD)))\ngate()"
     command = json.dumps(script(stoker, source))
@@ -61,9 +62,10 @@ def test_only_a_script_that_resumes_is_requeued(stoker, restart):
         stoker,
         "--out",
         "run",
-        config=f"[script]\ncommand = {command}\nrestart = {str(restart).lower()}",
+        config=f"[script]\ncommand = {command}\nrestart = {setting}",
     )
-    assert ("--requeue" in directives((stoker.folder / "run/slurm/job.sh").read_text())) == restart
+    given = directives((stoker.folder / "run/slurm/job.sh").read_text())
+    assert ("--requeue" in given) == (setting != "false")
     stoker.write("helper.py", "WORD = 'edited'")
     job = start_job(stoker)
     stoker.reach("gate")

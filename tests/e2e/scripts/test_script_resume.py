@@ -1,5 +1,8 @@
 """A script that registers its state is saved, and resumes to the weights of a plain run."""
 
+import itertools
+import json
+import os
 import re
 import signal
 
@@ -7,8 +10,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from harness import BUILD, ROOT, send, wait_until
+from harness import BUILD, IS_THOROUGH, ROOT, file_fault, send, wait_until
 from scripting import PYTHON, execute, finish, hold, only_loopback, script
+from slurm_stand_ins import start_job, submit
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +46,7 @@ def killed(stoker, loop, steps, *words, every=1, overrides=(), **options):
         ("by_epochs", [], "4,6,8"),
         ("by_steps", ["noisy"], "4,6,9"),
         ("in_phases", [], "8,11,13"),
+        ("with_breaks", [], "5,9,12"),
     ],
 )
 def test_a_killed_script_is_restarted_to_the_weights_of_a_plain_run(stoker, loop, words, steps):
@@ -52,9 +57,15 @@ def test_a_killed_script_is_restarted_to_the_weights_of_a_plain_run(stoker, loop
     assert [each["exact"] for each in run.events("restart_check")] == [True] * 3
     last = run.path / "checkpoints" / run.summary["result"]["checkpoint"]
     assert as_lists(safetensors.torch.load_file(last / "model.safetensors")) == expected
-    assert len(list(last.parent.iterdir())) == 3 + (loop == "in_phases")
+    assert len(list(last.parent.iterdir())) == 3 + (loop in ("in_phases", "with_breaks"))
     assert stoker("metrics", "run").stdout.count("train/loss") == 15
     assert not re.search("variables|draw random|later state", run.messages())
+
+
+def test_a_stream_goes_on_from_its_state_dict_if_that_loses_nothing(stoker):
+    run = killed(stoker, "from_bookmarks", "12")
+    assert stoker.lines("run/reads").count("None 0") == 1
+    assert final_weights(run.path) == plain_weights(stoker, "from_bookmarks")
 
 
 def test_two_ranks_stop_on_one_step_and_resume_without_reading_samples_again(stoker):
@@ -148,3 +159,47 @@ for _ in range(30): optimizer.step()
 """
     run = execute(stoker, [PYTHON, stoker.write("train.py", source)])
     assert "the script is not saved" in run.messages()
+
+
+def test_a_requeued_script_goes_on_from_its_stop(stoker):
+    command = json.dumps([*map(str, SCRIPT), "by_steps", "gate=7"])
+    submit(stoker, "--out", "run", config=f"script.command = {command}")
+    job, run = start_job(stoker), stoker.run()
+    stoker.reach("gate")
+    os.kill(run.pids("keeper")[0], signal.SIGUSR1)
+    wait_until(lambda: "SIGUSR1" in run.messages(), "it has got the signal")
+    stoker.open("gate")
+    stoker.finish(job, 128 + signal.SIGUSR1)
+    assert stoker.lines("scontrol-calls") == ["requeue 77"]
+    assert "resuming from step" in stoker.finish(start_job(stoker, SLURM_RESTART_COUNT="1")).stderr
+    assert final_weights(run.path) == plain_weights(stoker, "by_steps")
+
+
+if IS_THOROUGH:
+
+    def test_a_script_resumes_from_each_of_its_steps(stoker):
+        run = killed(stoker, "by_epochs", ",".join(map(str, range(2, 16))))
+        assert (run.summary["restarts"], run.summary["exact"]) == (14, True)
+        assert final_weights(run.path) == plain_weights(stoker, "by_epochs")
+
+    def test_a_kill_at_each_file_operation_of_a_scripts_save(stoker):
+        expected = plain_weights(stoker, "by_steps", "steps=4")
+        for at in itertools.count(1):
+            run = stoker.run(f"r{at}")
+            words = ["exec", "checkpoint.every_steps=3", "--out", run.name, "--resume", "--"]
+            words += [*SCRIPT, "by_steps", "steps=4"]
+            first = stoker(*words, status=None, env=file_fault("kill", at))
+            assert "damaged" not in stoker(*words).stderr
+            assert (final_weights(run.path), run.leftovers()) == (expected, [])
+            if first.returncode == 0 and not run.reports():
+                break
+        assert at > 10
+
+    def test_a_script_on_two_nodes_is_restarted_exactly(stoker):
+        both = [*only_loopback(), "sh", "-ec", 'STOKER_NODE=1 "$@" & STOKER_NODE=0 "$@"; wait $!']
+        options = {"env": {"STOKER_NODES": "2"}, "prefix": [*both, "-"]}
+        words = ["runtime={ranks=2, network='lo'}"]
+        run = killed(stoker, "by_epochs", "7", every=5, overrides=words, **options)
+        calm = execute(stoker, [*SCRIPT, "by_epochs"], *words, out="calm", prefix=only_loopback())
+        assert (run.summary["restarts"], run.summary["exact"]) == (1, True)
+        assert final_weights(run.path) == final_weights(calm.path)

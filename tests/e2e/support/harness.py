@@ -245,6 +245,8 @@ class Stoker:
         # What every command, and every training run, gets first. A value of None unsets.
         self.environment = {"CUDA_VISIBLE_DEVICES": ""}
         self.overrides = []
+        # Both come by the clock, and would make the step of a restart depend on the machine's load.
+        self.recovery = ["checkpoint.snapshot_share=0", "runtime.spares=0"]
 
     def write(self, name, text):
         path = self.folder / name
@@ -299,7 +301,8 @@ class Stoker:
         return self("-ec", script, program="bash", **options)
 
     def start_training(self, config, *overrides, out="run", **options):
-        words = ["run", self.write("c.toml", config), *self.overrides, *overrides, "--out", out]
+        words = ["run", self.write("c.toml", config), *self.recovery, *self.overrides, *overrides]
+        words += ["--out", out]
         self.training = self.start(*words, **options)
         return self.training
 

@@ -45,7 +45,8 @@ def only_loopback():
 
 
 def start(stoker, command, *overrides, out="run", **options):
-    stoker.training = stoker.start("exec", *overrides, "--out", out, "--", *command, **options)
+    words = ["exec", *stoker.recovery, *overrides, "--out", out, "--", *command]
+    stoker.training = stoker.start(*words, **options)
     return stoker.training
 
 

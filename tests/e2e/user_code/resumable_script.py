@@ -45,6 +45,24 @@ class Stream(IterableDataset):
         return (Points(8)[index] for index in torch.randperm(20).tolist())
 
 
+class Counted(IterableDataset):
+    def __init__(self, has_buffer):
+        self.has_buffer, self.place = has_buffer, 0
+
+    def state_dict(self):
+        return {"place": self.place}
+
+    def load_state_dict(self, state):
+        self.place = state["place"]
+
+    def __iter__(self):
+        while self.place < 30:
+            buffer = range(self.place, self.place + (30 if self.has_buffer else 1))
+            self.place = buffer.stop
+            for index in buffer:
+                yield Points(8 if self.has_buffer else 30)[index]
+
+
 def wait_until(is_true):
     while not is_true():
         time.sleep(0.01)
@@ -132,6 +150,25 @@ def in_phases():
     targets = net[0].weight[:4, :1].detach() + torch.rand(1)
     for _ in stoker.epochs(5):
         update(loss_of([torch.rand(4, 3), targets]))
+
+
+def with_breaks():
+    """In each fold, a phase that stops early gives the targets for the next one."""
+    for _fold in stoker.epochs(3):
+        for _ in stoker.epochs(9):
+            update(loss_of([torch.rand(4, 3), torch.ones(4, 1)]))
+            if counts["step"] % 5 == 2:
+                break
+        targets = net[0].weight[:4, :1].detach() + torch.rand(1)
+        for _ in stoker.epochs(3):
+            update(loss_of([torch.rand(4, 3), targets]))
+
+
+def from_bookmarks():
+    """Each of its streams has a state_dict, but that of the second leaves out a buffer."""
+    loaders = (stoker.DataLoader(Counted(each), 2, num_workers=1) for each in (False, True))
+    for first, second in zip(*loaders, strict=True):
+        update(loss_of(first) + loss_of(second))
 
 
 torch.set_num_threads(1)

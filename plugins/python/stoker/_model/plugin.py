@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from stoker import _abi
 from stoker._batches.views import Part, SlotKeeper
@@ -25,6 +26,7 @@ from stoker._model.lightning.logs import MARK, Logs
 from stoker._model.lightning.trainer import attach_trainer, wants_trainer
 from stoker._model.methods import call_if_there, callback, own_method
 from stoker._model.optim.ema import MovingAverage
+from stoker._model.optim.norm_report import NormReport
 from stoker._model.optim.optimizers import Optimizers
 from stoker._model.optim.updater import Updater
 from stoker._model.parallel.batchnorm import synchronised
@@ -79,6 +81,7 @@ class TorchModel(boundary.Instance):
         self._skips_non_finite = bool(host.run.skips_non_finite)
         self._assemble(ModelConfig(host), device)
         self._slot_keeper = SlotKeeper(gpu, host)
+        self._norm_report = NormReport()
         self._micro_batches: int = host.run.micro_batches
         self._after_update = callback(self._net, "on_train_batch_end")
         self._is_deterministic = host.is_deterministic and devices.is_still_deterministic()
@@ -99,6 +102,10 @@ class TorchModel(boundary.Instance):
         if config.options["sync_batchnorm"] and host.ranks > 1:
             net = synchronised(net, device.type == "cuda")
         net.to(device)
+        if config.options.get("channels_last"):
+            if not any(each.ndim == 4 for each in net.parameters() if not is_lazy(each)):
+                raise BadInput("no weight has four axes", "channels_last")
+            net.to(memory_format=torch.channels_last)
         return net
 
     def _assemble(self, config: ModelConfig, device: Any) -> None:
@@ -116,7 +123,7 @@ class TorchModel(boundary.Instance):
         # A loss may have parameters and buffers of its own.
         loss_module = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
         self._modules = modules = torch.nn.ModuleList([net, loss_module.to(device)])
-        is_manual = config.is_manual(net)
+        self._is_manual = is_manual = config.is_manual(net)
         parameters = list(modules.parameters())
         self._optimizers = optimizers = Optimizers(net, parameters, config, is_manual)
         trainer.optimizers[:] = optimizers.all
@@ -150,12 +157,15 @@ class TorchModel(boundary.Instance):
         self._state = ModelState(modules, optimizers, evaluator, by_rank, host)
 
     def _with_report(self, batch: int, wanted: int, use: Callable[..., None], address: int) -> None:
-        report = _abi.Report.from_address(address)
-        if self._updater.has_non_finite_weights:
-            # The host reads a GPU's reports a few batches late, and then ends the run.
-            report.not_finite(address)
-        else:
-            self._with_parts(_abi.Batch.from_address(batch), wanted, use, report)
+        def use_if_finite(parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
+            if self._updater.has_non_finite_weights:
+                # The host reads a GPU's reports a few batches late, and then ends the run.
+                report.not_finite(address)
+            else:
+                use(parts, batch, report)
+
+        raw = _abi.Batch.from_address(batch)
+        self._with_parts(raw, wanted, use_if_finite, _abi.Report.from_address(address))
 
     def _with_parts(
         self, batch: _abi.Batch, wanted: int, use: Callable[..., None], sink: Any
@@ -174,6 +184,7 @@ class TorchModel(boundary.Instance):
 
     def train(self, batch: int, report: int) -> None:
         self._with_report(batch, self._micro_batches, self._train, report)
+        self._norm_report.send(report)
         if self._is_deterministic:
             self._is_deterministic = devices.is_still_deterministic()
 
@@ -201,13 +212,16 @@ class TorchModel(boundary.Instance):
         for name, rate in rates:
             if not any(name.decode() in each for each in results):
                 report.add(ctypes.addressof(report), name, rate, 1)
-        if is_good:
+        if is_good and not self._is_manual:
+            self._norm_report.prepare(self._updater.norm, results)
+        # A callback must not see weights that an update ahead has spoilt.
+        if is_good and not (self._after_update and self._updater.has_non_finite_weights):
             self._after_good_step(entries, parts[-1][1], batch)
         else:
             report.not_finite(ctypes.addressof(report))
             if put_back:
                 put_back()
-        if self._last_validated is None and not self._updater.has_non_finite_weights:
+        if self._last_validated is None:
             self._end_last_epoch(clock)
 
     def _after_good_step(self, entries: Mapping[Any, Any], data: Any, batch: _abi.Batch) -> None:
@@ -278,6 +292,8 @@ class TorchModel(boundary.Instance):
         A plain module's callback doesn't come early, so that a resume with more steps gives the
         longer run's weights."""
         if clock.step not in (self.host.length[0], self._trainer.progress.get("last")):
+            return
+        if self._updater.has_non_finite_weights:
             return
         if self._is_last_of_epoch(clock) and not (self._is_lightning and self._has_test_set):
             return

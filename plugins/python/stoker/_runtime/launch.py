@@ -111,8 +111,9 @@ def _silence_handler_exits() -> None:
 
 
 def _wait_as_spare(spare: Any) -> list[str]:
-    from stoker._runtime import own_imports
+    from stoker._runtime.own_imports import OwnImports
 
+    own_imports = OwnImports(spare)
     # With a native model, ranks join a process group only if they have all imported PyTorch.
     has_model = spare.settings["has_model"]
     if has_model or process.role == "loader" or spare.settings["variables"]["WORLD_SIZE"] == "1":
@@ -120,10 +121,10 @@ def _wait_as_spare(spare: Any) -> list[str]:
             _import_torch()
             importlib.import_module(_PLUGINS[_abi.MODEL])
         importlib.import_module(_PLUGINS[_abi.DATASET])
-        own_imports.import_own_modules(spare)
+        own_imports.run()
         spare.import_libraries()
     spare.say_ready()
-    own_imports.wait_for_the_check(spare)
+    own_imports.wait_for_the_probe()
     return list(spare.take_launch())
 
 
@@ -148,6 +149,8 @@ def main() -> int:
     host = ctypes.CDLL(str(Path(__file__).parents[3] / "host.so"))
     if role in ("rank", "loader"):
         _keep_freed_memory()
+    if role == "loader":
+        import_hooks.after_import("torch", gc.freeze)
     stacks_service = stacks.serve()
     _silence_handler_exits()
     if not settings["has_terminal"]:

@@ -1,8 +1,11 @@
-"""The spare of a config's rank or loader imports the user's own modules too."""
+"""The spare of a config's rank or loader imports the user's own modules too.
+
+An early spare does so while the probe checks the config. Its imports count only if the probe has
+made no files that they might have read."""
 
 import contextlib
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 from stoker._process import process
 from stoker._runtime import randomness
@@ -19,63 +22,62 @@ _MOMENT_SECONDS = 0.02
 class _NoHost:
     """Code that asks for the rank, logs, or registers state needs the real host."""
 
-    def __init__(self, spare: Spare) -> None:
-        self._spare = spare
+    def __init__(self, imports: "OwnImports") -> None:
+        self._imports = imports
 
     def __getattr__(self, _: str) -> Any:
-        self._spare.start_over_without(OWN_MODULES)
+        self._imports.give_up()
 
 
-def _is_held_back(spare: Spare) -> bool:
-    """The probe may be making files that a module reads."""
-    return bool(spare.settings["is_early"] and spare.log.entries("stop", "probe"))
+class OwnImports:
+    def __init__(self, spare: Spare) -> None:
+        self._spare, self._is_early = spare, spare.settings["is_early"]
+        self._kept = process.singleton(KeptFiles)
+        # What fails before `prepare` may well work for a later spare.
+        self._name = OWN_MODULES + ", early" * self._is_early
 
+    def give_up(self) -> NoReturn:
+        self._spare.start_over_without(self._name)
 
-def _follow_the_probe(spare: Spare, path: str) -> None:
-    """The probe keeps each file first, since an earlier table's `prepare` may generate it."""
-    while process.singleton(KeptFiles).read(path) is None:
-        if spare.has_launch(_MOMENT_SECONDS) and not _is_held_back(spare):
+    def _has_probe_made_files(self) -> bool:
+        return bool(self._is_early and self._spare.log.entries("stop", "probe"))
+
+    def run(self) -> None:
+        if [self._name] in self._spare.log.entries("stop") or self._has_probe_made_files():
             return
-        if _is_held_back(spare):
-            spare.start_over()
+        os.environ.update(self._spare.settings["variables"])
+        self._kept.unkept = {} if self._is_early else None
+        effects = Effects(self.give_up)
+        vars(process)["host"] = _NoHost(self)
+        with contextlib.ExitStack() as undo:
 
+            def watch_process_group() -> None:
+                from stoker import _torch_private
 
-def _import_targets(spare: Spare, effects: Effects, undo: contextlib.ExitStack) -> None:
-    def watch_group() -> None:
-        from stoker import _torch_private
+                if effects.on_effect:
+                    undo.enter_context(_torch_private.noting_use_of_default_group(effects.note))
 
-        if effects.on_effect:
-            undo.enter_context(_torch_private.noting_use_of_default_group(effects.note))
+            after_import("torch", watch_process_group)
+            self._import_targets()
+        process.host = effects.on_effect = None
 
-    after_import("torch", watch_group)
-    randomness.seed_all(0)
-    with spare.trying(OWN_MODULES), randomness.global_generators().new_seeds:
-        for target in spare.settings["targets"]:
-            importing.find(target)
-    # Draws must follow the run's seed. This also sees those from a library that has just come.
-    states = randomness.states()
-    randomness.seed_all(0)
-    if states != randomness.states():
-        spare.start_over_without(OWN_MODULES)
+    def _import_targets(self) -> None:
+        randomness.seed_all(0)
+        with self._spare.trying(self._name), randomness.global_generators().new_seeds:
+            for target in self._spare.settings["targets"]:
+                importing.find(target)
+        # Draws must follow the run's seed. This also sees those from a library that has just come.
+        states = randomness.states()
+        randomness.seed_all(0)
+        if states != randomness.states():
+            self.give_up()
 
-
-def import_own_modules(spare: Spare) -> None:
-    if [OWN_MODULES] in spare.log.entries("stop") or _is_held_back(spare):
-        return
-    os.environ.update(spare.settings["variables"])
-    kept, no_host = process.singleton(KeptFiles), _NoHost(spare)
-    effects = Effects(lambda: spare.start_over_without(OWN_MODULES))
-    if spare.settings["is_early"]:
-        kept.before_keeping = lambda path: _follow_the_probe(spare, path)
-    vars(process)["host"] = no_host
-    with contextlib.ExitStack() as undo:
-        _import_targets(spare, effects, undo)
-    process.host = effects.on_effect = kept.before_keeping = None
-
-
-def wait_for_the_check(spare: Spare) -> None:
-    has_launch = not (spare.settings["is_early"] and process.singleton(KeptFiles).imported)
-    while not has_launch:
-        has_launch = spare.has_launch(_MOMENT_SECONDS)
-        if _is_held_back(spare):
-            spare.start_over()
+    def wait_for_the_probe(self) -> None:
+        has_launch = self._kept.unkept is None
+        while not has_launch:
+            has_launch = self._spare.has_launch(_MOMENT_SECONDS)
+            if self._has_probe_made_files():
+                self.give_up()
+        read, self._kept.unkept = self._kept.unkept or {}, None
+        if any(self._kept.keep(path, source) != source for path, source in read.items()):
+            self.give_up()

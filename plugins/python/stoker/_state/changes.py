@@ -29,6 +29,11 @@ def _are_same(old: Any, new: Any) -> bool:
     )
 
 
+def _has_same_entries(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    is_alike = list(dict.keys(one)) == list(other)
+    return is_alike and all(map(operator.is_, dict.values(one), other.values()))
+
+
 def _is_native_iterator(thing: Any) -> bool:
     kind = type(thing)
     return (
@@ -64,6 +69,8 @@ class Baseline:
             if node not in self._layouts and enters(node.thing) and numeric.has_content(node.thing)
         ]
         self._checksums: dict[Node, Any] = {}
+        # A snapshot compares all objects several times a second, and few of them ever change.
+        self._unchanged: dict[Node, dict[str, Any]] = {}
         size = 0
         for node in sorted(arrays, key=lambda node: numeric.size_of(node.thing)):
             size += numeric.size_of(node.thing)
@@ -101,17 +108,25 @@ class Baseline:
             return False
         if graph.container_of(type(node.thing)).__len__(node.thing) != node.length:
             return True
+        if not node.length:
+            return False
         now = graph.items_of(node.thing, graph.MOST_ITEMS)
         return not _are_same(node.items, now) or (
             isinstance(now, dict) and not _are_same(node.items.values(), now.values())
         )
 
     def _other_attributes(self, node: Node) -> dict[str, Any]:
+        raw, known = graph.dict_of(node.thing), self._unchanged.get(node)
+        if known is not None and (not (raw or known) or _has_same_entries(raw, known)):
+            return {}
         old, now = node.attributes, self._attributes_of(node.thing)
         changed = {
             name: each for name, each in now.items() if not _is_same(old.get(name, _ABSENT), each)
         }
-        return changed | {name: _ABSENT for name in old if name not in now}
+        changed |= {name: _ABSENT for name in old if name not in now}
+        if not (changed or issubclass(type(node.thing), type) or graph.slots_of(type(node.thing))):
+            self._unchanged[node] = dict(dict.items(raw))
+        return changed
 
     def _follow_weights(self, weights: Container[int]) -> None:
         """A buffer that has only been replaced by its next value needs no entry."""

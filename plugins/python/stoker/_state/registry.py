@@ -56,7 +56,24 @@ def _overwrite(tensor: Any, content: Any) -> None:
         tensor.data = content.to(tensor.device)
 
 
+def lay_out_like_parameters(optimizer: Any) -> None:
+    """A checkpoint's tensors are contiguous, but a fused kernel assumes its parameter's strides."""
+    for parameter, state in getattr(optimizer, "state", {}).items():
+        if _arrays.is_tensor(parameter) and not parameter.is_contiguous():
+            for key, value in state.items():
+                if _arrays.is_tensor(value) and value.shape == parameter.shape:
+                    laid_out = value.new_empty_strided(value.shape, parameter.stride())
+                    state[key] = laid_out.copy_(value)
+
+
+def _load_optimizer(optimizer: Any, state: Any) -> None:
+    optimizer.load_state_dict(state)
+    lay_out_like_parameters(optimizer)
+
+
 def access_to(name: str, thing: Any) -> Access:
+    if hasattr(thing, "param_groups") and hasattr(thing, "load_state_dict"):
+        return Access(thing.state_dict, lambda state: _load_optimizer(thing, state))
     for getter, setter in _METHODS:
         if hasattr(thing, getter) and hasattr(thing, setter):
             return Access(getattr(thing, getter), getattr(thing, setter))

@@ -43,7 +43,8 @@ class KeptFiles:
         # A script has no probe that could note what it generates, so a file counts as generated
         # if it is not kept, or has changed since this time.
         self.script_start_time: float | None = None
-        self.before_keeping: Callable[[str], None] | None = None
+        # Until the probe is done, a spare only notes here what it has read from the disk.
+        self.unkept: dict[str, bytes] | None = None
         self._installed = process.singleton(InstalledFolders)
         self._places: dict[str, tuple[int, int]] = {}
         self._indexed_bytes = 0
@@ -73,6 +74,12 @@ class KeptFiles:
         padding = bytes(-len(source) % tarfile.BLOCKSIZE)
         # A single write can't interleave with another process's.
         os.write(self.fd, entry.tobuf(tarfile.GNU_FORMAT) + source + padding)
+
+    def keep(self, path: str, source: bytes) -> bytes:
+        """Returns the version that counts, which another process may have added first."""
+        if self.read(path) is None:
+            self.add(path, source)
+        return self.read(path) or source
 
     def _index(self) -> None:
         if (size := os.fstat(self.fd).st_size) == self._indexed_bytes:
@@ -126,12 +133,11 @@ def source_of(kept: KeptFiles, file: str | os.PathLike[str]) -> bytes | None:
     if kept.script_start_time is not None:
         is_generated = os.path.exists(path) and os.path.getmtime(path) > kept.script_start_time
         return None if is_generated else kept.read(path)
-    if kept.before_keeping:
-        kept.before_keeping(path)
     if (source := kept.read(path)) is None:
         source = Path(path).read_bytes()
-        kept.add(path, source)
-        source = kept.read(path) or source
+        source = (
+            kept.keep(path, source) if kept.unkept is None else kept.unkept.setdefault(path, source)
+        )
     if path in kept.generated:
         source = Path(path).read_bytes()
     kept.imported.add(path)

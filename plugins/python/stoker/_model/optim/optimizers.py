@@ -9,6 +9,7 @@ from stoker._model.config import ModelConfig
 from stoker._model.optim.schedule import Schedule, steps_by_updates
 from stoker._model.optim.settings import apply_changes, settings_of, without_functions
 from stoker._state import encoding
+from stoker._state.registry import lay_out_like_parameters
 from stoker._torch_private import mark_as_stepped
 from stoker._user_code.lightning_types import lightning_base
 
@@ -39,6 +40,14 @@ def _collect(given: Any, optimizers: list[Any], schedulers: list[dict[str, Any]]
         )
 
 
+def _fuse(optimizers: list[Any]) -> None:
+    groups = [group for each in optimizers for group in each.param_groups if "fused" in group]
+    if not groups:
+        raise BadInput("the optimizer has no fused kernel", "fused")
+    for group in groups:
+        group.update(fused=True, foreach=None)
+
+
 class Optimizers:
     def __init__(
         self, net: Any, parameters: list[Any], config: ModelConfig, is_manual: bool
@@ -56,6 +65,8 @@ class Optimizers:
         )
         if not self.all:
             raise BadInput(f"{config.optimizer.name} gives no optimizer; return one")
+        if config.options.get("fused"):
+            _fuse(self.all)
         self.schedules: list[Schedule] = []
         self._add_schedules(described, net, config, is_manual)
         self._by_clock = [each for each in self.schedules if each.interval]
@@ -180,6 +191,7 @@ class Optimizers:
             ):
                 group.update({key: each for key, each in made.items() if callable(each)})
             optimizer.load_state_dict(stored["own"])
+            lay_out_like_parameters(optimizer)
             own = self._schedules_of(optimizer)
             is_same = encoding.is_same(stored["built"], built) and all(
                 each.can_take(states[each]) for each in own

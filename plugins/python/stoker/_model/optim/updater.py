@@ -49,13 +49,22 @@ class Updater:
         )
         # Updating ahead is safe only if a bad gradient ends the run, with nothing saved after it.
         self._may_run_ahead = not (skips_non_finite or self._with_closure)
-        self.has_non_finite_weights = False
+        # This is the latest gradient's norm. It is a tensor if the update has not waited for it.
+        self.norm: Any = None
+        self._norm_of_update_ahead: Download | None = None
         scales = config.options["precision"] == "16-mixed"
         self._scaler = torch.amp.GradScaler(device.type) if scales else None
         if scales and self._with_closure:
             raise BadInput('this optimizer takes no loss scaling; use "bf16-mixed"', "precision")
 
+    @property
+    def has_non_finite_weights(self) -> bool:
+        """This waits for the latest backward pass."""
+        download = self._norm_of_update_ahead
+        return download is not None and not math.isfinite(download.numbers()[0])
+
     def clear(self) -> None:
+        self.norm = None
         for parameter in self.parameters:
             parameter.grad = None
 
@@ -111,7 +120,8 @@ class Updater:
         """Returns whether their gradient is finite."""
         if (norm := self._measure(optimizers)) is None:
             return True
-        if is_finite := math.isfinite(norm):
+        self.norm = norm.item()
+        if is_finite := math.isfinite(self.norm):
             self._clip(optimizers, norm)
         return is_finite
 
@@ -119,13 +129,12 @@ class Updater:
         """Queues the update before its gradient is known to be finite, which keeps a GPU busy."""
         optimizers = self._optimizers.all
         norm = self._measure(optimizers)
-        download = Download([0 if norm is None else norm])
         if norm is not None:
+            self.norm, self._norm_of_update_ahead = norm, Download([norm])
             self._clip(optimizers, norm)
         for optimizer in optimizers:
             optimizer.step()
-        self.has_non_finite_weights = not math.isfinite(download.numbers()[0])
-        return not self.has_non_finite_weights
+        return True
 
     def _update_scaled(self, scaler: Any) -> bool:
         optimizers = [each for each in self._optimizers.all if self._gradients_of([each])]
@@ -141,7 +150,8 @@ class Updater:
         return is_good or bool(scaler.get_scale() >= 1)
 
     def update(self, loss: float, again: Callable[[], float], is_on_device: bool) -> bool:
-        """Returns whether the gradient was finite. `again` makes it anew, and gives the loss."""
+        """Returns False if the gradient is known not to be finite. `again` makes it anew, and
+        gives the loss."""
         if self._scaler:
             return self._update_scaled(self._scaler)
         if is_on_device and self._may_run_ahead:

@@ -9,6 +9,7 @@ from stoker import _abi
 from stoker._batches.views import Part
 from stoker._errors import BadInput
 from stoker._host import Host
+from stoker._model.loss.device_weights import DeviceWeights
 from stoker._model.loss.divisors import saved_divisors_of
 from stoker._model.loss.forecast import CountForecast
 from stoker._model.loss.recorded_loss import Loss
@@ -95,11 +96,13 @@ class _DividedStep:
         self._runner, self._updater, self._group = owner._runner, owner._updater, owner._group
         self._rank, self._ranks = owner._host.rank, owner._host.ranks
         self._steady_loss, self._parts, self._batch = owner.steady_loss, parts, batch
+        self._is_on_device = owner._host.run.device.device_type != _abi.CPU
         self._whole = StepLoss(batch.global_rows, len(parts), self._ranks)
         self._results: list[Result] = []
         self._forecast_sizes: dict[int, list[Any]] = {}
         self._has_empty_mean = self._has_skipped = self._has_given_weight = False
         self._has_gradient = False
+        self._late: tuple[DeviceWeights, ResultDownload] | None = None
 
     def run(self) -> Outcome:
         group, batch = self._group, self._batch
@@ -118,14 +121,20 @@ class _DividedStep:
                         self._updater.backward(loss)
         if group and self._has_gradient:
             group.check_gradients()
-        has_weight, own_rows = self._whole.has_weight(), sum(rows for rows, _ in self._parts)
+        if self._late:
+            own, whole, has_weight = self._late[0].losses()
+            self._results.append(self._late[1].result())
+        else:
+            own, whole = self._whole.by_rank[self._rank], sum(self._whole.by_rank)
+            has_weight = self._whole.has_weight()
+        own_rows = sum(rows for rows, _ in self._parts)
         if own_rows and not self._has_given_weight:
             # The mean of these by rows is the batch's loss.
-            mean = self._whole.by_rank[self._rank] * batch.global_rows / own_rows
+            mean = own * batch.global_rows / own_rows
             for result in self._results:
                 result.pop("loss", None)
             self._results[0]["loss"] = mean, own_rows * has_weight
-        return Outcome(self._results, sum(self._whole.by_rank), has_weight or self._has_skipped)
+        return Outcome(self._results, whole, has_weight or self._has_skipped)
 
     def _forward(self) -> Any:
         """Runs the next part's step, and returns the tensor to backpropagate, if there is one."""
@@ -138,12 +147,15 @@ class _DividedStep:
         recorder = TermRecorder(max(rows, 1), batch.global_rows, forecast, watches)
         with self._updater.own_gradients_dropped():
             result = self._runner.train(data, max(rows, 1), batch, recorder)
-        self._results.append(ResultDownload(result).result() if rows else {})
-        loss = recorder.loss
+        loss, download = recorder.loss, ResultDownload(result if rows else {})
+        if loss and rows and not watches:
+            self._steady_loss.weigh(loss)
+        if self._all_can_read_late(loss, watches) and loss:
+            self._late = DeviceWeights(loss, rows, self._ranks), download
+            return self._late[0].weighted
+        self._results.append(download.result())
         own = PartLoss(rows, is_skipped=loss is None)
         if loss and rows:
-            if not watches:
-                self._steady_loss.weigh(loss)
             own = loss.measure()
             if watches:
                 self._steady_loss.learn_from_watched(loss, own, step)
@@ -161,6 +173,14 @@ class _DividedStep:
             return self._skip(parts, is_last=number + 1 == len(self._parts))
         # DDP takes the mean of the ranks' gradients.
         return loss.weighted(weights[self._rank]) * self._ranks if rows else result["loss"][0] * 0
+
+    def _all_can_read_late(self, loss: Loss | None, watches: bool) -> bool:
+        """The ranks agree on this through the host, and so without waiting for their devices."""
+        has_one_part = len(self._parts) == 1 and self._batch.fewest_rows > 0
+        if not (self._group and self._is_on_device and has_one_part):
+            return False
+        is_steady = not watches and self._steady_loss.state["is_steady"]
+        return self._group.sum([float(not (loss and is_steady) or loss.has_given_weight)]) == [0]
 
     def _apply_forecast(
         self, own: PartLoss, loss: Loss, forecast: CountForecast | None, number: int

@@ -1,6 +1,7 @@
 """This is a loader process. It answers its rank's orders one by one, until the rank is gone."""
 
 import contextlib
+import functools
 import itertools
 import os
 import pickle
@@ -70,8 +71,8 @@ class _Loader:
         marks: bool,
         bookmark: bytes | None,
     ) -> None:
-        """Begins a pass. Without a job, the dataset stays as the previous pass has left it. A stream
-        gives None for each batch before the bookmark."""
+        """Begins a pass. Without a job, the dataset stays as the previous pass has left it. A
+        stream gives None for each batch before the bookmark."""
         self._seed, self._status.worker, self._is_first = seed, worker, True
         try:
             if job is not None:
@@ -101,18 +102,21 @@ class _Loader:
     def _stream(self, work: Work, marks: bool, bookmark: bytes | None) -> Iterator[Any] | None:
         """Gives pairs of a batch and a bookmark. Returns None if `bookmark` doesn't work."""
         collate = work.collate_fn if work.batch_size is None else Collator(work.collate_fn, True)
-        if not (marks and hasattr(work.dataset, "load_state_dict")):
-            return map(lambda samples: (collate(samples), None), _samples_by_batch(work))
-        bookmarks = Bookmarks(work.dataset, lambda: _samples_by_batch(work))
-        found = (
-            bookmarks.go_to(bookmark)
-            if bookmark
-            else (0, bookmarks.marked(_samples_by_batch(work)))
+        read = functools.partial(_samples_by_batch, work)
+        found: tuple[int, Iterator[Any]] | None
+        if marks and hasattr(work.dataset, "load_state_dict"):
+            bookmarks = Bookmarks(work.dataset, read)
+            found = bookmarks.go_to(bookmark) if bookmark else (0, bookmarks.marked(read()))
+        else:
+            found = 0, zip(read(), itertools.repeat(None))
+
+        # Unlike a generator, starmap goes on after an exception.
+        def collated(samples: Any, mark: bytes | None) -> tuple[Any, bytes | None]:
+            return collate(samples), mark
+
+        return found and itertools.chain(
+            itertools.repeat((None, None), found[0]), itertools.starmap(collated, found[1])
         )
-        if found is None:
-            return None
-        batches = map(lambda each: (collate(each[0]), each[1]), found[1])
-        return itertools.chain(itertools.repeat((None, None), found[0]), batches)
 
     def skip(self, count: int) -> None:
         """Takes a stream to where the loader before this one was."""

@@ -1,0 +1,96 @@
+"""A restart goes on from a snapshot in memory, and a run that ends early writes it to disk."""
+
+import os
+import re
+import signal
+
+import pytest
+
+from devices import on
+from harness import LEARNING, send, wait_until
+
+LONG = ["train.epochs=400", "hooks.spy={}"]
+
+
+@pytest.fixture(autouse=True)
+def _with_snapshots(stoker):
+    stoker.recovery = []
+
+
+def start_slowly(stoker, *overrides, **options):
+    stoker.write("slowly", "")
+    process = stoker.start_training(LEARNING, *LONG, *overrides, **options)
+    wait_until((stoker.folder / "run/events.jsonl").exists, "it has begun")
+    return process, stoker.run()
+
+
+def snapshot_after(run, step):
+    wait_until(lambda: run.status().get("snapshot_step", 0) > step, "it has a snapshot")
+    return run.status()["snapshot_step"]
+
+
+def finish_quickly(stoker, process, status=0):
+    (stoker.folder / "slowly").unlink()
+    return stoker.finish(process, status)
+
+
+@on("cpu-1", "simulated-2", "gpu-1")
+def test_a_run_that_gets_further_survives_any_number_of_kills(stoker, crew):
+    words = ["runtime.max_restarts=1", "checkpoint.best.metric=valid/loss", "data.valid.every=end"]
+    process, run = start_slowly(stoker, *words)
+    step = 0
+    for kills in range(1, 4):
+        snapshot_after(run, step)
+        os.kill(run.pids("rank")[-1], signal.SIGKILL)
+        wait_until(lambda kills=kills: len(run.events("rewind")) == kills, "it has restarted")
+        step = max(each["step"] for each in run.events("metrics")) + 3
+    finish_quickly(stoker, process)
+    assert run.messages().count("resuming from the snapshot") == 3
+    assert (run.saved_steps(), run.status()["exact"]) == ([2000], True)
+    assert len(run.events("restart_check")) == 3
+    assert run.outcome() == stoker.undisturbed(LEARNING, *LONG, *words)
+
+
+def test_a_step_that_always_crashes_exhausts_the_restarts(stoker):
+    crash = "hooks.spy={fault='crash', fault_at=90}"
+    process, run = start_slowly(stoker, crash, "runtime.max_restarts=2")
+    assert "giving up after 2 restarts" in stoker.finish(process, 1).stderr
+    assert run.saved_steps() == [89]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_snapshot_is_written_when_the_run_is_ended_at_once(stoker, ranks):
+    stoker.overrides = [f"runtime.ranks={ranks}"]
+    process, run = start_slowly(stoker, "runtime.max_restarts=0")
+    step = snapshot_after(run, 0)
+    send(run.pids("rank"), signal.SIGKILL)
+    finish_quickly(stoker, process, 1)
+    (saved,) = run.saved_steps()
+    assert saved >= step
+    assert f"the snapshot of step {saved} is saved" in run.messages()
+    assert "best" not in stoker("eval", "run").stderr
+    stoker("resume", "run")
+    assert (run.status()["exact"], run.leftovers()) == (True, [])
+    assert run.outcome() == stoker.undisturbed(LEARNING, *LONG)
+
+
+def test_several_nodes_restart_from_a_snapshot_through_the_disk(stoker):
+    stoker.write("slowly", "")
+    words = ["run", stoker.write("c.toml", LEARNING), *LONG, "runtime.network=lo", "--out", "run"]
+    nodes = [stoker.start(*words, env={"STOKER_NODES": "2", "STOKER_NODE": each}) for each in "01"]
+    run = stoker.run()
+    wait_until((run.path / "events.jsonl").exists, "it has begun")
+    step = snapshot_after(run, 0)
+    os.kill(run.pids("rank")[1], signal.SIGKILL)
+    assert wait_until(lambda: run.events("rewind"), "it has restarted")[0]["step"] >= step
+    finish_quickly(stoker, nodes[0])
+    stoker.finish(nodes[1])
+    assert run.outcome() == stoker.undisturbed(LEARNING, *LONG, "runtime.ranks=2")
+
+
+def test_a_snapshot_that_does_not_fit_is_given_up(stoker):
+    process, run = start_slowly(stoker, "checkpoint.snapshot_share=1e-9")
+    wait_until(lambda: re.search("no snapshots, since.*snapshot_share", run.messages()), "it says")
+    os.kill(run.pids("rank")[0], signal.SIGKILL)
+    finish_quickly(stoker, process)
+    assert run.outcome() == stoker.undisturbed(LEARNING, *LONG)
