@@ -157,6 +157,7 @@ struct alignas(128) Board {
   std::atomic<bool> journal_closed;
 
   std::atomic<std::uint64_t> snapshot_request;  // the number of the snapshot that is wanted
+  std::atomic<bool> has_freed_snapshots;
   std::atomic<std::uint32_t> stopping_signals;  // one bit for each signal
   std::atomic<std::uint32_t> banned_samples;    // changes when a sample is banned
   std::atomic<bool> has_failed;                 // tells ranks to stop waiting for each other

@@ -15,6 +15,7 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
+import productive_time
 from faulty_code import BATCH_SIZE, EPOCHS, STEPS_PER_EPOCH
 from measuring import IN_OWN_NETWORK, ROOT, STOKER, TORCHRUN, scratch
 
@@ -53,6 +54,7 @@ COMMANDS = {
 FROM_INSIDE = ["blocked worker", "crashed worker", "blocked rank", "NaN"]
 TO_THE_LAUNCHER = {"killed launcher": signal.SIGKILL, "SIGTERM": signal.SIGTERM}
 FAULTS = [*FROM_INSIDE, "killed rank", *TO_THE_LAUNCHER, "tracker outage"]
+PRODUCTIVE_TIME = "productive time"
 
 
 class Job:
@@ -157,17 +159,22 @@ def put_through(job, fault, undisturbed, tracker):
 
 
 def main():
+    known = [*FAULTS, PRODUCTIVE_TIME]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("faults", nargs="*", help=f"of: {', '.join(FAULTS)}; by default all")
+    parser.add_argument("faults", nargs="*", help=f"of: {', '.join(known)}; by default all")
     parser.add_argument("--only", choices=COMMANDS, help="by default each contender in turn")
     arguments = parser.parse_args()
-    faults = arguments.faults or FAULTS
-    if unknown := set(faults) - set(FAULTS):
+    chosen = arguments.faults or known
+    if unknown := set(chosen) - set(known):
         parser.error(f"no such fault: {', '.join(sorted(unknown))}")
     if "STOKER_HAS_OWN_NETWORK" not in os.environ:
         environment = isolated_environment() | {"STOKER_HAS_OWN_NETWORK": "1"}
         os.execvpe(IN_OWN_NETWORK[0], [*IN_OWN_NETWORK, sys.executable, *sys.argv], environment)
-    for contender in [arguments.only] if arguments.only else COMMANDS:
+    if PRODUCTIVE_TIME in chosen:
+        print(f"\n== {PRODUCTIVE_TIME}", flush=True)
+        productive_time.measure(Stoker)
+    faults = [each for each in chosen if each in FAULTS]
+    for contender in ([arguments.only] if arguments.only else COMMANDS) if faults else ():
         with scratch() as folder:
             job = Job(folder, contender)
             job.start()

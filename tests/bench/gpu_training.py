@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 import gpu_workloads
 from gpu import write_config
 from gpu_workloads import WORKLOADS
-from measuring import STOKER, step_times, timed
+from measuring import STOKER, records_of, step_times, timed
 
 WORKERS = 4
 CONFIG = """
@@ -81,6 +81,12 @@ def hosted(folder, model, is_fused):
     return milliseconds_in_stoker(config, folder / f"{model}-{is_fused}", data)
 
 
+def show_snapshots(run):
+    spent = [each["spent"] for each in records_of(run) if each["type"] == "progress"]
+    pauses = [1000 * each["saving"] for each in spent if each["saving"]]
+    print(f"  its snapshots paused it for {', '.join(f'{x:.1f}' for x in pauses[:8]) or 0} ms")
+
+
 def native(folder):
     workload = WORKLOADS["Perceptron"]
     settings = {"batch_size": workload.batch_size, "hidden": [256], "device": "cuda"}
@@ -96,3 +102,4 @@ if __name__ == "__main__":
     for model, is_fused in itertools.product(WORKLOADS, (False, True)):
         name = f"{model}, {'fused' if is_fused else 'default'} AdamW"
         show(name, hosted(folder, model, is_fused), *loops(model, is_fused))
+        show_snapshots(folder / f"{model}-{is_fused}")

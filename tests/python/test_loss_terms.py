@@ -87,7 +87,8 @@ def divided(name, ranks, micro_batches, rows=ROWS, earlier=()):
         )
         own = rows[shares(len(rows), ranks)[rank]]
         parts = [(len(own[at]), default_collate(own[at])) for at in shares(len(own), micro_batches)]
-        host = SimpleNamespace(rank=rank, ranks=ranks)
+        on_cpu = SimpleNamespace(device=SimpleNamespace(device_type=1))
+        host = SimpleNamespace(rank=rank, ranks=ranks, run=on_cpu)
         gradient = Gradient(
             SimpleNamespace(train=train), updater, group if ranks > 1 else None, host
         )

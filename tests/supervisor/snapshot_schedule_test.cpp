@@ -56,6 +56,7 @@ TEST_CASE("checkpoints take the place of snapshots that don't fit") {
   SnapshotSchedule schedule(true);
   schedule.take_request(0);
   schedule.add({{schedule.take_request(1).value(), 5}, 1, 0.01, true, "too large"}, 1);
+  CHECK(schedule.give_up(1));
   CHECK(!schedule.latest());
   CHECK(!schedule.take_request(1000));
   CHECK(!schedule.take_checkpoint_request(60));

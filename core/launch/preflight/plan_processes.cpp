@@ -94,7 +94,8 @@ void start_early(const config::Config& config, const Value& in_python,
   job.config.slot("data").set("workers", counts.workers);
   job.config.slot("runtime").set("threads", counts.threads);
   const config::Settings settings(job.config);
-  supervisor::ProcessPlan plan{.job = job, .runtime = settings.runtime};
+  supervisor::ProcessPlan plan{
+      .job = job, .runtime = settings.runtime, .ring_slots = settings.prefetch.value_or(0) + 1};
   plan_roles(plan, settings, [](std::size_t /*set*/) { return false; });
   // Beyond a few for each core, the processes would only delay the check and its errors.
   std::vector<supervisor::Spares::Wanted> wanted = supervisor::spares_for(plan);

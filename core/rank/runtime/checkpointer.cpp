@@ -156,6 +156,9 @@ void Checkpointer::on_good_step() {
     rank_->services().plugin_log.flush();
     rank_->child().send(*std::exchange(unreported_, std::nullopt));
   }
+  if (rank_->child().board().has_freed_snapshots) {
+    memory_.release();
+  }
   saver().remove_unwanted();
 }
 

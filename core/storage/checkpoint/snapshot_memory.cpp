@@ -55,12 +55,6 @@ void free_range(const os::Fd& memory, std::uint64_t start, std::uint64_t bytes) 
               static_cast<off_t>(bytes));
 }
 
-std::uint64_t allocated_bytes(const os::Fd& memory) {
-  struct stat status {};
-  ::fstat(memory.get(), &status);
-  return static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE;
-}
-
 // Returns nothing if the rank has no part of that snapshot on this node.
 std::optional<Opened> open_part(const os::Fd& memory, SnapshotNumber number, unsigned rank) {
   const std::uint64_t start = start_of(rank, number);
@@ -206,6 +200,12 @@ std::map<unsigned, Value> stage_snapshot(const os::Fd& memory, SnapshotNumber nu
     }
   }
   return manifests;
+}
+
+std::uint64_t allocated_bytes(const os::Fd& memory) {
+  struct stat status {};
+  ::fstat(memory.get(), &status);
+  return static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE;
 }
 
 void free_snapshots(const os::Fd& memory) { free_range(memory, 0, os::shared_memory_size(memory)); }

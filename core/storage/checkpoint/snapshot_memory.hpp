@@ -31,6 +31,11 @@ class SnapshotMemory final : public TensorMemory {
   bool is_full() const override { return !shortage_.empty(); }
   // Makes the snapshot readable for other processes. Returns why it doesn't fit, or "".
   std::string seal(const Snapshot& snapshot);
+  // Pinned memory stays allocated until the rank lets go of it too.
+  void release() {
+    by_room_.clear();
+    slots_ = {};
+  }
 
  private:
   struct Chunk {
@@ -67,6 +72,7 @@ std::map<unsigned, Value> stage_snapshot(const os::Fd& memory, SnapshotNumber nu
                                          unsigned ranks, const Store& store,
                                          const std::string& transaction);
 
+std::uint64_t allocated_bytes(const os::Fd& memory);
 void free_snapshots(const os::Fd& memory);
 
 }  // namespace stoker::checkpoint

@@ -11,6 +11,7 @@ bool Supervisor::can_be_saved_now() const {
 }
 
 void Supervisor::advance_snapshots() {
+  give_up_snapshots();
   if (!can_be_saved_now()) {
     return;
   }
@@ -29,7 +30,11 @@ void Supervisor::on(unsigned /*node*/, const ipc::SnapshotTaken& part) {
   shortage_ = part.shortage.empty() ? shortage_ : part.shortage;
   if (snapshots_.add(part, now())) {
     lifecycle_.on_snapshot(part.id.step, part.id.step > failed_step_);
-  } else if (snapshots_.lacks_memory()) {
+  }
+}
+
+void Supervisor::give_up_snapshots() {
+  if (!shortage_.empty() && snapshots_.give_up(now())) {
     lifecycle_.on_snapshot(0, false);
     nodes_.send_to_all(command::FreeSnapshots());
     log_->inform("the run saves to disk more often, and keeps no snapshots, since " + shortage_);
@@ -100,9 +105,10 @@ void Supervisor::write_snapshot() {
 ipc::Recovery Supervisor::prepare_recovery() {
   failed_step_ = std::max(failed_step_, run_end_.progress.step);
   // The other nodes' ranks need rank 0's part, which reaches them only through the disk.
-  if (nodes_.count() > 1) {
+  if (nodes_.count() > 1 || !shortage_.empty()) {
     write_snapshot();
   }
+  give_up_snapshots();
   constexpr double little_seconds = 10;
   ipc::Recovery recovery = lifecycle_.recovery();
   if (const auto& sound = snapshots_.latest(); sound && nodes_.count() == 1) {

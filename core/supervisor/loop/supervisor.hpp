@@ -60,6 +60,8 @@ class Supervisor {
   void advance_snapshots();
   void on(unsigned node, const ipc::SnapshotTaken& part);
   void on(unsigned node, const event::SnapshotStaged& staged);
+  void on(unsigned /*node*/, const event::MemoryIsShort& shortage) { shortage_ = shortage.reason; }
+  void give_up_snapshots();
   bool wait_for_disk(const std::function<bool()>& is_done, double start);
   // Makes a checkpoint of the latest sound snapshot. The ranks must have ended.
   void write_snapshot();

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "foundation/os/limits.hpp"
+#include "foundation/base/units.hpp"
 #include "foundation/os/network.hpp"
 #include "foundation/os/signals.hpp"
 #include "storage/checkpoint/snapshot_memory.hpp"
@@ -106,6 +106,7 @@ void Node::report_status() {
       .has_stepped = board.has_stepped,
       .processes = processes_of(*processes_, placement.node > 0 ? context_->keeper : 0),
       .activities = placement.nodes > 1 ? monitor_->activities() : ""};
+  watch_memory();
   list_spares(context_->spares, status.processes);
   describe_in(status);
   report_(status);
@@ -115,7 +116,8 @@ void Node::execute(const NodeCommand& command) {
   // Between two attempts, there are no processes for the other commands to act on.
   if (processes_ != nullptr || std::holds_alternative<command::Start>(command) ||
       std::holds_alternative<command::End>(command) ||
-      std::holds_alternative<command::StageSnapshot>(command)) {
+      std::holds_alternative<command::StageSnapshot>(command) ||
+      std::holds_alternative<command::FreeSnapshots>(command)) {
     std::visit([this](const auto& held) { this->run(held); }, command);
   }
 }
@@ -124,7 +126,7 @@ void Node::run(const command::Start& start) {
   log_->attempt = start.attempt;
   log_->reports = 0;
   processes_ = &start_processes(start);
-  // Spares that this attempt has not needed never will be, and new ones would slow its start.
+  // New spares would slow this attempt's start. Early ones that it has not needed never will be.
   start.restarted ? context_->spares.keep({}, {}, 1) : context_->spares.dismiss();
   monitor_.emplace(*processes_, process_plan_->runtime, *log_, clock_, context_->keeper, trackers_);
   looks_for_stalls_ = !process_plan_->debug;
@@ -179,6 +181,24 @@ void Node::run(const command::StageSnapshot& stage) {
 
 void Node::run(const command::FreeSnapshots& /*free*/) const {
   checkpoint::free_snapshots(*snapshots_);
+  if (processes_ != nullptr) {
+    processes_->board().has_freed_snapshots = true;
+  }
+}
+
+// Training may come to need the memory that snapshots hold.
+void Node::watch_memory() {
+  const std::uint64_t held = checkpoint::allocated_bytes(*snapshots_);
+  if (held <= most_snapshot_bytes_ / 16) {
+    return;
+  }
+  const os::MemoryRoom room = os::available_memory();
+  if (oom_counter_.read() > first_oom_kills_) {
+    report_(event::MemoryIsShort{"a process was killed for lack of memory"});
+  } else if (room.bytes < held / 2) {
+    report_(event::MemoryIsShort{
+        fmt::format("{} leaves only {}", room.limited_by, rough_size(room.bytes))});
+  }
 }
 
 void Node::run(const command::End& end) {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "foundation/os/limits.hpp"
 #include "supervisor/loop/context.hpp"
 #include "supervisor/loop/process_plan.hpp"
 #include "supervisor/processes/trackers.hpp"
@@ -95,10 +96,13 @@ class Node {
 
  private:
   void report_status();
+  void watch_memory();
 
   ProcessSet* processes_ = nullptr;
   double next_status_time_ = 0;
   std::future<event::SnapshotStaged> staged_;
+  os::OomCounter oom_counter_;
+  std::uint64_t first_oom_kills_ = oom_counter_.read();
 };
 
 }  // namespace stoker::supervisor

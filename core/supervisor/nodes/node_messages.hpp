@@ -221,6 +221,10 @@ struct ScriptPart {
   std::string error;
   STOKER_MEMBERS(step, transaction, request, rank, ranks, is_last, seconds, manifest, error)
 };
+struct MemoryIsShort {
+  std::string reason;
+  STOKER_MEMBERS(reason)
+};
 struct SnapshotStaged {
   struct Part {
     unsigned rank;
@@ -253,7 +257,8 @@ using NodeEvent =
                  event::ScriptRestored, event::ScriptCanSave, event::ScriptPart, event::Ended,
                  event::Signal, event::Gone, ipc::ListeningAt, ipc::ProgressRecord,
                  ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
-                 ipc::RebuildRanks, ipc::SnapshotTaken, event::SnapshotStaged>;
+                 ipc::RebuildRanks, ipc::SnapshotTaken, event::SnapshotStaged,
+                 event::MemoryIsShort>;
 
 // An event carries its attempt, since it may arrive over the network after that attempt has ended.
 struct RemoteEvent {

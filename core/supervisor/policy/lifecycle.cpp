@@ -118,7 +118,7 @@ Decision Lifecycle::restart(const Fault& fault, double now) {
   }
   if (restarts_in_a_row_ >= limits_.max_restarts) {
     return give_up(fault,
-                   fmt::format("giving up after {} without a new checkpoint (runtime.max_restarts)",
+                   fmt::format("giving up after {} without getting further (runtime.max_restarts)",
                                counted(restarts_in_a_row_, "restart")),
                    now);
   }

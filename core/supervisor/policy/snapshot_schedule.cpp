@@ -40,17 +40,12 @@ bool SnapshotSchedule::add(const ipc::SnapshotTaken& part, double now) {
   awaited_.reset();
   const double seconds = std::ranges::max(parts, {}, &ipc::SnapshotTaken::seconds).seconds;
   due_time_ = now + std::max(interval_per_cost * seconds, least_interval_seconds);
-  if (std::ranges::any_of(parts, [](const auto& each) { return !each.shortage.empty(); })) {
-    lacks_memory_ = true;
-    latest_.reset();
-    due_time_ = now + least_checkpoint_seconds;
-    return false;
-  }
   if (std::ranges::any_of(parts, [&](const auto& each) { return each.id.step != part.id.step; })) {
     ++misses_;
     return false;
   }
-  if (part.id.step <= saved_step_ || !std::ranges::all_of(parts, &ipc::SnapshotTaken::is_sound)) {
+  const auto is_usable = [](const auto& each) { return each.is_sound && each.shortage.empty(); };
+  if (part.id.step <= saved_step_ || !std::ranges::all_of(parts, is_usable)) {
     return false;
   }
   latest_ = {part.id, part.ranks, now};
@@ -66,6 +61,16 @@ void SnapshotSchedule::on_checkpoint(std::uint64_t step, double seconds, double 
   if (lacks_memory_) {
     due_time_ = now + std::max(interval_per_cost * seconds, least_checkpoint_seconds);
   }
+}
+
+bool SnapshotSchedule::give_up(double now) {
+  if (std::exchange(lacks_memory_, true)) {
+    return false;
+  }
+  begin_attempt();
+  latest_.reset();
+  due_time_ = now + least_checkpoint_seconds;
+  return true;
 }
 
 bool SnapshotSchedule::take_checkpoint_request(double now) {

@@ -34,8 +34,8 @@ class SnapshotSchedule {
   // Returns how often the ranks have taken their parts at different steps, which a script's may.
   unsigned misses() const { return misses_; }
 
-  // If snapshots don't fit in memory, checkpoints take their place.
-  bool lacks_memory() const { return lacks_memory_; }
+  // If snapshots don't fit in memory, checkpoints take their place. Returns true only once.
+  bool give_up(double now);
   bool take_checkpoint_request(double now);
 
  private:

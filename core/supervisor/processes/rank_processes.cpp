@@ -42,6 +42,7 @@ std::vector<Spares::Wanted> spares_for(const ProcessPlan& plan) {
        {std::tuple("rank", &plan.rank, 1U), {"loader", &plan.loader, plan.loaders_per_rank}}) {
     const ipc::ChildLaunch launch{.role = role,
                                   .threads = role_plan->threads,
+                                  .ring = std::vector<int>(plan.ring_slots + 1, -1),
                                   .environment = role_plan->environment,
                                   .python = role_plan->python};
     // Every rank gets its first loader's spare before any gets a second.

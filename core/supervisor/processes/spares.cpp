@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "foundation/base/json.hpp"
+#include "foundation/base/text.hpp"
 #include "foundation/os/limits.hpp"
 #include "foundation/os/memory.hpp"
 #include "foundation/os/signals.hpp"
@@ -32,6 +33,18 @@ bool has_hung_up(const os::Fd& socket) {
   return ::poll(&wanted, 1, 0) > 0;
 }
 
+// A script's spare has children, which are spares for its loaders.
+std::uint64_t memory_of(pid_t pid) {
+  std::uint64_t bytes = os::usage_of(pid).value_or(os::Usage()).memory_bytes;
+  const auto children = os::try_read_file(fmt::format("/proc/{0}/task/{0}/children", pid));
+  for (const std::string& child : split(children.value_or(""), ' ')) {
+    if (const std::optional<std::uint64_t> number = parse_count(child)) {
+      bytes += memory_of(static_cast<pid_t>(*number));
+    }
+  }
+  return bytes;
+}
+
 bool send_fds(const os::Fd& socket, const std::vector<int>& fds) {
   const std::size_t bytes = fds.size() * sizeof(int);
   std::vector<char> control(CMSG_SPACE(bytes));
@@ -41,8 +54,7 @@ bool send_fds(const os::Fd& socket, const std::vector<int>& fds) {
   cmsghdr* header = CMSG_FIRSTHDR(&message);
   *header = {CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS};
   std::memcpy(CMSG_DATA(header), fds.data(), bytes);
-  return fds.size() <= most_passed_fds &&
-         ::sendmsg(socket.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+  return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
 // The first descriptor holds the rest of the launch.
@@ -98,12 +110,15 @@ void Spares::start(const Wanted& wanted, bool is_early) {
   const std::size_t free_fds = std::max(launch.fds.size(), reserved_fds);
   launch.fds.assign(free_fds, -1);
   launch.fds.push_back(sockets.far.get());
+  // Python remembers whether its standard streams can seek, which those of the launch can't.
+  std::fill_n(launch.fds.begin(), STDERR_FILENO + 1, sockets.far.get());
   launch.blocked_signals = {os::all_request_signals.begin(), os::all_request_signals.end()};
   // A script's process would join the board of the attempt that is under way.
   std::erase_if(launch.environment,
                 [](const auto& each) { return each.first == ipc::ScriptBoard::variable; });
   Value settings = wanted.kind.settings;
   settings.set("is_early", is_early);
+  settings.set("free_fds", free_fds);
   settings.set("socket", free_fds);
   settings.set("kept_code", os::path_of_own_fd(ipc::KeptCode::of_this_process().fd()));
   launch.environment.insert(launch.environment.end(),
@@ -114,6 +129,8 @@ void Spares::start(const Wanted& wanted, bool is_early) {
 void Spares::keep(std::vector<Wanted> wanted, std::optional<std::uint64_t> number,
                   unsigned at_once) {
   wanted_ = std::move(wanted);
+  std::erase_if(wanted_,
+                [](const Wanted& each) { return each.launch.fds.size() >= most_passed_fds; });
   wanted_.resize(std::min<std::uint64_t>(wanted_.size(), number.value_or(wanted_.size())));
   follows_memory_ = !number;
   at_once_ = at_once;
@@ -151,7 +168,7 @@ bool Spares::has_room_for_another() {
   constexpr std::uint64_t usual_bytes = 500U << 20U;
   std::uint64_t taken = 0;
   for (const Spare& spare : spares_) {
-    taken += os::usage_of(spare.pid).value_or(os::Usage()).memory_bytes;
+    taken += memory_of(spare.pid);
   }
   const std::uint64_t left = os::available_memory().bytes;
   if (taken > left) {

@@ -217,6 +217,7 @@ def test_logs_follow_a_run_to_its_end_or_until_nobody_reads(stoker):
 
 
 def test_a_run_records_what_it_takes_to_repeat_it(stoker):
+    stoker.recovery = []
     stoker.write("notes.txt", "a")
     commit = stoker.commit_folder()
     run = stoker.train(NUMPY, "train.epochs=1")
@@ -239,6 +240,7 @@ def test_a_run_records_what_it_takes_to_repeat_it(stoker):
 
 
 def test_the_recorded_command_holds_no_secret(stoker):
+    stoker.recovery = []
     hook = ["trackers.webhook.on=[]", "trackers.webhook.url=http://127.0.0.1:1/s3"]
     run = stoker.train(SCRIPTED, *hook)
     assert summary(run)["commands"][0]["words"][3:5] == [hook[0], "trackers.webhook.url=***"]

@@ -74,6 +74,8 @@ def test_spares_take_the_places_of_a_rank_and_its_loader(stoker):
     "top",
     [
         "OFFSET = open('log', 'a').write('x')",
+        "OFFSET = os.path.exists('cache')",
+        "OFFSET = 0; os.environ['CUDA_VISIBLE_DEVICES'] = '1'",
         "import random; OFFSET = random.random()",
         "import numpy; OFFSET = numpy.random.default_rng().random()",
         "import stoker; OFFSET = stoker.ranks(); stoker.log('a', 1)",
@@ -108,6 +110,7 @@ def test_a_scripts_spare_imports_only_libraries_as_the_script_did(stoker):
         os.environ["COLOUR"] = "red"
         import library, torch
         note(library.COLOUR)
+        sys.stdout.reconfigure(encoding="utf-8")
         optimizer = torch.optim.SGD([torch.ones(1)])
         while os.path.exists("slowly"): optimizer.step(); time.sleep(0.01)
     """

@@ -100,6 +100,7 @@ class Soak:
         self.settings, self.mlflow_uri = SETTINGS + (IN_PYTHON if in_python else NATIVE), mlflow_uri
         self.mean_start_seconds = 0.3 if in_python else 0.03
         self.faults_after_a_step = 0
+        stoker.recovery = []
 
     def tracking(self, name):
         table = f"trackers.mlflow={{uri='{self.mlflow_uri}', experiment='{name}'}}"

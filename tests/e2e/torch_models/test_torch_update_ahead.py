@@ -1,8 +1,8 @@
-"""On a device, the update is queued before its gradient is known to be finite."""
+"""On a device, the backward pass and the update are queued before their numbers are known."""
 
 import pytest
 
-from devices import on
+from devices import assert_close, on
 from python_configs import OWN_STEP
 
 SPIKE = """
@@ -37,3 +37,27 @@ def test_a_bad_gradient_reaches_the_optimizer_only_where_the_run_ends(
         assert run.saved_steps() == [1, 2]
     else:
         assert run.weights(2) == run.weights(3) != run.weights(4)
+
+
+MASKED = """
+import nets, stoker, torch
+class Net(nets.Net):
+    def __init__(self):
+        super().__init__(dropout=0, norm=False)
+    def training_step(self, batch):
+        x, y = batch
+        step, rank = stoker.clock().step, stoker.rank()
+        # In some steps one rank has no label, and in some none has.
+        is_ignored = (y == 1) | (step % 3 == rank) | (step % 7 == 0)
+        return torch.nn.functional.cross_entropy(self(x), y.masked_fill(is_ignored, -100))
+"""
+
+
+@pytest.mark.slow
+@on("simulated-2", "gpu-2")
+def test_ranks_weigh_a_steady_loss_on_the_device_as_they_do_on_the_cpu(stoker, crew):
+    stoker.write("masked.py", MASKED)
+    words = ["model.target=masked.py:Net", "model.scheduler.args.gamma=0.99", "train.epochs=25"]
+    words += ["data={valid=false, workers=0}"]
+    run = stoker.train(OWN_STEP, *words)
+    assert_close(run, stoker.train(OWN_STEP, *words, "runtime.device=cpu", out="cpu"))

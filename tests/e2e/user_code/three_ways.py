@@ -7,7 +7,6 @@ import json
 import os
 import random
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ import torch
 from torch import distributed, nn
 from torch.utils.data import DataLoader, DistributedSampler
 
+import pacing
 import stoker
 
 WAY, DEVICE, EPOCHS = sys.argv[1], sys.argv[2], int(sys.argv[3])
@@ -38,10 +38,10 @@ class Net(nn.Module):
     def __init__(self):
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(1500, 4), nn.Dropout(), nn.Linear(4, 2))
+        self.register_state_dict_pre_hook(lambda *_: pacing.die_if_due())
 
     def forward(self, x, labels):
-        # Faults must have time to strike.
-        time.sleep(0.03 * Path("slowly").exists())
+        pacing.pause()
         return {"loss": nn.functional.cross_entropy(self.layers(x), labels)}
 
 

@@ -3,7 +3,7 @@
 The list lies in the supervisor's memory. Each line is a JSON list that begins with a kind of
 process, such as "rank-0", and goes on in one of these ways:
 
-    "import", MODULE, CHANGED_VARIABLES, SYS_PATH    "stop", MODULE
+    "import", MODULE, CHANGED_VARIABLES, SYS_PATH    "stop", MODULE    "loaders", COUNT
 """
 
 import contextlib
@@ -15,13 +15,17 @@ from typing import Any
 from stoker._process import process
 from stoker._user_code.installed import InstalledFolders
 
+VARIABLE = "STOKER_IMPORTS"
 # After a "stop" with this in place of a module, spares leave the user's own modules alone.
 OWN_MODULES = "<own>"
 
 
 class ImportLog:
     def __init__(self) -> None:
-        self._path, _, self.kind = os.environ.pop("STOKER_IMPORTS", "").partition(" ")
+        self._path, _, self.kind = os.environ.pop(VARIABLE, "").partition(" ")
+
+    def variable_for(self, child: str) -> str:
+        return self.kind and f"{self._path} {self.kind}'s {child}"
 
     def add(self, *entry: object) -> None:
         """The file is opened anew each time, since a script may close all descriptors."""
@@ -37,6 +41,12 @@ class ImportLog:
 def is_library(module: object) -> bool:
     file = getattr(module, "__dict__", {}).get("__file__")
     return isinstance(file, str) and not process.singleton(InstalledFolders).is_users(file)
+
+
+def _has_usual_dtype() -> bool:
+    """A library may make tensors while it is imported."""
+    torch = sys.modules.get("torch")
+    return str(getattr(torch, "get_default_dtype", lambda: "float32")()).endswith("float32")
 
 
 class Recorder:
@@ -61,7 +71,7 @@ class Recorder:
             now, before = asked[1], self._variables
             changed = {key: now.get(key) for key in now | before if now.get(key) != before.get(key)}
             self._log.add("import", asked[0], changed, asked[2])
-        if not self._is_inside_library() and os.getpid() == self._pid:
+        if not self._is_inside_library() and os.getpid() == self._pid and _has_usual_dtype():
             self._asked = name, dict(os.environ), list(sys.path)
 
     def note_update(self) -> None:

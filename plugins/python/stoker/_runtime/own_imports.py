@@ -17,6 +17,12 @@ from stoker._user_code import importing
 from stoker._user_code.kept_code import KeptFiles
 
 _MOMENT_SECONDS = 0.02
+_GPU_PREFIXES = "CUDA_VISIBLE", "CUDA_DEVICE", "CUDA_LAUNCH", "NCCL_", "GLOO_", "PYTORCH_CUDA"
+
+
+def _variables_for_gpus() -> dict[str, str]:
+    """An ordinary rank has opened its GPU before it imports a module that sets these."""
+    return {key: each for key, each in os.environ.items() if key.startswith(_GPU_PREFIXES)}
 
 
 class _NoHost:
@@ -63,13 +69,14 @@ class OwnImports:
 
     def _import_targets(self) -> None:
         randomness.seed_all(0)
+        variables = _variables_for_gpus()
         with self._spare.trying(self._name), randomness.global_generators().new_seeds:
             for target in self._spare.settings["targets"]:
                 importing.find(target)
         # Draws must follow the run's seed. This also sees those from a library that has just come.
         states = randomness.states()
         randomness.seed_all(0)
-        if states != randomness.states():
+        if states != randomness.states() or variables != _variables_for_gpus():
             self.give_up()
 
     def wait_for_the_probe(self) -> None:

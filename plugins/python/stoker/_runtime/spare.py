@@ -55,22 +55,33 @@ def _set_variables(variables: dict[str, str | None]) -> None:
             os.environ[name] = value
 
 
+def _set_standard_streams(fd: int) -> None:
+    for number in range(3):
+        os.dup2(fd, number)
+
+
 class Spare:
     def __init__(self) -> None:
         self.settings: dict[str, Any] = json.loads(os.environ.pop(VARIABLE))
         self.log = process.singleton(ImportLog)
         self._socket = socket.socket(fileno=self.settings["socket"])
         self._socket.set_inheritable(False)
+        with open(os.devnull, "r+b") as nowhere:
+            _set_standard_streams(nowhere.fileno())
         entries = Path("/proc/self/environ").read_bytes().split(b"\0")
         self._first_variables = dict(os.fsdecode(x).split("=", 1) for x in entries if b"=" in x)
         self._first_folder = os.getcwd()
-        self._oom_score = _OOM_SCORE.read_text()
+        self._oom_score = self.settings.setdefault("oom_score", _OOM_SCORE.read_text())
         # When memory runs out, the kernel should end a spare before any other process.
         self._set_oom_score("1000")
 
     def _set_oom_score(self, score: str) -> None:
         with contextlib.suppress(OSError):
             _OOM_SCORE.write_text(score)
+
+    def variables_for_child(self, socket_fd: int) -> dict[str, str]:
+        """The child is a spare too, and must inherit this one's free descriptors."""
+        return self._first_variables | {VARIABLE: json.dumps(self.settings | {"socket": socket_fd})}
 
     def has_launch(self, seconds: float | None = 0) -> bool:
         waiting = select.poll()
@@ -87,6 +98,7 @@ class Spare:
     def start_over(self) -> NoReturn:
         self._set_oom_score(self._oom_score)
         self._socket.set_inheritable(True)
+        _set_standard_streams(self._socket.fileno())
         os.chdir(self._first_folder)
         os.execve(sys.executable, sys.orig_argv, self._first_variables)
 
@@ -120,8 +132,8 @@ class Spare:
         if any(_is_own(each) for each in new):
             self.start_over_without(module)
         # What the library itself has set stays.
-        is_as_given = lambda name: os.environ.get(name) == variables[name]  # noqa: E731
-        _set_variables({name: each for name, each in own_variables.items() if is_as_given(name)})
+        as_given = [name for name in variables if os.environ.get(name) == variables[name]]
+        _set_variables({name: own_variables[name] for name in as_given})
         sys.path[:] = own_path + [each for each in sys.path if each not in path]
 
     def say_ready(self) -> None:
@@ -139,7 +151,7 @@ class Spare:
             os.dup2(fd, number)
         for fd in (first, *fds):
             os.close(fd)
-        os.closerange(max(launch["numbers"]) + 1, self._socket.fileno())
+        os.closerange(max(launch["numbers"]) + 1, self.settings["free_fds"])
         self._socket.close()
         first_values = self._first_variables
         _set_variables({k: v for k, v in launch["environment"].items() if v != first_values.get(k)})

@@ -210,11 +210,15 @@ class _ScriptProcess:
 
 def _wait_as_spare(connection: Connection) -> None:
     from stoker._runtime.spare import Spare
+    from stoker._script.loading.starting import Starter
 
     spare = Spare()
     spare.import_libraries()
+    process.singleton(Starter).start_spares(spare)
     spare.say_ready()
-    spare.take_launch()
+    arguments = spare.take_launch()
+    if spare.log.kind.endswith("loader"):
+        sys.argv[1:] = arguments
     connection.settings.update(json.loads(os.environ["STOKER_SCRIPT_SETTINGS"]))
     connection.join()
 

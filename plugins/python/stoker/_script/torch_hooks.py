@@ -11,6 +11,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from stoker import _abi, _torch_private
+from stoker._process import process
+from stoker._runtime.import_log import Recorder
 from stoker._script.connection import Connection
 
 
@@ -55,6 +57,7 @@ class StepCounter:
     def _begin(self, optimizer: torch.optim.Optimizer) -> None:
         """Most optimizers count their steps, so a script that has resumed continues its count."""
         self._connection.become_rank()
+        process.singleton(Recorder).note_update()
         status = self._connection.status
         self._leader, self._first_time, status.data_seconds = id(optimizer), perf_counter(), 0
         status.timed_steps = 0

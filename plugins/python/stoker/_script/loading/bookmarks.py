@@ -4,6 +4,7 @@ A bookmark has the stream's own state_dict from before some batch, and that batc
 counts only if the batch comes again, since a state_dict may leave out a buffer."""
 
 import contextlib
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -22,27 +23,26 @@ class Bookmarks:
     def __init__(self, dataset: Any, read: Callable[[], Iterator[Any]]) -> None:
         """`read` begins a pass, and yields the samples of each batch."""
         self._dataset, self._read = dataset, read
-        self._generators = Generators()
+        self._generators, self._due_time = Generators(), 0.0
         self._generators.follow(dataset, type(dataset).__module__)
 
     def marked(self, batches: Iterator[Any], number: int = 0) -> Iterator[tuple[Any, bytes | None]]:
         """Gives some batches a bookmark. The first of them has that number in its pass."""
-        due = 0.0
-        while True:
-            start, mark = time.monotonic(), None
-            if number and start >= due:
-                with contextlib.suppress(Exception):
-                    state = encoding.copy_of(self._dataset.state_dict(), _STATE)
-                    mark = {"number": number, "state": state, "random": self._generators.states()}
-            cost = time.monotonic() - start
-            if (samples := next(batches, self)) is self:
-                return
-            if mark:
-                start = time.monotonic()
-                stored = encoding.to_bytes(mark | {"digest": digest_of(samples)}, _STATE)
-                due = start + _INTERVAL_PER_COST * (cost + time.monotonic() - start)
-            yield samples, stored if mark else None
-            number += 1
+        return map(functools.partial(self._next_of, batches), itertools.count(number))
+
+    def _next_of(self, batches: Iterator[Any], number: int) -> tuple[Any, bytes | None]:
+        start, mark = time.monotonic(), None
+        if number and start >= self._due_time:
+            with contextlib.suppress(Exception):
+                state = encoding.copy_of(self._dataset.state_dict(), _STATE)
+                mark = {"number": number, "state": state, "random": self._generators.states()}
+        seconds, samples = time.monotonic() - start, next(batches)
+        if mark is None:
+            return samples, None
+        start = time.monotonic()
+        bookmark = encoding.to_bytes(mark | {"digest": digest_of(samples)}, _STATE)
+        self._due_time = start + _INTERVAL_PER_COST * (seconds + time.monotonic() - start)
+        return samples, bookmark
 
     def go_to(self, bookmark: bytes) -> tuple[int, Iterator[tuple[Any, bytes | None]]] | None:
         """Returns the number of the bookmark's batch, and the batches from there on. After None,

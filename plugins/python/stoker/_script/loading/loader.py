@@ -26,8 +26,8 @@ from stoker._script.loading.slots import ANSWER, Answer, Kind, LoaderSlot
 
 
 def _samples_by_batch(work: Work) -> Iterator[Any]:
-    samples, size = iter(work.dataset), work.batch_size
-    if size is None:
+    samples: Iterator[Any] = iter(work.dataset)
+    if (size := work.batch_size) is None:
         return samples
     ended = False
 
@@ -153,7 +153,8 @@ class _Loader:
     def _next_of_stream(self, slot: LoaderSlot) -> Answer:
         is_first, self._is_first = self._is_first, False
         for batch in self._batches:
-            return slot.fill(Kind.BATCH, batch, self._classes, sums=is_first)
+            sums = is_first and batch[0] is not None
+            return slot.fill(Kind.BATCH, batch, self._classes, sums)
         return Answer(Kind.END)
 
 

@@ -5,29 +5,19 @@ import collections
 import contextlib
 import dataclasses
 import gc
-import json
 import os
 import socket
-import subprocess
-import sys
 from typing import Any
 
 import cloudpickle
 
-from stoker._errors import PACKAGE
 from stoker._process import process
 from stoker._script.loading.job import Job
 from stoker._script.loading.memory import File, shared_number
 from stoker._script.loading.reading import Order, describe
 from stoker._script.loading.slots import ANSWER, Answer, Kind, RankSlot
+from stoker._script.loading.starting import Starter
 
-_MAIN = """\
-import json, sys
-from stoker._process import process
-process.script.become_loader()
-sys.path[:] = json.loads(sys.argv[1])
-from stoker._script.loading.loader import serve
-serve(*map(int, sys.argv[2:]))"""
 _MOST_LOSSES = 3
 # A script that keeps more of one loader's batches than this gets copies.
 _MOST_VIEWED = 3
@@ -57,20 +47,11 @@ class Loader:
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(True)
         theirs.setblocking(True)
-        # The script may have set this variable for its other children.
-        site = os.path.join(os.path.dirname(PACKAGE), "script_site")
-        path = os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
         row = File(os.memfd_create("stoker-row"))
         self._row, fds = shared_number(row), [theirs.fileno(), row.fd]
         self._row[0] = -1
         with theirs:
-            arguments = json.dumps(sys.path, default=str), *map(str, fds)
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _MAIN, *arguments],
-                stdin=subprocess.DEVNULL,
-                pass_fds=fds,
-                env=os.environ | {"PYTHONPATH": path},
-            )
+            self._process = process.singleton(Starter).start(fds)
         self._slots: list[RankSlot] = []
         self._is_in_step = True
 
@@ -163,7 +144,8 @@ class Loader:
         self.order(None)
         answer = self._receive(0)
         self._requests.popleft().slot.is_ordered = False
-        if answer is not None and answer.checksum != self._checksum and not self.bookmark:
+        # The first batch has no checksum if a bookmark has led past it.
+        if answer is not None and 0 != answer.checksum != self._checksum != 0:
             raise RuntimeError(
                 "a stream's loader has died, and the new one can't take its place, since the "
                 "stream begins differently; make it depend only on get_worker_info().seed"
@@ -176,6 +158,7 @@ class Pool:
         self._pid = os.getpid()
         self._idle: list[Loader] = []
         self._has_lent = False
+        self._count = 0
 
     def fill(self, count: int) -> None:
         # A forked child has its parent's list, but not its loaders.
@@ -184,7 +167,10 @@ class Pool:
         # A pass that was left early may be garbage by now, and still hold its loaders.
         if self._has_lent and len(self._idle) < count:
             gc.collect()
-        self._idle.extend([Loader() for _ in range(count - len(self._idle))])
+        if (missing := count - len(self._idle)) > 0:
+            self._idle.extend([Loader() for _ in range(missing)])
+            self._count += missing
+            process.singleton(Starter).note_count(self._count)
 
     def lend(self, count: int) -> list[Loader]:
         self.fill(count)

@@ -12,7 +12,6 @@ import torch
 
 from stoker._errors import BadInput, HostError
 from stoker._process import process
-from stoker._runtime.import_log import Recorder
 from stoker._script.resume import generators
 from stoker._script.resume.losses import LossWindow
 from stoker._script.resume.passes import Iterator, Passes
@@ -157,7 +156,6 @@ class Session:
             self._store.after_step(self._losses.after_step(step))
 
     def _at_first_update(self) -> None:
-        process.singleton(Recorder).note_update()
         self._ranks, rank = self._connection.ranks, self._connection.rank
         if rank != self._store.rank:
             raise BadInput(
