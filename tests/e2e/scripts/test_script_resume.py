@@ -166,6 +166,7 @@ def test_a_requeued_script_goes_on_from_its_stop(stoker):
     submit(stoker, "--out", "run", config=f"script.command = {command}")
     job, run = start_job(stoker), stoker.run()
     stoker.reach("gate")
+    wait_until(lambda: run.status()["step"] == 7, "the supervisor knows that it trains")
     os.kill(run.pids("keeper")[0], signal.SIGUSR1)
     wait_until(lambda: "SIGUSR1" in run.messages(), "it has got the signal")
     stoker.open("gate")
