@@ -27,7 +27,6 @@ TEST_CASE("a snapshot never goes into the slot of the latest sound one") {
   CHECK(take(schedule, 10, 6, 6, false) % 2 != sound % 2);
   CHECK(take(schedule, 20, 7, 8) % 2 != sound % 2);
   CHECK(schedule.latest().value().id.step == 5);
-  CHECK(schedule.misses() == 1);
   const std::uint64_t next = take(schedule, 30, 9, 9);
   CHECK(take(schedule, 40, 10, 10) % 2 != next % 2);
 }

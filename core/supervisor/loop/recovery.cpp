@@ -12,14 +12,12 @@ bool Supervisor::can_be_saved_now() const {
 
 void Supervisor::advance_snapshots() {
   give_up_snapshots();
-  if (!can_be_saved_now()) {
+  if (!can_be_saved_now() || held_request_) {
     return;
   }
   if (const auto number = snapshots_.take_request(now())) {
-    const auto timing = script_saves_
-                            ? script_saves_->timing(run_end_.progress.step, snapshots_.misses())
-                            : command::SaveTiming();
-    nodes_.send_to_all(command::TakeSnapshot{*number, timing});
+    const command::TakeSnapshot take{*number};
+    script_saves_ ? send_with_step(take) : nodes_.send_to_all(take);
   }
   if (snapshots_.take_checkpoint_request(now())) {
     script_saves_ ? script_saves_->ask(0) : nodes_.send_to_all(command::Save{0});

@@ -22,7 +22,7 @@ void ScriptSaves::ask(int stop_signal) {
   failure_.clear();
 }
 
-std::optional<command::SaveScript> ScriptSaves::take_request(std::uint64_t step, double now) {
+std::optional<command::SaveScript> ScriptSaves::take_request(double now) {
   const double interval = plan_->script->checkpoint.every_seconds;
   const bool is_overdue =
       interval > 0 && now - save_time_ >= interval && is_active_ && !is_asking();
@@ -30,18 +30,7 @@ std::optional<command::SaveScript> ScriptSaves::take_request(std::uint64_t step,
     return std::nullopt;
   }
   awaits_request_ = true;
-  return command::SaveScript{++request_, timing(step, misses_), stop_signal_};
-}
-
-command::SaveTiming ScriptSaves::timing(std::uint64_t step, unsigned misses) const {
-  // A single node knows its ranks' steps to the microsecond.
-  constexpr double latency_seconds = 0.2;
-  constexpr unsigned most_misses = 10;
-  const bool is_remote = plan_->placement.nodes > 1;
-  const double lead_seconds =
-      latency_seconds * (std::min(misses, most_misses) + (is_remote ? 1 : 0));
-  return {static_cast<std::uint64_t>(lead_seconds / step_seconds_),
-          is_remote ? std::optional(step) : std::nullopt};
+  return command::SaveScript{++request_, stop_signal_};
 }
 
 void ScriptSaves::add(const event::ScriptPart& part, double now) {
@@ -56,10 +45,7 @@ void ScriptSaves::add(const event::ScriptPart& part, double now) {
   const auto is_rival = [&](const auto& other) {
     return other.first != key && other.second.request == request_;
   };
-  if (is_awaited && !wants_request_ && std::ranges::any_of(open_, is_rival)) {
-    wants_request_ = true;
-    ++misses_;
-  }
+  wants_request_ = wants_request_ || (is_awaited && std::ranges::any_of(open_, is_rival));
   Transaction& transaction = open_[key];
   transaction.request = std::max(transaction.request, part.request);
   transaction.start_time = os::steady_seconds() - part.seconds;

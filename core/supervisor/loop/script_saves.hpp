@@ -13,8 +13,8 @@ namespace stoker::supervisor {
 // Asks a script's ranks for checkpoints, and completes each one that they have all written.
 //
 // The ranks use no collective for this. A request names a step that none of them has reached, and
-// each saves at its first chance from that step on. If one has seen the request too late, their
-// parts don't match, and a new request follows.
+// each saves at its first chance from that step on. If their loops give them different chances,
+// their parts don't match, and a new request follows.
 class ScriptSaves {
  public:
   ScriptSaves(const ProcessPlan& plan, const Log& log, double now);
@@ -23,16 +23,13 @@ class ScriptSaves {
   // The ranks can save from their loop's first update until its end.
   void set_active(bool is_active) { is_active_ = is_active; }
   bool can_save() const { return is_active_; }
-  void note_speed(double step_seconds) { step_seconds_ = step_seconds; }
 
   // `stop_signal` is 0 unless the run stops after this save.
   void ask(int stop_signal);
   bool is_asking() const {
     return (is_active_ && (wants_request_ || awaits_request_)) || !commits_.empty();
   }
-  // `step` is the latest known, and the ranks have disagreed on `misses` earlier requests.
-  command::SaveTiming timing(std::uint64_t step, unsigned misses) const;
-  std::optional<command::SaveScript> take_request(std::uint64_t step, double now);
+  std::optional<command::SaveScript> take_request(double now);
 
   void add(const event::ScriptPart& part, double now);
   // What the ranks have saved as they exited counts only if the script has completed.
@@ -65,8 +62,6 @@ class ScriptSaves {
   bool awaits_request_ = false;
   int stop_signal_ = 0;
   std::uint64_t request_ = 0;
-  unsigned misses_ = 0;
-  double step_seconds_ = 1;
   double save_time_;
   std::string failure_;
 };

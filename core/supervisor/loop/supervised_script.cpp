@@ -43,10 +43,33 @@ void Supervisor::on(unsigned /*node*/, event::ScriptRestored restored) {
   recorder_->store_restart_check();
 }
 
+// All ranks must save at the same step, since the code that gives their state may use a collective.
+void Supervisor::send_with_step(const HeldRequest::Command& command) {
+  held_request_ = {command};
+  nodes_.send_to_all(command::HoldRanks());
+}
+
+void Supervisor::on(unsigned /*node*/, event::RanksHeld held) {
+  if (!held_request_) {
+    return;
+  }
+  held_request_->step = std::max(held_request_->step, held.step);
+  if (++held_request_->answers == nodes_.count()) {
+    const HeldRequest request = *held_request_;
+    held_request_.reset();
+    std::visit(
+        [&](auto command) {
+          command.step = request.step;
+          nodes_.send_to_all(command);
+        },
+        request.command);
+  }
+}
+
 void Supervisor::advance_script_saves() {
   take_script_checkpoints(0);
-  if (const auto request = script_saves_->take_request(run_end_.progress.step, now())) {
-    nodes_.send_to_all(*request);
+  if (const auto request = held_request_ ? std::nullopt : script_saves_->take_request(now())) {
+    send_with_step(*request);
   }
   if (script_stop_time_ && (!script_saves_->is_asking() || now() >= *script_stop_time_)) {
     if (script_saves_->is_asking()) {

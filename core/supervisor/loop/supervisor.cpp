@@ -101,6 +101,7 @@ void Supervisor::start(bool restarted, const ipc::Recovery& recovery) {
   if (process_plan_.script) {
     script_watchdog_.emplace(process_plan_.runtime.hang_seconds);
     script_saves_->begin_attempt(now());
+    held_request_.reset();
     ended_nodes_ = 0;
     run_end_.script_status.reset();
     if (command.attempt > 1) {
@@ -135,9 +136,7 @@ void Supervisor::on(unsigned /*node*/, const ipc::ProgressRecord& progress) {
   if (progress.body.has("seconds_left") && !process_plan_.runtime.spares) {
     spare_schedule_.note_seconds_left(progress.body["seconds_left"].real(), now());
   }
-  if (script_saves_) {
-    script_saves_->note_speed(progress.body["step_seconds"].real());
-  } else {
+  if (!script_saves_) {
     record_readings(progress.body);
   }
   log_->record(progress.body);

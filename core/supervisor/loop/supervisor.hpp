@@ -50,6 +50,14 @@ class Supervisor {
     std::map<unsigned, std::string> texts{};
   };
 
+  // A request to a script's ranks that waits for the nodes to tell their steps.
+  struct HeldRequest {
+    using Command = std::variant<command::SaveScript, command::TakeSnapshot>;
+    Command command;
+    unsigned answers = 0;
+    std::uint64_t step = 0;
+  };
+
   void handle_requests();
   void handle_signal(int signal);
   void handle_command(const journal::Request& request);
@@ -81,6 +89,7 @@ class Supervisor {
     lifecycle_.on_checkpoint(resumed.step);
   }
   void on(unsigned node, event::ScriptRestored restored);
+  void on(unsigned node, event::RanksHeld held);
   void on(unsigned /*node*/, event::ScriptCanSave can) { script_saves_->set_active(can.can_save); }
   void on(unsigned /*node*/, const event::ScriptPart& part) { script_saves_->add(part, now()); }
   void on(unsigned node, event::Ended /*ended*/) { nodes_.note_end(node); }
@@ -99,6 +108,7 @@ class Supervisor {
   void watch_nodes();
   void watch_collectives();
   void watch_script();
+  void send_with_step(const HeldRequest::Command& command);
   void advance_script_saves();
   void take_script_checkpoints(double patience_seconds);
   void enforce_deadlines();
@@ -121,6 +131,7 @@ class Supervisor {
   LiveStatus status_;
   std::optional<ScriptWatchdog> script_watchdog_;
   std::optional<ScriptSaves> script_saves_;
+  std::optional<HeldRequest> held_request_;
   std::optional<double> script_stop_time_;  // the script gets its signal then, even if unsaved
   unsigned ended_nodes_ = 0;                // on which the script has ended, in this attempt
   SnapshotSchedule snapshots_;

@@ -75,6 +75,7 @@ class Node {
   virtual void run(const command::BlameRank& /*blame*/) {}
   virtual void run(const command::CollectiveCounts& /*counts*/) {}
   virtual void run(const command::ReportStall& /*stall*/) {}
+  virtual void run(const command::HoldRanks& /*hold*/) {}
   virtual void run(const command::SaveScript& /*save*/) {}
 
   void report_status_soon() { next_status_time_ = 0; }

@@ -38,24 +38,20 @@ struct Notify {
 struct Save {
   int signal;  // 0 if no signal has asked for it
 };
-// A script's ranks save `lead` steps after the next one. Without `step`, the node knows where they
-// are.
-struct SaveTiming {
-  std::uint64_t lead = 0;
-  std::optional<std::uint64_t> step{};
-  STOKER_MEMBERS(lead, step)
-};
+// A script's ranks wait at their next chance to save, until SaveScript or TakeSnapshot has named a
+// step. The node answers with event::RanksHeld.
+struct HoldRanks {};
 // With a `stop_signal`, the ranks wait for that once they have saved.
 struct SaveScript {
   std::uint64_t request;
-  SaveTiming timing;
   int stop_signal;
-  STOKER_MEMBERS(request, timing, stop_signal)
+  std::uint64_t step = 0;
+  STOKER_MEMBERS(request, stop_signal, step)
 };
 struct TakeSnapshot {
   std::uint64_t number;
-  SaveTiming timing;
-  STOKER_MEMBERS(number, timing)
+  std::uint64_t step = 0;  // only a script's ranks need to be told
+  STOKER_MEMBERS(number, step)
 };
 // The node writes its ranks' parts to disk, and answers with event::SnapshotStaged.
 struct StageSnapshot {
@@ -139,7 +135,7 @@ using NodeCommand =
                  command::ExplainLateness, command::TakeStacks, command::RecordReadings,
                  command::CollectiveCounts, command::ReportStall, command::SaveScript,
                  command::TakeSnapshot, command::StageSnapshot, command::FreeSnapshots,
-                 command::StartSpares>;
+                 command::StartSpares, command::HoldRanks>;
 // Leave and AdoptCode are handled by the other node's supervisor, not by its Node.
 using LeaderMessage = std::variant<NodeCommand, command::Leave, command::AdoptCode>;
 
@@ -208,6 +204,10 @@ struct ScriptRestored {
 struct ScriptCanSave {
   bool can_save;
 };
+struct RanksHeld {
+  std::uint64_t step;  // the first at which all of the node's ranks can still save
+  STOKER_MEMBERS(step)
+};
 // A rank has written its files of a checkpoint, or has failed to.
 struct ScriptPart {
   std::uint64_t step;
@@ -257,8 +257,8 @@ using NodeEvent =
                  event::ScriptRestored, event::ScriptCanSave, event::ScriptPart, event::Ended,
                  event::Signal, event::Gone, ipc::ListeningAt, ipc::ProgressRecord,
                  ipc::PartWritten, ipc::AwaitParts, ipc::CheckpointSaved, ipc::Finished,
-                 ipc::RebuildRanks, ipc::SnapshotTaken, event::SnapshotStaged,
-                 event::MemoryIsShort>;
+                 ipc::RebuildRanks, ipc::SnapshotTaken, event::SnapshotStaged, event::MemoryIsShort,
+                 event::RanksHeld>;
 
 // An event carries its attempt, since it may arrive over the network after that attempt has ended.
 struct RemoteEvent {

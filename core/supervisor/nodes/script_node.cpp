@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <csignal>
-
 #include "foundation/base/text.hpp"
 #include "foundation/os/signals.hpp"
 #include "foundation/os/spawn.hpp"
@@ -238,56 +236,6 @@ void ScriptNode::describe_in(NodeStatus& status) {
   }
   using enum NodeStatus::Suspect;
   status.suspect = attempt.has_ended ? nobody : waits ? waiting_rank : working_rank;
-}
-
-void ScriptNode::run(const command::Stop& stop) {
-  if (!attempt_->stop) {
-    attempt_->processes.board().stop_signal = stop.signal;
-    attempt_->stop.emplace(stop.signal);
-    attempt_->next_follow_time = attempt_->scan_time = -1;
-  }
-}
-
-std::uint64_t ScriptNode::step_to_save(const command::SaveTiming& timing) {
-  const std::vector<ChildProcess>& all = attempt_->processes.all();
-  std::uint64_t step = timing.step.value_or(0);
-  for (const ChildProcess& child : all) {
-    step = std::max(step, trains(child) ? child.status->script.step : 0);
-  }
-  // A single rank needn't wait for a step that others have yet to reach.
-  const bool is_alone = !timing.step && std::ranges::count_if(all, trains) == 1;
-  return is_alone ? 0 : step + 1 + timing.lead;
-}
-
-void ScriptNode::run(const command::SaveScript& save) {
-  scan();
-  const std::uint64_t step = step_to_save(save.timing);
-  attempt_->processes.board().stop_signal = save.stop_signal;
-  for (const ChildProcess& child : attempt_->processes.all()) {
-    stoker_script_status& script = child.status->script;
-    script.save_step = step;
-    script.stops_after_save = save.stop_signal;
-    std::atomic_ref(script.save_request) = save.request;
-  }
-}
-
-void ScriptNode::run(const command::TakeSnapshot& take) {
-  attempt_->wanted_snapshot = {take.number, step_to_save(take.timing)};
-  follow();
-}
-
-void ScriptNode::run(const command::Save& save) {
-  bool is_handled = false;
-  for (const ChildProcess& child : attempt_->processes.all()) {
-    if (child.alive && child.role == "rank" && handles(child, save.signal)) {
-      ::kill(child.process.pid, save.signal);
-      is_handled = true;
-    }
-  }
-  if (!is_handled && !can_resume_ && process_plan_->placement.node == 0) {
-    log_->warn(fmt::format("the script has no handler for {}, so nothing is saved",
-                           os::signal_name(save.signal)));
-  }
 }
 
 }  // namespace stoker::supervisor

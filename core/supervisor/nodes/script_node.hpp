@@ -11,7 +11,7 @@
 namespace stoker::supervisor {
 
 // A node whose ranks are a user's own program. script_faults.cpp has what it does about deaths and
-// stalls.
+// stalls, and script_commands.cpp about stops and saves.
 class ScriptNode : public Node {
  public:
   ScriptNode(Context& context, const ProcessPlan& process_plan, Log& log, Trackers* trackers,
@@ -29,6 +29,7 @@ class ScriptNode : public Node {
   using Node::run;
   void run(const command::Stop& stop) override;
   void run(const command::Save& save) override;
+  void run(const command::HoldRanks& hold) override;
   void run(const command::SaveScript& save) override;
   void run(const command::TakeSnapshot& take) override;
   void run(const command::ReportStall& stall) override;
@@ -62,7 +63,7 @@ class ScriptNode : public Node {
   };
 
   std::vector<ScriptError> read_messages(bool to_the_end);
-  std::uint64_t step_to_save(const command::SaveTiming& timing);
+  void set_held(bool is_held);
   void search_code();
   void follow();
   void record_speed(bool is_last);

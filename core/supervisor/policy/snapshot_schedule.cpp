@@ -40,11 +40,9 @@ bool SnapshotSchedule::add(const ipc::SnapshotTaken& part, double now) {
   awaited_.reset();
   const double seconds = std::ranges::max(parts, {}, &ipc::SnapshotTaken::seconds).seconds;
   due_time_ = now + std::max(interval_per_cost * seconds, least_interval_seconds);
-  if (std::ranges::any_of(parts, [&](const auto& each) { return each.id.step != part.id.step; })) {
-    ++misses_;
-    return false;
-  }
-  const auto is_usable = [](const auto& each) { return each.is_sound && each.shortage.empty(); };
+  const auto is_usable = [&](const auto& each) {
+    return each.id.step == part.id.step && each.is_sound && each.shortage.empty();
+  };
   if (part.id.step <= saved_step_ || !std::ranges::all_of(parts, is_usable)) {
     return false;
   }

@@ -31,8 +31,6 @@ class SnapshotSchedule {
 
   // Returns nothing if a checkpoint is at least as new.
   const std::optional<Sound>& latest() const { return latest_; }
-  // Returns how often the ranks have taken their parts at different steps, which a script's may.
-  unsigned misses() const { return misses_; }
 
   // If snapshots don't fit in memory, checkpoints take their place. Returns true only once.
   bool give_up(double now);
@@ -46,7 +44,6 @@ class SnapshotSchedule {
   std::optional<std::uint64_t> awaited_;
   std::vector<ipc::SnapshotTaken> parts_;
   std::optional<double> due_time_;
-  unsigned misses_ = 0;
   std::uint64_t saved_step_ = 0;
   double save_seconds_ = 0;
 };

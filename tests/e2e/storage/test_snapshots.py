@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from devices import on
-from harness import LEARNING, send, wait_until
+from harness import LEARNING, fake_cgroup, proc, send, wait_until
+from scripting import execute, only_loopback, script
 
 LONG = ["train.epochs=400", "hooks.spy={}"]
 
@@ -94,3 +95,54 @@ def test_a_snapshot_that_does_not_fit_is_given_up(stoker):
     os.kill(run.pids("rank")[0], signal.SIGKILL)
     finish_quickly(stoker, process)
     assert run.outcome() == stoker.undisturbed(LEARNING, *LONG)
+
+
+def test_snapshots_give_their_memory_back_when_training_needs_it(stoker):
+    limits = ["memory.max", "memory/memory.limit_in_bytes"]
+    prefix, wide = fake_cgroup(dict.fromkeys(limits, 2**30)), "model.hidden=[4000]"
+    process, run = start_slowly(stoker, wide, "checkpoint.snapshot_share=0.005", prefix=prefix)
+    snapshot_after(run, 0)
+    (supervisor,) = run.pids("supervisor")
+    memory = next(
+        x for x in proc(supervisor, "fd").iterdir() if "stoker-snapshots" in os.path.realpath(x)
+    )
+    assert memory.stat().st_blocks > 0
+    for name in limits:
+        proc(supervisor, f"root/sys/fs/cgroup/{name}").write_text("1024")
+    wait_until(lambda: re.search("no snapshots, since.*leaves only", run.messages()), "it says")
+    wait_until(lambda: memory.stat().st_blocks == 0, "the memory is free")
+    finish_quickly(stoker, process)
+    assert run.outcome() == stoker.undisturbed(LEARNING, *LONG, wide)
+
+
+GATHERING = """
+    import torch, stoker
+    torch.distributed.init_process_group("gloo")
+    epoch = 0
+    class Gathered:
+        calls = 0
+        def state_dict(self):
+            steps = [None, None]
+            torch.distributed.all_gather_object(steps, epoch)
+            note(steps[0] == steps[1])
+            self.calls += 1
+            return {}
+        def load_state_dict(self, _state): pass
+    gathered = stoker.register_state("gathered", Gathered())
+    model = stoker.register_state("model", torch.nn.Linear(1, 1))
+    optimizer = torch.optim.SGD(model.parameters())
+    for epoch in stoker.epochs(10**9):
+        (total := model(torch.ones(1))).backward()
+        torch.distributed.all_reduce(total.detach())
+        optimizer.step()
+        if gathered.calls > 30: break
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_ranks_on_two_nodes_copy_their_state_at_the_same_step(stoker):
+    both = [*only_loopback(), "sh", "-ec", 'STOKER_NODE=1 "$@" & STOKER_NODE=0 "$@"; wait $!', "-"]
+    words = ["runtime={ranks=2, network='lo', spares=0}", "checkpoint.every_time=0.05s"]
+    run = execute(stoker, script(stoker, GATHERING), *words, env={"STOKER_NODES": "2"}, prefix=both)
+    assert (set(stoker.lines("notes")), run.reports()) == ({"True"}, [])
+    assert len(run.events("checkpoint")) > 5

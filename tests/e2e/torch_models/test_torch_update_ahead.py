@@ -49,7 +49,15 @@ class Net(nets.Net):
         step, rank = stoker.clock().step, stoker.rank()
         # In some steps one rank has no label, and in some none has.
         is_ignored = (y == 1) | (step % 3 == rank) | (step % 7 == 0)
-        return torch.nn.functional.cross_entropy(self(x), y.masked_fill(is_ignored, -100))
+        loss = torch.nn.functional.cross_entropy(self(x), y.masked_fill(is_ignored, -100))
+        with open(f"sums-{rank}", "a") as file: print(len(sums), file=file)
+        return loss
+# Only weighing on the device sums such a pair in the default group.
+sums, all_reduce = [], torch.distributed.all_reduce
+def counted(tensor, *more, **options):
+    sums.extend([None] * (tensor.shape == (2,) and tensor.dtype == torch.float64 and not options))
+    return all_reduce(tensor, *more, **options)
+torch.distributed.all_reduce = counted
 """
 
 
@@ -60,4 +68,6 @@ def test_ranks_weigh_a_steady_loss_on_the_device_as_they_do_on_the_cpu(stoker, c
     words = ["model.target=masked.py:Net", "model.scheduler.args.gamma=0.99", "train.epochs=25"]
     words += ["data={valid=false, workers=0}"]
     run = stoker.train(OWN_STEP, *words)
+    assert int(stoker.lines("sums-0")[-1]) > 10
     assert_close(run, stoker.train(OWN_STEP, *words, "runtime.device=cpu", out="cpu"))
+    assert stoker.lines("sums-0")[-1] == "0"

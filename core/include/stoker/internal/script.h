@@ -60,8 +60,10 @@ typedef struct stoker_script_status {
   /* The supervisor and the agent write this group. */
   uint64_t save_request; /* changes when a checkpoint is wanted, at save_step or later */
   uint64_t save_step;
-  uint64_t snapshot_request; /* the number of a snapshot that is wanted, likewise */
+  uint64_t previous_save_step; /* a rank that has yet to reach it saves there too */
+  uint64_t snapshot_request;   /* the number of a snapshot that is wanted, likewise */
   uint64_t snapshot_step;
+  int32_t is_held; /* a step is being chosen, and the rank must not pass a chance to save */
   int32_t stops_after_save;
   int32_t watch;
   int32_t stop_signal;  /* the signal by which the supervisor stops this process */

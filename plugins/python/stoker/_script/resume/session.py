@@ -184,21 +184,23 @@ class Session:
         status = self._connection.status
         if not self.updates or status.stop_signal or self.registered.is_empty:
             return
+        while status.is_held:
+            time.sleep(0.0001)
         is_final = point in ("end", "exit")
-        is_requested = status.save_request != self._request and self.step >= status.save_step
-        every = self._connection.settings["save_every_steps"]
-        saved, (halfway, lost) = self._saved[0], self._recovery_steps
-        is_due = every and self.step // every > saved // every
-        is_due = is_due or saved < halfway <= self.step or saved < lost <= self.step
+        latest = status.save_request
+        request = latest if latest != self._request and self.step >= status.save_step else 0
+        every, saved = self._connection.settings["save_every_steps"], self._saved[0]
+        is_due = (every and self.step // every > saved // every) or any(
+            saved < each <= self.step for each in (*self._recovery_steps, status.previous_save_step)
+        )
         self.set_can_save(True)
         # The checkpoint of a call's end must not be replaced.
         is_new = self._saved not in ((self.step, point), (self.step, "end"))
-        if (is_final or is_requested or is_due) and is_new:
+        if (is_final or request or is_due) and is_new:
             if self._store.is_contested():
                 self.is_owner, self.updates = False, 0
                 self.set_can_save(False)
                 return
-            request = status.save_request if is_requested else 0
             self._request = request or self._request
             stops = bool(request and status.stops_after_save)
             self._save(point, describe, request, waits=stops or is_final)
