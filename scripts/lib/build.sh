@@ -32,7 +32,8 @@ install_torch_for_cpu() {
 }
 
 # python_environment NAME: makes build/venv/NAME hold the dependency group NAME of pyproject.toml.
-# If two scripts ask for it at once, the second waits for the first and finds it installed.
+# PYTHON may name its interpreter. If two scripts ask for it at once, the second waits for the
+# first and finds it installed.
 python_environment() {
   mkdir -p "$root/build/venv"
   {
@@ -50,7 +51,7 @@ print(*tomllib.load(open(sys.argv[1], "rb"))["dependency-groups"][sys.argv[2]], 
     return 0
   fi
   say "Installing into $folder: ${wanted//$'\n'/ }"
-  python3 -m venv --clear "$folder"
+  "${PYTHON:-python3}" -m venv --clear "$folder"
   install_torch_for_cpu "$folder" "$wanted"
   "$folder/bin/python" -m pip install --quiet --requirement <(printf '%s\n' "$wanted") >&2
   printf '%s\n' "$wanted" >"$folder/installed.txt"

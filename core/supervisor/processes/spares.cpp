@@ -12,7 +12,6 @@
 
 #include "foundation/base/json.hpp"
 #include "foundation/base/text.hpp"
-#include "foundation/os/limits.hpp"
 #include "foundation/os/memory.hpp"
 #include "foundation/os/signals.hpp"
 #include "foundation/os/usage.hpp"
@@ -171,8 +170,10 @@ bool Spares::has_room_for_another() {
     taken += memory_of(spare.pid);
   }
   const std::uint64_t left = os::available_memory().bytes;
-  if (taken > left) {
+  // A peak that has killed a process may be too short to be seen here.
+  if (taken > left || oom_counter_.read() > first_oom_kills_) {
     dismiss();
+    return false;
   }
   const auto starting = std::ranges::count(spares_, false, &Spare::is_ready);
   return taken + usual_bytes * static_cast<std::uint64_t>(starting + 1) <= (taken + left) / 4;

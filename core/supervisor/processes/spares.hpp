@@ -11,6 +11,7 @@
 
 #include "foundation/base/value.hpp"
 #include "foundation/os/fd.hpp"
+#include "foundation/os/limits.hpp"
 #include "foundation/os/spawn.hpp"
 
 namespace stoker::supervisor {
@@ -76,6 +77,8 @@ class Spares {
 
   std::list<Spare> spares_;
   std::vector<Wanted> wanted_;
+  os::OomCounter oom_counter_;
+  std::uint64_t first_oom_kills_ = oom_counter_.read();
   bool follows_memory_ = false;
   unsigned at_once_ = 1;
   unsigned failures_in_a_row_ = 0;

@@ -14,11 +14,12 @@ TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=
 CASES = [
     ("transformers", 1, "noisy", "2.4,2.6"),
     ("transformers", 2, "stream", "2.6"),
-    ("lightning.pytorch", 1, "noisy", "1.3,2.4,2.7.saved"),
+    ("lightning.pytorch", 1, "noisy", "2.4,2.7.saved"),
     ("pytorch_lightning", 2, "noisy", "2.5"),
 ]
 if IS_THOROUGH:
     CASES += [
+        ("lightning.pytorch", 1, "noisy", "1.3"),
         ("transformers", 1, "workers", "2.5"),
         ("transformers", 2, "noisy", "2.5"),
         ("transformers", 1, "stream", "2.2,2.4,2.6"),

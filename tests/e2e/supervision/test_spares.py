@@ -1,11 +1,12 @@
 """A spare has done a process's imports, and takes its place to the same result."""
 
 import os
+import re
 import signal
 
 import pytest
 
-from harness import wait_until
+from harness import fake_cgroup, proc, send, usage, wait_until
 from python_configs import NUMPY, TORCH
 from scripting import PYTHON, finish, install, script, start
 
@@ -132,3 +133,57 @@ def test_a_launcher_gets_no_spare(stoker):
     command = ["sh", "-c", f"echo launched >>notes; exec {PYTHON} {file}"]
     finish(stoker, start(stoker, command, "script.restart=true"))
     assert stoker.lines("notes") == ["launched"]
+
+
+@pytest.mark.parametrize("roles", [["keeper"], ["supervisor"], ["supervisor", "keeper"]])
+def test_no_spare_outlives_a_killed_run(stoker, roles):
+    stoker.write("own.py", OWN.format(top="OFFSET = 0"))
+    process, run = stoker.start_training(NUMPY, *WORDS), stoker.run()
+    ready_spares(run, 1)
+    pids = [run.pids(role)[0] for role in roles]
+    send(pids, signal.SIGSTOP)
+    send(pids, signal.SIGKILL)
+    stoker.finish(process, None)
+    wait_until(lambda: not stoker.survivors(), "nothing is left")
+    assert run.status()["state"] == "failed"
+
+
+def test_restarts_from_spares_and_snapshots_leak_nothing(stoker):
+    stoker.write("own.py", OWN.format(top="OFFSET = 0"))
+    process = stoker.start_training(NUMPY, *WORDS, prefix=["prlimit", "--nofile=128"])
+    run = stoker.run()
+
+    def counts_after_kills():
+        for role in ("loader", "rank"):
+            ready_spares(run, 1)
+            step = run.status()["step"]
+            wait_until(lambda step=step: run.status()["snapshot_step"] > step, "it is further")
+            kill(run, role)
+        ready_spares(run, 1)
+        (supervisor,) = run.pids("supervisor")
+        return lambda: usage(supervisor)[0]
+
+    # The supervisor also opens files for a moment.
+    counts = counts_after_kills()
+    before = min((counts() for _ in range(20)), key=lambda each: each["fds"])
+    counts_after_kills()
+    wait_until(lambda: all(now <= before[name] for name, now in counts().items()), f"{before}")
+    process.terminate()
+    stoker.finish(process, 143)
+
+
+def test_a_kill_for_lack_of_memory_is_named_and_ends_the_spares(stoker):
+    counters = ["memory.events", "memory/memory.oom_control"]
+    stoker.write("own.py", OWN.format(top="OFFSET = 0"))
+    prefix = fake_cgroup(dict.fromkeys(counters, "oom_kill 4"))
+    stoker.recovery, stoker.environment["STOKER_CPUS"] = [], "8"
+    process, run = stoker.start_training(NUMPY, *WORDS, prefix=prefix), stoker.run()
+    ready_spares(run, 1)
+    for name in counters:
+        proc(process.pid, f"root/sys/fs/cgroup/{name}").write_text("oom_kill 5\n")
+    kill(run, "loader")
+    step = run.status()["step"] + 30
+    wait_until(lambda: run.status()["step"] > step, "another spare has had time to start")
+    assert run.pids("spare") == []
+    assert re.match(r"loader 0 \(pid \d+\) ran out of memory", run.reports()[0])
+    assert_same_as_undisturbed(stoker, process, NUMPY, *WORDS)
