@@ -17,6 +17,7 @@ namespace {
 
 // A smaller gain may be noise.
 constexpr double least_gain = 1.03;
+constexpr const char* same_results = "the same";
 
 std::string effect_on_results(const Measurement& before, const Measurement& after) {
   constexpr double rounding = 1e-3;
@@ -25,7 +26,7 @@ std::string effect_on_results(const Measurement& before, const Measurement& afte
     const double difference = std::abs(after.losses[at] - before.losses[at]);
     largest = std::max(largest, difference > 0 ? difference / std::abs(before.losses[at]) : 0);
   }
-  return largest == 0         ? "the same"
+  return largest == 0         ? same_results
          : largest < rounding ? "rounded differently"
                               : fmt::format("losses differ by up to {:.2g}%", 100 * largest);
 }
@@ -74,7 +75,7 @@ class Tuner {
     const config::Config whole =
         launch::prepare(*context_, request_->config, overrides(), {}).config;
     os::replace_file(request_->out,
-                     tuned_config(request_->config, request_->out, overrides(), whole));
+                     tuned_config(request_->config, request_->out, overrides(), whole) + comments_);
     context_->console.finish();
     print(as_columns(rows_) +
           fmt::format(
@@ -132,10 +133,14 @@ class Tuner {
         throw failed(measured.failure);
       }
       const bool is_kept = seconds_for(best_.measurement) > least_gain * seconds_for(measured);
+      const std::string effect = effect_on_results(best_.measurement, measured);
       rows_.push_back(
           {setting, rough_step(measured),
-           fmt::format("{:.2f}x", best_.measurement.step_seconds / measured.step_seconds),
-           effect_on_results(best_.measurement, measured), is_kept ? "yes" : "no"});
+           fmt::format("{:.2f}x", best_.measurement.step_seconds / measured.step_seconds), effect,
+           is_kept ? "yes" : "no"});
+      if (is_kept && effect != same_results) {
+        comments_ += fmt::format("# {} changes the results: {}.\n", setting, effect);
+      }
       if (is_kept) {
         kept_.push_back(setting);
         best_ = std::move(trial);
@@ -180,6 +185,7 @@ class Tuner {
   Trial best_;
   Measurement first_;
   std::vector<std::string> kept_;
+  std::string comments_;
   std::vector<Row> rows_;
 };
 

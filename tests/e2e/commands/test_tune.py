@@ -8,13 +8,15 @@ import pytest
 from harness import LEARNING
 from python_configs import NUMPY, TORCH, stop_after
 
-# Nearly all of a step's time goes into its samples, and each loader sleeps by itself.
+# A loader reads these samples far faster than the rank does, and gets other numbers.
 SLEEPY = """
 import time, points
+IS_IN_RANK = b"\\0rank\\0" in open("/proc/self/cmdline", "rb").read()
 class Points(points.Points):
     def __getitem__(self, index):
-        time.sleep(0.002)
-        return super().__getitem__(index)
+        time.sleep(0.002 * IS_IN_RANK)
+        x, y = super().__getitem__(index)
+        return x + IS_IN_RANK, y
 """
 
 IMAGES = """
@@ -34,10 +36,13 @@ def test_it_keeps_what_helps_and_the_users_overrides(stoker):
     words = ["data={workers=0, valid=false}", "data.train.target=sleepy.py:Points"]
     words += ["train.epochs=9999", "trackers.file_tracker={}", "--out", "tuned/fast.toml"]
     table = stoker("tune", stoker.write("c.toml", NUMPY), *words, env={"STOKER_CPUS": "2"}).stdout
-    assert re.search(r"data.workers=1 .* the same +(yes|no)", table)
-    written = tomllib.loads((stoker.folder / "tuned/fast.toml").read_text())
+    assert re.search(r"data.workers=1 .* losses differ by up to ", table)
+    written = tomllib.loads(text := (stoker.folder / "tuned/fast.toml").read_text())
     assert (written["extends"], written["data"]["valid"]) == ("../c.toml", False)
     kept = re.findall(r"^data.workers=(\d) .* yes$", table, re.MULTILINE)
+    changing = re.findall(r"^(\S+) .* differ.* yes$", table, re.MULTILINE)
+    assert re.findall(r"# (\S+) changes the results", text) == changing
+    assert not kept or re.search(r"data.prefetch=\d+ .* the same +(yes|no)", table)
     assert written["data"]["workers"] == int(["0", *kept][-1])
     assert {each.name for each in stoker.folder.iterdir()} == {"c.toml", "sleepy.py", "tuned"}
     stoker("run", "tuned/fast.toml", "train.epochs=1")

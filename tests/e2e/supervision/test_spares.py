@@ -106,6 +106,7 @@ def test_a_loader_does_not_import_what_prepare_has_yet_to_write(stoker):
 
 def test_a_scripts_spare_imports_only_libraries_as_the_script_did(stoker):
     install(stoker, "library", "COLOUR = os.environ.get('COLOUR'); print('library')")
+    install(stoker, "lenient", "import warnings; warnings.filterwarnings('ignore', 'odd')")
     source = """
         note(f"begun with {os.environ.get('COLOUR')}")
         os.environ["COLOUR"] = "red"
@@ -113,6 +114,8 @@ def test_a_scripts_spare_imports_only_libraries_as_the_script_did(stoker):
         note(library.COLOUR)
         sys.stdout.reconfigure(encoding="utf-8")
         optimizer = torch.optim.SGD([torch.ones(1)])
+        import warnings; warnings.filterwarnings("error", "odd")
+        import lenient, json.tool; warnings.warn("odd")
         while os.path.exists("slowly"): optimizer.step(); time.sleep(0.01)
     """
     process, run = start(stoker, script(stoker, source), "script.restart=true"), stoker.run()

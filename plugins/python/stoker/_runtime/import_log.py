@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 import sys
+import warnings
 from typing import Any
 
 from stoker._process import process
@@ -49,6 +50,11 @@ def _has_usual_dtype() -> bool:
     return str(getattr(torch, "get_default_dtype", lambda: "float32")()).endswith("float32")
 
 
+def _raising_filters() -> list[object]:
+    """A library's own filters override those that were added before its import."""
+    return [each for each in warnings.filters if each[0] == "error"]
+
+
 class Recorder:
     """This finder finds nothing. It lists each library that no other library's import asks for."""
 
@@ -57,6 +63,7 @@ class Recorder:
         self._pid, self._variables = os.getpid(), dict(os.environ)
         self._asked: tuple[str, dict[str, str], list[str]] | None = None
         self._outermost: Any = None
+        self._filters = _raising_filters()
         if self._log.kind:
             sys.meta_path.insert(0, self)
 
@@ -71,7 +78,9 @@ class Recorder:
             now, before = asked[1], self._variables
             changed = {key: now.get(key) for key in now | before if now.get(key) != before.get(key)}
             self._log.add("import", asked[0], changed, asked[2])
-        if not self._is_inside_library() and os.getpid() == self._pid and _has_usual_dtype():
+        if self._is_inside_library() or os.getpid() != self._pid:
+            return
+        if _has_usual_dtype() and _raising_filters() == self._filters:
             self._asked = name, dict(os.environ), list(sys.path)
 
     def note_update(self) -> None:
