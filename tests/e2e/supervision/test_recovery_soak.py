@@ -21,7 +21,8 @@ COUNT = int(os.environ.get("STOKER_SOAK_FAULTS", 0))
 MORE = random.Random(0).choices([*KILLS * 3, *STOPS, "save"], k=COUNT)
 FAULTS = ["loader", "prepared rank", "rank in a snapshot", "stop all"]
 FAULTS += [*KILLS, *STOPS, "save"] * IS_THOROUGH + MORE
-EPOCHS = 40 + 6 * len(FAULTS)
+# The run must outlast its faults, also on a busy machine, where spares take long to start.
+EPOCHS = 40 + 6 * (len(FAULTS) + COUNT)
 CASES = [("loop", "cpu", 1), pytest.param("loop", "cuda", 1, marks=pytest.mark.gpu)]
 CASES += [pytest.param("torch", "cuda", 1, marks=pytest.mark.gpu)]
 if IS_THOROUGH:
