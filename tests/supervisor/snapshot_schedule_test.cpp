@@ -75,3 +75,13 @@ TEST_CASE("only a snapshot from beyond the last failure renews the count of rest
   lifecycle.on_snapshot(10, false);
   CHECK(lifecycle.on_fault(crash, 0).action == Action::finish);
 }
+
+TEST_CASE("one slow snapshot does not put off the next, but two do") {
+  SnapshotSchedule schedule(true);
+  schedule.take_request(0);
+  take(schedule, 1, 5, 5);
+  schedule.add({{schedule.take_request(10).value(), 6}, 1, 1.0, true, ""}, 10);
+  schedule.add({{schedule.take_request(12).value(), 7}, 1, 1.0, true, ""}, 12);
+  CHECK(!schedule.take_request(112));
+  CHECK(schedule.take_request(140));
+}

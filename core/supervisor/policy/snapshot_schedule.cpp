@@ -39,7 +39,9 @@ bool SnapshotSchedule::add(const ipc::SnapshotTaken& part, double now) {
   const std::vector<ipc::SnapshotTaken> parts = std::exchange(parts_, {});
   awaited_.reset();
   const double seconds = std::ranges::max(parts, {}, &ipc::SnapshotTaken::seconds).seconds;
-  due_time_ = now + std::max(interval_per_cost * seconds, least_interval_seconds);
+  // One long pause, such as a garbage collection, must not put snapshots off for minutes.
+  const double usual = std::min(seconds, std::exchange(last_seconds_, seconds).value_or(seconds));
+  due_time_ = now + std::max(interval_per_cost * usual, least_interval_seconds);
   const auto is_usable = [&](const auto& each) {
     return each.id.step == part.id.step && each.is_sound && each.shortage.empty();
   };

@@ -44,6 +44,7 @@ class SnapshotSchedule {
   std::optional<std::uint64_t> awaited_;
   std::vector<ipc::SnapshotTaken> parts_;
   std::optional<double> due_time_;
+  std::optional<double> last_seconds_;  // for which the previous snapshot paused the ranks
   std::uint64_t saved_step_ = 0;
   double save_seconds_ = 0;
 };
