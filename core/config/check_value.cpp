@@ -116,6 +116,11 @@ std::string found_text(const Node& node, const Option& option) {
                                                  : toml_value(masked(node.value(), node.key));
 }
 
+bool is_url(const std::string& text) {
+  const std::size_t scheme = text.find("://");
+  return scheme != std::string::npos && scheme < text.find('/');
+}
+
 std::optional<Value> check_item(Node node, const Option& option, const std::string& key,
                                 Problems& problems) {
   settle_item(node, option);
@@ -129,6 +134,14 @@ std::optional<Value> check_item(Node node, const Option& option, const std::stri
   if (node.type == Value::Type::text &&
       std::count(option.words.begin(), option.words.end(), node.scalar.text()) > 0) {
     return node.scalar;
+  }
+  if (option.type == OptionType::path && is_url(node.scalar.text_or(""))) {
+    problems.add(node.origin.place,
+                 fmt::format("{} is a URL, but must be a path on this machine; download it first, "
+                             "or in a Python plugin's `prepare`, which runs once before the "
+                             "training starts",
+                             key));
+    return std::nullopt;
   }
   std::optional<Value> value = converted(node, option);
   if (!value || !in_range(*value, option)) {

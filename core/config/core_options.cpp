@@ -32,6 +32,12 @@ Options top_options() {
        .help = "Decides the data order, the initial weights and every random draw.",
        .fallback = "0",
        .minimum = 0},
+      {.name = "mirror",
+       .type = text,
+       .help =
+           "An fsspec URL, such as s3://bucket/runs/big, to which the run is copied as it goes. "
+           "`run --resume` in an empty folder continues from there.",
+       .resumable = true},
       {.name = "plugin_path",
        .type = path,
        .help = "Folders that hold plugins, beside the install's own and STOKER_PLUGIN_PATH.",
@@ -46,7 +52,8 @@ Options model_options() {
           {.name = "weights",
            .type = path,
            .help = "Where a new run's weights come from: a run's folder (its best checkpoint, or "
-                   "else its last), a checkpoint's folder, or a safetensors file.",
+                   "else its last), a checkpoint's folder, a Hugging Face model's folder, or a "
+                   "safetensors file.",
            .resumable = true}};
 }
 

@@ -6,6 +6,7 @@
 
 #include "config/check_value.hpp"
 #include "config/limits.hpp"
+#include "config/settings.hpp"
 #include "config/transform_list.hpp"
 #include "foundation/base/text.hpp"
 
@@ -15,6 +16,33 @@ namespace {
 void set_text(Node& table, const std::string& key, const std::string& text) {
   table.children.push_back(Node::of(escape_references(text), table.origin));
   table.children.back().key = key;
+}
+
+// The mirror runs as a tracker, and so has a process, retries and `stoker sync`.
+void add_mirror_tracker(Node& root, Problems& problems) {
+  const Node* given = root.find(mirror_name);
+  const Node mirror = given != nullptr ? *given : Node::of("", root.origin);
+  Problems ignored;
+  const std::optional<Node> url = References(root, ignored).expand(mirror);
+  const std::string text = url ? url->typed.value_or(url->scalar.text_or("")) : "";
+  if (credentials_in_url(text, false).find(':') != std::string_view::npos) {
+    problems.add(mirror.origin.place,
+                 "mirror has a password in its URL, which the run would store; give it as you do "
+                 "to other programs, such as in AWS_SECRET_ACCESS_KEY or fsspec's config");
+  }
+  if (Node* trackers = root.find("trackers"); text.empty() || text == R"("")") {
+    const Node* plugin = root.find(KeyPath{"trackers", mirror_name, "plugin"});
+    if (plugin != nullptr && plugin->scalar == Value(mirror_plugin)) {
+      trackers->remove(mirror_name);
+    }
+  } else if (trackers == nullptr || trackers->is_table()) {
+    Node& table = root.child("trackers", mirror.origin).child(mirror_name, mirror.origin);
+    table.remove("url");
+    table.remove("plugin");
+    set_text(table, "plugin", mirror_plugin);
+    table.children.push_back(mirror);
+    table.children.back().key = "url";
+  }
 }
 
 bool is_replaced_by_script(const std::string& table) {
@@ -139,6 +167,7 @@ Outline outline(Node& root, Purpose purpose, References& references, Problems& p
   if (root.find("name") == nullptr) {
     set_text(root, "name", escape_invalid_utf8(os::Path(root.origin.place).stem().string()));
   }
+  add_mirror_tracker(root, problems);
   Outline found = Outliner(root, references, problems).run();
   const char* kept = purpose == Purpose::data_only    ? "data"
                      : purpose == Purpose::sweep_only ? "sweep"

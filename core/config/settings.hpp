@@ -63,6 +63,10 @@ struct SetSettings {
 // Says whether an entry of [data] is a set, and not an option.
 bool is_set(std::string_view key, const Value& value);
 
+// The top-level key `mirror` adds a tracker of this name, which copies the run's folder.
+inline constexpr const char* mirror_name = "mirror";
+inline constexpr const char* mirror_plugin = "run_mirror";
+
 struct TrackerSettings {
   std::string name;
   PluginUse use;

@@ -17,6 +17,9 @@ std::size_t file_length(const std::string& target) {
 // The colon tells code from an ordinary argument that happens to be called `target`.
 bool names_code(const Value& value) { return value.text_or("").find(':') != std::string::npos; }
 
+// `wrap` is the list of block classes in model.fsdp.
+bool holds_targets(const std::string& key) { return key == "target" || key == "wrap"; }
+
 Value resolved_below(const Node& node, bool is_target) {
   if (const std::string text = node.scalar.text_or(""); is_target && file_length(text) > 0) {
     return resolve_path(text.substr(0, file_length(text)), node.origin.base).string() +
@@ -27,8 +30,8 @@ Value resolved_below(const Node& node, bool is_target) {
   }
   Value value;
   for (const Node& child : node.children) {
-    node.is_table() ? value.set(child.key, resolved_below(child, child.key == "target"))
-                    : value.push(resolved_below(child, false));
+    node.is_table() ? value.set(child.key, resolved_below(child, holds_targets(child.key)))
+                    : value.push(resolved_below(child, node.key == "wrap"));
   }
   return value;
 }

@@ -23,6 +23,13 @@ struct Evaluate {
   STOKER_MEMBERS(step, sets, spools)
 };
 
+struct Export {
+  std::uint64_t step;
+  std::string folder;
+
+  STOKER_MEMBERS(step, folder)
+};
+
 struct BenchData {};
 
 struct CheckHardware {
@@ -48,8 +55,9 @@ struct TestTracker {
 
 }  // namespace task
 
-using Task = std::variant<task::Train, task::Evaluate, task::BenchData, task::CheckHardware,
-                          task::TestTraining, task::TestSet, task::TestTracker>;
+using Task =
+    std::variant<task::Train, task::Evaluate, task::Export, task::BenchData, task::CheckHardware,
+                 task::TestTraining, task::TestSet, task::TestTracker>;
 
 // What checkpoints record about the run, so that a resume can be compared with it.
 struct RunIdentity {

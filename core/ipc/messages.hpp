@@ -34,8 +34,9 @@ struct PartWritten {
   unsigned rank;
   std::uint64_t transaction;  // counts the attempt's saves from 1; 0 with an error
   std::string error;
+  Value files{};  // their entries for the manifest
 
-  STOKER_MEMBERS(rank, transaction, error)
+  STOKER_MEMBERS(rank, transaction, error, files)
 };
 
 // Rank 0 is ready to commit a checkpoint. The supervisor answers with PartsDone.
@@ -113,8 +114,9 @@ struct JournalSynced {
 };
 struct PartsDone {
   std::string error;  // "" if all parts are on disk
+  Value files{};      // the manifest's entries for all those parts
 
-  STOKER_MEMBERS(error)
+  STOKER_MEMBERS(error, files)
 };
 
 struct PeerAddresses {

@@ -1,4 +1,4 @@
-// The two Python plugin libraries share this code. They only declare; the package does the work.
+// The Python plugin libraries share this code. They only declare; the package does the work.
 #pragma once
 
 #include <stoker/internal/interpreter.h>
@@ -9,26 +9,32 @@
 
 namespace python {
 
+// Returns the options of a plugin that runs the user's code, followed by `more`.
+inline stoker::OptionList with_target(const stoker::OptionList& more, bool may_prepare = true,
+                                      bool may_change_args = false) {
+  stoker::OptionList options{
+      stoker::Option::code("target",
+                           R"(A class or a function: "file.py:Name" or "package.module:name".)")
+          .required(),
+      stoker::Option::code("args",
+                           "Its arguments; a nested { target, args } among them is built first."),
+      stoker::Option::code("prepare",
+                           "A function, or { target, args }, to run before anything is built; by "
+                           "default the target's static `prepare`, and with false none.")};
+  if (may_change_args) {
+    options[1].resumable();
+  }
+  if (!may_prepare) {
+    options.pop_back();
+  }
+  options.insert(options.end(), more.begin(), more.end());
+  return options;
+}
+
 class Declaration {
  public:
-  Declaration(const char* name, const char* help, const stoker::OptionList& more,
-              bool may_prepare = true, bool may_change_args = false)
-      : options_{stoker::Option::code(
-                     "target", R"(A class or a function: "file.py:Name" or "package.module:name".)")
-                     .required(),
-                 stoker::Option::code(
-                     "args", "Its arguments; a nested { target, args } among them is built first."),
-                 stoker::Option::code(
-                     "prepare",
-                     "A function, or { target, args }, to run before anything is built; by default "
-                     "the target's static `prepare`, and with false none.")} {
-    if (may_change_args) {
-      options_[1].resumable();
-    }
-    if (!may_prepare) {
-      options_.pop_back();
-    }
-    options_.insert(options_.end(), more.begin(), more.end());
+  Declaration(const char* name, const char* help, stoker::OptionList options)
+      : options_(std::move(options)) {
     for (stoker::Option& option : options_) {
       pointers_.push_back(option.raw());
     }

@@ -57,7 +57,7 @@ TEST_CASE("a NaN or an infinity is found in every floating type") {
   const auto spoils = [](std::uint8_t code, auto value) {
     checkpoint::TensorFile file;
     add_vector<decltype(value)>(file, "t", code, {0, value, 0});
-    return file.find_non_finite() == "t";
+    return !file.tensors().front().is_finite();
   };
   CHECK(spoils(kDLFloat, NAN));
   CHECK(spoils(kDLFloat, -HUGE_VAL));
@@ -105,6 +105,6 @@ TEST_CASE("a NaN in either half of a complex weight is found") {
        {std::pair(std::complex<float>(1, 2), true), {{NAN, 0}, false}, {{0, NAN}, false}}) {
     checkpoint::TensorFile file;
     add_vector<std::complex<float>>(file, "w", kDLComplex, {weight});
-    CHECK(file.find_non_finite().has_value() != is_finite);
+    CHECK(file.tensors().front().is_finite() == is_finite);
   }
 }

@@ -30,6 +30,7 @@ int resume_command(const Arguments& arguments, supervisor::Context& context);
 int sweep_command(const Arguments& arguments, supervisor::Context& context);
 int eval_command(const Arguments& arguments, supervisor::Context& context);
 int predict_command(const Arguments& arguments, supervisor::Context& context);
+int export_command(const Arguments& arguments, supervisor::Context& context);
 int check_command(const Arguments& arguments, supervisor::Context& context);
 int plugins_command(const Arguments& arguments, supervisor::Context& context);
 int plugins_test_command(const Arguments& arguments, supervisor::Context& context);

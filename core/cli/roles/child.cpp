@@ -20,6 +20,7 @@ void run_task(ipc::Child& child, const ipc::Job& job) {
   std::visit(
       Overloaded{[&](Train) { loop::train(rank.emplace(child)); },
                  [&](const Evaluate& task) { loop::evaluate(rank.emplace(child), task); },
+                 [&](const Export& task) { loop::export_weights(rank.emplace(child), task); },
                  [&](BenchData) { loop::bench_data(rank.emplace(child)); },
                  [&](CheckHardware task) { doctor::run_suite(child, task); },
                  [&](TestTraining) { plugin_test::test_training(rank.emplace(child)); },

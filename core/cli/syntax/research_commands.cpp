@@ -85,6 +85,12 @@ CLI::App& add_checkpoint_command(CLI::App& app, Arguments& arguments, const char
   add_overrides(command, arguments);
   command.add_option("--checkpoint", arguments.checkpoint, "By default the best, or else the last")
       ->type_name("best|last|STEP");
+  return command;
+}
+
+CLI::App& add_evaluating_command(CLI::App& app, Arguments& arguments, const char* name,
+                                 const char* description, const std::string& footer) {
+  CLI::App& command = add_checkpoint_command(app, arguments, name, description, footer);
   command
       .add_option("--set", arguments.sets,
                   "An evaluation set; by default those that overrides change, or else all")
@@ -94,18 +100,23 @@ CLI::App& add_checkpoint_command(CLI::App& app, Arguments& arguments, const char
 }
 
 void add_checkpoint_commands(CLI::App& app, Arguments& arguments) {
-  add_checkpoint_command(app, arguments, "eval",
+  add_evaluating_command(app, arguments, "eval",
                          "Evaluate a run's checkpoint, on its own data or on other",
                          "The run's folder is only read, so the run may be live.\n"
                          "Example: stoker eval runs/try --checkpoint last data.valid.path=test.csv")
       .add_flag("--json", arguments.json, "Print JSON");
-  CLI::App& predict = add_checkpoint_command(
+  CLI::App& predict = add_evaluating_command(
       app, arguments, "predict", "Write a checkpoint's outputs for a set, in the set's order",
       "The set needs no labels. FILE.npy holds the first output, and FILE.NAME.npy each other "
       "one.\n"
       "Example: stoker predict runs/try data.valid.root=photos --out photos.csv");
   add_out(predict, arguments, "FILE", "A .csv or .npy file; by default CSV is printed");
   predict.add_flag("--force", arguments.force, "Replace the file if it exists");
+  CLI::App& exporting = add_checkpoint_command(
+      app, arguments, "export", "Write a checkpoint's whole weights, for use outside Stoker",
+      "A module that has save_pretrained writes its own files. Any other gives model.safetensors.\n"
+      "Example: stoker export runs/try --out exported");
+  add_out(exporting, arguments, "FOLDER", "A new or empty folder")->required();
 }
 
 }  // namespace

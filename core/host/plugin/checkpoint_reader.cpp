@@ -1,47 +1,79 @@
 #include "host/plugin/checkpoint_reader.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <stoker/cpp/tensor.hpp>
+
+#include "host/plugin/errors.hpp"
 
 namespace stoker::plugin {
 
 CheckpointReader::CheckpointReader(const checkpoint::Opened& opened, std::string prefix)
-    : stoker_state_reader{sizeof(stoker_state_reader), nullptr, nullptr},
-      opened(&opened),
-      prefix(std::move(prefix)) {
-  get = [](stoker_state_reader* self, const char* group,
-           const char* name) noexcept -> const DLTensor* {
-    auto& reader = *static_cast<CheckpointReader*>(self);
-    for (const checkpoint::Tensor& stored : reader.tensors_of(group)) {
-      if (stored.name == name) {
-        return reader.view_of(stored);
-      }
+    : stoker_state_reader{}, opened(&opened), prefix(std::move(prefix)) {
+  using Self = stoker_state_reader*;
+  static constexpr auto of = [](Self self) { return static_cast<CheckpointReader*>(self); };
+  static constexpr auto view = [](Self self, const char* group, const char* name,
+                                  bool with_values) noexcept -> const DLTensor* {
+    try {
+      const checkpoint::WholeTensor* whole = of(self)->group_named(group).find(name);
+      return whole == nullptr ? nullptr : of(self)->view_of(*whole, with_values);
+    } catch (const std::exception& thrown) {
+      of(self)->opened->damage = thrown.what();
+      return nullptr;
     }
-    return nullptr;
   };
-  name_at = [](stoker_state_reader* self, const char* group, std::size_t position) noexcept {
-    const std::vector<checkpoint::Tensor>& tensors =
-        static_cast<CheckpointReader*>(self)->tensors_of(group);
+  size = sizeof(stoker_state_reader);
+  get = [](Self self, const char* group, const char* name) {
+    return view(self, group, name, true);
+  };
+  describe = [](Self self, const char* group, const char* name) {
+    return view(self, group, name, false);
+  };
+  name_at = [](Self self, const char* group, std::size_t position) noexcept {
+    const auto& tensors = of(self)->group_named(group).tensors();
     return position < tensors.size() ? tensors[position].name.c_str() : nullptr;
+  };
+  read = [](Self self, const char* group, const char* name, const std::int64_t* offsets,
+            const DLTensor* slice, stoker_error* error) {
+    return answering(error, [&] {
+      const checkpoint::WholeTensor* whole = of(self)->group_named(group).find(name);
+      if (whole == nullptr || !same_dtype(whole->dtype, slice->dtype) ||
+          slice->device.device_type != kDLCPU || !is_contiguous(*slice)) {
+        throw failed(fmt::format(
+            "cannot read the tensor '{}' into that slice; it must be contiguous, in host memory, "
+            "and of the stored type",
+            name));
+      }
+      const auto axes = static_cast<std::size_t>(slice->ndim);
+      whole->read({offsets, axes}, {slice->shape, axes},
+                  static_cast<char*>(slice->data) + slice->byte_offset);
+    });
   };
 }
 
-const DLTensor* CheckpointReader::view_of(const checkpoint::Tensor& stored) {
-  const checkpoint::Tensor* tensor = &stored;
-  if (secret_marks != nullptr && stored.name == state_tree_name &&
-      !SecretMarks::first_name_in(stored.bytes).empty()) {
-    const std::string& bytes =
-        restored_bytes.emplace_back(secret_marks->restore(std::string(stored.bytes)));
-    tensor = &restored.emplace_back(
-        checkpoint::Tensor{stored.name, stored.dtype, {std::ssize(bytes)}, bytes});
+const DLTensor* CheckpointReader::view_of(const checkpoint::WholeTensor& whole, bool with_values) {
+  DLTensor view{nullptr,
+                {kDLCPU, 0},
+                static_cast<int>(whole.shape.size()),
+                whole.dtype,
+                const_cast<std::int64_t*>(whole.shape.data()),
+                nullptr,
+                0};
+  const checkpoint::Tensor* stored = whole.in_one_piece();
+  if (with_values && stored == nullptr) {
+    view.data = made_bytes.emplace_back(whole.bytes(), '\0').data();
+    whole.read(std::vector<std::int64_t>(whole.shape.size()), whole.shape,
+               made_bytes.back().data());
+  } else if (with_values && secret_marks != nullptr && whole.name == state_tree_name &&
+             !SecretMarks::first_name_in(stored->bytes).empty()) {
+    view.data = made_bytes.emplace_back(secret_marks->restore(std::string(stored->bytes))).data();
+    view.ndim = 1;
+    view.shape = &made_lengths.emplace_back(std::ssize(made_bytes.back()));
+  } else if (with_values) {
+    view.data = const_cast<char*>(stored->bytes.data());
   }
-  views.push_back({const_cast<char*>(tensor->bytes.data()),
-                   {kDLCPU, 0},
-                   static_cast<int>(tensor->shape.size()),
-                   tensor->dtype,
-                   const_cast<std::int64_t*>(tensor->shape.data()),
-                   nullptr,
-                   0});
-  return &views.back();
+  return &views.emplace_back(view);
 }
 
 bool CheckpointReader::has_any_group() const {
@@ -51,16 +83,22 @@ bool CheckpointReader::has_any_group() const {
         stem.starts_with(prefix)
             ? stem.substr(prefix.size(), stem.find('.', prefix.size()) - prefix.size())
             : "";
-    return stem == prefix + group || stem == checkpoint::stem_for_rank(prefix + group, rank);
+    return stem == prefix + group || stem == checkpoint::stem_for_rank(prefix + group, rank) ||
+           checkpoint::sharded_stem_in(stem) == prefix + group;
   });
 }
 
-const std::vector<checkpoint::Tensor>& CheckpointReader::tensors_of(const char* group) const {
-  static const std::vector<checkpoint::Tensor> none;
-  const std::string own = checkpoint::stem_for_rank(prefix + group, rank);
-  const std::vector<checkpoint::Tensor>* tensors =
-      opened->find(opened->lists(own) ? own : prefix + group);
-  return tensors == nullptr ? none : *tensors;
+const checkpoint::Group& CheckpointReader::group_named(const char* group) {
+  const auto [known, is_new] = groups.try_emplace(group);
+  if (is_new) {
+    const std::string own = checkpoint::stem_for_rank(prefix + group, rank);
+    try {
+      known->second = opened->group(opened->lists(own) ? own : prefix + group);
+    } catch (const Failure& failure) {
+      opened->damage = failure.what();
+    }
+  }
+  return known->second;
 }
 
 }  // namespace stoker::plugin

@@ -37,7 +37,8 @@ Instance::Instance(const config::PluginUse& use, Services& services, unsigned th
                0,
                nullptr,
                nullptr,
-               services.task} {
+               services.task,
+               0} {
   offer_services(threads);
 }
 

@@ -39,10 +39,19 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefi
       }
     });
   };
+  allocate_shard = [](Self self, const char* group, const char* name, const DLTensor* like,
+                      const std::int64_t* offsets, const std::int64_t* whole, void** data,
+                      stoker_error* error) {
+    return answering(error, [&] {
+      const auto axes = static_cast<std::size_t>(like->ndim);
+      const std::string shard =
+          checkpoint::shard_name(name, {offsets, axes}, {like->shape, axes}, {whole, axes});
+      checkpoint::TensorFile* file = of(self)->file_for(group, true);
+      *data = file != nullptr ? file->allocate(shard, *like).data() : nullptr;
+    });
+  };
   allow_non_finite = [](Self self, const char* name) noexcept {
-    if (of(self)->rank_ == 0) {
-      of(self)->snapshot_->file("model").allow_non_finite(name);
-    }
+    of(self)->snapshot_->unbounded.insert(name);
   };
   set_per_rank = [](Self self, const char* group) noexcept {
     // The weights are always rank 0's.
@@ -52,12 +61,13 @@ SnapshotWriter::SnapshotWriter(checkpoint::Snapshot& snapshot, std::string prefi
   };
 }
 
-checkpoint::TensorFile* SnapshotWriter::file_for(const std::string& group) const {
+checkpoint::TensorFile* SnapshotWriter::file_for(const std::string& group, bool is_shard) const {
   if (!is_plain_name(group)) {
     throw failed(fmt::format("the group '{}' must consist of letters, digits, '_' and '-'", group));
   }
-  const std::string stem = prefix_ + group;
-  const bool is_kept = (rank_ == 0 || snapshot_->per_rank.contains(stem)) &&
+  const std::string stem =
+      is_shard ? checkpoint::stem_for_shards(prefix_ + group, rank_) : prefix_ + group;
+  const bool is_kept = (rank_ == 0 || is_shard || snapshot_->per_rank.contains(stem)) &&
                        (snapshot_->memory == nullptr || !snapshot_->memory->is_full());
   return is_kept ? &snapshot_->file(stem) : nullptr;
 }

@@ -19,7 +19,7 @@ class SnapshotWriter : public stoker_state_writer {
 
  private:
   // Returns null if this rank's tensors of the group are not kept.
-  checkpoint::TensorFile* file_for(const std::string& group) const;
+  checkpoint::TensorFile* file_for(const std::string& group, bool is_shard = false) const;
   void* scratch_for(const DLTensor& like);
   void keep(checkpoint::TensorFile& file, const char* name, DLTensor tensor) const;
 

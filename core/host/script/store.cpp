@@ -114,9 +114,14 @@ class ScriptStore : public stoker_script_store {
     checkpoint::Snapshot part = std::exchange(filled, {});
     if (rank_ > 0) {
       for (auto& [stem, file] : std::exchange(part.files, {})) {
-        part.files[checkpoint::stem_for_rank(stem, rank_)] = std::move(file);
+        const bool has_shards = !checkpoint::sharded_stem_in(stem).empty();
+        part.files[has_shards ? stem : checkpoint::stem_for_rank(stem, rank_)] = std::move(file);
       }
-    } else if (const auto tensor = part.file("model").find_non_finite()) {
+    } else {
+      part.file("model");
+      part.move_sharded_groups();
+    }
+    if (const auto tensor = part.find_non_finite()) {
       throw failed(fmt::format("the weights '{}' are NaN or infinite", *tensor));
     }
     return part;

@@ -14,7 +14,7 @@
 #include "launch/preflight/plugin_finder.hpp"
 #include "launch/preflight/python.hpp"
 #include "launch/preflight/script.hpp"
-#include "storage/checkpoint/store.hpp"
+#include "storage/checkpoint/weights.hpp"
 #include "storage/review/choice.hpp"
 #include "storage/sweep/settings.hpp"
 
@@ -112,14 +112,17 @@ void add_identity(ipc::Job& job, const config::Config& config, const data::Plan&
        {"model_version", plugins[config.value("model.plugin").text_or("")]["version"]}});
 }
 
-// Pins model.weights to one file, since a run's best checkpoint changes. A resume doesn't need it.
+// Pins model.weights to one file, since a run's best checkpoint changes. A resume needs it only
+// for frozen weights, and takes the config's value if the file has moved.
 void pin_weights(config::Config& config, const LaunchOptions& launch_options,
                  ProbeSession& session) {
   const Value& given = config.value("model.weights");
   if (given.is_null()) {
     return;
   }
-  if (!launch_options.conditions.is_null()) {
+  const std::string used = launch_options.used_weights.text_or("");
+  const bool has_moved = launch_options.lacks_frozen_weights && !used.empty() && !os::exists(used);
+  if (!launch_options.conditions.is_null() && !has_moved) {
     config.set("model.weights", launch_options.used_weights);
     return;
   }
@@ -194,7 +197,8 @@ Checked check_config(ProbeSession& session, config::Node document,
                .purpose = static_cast<int>(launch_options.task),
                .continues = !launch_options.conditions.is_null(),
                .online = launch_options.online,
-               .keeps_text = launch_options.keeps_text};
+               .keeps_text = launch_options.keeps_text,
+               .run = launch_options.tracked_run};
   for (const auto& [name, plugin] : finder.found().entries()) {
     job.libraries.set(name, plugin["library"]);
   }
@@ -227,8 +231,10 @@ Checked check_config(ProbeSession& session, config::Node document,
 
 void LaunchOptions::recall(const journal::RunFolder& folder) {
   if (folder.holds_run() && !folder.read_summary().has("script")) {
-    conditions =
-        checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value())["conditions"];
+    const Value manifest =
+        checkpoint::Store(folder.checkpoints()).newest_manifest().value_or(Value());
+    conditions = manifest["conditions"];
+    lacks_frozen_weights = checkpoint::lacks_frozen_weights(manifest);
     keeps_text = conditions.is_null() || conditions["keeps_text"] == Value(true);
     prepared = conditions.is_null() ? Value() : folder.read_prepared();
     used_weights = folder.read_summary()["settings"]["model.weights"];
@@ -245,6 +251,25 @@ ipc::Job prepare_trackers(supervisor::Context& context, const os::Path& file,
   ProbeSession session(context);
   return check_config(session, std::move(document), {.purpose = config::Purpose::trackers_only})
       .job;
+}
+
+void restore_from_mirror(supervisor::Context& context, config::Node document,
+                         const std::optional<os::Path>& folder) {
+  if (document.find("mirror") == nullptr) {
+    return;
+  }
+  if (config::Node* trackers = document.find("trackers")) {
+    std::erase_if(trackers->children,
+                  [](const config::Node& table) { return table.key != config::mirror_name; });
+  }
+  const std::string path = folder ? std::filesystem::absolute(*folder).string() : "";
+  const std::string code = ipc::KeptCode::of_this_process().archive();
+  ProbeSession session(context);
+  check_config(session, std::move(document),
+               {.purpose = config::Purpose::trackers_only,
+                .tracked_run = Value::table({{"folder", path}, {"started", 0.0}})});
+  // The run's own probe keeps the code, and this one's would pass for a launch's.
+  ipc::KeptCode::of_this_process().replace(code);
 }
 
 config::Node read_config(supervisor::Context& context, const os::Path& file,

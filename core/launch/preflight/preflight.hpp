@@ -48,9 +48,11 @@ struct LaunchOptions {
   Value prepared{};  // the results of `prepare` that the continued run has kept
   cluster::Launcher launcher{};
   bool online = false;
-  bool runs_elsewhere = false;  // as a Slurm job, so this machine's hardware doesn't matter
-  bool is_checkup = false;      // for `stoker doctor`
-  Value used_weights{};         // model.weights of the run that is continued
+  bool runs_elsewhere = false;        // as a Slurm job, so this machine's hardware doesn't matter
+  bool is_checkup = false;            // for `stoker doctor`
+  Value used_weights{};               // model.weights of the run that is continued
+  bool lacks_frozen_weights = false;  // as its newest checkpoint does
+  Value tracked_run{};                // if set, the probe opens each tracker with this run
   stoker_task task = STOKER_TASK_TRAIN;
   bool keeps_text = true;     // as in ipc::Job
   bool starts_early = false;  // ranks and loaders import while the probe checks
@@ -80,6 +82,11 @@ void set_folder(Prepared& prepared, const journal::RunFolder& folder);
 
 // Overrides the config's numbers of loaders and threads per rank.
 void set_process_counts(Prepared& prepared, std::uint64_t workers, std::uint64_t threads);
+
+// Throws if the config's mirror is another run's. If `folder` is given and holds no run, the
+// mirror's run is copied into it instead.
+void restore_from_mirror(supervisor::Context& context, config::Node document,
+                         const std::optional<os::Path>& folder);
 
 // Checks only [trackers], so it needs neither the run's data nor its other plugins. Returns a job
 // with "config" and "libraries".

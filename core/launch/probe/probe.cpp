@@ -10,6 +10,7 @@
 #include "launch/probe/preparation.hpp"
 #include "launch/probe/survey.hpp"
 #include "launch/probe/versions.hpp"
+#include "storage/checkpoint/weights.hpp"
 
 namespace stoker::probe {
 namespace {
@@ -110,6 +111,10 @@ class Inspection {
 
   void check_tracker(const config::PluginUse& use) {
     tracking::Tracker tracker(use, services_);
+    // Only restore_from_mirror() gives the probe a run.
+    if (!job_.run.is_null()) {
+      tracker.open(job_.run, Value::table());
+    }
     if (job_.online) {
       const std::string found = tracker.check();
       child_->send(ipc::JournalRecord{ipc::log_record(

@@ -21,8 +21,8 @@ bool is_overridden(const config::Node& node) {
 }
 
 // Drops the keys that only training needs, or that were fitted to the training machine.
-void drop_training_keys(config::Node& document) {
-  for (const char* table : {"hooks", "trackers", "slurm"}) {
+void drop_training_keys(config::Node& document, const Value& manifest) {
+  for (const char* table : {"hooks", "trackers", "mirror", "slurm"}) {
     document.remove(table);
   }
   for (const auto& [table, key] : {std::pair("checkpoint", "best"),
@@ -32,8 +32,10 @@ void drop_training_keys(config::Node& document) {
                                    {"runtime", "device"},
                                    {"runtime", "threads"},
                                    {"runtime", "network"}}) {
+    const bool is_needed =
+        std::string_view(key) == "weights" && checkpoint::lacks_frozen_weights(manifest);
     if (const config::Node* node = document.find(config::KeyPath{table, key});
-        node != nullptr && !is_overridden(*node)) {
+        node != nullptr && !is_overridden(*node) && !is_needed) {
       document.find(table)->remove(key);
     }
   }
@@ -96,8 +98,10 @@ CheckpointRun::CheckpointRun(const CheckpointRequest& request, stoker_task task,
       task_(task),
       choice_(open_choice(request, context)),
       prepared_(prepare_config(request)) {
-  choose_sets(request.sets);
-  warn_of_changed_data();
+  if (task != STOKER_TASK_EXPORT) {
+    choose_sets(request.sets);
+    warn_of_changed_data();
+  }
   const Value settings = choice_.folder.read_summary()["settings"];
   if (const auto changed = changed_code(choice_.folder, settings, settings); !changed.empty()) {
     context.console.show(
@@ -113,11 +117,13 @@ Prepared CheckpointRun::prepare_config(const CheckpointRequest& request) {
   config::Node document = read_config(*context_, file, request.overrides);
   if (document.find("script") != nullptr) {
     throw bad_input(fmt::format(
-        "{} is a script's run, which has no model for Stoker to build; load a checkpoint's "
-        "model.safetensors in your own code",
+        "{} is a script's run, which has no model for Stoker to build; `stoker export` writes "
+        "its weights, to load in your own code",
         choice_.folder.path().string()));
   }
-  drop_training_keys(document);
+  const Value manifest =
+      checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
+  drop_training_keys(document, manifest);
   config::Node stored = read_config(*context_, file, {});
   for (config::Node& set : document.child("data", document.origin).children) {
     if (set.is_table() && is_overridden(set)) {
@@ -127,8 +133,6 @@ Prepared CheckpointRun::prepare_config(const CheckpointRequest& request) {
       }
     }
   }
-  const Value manifest =
-      checkpoint::Store(choice_.folder.checkpoints()).manifest(choice_.step).value_or(Value());
   LaunchOptions launch_options{.task = task_,
                                .keeps_text = manifest["conditions"]["keeps_text"] == Value(true)};
   const Value kept = choice_.folder.read_prepared();
@@ -198,8 +202,6 @@ void CheckpointRun::warn_of_changed_data() const {
 }
 
 supervisor::RunEnd CheckpointRun::run(const std::vector<std::string>& spools) {
-  set_folder(prepared_, choice_.folder);
-  prepared_.job.task = ipc::task::Evaluate{choice_.step, sets_, spools};
   context_->console.show(ipc::log_record(
       "info", fmt::format("{} data.{} with {}{}",
                           task_ == STOKER_TASK_PREDICT ? "predicting" : "evaluating",
@@ -212,6 +214,17 @@ supervisor::RunEnd CheckpointRun::run(const std::vector<std::string>& spools) {
                                               counted(*set.limit, "sample"))));
     }
   }
+  return run_task(ipc::task::Evaluate{choice_.step, sets_, spools});
+}
+
+supervisor::RunEnd CheckpointRun::export_to(const os::Path& folder) {
+  set_process_counts(prepared_, 0, prepared_.settings.runtime.threads);
+  return run_task(ipc::task::Export{choice_.step, std::filesystem::absolute(folder)});
+}
+
+supervisor::RunEnd CheckpointRun::run_task(ipc::Task task) {
+  set_folder(prepared_, choice_.folder);
+  prepared_.job.task = std::move(task);
   supervisor::Log log{&context_->console, &context_->secrets, nullptr};
   supervisor::RunEnd run_end =
       supervisor::Supervisor(*context_, plan_processes(prepared_), log, nullptr, {}).run();

@@ -1,4 +1,4 @@
-// What `eval` and `predict` share: a run's config and one of its checkpoints, applied to data. The
+// What `eval`, `predict` and `export` share: a run's config and one of its checkpoints. The
 // run's folder is only read, so the run may be live.
 #pragma once
 
@@ -26,8 +26,11 @@ class CheckpointRun {
 
   // Logs the reason if it fails. Predicting needs a spool file for each rank.
   supervisor::RunEnd run(const std::vector<std::string>& spools = {});
+  // Has the model write its weights into an empty folder.
+  supervisor::RunEnd export_to(const os::Path& folder);
 
  private:
+  supervisor::RunEnd run_task(ipc::Task task);
   Prepared prepare_config(const CheckpointRequest& request);
   void choose_sets(const std::vector<std::string>& named);
   void warn_of_changed_data() const;

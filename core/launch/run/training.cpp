@@ -49,12 +49,18 @@ int train(TrainingRequest request, supervisor::Context& context) {
       refuse_if_taken(folder, request.may_continue);
     }
     warn_if_from_later_release(folder, context.console);
-    launch_options.recall(folder);
+  }
+  config::Node document = request.document
+                              ? std::move(*request.document)
+                              : read_config(context, request.config, request.overrides);
+  if (launcher.node == 0 || request.may_continue) {
+    restore_from_mirror(context, document, request.may_continue ? request.folder : std::nullopt);
+  }
+  if (request.folder) {
+    context.heartbeat.begin("opening " + request.folder->string(), {unconfigured_setup_seconds});
+    launch_options.recall(RunFolder(*request.folder));
   }
   Prepared prepared = [&] {
-    config::Node document = request.document
-                                ? std::move(*request.document)
-                                : read_config(context, request.config, request.overrides);
     ProbeSession session(context);
     return prepare(session, std::move(document), launch_options);
   }();

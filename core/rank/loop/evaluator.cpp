@@ -3,31 +3,23 @@
 #include "foundation/os/clock.hpp"
 #include "rank/loop/model_loop.hpp"
 #include "rank/loop/tasks.hpp"
+#include "storage/checkpoint/weights.hpp"
 
 namespace stoker::loop {
 namespace {
 
-// Only the weights' file is checked now, since the other files may have been deleted.
-checkpoint::Opened open_for_evaluation(ipc::Child& child, std::uint64_t step) {
-  const checkpoint::Store store(child.job().checkpoints);
-  checkpoint::Opened opened =
-      store.read_lazily(step, "model", [&child] { child.status().main.advance(); });
-  if (!opened.damage.empty()) {
-    throw bad_input(fmt::format(
-        "the checkpoint {} {}; choose another with --checkpoint", store.path_of(step).string(),
-        os::exists(store.path_of(step)) ? fmt::format("is damaged ({})", opened.damage)
-                                        : "has just been removed"));
-  }
-  return opened;
+checkpoint::Opened open_checkpoint(ipc::Child& child, std::uint64_t step) {
+  return checkpoint::open_for_reading(checkpoint::Store(child.job().checkpoints), step,
+                                      [&child] { child.status().main.advance(); });
 }
 
 class Evaluator : public ModelLoop {
  public:
   Evaluator(runtime::Runtime& rank, const ipc::task::Evaluate& task) : ModelLoop(rank) {
-    const checkpoint::Opened opened = open_for_evaluation(rank.child(), task.step);
+    const checkpoint::Opened opened = open_checkpoint(rank.child(), task.step);
     state_.cursor = plan_.schedule.evaluation_only(
         task.step, opened.manifest["loop"]["cursor"]["epoch"].count(), task.sets);
-    build_model(state_.cursor, false);
+    build_model(state_.cursor, &opened);
     opened.read_with([&] { model_->load(opened); });
     rank.flush();
   }
@@ -82,6 +74,20 @@ void evaluate(runtime::Runtime& rank, const ipc::task::Evaluate& task) {
   Evaluator evaluator(rank, task);
   rank.report([&] { return evaluator.run(); });
   evaluator.shut_down();
+}
+
+void export_weights(runtime::Runtime& rank, const ipc::task::Export& task) {
+  const checkpoint::Opened opened = open_checkpoint(rank.child(), task.step);
+  const data::Plan plan(rank.child().job());
+  ModelAndHooks model(plan, rank, &opened);
+  opened.read_with([&] { model.load(opened); });
+  rank.report([&] {
+    checkpoint::write_weights(model.export_weights(opened, task.folder), task.folder,
+                              opened.progress);
+    rank.flush();
+    return ipc::Finished{};
+  });
+  rank.shut_down();
 }
 
 }  // namespace stoker::loop

@@ -6,6 +6,7 @@
 
 #include "foundation/base/checksum.hpp"
 #include "host/plugin/checkpoint_reader.hpp"
+#include "storage/checkpoint/weights.hpp"
 
 namespace stoker::loop {
 
@@ -15,7 +16,8 @@ ModelAndHooks::Hook::Hook(const config::PluginUse& use, plugin::Services& servic
   instance.create();
 }
 
-ModelAndHooks::ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank, bool starts_afresh)
+ModelAndHooks::ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank,
+                             const checkpoint::Opened* opened)
     : rank_(&rank),
       secret_marks_(rank.child().job().secrets),
       run_(plan.view(rank.device() != nullptr ? rank.device()->driver().where()
@@ -24,14 +26,19 @@ ModelAndHooks::ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank, boo
              run_.raw()),
       model_api_(model_.api<stoker_model_api>()) {
   plugin::Services& services = rank.services();
-  if (const std::string& file = plan.settings.initial_weights; starts_afresh && !file.empty()) {
+  const bool loads_all = opened != nullptr && !opened->lists(checkpoint::frozen_group);
+  model_.context().will_load = loads_all ? 1 : 0;
+  if (const std::string& file = plan.settings.initial_weights; !file.empty() && !loads_all) {
     const checkpoint::Opened weights =
         checkpoint::open_weights(file, [&] { services.thread_status->advance(); });
     plugin::CheckpointReader reader(weights, "");
     model_.context().weights = &reader;
     model_.create();
     model_.context().weights = nullptr;
-    services.child->record_for_all(ipc::log_record("info", "starting from the weights in " + file));
+    services.child->record_for_all(ipc::log_record(
+        "info",
+        (opened == nullptr ? "starting from the weights in " : "the frozen weights come from ") +
+            file));
   } else {
     model_.create();
   }
@@ -181,6 +188,23 @@ std::string ModelAndHooks::model_checksum() {
     }
   }
   return sum.text();
+}
+
+std::uint64_t ModelAndHooks::checkpoint_bytes() {
+  std::uint64_t bytes = 0;
+  model_.call_optional(model_api_.checkpoint_bytes, &bytes);
+  return bytes;
+}
+
+checkpoint::TensorFile ModelAndHooks::export_weights(const checkpoint::Opened& opened,
+                                                     const std::string& folder) {
+  if (model_api_.export_weights == nullptr) {
+    return opened.group("model").joined();
+  }
+  checkpoint::Snapshot snapshot;
+  plugin::SnapshotWriter writer = writer_for(snapshot, "");
+  model_.call(model_api_.export_weights, model_.object(), folder.c_str(), &writer);
+  return std::move(snapshot.file("model"));
 }
 
 void ModelAndHooks::load(const checkpoint::Opened& opened) {

@@ -19,7 +19,8 @@ namespace stoker::loop {
 // Owns a rank's model and hooks, and calls them together.
 class ModelAndHooks {
  public:
-  ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank, bool starts_afresh);
+  // `opened` is what will be loaded, or null at the start of a run.
+  ModelAndHooks(const data::Plan& plan, runtime::Runtime& rank, const checkpoint::Opened* opened);
 
   const stoker_set* set(std::size_t number) const { return run_.set(number); }
 
@@ -45,7 +46,14 @@ class ModelAndHooks {
   // Returns the checksum of all that this rank would save of the model. All ranks call this.
   std::string model_checksum();
 
+  // Returns 0 if the model gives no estimate.
+  std::uint64_t checkpoint_bytes();
+
   void load(const checkpoint::Opened& opened);
+
+  // Returns the weights that the model has not written to the folder itself.
+  checkpoint::TensorFile export_weights(const checkpoint::Opened& opened,
+                                        const std::string& folder);
 
   // Returns the model's description of what its exact results depend on, such as its BLAS library.
   std::string numerics();

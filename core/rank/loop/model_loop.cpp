@@ -13,7 +13,7 @@ ModelLoop::ModelLoop(runtime::Runtime& rank)
   }
 }
 
-void ModelLoop::build_model(const data::Cursor& first, bool starts_afresh) {
+void ModelLoop::build_model(const data::Cursor& first, const checkpoint::Opened* opened) {
   rank_->publish(state_.cursor.step, state_.cursor.epoch);
   rank_->set_step(state_.cursor.step);
   // A dataset that gives its own order is opened in the rank. Datasets are opened after the model,
@@ -22,7 +22,7 @@ void ModelLoop::build_model(const data::Cursor& first, bool starts_afresh) {
   if (starts_early) {
     batches_.start_from(first);
   }
-  model_.emplace(plan_, *rank_, starts_afresh);
+  model_.emplace(plan_, *rank_, opened);
   batches_.source().open_datasets(rank_->services());
   if (!starts_early) {
     batches_.start_from(first);

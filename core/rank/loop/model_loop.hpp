@@ -25,7 +25,7 @@ class ModelLoop : public runtime::SyncedBatches::Client {
   virtual void before_failing() {}
 
   // Starts the loaders at `first`, and builds the model and the hooks, concurrently if possible.
-  void build_model(const data::Cursor& first, bool starts_afresh);
+  void build_model(const data::Cursor& first, const checkpoint::Opened* opened);
 
   // Returns nothing if the run stops before this batch. Throws if the batch can't be loaded.
   std::optional<runtime::NextBatch> take(const data::Work& work);

@@ -6,6 +6,7 @@
 
 #include "foundation/base/json.hpp"
 #include "foundation/os/clock.hpp"
+#include "rank/loop/disk_space.hpp"
 #include "rank/loop/tasks.hpp"
 
 namespace stoker::loop {
@@ -32,8 +33,17 @@ Trainer::Trainer(runtime::Runtime& rank)
   }
   unsaved_ = !opened || opened->folder.empty();
   rank.child().status().finished_step = first_step_ = state_.cursor.step;
-  build_model(checks_sanity() ? sanity_cursor(data::training_set + 1) : state_.cursor, !opened);
+  build_model(checks_sanity() ? sanity_cursor(data::training_set + 1) : state_.cursor,
+              opened ? &*opened : nullptr);
   restore_plugins(opened);
+  if (ipc::Child& child = rank.child(); child.rank() == 0 && !child.job().place.restarted) {
+    const std::string warning =
+        check_disk_space(checkpointer_.store(), model_->checkpoint_bytes(),
+                         plan_.settings.checkpoint, plan_.schedule.total_steps());
+    if (!warning.empty()) {
+      child.record(ipc::log_record("warning", warning));
+    }
+  }
   checkpointer_.start_saving(plan_.settings.checkpoint);
   if (model_->repeats_evaluations() && state_.start_evaluations_over()) {
     batches_.start_from(state_.cursor);

@@ -48,7 +48,7 @@ std::optional<checkpoint::Opened> Checkpointer::open_newest() {
     return checkpoint::open_snapshot(memory_.fd(), snapshot.number);
   }
   if (step && !opened) {
-    opened = store_.read(*step, progress);
+    opened = store_.read(*step, progress, true);
   }
   if (step && !opened) {
     throw Failure(
@@ -83,28 +83,32 @@ std::vector<unsigned> Checkpointer::agree_on_parts(checkpoint::Snapshot& snapsho
     own.set(stem, checkpoint::describe_file(snapshot.file(stem),
                                             [this] { rank_->enter(ipc::Phase::saving); }));
   }
+  std::map<std::string, checkpoint::TensorFile> kept;
+  for (auto& [stem, file] : snapshot.files) {
+    if (world.rank() > 0 && !checkpoint::sharded_stem_in(stem).empty()) {
+      own.set(stem, true);
+      kept[stem] = std::move(file);
+    }
+  }
   const std::vector<std::string> all = world.finish(world.begin_exchange(pack(own)));
   rank_->enter(ipc::Phase::saving);
 
   const Value first = unpack<Value>(all.front()).value();
-  std::map<std::string, checkpoint::TensorFile> differing;
   std::vector<unsigned> writers;
   for (unsigned rank = 1; rank < world.ranks(); ++rank) {
     const Value theirs = unpack<Value>(all[rank]).value();
     for (const auto& [stem, file] : theirs.entries()) {
-      if (!first.has(stem) || first[stem] == file) {
-        continue;
+      const bool differs = first.has(stem) && first[stem] != file;
+      if (differs && rank == world.rank()) {
+        kept[checkpoint::stem_for_rank(stem, rank)] = std::move(snapshot.files[stem]);
       }
-      const std::string name = checkpoint::stem_for_rank(stem, rank);
-      snapshot.manifest.slot("files").set(name + ".safetensors", file);
-      writers.push_back(rank);
-      if (rank == world.rank()) {
-        differing[name] = std::move(snapshot.files[stem]);
+      if (differs || !checkpoint::sharded_stem_in(stem).empty()) {
+        writers.push_back(rank);
       }
     }
   }
   if (world.rank() != 0) {
-    snapshot.files = std::move(differing);
+    snapshot.files = std::move(kept);
   }
   return writers;
 }
@@ -115,6 +119,7 @@ std::vector<unsigned> Checkpointer::settle_files(checkpoint::Snapshot& snapshot)
     std::erase_if(snapshot.files,
                   [](const auto& file) { return file.second.is_empty() && file.first != "model"; });
     snapshot.file("model");
+    snapshot.move_sharded_groups();
   }
   return writers;
 }
@@ -142,7 +147,7 @@ checkpoint::Snapshot Checkpointer::begin_in_memory(std::uint64_t number, std::ui
 
 void Checkpointer::keep_in_memory(checkpoint::Snapshot snapshot, bool is_whole) {
   settle_files(snapshot);
-  const bool is_finite = rank_->world().rank() > 0 || !snapshot.file("model").find_non_finite();
+  const bool is_finite = !snapshot.find_non_finite();
   const std::string shortage = memory_.seal(snapshot);
   unreported_ = {{snapshot_number_, snapshot.step},
                  rank_->world().ranks(),

@@ -37,8 +37,8 @@ class Checkpointer {
   Saver& saver() { return saver_.value(); }
 
  private:
-  // Drops the per-rank files that equal rank 0's, and lists the others in the manifest. Returns the
-  // ranks other than 0 that have files to write.
+  // Drops the per-rank files that equal rank 0's. Returns the ranks other than 0 that have files to
+  // write.
   std::vector<unsigned> agree_on_parts(checkpoint::Snapshot& snapshot);
   std::vector<unsigned> settle_files(checkpoint::Snapshot& snapshot);
 

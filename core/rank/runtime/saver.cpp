@@ -49,6 +49,15 @@ checkpoint::Retention read_retention(ipc::Child& child, const checkpoint::Store&
   return retention;
 }
 
+void require_finite_weights(const checkpoint::Snapshot& snapshot) {
+  if (const auto tensor = snapshot.find_non_finite()) {
+    throw failed(
+        fmt::format("the weights '{}' are NaN or infinite after step {}, so they were not saved; "
+                    "lower the learning rate, and resume",
+                    *tensor, snapshot.step));
+  }
+}
+
 bool is_multiple(std::uint64_t number, std::uint64_t of) {
   return of > 0 && number > 0 && number % of == 0;
 }
@@ -101,8 +110,9 @@ void Saver::save_part(checkpoint::Snapshot snapshot, std::uint64_t transaction) 
   post(
       [this, transaction, held = std::make_shared<checkpoint::Snapshot>(std::move(snapshot))] {
         try {
+          require_finite_weights(*held);
           store_.stage(*held, [&] { child_->status().saver.advance(); });
-          child_->send(ipc::PartWritten{child_->rank(), transaction, ""});
+          child_->send(ipc::PartWritten{child_->rank(), transaction, "", held->manifest["files"]});
         } catch (const Failure& failure) {
           // Rank 0 receives this error, and fails the run.
           child_->send(ipc::PartWritten{
@@ -151,12 +161,7 @@ Answer Saver::ask_supervisor(const ipc::ChildMessage& request, ipc::Phase phase)
 }
 
 void Saver::write(checkpoint::Snapshot& snapshot, const ipc::AwaitParts& parts, double start) {
-  if (const auto tensor = snapshot.files.at("model").find_non_finite()) {
-    throw failed(
-        fmt::format("the weights '{}' are NaN or infinite after step {}, so they were not saved; "
-                    "lower the learning rate, and resume",
-                    *tensor, snapshot.step));
-  }
+  require_finite_weights(snapshot);
   // The journal's records up to this step must be on disk before the checkpoint is.
   snapshot.manifest.set(
       "journal_seq",
@@ -168,6 +173,9 @@ void Saver::write(checkpoint::Snapshot& snapshot, const ipc::AwaitParts& parts, 
       const auto done = ask_supervisor<ipc::PartsDone>(parts, ipc::Phase::waiting_for_save);
       if (!done.error.empty()) {
         throw failed(done.error);
+      }
+      for (const auto& [name, file] : done.files.entries()) {
+        snapshot.manifest.slot("files").set(name, file);
       }
     }
     store_.commit(snapshot, progress);

@@ -16,7 +16,10 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
 
-constexpr std::uint8_t dlpack_bool = 6;  // kDLBool, which DLPack has only since 0.8
+// DLPack has kDLBool only since 0.8, and the 8-bit floats since 1.1.
+constexpr std::uint8_t dlpack_bool = 6;
+constexpr std::uint8_t dlpack_float8_e4m3fn = 10;
+constexpr std::uint8_t dlpack_float8_e5m2 = 12;
 constexpr std::size_t length_bytes = sizeof(std::uint64_t);
 
 struct ElementType {
@@ -26,11 +29,13 @@ struct ElementType {
   std::uint64_t exponent_mask = 0;  // a value with all of these bits set is not finite
 };
 
-constexpr std::array<ElementType, 14> element_types{{
+constexpr std::array<ElementType, 16> element_types{{
     {"F64", kDLFloat, 64, 0x7FF0'0000'0000'0000},
     {"F32", kDLFloat, 32, 0x7F80'0000},
     {"F16", kDLFloat, 16, 0x7C00},
     {"BF16", kDLBfloat, 16, 0x7F80},
+    {"F8_E4M3", dlpack_float8_e4m3fn, 8, 0x7F},
+    {"F8_E5M2", dlpack_float8_e5m2, 8, 0x7C},
     {"C64", kDLComplex, 64, 0x7F80'0000},
     {"I64", kDLInt, 64},
     {"I32", kDLInt, 32},
@@ -120,18 +125,21 @@ void TensorFile::add(const std::string& name, const DLTensor& tensor) {
   std::copy_n(static_cast<const char*>(tensor.data) + tensor.byte_offset, copy.size(), copy.data());
 }
 
-std::optional<std::string> TensorFile::find_non_finite() const {
-  for (const Tensor& copy : copies_) {
-    const std::uint64_t mask = element_type(copy.dtype)->exponent_mask;
-    const int bits = copy.dtype.code == kDLComplex ? copy.dtype.bits / 2 : copy.dtype.bits;
-    if (mask != 0 && !allowed_.contains(copy.name) &&
-        ((bits == 16 && any_has_all_bits<std::uint16_t>(copy.bytes, mask)) ||
-         (bits == 32 && any_has_all_bits<std::uint32_t>(copy.bytes, mask)) ||
-         (bits == 64 && any_has_all_bits<std::uint64_t>(copy.bytes, mask)))) {
-      return copy.name;
-    }
+void TensorFile::take_all_from(TensorFile other) {
+  names_.merge(other.names_);
+  std::ranges::move(other.copies_, std::back_inserter(copies_));
+  std::ranges::move(other.memory_, std::back_inserter(memory_));
+}
+
+bool Tensor::is_finite() const {
+  const std::uint64_t mask = element_type(dtype)->exponent_mask;
+  switch (mask == 0 ? 0 : dtype.code == kDLComplex ? dtype.bits / 2 : dtype.bits) {
+    case 8: return !any_has_all_bits<std::uint8_t>(bytes, mask);
+    case 16: return !any_has_all_bits<std::uint16_t>(bytes, mask);
+    case 32: return !any_has_all_bits<std::uint32_t>(bytes, mask);
+    case 64: return !any_has_all_bits<std::uint64_t>(bytes, mask);
+    default: return true;
   }
-  return std::nullopt;
 }
 
 // The format allows no gaps, so the widest elements go first to keep every tensor aligned.

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -19,6 +18,8 @@ struct Tensor {
   DLDataType dtype{};
   std::vector<std::int64_t> shape;
   std::string_view bytes;
+
+  bool is_finite() const;
 };
 
 // Sorts tensors into the order that they have in a file.
@@ -52,9 +53,7 @@ class TensorFile {
   const std::vector<Tensor>& tensors() const { return copies_; }
   bool is_empty() const { return copies_.empty(); }
 
-  // Returns the name of a tensor that holds a NaN or an infinity.
-  std::optional<std::string> find_non_finite() const;
-  void allow_non_finite(const std::string& name) { allowed_.insert(name); }
+  void take_all_from(TensorFile other);
 
   // Returns the file's bytes in pieces, which are valid until this object is changed or destroyed.
   std::vector<std::string_view> pieces();
@@ -64,7 +63,6 @@ class TensorFile {
   std::vector<Tensor> copies_;
   std::vector<std::unique_ptr<char[]>> memory_;  // the copies point into these
   std::set<std::string> names_{"__metadata__"};
-  std::set<std::string> allowed_;
   std::string header_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 
@@ -44,6 +45,15 @@ Value sum_up(const std::vector<std::string_view>& pieces,
   return Value::table({{"bytes", bytes}, {"xxh3", sum.text()}});
 }
 
+Opened checked(Opened opened) {
+  while (opened.damage.empty() && !opened.unchecked.empty()) {
+    opened.find(std::string(opened.unchecked.begin()->first));
+  }
+  return opened;
+}
+
+}  // namespace
+
 Value write_synced(const os::Path& path, const std::vector<std::string_view>& pieces,
                    const Store::Progress& progress) {
   const os::File file(path, O_WRONLY | O_CREAT | O_EXCL);
@@ -55,17 +65,42 @@ Value write_synced(const os::Path& path, const std::vector<std::string_view>& pi
   return entry;
 }
 
-}  // namespace
+void Snapshot::move_sharded_groups() {
+  for (auto& [stem, file] : files) {
+    const std::string group(sharded_stem_in(stem));
+    if (auto whole = group.empty() || per_rank.contains(group) ? decltype(files)::node_type()
+                                                               : files.extract(group)) {
+      file.take_all_from(std::move(whole.mapped()));
+    }
+  }
+}
+
+std::optional<std::string> Snapshot::find_non_finite() const {
+  for (const auto& [stem, file] : files) {
+    if (stem != "model" && sharded_stem_in(stem) != "model") {
+      continue;
+    }
+    for (const Tensor& tensor : file.tensors()) {
+      if (const std::string name = whole_name(tensor.name);
+          !unbounded.contains(name) && !tensor.is_finite()) {
+        return name;
+      }
+    }
+  }
+  return std::nullopt;
+}
 
 const std::vector<Tensor>* Opened::find(const std::string& stem) const {
   if (auto found = unchecked.extract(stem)) {
     Unchecked& file = found.mapped();
     RunningChecksum sum;
-    for_each_part(file.bytes, [&](std::string_view part) {
+    for_each_part(file.checksum.empty() ? "" : file.bytes, [&](std::string_view part) {
       sum.add(part);
+      // The pages stay in the kernel's cache, but no longer count as this process's memory.
+      ::madvise(const_cast<char*>(part.data()), part.size(), MADV_DONTNEED);
       progress();
     });
-    if (file.damage.empty() && sum.text() != file.checksum) {
+    if (file.damage.empty() && !file.checksum.empty() && sum.text() != file.checksum) {
       file.damage = fmt::format("{}{} fails its checksum", stem, tensor_suffix);
     }
     if (file.damage.empty()) {
@@ -76,6 +111,26 @@ const std::vector<Tensor>* Opened::find(const std::string& stem) const {
   }
   const auto file = files.find(stem);
   return file == files.end() ? nullptr : &file->second;
+}
+
+Group Opened::group(const std::string& stem) const {
+  std::set<std::string> stems{stem};
+  const auto add_shards = [&](const auto& by_stem) {
+    for (const auto& entry : by_stem) {
+      if (sharded_stem_in(entry.first) == stem) {
+        stems.insert(entry.first);
+      }
+    }
+  };
+  add_shards(files);
+  add_shards(unchecked);
+  Group found;
+  for (const std::string& each : stems) {
+    if (const std::vector<Tensor>* tensors = find(each)) {
+      found.add(*tensors, each != stem);
+    }
+  }
+  return found;
 }
 
 void Opened::read_with(const std::function<void()>& read) const {
@@ -159,29 +214,28 @@ Opened Store::map_files(std::uint64_t step, const Progress& progress) const {
   return opened;
 }
 
-Opened Store::check_files(std::uint64_t step, const Progress& progress) const {
+std::optional<Opened> Store::read(std::uint64_t step, const Progress& progress,
+                                  bool trusts_shards) const {
   Opened opened = map_files(step, progress);
-  while (opened.damage.empty() && !opened.unchecked.empty()) {
-    opened.find(std::string(opened.unchecked.begin()->first));
+  for (auto& [stem, file] : opened.unchecked) {
+    if (trusts_shards && !sharded_stem_in(stem).empty()) {
+      file.checksum.clear();
+    }
   }
-  return opened;
-}
-
-std::optional<Opened> Store::read(std::uint64_t step, const Progress& progress) const {
-  Opened opened = check_files(step, progress);
+  opened = checked(std::move(opened));
   return opened.damage.empty() ? std::optional(std::move(opened)) : std::nullopt;
 }
 
 Opened Store::read_lazily(std::uint64_t step, const std::string& stem,
                           const Progress& progress) const {
   Opened opened = map_files(step, progress);
-  opened.find(stem);
+  opened.group(stem);
   return opened;
 }
 
 std::optional<Opened> Store::open(std::uint64_t step, const Notice& notice,
                                   const Progress& progress) const {
-  Opened opened = check_files(step, progress);
+  Opened opened = checked(map_files(step, progress));
   if (opened.damage.empty()) {
     return opened;
   }
@@ -284,24 +338,8 @@ std::optional<std::uint64_t> step_named(const std::string& name) {
   return step && name == folder_name(*step) ? step : std::nullopt;
 }
 
-Opened open_weights(const os::Path& file, const Store::Progress& progress) {
-  const os::Path folder = file.parent_path();
-  if (const auto step = step_named(folder.filename());
-      step && os::exists(folder / manifest_name) &&
-      !Store(folder.parent_path()).read_lazily(*step, file.stem(), progress).damage.empty()) {
-    throw bad_input(fmt::format("the checkpoint {} is damaged; choose another", folder.string()));
-  }
-  Opened opened;
-  const os::File weights(file, O_RDONLY);
-  opened.mappings.emplace_back(weights.fd(), 0, weights.size(), os::Access::read, file.string());
-  try {
-    opened.files["model"] = parse_safetensors(opened.mappings.back().bytes());
-  } catch (const Failure& failure) {
-    throw bad_input(
-        fmt::format("{} is no safetensors file ({}); write one with safetensors.torch.save_model",
-                    file.string(), failure.what()));
-  }
-  return opened;
+bool lacks_frozen_weights(const Value& manifest) {
+  return manifest["files"].has(frozen_group + std::string(tensor_suffix));
 }
 
 }  // namespace stoker::checkpoint

@@ -12,13 +12,17 @@
 #include "foundation/base/value.hpp"
 #include "foundation/os/files.hpp"
 #include "foundation/os/memory.hpp"
-#include "storage/checkpoint/safetensors.hpp"
+#include "storage/checkpoint/shards.hpp"
 
 namespace stoker::checkpoint {
 
 inline constexpr int checkpoint_format = 2;
 // A checkpoint whose folder holds a file of this name is never removed.
 inline constexpr const char* keep_file = "keep";
+// A checkpoint that has this group lacks weights, which the model gets as it did at the run's
+// start.
+inline constexpr const char* frozen_group = "frozen";
+inline constexpr const char* weights_file = "model.safetensors";
 
 // One rank's part of a checkpoint, in memory.
 struct Snapshot {
@@ -28,10 +32,18 @@ struct Snapshot {
   std::map<std::string, TensorFile> files;  // by name, without ".safetensors"
   std::set<std::string> per_rank;           // the files that each rank writes for itself
   TensorMemory* memory = nullptr;           // null for the heap
+  std::set<std::string> unbounded{};        // the weights that need not be finite
 
   TensorFile& file(const std::string& stem) {
     return files.try_emplace(stem, memory).first->second;
   }
+
+  // Call this on rank 0 once all is put. It leaves no file that has only a part of a group under
+  // the whole group's name.
+  void move_sharded_groups();
+
+  // Returns the name of a weight that holds a NaN or an infinity.
+  std::optional<std::string> find_non_finite() const;
 };
 
 // Names the file in which a rank keeps what differs from rank 0's file `stem`.
@@ -48,12 +60,15 @@ struct Opened {
     return files.contains(stem) || unchecked.contains(stem);
   }
 
+  // Returns the tensors of the file `stem` and of its shards' files. Damaged files are left out.
+  Group group(const std::string& stem) const;
+
   // Calls `read`, and then throws if a file that it has asked `find` for is missing or damaged.
   void read_with(const std::function<void()>& read) const;
 
   struct Unchecked {
     std::string_view bytes;
-    std::string checksum;
+    std::string checksum;  // "" if another process has checked it
     std::string damage;
   };
 
@@ -75,6 +90,7 @@ class Store {
 
   explicit Store(os::Path folder) : folder_(std::move(folder)) {}
 
+  const os::Path& folder() const { return folder_; }
   os::Path path_of(std::uint64_t step) const;
   os::Path draft_of(const Snapshot& snapshot) const;
 
@@ -86,8 +102,10 @@ class Store {
   std::optional<Value> newest_manifest() const;
 
   // Reads a checkpoint that the lock's holder has just opened. Returns nothing if it looks damaged.
-  std::optional<Opened> read(std::uint64_t step, const Progress& progress) const;
-  // Checks only the file `stem` now, and the others if they are asked for. The result's `damage`
+  // With `trusts_shards`, it checks only the sizes of shards' files, of which a rank reads little.
+  std::optional<Opened> read(std::uint64_t step, const Progress& progress,
+                             bool trusts_shards = false) const;
+  // Checks only the group `stem` now, and the others if they are asked for. The result's `damage`
   // says what is wrong.
   Opened read_lazily(std::uint64_t step, const std::string& stem, const Progress& progress) const;
 
@@ -116,16 +134,18 @@ class Store {
  private:
   os::Path hidden(std::string_view prefix, std::uint64_t step) const;
   Opened map_files(std::uint64_t step, const Progress& progress) const;
-  Opened check_files(std::uint64_t step, const Progress& progress) const;
 
   os::Path folder_;
 };
 
+// Writes a new file, and returns its entry for a manifest's "files".
+Value write_synced(const os::Path& path, const std::vector<std::string_view>& pieces,
+                   const Store::Progress& progress);
+
 // Parses a name such as "step-000000500".
 std::optional<std::uint64_t> step_named(const std::string& name);
 
-// Opens a safetensors file as the group "model". If the file is part of a checkpoint, its checksum
-// is verified.
-Opened open_weights(const os::Path& file, const Store::Progress& progress);
+// Returns whether the manifest's checkpoint needs the run's model.weights.
+bool lacks_frozen_weights(const Value& manifest);
 
 }  // namespace stoker::checkpoint

@@ -7,6 +7,7 @@
 
 #include "foundation/base/text.hpp"
 #include "storage/checkpoint/selection.hpp"
+#include "storage/checkpoint/weights.hpp"
 
 namespace stoker::review {
 namespace {
@@ -86,7 +87,6 @@ Choice choose_checkpoint(const os::Path& path, const std::string& which) {
 }
 
 os::Path weights_at(const os::Path& path) {
-  constexpr const char* name = "model.safetensors";
   if (!os::exists(path)) {
     throw bad_input(
         fmt::format("{} does not exist; name a run's folder, a checkpoint's, or a safetensors file",
@@ -95,7 +95,13 @@ os::Path weights_at(const os::Path& path) {
   if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
     return path;
   }
-  return (os::exists(path / name) ? path : choose_checkpoint(path, "").path()) / name;
+  for (const char* name : {checkpoint::weights_file, checkpoint::weights_index}) {
+    if (os::exists(path / name)) {
+      return path / name;
+    }
+  }
+  const os::Path folder = choose_checkpoint(path, "").path();
+  return os::exists(folder / checkpoint::weights_file) ? folder / checkpoint::weights_file : folder;
 }
 
 }  // namespace stoker::review

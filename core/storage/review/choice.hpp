@@ -20,7 +20,8 @@ struct Choice {
 // best checkpoint if the run has one, and otherwise the last.
 Choice choose_checkpoint(const os::Path& path, const std::string& which);
 
-// Returns the safetensors file for a run's folder, a checkpoint's folder or the file itself.
+// Returns what checkpoint::open_weights takes, for a file or a run's, checkpoint's or model's
+// folder.
 os::Path weights_at(const os::Path& path);
 
 }  // namespace stoker::review

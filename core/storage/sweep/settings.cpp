@@ -30,14 +30,21 @@ std::string Settings::toml() const {
                      config::toml_value(parallel ? Value(*parallel) : Value("auto")));
 }
 
-std::string renamed(const std::string& toml, const std::string& name, const std::string& group) {
+std::string renamed(const std::string& toml, const std::string& name, const std::string& group,
+                    const std::string& trial) {
   std::string text = fmt::format("name = {}\n", config::toml_value(name));
   text += group.empty() ? "" : fmt::format("group = {}\n", config::toml_value(group));
   bool is_top = true;
-  for (const std::string& line : split(trim(toml), '\n')) {
+  for (std::string& line : split(trim(toml), '\n')) {
     is_top = is_top && !line.starts_with('[');
-    text +=
-        is_top && (line.starts_with("name = ") || line.starts_with("group = ")) ? "" : line + "\n";
+    const bool is_mirror = line.starts_with("mirror = ") && line != R"(mirror = "")";
+    if (is_top && is_mirror && !trial.empty()) {
+      line.insert(line.size() - 1, (line[line.size() - 2] == '/' ? "" : "/") + trial);
+    } else if (is_top &&
+               (is_mirror || line.starts_with("name = ") || line.starts_with("group = "))) {
+      continue;
+    }
+    text += line + "\n";
   }
   return text;
 }

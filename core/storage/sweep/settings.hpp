@@ -22,7 +22,9 @@ struct Settings {
 };
 
 // Returns a trial's config with a new name and group. If `group` is "", the config gets no group.
-std::string renamed(const std::string& toml, const std::string& name, const std::string& group);
+// Its mirror becomes the folder `trial` within the mirror, or is left out if `trial` is "".
+std::string renamed(const std::string& toml, const std::string& name, const std::string& group,
+                    const std::string& trial = "");
 
 // Returns the best trial's folder if `path` is a sweep's folder, and otherwise `path`.
 os::Path run_meant_by(const os::Path& path);

@@ -16,6 +16,9 @@ class CheckpointParts {
     if (ipc::PartWritten& latest = by_rank_[part.rank]; latest.error.empty()) {
       latest = {part.rank, std::max(latest.transaction, part.transaction), part.error};
     }
+    for (const auto& [name, file] : part.files.entries()) {
+      files_[part.transaction].set(name, file);
+    }
     return answer();
   }
 
@@ -39,11 +42,14 @@ class CheckpointParts {
         done.error = latest.error;
       }
     }
+    done.files = files_[awaited_->transaction];
+    files_.erase(awaited_->transaction);
     awaited_.reset();
     return done;
   }
 
   std::map<unsigned, ipc::PartWritten> by_rank_;
+  std::map<std::uint64_t, Value> files_;  // by transaction
   std::optional<ipc::AwaitParts> awaited_;
 };
 

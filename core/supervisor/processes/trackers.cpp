@@ -203,7 +203,15 @@ std::vector<Trackers::Result> Trackers::finish(bool bounded) {
     }
     const double waited = clock_.now() - start_time;
     for (ChildProcess& child : all()) {
-      if (const double most = settings_[child.number].flush_seconds; bounded && waited > most) {
+      // The mirror may hold the only copy of the last checkpoint, so it gets as long as it needs.
+      State& state = states_[child.number];
+      if (const std::uint64_t progress = child.status->main.progress();
+          settings_[child.number].use.plugin == config::mirror_plugin &&
+          std::exchange(state.progress, progress) != progress) {
+        state.wait_start = waited;
+      }
+      if (const double most = settings_[child.number].flush_seconds;
+          bounded && waited - state.wait_start > most) {
         end_wait_for(child, "flush_timeout = " + exact_duration(most) + " has passed");
       } else if (clock_.now() >= cut_time) {
         end_wait_for(child, "a signal has ended the wait");

@@ -53,6 +53,8 @@ class Trackers : public ProcessSet {
     std::optional<double> restart_time{};
     int losses_in_a_row = 0;
     std::string last_warning{};
+    std::uint64_t progress = 0;
+    double wait_start = 0;  // when its flush_timeout began, in seconds after the run's end
   };
 
   // Returns a stop signal, if one has arrived.

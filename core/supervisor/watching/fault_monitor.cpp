@@ -199,7 +199,7 @@ std::string FaultMonitor::activities() const {
   std::string text;
   for (const ChildProcess& child : children_->all()) {
     const ipc::ThreadStatus& thread_status = busiest_thread(child);
-    const std::uint64_t own = child.status->own_collectives;
+    const auto own = static_cast<std::uint32_t>(child.status->own_collectives);
     const double seconds =
         children_->shows_phases()
             ? watchdog_.still_seconds(child.status_index * watched_threads.size(), clock_->now())

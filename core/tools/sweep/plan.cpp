@@ -58,9 +58,9 @@ std::string identity_of(const Value& values) {
 // These keys say how a trial is run, and not what it computes.
 bool may_change_in_sweep(std::string_view key) {
   return std::ranges::any_of(
-      std::array{"name", "group", "runtime.", "script.restart", "slurm.", "python.", "data.workers",
-                 "data.prefetch", "train.max_time", "train.sanity_check", "checkpoint.every_",
-                 "checkpoint.keep_", "trackers."},
+      std::array{"name", "group", "mirror", "runtime.", "script.restart", "slurm.", "python.",
+                 "data.workers", "data.prefetch", "train.max_time", "train.sanity_check",
+                 "checkpoint.every_", "checkpoint.keep_", "trackers."},
       [&](const char* start) { return key.starts_with(start); });
 }
 
@@ -237,7 +237,8 @@ void SweepPlan::plan(const config::Node& document, Settings& settings) {
     }
     const Trial& trial = trials_.emplace_back(Trial{stored.claim(prepared.config, values), values});
     refuse_if_changed(trial, prepared);
-    tomls_.push_back(renamed(prepared.unsettled_toml, settings.name + "-" + trial.name(), group));
+    tomls_.push_back(
+        renamed(prepared.unsettled_toml, settings.name + "-" + trial.name(), group, trial.name()));
     if (!first_) {
       settle_goal(settings.goal, sweep, first_.emplace(std::move(prepared)));
     }

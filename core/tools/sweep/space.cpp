@@ -41,7 +41,7 @@ void check_axis(const Axis& axis) {
   if (axis.values.type != Value::Type::list || items.empty()) {
     axis.refuse("must be a list of values to try, or a table like { log_uniform = [1e-4, 1e-2] }");
   }
-  if (std::set<std::string>{"sweep", "slurm", "name", "group", "extends"}.contains(
+  if (std::set<std::string>{"sweep", "slurm", "name", "group", "mirror", "extends"}.contains(
           axis.path.front())) {
     axis.refuse("can't differ from trial to trial; remove it");
   }

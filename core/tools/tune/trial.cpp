@@ -81,7 +81,7 @@ Trial run_trial(supervisor::Context& context, const os::Path& file,
     throw bad_input(
         "a script chooses its own settings, so only a config with a [model] can be tuned");
   }
-  for (const char* table : {"trackers", "checkpoint", "slurm"}) {
+  for (const char* table : {"trackers", "mirror", "checkpoint", "slurm"}) {
     document.remove(table);
   }
   config::apply_overrides(document,

@@ -28,7 +28,7 @@ VARYING = -1
 INFO, WARNING = 1, 2
 SUM = 1
 CPU, CUDA = 1, 2
-TASK_TRAIN, TASK_EVALUATE, TASK_PREDICT = range(3)
+TASK_TRAIN, TASK_EVALUATE, TASK_PREDICT, TASK_EXPORT = range(4)
 SCRIPT_HELPER, SCRIPT_RANK, SCRIPT_LOADER = range(3)
 SCRIPT_RUNNING, SCRIPT_READING, SCRIPT_WAITING_FOR_DATA, SCRIPT_IDLE = range(4)
 WATCH_NOTHING, WATCH_STACKS, WATCH_VARIABLES = range(3)
@@ -184,6 +184,7 @@ class Context(Struct):
         training=c_void_p,
         weights=c_void_p,
         task=c_int32,
+        will_load=c_int64,
     )
 
 
@@ -455,12 +456,23 @@ class StateWriter(Struct):
         allow_non_finite=quick(None, c_char_p),
         allocate=fallible(c_char_p, c_char_p, POINTER(DLTensor), POINTER(c_void_p)),
         set_per_rank=quick(None, c_char_p),
+        allocate_shard=fallible(
+            c_char_p,
+            c_char_p,
+            POINTER(DLTensor),
+            POINTER(c_int64),
+            POINTER(c_int64),
+            POINTER(c_void_p),
+        ),
     )
 
 
 class StateReader(Struct):
     _fields_ = members(
-        get=quick(c_void_p, c_char_p, c_char_p), name_at=quick(c_char_p, c_char_p, c_size_t)
+        get=quick(c_void_p, c_char_p, c_char_p),
+        name_at=quick(c_char_p, c_char_p, c_size_t),
+        describe=quick(c_void_p, c_char_p, c_char_p),
+        read=fallible(c_char_p, c_char_p, POINTER(c_int64), POINTER(DLTensor)),
     )
 
 
@@ -488,6 +500,8 @@ class ModelApi(Struct):
         after_epoch=fallible(c_void_p),
         predict=fallible(c_void_p, c_void_p),
         takes_weights=c_int32,
+        export_weights=fallible(c_char_p, c_void_p),
+        checkpoint_bytes=fallible(POINTER(c_uint64)),
     )
 
 

@@ -25,7 +25,9 @@ DTYPES = {
     **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
     **{f"complex{bits}": (5, bits) for bits in (64, 128)},
 }
-_NAMES = {code: name for name, code in DTYPES.items()}
+# Checkpoints can hold these too, but batches can't.
+STORED_DTYPES = DTYPES | {"float8_e4m3fn": (10, 8), "float8_e5m2": (12, 8)}
+_NAMES = {code: name for name, code in STORED_DTYPES.items()}
 
 
 class Window(ctypes.Array[ctypes.c_char]):
@@ -37,6 +39,19 @@ class Window(ctypes.Array[ctypes.c_char]):
 
 def is_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def is_sharded(value: object) -> bool:
+    """FSDP2 and tensor parallelism keep their tensors as DTensors."""
+    return isinstance(value, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
+
+
+def local_of(tensor: Any) -> Any:
+    """Returns this rank's shard without a copy, or else the tensor itself."""
+    if not is_sharded(tensor):
+        return tensor
+    with sys.modules["torch"].no_grad():
+        return tensor.to_local()
 
 
 def is_array(value: object) -> bool:
@@ -53,7 +68,7 @@ def name_in(raw: _abi.DLDataType) -> str:
 
 
 def size_of(dtype: str, shape: Sequence[int]) -> int:
-    return math.prod(shape) * DTYPES[dtype][1] // 8
+    return math.prod(shape) * STORED_DTYPES[dtype][1] // 8
 
 
 def array_over(memory: Any, dtype: str, shape: Shape) -> Array:
@@ -78,6 +93,6 @@ def describe(address: int, dtype: str, shape: Sequence[int]) -> _abi.DLTensor:
         data=address,
         device=_abi.DLDevice(_abi.CPU, 0),
         ndim=len(shape),
-        dtype=_abi.DLDataType(*DTYPES[dtype], 1),
+        dtype=_abi.DLDataType(*STORED_DTYPES[dtype], 1),
         shape=to_extents(shape),
     )

@@ -48,6 +48,8 @@ class Host:
         self.weights: int | None = context.weights
         self.trains: bool = context.task == _abi.TASK_TRAIN
         self.predicts: bool = context.task == _abi.TASK_PREDICT
+        self.exports: bool = context.task == _abi.TASK_EXPORT
+        self.will_load = bool(context.will_load)
         self.requested_form: Literal["rows", "dense", "packed"] = (
             "rows" if context.wants_samples else "packed" if context.may_pack else "dense"
         )

@@ -12,7 +12,7 @@ import torch
 from torch.nn.modules import batchnorm
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import parametrize
-from torch.utils import _pytree
+from torch.utils import _python_dispatch, _pytree
 from torch.utils.data import _utils as data_utils
 from torch.utils.data import dataloader
 
@@ -23,6 +23,8 @@ COMPILED_MODULE = "_orig_mod"
 # The public get_total_norm and clip_grads_with_norm_ came only in PyTorch 2.6.
 foreach_mul_ = torch._foreach_mul_
 foreach_norm = torch._foreach_norm
+
+TorchDispatchMode = _python_dispatch.TorchDispatchMode
 
 tree_leaves = _pytree.tree_leaves
 tree_map_only = _pytree.tree_map_only
@@ -117,13 +119,12 @@ def divisor_saved_in(node: Any) -> Any:
     return node._saved_total_weight if isinstance(node, _BY_LABEL) else node._saved_target.numel()
 
 
+def collectives_in(group: Any) -> int:
+    return sum(collective_counter(group, device.type)() for device in group._device_types)
+
+
 def collectives_in_all_groups() -> int:
-    groups = list(torch.distributed.distributed_c10d._world.pg_map)
-    return sum(
-        collective_counter(group, device.type)()
-        for group in groups
-        for device in group._device_types
-    )
+    return sum(map(collectives_in, list(torch.distributed.distributed_c10d._world.pg_map)))
 
 
 def wrap_data_loading(**wrappers: Callable[[Any], Any]) -> None:
@@ -206,12 +207,22 @@ def typed_storage(untyped: Any, dtype: Any) -> Any:
     return torch.TypedStorage(wrap_storage=untyped, dtype=dtype, _internal=True)
 
 
-def is_sharded(module: Any) -> bool:
-    """FSDP keeps its shards as DTensors, and its first version as flat parameters."""
-    sharded = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
-    return any(isinstance(each, sharded) for each in module.parameters()) or any(
-        hasattr(each, "_fsdp_wrapped_module") for each in module.modules()
-    )
+def has_flat_parameters(module: Any) -> bool:
+    """The first version of FSDP joins a layer's parameters into one."""
+    return any(hasattr(each, "_fsdp_wrapped_module") for each in module.modules())
+
+
+def box_of(shape: Any, mesh: Any, placements: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Returns the shape of this rank's shard of a tensor, and the offsets at which it begins."""
+    from torch.distributed.tensor._utils import compute_local_shape_and_global_offset
+
+    return compute_local_shape_and_global_offset(shape, mesh, placements)
+
+
+def strided_shard(dim: int, split_factor: int) -> Any:
+    from torch.distributed.tensor.placement_types import _StridedShard
+
+    return _StridedShard(dim, split_factor=split_factor)
 
 
 @contextlib.contextmanager

@@ -13,12 +13,14 @@ SCRIPT = ROOT / "tests/e2e/user_code/trainer_scripts.py"
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 CASES = [
     ("transformers", 1, "noisy", "2.4,2.6"),
-    ("transformers", 2, "stream", "2.6"),
+    ("transformers", 2, "sharded", "2.5"),
     ("lightning.pytorch", 1, "noisy", "2.4,2.7.saved"),
-    ("pytorch_lightning", 2, "noisy", "2.5"),
+    ("pytorch_lightning", 2, "sharded", "2.5"),
 ]
 if IS_THOROUGH:
     CASES += [
+        ("transformers", 2, "stream", "2.6"),
+        ("pytorch_lightning", 2, "noisy", "2.5"),
         ("lightning.pytorch", 1, "noisy", "1.3"),
         ("transformers", 1, "workers", "2.5"),
         ("transformers", 2, "noisy", "2.5"),

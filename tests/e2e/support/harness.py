@@ -229,7 +229,9 @@ class Run:
 
     def weights(self, step=None):
         step = self.saved_steps()[-1] if step is None else step
-        return (self.checkpoint(step) / "model.safetensors").read_bytes()
+        files = sorted(self.checkpoint(step).glob("model.*safetensors"))
+        assert files, f"step {step} has no weights"
+        return b"".join(each.read_bytes() for each in files)
 
     def leftovers(self):
         return [each.name for each in self.path.rglob(".*") if each.name != ".lock"]

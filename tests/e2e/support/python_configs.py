@@ -75,3 +75,36 @@ def recorded(stoker, table="train"):
                 parts[file.name, *batch["indices"]] = batch["x"]
         file.unlink()
     return {when: [row for rows in steps[when].values() for row in rows] for when in sorted(steps)}
+
+
+# Two steps an epoch. On three ranks, the second has a rank with a sample, one with a sample without
+# labels, and one with nothing. The evaluation's last batch has one row.
+BLOCKS = f"""
+seed = 3
+[python]
+path = ["{CODE}"]
+[data]
+batch_size = 8
+workers = 0
+shuffle = false
+[data.train]
+plugin = "python"
+target = "nets:Sentences"
+args = {{ samples = 10 }}
+collate = "nets:padded"
+[data.valid]
+plugin = "python"
+target = "nets:Sentences"
+args = {{ samples = 9 }}
+collate = "nets:padded"
+[model]
+plugin = "torch"
+target = "blocks:Tagger"
+optimizer = {{ target = "torch.optim:AdamW", args = {{ lr = 0.02, eps = 1e-4 }} }}
+[train]
+epochs = 2
+[runtime]
+threads = 1
+"""
+
+FSDP = "model.fsdp.wrap=['blocks:Block']"

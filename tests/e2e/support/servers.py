@@ -63,12 +63,12 @@ class Server:
                     return
                 status, headers, body = answer
                 self.send_response(status)
-                for name, value in {**headers, "Content-Length": len(body)}.items():
+                for name, value in {"Content-Length": len(body), **headers}.items():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body)
 
-            do_GET = do_POST = do_PUT = serve
+            do_GET = do_POST = do_PUT = do_HEAD = do_DELETE = serve
 
             def log_message(self, *_arguments):
                 pass
@@ -118,15 +118,20 @@ class Server:
 
 
 class Proxy(Server):
-    def __init__(self, port):
+    def __init__(self, port, passed_headers=()):
         super().__init__()
-        self.port = port
+        self.port, self.passed_headers = port, passed_headers
 
     def respond(self, request):
         with connect(self.port) as upstream:
             upstream.request(request.method, request.path, request.body, dict(request.headers))
             response = upstream.getresponse()
-            return response.status, {}, response.read()
+            headers = {name: response.headers[name] for name in self.passed_headers}
+            return (
+                response.status,
+                {name: each for name, each in headers.items() if each},
+                response.read(),
+            )
 
 
 def unused_port():
@@ -161,3 +166,19 @@ def mlflow_server(folder):
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+@contextlib.contextmanager
+def s3_server():
+    """Yields the port of moto's, or of the one on loopback that STOKER_TEST_S3_PORT names."""
+    if port := os.environ.get("STOKER_TEST_S3_PORT"):
+        yield int(port)
+        return
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port := unused_port(), verbose=False)
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop()

@@ -1,7 +1,8 @@
 """trainer_scripts.py FRAMEWORK KILLS RANKS DATA: scripts that don't know Stoker, and train twice.
 
 KILLS lists training batches, counted over both calls, at which the last rank is killed once.
-DATA is "noisy" for a dataset that draws, "workers" for one that a worker reads, or "stream".
+DATA is "noisy" for a dataset that draws, "workers" for one that a worker reads, or "stream". With
+"sharded", the model is sharded with FSDP2.
 """
 
 import collections
@@ -18,7 +19,7 @@ from torch import nn
 
 FOLDER = Path(os.environ.get("STOKER_FOLDER", "."))
 KILLS, RANKS, DATA = sys.argv[2].split(","), int(sys.argv[3]), sys.argv[4]
-WORKERS = int(DATA == "workers")
+WORKERS, IS_SHARDED = int(DATA == "workers"), DATA == "sharded"
 
 
 def strike(place, rank):
@@ -59,9 +60,19 @@ def make_net():
 
 
 def finish(net, rank, **results):
+    state = net.state_dict().items()
+    weights = {name: (each.full_tensor() if IS_SHARDED else each).tolist() for name, each in state}
     if rank == 0:
-        weights = {name: each.tolist() for name, each in net.state_dict().items()}
         (FOLDER / "final.json").write_text(json.dumps({"weights": weights, **results}))
+
+
+def shard_on_cpu(trainer):
+    """accelerate makes these settings itself, but only on a GPU."""
+    import accelerate
+
+    state = trainer.accelerator.state
+    state.distributed_type, trainer.is_fsdp_enabled = accelerate.DistributedType.FSDP, True
+    state.fsdp_plugin = accelerate.FullyShardedDataParallelPlugin(fsdp_version=2)
 
 
 def hugging_face():
@@ -106,6 +117,8 @@ def hugging_face():
         trainer = transformers.Trainer(
             model, settings, train_dataset=train, eval_dataset=Points(8), callbacks=[counter]
         )
+        if IS_SHARDED:
+            shard_on_cpu(trainer)
         trainer.train()
     losses = [each.get("loss", each.get("eval_loss")) for each in trainer.state.log_history]
     finish(model, settings.process_index, losses=losses, evaluations=counter.evaluations)
@@ -122,6 +135,12 @@ def lightning(package):
             self.save_hyperparameters()
             self.net, self.mean, self.history = make_net(), torchmetrics.MeanMetric(), []
             self.noise, self.sizes = torch.Generator(), collections.defaultdict(list)
+
+        def configure_model(self):
+            from torch.distributed.fsdp import FSDPModule, fully_shard
+
+            if IS_SHARDED and not isinstance(self.net, FSDPModule):
+                fully_shard(self.net, mesh=self.device_mesh["data_parallel"])
 
         def loss_of(self, batch):
             return nn.functional.cross_entropy(self.net(batch["x"]), batch["labels"])
@@ -163,13 +182,14 @@ def lightning(package):
             default_root_dir=FOLDER / "own",
             accelerator="cpu",
             devices=RANKS,
+            strategy=pl.strategies.ModelParallelStrategy(RANKS, 1) if IS_SHARDED else "auto",
             max_epochs=2 * call - 1,
             accumulate_grad_batches=2,
             val_check_interval=2,
             log_every_n_steps=1,
             callbacks=[
                 pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max", save_top_k=-1),
-                pl.callbacks.EMAWeightAveraging(decay=0.5),
+                *[pl.callbacks.EMAWeightAveraging(decay=0.5)] * (not IS_SHARDED),
             ],
         )
         trainer.fit(model, train, valid)

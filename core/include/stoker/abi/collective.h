@@ -52,8 +52,9 @@ typedef struct stoker_collective {
   /* Other ranks reach this rank at this numeric address, which this network interface has. */
   const char* address;
   const char* interface_name;
-  /* Reports how many collectives the model has issued in its own group, so that a hang is blamed on
-   * the rank that is behind. Call it from any thread, a few times a second. */
+  /* Reports how many collectives the model has issued in its own groups, so that a hang is blamed
+   * on the rank that is behind. Call it from any thread, a few times a second. Reports show the low
+   * 32 bits, so the high ones can hold a count that must weigh more. */
   void (*count_own)(const struct stoker_collective* self, uint64_t issued);
   /* Call this after a collective in that group has failed. It waits for the host to find whose
    * fault it was, and gives the failure to pass on. */

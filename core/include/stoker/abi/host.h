@@ -98,9 +98,15 @@ typedef struct stoker_host {
 } stoker_host;
 
 /* The task is what the run is for. To evaluate or predict, the model is loaded from a checkpoint,
- * and only gets batches of evaluation sets. To predict, those sets need no labels. */
+ * and only gets batches of evaluation sets. To predict, those sets need no labels. To export, the
+ * model is loaded on one CPU rank, and gets no batch. */
 typedef int32_t stoker_task;
-enum { STOKER_TASK_TRAIN = 0, STOKER_TASK_EVALUATE = 1, STOKER_TASK_PREDICT = 2 };
+enum {
+  STOKER_TASK_TRAIN = 0,
+  STOKER_TASK_EVALUATE = 1,
+  STOKER_TASK_PREDICT = 2,
+  STOKER_TASK_EXPORT = 3
+};
 
 /* An instance is made from a context, all of which is valid until the instance is destroyed. */
 typedef struct stoker_context {
@@ -115,9 +121,12 @@ typedef struct stoker_context {
    * it. Other plugins get NULL. */
   const stoker_set* training;
   /* If the run starts from model.weights, a model that `takes_weights` reads that file here, as the
-   * group "model". Otherwise this is NULL. It is valid only during `check` and `create`. */
+   * group "model". Otherwise this is NULL. It is valid only during `check` and `create`. A model
+   * that leaves weights out of its checkpoints saves a group "frozen", and then gets these weights
+   * before each `load` too. */
   stoker_state_reader* weights;
   stoker_task task;
+  int64_t will_load; /* for models: `load` follows `create`, so initial values may be skipped */
 } stoker_context;
 
 #ifdef __cplusplus

@@ -98,6 +98,16 @@ typedef struct stoker_model_api {
 
   /* Set this if `create` starts from the context's `weights`, when there are any. */
   int32_t takes_weights;
+
+  /* Optional; `stoker export` calls this after `load`. It writes files into the empty `folder`, or
+   * puts the whole weights into the group "model", which becomes the folder's model.safetensors.
+   * Without this function, the host exports the checkpoint's group "model". */
+  stoker_status (*export_weights)(void* instance, const char* folder, stoker_state_writer* writer,
+                                  stoker_error* error);
+
+  /* Optional; called on rank 0 before step 1. Estimates the size of a later checkpoint over all
+   * ranks, so that the host can tell early whether the disk has room. */
+  stoker_status (*checkpoint_bytes)(void* instance, uint64_t* bytes, stoker_error* error);
 } stoker_model_api;
 
 #ifdef __cplusplus

@@ -31,15 +31,31 @@ typedef struct stoker_state_writer {
    * puts any of them, and later loads its own. A rank that a resume adds loads rank 0's. The
    * model's group "model" is always rank 0's. */
   void (*set_per_rank)(struct stoker_state_writer* self, const char* group);
+
+  /* Does what `allocate` does, for this rank's shard of a tensor that the ranks hold between them.
+   * The shard has the shape of `like`, and begins at `offsets` in a tensor of the shape `whole`.
+   * Each element must be in exactly one rank's shard. Every rank can read the whole tensor later.
+   * Write nothing if *data is NULL. */
+  stoker_status (*allocate_shard)(struct stoker_state_writer* self, const char* group,
+                                  const char* name, const DLTensor* like, const int64_t* offsets,
+                                  const int64_t* whole, void** data, stoker_error* error);
 } stoker_state_writer;
 
 /* What a reader returns stays valid until `load` returns. It is in host memory, maybe unaligned. */
 typedef struct stoker_state_reader {
   size_t size;
-  /* Returns NULL if there is no such tensor. */
+  /* Returns NULL if there is no such tensor. A tensor that was saved in shards is put together. */
   const DLTensor* (*get)(struct stoker_state_reader* self, const char* group, const char* name);
   /* Returns the name of a group's tensor number `position`, or NULL past the last tensor. */
   const char* (*name_at)(struct stoker_state_reader* self, const char* group, size_t position);
+
+  /* Does what `get` does, but gives only the type and the shape, and so takes no memory. */
+  const DLTensor* (*describe)(struct stoker_state_reader* self, const char* group,
+                              const char* name);
+  /* Fills `slice`, which is contiguous, in host memory and of the tensor's type, with the elements
+   * from `offsets` on. It makes no difference how the tensor was sharded when it was saved. */
+  stoker_status (*read)(struct stoker_state_reader* self, const char* group, const char* name,
+                        const int64_t* offsets, const DLTensor* slice, stoker_error* error);
 } stoker_state_reader;
 
 #ifdef __cplusplus

@@ -106,7 +106,8 @@ stoker_status measured_save(void* instance, stoker_state_writer* real, stoker_er
   ExcusingWriter writer{
       {sizeof(Writer), ExcusingWriter::forward<&Writer::put>,
        ExcusingWriter::forward<&Writer::allow_non_finite>,
-       ExcusingWriter::forward<&Writer::allocate>, ExcusingWriter::forward<&Writer::set_per_rank>},
+       ExcusingWriter::forward<&Writer::allocate>, ExcusingWriter::forward<&Writer::set_per_rank>,
+       ExcusingWriter::forward<&Writer::allocate_shard>},
       real};
   Watched& watched = called();
   watched.leaks.begin_call();

@@ -60,7 +60,9 @@ class Tester {
     }
     const auto trackers = config::trackers_of(prepared_.job.config);
     for (std::size_t number = 0; number < trackers.size(); ++number) {
-      test_tracker(number, trackers[number].use, online);
+      if (trackers[number].use.plugin != config::mirror_plugin) {
+        test_tracker(number, trackers[number].use, online);
+      }
     }
     return findings_;
   }

@@ -13,6 +13,7 @@ from stoker._model.evaluation.stages import Stage, check_test_step
 from stoker._model.lightning.overrides import refuse_uncalled, stages_in_use, warn_of_loaders
 from stoker._model.methods import own_method, takes_labels
 from stoker._model.optim.schedule import monitored_set, takes_metric
+from stoker._model.sharding.options import FsdpOptions
 from stoker._process import process
 from stoker._user_code.targets import Target
 
@@ -44,6 +45,8 @@ class ModelConfig:
         if "scheduler" in options:
             self.scheduler = Target(options["scheduler"], host, "scheduler").checked(1)
         self._check_monitor()
+        is_sharded = options.get("fsdp", False) is not False and not host.exports
+        self.fsdp = FsdpOptions(host) if is_sharded else None
         if inspect.isclass(self.net.found):
             self.check_net(self.net.found)
 
@@ -143,6 +146,8 @@ class ModelConfig:
         if self.loss or getattr(net, "automatic_optimization", True):
             return False
         whose = "a step that makes its own updates"
+        if self.fsdp:
+            raise BadInput(f"{whose} can't be sharded; write a script for `stoker exec`", "fsdp")
         if self._micro_batches > 1:
             raise BadInput(
                 f"{whose} gets whole batches; divide them there, and remove train.micro_batches"

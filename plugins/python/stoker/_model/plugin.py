@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch.nn.parameter import is_lazy
 
 from stoker import _abi
 from stoker._batches.views import Part, SlotKeeper
 from stoker._errors import BadInput, add_remark, listed
 from stoker._host import Host, encoded
+from stoker._model.building import BuiltModel
 from stoker._model.checkpoint.attributes import Attributes
 from stoker._model.checkpoint.model_state import ModelState
-from stoker._model.checkpoint.weights import load_initial
 from stoker._model.config import ModelConfig
 from stoker._model.evaluation.evaluated_weights import EvaluatedWeights
 from stoker._model.evaluation.evaluator import Evaluator
@@ -23,24 +22,23 @@ from stoker._model.evaluation.predictor import Predictor
 from stoker._model.evaluation.stages import is_test
 from stoker._model.lightning.accumulators import is_accumulator
 from stoker._model.lightning.logs import MARK, Logs
-from stoker._model.lightning.trainer import attach_trainer, wants_trainer
+from stoker._model.lightning.trainer import wants_trainer
 from stoker._model.methods import call_if_there, callback, own_method
 from stoker._model.optim.ema import MovingAverage
 from stoker._model.optim.norm_report import NormReport
 from stoker._model.optim.optimizers import Optimizers
 from stoker._model.optim.updater import Updater
-from stoker._model.parallel.batchnorm import synchronised
+from stoker._model.parallel.ddp import DdpGroup
 from stoker._model.results import Result, number
 from stoker._model.training.automatic import AutomaticOptimization
 from stoker._model.training.manual import ManualOptimization
-from stoker._model.training.modes import Modes, keep_buffers, set_up_for_training
+from stoker._model.training.modes import Modes, keep_buffers
 from stoker._model.training.step_runner import StepRunner
 from stoker._plugins import boundary
 from stoker._process import process
 from stoker._records import metrics_in
 from stoker._runtime import devices, randomness, versions
 from stoker._runtime.distributed import Distributed
-from stoker._state import encoding
 from stoker._state.registry import Registry
 from stoker._user_code.lightning_types import lightning_base
 
@@ -90,28 +88,12 @@ class TorchModel(boundary.Instance):
         host.add_callbacks(self._net)
         process.module = self._net
 
-    def _build_module(self, config: ModelConfig, device: Any) -> Any:
-        host = self.host
-        randomness.seed_all(host.seed)
-        net = config.net.build()
-        config.check_net(net)
-        self._trainer = attach_trainer(net, host, device)
-        set_up_for_training(net)
-        if host.weights:
-            load_initial(net, encoding.Reader(host.weights), config.options["strict_weights"])
-        if config.options["sync_batchnorm"] and host.ranks > 1:
-            net = synchronised(net, device.type == "cuda")
-        net.to(device)
-        if config.options.get("channels_last"):
-            if not any(each.ndim == 4 for each in net.parameters() if not is_lazy(each)):
-                raise BadInput("no weight has four axes", "channels_last")
-            net.to(memory_format=torch.channels_last)
-        return net
-
     def _assemble(self, config: ModelConfig, device: Any) -> None:
-        host = self.host
-        self._net = net = self._build_module(config, device)
-        loss, trainer = config.build_loss(device), self._trainer
+        host, built = self.host, BuiltModel(config, self.host, device)
+        self._net = net = built.net
+        self._modules = modules = built.modules
+        self._trainer = trainer = built.trainer
+        self._sharded, loss = built.sharded, built.loss
         self._is_lightning = lightning_base(net) is not None
         self._has_even_epochs = _has_even_epochs(host)
         self._has_test_set = any(map(is_test, config.evaluated))
@@ -120,9 +102,6 @@ class TorchModel(boundary.Instance):
         # A module that has no `log` needs no collectives for it.
         ranks = host.ranks if wants_trainer(net) or any(map(is_accumulator, net.modules())) else 1
         self._logs = trainer.logs = Logs(net, host.rank, ranks)
-        # A loss may have parameters and buffers of its own.
-        loss_module = loss if isinstance(loss, torch.nn.Module) else torch.nn.Identity()
-        self._modules = modules = torch.nn.ModuleList([net, loss_module.to(device)])
         self._is_manual = is_manual = config.is_manual(net)
         parameters = list(modules.parameters())
         self._optimizers = optimizers = Optimizers(net, parameters, config, is_manual)
@@ -130,11 +109,13 @@ class TorchModel(boundary.Instance):
         trainer.schedulers[:] = [each.scheduler for each in optimizers.schedules]
         self._updater = updater = Updater(net, optimizers, config, device, self._skips_non_finite)
         self._runner = runner = StepRunner(net, loss, config, trainer, is_manual)
-        self._stepper = (
-            ManualOptimization(modules, runner, updater, trainer)
-            if is_manual
-            else AutomaticOptimization(modules, runner, updater, config.ddp, host)
-        )
+        self._stepper: ManualOptimization | AutomaticOptimization
+        if is_manual:
+            self._stepper = ManualOptimization(modules, runner, updater, trainer)
+        else:
+            replicated = host.ranks > 1 and not self._sharded
+            shared = DdpGroup(modules, config.ddp, host) if replicated else self._sharded
+            self._stepper = AutomaticOptimization(modules, runner, updater, shared, host)
         self._average = MovingAverage(net, config.options) if config.options["ema_decay"] else None
         evaluated = EvaluatedWeights(net, optimizers.all, self._average)
         attributes = Attributes(net, loss, trainer, host)
@@ -152,7 +133,7 @@ class TorchModel(boundary.Instance):
             modules, runner, modes, evaluated, pre_evaluation, group, config, trainer
         )
         self.repeats_evaluations = evaluator.starts_over
-        self._predictor = Predictor(net, loss, runner, modes, evaluated)
+        self._predictor = Predictor(net, loss, runner, modes, evaluated, group)
         by_rank = {"step": self._stepper, "modes": modes, "ours": trainer_state, **of_user}
         self._state = ModelState(modules, optimizers, evaluator, by_rank, host)
 
@@ -248,12 +229,16 @@ class TorchModel(boundary.Instance):
         self.host.enter(clock, set_name)
         self._trainer.set_counters(clock.step, clock.epoch)
 
+    def _for_all_ranks(self, parts: list[Part], batch: _abi.Batch) -> list[Part]:
+        """A sharded module can run only on all ranks together."""
+        return self._sharded.padded(parts, batch, 1) if self._sharded else parts
+
     def evaluate(self, batch: int, report: int) -> None:
         self._with_report(batch, 1, self._evaluate, report)
 
     def _evaluate(self, parts: list[Part], batch: _abi.Batch, report: _abi.Report) -> None:
         self._enter(batch.clock[0], batch.set[0].name)
-        name = os.fsdecode(batch.set[0].name)
+        name, parts = os.fsdecode(batch.set[0].name), self._for_all_ranks(parts, batch)
         if self.host.trains and batch.clock[0].step == 0:
             self._evaluator.try_batch(name, parts, batch)
         else:
@@ -262,7 +247,10 @@ class TorchModel(boundary.Instance):
     def predict(self, batch_address: int, outputs: int) -> None:
         batch = _abi.Batch.from_address(batch_address)
         self._enter(batch.clock[0], batch.set[0].name)
-        self._with_parts(batch, 1, self._predictor.predict, _abi.Outputs.from_address(outputs))
+        self._with_parts(batch, 1, self._predict, _abi.Outputs.from_address(outputs))
+
+    def _predict(self, parts: list[Part], batch: _abi.Batch, outputs: _abi.Outputs) -> None:
+        self._predictor.predict(self._for_all_ranks(parts, batch), batch, outputs)
 
     def end_evaluation(self, set_address: int, clock: int, report: int) -> None:
         name = _abi.Set.from_address(set_address).name
@@ -318,6 +306,12 @@ class TorchModel(boundary.Instance):
     def load(self, address: int) -> None:
         self._state.load(address)
 
+    def export_weights(self, folder: bytes, address: int) -> None:
+        self._state.export(os.fsdecode(folder), address)
+
+    def checkpoint_bytes(self, out: Any) -> None:
+        out[0] = self._state.estimated_bytes()
+
     def numerics(self, out: Any) -> None:
         if process.gpu:
             where = f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
@@ -352,6 +346,7 @@ PLUGIN = boundary.plugin(
         **boundary.methods(
             TorchModel, "train", "after_epoch", "save", "load", "numerics", "predict"
         ),
+        **boundary.methods(TorchModel, "export_weights", "checkpoint_bytes"),
         **boundary.methods(TorchModel, "evaluate", "end_evaluation", "after_evaluation"),
     ),
 )

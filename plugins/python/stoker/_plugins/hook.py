@@ -11,8 +11,9 @@ from stoker._process import process
 from stoker._records import Batch, Clock, Evaluation, metrics_in
 from stoker._runtime import randomness
 from stoker._runtime.distributed import Distributed
-from stoker._state import encoding, plain_state
+from stoker._state import encoding, plain_state, shards
 from stoker._state.changes import Baseline
+from stoker._state.groups import Reader, Writer
 from stoker._user_code.targets import Target
 
 _CALLS = ("after_batch", "after_evaluation", "after_epoch")
@@ -72,17 +73,17 @@ class Hook(boundary.Instance):
             state["own"] = self._hook.state_dict()
         elif attributes := self._attributes.state():
             state["attributes"] = attributes
-        writer = encoding.Writer(address)
+        writer = Writer(address)
         writer.set_per_rank("hook")
         writer.put_state("hook", state)
 
     def load(self, address: int) -> None:
-        state = encoding.Reader(address).state("hook")
+        state = Reader(address).state("hook")
         if 0 in state:
             state = encoding.own_in_format_1(state, self.host.rank)
         self.host.registry.restore(state["registered"])
         if self._has_state and "own" in state:
-            self._hook.load_state_dict(state["own"])
+            self._hook.load_state_dict(shards.resolved(state["own"]))
         elif not self._has_state:
             self._attributes.restore(state.get("attributes"))
 

@@ -8,7 +8,7 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from stoker import _abi
@@ -58,7 +58,7 @@ def _open_store(host: Host, collective: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _without_output() -> Iterator[None]:
+def without_output() -> Iterator[None]:
     """Gloo announces every connection."""
     kept = os.dup(1)
     with open(os.devnull, "wb") as nowhere:
@@ -112,8 +112,6 @@ class Distributed:
         """Every rank must call this during the same call from the host."""
         import torch.distributed as dist
 
-        from stoker._torch_private import collective_counter
-
         if self._collective is not None or (host.ranks == 1 and not dist.is_available()):
             return
         collective = host.extension(b"stoker.collective/1", _abi.Collective)
@@ -122,7 +120,7 @@ class Distributed:
         if dist.is_initialized():
             dist.destroy_process_group()
         self._collective = collective
-        with _without_output():
+        with without_output():
             dist.init_process_group(
                 "gloo" if gpu is None else "cpu:gloo,cuda:nccl",
                 store=_open_store(host, collective) if host.ranks > 1 else dist.HashStore(),
@@ -131,17 +129,21 @@ class Distributed:
                 timeout=_NEVER,
             )
         if host.ranks > 1:
-            devices = ["cpu"] if gpu is None else ["cpu", "cuda"]
-            counters = [collective_counter(dist.group.WORLD, each) for each in devices]
             self._counter = threading.Thread(
-                target=self._count, args=[counters], name="stoker-collectives", daemon=True
+                target=self._count, name="stoker-collectives", daemon=True
             )
             self._counter.start()
 
-    def _count(self, counters: list[Callable[[], int]]) -> None:
+    def _count(self) -> None:
+        """The host blames a hang on the rank with the lowest count. The default group weighs most,
+        since a rank that is no member of another group is not behind in it."""
+        from stoker._torch_private import collectives_in, collectives_in_all_groups
+
+        world = sys.modules["torch.distributed"].group.WORLD
         while not self._is_leaving.wait(0.2):
-            issued = sum(counter() for counter in counters)
-            self._collective.count_own(ctypes.addressof(self._collective), issued)
+            with contextlib.suppress(RuntimeError):  # A group is just being made or destroyed.
+                issued = (collectives_in(world) << 32) + collectives_in_all_groups() % (1 << 32)
+                self._collective.count_own(ctypes.addressof(self._collective), issued)
 
     def diagnosed(self, error: BaseException) -> BaseException:
         """A broken connection is another rank's failure, which the host has to find."""

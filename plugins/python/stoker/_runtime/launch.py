@@ -42,13 +42,14 @@ def _import_torch() -> None:
         gc.freeze()
 
 
-def _find(_name: bytes, kind: int, out: Any) -> None:
+def _find(name: bytes, kind: int, out: Any) -> None:
     if kind == _abi.MODEL:
         if "torch" not in sys.modules:
             _import_torch()
         # With a PyTorch that is too old, the model's imports would fail without saying why.
         versions.torch_release()
-    out[0] = ctypes.addressof(importlib.import_module(_PLUGINS[kind]).PLUGIN)
+    module = "stoker._mirror.plugin" if name == b"run_mirror" else _PLUGINS[kind]
+    out[0] = ctypes.addressof(importlib.import_module(module).PLUGIN)
 
 
 def _keep_guard_from_children() -> None:

@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker import _abi, _arrays
+from stoker import _arrays
 from stoker._errors import BadInput
-from stoker._host import encoded
 from stoker._process import process
+from stoker._state import shards
 
 _PLAIN = {type(None), bool, int, float, str}
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS = {"counter": collections.Counter, "ordered": collections.OrderedDict, "dict": dict}
-_TREE = "json"
 
 
 class Block(NamedTuple):
@@ -34,7 +33,7 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, value: Any) -> "Block":
         if _arrays.is_tensor(value):
-            value = value.detach().resolve_conj().cpu().contiguous()
+            value = _arrays.local_of(value).detach().resolve_conj().cpu().contiguous()
             address = value.data_ptr()
         else:
             value = np.asarray(value, value.dtype.newbyteorder("="), order="C")
@@ -64,17 +63,17 @@ def note_progress(count: int) -> None:
 
 def is_storable(dtype: Any) -> bool:
     """Returns whether a safetensors file can hold the type."""
-    return _arrays.name_of(dtype) in _arrays.DTYPES.keys() - {"complex128"}
+    return _arrays.name_of(dtype) in _arrays.STORED_DTYPES.keys() - {"complex128"}
 
 
-def _encode(value: Any, path: str, blocks: list[Any]) -> Any:
+def encode(value: Any, path: str, blocks: list[Any]) -> Any:
     """Plain values stand for themselves, and all else is [kind, ...]. Arrays and tensors are
     appended to `blocks`, without a copy."""
 
     def all_of(items: Any) -> list[Any]:
         if _PLAIN.issuperset(map(type, items)):
             return list(items)
-        return [_encode(item, f"{path}[{at}]", blocks) for at, item in enumerate(items)]
+        return [encode(item, f"{path}[{at}]", blocks) for at, item in enumerate(items)]
 
     def held(kind: str, numbers: Any) -> list[Any]:
         blocks.append(numbers)
@@ -84,7 +83,7 @@ def _encode(value: Any, path: str, blocks: list[Any]) -> Any:
     if type(value) in _PLAIN:
         return value
     if type(value) is Packed:
-        return ["packed", value.tree, value.kinds, _encode(value.numbers, path, blocks)]
+        return ["packed", value.tree, value.kinds, encode(value.numbers, path, blocks)]
     if isinstance(value, (bytes, bytearray)):
         return held("bytes", np.frombuffer(value, np.uint8))
     if isinstance(value, (np.ndarray, np.generic)):
@@ -92,7 +91,11 @@ def _encode(value: Any, path: str, blocks: list[Any]) -> Any:
             return held("array" if isinstance(value, np.ndarray) else "scalar", value)
         if value.dtype.kind == "U":
             return ["texts", value.tolist()]
+    if type(value) is shards.Shard:
+        return [*held("sharded", value.local), value.layout]
     if _arrays.is_tensor(value) and is_storable(value.dtype):
+        if _arrays.is_sharded(value):
+            return [*held("sharded", value), shards.layout_of(value)]
         if value.is_sparse:
             from stoker._torch_private import sparse_parts_of
 
@@ -104,7 +107,7 @@ def _encode(value: Any, path: str, blocks: list[Any]) -> Any:
         return ["deque", all_of(value), value.maxlen]
     if isinstance(value, Mapping):
         kind = next((name for name, each in _MAPPINGS.items() if type(value) is each), "dict")
-        values = [_encode(item, f"{path}[{key!r}]", blocks) for key, item in value.items()]
+        values = [encode(item, f"{path}[{key!r}]", blocks) for key, item in value.items()]
         return [kind, all_of(value), values]
     for kind, sequence in _SEQUENCES.items():
         if isinstance(value, sequence):
@@ -115,13 +118,13 @@ def _encode(value: Any, path: str, blocks: list[Any]) -> Any:
     )
 
 
-def _decode(tree: Any, blocks: list[Block]) -> Any:
+def decode(tree: Any, blocks: list[Any]) -> Any:
     if not isinstance(tree, list):
         return tree
     kind, content = tree[:2]
 
     def all_of(items: list[Any]) -> list[Any]:
-        return [_decode(item, blocks) for item in items]
+        return [decode(item, blocks) for item in items]
 
     if kind in _SEQUENCES:
         return _SEQUENCES[kind](all_of(content))
@@ -130,13 +133,18 @@ def _decode(tree: Any, blocks: list[Block]) -> Any:
     if kind == "deque":
         return collections.deque(all_of(content), tree[2])
     if kind == "packed":
-        return Packed(content, tree[2], _decode(tree[3], blocks))
+        return Packed(content, tree[2], decode(tree[3], blocks))
     if kind == "path":
         return Path(content)
     if kind == "texts":
         return np.array(content)[()]
     if kind == "sparse":
         return sys.modules["torch"].sparse_coo_tensor(*all_of(content))
+    if kind == "sharded":
+        stored = blocks[content]
+        if isinstance(stored, Block):
+            return shards.Shard(tensor_of(stored), tree[2])
+        return stored.with_layout(tree[2])
     if kind not in ("bytes", "tensor", "cuda", "array", "scalar"):
         raise BadInput(f"the stored state has a value of the kind {kind}; use a newer Stoker")
     block = blocks[content]
@@ -160,7 +168,7 @@ def tensor_of(block: Block) -> Any:
 
 def check(state: Any, name: str) -> None:
     """Refuses early what would later make a checkpoint fail."""
-    _encode(state, name, [])
+    encode(state, name, [])
 
 
 def is_same(one: Any, other: Any) -> bool:
@@ -169,7 +177,7 @@ def is_same(one: Any, other: Any) -> bool:
 
 def _encode_on_host(state: Any, name: str) -> tuple[Any, list[Block]]:
     arrays: list[Any] = []
-    return _encode(state, name, arrays), [Block.of(each) for each in arrays]
+    return encode(state, name, arrays), [Block.of(each) for each in arrays]
 
 
 def to_text(state: Any, name: str) -> str:
@@ -186,7 +194,7 @@ def from_text(text: bytes) -> Any:
     for dtype, shape, digits in described:
         numbers = np.frombuffer(base64.b64decode(digits), np.uint8)
         blocks.append(Block(numbers.ctypes.data, dtype, tuple(shape), numbers))
-    return _decode(tree, blocks)
+    return decode(tree, blocks)
 
 
 def pack(state: Any, name: str) -> Packed:
@@ -201,7 +209,7 @@ def unpack(packed: Packed) -> Any:
     for dtype, shape in packed.kinds:
         blocks.append(Block(address, dtype, tuple(shape), packed))
         address += _arrays.size_of(dtype, shape)
-    return _decode(packed.tree, blocks)
+    return decode(packed.tree, blocks)
 
 
 def to_bytes(state: Any, name: str) -> bytes:
@@ -223,60 +231,3 @@ def copy_of(state: Any, name: str) -> Any:
 def own_in_format_1(states: dict[int, Any], rank: int) -> Any:
     """Release 1.0.0 kept the states of all ranks in one file, without those that equal rank 0's."""
     return states.get(rank, states[0])
-
-
-class Writer:
-    def __init__(self, address: int) -> None:
-        self._raw = _abi.StateWriter.from_address(address)
-
-    def put(self, group: str, name: str, values: Any) -> None:
-        """Copies an array or a tensor once, whatever its device and strides."""
-        where = self._raw, encoded(group), encoded(name)
-        if not _arrays.is_tensor(values) or (values.is_cpu and values.is_contiguous()):
-            block = Block.of(values)
-            process.call(self._raw.put, *where, _arrays.describe(*block[:3]))
-            return
-        dtype, shape, place = _arrays.name_of(values.dtype), tuple(values.shape), ctypes.c_void_p()
-        process.call(self._raw.allocate, *where, _arrays.describe(0, dtype, shape), place)
-        if place.value and values.numel():
-            memory = _arrays.Window.from_address(place.value)
-            _arrays.tensor_over(memory, dtype, shape).copy_(values.detach())
-
-    def set_per_rank(self, group: str) -> None:
-        """Each rank then saves its own state in this group, and gets it back."""
-        self._raw.set_per_rank(ctypes.addressof(self._raw), encoded(group))
-
-    def allow_non_finite(self, name: str) -> None:
-        self._raw.allow_non_finite(ctypes.addressof(self._raw), encoded(name))
-
-    def put_state(self, group: str, state: Any) -> None:
-        blocks: list[Any] = []
-        tree = json.dumps(_encode(state, f"the {group}'s state", blocks)).encode()
-        self.put(group, _TREE, np.frombuffer(tree, np.uint8))
-        for number, block in enumerate(blocks):
-            self.put(group, str(number), block)
-
-
-class Reader:
-    def __init__(self, address: int) -> None:
-        self._address = address
-        self._raw = _abi.StateReader.from_address(address)
-
-    def blocks(self, group: str) -> dict[str, Block]:
-        """The blocks are valid until `load` returns."""
-        found: dict[str, Block] = {}
-        while (name := self._raw.name_at(self._address, encoded(group), len(found))) is not None:
-            raw = _abi.DLTensor.from_address(self._raw.get(self._address, encoded(group), name))
-            shape = tuple(raw.shape[: raw.ndim])
-            found[name.decode()] = Block(raw.data, _arrays.name_in(raw.dtype), shape, None)
-        return found
-
-    def has(self, group: str) -> bool:
-        return self._raw.name_at(self._address, encoded(group), 0) is not None
-
-    def state(self, group: str) -> Any:
-        blocks = self.blocks(group)
-        if _TREE not in blocks:
-            raise BadInput(f"the checkpoint has no {group} state; resume with the run's own plugin")
-        tree = json.loads(blocks.pop(_TREE).copy())
-        return _decode(tree, [blocks[str(number)] for number in range(len(blocks))])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays
-from stoker._state import encoding, graph
+from stoker._state import encoding, graph, shards
 
 _SAMPLE_BYTES = 1 << 20
 
@@ -44,6 +44,7 @@ def has_content(thing: Any) -> bool:
 
 
 def size_of(thing: Any) -> int:
+    thing = _arrays.local_of(thing)
     if isinstance(thing, np.ndarray) or (_arrays.is_tensor(thing) and _is_dense(thing)):
         return int(thing.nbytes)
     return 0
@@ -57,7 +58,7 @@ def storage_of(thing: Any) -> int:
     return int(thing.untyped_storage().data_ptr()) if is_dense else 0
 
 
-def _bytes_of(numbers: Any) -> Any:
+def bytes_of(numbers: Any) -> Any:
     if not _arrays.is_tensor(numbers):
         numbers = np.ascontiguousarray(numbers).reshape(-1)
         is_raw = numbers.size and numbers.itemsize and not numbers.dtype.hasobject
@@ -99,6 +100,7 @@ def checksum_of(thing: Any, by_sample: bool) -> Any:
     if not _arrays.is_array(thing):
         return zlib.crc32(thing)
     checksum: list[Any] = []
+    thing = _arrays.local_of(thing)
     if _arrays.is_tensor(thing):
         from stoker._torch_private import version_of
 
@@ -110,7 +112,7 @@ def checksum_of(thing: Any, by_sample: bool) -> Any:
         if (gradient := _gradient_of(thing)) is not None:
             checksum += checksum_of(gradient, by_sample)
         thing = thing.detach()
-    crc = zlib.crc32(_bytes_of(_sample_of(thing) if by_sample else thing))
+    crc = zlib.crc32(bytes_of(_sample_of(thing) if by_sample else thing))
     return [*checksum, thing.dtype, thing.shape, crc]
 
 
@@ -120,6 +122,8 @@ def describe_tensor(tensor: Any, with_numbers: bool = True) -> dict[str, Any]:
     described = {"requires_grad": tensor.requires_grad and tensor.is_leaf, "cuda": tensor.is_cuda}
     if tensor.is_sparse and encoding.is_storable(tensor.dtype):
         return described | {"sparse": tensor.detach()}
+    if _arrays.is_sharded(tensor):
+        return described | {"sharded": tensor.detach()}
     if not _is_dense(tensor):
         raise UnstorableError
     if with_numbers and (gradient := _gradient_of(tensor)) is not None:
@@ -129,12 +133,12 @@ def describe_tensor(tensor: Any, with_numbers: bool = True) -> dict[str, Any]:
         "shape": tuple(tensor.shape),
         # The rounding of a product depends on the order of its operands in memory.
         "strides": (tensor if tensor.is_contiguous() else torch.empty_like(tensor)).stride(),
-        "bytes": _bytes_of(tensor) if with_numbers else None,
+        "bytes": bytes_of(tensor) if with_numbers else None,
     }
 
 
 def bytes_of_storage(tensor: Any) -> Any:
-    return _bytes_of(
+    return bytes_of(
         tensor.new_empty(0, dtype=sys.modules["torch"].uint8).set_(tensor.untyped_storage())
     )
 
@@ -156,6 +160,8 @@ def build_tensor(described: dict[str, Any]) -> Any:
 
     if "sparse" in described:
         return described["sparse"]
+    if "sharded" in described:
+        return shards.resolved(described["sharded"])
     dtype, shape = getattr(torch, described["dtype"]), described["shape"]
     tensor = torch.empty_strided(shape, described["strides"], dtype=dtype, device="cpu").zero_()
     if described["bytes"] is not None and tensor.numel():
@@ -168,7 +174,7 @@ def describe_array(numbers: Any) -> dict[str, Any]:
         "dtype": np.lib.format.dtype_to_descr(numbers.dtype),
         "shape": numbers.shape,
         "order": "F" if np.isfortran(numbers) else "C",
-        "bytes": _bytes_of(numbers),
+        "bytes": bytes_of(numbers),
     }
 
 
@@ -182,7 +188,7 @@ def copy_of(thing: Any) -> Any:
     """Returns what `overwrite` takes."""
     if graph.is_rng(thing):
         return graph.rng_state(thing)
-    if _arrays.is_tensor(thing):
+    if _arrays.is_tensor(thing := _arrays.local_of(thing)):
         copy = thing.detach().to("cpu", copy=True).requires_grad_(thing.requires_grad)
         if (gradient := _gradient_of(thing)) is not None:
             copy.grad = copy_of(gradient)
@@ -201,6 +207,8 @@ def overwrite(thing: Any, content: Any) -> None:
             np.copyto(thing, content)
     elif not _arrays.is_tensor(thing):
         thing[:] = content
+    elif _arrays.is_sharded(thing):
+        _arrays.local_of(thing).detach().copy_(_arrays.local_of(content).detach())
     else:
         if layout_of(thing) is None:
             thing.materialize(content.shape)

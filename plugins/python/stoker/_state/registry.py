@@ -10,7 +10,7 @@ import numpy as np
 
 from stoker import _arrays
 from stoker._errors import BadInput
-from stoker._state import encoding
+from stoker._state import encoding, shards
 
 _METHODS = [("state_dict", "load_state_dict"), ("get_state", "set_state"), ("getstate", "setstate")]
 
@@ -72,7 +72,13 @@ def _load_optimizer(optimizer: Any, state: Any) -> None:
 
 
 def access_to(name: str, thing: Any) -> Access:
+    get, put = _plain_access_to(name, thing)
+    return Access(get, lambda state: put(shards.resolved(state)))
+
+
+def _plain_access_to(name: str, thing: Any) -> Access:
     if hasattr(thing, "param_groups") and hasattr(thing, "load_state_dict"):
+        shards.note_meshes(each for group in thing.param_groups for each in group["params"])
         return Access(thing.state_dict, lambda state: _load_optimizer(thing, state))
     for getter, setter in _METHODS:
         if hasattr(thing, getter) and hasattr(thing, setter):

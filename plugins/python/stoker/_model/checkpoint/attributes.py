@@ -37,8 +37,9 @@ class Attributes:
         self._hooks: list[Any] = []
         self._layers: set[int] = set()
         self._lazy: set[int] = set()
-        # A resume doesn't load model.weights, so what start-up code takes from them must be saved.
-        self.loaded = self._watch() if host.weights else None
+        # A resume doesn't load model.weights, and under FSDP it skips the initialization. So what
+        # start-up code takes from the first weights must be saved.
+        self.loaded = self._watch() if host.weights or host.options.get("fsdp") else None
         process.module_attributes = self
 
     def _modules(self) -> dict[str, Any]:

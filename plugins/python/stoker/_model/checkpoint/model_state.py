@@ -1,6 +1,6 @@
 """This saves and loads all of a model's state. `stoker eval` and `stoker predict` read only the
-groups "model", "attributes", "extras" and "ema". A resume also reads "optimizer", "resume" and
-"rank". Each rank has its own "attributes" and "rank"."""
+groups "model", "frozen", "attributes", "extras" and "ema". A resume also reads "optimizer",
+"resume" and "rank". Each rank has its own "attributes" and "rank"."""
 
 import hashlib
 from typing import Any
@@ -8,14 +8,19 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
+from stoker._arrays import is_sharded
+from stoker._errors import listed
 from stoker._host import Host
+from stoker._model.checkpoint.frozen import FrozenWeights, parameters_left_out
 from stoker._model.checkpoint.weights import Weights, tensors_in
 from stoker._model.evaluation.evaluator import Evaluator
+from stoker._model.methods import own_method
 from stoker._model.optim.optimizers import Optimizers
 from stoker._model.parallel.collectives import from_all_ranks
 from stoker._process import process
 from stoker._runtime import randomness
 from stoker._state import encoding
+from stoker._state.groups import Reader, Writer, fitted
 from stoker._torch_private import foreach_norm
 
 _FOR_EVALUATION = ("attributes", "theirs")
@@ -35,7 +40,11 @@ class ModelState:
         self._net, self._weights = net, Weights(net)
         self._optimizers, self._evaluator = optimizers, evaluator
         self._evaluated, self._average = evaluator.weights, evaluator.weights.average
-        self._built_loss = self._checksum_of_loss()
+        self._is_sharded = any(map(is_sharded, modules.parameters()))
+        self._frozen = FrozenWeights(net, host)
+        # A rank can't tell whether another's shard of the loss has changed.
+        has_shards = any(map(is_sharded, self._loss.parameters()))
+        self._built_loss = None if has_shards else self._checksum_of_loss()
         self._pre_evaluation, self._by_rank, self._host = evaluator.pre_evaluation, by_rank, host
 
     def _loss_state(self) -> dict[str, Any]:
@@ -46,7 +55,7 @@ class ModelState:
 
     def _compare_ranks(self) -> None:
         trained = [each.detach() for each in self._net.parameters() if each.is_floating_point()]
-        if self._host.ranks > 1 and trained:
+        if self._host.ranks > 1 and trained and not self._is_sharded:
             norms = repr(torch.stack(foreach_norm(trained)).tolist())
             if len(set(from_all_ranks(norms, self._host.ranks))) > 1:
                 process.warn_once_on_rank_0(
@@ -54,7 +63,9 @@ class ModelState:
                     "them outside the optimizer must do the same in every rank"
                 )
 
-    def _save_weights(self, writer: encoding.Writer, rest: dict[str, Any]) -> dict[str, Any]:
+    def _save_weights(
+        self, writer: Writer, rest: dict[str, Any], left_out: set[str]
+    ) -> dict[str, Any]:
         """Returns the entries of the module's state_dict that are no tensors."""
         plain, pre_evaluation = self._weights.plain, self._pre_evaluation.weights or {}
         replaced = set(map(id, self._evaluated.parameters()))
@@ -65,6 +76,7 @@ class ModelState:
         self._evaluated.swap_in(with_average=False)
         try:
             weights = plain(pre_evaluation | live if pre_evaluation else self._net.state_dict())
+            weights = {name: each for name, each in weights.items() if name not in left_out}
             self._weights.save(writer, weights)
         finally:
             self._evaluated.swap_out()
@@ -82,7 +94,7 @@ class ModelState:
             name: pre_evaluation[name] if name in pre_evaluation else each.state()
             for name, each in self._by_rank.items()
         }
-        writer = encoding.Writer(address)
+        writer = Writer(address)
         writer.set_per_rank("attributes")
         writer.set_per_rank("rank")
         if attributes := {name: each for name in _FOR_EVALUATION if (each := states.pop(name))}:
@@ -90,10 +102,11 @@ class ModelState:
         writer.put_state("rank", states | {"random": {self._host.rank: randomness.states()}})
         self._compare_ranks()
         rest: dict[str, Any] = {"evaluation": self._evaluator.state()}
-        if self._host.rank > 0:
+        left_out = self._frozen.save(writer)
+        if self._host.rank > 0 and not self._is_sharded:
             return
         extras = {
-            "extras": self._save_weights(writer, rest),
+            "extras": self._save_weights(writer, rest, left_out),
             "loss": self._loss_state() if self._checksum_of_loss() != self._built_loss else {},
             "averages": rest.get("average", {}).get("others", {}),
         }
@@ -102,7 +115,29 @@ class ModelState:
         writer.put_state("optimizer", self._optimizers.state())
         writer.put_state("resume", rest)
 
-    def _read(self, reader: encoding.Reader) -> tuple[dict[str, Any], dict[str, Any]]:
+    def estimated_bytes(self) -> int:
+        weights, frozen = (
+            tensors_in(self._weights.plain(self._net.state_dict())),
+            self._frozen.names(),
+        )
+        size = sum(each.nbytes for name, each in weights.items() if name not in frozen)
+        return int(size * (2 if self._average else 1) + self._optimizers.estimated_bytes())
+
+    def export(self, folder: str, address: int) -> None:
+        """The weights are those that an evaluation uses."""
+        self._evaluated.swap_in()
+        if save_pretrained := own_method(self._net, "save_pretrained"):
+            save_pretrained(folder)
+            return
+        state = parameters_left_out(self._net) | self._weights.plain(self._net.state_dict())
+        self._weights.save(Writer(address), state)
+        if extras := list(self._weights.extras(state)):
+            process.warn(
+                f"the export lacks {listed(extras, 4)}, which safetensors can't hold; to write "
+                "files of your own, give the module a save_pretrained(folder)"
+            )
+
+    def _read(self, reader: Reader) -> tuple[dict[str, Any], dict[str, Any]]:
         """Returns the state that all ranks share, and this rank's own."""
         if reader.has("training"):  # Release 1.0.0 kept all of it in this group.
             shared, rank = reader.state("training"), self._host.rank
@@ -115,7 +150,7 @@ class ModelState:
         return shared, own
 
     def load(self, address: int) -> None:
-        reader = encoding.Reader(address)
+        reader = Reader(address)
         rest, own = self._read(reader)
         states = {name: own[name] for name in self._by_rank if name in own}
         # These come before the weights: attributes may add layers, and a layer may change its
@@ -123,11 +158,15 @@ class ModelState:
         for name in ("attributes", "modes"):
             if name in states:
                 self._by_rank[name].restore(states.pop(name))
-        self._weights.load(reader, rest.get("extras", {}))
-        self._loss.load_state_dict(rest.get("loss", {}), strict=False)
+        self._weights.load(reader, rest.get("extras", {}), self._frozen.verify(reader))
+        of_loss = self._loss_state()
+        self._loss.load_state_dict(
+            {name: fitted(each, of_loss.get(name)) for name, each in rest.get("loss", {}).items()},
+            strict=False,
+        )
         parameters = self._weights.plain(dict(self._net.named_parameters(remove_duplicate=False)))
         for name, values in rest.get("trained", {}).items():
-            parameters[name].detach().copy_(values)
+            parameters[name].detach().copy_(fitted(values, parameters[name]))
         if self._host.trains:
             self._optimizers.restore(reader.state("optimizer"))
         if self._average and "average" in rest:

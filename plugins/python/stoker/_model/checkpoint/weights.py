@@ -1,14 +1,18 @@
 """This saves a module's state_dict in safetensors, and loads it."""
 
+from collections.abc import Container
 from typing import Any
 
 import torch
 from torch.nn.parameter import is_lazy
 
+from stoker._arrays import local_of
 from stoker._errors import BadInput, listed
+from stoker._model.checkpoint.float8 import dequantized
 from stoker._model.checkpoint.keys import Keys
 from stoker._process import process
 from stoker._state import encoding
+from stoker._state.groups import Reader, Writer, fitted
 
 
 def _is_weight(value: Any) -> bool:
@@ -19,14 +23,26 @@ def tensors_in(state: dict[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in state.items() if _is_weight(each)}
 
 
-def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, advice: str) -> None:
+def _matched(net: Any, stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the module's state, and the stored state under the module's names."""
     own = net.state_dict(keep_vars=True)
     keys = Keys(net)
     wrapped = {keys.plain(name): name for name in own}
     stored = {wrapped.get(keys.plain(name), name): value for name, value in stored.items()}
     # A tied weight may be there under any one of its names.
     found = {id(own[name]): value for name, value in stored.items() if name in own}
-    stored = {name: found[id(value)] for name, value in own.items() if id(value) in found} | stored
+    return own, {name: found[id(each)] for name, each in own.items() if id(each) in found} | stored
+
+
+def _load(
+    net: Any,
+    stored: dict[str, Any],
+    whose: str,
+    is_strict: bool,
+    advice: str,
+    left_out: Container[str] = (),
+) -> None:
+    own, stored = _matched(net, stored)
     misshapen = [
         name
         for name, value in own.items()
@@ -34,13 +50,18 @@ def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, advice:
     ]
     if not is_strict:
         stored = {name: value for name, value in stored.items() if name not in misshapen}
+    targets = dict(net.named_parameters(remove_duplicate=False)) | own
+    values = {name: fitted(each, targets.get(name)) for name, each in stored.items()}
     try:
-        missing, unexpected = net.load_state_dict(stored, strict=False)
+        missing, unexpected = net.load_state_dict(values, strict=False)
     except RuntimeError as error:
         raise BadInput(f"{whose} does not fit the module; {advice}\n{error}") from error
     # A module may leave its frozen weights out of its own state_dict.
+    plain = Keys(net).plain
     missing = [
-        name for name in missing if name in own and name not in misshapen and not is_lazy(own[name])
+        name
+        for name in missing
+        if name in own and not (name in misshapen or is_lazy(own[name]) or plain(name) in left_out)
     ]
     faults = [
         text.format(listed(names, 4))
@@ -57,14 +78,26 @@ def _load(net: Any, stored: dict[str, Any], whose: str, is_strict: bool, advice:
         process.info(f"{whose} {', and '.join(faults)}")
 
 
-def _stored_in(reader: encoding.Reader) -> dict[str, Any]:
-    return {name: encoding.tensor_of(each) for name, each in reader.blocks("model").items()}
+class InitialWeights:
+    """These are the tensors of model.weights."""
 
+    def __init__(self, net: Any, reader: Reader, is_strict: bool) -> None:
+        self._net, self._is_strict = net, is_strict
+        self._stored = dequantized(reader.tensors("model"), Keys(net).renamed(net.state_dict()))
 
-def load_initial(net: Any, reader: encoding.Reader, is_strict: bool) -> None:
-    loosely = "to load only what fits, set model.strict_weights = false"
-    advice = loosely if is_strict else "its names must be the module's"
-    _load(net, _stored_in(reader), "model.weights", is_strict, advice)
+    def covered(self) -> set[int]:
+        """Returns the ids of the module's tensors that `load` overwrites."""
+        own, stored = _matched(self._net, self._stored)
+        return {
+            id(each)
+            for name, each in tensors_in(own).items()
+            if name in stored and stored[name].shape == each.shape
+        }
+
+    def load(self) -> None:
+        loosely = "to load only what fits, set model.strict_weights = false"
+        advice = loosely if self._is_strict else "its names must be the module's"
+        _load(self._net, self._stored, "model.weights", self._is_strict, advice)
 
 
 class Weights:
@@ -76,7 +109,11 @@ class Weights:
                 raise BadInput(f"{name} is {each.dtype}, which a checkpoint can't hold; convert it")
         self._built = set(weights)
         # These tensors are infinite by design, as a mask or a running minimum is.
-        self._unbounded = {name for name, each in weights.items() if each.isinf().any()}
+        self._unbounded = {
+            name
+            for name, each in weights.items()
+            if each.itemsize > 1 and local_of(each).isinf().any()
+        }
         encoding.to_bytes(self.extras(net.state_dict()), "the module's state")
 
     def plain(self, state: dict[str, Any]) -> dict[str, Any]:
@@ -89,13 +126,13 @@ class Weights:
             name: each for name, each in state.items() if not (_is_weight(each) or is_lazy(each))
         }
 
-    def save(self, writer: encoding.Writer, state: dict[str, Any]) -> None:
+    def save(self, writer: Writer, state: dict[str, Any]) -> None:
         for name, each in tensors_in(state).items():
-            is_new_mask = name not in self._built and not each.isnan().any()
+            is_new_mask = name not in self._built and not local_of(each).isnan().any()
             if name in self._unbounded or is_new_mask:
                 writer.allow_non_finite(name)
             writer.put("model", name, each)
 
-    def load(self, reader: encoding.Reader, extras: dict[str, Any]) -> None:
-        stored = _stored_in(reader) | extras
-        _load(self._net, stored, "the checkpoint", True, "put the module's code back")
+    def load(self, reader: Reader, extras: dict[str, Any], left_out: set[str]) -> None:
+        stored = reader.tensors("model") | extras
+        _load(self._net, stored, "the checkpoint", True, "put the module's code back", left_out)

@@ -13,6 +13,7 @@ from stoker._errors import BadInput, add_remark
 from stoker._model.config import ModelConfig
 from stoker._model.evaluation.evaluated_weights import EvaluatedWeights
 from stoker._model.evaluation.pre_evaluation import PreEvaluationState, Snapshot
+from stoker._model.evaluation.predictor import seed_for
 from stoker._model.evaluation.records import Records
 from stoker._model.evaluation.stages import Stage, set_up_for_testing
 from stoker._model.lightning.accumulators import is_accumulator
@@ -137,11 +138,14 @@ class Evaluator:
         put_back = keep_buffers(self._modules) if self._uses_training_step(stage) else None
         grad_mode = torch.set_grad_enabled(self._enables_grad)
         with grad_mode, randomness.preserved(), self._logging(stage):
-            randomness.seed_all(randomness.derive(batch.random_key, batch.positions[0]))
-            result = self._runner.evaluate(data, rows, batch)
+            seed_for(batch)
+            step = functools.partial(self._runner.evaluate, data, rows, batch)
+            result: Result = self._group.run(step) if self._group else step()
         if put_back:
             put_back()
         entries = self._runner.take_entries()
+        if not rows:
+            return {}
         for name, each in entries.items():
             if is_accumulator(each):
                 self._period.metrics[name] = each
@@ -153,6 +157,17 @@ class Evaluator:
                 f'a step returns "records", but the module has no {stage.summary_name}(records)'
             )
         return result
+
+    def _step_placeholder(self, stage: Stage, part: Part, batch: _abi.Batch) -> None:
+        """Under FSDP, a rank without rows must join the others' passes, but count nothing."""
+        left_out = self._trainer.optimizers + self._trainer.schedulers
+        snapshot, period = Snapshot(self._modules, False, left_out), self._period
+        self._period = self._logs.new_period()
+        try:
+            self._step(stage, part, batch)
+        finally:
+            self._period = period
+            snapshot.restore()
 
     def _try(self, stage: Stage, parts: list[Part], batch: _abi.Batch, first: Any = None) -> None:
         self._modes.evaluate(True)
@@ -188,7 +203,9 @@ class Evaluator:
     def evaluate(self, set_name: str, parts: list[Part], batch: _abi.Batch) -> list[Result]:
         stage = self._stages[set_name]
         self._enter(stage, batch.number == 0)
-        if not parts:
+        if parts and parts[0][0] == 0:
+            self._step_placeholder(stage, parts[0], batch)
+        if not batch.rows:
             return []
         self._has_rows = True
         # A module that gathers by itself needs what its steps have left in its attributes.

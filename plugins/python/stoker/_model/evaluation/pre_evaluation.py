@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from stoker._arrays import is_sharded, local_of
 from stoker._model.methods import own_method
 from stoker._state import encoding, graph, numeric, objects
 
@@ -40,7 +41,8 @@ class Snapshot:
             if not (with_parameters if is_parameter else room >= 0):
                 continue
             if isinstance(each, torch.Tensor):
-                self._tensors.append((each, each.data, each.detach().to("cpu", copy=True)))
+                local = local_of(each)
+                self._tensors.append((local, local.data, local.detach().to("cpu", copy=True)))
             elif not isinstance(each, np.memmap):
                 self._arrays.append((each, each.copy()))
 
@@ -94,7 +96,8 @@ class PreEvaluationState:
             elif not torch.nn.parameter.is_lazy(each) and (
                 self._may_change_parameters or not isinstance(each, torch.nn.Parameter)
             ):
-                weights[name] = each.detach().to("cpu", copy=True)
+                device = each.device if is_sharded(each) else "cpu"
+                weights[name] = each.detach().to(device, copy=True)
         self._states = {
             name: encoding.to_bytes(each.state(), "the state")
             for name, each in self._by_rank.items()

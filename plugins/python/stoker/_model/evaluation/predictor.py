@@ -1,6 +1,7 @@
 """This turns a batch into the outputs of `stoker predict`."""
 
 import ctypes
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from stoker._batches.views import Part
 from stoker._errors import BadInput
 from stoker._model.evaluation.evaluated_weights import EvaluatedWeights
 from stoker._model.methods import own_method, takes_labels
+from stoker._model.parallel.rank_group import RankGroup
 from stoker._model.training.modes import Modes
 from stoker._model.training.step_runner import StepRunner, index_parameter
 from stoker._process import process
@@ -74,7 +76,7 @@ def _put(outputs: _abi.Outputs, name: str, rows: Any) -> None:
     if isinstance(rows, list):
         texts = (ctypes.c_char_p * len(rows))(*map(_host.encoded, rows))
         process.call(outputs.put_texts, outputs, _host.encoded(name), len(rows), texts)
-    elif encoding.is_storable(rows.dtype):
+    elif encoding.is_storable(rows.dtype) and _arrays.name_of(rows.dtype) in _arrays.DTYPES:
         block = encoding.Block.of(rows)
         tensor = _arrays.describe(block.address, block.dtype, block.shape)
         process.call(outputs.put, outputs, _host.encoded(name), tensor)
@@ -82,10 +84,24 @@ def _put(outputs: _abi.Outputs, name: str, rows: Any) -> None:
         raise BadInput(f"the output '{name}' is {rows.dtype}; convert it to real numbers or text")
 
 
+def seed_for(batch: _abi.Batch) -> None:
+    """A sample's random numbers must not depend on what was evaluated before it."""
+    randomness.seed_all(
+        randomness.derive(batch.random_key, batch.positions[0] if batch.rows else 0)
+    )
+
+
 class Predictor:
     def __init__(
-        self, net: Any, loss: Any, runner: StepRunner, modes: Modes, weights: EvaluatedWeights
+        self,
+        net: Any,
+        loss: Any,
+        runner: StepRunner,
+        modes: Modes,
+        weights: EvaluatedWeights,
+        group: RankGroup | None,
     ) -> None:
+        self._group = group
         self._net, self._runner, self._modes, self._weights = net, runner, modes, weights
         self._own_step = own_method(net, "predict_step")
         self._index_name = self._own_step and index_parameter(self._own_step)
@@ -110,9 +126,10 @@ class Predictor:
     def predict(self, parts: list[Part], batch: _abi.Batch, outputs: _abi.Outputs) -> None:
         self._modes.evaluate()
         self._weights.swap_in()
-        for _, data in parts:
-            randomness.seed_all(randomness.derive(batch.random_key, batch.positions[0]))
+        for count, data in parts:
+            seed_for(batch)
+            step = functools.partial(self._step, data, batch)
             with torch.no_grad(), self._runner.precision():
-                given = self._step(data, batch)
-            for name, rows in _named(given):
+                given = self._group.run(step) if self._group else step()
+            for name, rows in _named(given) if count else ():
                 _put(outputs, name, _as_rows(name, rows))

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from stoker._arrays import local_of
 from stoker._model.checkpoint.keys import Keys
-from stoker._state import encoding
+from stoker._state.groups import Reader, Writer, fitted
 
 _GROUP = "ema"
 
@@ -36,8 +37,8 @@ class MovingAverage:
         self._updates += 1
         if averages := self._averages:
             pairs = [(self._parameters[name], each) for name, each in averages.items()]
-            present = [new if new.dtype is old.dtype else new.to(old.dtype) for new, old in pairs]
-            lerp(list(averages.values()), present, None)
+            present = [local_of(new).to(old.dtype) for new, old in pairs]
+            lerp(list(map(local_of, averages.values())), present, None)
         for name, each in self._parameters.items():
             if each.requires_grad and name not in averages:
                 self._add(name, each)
@@ -47,7 +48,7 @@ class MovingAverage:
         pairs = [(self._parameters[name], each) for name, each in self._averages.items()]
         return pairs if self.evaluates else []
 
-    def save(self, writer: encoding.Writer, weights: dict[str, Any]) -> dict[str, Any]:
+    def save(self, writer: Writer, weights: dict[str, Any]) -> dict[str, Any]:
         """Saves a whole state_dict, and returns the rest of the state for the caller to keep."""
         tied = self._keys.renamed(dict(self._net.named_parameters(remove_duplicate=False)))
         averages = {id(self._parameters[name]): each for name, each in self._averages.items()}
@@ -57,11 +58,10 @@ class MovingAverage:
         others = {name: each for name, each in self._averages.items() if name not in weights}
         return {"updates": self._updates, "names": list(self._averages), "others": others}
 
-    def load(self, reader: encoding.Reader, state: dict[str, Any]) -> None:
+    def load(self, reader: Reader, state: dict[str, Any]) -> None:
         """For an evaluation, `state` needs only "others"."""
         self._updates = state.get("updates", 0)
-        others, blocks = state["others"], reader.blocks(_GROUP)
-        stored = [name for name in self._parameters if name in blocks or name in others]
-        for name in state.get("names", stored):
-            values = others[name] if name in others else encoding.tensor_of(blocks[name])
-            self._add(self._keys.plain(name), values)
+        stored = reader.tensors(_GROUP) | state["others"]
+        for name in state.get("names", [name for name in self._parameters if name in stored]):
+            plain = self._keys.plain(name)
+            self._add(plain, fitted(stored[name], self._parameters[plain]))

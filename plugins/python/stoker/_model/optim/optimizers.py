@@ -1,7 +1,10 @@
 """This builds and saves the optimizers and schedulers, from the config or configure_optimizers."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
+
+import torch
 
 from stoker import _abi
 from stoker._errors import BadInput
@@ -9,8 +12,9 @@ from stoker._model.config import ModelConfig
 from stoker._model.optim.schedule import Schedule, steps_by_updates
 from stoker._model.optim.settings import apply_changes, settings_of, without_functions
 from stoker._state import encoding
+from stoker._state.groups import Stored, fitted
 from stoker._state.registry import lay_out_like_parameters
-from stoker._torch_private import mark_as_stepped
+from stoker._torch_private import mark_as_stepped, tree_map_only
 from stoker._user_code.lightning_types import lightning_base
 
 _ANOTHER = "for another, start a new run with model.weights"
@@ -46,6 +50,16 @@ def _fuse(optimizers: list[Any]) -> None:
         raise BadInput("the optimizer has no fused kernel", "fused")
     for group in groups:
         group.update(fused=True, foreach=None)
+
+
+def _fit_state(stored: dict[str, Any], optimizer: Any) -> None:
+    """Shards each parameter's state as the parameter is sharded now."""
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    keys = [key for group in stored["param_groups"] for key in group["params"]]
+    for key, parameter in zip(keys, parameters, strict=False):
+        if key in stored.get("state", {}):
+            fit = functools.partial(fitted, template=parameter)
+            stored["state"][key] = tree_map_only((Stored, torch.Tensor), fit, stored["state"][key])
 
 
 class Optimizers:
@@ -145,6 +159,16 @@ class Optimizers:
             schedule.end("epoch", epoch)
         self.step_due_plateaus(logged)
 
+    def estimated_bytes(self) -> int:
+        """An optimizer makes its state only in the first step, so this goes by its settings."""
+        return sum(
+            each.nbytes * (2 if "betas" in group else bool(group.get("momentum")))
+            for optimizer in self.all
+            for group in optimizer.param_groups
+            for each in group["params"]
+            if each.requires_grad and not torch.nn.parameter.is_lazy(each)
+        )
+
     def state(self) -> dict[str, Any]:
         return {
             "optimizers": [
@@ -190,6 +214,7 @@ class Optimizers:
                 stored["own"]["param_groups"], optimizer.param_groups, strict=False
             ):
                 group.update({key: each for key, each in made.items() if callable(each)})
+            _fit_state(stored["own"], optimizer)
             optimizer.load_state_dict(stored["own"])
             lay_out_like_parameters(optimizer)
             own = self._schedules_of(optimizer)

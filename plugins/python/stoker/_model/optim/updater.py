@@ -1,5 +1,6 @@
 """This turns a gradient into new weights, by loss scaling, clipping and the optimizers' steps."""
 
+import collections
 import contextlib
 import inspect
 import math
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 
+from stoker._arrays import is_sharded, local_of
 from stoker._errors import BadInput
 from stoker._model.config import ModelConfig
 from stoker._model.methods import callback
@@ -26,7 +28,18 @@ def _norm_of(gradients: list[Any]) -> Any:
     values = [each.coalesce().values() if each.is_sparse else each for each in gradients]
     if not values:
         return None
-    return torch.linalg.vector_norm(torch.stack(foreach_norm(values))).detach()
+    if not is_sharded(values[0]):
+        return torch.linalg.vector_norm(torch.stack(foreach_norm(values))).detach()
+    # Under hybrid sharding, several ranks hold each shard.
+    by_copies = collections.defaultdict(list)
+    for each in values:
+        by_copies[each.device_mesh.size() // each.device_mesh.size(-1)].append(local_of(each))
+    squares: Any = sum(
+        torch.stack(foreach_norm(shards)).float().square().sum() / copies
+        for copies, shards in by_copies.items()
+    )
+    torch.distributed.all_reduce(squares)
+    return squares.sqrt()
 
 
 class Updater:
@@ -112,9 +125,9 @@ class Updater:
         """PyTorch's clip_grad_norm_ can't take a known norm, and refuses sparse gradients."""
         if self._clip_norm:
             factor = (self._clip_norm / (norm + 1e-6)).clamp(max=1.0)
-            foreach_mul_(self._gradients_of(optimizers), factor)
-        if self._clip_value:
-            torch.nn.utils.clip_grad_value_(self.trained_by(optimizers), self._clip_value)
+            foreach_mul_(list(map(local_of, self._gradients_of(optimizers))), factor)
+        for gradient in self._gradients_of(optimizers) if self._clip_value else ():
+            local_of(gradient).clamp_(-self._clip_value, self._clip_value)
 
     def check_and_clip(self, optimizers: list[Any]) -> bool:
         """Returns whether their gradient is finite."""

@@ -13,8 +13,8 @@ from stoker._model.parallel.rank_group import RankGroup
 from stoker._torch_private import check_ddp_reduction
 
 
-class _Whole(torch.nn.Module):
-    """Lets DDP see any function of the modules as their forward pass."""
+class Whole(torch.nn.Module):
+    """Lets DDP and FSDP see any function of the modules as their forward pass."""
 
     def __init__(self, modules: Any) -> None:
         super().__init__()
@@ -25,9 +25,11 @@ class _Whole(torch.nn.Module):
 
 
 class DdpGroup(RankGroup):
+    shares_every_pass = False
+
     def __init__(self, modules: Any, options: dict[str, Any], host: Host) -> None:
         super().__init__(modules, host)
-        self._ddp = DistributedDataParallel(_Whole(modules), **options)
+        self._ddp = DistributedDataParallel(Whole(modules), **options)
         self._frozen = [pair for pair in modules.named_parameters() if not pair[1].requires_grad]
 
         # DDP regroups its gradients in the order of its first backward pass, and a sum's rounding

@@ -1,7 +1,7 @@
 """A rank group has the collectives that several ranks need in order to train as one."""
 
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,10 @@ class RankGroup:
         return parts + [
             (0, BatchViews(process.gpu, True).parts(batch, wanted)[0][1]) for _ in missing
         ]
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        """Calls a function that uses the modules, and that no backward pass follows."""
+        return function()
 
     def gather(self, numbers: list[float]) -> list[list[float]]:
         """Returns every rank's numbers. Their lengths may differ."""

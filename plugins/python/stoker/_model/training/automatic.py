@@ -1,7 +1,7 @@
 """Under automatic optimization, Stoker makes the backward pass and the update."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stoker import _abi
 from stoker._batches.views import BatchViews, Part
@@ -16,19 +16,27 @@ from stoker._model.training.step_runner import StepRunner
 from stoker._process import process
 from stoker._runtime import randomness
 
+if TYPE_CHECKING:
+    from stoker._model.sharding.group import FsdpGroup
+
 
 class AutomaticOptimization:
     def __init__(
-        self, modules: Any, runner: StepRunner, updater: Updater, ddp: dict[str, Any], host: Host
+        self,
+        modules: Any,
+        runner: StepRunner,
+        updater: Updater,
+        group: "DdpGroup | FsdpGroup | None",
+        host: Host,
     ) -> None:
         self._modules, self._updater = modules, updater
         self._micro_batches: int = host.run.micro_batches
-        self.group = DdpGroup(modules, ddp, host) if host.ranks > 1 else None
+        self.group = group
         self._gradient = Gradient(runner, updater, self.group, host)
         self._single_rows = SingleRows(modules, host)
         self._is_on_device = host.run.device.device_type != _abi.CPU
 
-    def _warm_up(self, group: DdpGroup, batch: _abi.Batch) -> None:
+    def _warm_up(self, group: "DdpGroup | FsdpGroup", batch: _abi.Batch) -> None:
         put_back = keep_buffers(self._modules)
         with randomness.preserved():
             for _ in range(group.warm_ups_left):

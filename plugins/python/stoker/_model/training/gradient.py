@@ -3,9 +3,10 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stoker import _abi
+from stoker._arrays import local_of
 from stoker._batches.views import Part
 from stoker._errors import BadInput
 from stoker._host import Host
@@ -22,6 +23,9 @@ from stoker._model.results import Result, ResultDownload
 from stoker._model.training.step_runner import StepRunner
 from stoker._process import process
 from stoker._torch_private import foreach_mul_
+
+if TYPE_CHECKING:
+    from stoker._model.sharding.group import FsdpGroup
 
 
 class Outcome(NamedTuple):
@@ -53,7 +57,7 @@ def _without_nans(loss: Any) -> Iterator[None]:
 
 class Gradient:
     def __init__(
-        self, runner: StepRunner, updater: Updater, group: DdpGroup | None, host: Host
+        self, runner: StepRunner, updater: Updater, group: "DdpGroup | FsdpGroup | None", host: Host
     ) -> None:
         self._runner, self._updater, self._group, self._host = runner, updater, group, host
         self.steady_loss = SteadyLoss()
@@ -167,11 +171,11 @@ class _DividedStep:
             self._steady_loss.compare(parts)
         factor, weights = self._whole.add(parts)
         if factor != 1 and (gradients := self._updater.gradients()):
-            foreach_mul_(gradients, factor)
+            foreach_mul_(list(map(local_of, gradients)), factor)
         self._has_empty_mean = not (rows and all(term.size for term in own.terms.values()))
         if loss is None or any(part.is_skipped for part in parts):
             return self._skip(parts, is_last=number + 1 == len(self._parts))
-        # DDP takes the mean of the ranks' gradients.
+        # DDP and FSDP take the mean of the ranks' gradients.
         return loss.weighted(weights[self._rank]) * self._ranks if rows else result["loss"][0] * 0
 
     def _all_can_read_late(self, loss: Loss | None, watches: bool) -> bool:
@@ -211,7 +215,7 @@ class _DividedStep:
                 '{"loss": (loss, 0)} for a share that must not count'
             )
         self._has_skipped = True
-        if self._group and is_last and self._has_gradient:
+        if self._group and not self._group.shares_every_pass and is_last and self._has_gradient:
             # Only a backward pass makes DDP share the gradient of the earlier micro-batches.
             return 0 * sum(each.sum().real.float() for each in self._updater.with_gradient())
         return None

@@ -215,9 +215,9 @@ class StepRunner:
     def evaluate(self, data: Any, rows: int, batch: _abi.Batch) -> Result:
         step = self._evaluating[os.fsdecode(batch.set[0].name)]
         with self.precision():
-            recorder = TermRecorder(rows, batch.global_rows)
-            result, self._entries = step(data, rows, batch, False, recorder)
-            if recorder.loss:
+            recorder = TermRecorder(max(rows, 1), batch.global_rows)
+            result, self._entries = step(data, max(rows, 1), batch, False, recorder)
+            if recorder.loss and rows:
                 part = recorder.loss.measure()
                 result["loss"] = part.as_mean()
                 self.set_loss.add(part)

@@ -17,7 +17,7 @@ from stoker._script.resume.losses import LossWindow
 from stoker._script.resume.passes import Iterator, Passes
 from stoker._script.resume.registered import Registered
 from stoker._script.resume.store import Part, Store
-from stoker._state.encoding import Writer
+from stoker._state.groups import Writer
 
 # A place says where a loop is. docs/formats.md lists its keys.
 Place = dict[str, Any]
@@ -184,6 +184,7 @@ class Session:
         status = self._connection.status
         if not self.updates or status.stop_signal or self.registered.is_empty:
             return
+        self.registered.reshard()
         while status.is_held:
             time.sleep(0.0001)
         is_final = point in ("end", "exit")

@@ -13,7 +13,7 @@ from stoker import _abi
 from stoker._errors import PACKAGE, HostError
 from stoker._process import process
 from stoker._script.connection import Connection
-from stoker._state.encoding import Reader, Writer
+from stoker._state.groups import Reader, Writer
 
 _CONTESTED = "contested"
 # This has the members of the core's event::ScriptPart that say which checkpoint it is, and under

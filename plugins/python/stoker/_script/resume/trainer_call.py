@@ -13,7 +13,7 @@ from stoker._process import process
 from stoker._script.resume import generators
 from stoker._script.resume.passes import Iterator
 from stoker._script.resume.session import Driver, Place, current
-from stoker._state import encoding
+from stoker._state import encoding, shards
 
 _LONGEST_TEXT = 1000
 
@@ -117,7 +117,7 @@ class TrainerCall(Driver, abc.ABC):
             process.script.send("hyperparameters", dict(_flattened("hparams", values)))
 
     def go_to(self, place: Place, lead: Iterator | None) -> None:
-        self.load(place["trainer"])
+        self.load(shards.resolved(place["trainer"]))
 
     def iterator_of(self, loader: Any) -> Iterator | None:
         return self._session.passes.iterator_of(loader)

@@ -43,7 +43,8 @@ class _Call(TrainerCall):
         trainer = self._trainer
         reasons = {
             "it uses DeepSpeed": trainer.is_deepspeed_enabled,
-            "it uses FSDP": trainer.is_fsdp_enabled,
+            "it uses the first version of FSDP": trainer.is_fsdp_enabled
+            and not getattr(trainer.accelerator, "is_fsdp2", False),
             "its model is quantized": getattr(trainer.model, "is_quantized", False),
             "it searches for a batch size": trainer.args.auto_find_batch_size,
             "it sets ignore_data_skip": trainer.args.ignore_data_skip,

@@ -10,9 +10,11 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 
+from stoker._arrays import local_of
 from stoker._process import process
 from stoker._script.resume.trainer_call import TrainerCall
 from stoker._script.trainers import attributes
@@ -50,9 +52,10 @@ class _Call(TrainerCall):
             self._package.callbacks.LearningRateFinder,
             self._package.callbacks.BatchSizeFinder,
         )
+        sharded = getattr(strategies, "ModelParallelStrategy", None)
         reasons = {
             f"it uses {type(trainer.strategy).__name__}": type(trainer.strategy)
-            not in (strategies.SingleDeviceStrategy, strategies.DDPStrategy),
+            not in (strategies.SingleDeviceStrategy, strategies.DDPStrategy, sharded),
             "it tunes itself": any(isinstance(each, searches) for each in trainer.callbacks),
             "it reloads its loaders only now and then": trainer.reload_dataloaders_every_n_epochs
             > 1,
@@ -82,10 +85,15 @@ class _Call(TrainerCall):
 
     def state(self) -> dict[str, Any]:
         trainer = self._trainer
-        checkpoint = trainer._checkpoint_connector.dump_checkpoint()
-        live = {
-            each.data_ptr() for each in self._module.state_dict().values() if torch.is_tensor(each)
-        }
+        # A strategy that shards would gather these, or step an optimizer that has no state yet.
+        with mock.patch.multiple(
+            trainer.strategy,
+            lightning_module_state_dict=self._module.state_dict,
+            optimizer_state=lambda _: {},
+        ):
+            checkpoint = trainer._checkpoint_connector.dump_checkpoint()
+        weights = filter(torch.is_tensor, self._module.state_dict().values())
+        live = {local_of(each).data_ptr() for each in weights}
         sums = {
             name: [getattr(each, part, None) for part in _SUMS]
             for name, each in self._sums().items()
@@ -102,7 +110,7 @@ class _Call(TrainerCall):
             "other_weights": {
                 name: each
                 for name, each in checkpoint.get("state_dict", {}).items()
-                if not torch.is_tensor(each) or each.data_ptr() not in live
+                if not torch.is_tensor(each) or local_of(each).data_ptr() not in live
             },
             "progress": {name: each.state_dict() for name, each in _progress_of(self._loop)},
             "files": self._checkpoint_files() - self.undone_files,

@@ -1,0 +1,1 @@
+"""This package keeps a copy of a run in any storage that fsspec can reach."""

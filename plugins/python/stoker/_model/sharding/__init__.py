@@ -1,0 +1,1 @@
+"""This package shards a model over the ranks with FSDP2."""
