@@ -3,6 +3,7 @@
 import argparse
 
 from hosted_python import delivery, step
+from large_models import fsdp
 from native_data import large_rows, photos, scale, small_rows
 from own_costs import build, empty, launch, many_metrics, memory, recovery, watching
 from python_recovery import python_restart, python_start, snapshots, tuned
@@ -24,6 +25,7 @@ def main():
             python_restart,
             snapshots,
             tuned,
+            fsdp,
             script_step,
             script_attach,
             script_start,

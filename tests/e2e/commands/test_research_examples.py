@@ -2,12 +2,15 @@
 
 import os
 import signal
+import tomllib
+from pathlib import Path
 
 import pytest
 import safetensors.torch
+import torch
 from PIL import Image
 
-from harness import ROOT, wait_until, warnings_in
+from harness import IS_THOROUGH, ROOT, wait_until, warnings_in
 
 
 def killed_and_resumed(stoker, name, *words):
@@ -75,3 +78,61 @@ def test_the_gan(stoker):
     run = killed_and_resumed(stoker, "gan", "train={epochs=10, steps_per_epoch=30}")
     first, *_, last = run.series("valid/distance").values()
     assert last < 0.7 * first
+
+
+def small_language_model(folder):
+    """It has the classes of the examples' model, and random weights."""
+    import tokenizers
+    import transformers
+
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator([], vocab_size=256, show_progress=False)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(
+        vocab_size=256,
+        num_hidden_layers=2,
+        tie_word_embeddings=True,
+        initializer_range=0.1,
+        **sizes,
+    )
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["lora", "fsdp"])
+def test_a_fine_tuned_model_is_exported_for_from_pretrained(stoker, way):
+    import peft
+    import transformers
+
+    config = ROOT / f"configs/finetune_{way}.toml"
+    name = tomllib.loads(config.read_text())["vars"]["name"]
+    if IS_THOROUGH:
+        stoker.environment["HF_HOME"] = os.environ.get(
+            "HF_HOME", str(Path.home() / ".cache/huggingface")
+        )
+    else:
+        name = small_language_model(stoker.folder / "base")
+    text = (ROOT / "docs/training.md").read_text()
+    words = [f"vars.name={name}", f"vars.file={stoker.write('my.txt', text)}", "train.steps=10"]
+    words += ["data.valid={limit=1, every='5 steps'}", "--out", "run"]
+    assert not warnings_in(stoker("run", config, *stoker.recovery, *words).stderr)
+    stoker("export", "run", "--out", "exported")
+
+    kind = peft.AutoPeftModelForCausalLM if way == "lora" else transformers.AutoModelForCausalLM
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
+    held_out = tokens[:, 9 * 64 : 10 * 64]
+    before, after = (
+        each.from_pretrained(source, dtype=torch.float32)(
+            input_ids=held_out, labels=held_out
+        ).loss.item()
+        for each, source in [
+            (transformers.AutoModelForCausalLM, name),
+            (kind, stoker.folder / "exported"),
+        ]
+    )
+    assert after == pytest.approx(stoker.run().series("valid/loss")[10], rel=1e-4)
+    assert after < before
+    if way == "lora":
+        assert all("lora" in each for each in safetensors.torch.load(stoker.run().weights()))

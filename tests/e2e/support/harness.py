@@ -84,6 +84,8 @@ def isolated_environment():
     """Ours, without what would lead a tracker, or its own package, to a real server; or a run to
     look for other nodes."""
     foreign = (
+        "AWS_",
+        "FSSPEC_",
         "MLFLOW_",
         "CLEARML_",
         "TRAINS_",

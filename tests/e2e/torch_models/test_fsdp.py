@@ -14,7 +14,7 @@ import torch
 import blocks
 import nets
 from harness import IS_THOROUGH, Stoker, file_fault, section
-from python_configs import BLOCKS, FSDP, hook, stop_after
+from python_configs import BLOCKS, FSDP, TORCH, hook, stop_after
 from shard_files import assert_close, tensors_of
 
 pytestmark = pytest.mark.slow
@@ -87,13 +87,19 @@ RANDOM = [
 ]
 
 
+# On several ranks, a stop takes effect one batch after its request. The third batch evaluates.
+NEXT = hook("stopper", "watchers:Stopper")
+STOPS = {"once": [stop_after(2)]}
+if IS_THOROUGH:
+    STOPS = {"even": [NEXT] * 3, "odd": [stop_after(2), NEXT, NEXT]}
+
+
+@pytest.mark.parametrize("stops", STOPS)
 @pytest.mark.parametrize("ranks", RANKS)
-def test_stops_a_stuck_rank_and_a_flipped_byte_change_no_bit(stoker, ranks):
+def test_stops_a_stuck_rank_and_a_flipped_byte_change_no_bit(stoker, ranks, stops):
     words = [*RANDOM, f"runtime.ranks={ranks}"]
     whole = stoker.undisturbed(BLOCKS, *words)
-    stopper = hook("stopper", "watchers:Stopper")
-    # The third batch is the first of an evaluation.
-    for stopping in [stopper] * 7 if IS_THOROUGH else [stop_after(2)]:
+    for stopping in STOPS[stops]:
         run = stoker.train(BLOCKS, *words, stopping, "--resume", status=143)
     file = run.checkpoint(run.saved_steps()[-1]) / "optimizer.shard-1.safetensors"
     file.write_bytes(file.read_bytes()[:-1] + bytes([file.read_bytes()[-1] ^ 1]))
@@ -159,15 +165,30 @@ def test_a_nan_on_one_rank_is_skipped_by_all_and_never_saved(stoker, ranks):
 
 
 def test_a_kill_in_a_save_loses_no_shard(stoker):
-    words = [FSDP, "runtime.ranks=2", "checkpoint.every_steps=2", "runtime.max_restarts=0"]
-    whole = stoker.train(BLOCKS, *words, out="whole")
-    for at in itertools.count(1) if IS_THOROUGH else [6]:
+    words = [
+        "model.fsdp.wrap=Linear",
+        "data.workers=0",
+        "train.steps=2",
+        "checkpoint.every_steps=1",
+    ]
+    words += ["runtime={ranks=2, max_restarts=0}", "model.precision=bf16-mixed"]
+    whole = stoker.train(TORCH, *words, out="whole")
+    for at in itertools.count(1) if IS_THOROUGH else [70]:
         shutil.rmtree(stoker.folder / "run", ignore_errors=True)
-        if stoker.train(BLOCKS, *words, status=None, env=file_fault("kill", at)).exit == 0:
-            assert at > 20
+        if stoker.train(TORCH, *words, status=None, env=file_fault("kill", at)).exit == 0:
+            assert at > 70
             break
         assert "damaged" not in stoker("resume", "run").stderr
         assert (stoker.run().outcome(), stoker.run().leftovers()) == (whole.outcome(), [])
+
+
+def test_another_machine_continues_a_sharded_run_from_its_mirror(stoker):
+    words = [FSDP, f"runtime.ranks={RANKS[-1]}", "checkpoint.every_steps=2", "mirror=mirror"]
+    first = stoker.train(BLOCKS, *words, "model.args.dropout=0.2", out="first")
+    (stoker.folder / "mirror/checkpoints/step-000000004/manifest.json").unlink()
+    run = stoker.train(BLOCKS, *words, "model.args.dropout=0.2", "--resume")
+    assert "step-000000002" in run.stderr
+    assert run.outcome() == first.outcome()
 
 
 def quantized(weight):

@@ -7,7 +7,17 @@ import pytest
 from devices import on, weights_of
 from harness import LEARNING, warnings_in
 from plain_loops import assert_equal_to_a_plain_loop
-from python_configs import CODE, OWN_OPTIMIZERS, OWN_STEP, TORCH, dataset, hook, stop_after
+from python_configs import (
+    BLOCKS,
+    CODE,
+    FSDP,
+    OWN_OPTIMIZERS,
+    OWN_STEP,
+    TORCH,
+    dataset,
+    hook,
+    stop_after,
+)
 
 
 @on("simulated-1", "gpu-1", "gpu-2")
@@ -205,3 +215,28 @@ def test_a_bad_gradient_of_a_good_loss_fails_the_run_and_is_never_saved(stoker, 
     run = stoker.train(OWN_STEP, *words, status=1)
     assert "the gradient is not finite at step 3" in run.status()["reason"]
     assert run.saved_steps() == [2]
+
+
+@pytest.mark.slow
+@on("gpu-1", "gpu-2")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_fsdp_recovers_exactly_and_trains_as_ddp_does(stoker, crew, precision):
+    words = ["runtime.deterministic=true", "train.epochs=4", f"model.precision={precision}"]
+    words += ["model={clip_norm=0.5, ema_decay=0.5}"]
+    sharded = [*words, FSDP, "model.fsdp.activation_checkpointing=true"]
+    crashing = hook("lapse", "watchers:Lapse", "{lapse='crash', step=6}")
+    run = stoker.train(BLOCKS, *sharded, crashing, "checkpoint.every_steps=4")
+    assert run.outcome() == stoker.undisturbed(BLOCKS, *sharded)
+    if precision == "32-true":
+        losses = stoker.train(BLOCKS, *words, out="replicated").series("train/loss")
+        assert run.series("train/loss") == pytest.approx(losses, rel=1e-3)
+
+
+@pytest.mark.slow
+@on("simulated-1", "gpu-1", "gpu-2")
+def test_a_sharded_run_without_frozen_weights_is_exported_on_the_cpu(stoker, crew):
+    run = stoker.train(BLOCKS, FSDP, "model={save='trained', args={frozen=['blocks.0']}}")
+    stoker("export", "run", "--out", "exported")
+    exported = (stoker.folder / "exported/model.safetensors").read_bytes()
+    assert b'"blocks.0.up.weight"' in exported
+    assert b"blocks.0.up.weight" not in run.weights()

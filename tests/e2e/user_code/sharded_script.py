@@ -38,7 +38,8 @@ def make_net():
 torch.manual_seed(0)
 model, average = make_net(), make_net()
 optimizer = torch.optim.AdamW(model.parameters(), 0.05)
-stoker.register_state(model=model, optimizer=optimizer, average=average)
+for name, thing in {"model": model, "optimizer": optimizer, "average": average}.items():
+    stoker.register_state(name, thing)
 rows = torch.randn(ranks, 16, 3)[rank if PLAN == "fsdp" else 0]
 loader = torch.utils.data.DataLoader(rows, 4, shuffle=True)
 for epoch in stoker.epochs(3):

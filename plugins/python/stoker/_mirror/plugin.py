@@ -77,11 +77,10 @@ class Mirror(boundary.Instance):
             process.warn(f"{cause}. The run starts, and the mirror catches up when it can")
 
     def _check_place(self, folder: Path | None) -> None:
-        if layout.require_own_or_free(self._storage, folder):
-            return
-        # A mirror that has only this file is still free.
         try:
-            self._storage.replace(layout.OWNER, layout.as_bytes(layout.new_owner()))
+            if not layout.require_own_or_free(self._storage, folder):
+                # This tries a write. A mirror that has only this file is still free.
+                self._storage.replace(layout.OWNER, layout.as_bytes(layout.new_owner()))
         except FileNotFoundError as error:
             raise BadInput(
                 f"the mirror {self._storage.url} can't be written ({error}); create its bucket"

@@ -30,7 +30,6 @@ _RESOURCE_PACKAGES = {
 }
 # The standard library's other classes, such as queues and loggers, belong to one process.
 _DATA_MODULES = {"builtins", "types", "collections", "argparse", "functools", "copy"}
-_SHARDING_MODULES = ("torch.distributed.fsdp", "torch.distributed._composable")
 _READ_ONLY = {
     types.MethodType: ("__self__", "__func__"),
     functools.partial: ("func", "args", "keywords"),
@@ -164,7 +163,7 @@ def is_live_iterator(kind: type) -> bool:
 @_by_class
 def _is_opaque_class(kind: type) -> bool:
     package = str(kind.__module__).partition(".")[0]
-    if package == "stoker" or str(kind.__module__).startswith(_SHARDING_MODULES):
+    if package == "stoker" or str(kind.__module__).startswith("torch.distributed.fsdp"):
         # A layer of Stoker's or FSDP's, such as SyncBatchNorm, stands in for one of the user's.
         return not hasattr(kind, "register_buffer")
     is_standard = package in sys.stdlib_module_names and _is_library(kind.__module__)
