@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-WIDTH, BLOCKS, ROWS, STEPS, SAVED_STEP = 1024, 30, 64, 9, 7
+WIDTH, BLOCKS, ROWS, STEPS, SAVED_STEP = 1024, 30, 64, 11, 10
 
 
 class Block(nn.Sequential):

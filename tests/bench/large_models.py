@@ -3,6 +3,7 @@
 import itertools
 import json
 import statistics
+import sys
 from pathlib import Path
 
 from large_model import ROWS, SAVED_STEP, STEPS
@@ -16,6 +17,7 @@ data.train = {{ plugin = "python", target = "{CODE}:Rows" }}
 train.steps = {STEPS}
 runtime = {{ ranks = 2, threads = 1, device = "cpu" }}
 checkpoint.every_steps = {SAVED_STEP}
+python.executable = "{sys.executable}"
 [model]
 plugin = "torch"
 target = "{CODE}:Net"
