@@ -18,6 +18,13 @@ void set_text(Node& table, const std::string& key, const std::string& text) {
   table.children.back().key = key;
 }
 
+// fsspec chains several URLs with "::".
+bool has_password(std::string_view url) {
+  const std::size_t next = url.find("::");
+  return credentials_in_url(url, false).find(':') != std::string_view::npos ||
+         (next != std::string_view::npos && has_password(url.substr(next + 2)));
+}
+
 // The mirror runs as a tracker, and so has a process, retries and `stoker sync`.
 void add_mirror_tracker(Node& root, Problems& problems) {
   const Node* given = root.find(mirror_name);
@@ -25,7 +32,7 @@ void add_mirror_tracker(Node& root, Problems& problems) {
   Problems ignored;
   const std::optional<Node> url = References(root, ignored).expand(mirror);
   const std::string text = url ? url->typed.value_or(url->scalar.text_or("")) : "";
-  if (credentials_in_url(text, false).find(':') != std::string_view::npos) {
+  if (has_password(text)) {
     problems.add(mirror.origin.place,
                  "mirror has a password in its URL, which the run would store; give it as you do "
                  "to other programs, such as in AWS_SECRET_ACCESS_KEY or fsspec's config");

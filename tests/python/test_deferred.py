@@ -1,6 +1,7 @@
 """A module whose initialization is put off gets the values that its constructor would have made."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -29,6 +30,7 @@ def reading():
     net.register_buffer("first", net[5].weight.detach().clone())
     net.register_buffer("second", copy.deepcopy(net[5].bias.data))
     net[5].weight.data.normal_()
+    net.append(pickle.loads(pickle.dumps(nn.Linear(2, 2))))
     return nn.ModuleList([net, nn.utils.parametrizations.weight_norm(nn.Linear(3, 3))])
 
 
@@ -51,7 +53,7 @@ def language_model():
     [
         (blocks.Tagger, 0.7),
         (reseeding, 1),
-        (reading, 0.2),
+        (reading, 0.15),
         (transformer, 0.9),
         (language_model, 0.9),
     ],

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from stoker._model.checkpoint.frozen import _ChangeDetector
 from stoker._model.checkpoint.keys import Keys
 from stoker._model.optim.ema import MovingAverage
 
@@ -30,3 +31,12 @@ def test_the_moving_average_is_that_of_pytorch(warms_up):
         expected.update_parameters(net)
     for (_, values), wanted in zip(average.evaluated(), expected.parameters(), strict=True):
         assert values.equal(wanted) and not values.requires_grad
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.bool])
+def test_a_frozen_weight_whose_values_only_change_places_counts_as_changed(dtype):
+    detector, generator = _ChangeDetector(), torch.Generator().manual_seed(0)
+    mask = (torch.arange(1000) % 2).to(dtype)
+    shuffled = [mask[torch.randperm(1000, generator=generator)] for _ in range(200)]
+    sums = detector.sums_of([mask.clone(), mask, *shuffled])
+    assert sums[0] == sums[1] and len(set(sums)) == 201

@@ -1,7 +1,6 @@
 #include "storage/checkpoint/safetensors.hpp"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -77,15 +76,6 @@ bool any_has_all_bits(std::string_view bytes, std::uint64_t mask) {
   return found != 0;
 }
 
-// Most of the time for which a save holds up training goes to the faults of small pages.
-void prefer_huge_pages(char* data, std::size_t bytes) {
-  constexpr std::size_t huge_page = 2U << 20U;
-  void* start = data;
-  if (std::align(huge_page, huge_page, start, bytes) != nullptr) {
-    ::madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
-  }
-}
-
 Tensor parse_tensor(const std::string& name, const Value& described, std::string_view data) {
   const auto* type =
       std::ranges::find(element_types, described["dtype"].text(), &ElementType::name);
@@ -121,7 +111,6 @@ std::span<char> TensorFile::allocate(const std::string& name, const DLTensor& li
   char* data = other_memory_ != nullptr ? other_memory_->allocate(bytes) : nullptr;
   if (data == nullptr) {
     data = memory_.emplace_back(std::make_unique_for_overwrite<char[]>(bytes)).get();
-    prefer_huge_pages(data, bytes);
   }
   copies_.push_back({name, like.dtype, std::move(shape), {data, bytes}});
   return {data, bytes};

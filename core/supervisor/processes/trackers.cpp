@@ -137,14 +137,18 @@ void Trackers::on_exit(const os::Exit& exit) {
 void Trackers::handle_loss(ChildProcess& child, const Incident& incident) {
   State& state = states_[child.number];
   state.losses_in_a_row = child.status->has_delivered ? 1 : state.losses_in_a_row + 1;
-  if (static_cast<std::uint64_t>(state.losses_in_a_row) >
-      std::max<std::uint64_t>(runtime_.max_restarts, 1)) {
+  const bool keeps_failing = static_cast<std::uint64_t>(state.losses_in_a_row) >
+                             std::max<std::uint64_t>(runtime_.max_restarts, 1);
+  // The mirror's storage may come back, and the run may then need it.
+  const bool is_needed =
+      settings_[child.number].use.plugin == config::mirror_plugin && !board().journal_closed;
+  if (keeps_failing && !is_needed) {
     file_report(*log_, monitor_.details_of(child, incident),
                 "giving up on it, and the run goes on");
     give_up_on(child, incident.fault.failure.what());
     return;
   }
-  state.restart_time = clock_.now() + (state.losses_in_a_row > 1 ? 1 : 0);
+  state.restart_time = clock_.now() + (keeps_failing ? 20 : state.losses_in_a_row > 1 ? 1 : 0);
   file_report(*log_, monitor_.details_of(child, incident),
               "starting it again from its place in the journal");
 }

@@ -93,6 +93,8 @@ def test_another_machine_continues_from_the_newest_whole_checkpoint(stoker, buck
     first = json.loads((stoker.folder / "run/run.json").read_text())
     places = set(os.listdir(stoker.folder / "run/trackers"))
     lose_the_machine(stoker, process)
+    where = {"Bucket": bucket.name}
+    bucket.files.call_s3("create_multipart_upload", Key="big run/checkpoints/cut-short", **where)
 
     requests = itertools.count()
     bucket.proxy.fault = lambda _: "lose the reply" if next(requests) % 7 == 6 else None
@@ -104,6 +106,7 @@ def test_another_machine_continues_from_the_newest_whole_checkpoint(stoker, buck
     assert bucket.steps() == whole.saved_steps() == [8, 16, 20]
     assert_mirrors(bucket.contents(), run)
     assert not any(SECRET.encode() in each for each in files_of(run.path).values())
+    assert not bucket.files.call_s3("list_multipart_uploads", **where).get("Uploads")
     assert f"mirror:     s3://{bucket.root}" in run.stdout
 
 
@@ -113,6 +116,10 @@ def test_an_outage_holds_up_nothing_and_sync_catches_up(stoker, bucket):
     assert "doesn't answer. The run starts" in run.stderr
     assert "deliver:    stoker sync run" in run.stdout
     assert bucket.steps() == []
+
+    bucket.proxy.fault = lambda request: (403, {}, b"") if "safetensors" in request.path else None
+    stoker("sync", "run", status=1)
+    assert json.loads(bucket.contents()["run.json"])["state"] == "running"
 
     bucket.proxy.fault = lambda _: None
     assert "everything is delivered" in stoker("sync", "run", PATIENT).stdout
@@ -138,8 +145,11 @@ def test_only_one_folder_writes_to_a_mirror(stoker):
     assert "seed was 3, and is now 4" in other.stderr
     assert files_of(mirror) == before
 
+    stoker("resume", first.name, "train.epochs=2")
+    assert "belongs to another run" in stoker("resume", other.name, status=2).stderr
+
     second = stoker.train(LEARNING, "mirror=mirror", "--resume", out="second")
-    assert (second.saved_steps(), second.leftovers()) == ([5, 20], [])
+    assert (second.saved_steps(), second.leftovers()) == ([5, 10, 20], [])
     for command in ("resume", "sync"):
         refusal = stoker(command, first.name, status=None)
         assert refusal.returncode and "a folder that has continued this one" in refusal.stderr
@@ -149,7 +159,7 @@ def test_only_one_folder_writes_to_a_mirror(stoker):
     stoker.write("photos/cat.png", "")
     assert "has other files in it" in stoker.refused(LEARNING, "mirror=photos")
     assert "is the run's own folder" in stoker.refused(LEARNING, "mirror=refused", "--resume")
-    refusal = stoker.refused(LEARNING, f"mirror=sftp://me:{SECRET}@localhost/run")
+    refusal = stoker.refused(LEARNING, f"mirror=zip://a::sftp://me:{SECRET}@localhost/run")
     assert "has a password in its URL" in refusal and SECRET not in refusal
     assert "Protocol not known" in stoker.refused(LEARNING, "mirror=s4://bucket/run")
 

@@ -227,3 +227,23 @@ def test_a_bad_table_is_refused_with_its_cure(stoker):
     }
     for table, cure in list(cases.items())[: None if IS_THOROUGH else 1]:
         assert cure in stoker.refused(BLOCKS, f"model.fsdp={table}")
+
+
+UNSOUND = {
+    "Routed": ("only some ranks have used experts.0.down.bias", "train.micro_batches=2"),
+    "Listing": ("model.decayed[0] refers to a parameter, which FSDP replaces", "runtime.ranks=1"),
+    "Renaming": ("which its load_state_dict doesn't take", "runtime.ranks=1"),
+}
+
+
+@pytest.mark.parametrize("net", list(UNSOUND)[: None if IS_THOROUGH else 1])
+def test_a_module_that_would_go_wrong_makes_no_update(stoker, net):
+    cause, override = UNSOUND[net]
+    words = [
+        f"model={{target='blocks:{net}', fsdp={{wrap='Sequential'}}}}",
+        "runtime.ranks=2",
+        override,
+    ]
+    run = stoker.train(BLOCKS, *words, status=1)
+    assert cause in run.stderr
+    assert run.series("train/loss") == {}

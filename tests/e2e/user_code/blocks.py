@@ -87,8 +87,31 @@ class Taught(Tagger):
 class Trimmed(Tagger):
     def state_dict(self, *args, **kwargs):
         whole = super().state_dict(*args, **kwargs)
-        frozen = {name for name, each in self.named_parameters() if not each.requires_grad}
-        return {name: each for name, each in whole.items() if name not in frozen}
+        return {name: each for name, each in whole.items() if not name.startswith("blocks.0.")}
+
+
+class Renaming(Tagger):
+    def state_dict(self, *args, **kwargs):
+        return {f"old.{name}": each for name, each in super().state_dict(*args, **kwargs).items()}
+
+
+class Routed(Tagger):
+    """Each rank uses the experts in turn, and begins with another."""
+
+    def __init__(self):
+        super().__init__()
+        self.experts, self.passes = nn.ModuleList([Block(5, 0), Block(5, 0)]), 0
+
+    def forward(self, tokens):
+        self.passes += self.training
+        expert = self.experts[(self.passes + torch.distributed.get_rank()) % 2]
+        return expert(super().forward(tokens))
+
+
+class Listing(Tagger):
+    def __init__(self):
+        super().__init__()
+        self.decayed = [self.head.bias]
 
 
 def shard_blocks(module, options):

@@ -18,7 +18,7 @@ _FORMAT = 1
 # A tracker's place must not be ahead of the journal, nor the journal of the files that it names. So
 # the files are read in this order. The mirror's own place is of no use to another machine.
 FILES = (
-    *("trackers/*.json", "run.json", "config.toml", "prepared.json", "code.tar", "events.jsonl"),
+    *("trackers/*.json", "config.toml", "prepared.json", "code.tar", "events.jsonl"),
     *("logs/*", "tensorboard/**/*", "artifacts/**/*", "incidents/*"),
     *("checkpoints/contested", "checkpoints/step-*/keep"),
 )
@@ -51,9 +51,14 @@ def whole_checkpoints(names: Iterable[str]) -> list[str]:
     return sorted(filter(None, found), key=step_of)
 
 
-def new_owner(inherits: str = "") -> dict[str, Any]:
-    """A folder that was restored from a mirror inherits the right to write to it."""
-    return {"format": _FORMAT, "owner": secrets.token_hex(16), "inherits": inherits}
+def newest_step(names: Iterable[str]) -> int:
+    return max(map(step_of, whole_checkpoints(names)), default=-1)
+
+
+def new_owner(inherits: str = "", step: int = -1) -> dict[str, Any]:
+    """A folder that was restored from a mirror inherits the right to write to it, as long as the
+    mirror has no checkpoint after `step`."""
+    return {"format": _FORMAT, "owner": secrets.token_hex(16), "inherits": inherits, "step": step}
 
 
 def _parsed(content: bytes | None, where: object) -> dict[str, Any]:
@@ -86,9 +91,11 @@ def require_own_or_free(storage: Storage, folder: Path | None) -> dict[str, Any]
     if folder and storage.is_folder(folder):
         raise BadInput(f"the mirror {storage.url} is the run's own folder; choose another")
     owner, own = owner_of(storage), owner_in(folder) if folder else {}
-    if owner and owner["owner"] in (own.get("owner"), own.get("inherits")):
+    if owner and owner["owner"] == own.get("owner"):
         return owner
     others = storage.sizes().keys() - {OWNER, f"{OWNER}.tmp"}
+    if owner and owner["owner"] == own.get("inherits") and newest_step(others) <= own["step"]:
+        return owner
     if others and not owner:
         raise BadInput(f"the mirror {storage.url} has other files in it; choose an empty place")
     if others:

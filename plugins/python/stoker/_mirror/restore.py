@@ -8,13 +8,14 @@ import time
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from stoker._errors import BadInput
 from stoker._mirror import layout
 from stoker._mirror.storage import Storage, side_by_side
 from stoker._process import process
 
 # While this folder exists, the copy is incomplete, and is made again.
 _STAGING = ".restoring"
-_TOPS = {PurePosixPath(pattern).parts[0] for pattern in layout.FILES}
+_TOPS = {PurePosixPath(pattern).parts[0] for pattern in ("run.json", *layout.FILES)}
 
 
 def needs_restoring(folder: Path) -> bool:
@@ -47,14 +48,17 @@ def _download(storage: Storage, sizes: dict[str, int], name: str, staging: Path)
 
 
 def _restore(storage: Storage, folder: Path) -> None:
-    owner = layout.new_owner(inherits=layout.owner_of(storage)["owner"])
     sizes, staging = storage.sizes(), folder / _STAGING
+    owner = layout.new_owner(layout.owner_of(storage)["owner"], layout.newest_step(sizes))
     names = _wanted(sizes)
-    process.info(
-        f"copying the run from {storage.url}: {len(layout.whole_checkpoints(sizes))} checkpoints, "
-        f"{sum(map(sizes.__getitem__, names)) / 2**20:,.0f} MiB"
-    )
     shutil.rmtree(staging, ignore_errors=True)
+    size, free = sum(map(sizes.__getitem__, names)), shutil.disk_usage(folder).free
+    if size > free:
+        raise BadInput(
+            f"the run in {storage.url} takes {size / 2**20:,.0f} MiB, but {folder} has only "
+            f"{free / 2**20:,.0f} MiB free; use a larger disk, or remove old checkpoints from the mirror"
+        )
+    process.info(f"copying the run from {storage.url}, which takes {size / 2**20:,.1f} MiB")
     staging.mkdir()
     side_by_side(lambda name: _download(storage, sizes, name, staging), names)
     (staging / layout.OWNER).write_bytes(layout.as_bytes(owner))

@@ -65,9 +65,22 @@ class Storage:
         is_local = getattr(self._kind, "local_file", False)
         return is_local and Path(self._opened[1]).resolve() == folder.resolve()
 
+    def _below(self, folder: str) -> dict[str, Any]:
+        """Outside object storage, fsspec's `find` takes a folder that it can't list for empty."""
+        found = {}
+        with contextlib.suppress(FileNotFoundError):
+            for each in self._files.ls(folder, detail=True):
+                name = each["name"].rstrip("/")
+                if each["type"] != "directory":
+                    found[name] = each
+                elif name != folder:
+                    found |= self._below(name)
+        return found
+
     def sizes(self) -> dict[str, int]:
         """Lists all files, by their names within the mirror."""
-        found = self._files.find(self._opened[1], detail=True)
+        root = self._opened[1]
+        found = self._files.find(root, detail=True) if self._files.async_impl else self._below(root)
         process.progress()
         start = self._path("")
         return {
@@ -104,6 +117,17 @@ class Storage:
         block = max(_BLOCK_BYTES, size // _MOST_BLOCKS)
         with self._files.open(self._path(name), "wb", block_size=block) as target:
             _copy(source, target, block)
+
+    def abort_unfinished_uploads(self) -> None:
+        """S3 keeps the parts of an upload that a kill has cut short, unseen but paid for."""
+        if call := getattr(self._files, "call_s3", None):
+            bucket, _, prefix = self._path("").partition("/")
+            with contextlib.suppress(OSError):  # The user may lack the right to do so.
+                listed = call("list_multipart_uploads", Bucket=bucket, Prefix=prefix)
+                for each in listed.get("Uploads", []):
+                    if each["Key"].startswith(prefix):
+                        ids = {"Key": each["Key"], "UploadId": each["UploadId"]}
+                        call("abort_multipart_upload", Bucket=bucket, **ids)
 
     def download(self, name: str, target: BinaryIO) -> None:
         with self._files.open(self._path(name), "rb", block_size=_BLOCK_BYTES) as source:

@@ -1,17 +1,26 @@
 """This brings a mirror up to date with the run's folder. It may be interrupted at any point."""
 
 import contextlib
-import io
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
+from typing import Any
 
 from stoker._mirror import layout
 from stoker._mirror.storage import Storage, side_by_side
+from stoker._process import process
 
 # These may be replaced by other content of the same size.
-_REPLACED = ("trackers/", "run.json", "config.toml", "prepared.json", "code.tar")
+_REPLACED = ("trackers/", "config.toml", "prepared.json", "code.tar")
+
+
+class _Uploaded:
+    """This outlasts an Uploader, which the host replaces after each error."""
+
+    def __init__(self) -> None:
+        # For each file of a checkpoint that has arrived, this has its entry in the manifest.
+        self.entries: dict[str, Any] = {}
 
 
 class Uploader:
@@ -22,6 +31,10 @@ class Uploader:
         self._manifests: dict[str, bytes | None] = {}
         self._times: dict[str, int] = {}
         self._caught_up: dict[str, bytes] = {}
+        self._summary = b""
+        self._uploaded = process.singleton(_Uploaded).entries
+        self._check_owner()
+        storage.abort_unfinished_uploads()
 
     def _check_owner(self) -> None:
         """Once a restored folder has taken over, a machine that was only cut off is refused."""
@@ -61,12 +74,22 @@ class Uploader:
         # The journal on disk has all records up to a checkpoint that exists already.
         manifests = self._local_manifests()
         self._check_owner()
+        summary = (self._folder / "run.json").read_bytes()
+        if "run.json" not in self._sizes:
+            self._copy_summary(json.dumps(json.loads(summary) | {"state": "running"}).encode())
         self._copy_files()
         for checkpoint, manifest in manifests.items():
             if self._mirrored_manifest(checkpoint) != manifest:
                 self._copy_checkpoint(checkpoint, manifest)
+        # The mirror must not say that the run has completed before it has the last checkpoint.
+        self._copy_summary(summary)
         self._apply_retention(list(manifests))
         self._caught_up = manifests
+
+    def _copy_summary(self, summary: bytes) -> None:
+        if summary != self._summary:
+            self._storage.replace("run.json", summary)
+            self._summary, self._sizes["run.json"] = summary, len(summary)
 
     def _copy_files(self) -> None:
         """The files are written in the opposite order to that in which they are read."""
@@ -77,10 +100,6 @@ class Uploader:
                 if path.is_file() and not name.startswith("trackers/mirror-"):
                     with contextlib.suppress(FileNotFoundError):
                         writes += self._writes_for(name, path)
-        # Without run.json, a mirror could not be continued from.
-        if "run.json" not in self._sizes:
-            for write in self._writes_for("run.json", self._folder / "run.json"):
-                write()
         for write in reversed(writes):
             write()
 
@@ -125,22 +144,29 @@ class Uploader:
                 return  # It is removed, or damaged.
 
             def upload(name: str) -> None:
-                size = files[name].seek(0, io.SEEK_END)
-                files[name].seek(0)
-                self._sizes[f"{checkpoint}/{name}"] = size
-                self._storage.upload(f"{checkpoint}/{name}", files[name], size)
+                path, size = f"{checkpoint}/{name}", os.fstat(files[name].fileno()).st_size
+                self._storage.upload(path, files[name], size)
+                self._sizes[path], self._uploaded[path] = size, listed[name]
 
-            self._remove(checkpoint, but="keep")
-            side_by_side(upload, files)
+            # A retry sends only what is missing, and a step that is saved again only what differs.
+            present = {
+                name
+                for name, entry in listed.items()
+                if (path := f"{checkpoint}/{name}") in self._sizes
+                and self._uploaded.get(path) == entry
+            }
+            self._remove(checkpoint, but={"keep", *present})
+            side_by_side(upload, files.keys() - present)
         self._check_owner()
         self._storage.replace(name := f"{checkpoint}/{layout.MANIFEST}", manifest)
         self._sizes[name], self._manifests[checkpoint] = len(manifest), manifest
 
-    def _remove(self, checkpoint: str, but: str = "") -> None:
+    def _remove(self, checkpoint: str, but: Container[str] = ()) -> None:
         names = [each for each in self._sizes if layout.checkpoint_of(each) == checkpoint]
         self._manifests.pop(checkpoint, None)
         for name in sorted(names, key=lambda name: not name.endswith(layout.MANIFEST)):
-            if name != f"{checkpoint}/{but}":
+            if name.rpartition("/")[2] not in but:
+                self._uploaded.pop(name, None)
                 self._storage.remove(name)
                 del self._sizes[name]
 

@@ -37,7 +37,7 @@ from stoker._model.training.step_runner import StepRunner
 from stoker._plugins import boundary
 from stoker._process import process
 from stoker._records import metrics_in
-from stoker._runtime import allocator, devices, randomness, versions
+from stoker._runtime import devices, randomness, versions
 from stoker._runtime.distributed import Distributed
 from stoker._state.registry import Registry
 from stoker._user_code.lightning_types import lightning_base
@@ -69,8 +69,6 @@ def _samples_in(batch: _abi.Batch) -> str:
 class TorchModel(boundary.Instance):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        if host.options.get("fsdp"):
-            allocator.return_large_blocks()
         device = devices.open_device()
         gpu = process.gpu
         self._simulated = None if gpu else host.extension(b"stoker.device/1", _abi.Device)

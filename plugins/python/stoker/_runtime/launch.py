@@ -15,7 +15,7 @@ from typing import Any
 from stoker import _abi
 from stoker._plugins import boundary
 from stoker._process import process
-from stoker._runtime import allocator, import_hooks, stacks, versions
+from stoker._runtime import import_hooks, stacks, versions
 from stoker._runtime.distributed import Distributed
 from stoker._runtime.import_effects import Effects
 from stoker._runtime.import_log import OWN_MODULES, ImportLog, Recorder
@@ -68,6 +68,16 @@ def _load_newer_cxx_runtime(systems: str) -> None:
     if present := [path for path in candidates if ".so" in path.name and path.exists()]:
         with contextlib.suppress(OSError):
             ctypes.CDLL(str(max(present, key=version)))
+
+
+def _keep_freed_memory() -> None:
+    """Without this, a step may spend a third of its time on its tensors' page faults."""
+    trim_threshold, mmap_threshold = -1, -3
+    is_tuned = any(name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ)
+    if not is_tuned and "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
 
 
 def _keep_sources() -> None:
@@ -139,7 +149,7 @@ def main() -> int:
     _load_newer_cxx_runtime(settings["cxx_runtime"])
     host = ctypes.CDLL(str(Path(__file__).parents[3] / "host.so"))
     if role in ("rank", "loader"):
-        allocator.keep_freed_memory()
+        _keep_freed_memory()
     if role == "loader":
         import_hooks.after_import("torch", gc.freeze)
     stacks_service = stacks.serve()

@@ -23,6 +23,11 @@ def _block_size(extent: int, scales: int, name: str) -> int:
 
 
 def _scaled(name: str, weight: Stored, stored_scales: Stored) -> Stored:
+    if "float" not in stored_scales.dtype:
+        raise BadInput(
+            f"the scales of {name} are {stored_scales.dtype}; convert it to 16 bits first"
+        )
+
     def read(offsets: Sequence[int], shape: Sequence[int]) -> Any:
         scales = stored_scales.like(None).float()
         scales = scales.reshape(*scales.shape, *[1] * (len(shape) - scales.ndim))

@@ -11,7 +11,7 @@ from torch.nn.parameter import is_lazy
 from stoker._arrays import is_sharded
 from stoker._errors import listed
 from stoker._host import Host
-from stoker._model.checkpoint.frozen import FrozenWeights, parameters_left_out
+from stoker._model.checkpoint.frozen import FrozenWeights, weights_left_out
 from stoker._model.checkpoint.weights import Weights, tensors_in
 from stoker._model.evaluation.evaluator import Evaluator
 from stoker._model.methods import own_method
@@ -129,7 +129,7 @@ class ModelState:
         if save_pretrained := own_method(self._net, "save_pretrained"):
             save_pretrained(folder)
             return
-        state = parameters_left_out(self._net) | self._weights.plain(self._net.state_dict())
+        state = weights_left_out(self._net) | self._weights.plain(self._net.state_dict())
         self._weights.save(Writer(address), state)
         if extras := list(self._weights.extras(state)):
             process.warn(

@@ -115,6 +115,22 @@ class Weights:
             if each.itemsize > 1 and local_of(each).isinf().any()
         }
         encoding.to_bytes(self.extras(net.state_dict()), "the module's state")
+        self._check_own_names()
+
+    def _check_own_names(self) -> None:
+        """A state_dict may rename its tensors in a way that load_state_dict doesn't undo."""
+        net, state = self._net, self._net.state_dict()
+        usual = dict(net.named_parameters(remove_duplicate=False))
+        usual |= dict(net.named_buffers(remove_duplicate=False))
+        if tensors_in(state).keys() <= usual.keys():
+            return
+        loaded = net.load_state_dict(state, strict=False)
+        if unknown := getattr(loaded, "unexpected_keys", []):
+            raise BadInput(
+                f"the module's state_dict has {listed(unknown, 4)}, which its load_state_dict "
+                "doesn't take, so the run could not be resumed; keep the usual state_dict, and "
+                'leave frozen weights out with model.save = "trained"'
+            )
 
     def plain(self, state: dict[str, Any]) -> dict[str, Any]:
         return Keys(self._net).renamed(state)

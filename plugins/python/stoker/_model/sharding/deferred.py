@@ -26,7 +26,7 @@ _READING_NOTHING = {
     _aten._has_compatible_shallow_copy_type,
 }
 # These methods read a tensor's memory without an operator.
-_READING_DIRECTLY = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__", "__reduce_ex__"}
+_READING_DIRECTLY = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__", "untyped_storage"}
 
 _Step = Callable[[Any], object]
 
@@ -96,12 +96,23 @@ class DeferredInit:
         # may seed the generator, or put its state back, as it likes.
         self._draws: dict[int, _Draw] = {}
         self._is_replaying = False
+        # While this class itself handles tensors, their use must not count as a read.
+        self.is_busy = False
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        was_busy, self.is_busy = self.is_busy, True
+        try:
+            yield
+        finally:
+            self.is_busy = was_busy
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
         def note(_module: Any, _name: str, parameter: Any) -> None:
             if _is_ordinary(parameter):
-                self._parameters.add(parameter.untyped_storage())
+                with self.busy():
+                    self._parameters.add(parameter.untyped_storage())
 
         hook = register_module_parameter_registration_hook(note)
         with hook, _DirectReads(self), _Operators(self):
@@ -196,7 +207,8 @@ class _Operators(TorchDispatchMode):
         self._deferred = deferred
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._deferred.run(func, args, kwargs or {})
+        with self._deferred.busy():
+            return self._deferred.run(func, args, kwargs or {})
 
 
 class _DirectReads(TorchFunctionMode):
@@ -205,6 +217,6 @@ class _DirectReads(TorchFunctionMode):
         self._deferred = deferred
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in _READING_DIRECTLY:
+        if getattr(func, "__name__", "") in _READING_DIRECTLY and not self._deferred.is_busy:
             self._deferred.write(args[0])
         return func(*args, **kwargs or {})

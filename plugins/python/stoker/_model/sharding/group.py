@@ -1,6 +1,7 @@
 """Under FSDP, each backward pass leaves every rank the gradient of its own shards."""
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +22,15 @@ class FsdpGroup(RankGroup):
         super().__init__(modules, host)
         self._root, self._is_in_step = root, False
         self._units = [each for each in root.modules() if isinstance(each, FSDPModule)]
-        self._parameters = dict(modules.named_parameters())
-        self._buffers_are_synced = False
+        # For each pass of the step, this names the parameters that have got a gradient.
+        self._used: list[set[str]] = []
+        for name, each in modules.named_parameters():
+            if each.is_floating_point():
+                requires_grad = each.requires_grad
+                note = functools.partial(self._note_use, name.partition(".")[2])
+                each.requires_grad_().register_post_accumulate_grad_hook(note)
+                each.requires_grad_(requires_grad)
+        self._begins_step = True
         # FSDP takes the first unit that runs for the root.
         self.run(lambda: None)
         inner = {id(each) for unit in self._units[1:] for each in unit.modules()}
@@ -31,6 +39,10 @@ class FsdpGroup(RankGroup):
                 module.register_forward_pre_hook(self._enter)
                 module.register_forward_hook(self._leave, always_call=True)
         self._depth = 0
+
+    def _note_use(self, name: str, _parameter: Any) -> None:
+        if self._used:
+            self._used[-1].add(name)
 
     def _enter(self, *_: Any) -> None:
         """A callback or a hook may call the module outside any step."""
@@ -45,6 +57,7 @@ class FsdpGroup(RankGroup):
                 self._root.reshard()
 
     def _gathered(self, function: Callable[[], Any]) -> Any:
+        self._reshard()
         self._is_in_step = True
         try:
             return self._root(function)
@@ -66,9 +79,11 @@ class FsdpGroup(RankGroup):
 
     def accumulating(self, is_last: bool) -> Any:
         """Putting off the reduction would keep the whole gradient on every rank."""
-        if not self._buffers_are_synced:
+        if self._begins_step:
             self.sync_buffers()
-        self._buffers_are_synced = not is_last
+            self._used.clear()
+        self._begins_step = is_last
+        self._used.append(set())
         return contextlib.nullcontext()
 
     def forward(self, compute_loss: Callable[[], Any]) -> Any:
@@ -78,14 +93,12 @@ class FsdpGroup(RankGroup):
 
     def check_gradients(self) -> None:
         """FSDP adds up whichever gradients each rank has, even if they are of other parameters."""
-        used = [each.grad is not None for each in self._parameters.values()]
-        if len({each[0] for each in self.gather([zlib.crc32(bytes(used))])}) > 1:
-            by_parameter = zip(*from_all_ranks(used, self._host.ranks), strict=True)
-            names = [
-                name.partition(".")[2]
-                for name, flags in zip(self._parameters, by_parameter, strict=True)
-                if len(set(flags)) > 1
-            ]
+        checksum = zlib.crc32(repr(list(map(sorted, self._used))).encode())
+        if len({each[0] for each in self.gather([checksum])}) > 1:
+            by_pass = zip(*from_all_ranks(self._used, self._host.ranks), strict=True)
+            names = sorted(
+                {name for sets in by_pass for name in set.union(*sets) - set.intersection(*sets)}
+            )
             raise BadInput(
                 f"only some ranks have used {listed(names, 4)} in this step, which FSDP can't add "
                 "up; use them on every rank, if only as 0 * weight.sum()"

@@ -19,8 +19,8 @@ from stoker._model.parallel.ddp import Whole
 from stoker._model.sharding.deferred import DeferredInit
 from stoker._model.sharding.options import FsdpOptions
 from stoker._runtime.distributed import without_output
-from stoker._state import shards
-from stoker._torch_private import BatchNorm
+from stoker._state import graph, shards
+from stoker._torch_private import BatchNorm, tree_leaves
 
 
 def _mesh_for(hybrid: int, host: Host, device: Any) -> Any:
@@ -83,7 +83,8 @@ def _checkpoint_activations(block: Any) -> None:
                 for buffer, values in kept:
                     buffer.data.copy_(values)
 
-        return checkpoint(lambda *_: run(), *args, use_reentrant=False)
+        # PyTorch repeats the random numbers only of the devices that it finds among the arguments.
+        return checkpoint(lambda *_: run(), *tree_leaves((args, kwargs)), use_reentrant=False)
 
     block.forward = checkpointed
 
@@ -103,6 +104,13 @@ def _move_to_meta(modules: Any) -> dict[str, Any]:
             replacements[id(each)] = torch.nn.Parameter(empty, each.requires_grad)
         owner, _, attribute = name.rpartition(".")
         setattr(modules.get_submodule(owner), attribute, replacements[id(each)])
+    for node in graph.walk({"model": modules[0], "loss": modules[1]}):
+        if id(node.thing) in replacements:
+            raise BadInput(
+                f"{node.name} refers to a parameter, which FSDP replaces; keep the layer there "
+                "instead, and take its parameter when you need it",
+                "fsdp",
+            )
     return originals
 
 
@@ -130,8 +138,8 @@ def _check_data_parallel(net: Any, ranks: int) -> None:
             and all(placement.is_replicate() for placement in each.placements[:-1])
         ):
             raise BadInput(
-                f"{name} is not sharded by fully_shard alone, over all ranks; for tensor or "
-                "pipeline parallelism, write your own loop, and run it with `stoker exec`",
+                f"{name} is not sharded by fully_shard alone, over all ranks; for tensor "
+                "parallelism, write your own loop, and run it with `stoker exec`",
                 "fsdp",
             )
 
@@ -190,9 +198,14 @@ class ShardedModules:
         for name, parameter in self._modules.named_parameters():
             original = self._originals.get(name)
             is_missing = original is None or original.is_meta
+            # Code marks parameters with attributes, as to exempt them from weight decay.
+            for key, value in getattr(original, "__dict__", {}).items():
+                vars(parameter).setdefault(key, value)
             if id(parameter) in loaded:
                 continue
-            if self._will_load and (is_missing or self._deferred.is_deferred(original)):
+            # A checkpoint has the loss's parameters only if they have changed.
+            is_stored = self._will_load and name.startswith("0.")
+            if is_stored and (is_missing or self._deferred.is_deferred(original)):
                 _arrays.local_of(parameter).detach().zero_()
             elif is_missing:
                 lacking.append(name)
