@@ -244,6 +244,6 @@ def test_a_module_that_would_go_wrong_makes_no_update(stoker, net):
         "runtime.ranks=2",
         override,
     ]
-    run = stoker.train(BLOCKS, *words, status=1)
+    run = stoker.train(BLOCKS, *words, status=2)
     assert cause in run.stderr
     assert run.series("train/loss") == {}

@@ -56,7 +56,8 @@ def _restore(storage: Storage, folder: Path) -> None:
     if size > free:
         raise BadInput(
             f"the run in {storage.url} takes {size / 2**20:,.0f} MiB, but {folder} has only "
-            f"{free / 2**20:,.0f} MiB free; use a larger disk, or remove old checkpoints from the mirror"
+            f"{free / 2**20:,.0f} MiB free; use a larger disk, or remove old checkpoints from "
+            "the mirror"
         )
     process.info(f"copying the run from {storage.url}, which takes {size / 2**20:,.1f} MiB")
     staging.mkdir()

@@ -62,7 +62,7 @@ class _Draw:
 
     def __init__(self, recipe: _Recipe, step: _Step, earlier: "_Draw | None") -> None:
         self._empty, self._step, self._earlier = recipe._replace(steps=()), step, earlier
-        self._before = None if earlier else torch.get_rng_state()
+        self._before: Any = None if earlier else torch.get_rng_state()
         self._after: Any = None
 
     def __call__(self, flat: Any) -> None:

@@ -21,7 +21,7 @@ class FsdpGroup(RankGroup):
     def __init__(self, modules: Any, root: Any, host: Host) -> None:
         super().__init__(modules, host)
         self._root, self._is_in_step = root, False
-        self._units = [each for each in root.modules() if isinstance(each, FSDPModule)]
+        self._units: list[Any] = [each for each in root.modules() if isinstance(each, FSDPModule)]
         # For each pass of the step, this names the parameters that have got a gradient.
         self._used: list[set[str]] = []
         for name, each in modules.named_parameters():

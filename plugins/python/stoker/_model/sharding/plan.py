@@ -129,7 +129,7 @@ def _check_ties(modules: Any, originals: dict[str, Any]) -> None:
 
 def _check_data_parallel(net: Any, ranks: int) -> None:
     """Each rank has other rows of the batch, so any other plan would mix up their results."""
-    units = [each for each in net.modules() if isinstance(each, FSDPModule)]
+    units: list[Any] = [each for each in net.modules() if isinstance(each, FSDPModule)]
     in_units = {id(parameter) for unit in units for parameter in unit.parameters()}
     for name, each in net.named_parameters():
         if _arrays.is_sharded(each) and not (
@@ -167,12 +167,12 @@ class ShardedModules:
         self._meta_buffers = [name for name, each in modules.named_buffers() if each.is_meta]
         blocks = _blocks_in(net, options.blocks)
         self._originals = _move_to_meta(modules)
-        arguments = {
+        arguments: dict[str, Any] = {
             "mesh": _mesh_for(options.hybrid, host, device),
             "mp_policy": _mixed_precision(options, modules),
         }
         # A block's backward pass comes much later than its forward pass, unlike the root's.
-        of_blocks = arguments | {"reshard_after_forward": options.reshards}
+        of_blocks: dict[str, Any] = arguments | {"reshard_after_forward": options.reshards}
         for block in blocks if options.checkpoints_activations else ():
             _checkpoint_activations(block)
         # FSDP moves buffers to the device, and leaves parameters on the meta device.
