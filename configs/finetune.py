@@ -32,10 +32,7 @@ class Passages:
 
 
 def pretrained(name: str) -> Any:
-    """The cache of keys and values serves only to generate text."""
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    model.config.use_cache = False
-    return model
+    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
 
 
 def with_lora(name: str, rank: int) -> Any:

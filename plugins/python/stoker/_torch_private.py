@@ -212,6 +212,14 @@ def has_flat_parameters(module: Any) -> bool:
     return any(hasattr(each, "_fsdp_wrapped_module") for each in module.modules())
 
 
+def allocate_on(device: Any, module: Any) -> None:
+    """Moves the module, and gives memory to its meta tensors. The public `to_empty` would discard
+    all other values too, such as buffers and the states of TorchMetrics."""
+    module._apply(
+        lambda each: torch.empty_like(each, device=device) if each.is_meta else each.to(device)
+    )
+
+
 def box_of(shape: Any, mesh: Any, placements: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Returns the shape of this rank's shard of a tensor, and the offsets at which it begins."""
     from torch.distributed.tensor._utils import compute_local_shape_and_global_offset

@@ -8,6 +8,7 @@ from torch.nn.parameter import is_lazy
 
 from stoker._arrays import local_of
 from stoker._errors import BadInput, listed
+from stoker._model.checkpoint.adapters import for_adapted
 from stoker._model.checkpoint.float8 import dequantized
 from stoker._model.checkpoint.keys import Keys
 from stoker._process import process
@@ -83,7 +84,9 @@ class InitialWeights:
 
     def __init__(self, net: Any, reader: Reader, is_strict: bool) -> None:
         self._net, self._is_strict = net, is_strict
-        self._stored = dequantized(reader.tensors("model"), Keys(net).renamed(net.state_dict()))
+        own = list(Keys(net).renamed(net.state_dict()))
+        stored = dequantized(reader.tensors("model"), set(own))
+        self._stored, self._new = for_adapted(net, own, stored)
 
     def covered(self) -> set[int]:
         """Returns the ids of the module's tensors that `load` overwrites."""
@@ -97,7 +100,13 @@ class InitialWeights:
     def load(self) -> None:
         loosely = "to load only what fits, set model.strict_weights = false"
         advice = loosely if self._is_strict else "its names must be the module's"
-        _load(self._net, self._stored, "model.weights", self._is_strict, advice)
+        if any(hasattr(each, "save_pretrained") for each in self._net.modules()):
+            advice = (
+                "transformers renames some models' weights as it loads them, so write such a "
+                f"model anew with save_pretrained(folder, save_original_format=False); "
+                f"otherwise, {advice}"
+            )
+        _load(self._net, self._stored, "model.weights", self._is_strict, advice, self._new)
 
 
 class Weights:

@@ -20,7 +20,7 @@ from stoker._model.sharding.deferred import DeferredInit
 from stoker._model.sharding.options import FsdpOptions
 from stoker._runtime.distributed import without_output
 from stoker._state import graph, shards
-from stoker._torch_private import BatchNorm, tree_leaves
+from stoker._torch_private import BatchNorm, allocate_on, tree_leaves
 
 
 def _mesh_for(hybrid: int, host: Host, device: Any) -> Any:
@@ -144,17 +144,6 @@ def _check_data_parallel(net: Any, ranks: int) -> None:
             )
 
 
-def _allocate(modules: Any, device: Any) -> None:
-    """`to_empty` would discard the buffers too."""
-    buffers = dict(modules.named_buffers(remove_duplicate=False))
-    moved = {id(each): each if each.is_meta else each.to(device) for each in buffers.values()}
-    modules.to_empty(device=device)
-    for name, each in buffers.items():
-        if not each.is_meta:
-            owner, _, attribute = name.rpartition(".")
-            setattr(modules.get_submodule(owner), attribute, moved[id(each)])
-
-
 class ShardedModules:
     def __init__(
         self, modules: Any, deferred: DeferredInit, options: FsdpOptions, host: Host, device: Any
@@ -187,7 +176,7 @@ class ShardedModules:
         self.root: Callable[[Callable[[], Any]], Any] = Whole(modules)
         fully_shard(self.root, **arguments, reshard_after_forward=False)
         _check_ties(modules, self._originals)
-        _allocate(modules, device)
+        allocate_on(device, modules)
         shards.note_meshes(modules.parameters())
 
     def initialize(self, loaded: Container[int]) -> None:
