@@ -136,11 +136,12 @@ std::optional<Value> check_item(Node node, const Option& option, const std::stri
     return node.scalar;
   }
   if (option.type == OptionType::path && is_url(node.scalar.text_or(""))) {
-    problems.add(node.origin.place,
-                 fmt::format("{} is a URL, but must be a path on this machine; download it first, "
-                             "or in a Python plugin's `prepare`, which runs once before the "
-                             "training starts",
-                             key));
+    problems.add(
+        node.origin.place,
+        fmt::format("{} is a URL, {}, but must be a path on this machine; download it first, "
+                    "or in a Python plugin's `prepare`, which runs once before the "
+                    "training starts",
+                    key, found_text(node, option)));
     return std::nullopt;
   }
   std::optional<Value> value = converted(node, option);

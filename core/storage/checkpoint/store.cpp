@@ -81,7 +81,7 @@ std::optional<std::string> Snapshot::find_non_finite() const {
       continue;
     }
     for (const Tensor& tensor : file.tensors()) {
-      if (const std::string name = whole_name(tensor.name);
+      if (std::string name = whole_name(tensor.name);
           !unbounded.contains(name) && !tensor.is_finite()) {
         return name;
       }

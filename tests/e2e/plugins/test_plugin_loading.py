@@ -18,7 +18,10 @@ def test_plugins_lists_and_describes(stoker):
         *(["dataset", name] for name in datasets.split()),
         *(["hook", name] for name in ("early_stopping", "python")),
         *(["model", name] for name in ("mlp", "torch")),
-        *(["tracker", name] for name in ("clearml", "mlflow", "python", "tensorboard", "webhook")),
+        *(
+            ["tracker", name]
+            for name in ("clearml", "mlflow", "python", "run_mirror", "tensorboard", "webhook")
+        ),
         *(["transform", name] for name in transforms.split()),
     ]
     assert "lr = 0.001" in stoker("plugins", "mlp").stdout
