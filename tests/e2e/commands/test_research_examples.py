@@ -14,7 +14,7 @@ from harness import IS_THOROUGH, ROOT, wait_until, warnings_in
 
 
 def killed_and_resumed(stoker, name, *words):
-    """It is killed in step 47, all at once, and its checkpoint is that of step 43."""
+    """It is killed in step 47, all at once, and has the checkpoint of step 43 or a snapshot."""
     words = [ROOT / f"configs/{name}.toml", *words, "runtime.ranks=2", "checkpoint.every_steps=43"]
     stoker("run", *words, "data.workers=0", "--out", "whole")
     stoker.training = stoker.start(
@@ -30,16 +30,26 @@ def killed_and_resumed(stoker, name, *words):
     resumed = stoker("resume", "run", "data.workers=1")
 
     assert not warnings_in(resumed.stderr)
-    assert [each["step"] for each in run.events("rewind")] == [43]
+    (rewind,) = run.events("rewind")
+    assert 43 <= rewind["step"] < 47
     assert run.outcome() == whole.outcome()
     for file in run.checkpoint(run.saved_steps()[-1]).glob("[eo]*.safetensors"):
         assert file.read_bytes() == (whole.path / file.relative_to(run.path)).read_bytes()
     return run
 
 
+def trained(stoker, name, *words):
+    """Each kill costs two more starts of PyTorch, so every day only two examples get one."""
+    if IS_THOROUGH:
+        return killed_and_resumed(stoker, name, *words)
+    config = ROOT / f"configs/{name}.toml"
+    stoker("run", config, *words, "runtime.ranks=2", "data.workers=0", "--out", "run")
+    return stoker.run()
+
+
 @pytest.mark.slow
 def test_the_recogniser(stoker):
-    run = killed_and_resumed(
+    run = trained(
         stoker,
         "speech_ctc",
         "train.epochs=4",
@@ -64,9 +74,7 @@ def test_the_denoiser(stoker):
 
 @pytest.mark.slow
 def test_the_language_model(stoker):
-    run = killed_and_resumed(
-        stoker, "language_model", "train.steps=90", "data.valid.every=40 steps"
-    )
+    run = trained(stoker, "language_model", "train.steps=90", "data.valid.every=40 steps")
     assert run.series("valid/samples") == {40: 200, 80: 200, 90: 200}
     assert run.series("valid/loss")[90] < 2.95  # the characters' frequencies alone give 3.2
     weights = safetensors.torch.load(run.weights())

@@ -6,7 +6,7 @@ import signal
 import pytest
 import torch
 
-from harness import ROOT, section, send, wait_until
+from harness import IS_THOROUGH, ROOT, section, send, wait_until
 from scripting import EXAMPLE, FAULTY, PYTHON, execute, finish, hold, only_loopback, script, start
 
 pytestmark = pytest.mark.slow
@@ -194,7 +194,7 @@ CLEARML = f"""
 """
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("when", ["after", *["before"] * IS_THOROUGH])
 def test_clearmls_sdk_cannot_hide_a_hang(stoker, when):
     command = [*script(stoker, CLEARML), when]
     run = execute(

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 SCRIPT = ROOT / "tests/e2e/user_code/trainer_scripts.py"
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 CASES = [
-    ("transformers", 1, "noisy", "2.4,2.6"),
+    ("transformers", 1, "noisy", "2.4,2.6" if IS_THOROUGH else "2.4"),
     ("transformers", 2, "sharded", "2.5"),
     ("lightning.pytorch", 1, "noisy", "2.4,2.7.saved"),
     ("pytorch_lightning", 2, "sharded", "2.5"),

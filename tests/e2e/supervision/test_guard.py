@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import LEARNING, wait_until, with_training_data
+from harness import IS_THOROUGH, LEARNING, wait_until, with_training_data
 
 ROGUE_DATA = with_training_data("rogue_a")
 
@@ -170,7 +170,7 @@ def test_a_forked_child_does_not_hold_the_runs_lock(stoker):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("order", ["ab", "ba"])
+@pytest.mark.parametrize("order", ["ab", *["ba"] * IS_THOROUGH])
 def test_hundreds_of_workers_start_beside_locks_blas_and_a_blocking_at_fork_handler(stoker, order):
     tricks = "['lock', 'at_fork']"
     overrides = [*rogues(tricks, tricks, "tricks", order), "data.train.tricks=['lock', 'at_fork']"]
