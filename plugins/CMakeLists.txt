@@ -36,6 +36,7 @@ stoker_add_own_plugin(early_stopping SOURCES hooks/early_stopping/early_stopping
 stoker_add_own_plugin(python SOURCES python/python.cpp)
 stoker_add_own_plugin(torch SOURCES python/torch.cpp)
 stoker_add_own_plugin(run_mirror SOURCES python/mirror.cpp)
+stoker_add_own_plugin(wandb SOURCES python/wandb.cpp)
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py python/py.typed)
 foreach(file IN LISTS python_files)
   add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/lib/stoker/${file} DEPENDS ${file}

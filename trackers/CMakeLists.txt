@@ -5,7 +5,8 @@ add_library(tracker_common INTERFACE)
 target_include_directories(tracker_common INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tracker_common INTERFACE stoker_abi fmt::fmt)
 
-add_library(clearml_parts STATIC clearml/hocon.cpp clearml/account.cpp clearml/session.cpp)
+add_library(clearml_parts STATIC clearml/hocon.cpp clearml/account.cpp clearml/session.cpp
+  clearml/task.cpp clearml/cloning.cpp clearml/outputs.cpp)
 target_link_libraries(clearml_parts PUBLIC tracker_common nlohmann_json::nlohmann_json OpenSSL::Crypto)
 stoker_add_own_plugin(clearml SOURCES clearml/clearml.cpp LIBRARIES clearml_parts)
 

@@ -37,6 +37,16 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
 }
 
+void Child::send(const ChildMessage& message) {
+  if (std::holds_alternative<Failure>(message)) {
+    ending_ = "failed";
+  } else if (const auto* end = std::get_if<Finished>(&message);
+             end != nullptr && end->signal == 0) {
+    ending_ = "completed";
+  }
+  channel_.send<ChildMessage>(message);
+}
+
 void Child::record(Value body) {
   body.set("time", os::unix_seconds());
   queue(JournalRecord{std::move(body)});

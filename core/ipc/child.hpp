@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <string>
 
 #include "foundation/base/value.hpp"
@@ -27,7 +28,9 @@ class Child {
   const os::Fd& banned_samples() const { return banned_samples_; }
   os::Fd take_snapshots() { return std::move(snapshots_); }
   Channel& channel() { return channel_; }
-  void send(const ChildMessage& message) { channel_.send<ChildMessage>(message); }
+  void send(const ChildMessage& message);
+  // Returns "completed", "stopped" or "failed", by what the child has sent.
+  const char* ending() const { return ending_; }
   // The message waits for the next send() or channel().flush().
   void queue(const ChildMessage& message) { channel_.queue<ChildMessage>(message); }
 
@@ -47,6 +50,7 @@ class Child {
   os::Fd snapshots_;
   Job job_;
   ProcessStatus* status_;
+  std::atomic<const char*> ending_ = "stopped";
 };
 
 }  // namespace stoker::ipc

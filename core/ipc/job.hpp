@@ -87,10 +87,11 @@ struct ProcessPlace {
 
 struct Job {
   Value config{};
-  Value libraries{};  // each plugin's file
-  Value in_python{};  // the plugins that need the interpreter, as a table's keys
-  Value secrets{};    // by name, for marking them in state
-  Value prepared{};   // each table's result of `prepare`
+  Value libraries{};          // each plugin's file
+  Value in_python{};          // the plugins that need the interpreter, as a table's keys
+  std::string interpreter{};  // for the helpers of native trackers; it may not exist
+  Value secrets{};            // by name, for marking them in state
+  Value prepared{};           // each table's result of `prepare`
 
   // These members hold what the probe has found.
   Value sets{};
@@ -101,7 +102,8 @@ struct Job {
   Task task{};
   int purpose = 0;         // the stoker_task that plugins see
   bool continues = false;  // the run continues from a checkpoint
-  bool online = false;     // the probe may contact the trackers' servers
+  bool fetches_clone = false;
+  bool online = false;  // the probe may contact the trackers' servers
   bool debug = false;
   bool keeps_text = false;  // false in runs that 1.0.0 began, whose batches have no text
   std::string folder{};     // "" if nothing is stored
@@ -113,9 +115,9 @@ struct Job {
   Value run{};
   std::uint64_t first_seq = 0;
 
-  STOKER_MEMBERS(config, libraries, in_python, secrets, prepared, sets, cache, hazards,
-                 takes_packed, task, purpose, continues, online, debug, keeps_text, folder,
-                 checkpoints, identity, place, run, first_seq)
+  STOKER_MEMBERS(config, libraries, in_python, interpreter, secrets, prepared, sets, cache, hazards,
+                 takes_packed, task, purpose, continues, fetches_clone, online, debug, keeps_text,
+                 folder, checkpoints, identity, place, run, first_seq)
 };
 
 }  // namespace stoker::ipc

@@ -73,9 +73,26 @@ struct RebuildRanks {};
 // A child's last message, unless it sends a Failure.
 struct Finished {
   int signal = 0;        // the signal that stopped the child, if any
-  std::string reason{};  // why training has ended early, or what a tracker has not delivered
+  std::string reason{};  // why training has ended early
   Value result{};
   STOKER_MEMBERS(signal, reason, result)
+};
+// A tracker's last message.
+struct Undelivered {
+  // These say what would deliver the rest. `none` is for records that are refused for good.
+  enum class Cure : std::uint8_t { none, sync, correct_and_sync };
+
+  std::string reason{};  // empty if everything was delivered
+  Cure cure = Cure::none;
+
+  // Keeps the problem that asks the most of the user.
+  void add(const Undelivered& other) {
+    if (reason.empty() || other.cure > cure) {
+      *this = other;
+    }
+  }
+
+  STOKER_MEMBERS(reason, cure)
 };
 struct TrackerUrl {
   std::string url;
@@ -99,14 +116,14 @@ template <class T>
 concept FromRank = OneOf<T, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,
                          CheckpointSaved, SnapshotTaken, ListeningAt, RebuildRanks>;
 template <class T>
-concept FromTracker = OneOf<T, TrackerUrl, TrackerRequestsStop>;
+concept FromTracker = OneOf<T, TrackerUrl, TrackerRequestsStop, Undelivered>;
 template <class T>
 concept FromProbe = OneOf<T, ProbeActivity, ProbeAnswer>;
 
 using ChildMessage =
     std::variant<JournalRecord, ProgressRecord, LoggedScalars, SyncJournal, PartWritten, AwaitParts,
                  CheckpointSaved, SnapshotTaken, ListeningAt, RebuildRanks, Finished, Failure,
-                 TrackerUrl, TrackerRequestsStop, ProbeActivity, ProbeAnswer>;
+                 TrackerUrl, TrackerRequestsStop, Undelivered, ProbeActivity, ProbeAnswer>;
 
 // The next three messages are replies, so the rank that asked knows which type to expect.
 struct JournalSynced {

@@ -6,11 +6,6 @@
 namespace clearml {
 namespace {
 
-std::string clearml_variable(const std::string& name) {
-  const std::string value = trackers::variable("CLEARML_" + name);
-  return value.empty() ? trackers::variable("TRAINS_" + name) : value;
-}
-
 std::map<std::string, std::string> read_config_files() {
   const std::string home = trackers::variable("HOME");
   std::string named = clearml_variable("CONFIG_FILE");
@@ -37,6 +32,13 @@ std::string sibling_of(std::string api_server, const std::string& port, const st
 
 }  // namespace
 
+std::string clearml_variable(const std::string& name) {
+  const std::string value = trackers::variable("CLEARML_" + name);
+  return value.empty() ? trackers::variable("TRAINS_" + name) : value;
+}
+
+bool is_under_agent() { return !trackers::variable("STOKER_CLONE").empty(); }
+
 Account::Account(const stoker::Options& options) : token(clearml_variable("AUTH_TOKEN")) {
   std::map<std::string, std::string> file = read_config_files();
   const auto setting = [&](const std::string& variable, const std::string& key) {
@@ -45,7 +47,10 @@ Account::Account(const stoker::Options& options) : token(clearml_variable("AUTH_
   };
   const auto server = [&](const char* key, const std::string& variable,
                           const std::string& fallback) {
-    const auto address = options.get<std::string>(key, setting(variable, key));
+    // An agent may reach the server under another address than the original run did.
+    const std::string address = is_under_agent()
+                                    ? setting(variable, key)
+                                    : options.get<std::string>(key, setting(variable, key));
     return trackers::server_address(address.empty() ? fallback : address);
   };
   api_server = server("api_server", "API_HOST", file["api.host"]);

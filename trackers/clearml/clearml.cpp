@@ -1,30 +1,36 @@
+#include <fmt/chrono.h>
+#include <fmt/ranges.h>
+#include <stoker/internal/tracking.h>
+
 #include <chrono>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <stoker/plugin.hpp>
 
-#include "common/text.hpp"
+#include "cloning.hpp"
+#include "common/run_files.hpp"
 #include "names.hpp"
-#include "session.hpp"
+#include "outputs.hpp"
 
 namespace clearml {
 namespace {
 
-Json hyperparameters(const stoker::Event& start) {
-  Json list = Json::array();
-  for (const stoker_value* setting : start.settings) {
-    const std::string_view key = setting->key;
-    const std::size_t dot = key.find('.');
-    const std::map<stoker_value_type, const char*> types{{STOKER_VALUE_BOOLEAN, "bool"},
-                                                         {STOKER_VALUE_INTEGER, "int"},
-                                                         {STOKER_VALUE_REAL, "float"},
-                                                         {STOKER_VALUE_TEXT, "str"}};
-    list.push_back({{"section", dot == std::string_view::npos ? "General" : key.substr(0, dot)},
-                    {"name", key.substr(dot + 1)},
-                    {"value", undated(trackers::setting_text(*setting))},
-                    {"type", types.at(setting->type)}});
+// The task's Info tab shows these.
+Json properties_of(const stoker::TrackedRun& run) {
+  const Json summary = trackers::json_file(run, "run.json");
+  const Json versions = trackers::object_in(summary, "versions");
+  const auto words = trackers::latest_start(run).value("words", std::vector<std::string>());
+  Json properties{{"stoker_run", run.id()},
+                  {"stoker_version", trackers::text_in(versions, "stoker")},
+                  {"command", fmt::format("{}", fmt::join(words, " "))},
+                  {"hostname", undated(run.host())},
+                  {"folder", run.folder()}};
+  properties.update(trackers::object_in(summary, "machine"));
+  if (const Json gpu = trackers::object_in(versions, "gpu"); !gpu.empty()) {
+    properties.update({{"gpu_type", gpu.at("card")}, {"gpu_driver_version", gpu.at("driver")}});
   }
-  return list;
+  return properties;
 }
 
 class ClearMl {
@@ -58,30 +64,42 @@ class ClearMl {
 
   std::string check() {
     find_project();
-    session_.require_files_server();
+    session_.try_upload();
     return trackers::without_credentials(session_.account().api_server) +
-           " accepts the credentials";
+           " accepts the credentials and an upload";
   }
+
+  std::string fetch() { return trackers::dumped(fetch_clone(session_)); }
 
   void open(stoker::TrackedRun run) {
     run_ = run;
-    task_ = run.recall("task");
-    task_ = task_.empty() ? find_or_create_task() : task_;
-    run.remember("task", task_);
-    project_id_ = look_at_task().value("project", "*");
+    is_agents_ = !agents_task(run).empty();
+    const std::string id = is_agents_ ? agents_task(run) : run.recall("task");
+    task_.emplace(session_, id.empty() ? find_or_create_task() : id);
+    run.remember("task", task_->id());
+    const std::string project = task_->read({"project"}).value("project", "*");
     const std::string& web = session_.account().web_server;
-    run.show_url(web.empty() ? "task " + task_
-                             : fmt::format("{}/projects/{}/experiments/{}/output/log",
-                                           trackers::without_credentials(web), project_id_, task_));
+    run.show_url(web.empty()
+                     ? "task " + task_->id()
+                     : fmt::format("{}/projects/{}/experiments/{}/output/log",
+                                   trackers::without_credentials(web), project, task_->id()));
   }
 
   void on_start(const stoker::Event& event) {
-    reopen();
-    run_.remember("state", "running");
-    const Json configuration{{"name", "config.toml"}, {"value", event.text}, {"type", "toml"}};
-    edit("tasks.edit_hyper_params", {{"hyperparams", hyperparameters(event)}, {"force", true}});
-    edit("tasks.edit_configuration",
-         {{"configuration", Json::array({configuration})}, {"force", true}});
+    // The agent has started its task, so any other state is an abort, unless an END has set it.
+    if (const std::string state = run_.recall("state");
+        !is_agents_ || (!state.empty() && state != "running")) {
+      reopen();
+    }
+    if (run_.recall("state") != "running") {
+      run_.remember("state", "running");
+      run_.remember("start_time", std::to_string(event.milliseconds()));
+    }
+    describe_config(*task_, run_, event);
+    task_->add_to_runtime(properties_of(run_));
+    if (is_agents_) {
+      replace_originals_tag();
+    }
   }
 
   void on_metric(const stoker::Event& event) {
@@ -95,29 +113,22 @@ class ClearMl {
       return;
     }
     const Series series = series_of(event.name);
-    points_ += line_of(event, "training_stats_scalar",
+    points_ += line_of(event.milliseconds(), "training_stats_scalar",
                        {{"metric", series.metric},
                         {"variant", series.variant},
                         {"iter", event.step},
                         {"value", event.value}});
   }
 
+  // The agent sends what the command prints.
   void on_log(const stoker::Event& event) {
-    add_line(event, event.name == "output" ? "info" : event.name, std::string(event.text));
+    if (!is_agents_) {
+      add_line(event, event.name == "output" ? "info" : event.name, std::string(event.text));
+    }
   }
 
   void on_text(const stoker::Event& event) {
     add_line(event, "info", fmt::format("{} at step {}:\n{}", event.name, event.step, event.text));
-  }
-
-  void on_image(const stoker::Event& event) {
-    const std::string url = upload(event, trackers::artifact_path(event, "images", ".png"));
-    const Series series = series_of(event.name);
-    points_ += line_of(event, "training_debug_image",
-                       {{"metric", series.metric},
-                        {"variant", series.variant},
-                        {"iter", event.step},
-                        {"url", url}});
   }
 
   // Log lines go last: unlike points, they would be stored twice if a retry sent them again.
@@ -126,46 +137,40 @@ class ClearMl {
     send_events(std::exchange(lines_, {}));
   }
 
-  void on_file(const stoker::Event& event) {
-    const std::string file(event.path);
-    const std::string url =
-        upload(event, trackers::artifact_path(event, "files", trackers::extension_of(event)));
-    const Json artifact{{"key", undated(std::string(event.name))},
-                        {"type", "custom"},
-                        {"mode", "output"},
-                        {"uri", url},
-                        {"hash", sha256_of(file, host_)},
-                        {"content_size", std::filesystem::file_size(file)},
-                        {"timestamp", event.milliseconds() / 1000}};
-    edit("tasks.add_or_update_artifacts",
-         {{"artifacts", Json::array({artifact})}, {"force", true}});
-  }
-
-  void on_model(const stoker::Event& event) {
-    const std::string url = upload(event, fmt::format("models/step-{:09}.safetensors", event.step));
-    // Each models.create makes a new model, so first look for one from an earlier try.
-    std::string model;
-    const Json found =
-        session_.call("models.get_all", {{"task", {task_}}, {"only_fields", {"id", "uri"}}}).data();
-    for (const Json& each : found.at("models")) {
-      model = each.value("uri", "") == url ? each.value("id", "") : model;
+  void on_upload(const stoker::Event& event) {
+    const Outputs outputs(session_, *task_, trackers::file_name_for(project_) + "/" + task_->id(),
+                          host_);
+    if (event.kind == STOKER_EVENT_START && !is_agents_) {
+      describe_code(*task_, run_, host_);
+    } else if (event.kind == STOKER_EVENT_IMAGE) {
+      outputs.add_image(event);
+    } else if (event.kind == STOKER_EVENT_FILE) {
+      outputs.add_file(event);
+    } else if (event.kind == STOKER_EVENT_MODEL) {
+      outputs.add_model(event, run_.name());
     }
-    if (model.empty()) {
-      model = edit("models.create", {{"name", long_enough(run_.name())},
-                                     {"uri", url},
-                                     {"project", project_id_},
-                                     {"framework", "safetensors"}})
-                  .at("id");
-    }
-    edit("tasks.add_or_update_model",
-         {{"name", "model"}, {"model", model}, {"type", "output"}, {"iteration", event.step}});
   }
 
   void on_end(const stoker::Event& event) {
-    look_at_task();  // throws for a published task, which `force` would change
+    // The server counts a duration from its own clock, which under `sync` is not the run's.
+    const std::int64_t milliseconds = number_noted("duration") + event.milliseconds() -
+                                      number_noted("start_time", event.milliseconds());
+    const std::int64_t seconds = milliseconds / 1000;
+    task_->add_to_runtime(
+        {{"duration",
+          fmt::format("{}h{:02}m{:02}s", seconds / 3600, seconds / 60 % 60, seconds % 60)},
+         {"ended",
+          fmt::format("{:%F %T} UTC", fmt::gmtime(static_cast<std::time_t>(event.time)))}});
+    task_->call("tasks.ping", Json::object()).data();
+    task_
+        ->call("tasks." + std::string(event.name),
+               {{"force", true},
+                {"status_reason", event.name},
+                {"status_message", undated(std::string(event.text))}})
+        .data();
     run_.remember("state", std::string(event.name));
-    run_.remember("reason", std::string(event.text));
-    close_task();
+    run_.remember("duration", std::to_string(milliseconds));
+    run_.remember("start_time", "");
   }
 
   void poll() {
@@ -175,12 +180,17 @@ class ClearMl {
     }
     notice_abort();
     if (const auto now = std::chrono::steady_clock::now(); now >= next_ping_) {
-      session_.call("tasks.ping", {{"task", task_}}).data();
+      task_->call("tasks.ping", Json::object()).data();
       next_ping_ = now + ping_interval;
     }
   }
 
  private:
+  std::int64_t number_noted(const char* key, std::int64_t fallback = 0) const {
+    const std::string note = run_.recall(key);
+    return note.empty() ? fallback : std::stoll(note);
+  }
+
   std::string find_project() {
     const Json found = session_
                            .call("projects.get_all", {{"name", exact_pattern(project_)},
@@ -203,16 +213,22 @@ class ClearMl {
   std::string find_or_create_task() {
     const std::string project = find_or_create_project();
     const std::string own_tag = "stoker-" + run_.id();
-    const Json found = session_
-                           .call("tasks.get_all", {{"tags", {own_tag}},
-                                                   {"project", {project}},
-                                                   {"only_fields", {"id", "tags"}},
-                                                   {"order_by", {"created"}},
-                                                   {"search_hidden", true}})
-                           .data();
+    const Json found =
+        session_
+            .call("tasks.get_all", {{"tags", {own_tag}},
+                                    {"project", {project}},
+                                    {"only_fields", {"id", "tags", "parent", "runtime"}},
+                                    {"order_by", {"created"}},
+                                    {"search_hidden", true}})
+            .data();
     for (const Json& task : found.at("tasks")) {
-      // A server that doesn't know a filter matches everything.
-      if (std::ranges::count(task.value("tags", std::vector<std::string>()), own_tag) > 0) {
+      // A server that doesn't know a filter matches everything, and a clone has its original's
+      // tags.
+      const bool is_clone =
+          !trackers::text_in(task, "parent").empty() &&
+          trackers::text_in(trackers::object_in(task, "runtime"), "stoker_run") != run_.id();
+      if (std::ranges::count(task.value("tags", std::vector<std::string>()), own_tag) > 0 &&
+          !is_clone) {
         return task.at("id");
       }
     }
@@ -221,55 +237,33 @@ class ClearMl {
     if (!run_.group().empty()) {
       tags.push_back(undated(run_.group()));
     }
-    Json task{{"name", long_enough(run_.name())},
-              {"type", "training"},
-              {"project", project},
-              {"tags", tags},
-              {"system_tags", {"development"}}};
-    if (!run_.git_commit().empty()) {
-      task["script"] = {
-          {"repository", ""}, {"entry_point", ""}, {"version_num", run_.git_commit()}};
-    }
+    const Json task{{"name", long_enough(run_.name())},
+                    {"type", "training"},
+                    {"project", project},
+                    {"tags", tags},
+                    {"system_tags", {"development"}}};
     return session_.call("tasks.create", task).data().at("id");
   }
 
-  // Throws if the task has been deleted or published, since nothing can be added to it then.
-  Json look_at_task() {
-    const Json tasks =
-        session_
-            .call("tasks.get_all", {{"id", {task_}},
-                                    {"only_fields", {"status", "status_message", "project"}},
-                                    {"search_hidden", true}})
-            .data()
-            .at("tasks");
-    if (tasks.empty() || tasks.front().value("status", "").starts_with("publish")) {
-      throw stoker::BadInput(
-          fmt::format("the task {} has been {}; name another project{} to deliver to a new one",
-                      task_, tasks.empty() ? "deleted" : "published",
-                      tasks.empty() ? ", or remove this tracker's files from trackers/," : ""));
-    }
-    return tasks.front();
+  void replace_originals_tag() {
+    auto tags = task_->read({"tags"}).value("tags", std::vector<std::string>());
+    std::erase_if(tags, [&](const std::string& tag) {
+      return tag.starts_with("stoker-") && tag.size() == std::string("stoker-" + run_.id()).size();
+    });
+    std::ranges::transform(tags, tags.begin(), undated);
+    tags.push_back("stoker-" + run_.id());
+    task_->edit({{"tags", tags}});
   }
 
   void reopen() {
-    if (look_at_task().value("status", "") != "in_progress") {
-      session_.call("tasks.started", {{"task", task_}, {"force", true}}).data();
+    if (task_->read().value("status", "") != "in_progress") {
+      task_->call("tasks.started", {{"force", true}}).data();
     }
-  }
-
-  void close_task() {
-    const std::string state = run_.recall("state");
-    session_
-        .call("tasks." + state, {{"task", task_},
-                                 {"force", true},
-                                 {"status_reason", state},
-                                 {"status_message", undated(run_.recall("reason"))}})
-        .data();
   }
 
   // Reopens a task that the server has timed out. Stops the run if anyone else stopped the task.
   void notice_abort() {
-    const Json task = look_at_task();
+    const Json task = task_->read({"status_message"});
     const std::string status = task.value("status", "");
     const std::string message = task.value("status_message", "");
     if (status == "stopped" && message.starts_with("Forced stop (non-responsive)")) {
@@ -279,36 +273,16 @@ class ClearMl {
     }
   }
 
-  // A task that has ended accepts no changes, so it is reopened for the call.
-  Json edit(const std::string& call, Json request) {
-    request["task"] = task_;
-    Session::Answer answer = session_.call(call, request);
-    if (answer.is(400, 110)) {
-      notice_abort();
-      reopen();
-      answer = session_.call(call, request);
-      if (const std::string state = run_.recall("state"); !state.empty() && state != "running") {
-        close_task();
-      }
-    } else if (answer.response.status == 400) {
-      look_at_task();
-    }
-    return answer.data();
-  }
-
-  std::string upload(const stoker::Event& event, const std::string& path) {
-    return session_.upload(std::string(event.path),
-                           fmt::format("{}/{}/{}", trackers::file_name_for(project_), task_, path));
-  }
-
-  std::string line_of(const stoker::Event& event, const char* type, Json fields) const {
-    fields.update({{"task", task_}, {"type", type}, {"timestamp", event.milliseconds()}});
+  std::string line_of(std::int64_t milliseconds, const char* type, Json fields) const {
+    fields.update({{"task", task_->id()}, {"type", type}, {"timestamp", milliseconds}});
     return trackers::dumped(fields) + "\n";
   }
 
-  // The newline keeps a message from being taken for a date.
+  // The server orders lines by their time alone. The newline keeps one from being taken for a date.
   void add_line(const stoker::Event& event, std::string_view level, const std::string& text) {
-    lines_ += line_of(event, "log",
+    const std::int64_t time = std::max(event.milliseconds(), number_noted("line_time") + 1);
+    run_.remember("line_time", std::to_string(time));
+    lines_ += line_of(time, "log",
                       {{"msg", text.ends_with('\n') ? text : text + "\n"},
                        {"level", level},
                        {"worker", undated(run_.host())}});
@@ -327,7 +301,7 @@ class ClearMl {
         answer.is(500, 100) || (answer.is(500, 0) && answer.body.contains("meta"));
     server_errors = may_be_bad_data ? server_errors + 1 : 0;
     if (answer.response.status == 400 || may_be_bad_data) {
-      look_at_task();
+      task_->read();
     }
     if (server_errors >= most_server_errors) {
       throw stoker::Refused(answer.response.server + " keeps failing on these events");
@@ -346,14 +320,27 @@ class ClearMl {
   std::string project_;
   std::vector<std::string> tags_;
   stoker::TrackedRun run_;
-  std::string task_;
-  std::string project_id_;
+  std::optional<Task> task_;
+  bool is_agents_ = false;
   std::string points_;
   std::string lines_;
   std::chrono::steady_clock::time_point next_ping_;
 };
 
+const stoker_plugin* plugin() {
+  static const stoker_plugin described = [] {
+    stoker_plugin tracker = *stoker::detail::tracker_plugin<ClearMl>("clearml");
+    tracker.extension = [](const char* name) -> const void* {
+      static const stoker_clone_source source{sizeof(stoker_clone_source),
+                                              stoker::detail::lend_text<ClearMl, &ClearMl::fetch>};
+      return std::string_view(name) == STOKER_CLONE_SOURCE_EXTENSION ? &source : nullptr;
+    };
+    return tracker;
+  }();
+  return &described;
+}
+
 }  // namespace
 }  // namespace clearml
 
-STOKER_TRACKER("clearml", clearml::ClearMl)
+STOKER_DETAIL_ENTRY(STOKER_KIND_TRACKER, clearml::plugin())

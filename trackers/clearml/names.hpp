@@ -37,10 +37,13 @@ inline std::string project_name(std::string_view written) {
   return name.empty() ? long_enough("") : name;
 }
 
-// The server searches for names by regular expression.
+// The server searches for names by regular expression, and has trimmed each of their segments.
 inline std::string exact_pattern(std::string_view name) {
   std::string pattern = "^";
-  for (const char letter : name) {
+  for (const char letter : trackers::trimmed(name)) {
+    if (letter == '/' && pattern.ends_with(' ')) {
+      pattern.pop_back();
+    }
     pattern +=
         std::string_view(R"(\^$.|?*+()[]{})").find(letter) != std::string_view::npos ? "\\" : "";
     pattern += letter;

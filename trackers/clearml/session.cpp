@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "common/python_helper.hpp"
 #include "common/text.hpp"
 
 namespace clearml {
@@ -102,25 +103,53 @@ Session::Answer Session::add_events(std::string lines) {
                          name);
 }
 
-void Session::require_files_server() const {
+bool Session::has_file_server() const {
   if (account_.files_server.empty()) {
     throw stoker::BadInput("it can't be derived from api_server; set it, or CLEARML_FILES_HOST",
                            "files_server");
   }
+  if (account_.files_server.starts_with("http")) {
+    return true;
+  }
+  trackers::call_python(
+      host_, "packages", "require",
+      {{"module", "clearml"}, {"purpose", "a files_server that is not an http:// address"}});
+  return false;
 }
 
-std::string Session::upload(const std::string& file, const std::string& path) {
-  require_files_server();
-  const Answer answer = send_with_token(
-      {.method = "POST", .url = account_.files_server + "/", .upload = file, .form_field = path},
-      "an upload");
+void Session::post_file(const stoker::http::Request& request) {
+  const Answer answer = send_with_token(request, "an upload");
   answer.data();
   if (Json::parse(answer.response.body).empty()) {
     throw stoker::BadInput(
         answer.response.server + " has dropped an upload; check that it is ClearML's file server",
         "files_server");
   }
+}
+
+std::string Session::upload(const std::string& file, const std::string& path) {
+  if (has_file_server()) {
+    post_file(
+        {.method = "POST", .url = account_.files_server + "/", .upload = file, .form_field = path});
+  } else {
+    trackers::call_python(host_, "clearml_storage", "upload",
+                          {{"file", file}, {"url", account_.files_server + "/" + path}}, file);
+  }
   return trackers::without_credentials(account_.files_server) + "/" + stoker::http::escaped(path);
+}
+
+void Session::try_upload() {
+  const std::string url = account_.files_server + "/stoker-check.txt";
+  if (!has_file_server()) {
+    trackers::call_python(host_, "clearml_storage", "try_upload", {{"url", url}});
+    return;
+  }
+  post_file({"POST",
+             account_.files_server + "/",
+             {"Content-Type: multipart/form-data; boundary=part"},
+             "--part\r\nContent-Disposition: form-data; name=\"stoker-check.txt\"; "
+             "filename=\"stoker-check.txt\"\r\n\r\nStoker can upload here.\r\n--part--\r\n"});
+  send_with_token({"DELETE", url}, "a deletion");
 }
 
 std::string sha256_of(const std::string& file, const stoker::Host& host) {

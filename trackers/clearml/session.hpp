@@ -31,14 +31,18 @@ class Session {
   // `lines` has one JSON object on each line.
   Answer add_events(std::string lines);
 
-  void require_files_server() const;
   // Returns the file's URL.
   std::string upload(const std::string& file, const std::string& path);
+  // Uploads a small file, and removes it.
+  void try_upload();
 
  private:
   Answer send(stoker::http::Request request, const std::string& name) const;
   Answer send_with_token(const stoker::http::Request& request, const std::string& name);
   void log_in();
+  // Returns false if the files go to a bucket or a folder.
+  bool has_file_server() const;
+  void post_file(const stoker::http::Request& request);
 
   stoker::Host host_;
   Account account_;

@@ -13,6 +13,16 @@ inline std::string dumped(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+// These return an empty value if the key is absent or null.
+inline std::string text_in(const Json& object, const std::string& key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+inline Json object_in(const Json& object, const std::string& key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_object() ? *found : Json::object();
+}
+
 // Returns an empty object if the body is not a JSON object.
 inline Json object_in(const stoker::http::Response& response) {
   Json parsed = Json::parse(response.body, nullptr, false);

@@ -10,6 +10,7 @@
 #include <span>
 #include <stoker/plugin.hpp>
 
+#include "common/run_files.hpp"
 #include "common/text.hpp"
 #include "server.hpp"
 
@@ -53,28 +54,27 @@ Json pair_of(std::string_view key, const std::string& value) {
   return {{"key", valid_key(key)}, {"value", value}};
 }
 
-std::string tracking_uri(const stoker::Options& options) {
-  const auto written = options.get<std::string>("uri", trackers::variable("MLFLOW_TRACKING_URI"));
-  std::string uri = trackers::server_address(written);
-
-  if (uri.empty() || (!uri.starts_with("http://") && !uri.starts_with("https://")) ||
-      written.starts_with("file:") || written.starts_with('/') || written.starts_with('.') ||
-      written == "databricks") {
-    throw stoker::BadInput(
-        R"(it must be the address of an `mlflow server`, as "http://127.0.0.1:5000"; set it, or MLFLOW_TRACKING_URI)",
-        "uri");
+std::string tag_of(const Json& run, const std::string& key) {
+  for (const Json& tag : run.value("data", Json::object()).value("tags", Json::array())) {
+    if (tag.at("key") == key) {
+      return tag.value("value", "");
+    }
   }
-  return uri;
+  return "";
 }
 
 class Mlflow {
  public:
   static constexpr const char* help =
-      "Logs the run to an MLflow server, with MLflow's usual variables for credentials and TLS.";
+      "Logs the run to an MLflow server or a local store, with MLflow's usual variables for "
+      "credentials and TLS.";
 
   static stoker::OptionList options() {
     using stoker::Option;
-    return {Option::text("uri", "The server; by default MLFLOW_TRACKING_URI.").resumable(),
+    return {Option::text("uri",
+                         "A server, a folder, or any other tracking URI; by default "
+                         "MLFLOW_TRACKING_URI, or else MLflow's own.")
+                .resumable(),
             Option::text("experiment",
                          "Created if need be. By default MLFLOW_EXPERIMENT_NAME, "
                          "MLFLOW_EXPERIMENT_ID or MLflow's own.")
@@ -84,23 +84,40 @@ class Mlflow {
 
   explicit Mlflow(const stoker::Context& context)
       : options_(context.options),
-        server_(context.host, tracking_uri(options_)),
+        server_(context.host, tracking_uri(options_.get<std::string>(
+                                  "uri", trackers::variable("MLFLOW_TRACKING_URI")))),
         experiment_(options_.get<std::string>("experiment",
                                               trackers::variable("MLFLOW_EXPERIMENT_NAME"))) {}
 
-  std::string destination() const { return server_.address() + " " + experiment_; }
+  std::string destination() const {
+    const std::string workspace = trackers::variable("MLFLOW_WORKSPACE");
+    return server_.address() + " " + experiment_ + (workspace.empty() ? "" : " in " + workspace);
+  }
 
-  std::string check() const {
+  std::string check() {
+    server_.locate("");
     server_.post("experiments/search", {{"max_results", 1}}).checked();
-    return server_.address() + " accepts the credentials";
+    // An experiment that doesn't exist yet will get its artifact root where the default one has it.
+    Server::Answer found = look_up_experiment();
+    if (found.error_code() == "RESOURCE_DOES_NOT_EXIST" && !experiment_.empty()) {
+      found = server_.get("experiments/get", "experiment_id", "0");
+      if (!found.response.ok()) {
+        return server_.address() +
+               " accepts the credentials, and has no experiment to try an upload in";
+      }
+    }
+    const std::string root = found.checked().at("experiment").at("artifact_location");
+    server_.put_artifact(root, "stoker-check.txt", "", "Stoker can upload here.\n");
+    server_.delete_artifact(root, "stoker-check.txt");
+    return server_.address() + " accepts the credentials and an upload";
   }
 
   void open(stoker::TrackedRun run) {
     run_ = run;
+    run.remember("store", server_.locate(run.recall("store")));
     id_ = run.recall("run_id");
-    id_ = id_.empty() ? trackers::variable("MLFLOW_RUN_ID") : id_;
     id_ = id_.empty() ? find_or_create_run() : id_;
-    const Server::Answer answer = server_.get("runs/get", "run_id=" + stoker::http::escaped(id_));
+    const Server::Answer answer = server_.get("runs/get", "run_id", id_);
     const Json info = answer.error_code() == "RESOURCE_DOES_NOT_EXIST"
                           ? Json::object()
                           : answer.checked().at("run").at("info");
@@ -112,15 +129,23 @@ class Mlflow {
     }
     artifact_uri_ = info.value("artifact_uri", "");
     run.remember("run_id", id_);
-    run.show_url(fmt::format("{}/#/experiments/{}/runs/{}", server_.address(),
-                             info.value("experiment_id", ""), id_));
+    run.show_url(server_.is_http() ? fmt::format("{}/#/experiments/{}/runs/{}", server_.address(),
+                                                 info.value("experiment_id", ""), id_)
+                                   : fmt::format("run {} in {}", id_, server_.address()));
   }
 
   void on_start(const stoker::Event& event) const {
     server_.post("runs/update", {{"run_id", id_}, {"status", "RUNNING"}}).checked();
     std::vector<Json> tags{pair_of("stoker.folder", run_.host() + ":" + run_.folder())};
-    if (!run_.git_commit().empty()) {
-      tags.push_back(pair_of("mlflow.source.git.commit", run_.git_commit()));
+    const Json start = trackers::latest_start(run_);
+    for (const auto& [key, tag] :
+         {std::pair("git_commit", "commit"), {"git_branch", "branch"}, {"git_remote", "repoURL"}}) {
+      if (const std::string text = trackers::text_in(start, key); !text.empty()) {
+        tags.push_back(pair_of(fmt::format("mlflow.source.git.{}", tag), text));
+      }
+    }
+    if (const Json dirty = start.value("git_dirty", Json()); dirty.is_boolean()) {
+      tags.push_back(pair_of("mlflow.source.git.dirty", dirty.dump()));
     }
     if (!run_.group().empty()) {
       tags.push_back(pair_of("stoker.group", run_.group()));
@@ -133,9 +158,6 @@ class Mlflow {
     }
     log_in_pieces("params", new_params(event, tags));
     log_in_pieces("tags", tags);
-    if (server_.artifact_root(artifact_uri_)) {
-      server_.put_artifact(artifact_uri_, "config.toml", "", std::string(event.text));
-    }
   }
 
   // A point can't be replaced, so a replayed step is sent only if its value has changed.
@@ -174,17 +196,11 @@ class Mlflow {
     nans_.clear();
   }
 
-  void on_text(const stoker::Event& event) const {
-    server_.put_artifact(artifact_uri_, trackers::artifact_path(event, "text", ".txt"), "",
-                         std::string(event.text));
+  void on_upload(const stoker::Event& event) const {
+    const bool is_text = event.path.empty();
+    server_.put_artifact(artifact_uri_, path_of(event), std::string(event.path),
+                         std::string(is_text ? event.text : ""));
   }
-  void on_image(const stoker::Event& event) const {
-    upload(event, trackers::artifact_path(event, "images", ".png"));
-  }
-  void on_file(const stoker::Event& event) const {
-    upload(event, trackers::artifact_path(event, "files", trackers::extension_of(event)));
-  }
-  void on_model(const stoker::Event& event) const { upload(event, "model/model.safetensors"); }
 
   void on_end(const stoker::Event& event) const {
     const std::map<std::string_view, const char*> statuses{
@@ -198,23 +214,40 @@ class Mlflow {
   }
 
  private:
+  static std::string path_of(const stoker::Event& event) {
+    switch (event.kind) {
+      case STOKER_EVENT_START: return "config.toml";
+      case STOKER_EVENT_TEXT: return trackers::artifact_path(event, "text", ".txt");
+      case STOKER_EVENT_IMAGE: return trackers::artifact_path(event, "images", ".png");
+      case STOKER_EVENT_MODEL:
+        return event.name == "best" ? "model/best.safetensors" : "model/model.safetensors";
+      default: return trackers::artifact_path(event, "files", trackers::extension_of(event));
+    }
+  }
+
+  static std::string unnamed_experiment() {
+    const std::string given = trackers::variable("MLFLOW_EXPERIMENT_ID");
+    return given.empty() ? "0" : given;
+  }
+
+  Server::Answer look_up_experiment() const {
+    return experiment_.empty()
+               ? server_.get("experiments/get", "experiment_id", unnamed_experiment())
+               : server_.get("experiments/get-by-name", "experiment_name", experiment_);
+  }
+
   std::string find_or_create_experiment() const {
     if (experiment_.empty()) {
-      const std::string given = trackers::variable("MLFLOW_EXPERIMENT_ID");
-      return given.empty() ? "0" : given;
+      return unnamed_experiment();
     }
-    const auto look_up = [&] {
-      return server_.get("experiments/get-by-name",
-                         "experiment_name=" + stoker::http::escaped(experiment_));
-    };
-    if (look_up().error_code() == "RESOURCE_DOES_NOT_EXIST") {
+    if (look_up_experiment().error_code() == "RESOURCE_DOES_NOT_EXIST") {
       // Another run may be creating the experiment at the same time.
       if (const auto made = server_.post("experiments/create", {{"name", experiment_}});
           made.error_code() != "RESOURCE_ALREADY_EXISTS") {
         made.checked();
       }
     }
-    const Json found = look_up().checked().at("experiment");
+    const Json found = look_up_experiment().checked().at("experiment");
     if (found.value("lifecycle_stage", "") != "active") {
       throw stoker::BadInput(
           fmt::format(R"("{}" has been deleted on the server; restore it, or name another)",
@@ -226,7 +259,26 @@ class Mlflow {
 
   // The run's tag finds an MLflow run that an earlier try created without getting the answer.
   std::string find_or_create_run() const {
-    const std::string experiment = find_or_create_experiment();
+    Json tags = Json::array({pair_of("stoker_id", run_.id())});
+    std::string experiment;
+    // A sweep's trials become children of the given run, and so does a run that finds it taken.
+    if (std::string given = trackers::variable("MLFLOW_RUN_ID"); !given.empty()) {
+      const Server::Answer answer = server_.get("runs/get", "run_id", given);
+      if (answer.error_code() == "RESOURCE_DOES_NOT_EXIST") {
+        throw stoker::BadInput("MLFLOW_RUN_ID names no run in this store; correct it, or unset it");
+      }
+      const Json& parent = answer.checked().at("run");
+      const std::string owner = tag_of(parent, "stoker_id");
+      if (!std::filesystem::exists(run_.folder() + "/../sweep.json") &&
+          (owner.empty() || owner == run_.id())) {
+        server_.post("runs/log-batch", {{"run_id", given}, {"tags", tags}}).checked();
+        return given;
+      }
+      experiment = parent.at("info").at("experiment_id");
+      tags.push_back(pair_of("mlflow.parentRunId", given));
+    } else {
+      experiment = find_or_create_experiment();
+    }
     const Json runs = server_
                           .post("runs/search", {{"experiment_ids", {experiment}},
                                                 {"filter", "tags.stoker_id = '" + run_.id() + "'"}})
@@ -239,7 +291,7 @@ class Mlflow {
         .post("runs/create", {{"experiment_id", experiment},
                               {"run_name", run_.name()},
                               {"start_time", static_cast<std::int64_t>(run_.started() * 1000)},
-                              {"tags", Json::array({pair_of("stoker_id", run_.id())})}})
+                              {"tags", tags}})
         .checked()
         .at("run")
         .at("info")
@@ -250,8 +302,7 @@ class Mlflow {
   std::vector<Json> new_params(const stoker::Event& start, std::vector<Json>& tags) const {
     constexpr std::size_t longest = 6000;
     std::map<std::string, std::string> present;
-    const Json run =
-        server_.get("runs/get", "run_id=" + stoker::http::escaped(id_)).checked().at("run");
+    const Json run = server_.get("runs/get", "run_id", id_).checked().at("run");
     for (const Json& param : run.value("data", Json::object()).value("params", Json::array())) {
       present[param.at("key")] = param.value("value", "");
     }
@@ -282,10 +333,6 @@ class Mlflow {
     return server_.post_text("runs/log-batch",
                              fmt::format(R"({{"run_id":{},"metrics":[{}]}})", trackers::dumped(id_),
                                          fmt::join(points, ",")));
-  }
-
-  void upload(const stoker::Event& event, const std::string& path) const {
-    server_.put_artifact(artifact_uri_, path, std::string(event.path), "");
   }
 
   stoker::Options options_;

@@ -6,8 +6,10 @@
 
 namespace {
 
+using trackers::Json;
+
 // Escapes the characters that Slack would read as markup, as in <!channel>.
-std::string as_plain_text(std::string_view text) {
+Json slack_message(std::string_view text, const Json& details) {
   std::string plain;
   for (const char letter : text) {
     if (letter == '&') {
@@ -18,18 +20,59 @@ std::string as_plain_text(std::string_view text) {
       plain += letter;
     }
   }
-  return plain;
+  return {{"text", plain}, {"stoker", details}};
+}
+
+// Discord reads Markdown, and refuses more than 2,000 characters.
+Json discord_message(std::string_view text) {
+  constexpr std::size_t longest = 1990;
+  std::string plain;
+  for (std::size_t at = 0; at < text.size() && plain.size() < longest; ++at) {
+    plain += std::string_view("\\*_~`|<>#-[]").find(text[at]) != std::string_view::npos ? "\\" : "";
+    plain += text[at];
+  }
+  return {{"content", plain}, {"allowed_mentions", {{"parse", Json::array()}}}};
+}
+
+// Unlike a TextBlock, a TextRun is not read as Markdown. A whole message may have 28 kB.
+Json teams_message(std::string_view text) {
+  constexpr std::size_t longest = 4000;
+  const Json run{{"type", "TextRun"}, {"text", text.substr(0, longest)}};
+  const Json block{{"type", "RichTextBlock"}, {"inlines", Json::array({run})}};
+  const Json card{{"type", "AdaptiveCard"}, {"version", "1.2"}, {"body", Json::array({block})}};
+  const Json attachment{{"contentType", "application/vnd.microsoft.card.adaptive"},
+                        {"content", card}};
+  return {{"type", "message"}, {"attachments", Json::array({attachment})}};
+}
+
+std::string format_for(const std::string& url) {
+  const std::string rest = trackers::lower_case(url.substr(std::min(url.find("//"), url.size())));
+  const std::string host =
+      "." + trackers::trimmed(rest.substr(0, rest.find_first_of(":/", 2)), "/");
+  if (host.ends_with(".discord.com") || host.ends_with(".discordapp.com")) {
+    return url.ends_with("/slack") ? "slack" : "discord";
+  }
+  const bool is_teams = host.ends_with(".webhook.office.com") ||
+                        host.ends_with(".logic.azure.com") || host.ends_with(".powerplatform.com");
+  return is_teams ? "teams" : "slack";
 }
 
 class Webhook {
  public:
   static constexpr const char* help =
-      "Posts a message when the run ends or hangs, in a shape that Slack-style receivers take.";
+      "Posts a message when the run ends or hangs, to Slack, Discord, Teams or a receiver of your "
+      "own.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {
         Option::text("url", "Where to post; by default STOKER_WEBHOOK_URL.").secret().resumable(),
+        Option::text(
+            "format",
+            R"(The message's shape. "auto" goes by the URL's host, and is "slack" for an unknown one.)")
+            .words({"auto", "slack", "discord", "teams"})
+            .defaults_to("auto")
+            .resumable(),
         Option::text(
             "on",
             R"(What to post. "hang" includes the warning before one; "incident" is any other, as a crash.)")
@@ -43,10 +86,11 @@ class Webhook {
       : host_(context.host),
         url_(trackers::trimmed(
             context.options.get<std::string>("url", trackers::variable("STOKER_WEBHOOK_URL")))),
+        format_(context.options.get<std::string>("format")),
         wanted_(context.options.get<std::vector<std::string>>("on")) {}
 
   std::string check() const {
-    post({{"text", "Stoker can post here."}, {"stoker", {{"event", "check"}}}});
+    post("Stoker can post here.", {{"event", "check"}});
     return "a test message was posted";
   }
 
@@ -78,22 +122,24 @@ class Webhook {
     if (std::ranges::count(wanted_, topic) == 0) {
       return;
     }
-    post({{"text", as_plain_text(fmt::format("{} {} ({}:{})", run_.name(), news, run_.host(),
-                                             run_.folder()))},
-          {"stoker",
-           {{"event", event.name},
-            {"id", fmt::format("{}-{}", run_.id(), event.seq)},
-            {"name", run_.name()},
-            {"group", run_.group()},
-            {"step", event.step},
-            {"time", event.time},
-            {"detail", event.text},
-            {"host", run_.host()},
-            {"folder", run_.folder()}}}});
+    post(fmt::format("{} {} ({}:{})", run_.name(), news, run_.host(), run_.folder()),
+         {{"event", event.name},
+          {"id", fmt::format("{}-{}", run_.id(), event.seq)},
+          {"name", run_.name()},
+          {"group", run_.group()},
+          {"step", event.step},
+          {"time", event.time},
+          {"detail", event.text},
+          {"host", run_.host()},
+          {"folder", run_.folder()}});
   }
 
-  void post(const trackers::Json& message) const {
+  void post(const std::string& text, const Json& details) const {
     require_url();
+    const std::string format = format_ == "auto" ? format_for(url_) : format_;
+    const Json message = format == "discord" ? discord_message(text)
+                         : format == "teams" ? teams_message(text)
+                                             : slack_message(text, details);
     const stoker::http::Response response = stoker::http::send(
         host_, {"POST", url_, {"Content-Type: application/json"}, trackers::dumped(message)});
     if (!response.ok()) {
@@ -103,6 +149,7 @@ class Webhook {
 
   stoker::Host host_;
   std::string url_;
+  std::string format_;
   std::vector<std::string> wanted_;
   stoker::TrackedRun run_;
 };

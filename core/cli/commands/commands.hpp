@@ -37,6 +37,7 @@ int plugins_test_command(const Arguments& arguments, supervisor::Context& contex
 int schema_command(const Arguments& arguments, supervisor::Context& context);
 int complete_command(const Arguments& arguments, supervisor::Context& context);
 int sync_command(const Arguments& arguments, supervisor::Context& context);
+int clone_command(const Arguments& arguments, supervisor::Context& context);
 int bench_command(const Arguments& arguments, supervisor::Context& context);
 int tune_command(const Arguments& arguments, supervisor::Context& context);
 int submit_command(const Arguments& arguments, supervisor::Context& context);

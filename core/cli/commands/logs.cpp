@@ -8,8 +8,8 @@
 #include "foundation/printing/output.hpp"
 #include "storage/journal/output.hpp"
 #include "storage/journal/reader.hpp"
+#include "storage/journal/record_text.hpp"
 #include "storage/journal/run_folder.hpp"
-#include "supervisor/output/record_text.hpp"
 
 namespace stoker::cli {
 namespace {
@@ -40,7 +40,7 @@ class Transcript {
       add_lines(fmt::format("stoker: saved step {}", record["step"].count()));
     } else if (type == "text") {
       add_lines(record["name"].text() + ": " + record["text"].text());
-    } else if (const std::string text = supervisor::record_text(record); !text.empty()) {
+    } else if (const std::string text = journal::record_text(record); !text.empty()) {
       add_lines(text);
     }
     constexpr std::size_t piece_bytes = 65536;
@@ -81,7 +81,7 @@ class Transcript {
   void add_progress(const Value& record) {
     if (time_ - progress_time_ >= progress_seconds_ || record["step"] == record["total_steps"]) {
       progress_time_ = time_;
-      add_lines(supervisor::progress_text(record));
+      add_lines(journal::progress_text(record));
     }
   }
 

@@ -52,7 +52,7 @@ int as_supervisor(pid_t keeper) {
       {"doctor", doctor_command},   {"plugins test", plugins_test_command},
       {"schema", schema_command},   {"complete", complete_command},
       {"exec", exec_command},       {"tune", tune_command},
-      {"export", export_command}};
+      {"export", export_command},   {"clone", clone_command}};
   cluster::take_share_of_machine();
   // If a script has started this command, our own processes are not that script's.
   ::unsetenv(ipc::ScriptBoard::variable);

@@ -60,13 +60,14 @@ int sync_command(const Arguments& arguments, supervisor::Context& context) {
           launch::trackers_job(job, folder, summary, std::numeric_limits<std::int64_t>::max()),
           context, log)
           .finish(false);
-  const std::string text =
-      launch::report_delivery(results, folder, arguments.overrides, context.console);
+  const std::string text = launch::report_delivery(
+      results, folder, arguments.overrides.empty() ? "" : " (with the same overrides)",
+      context.console);
   context.console.finish();
   context.outlive_keeper(false);
   context.heartbeat.begin("printing", {});
   const bool has_all =
-      std::ranges::all_of(results, [](const auto& each) { return each.problem.empty(); });
+      std::ranges::all_of(results, [](const auto& each) { return each.rest.reason.empty(); });
   print(printable(text + (has_all ? "everything is delivered\n" : "")));
   return has_all ? 0 : 1;
 }

@@ -4,6 +4,7 @@
 
 #include "data/ring/loader.hpp"
 #include "foundation/base/overloaded.hpp"
+#include "host/plugin/interpreter.hpp"
 #include "host/plugin/relay.hpp"
 #include "host/tracking/follower.hpp"
 #include "launch/probe/probe.hpp"
@@ -44,6 +45,9 @@ void run_child(const std::string& role, unsigned number, pid_t supervisor) {
     roles.at(role)(child);
   } catch (const std::exception& thrown) {
     child.send(as_failure(thrown));
+  }
+  if (const stoker_interpreter* python = plugin::interpreter()) {
+    python->note_ending(child.ending());
   }
   child.status().main.enter(ipc::Phase::exiting);
 }

@@ -17,6 +17,7 @@ struct Arguments {
   bool resume = false;
   bool data_moved = false;
   std::string code;
+  std::string python;
   bool debug = false;
   std::string debugger;
   bool online = false;

@@ -68,7 +68,8 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
   add_config_command(app, arguments, "check",
                      "Check a config and its data without training, and print it resolved",
                      "Exits with 2, listing every problem, if the config would not run.")
-      .add_flag("--online", arguments.online, "Try the trackers' servers and credentials too");
+      .add_flag("--online", arguments.online,
+                "Try the trackers' servers, credentials and uploads too");
 
   add_folder_command(
       app, arguments, "status", "Show a run's state, progress and processes",
@@ -99,6 +100,17 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
                     "Exits with 1 if something is still missing.\n"
                     "Example: stoker sync runs/longer trackers.mlflow.uri=http://127.0.0.1:5000"),
                 arguments);
+
+  CLI::App& clone =
+      *app.add_subcommand("clone", "Run the clone of a run, as a tracker's agent does")
+           ->footer(
+               "It is the entry point of every ClearML task, and clearml-agent starts it.\n"
+               "The run's folder is made under STOKER_CLONES, or else under ~/stoker-clones.");
+  clone.add_option("TRACKER", arguments.target, "The tracker whose agent has started this command")
+      ->required()
+      ->check(CLI::IsMember({"clearml"}));
+  clone.add_option("--python", arguments.python, "The interpreter that the agent has prepared")
+      ->type_name("FILE");
 
   add_config_command(app, arguments, "bench",
                      "Measure how fast the training data is delivered, without a model",

@@ -65,7 +65,7 @@ class Client {
     set(CURLOPT_URL, request.url);
     set(CURLOPT_CUSTOMREQUEST, request.method);
     set(CURLOPT_FRESH_CONNECT, request.is_unrepeatable != 0 ? 1L : 0L);
-    set_up_transfer(settings, host);
+    set_up_transfer(settings, host, request.upload);
     set_up_security(settings, request);
     set_headers(request);
     set_body(request);
@@ -116,11 +116,12 @@ class Client {
     return 0;
   }
 
-  void set_up_transfer(const Settings& settings, const stoker_host* host) {
+  void set_up_transfer(const Settings& settings, const stoker_host* host, const char* upload) {
     // The timeout limits silence, not the whole transfer, so a large upload may take any time.
-    const auto timeout = static_cast<long>(std::ceil(settings.timeout_seconds));
-    set(CURLOPT_CONNECTTIMEOUT, timeout);
-    set(CURLOPT_LOW_SPEED_TIME, timeout);
+    const double timeout = settings.timeout_seconds;
+    const double silence = is_set(upload) ? upload_timeout(timeout, upload) : timeout;
+    set(CURLOPT_CONNECTTIMEOUT, static_cast<long>(std::ceil(timeout)));
+    set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(std::ceil(silence)));
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_TCP_KEEPALIVE, 1L);

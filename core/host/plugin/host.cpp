@@ -1,6 +1,7 @@
 // Implements the functions of an instance's stoker_host.
 
 #include <fmt/core.h>
+#include <stoker/internal/tracking.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include "foundation/os/spawn.hpp"
 #include "host/plugin/guarding.hpp"
 #include "host/plugin/instance.hpp"
+#include "host/plugin/python_helper.hpp"
 #include "host/plugin/relay.hpp"
 
 namespace stoker::plugin {
@@ -133,6 +135,24 @@ const void* Instance::extension(const stoker_host* host, const char* name) {
             status == STOKER_OK ? (*response)->retry_after_seconds : 0;
         return status;
       }};
+  static const stoker_python_helper python{
+      sizeof(stoker_python_helper),
+      [](const stoker_host* self, const char* request, const char* upload, const char** answer,
+         stoker_error* error) {
+        return answering(error, [&] {
+          thread_local PythonHelper helper;
+          const Instance& owner = owner_of(self);
+          const double timeout = owner.use_.http.timeout_seconds;
+          *answer = helper
+                        .call(owner.services_->interpreter, request,
+                              *upload != '\0' ? http::upload_timeout(timeout, upload) : timeout,
+                              [&] { self->progress(self); })
+                        .c_str();
+        });
+      }};
+  if (std::string_view(name) == STOKER_PYTHON_HELPER_EXTENSION) {
+    return &python;
+  }
   const stoker_http* http = asker.services_->http != nullptr ? asker.services_->http : &client;
   return std::string_view(name) == STOKER_HTTP_EXTENSION ? http : nullptr;
 }

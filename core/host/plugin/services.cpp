@@ -30,6 +30,7 @@ Services::Services(ipc::Child& child, const ipc::Job& job, Cache::Role cache_rol
     : child(&child),
       thread_status(&child.status().main),
       in_python(job.in_python),
+      interpreter(job.interpreter),
       seed(job.config["seed"].count()),
       ranks(static_cast<unsigned>(job.config["runtime"]["ranks"].count_or(1))),
       takes_packed(job.takes_packed),

@@ -39,6 +39,7 @@ struct Services {
   ipc::Child* child;
   ipc::ThreadStatus* thread_status;
   Value in_python;  // the plugins that need the interpreter, as a table's keys
+  std::string interpreter;
   std::uint64_t seed;
   unsigned ranks;
   bool takes_packed;  // as the model says

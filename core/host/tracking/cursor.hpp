@@ -1,8 +1,11 @@
 // Stores a tracker's journal position and notes in trackers/NAME-HASH.json in the run's folder.
 #pragma once
 
+#include <stoker/plugin.h>
+
 #include <cstdint>
 #include <deque>
+#include <mutex>
 #include <string>
 
 #include "foundation/base/value.hpp"
@@ -27,27 +30,38 @@ struct SetAside {
   std::int64_t kind = 0;
 };
 
+// Uploads have a place of their own, if the tracker makes them on a second thread.
+enum class LaneKind { main, uploads };
+
+inline bool may_upload(std::int64_t kind) {
+  return kind == STOKER_EVENT_START || (kind >= STOKER_EVENT_TEXT && kind <= STOKER_EVENT_MODEL);
+}
+
+struct Place {
+  Position position;
+  std::deque<SetAside> set_aside;
+};
+
+// Both lanes' threads may use a cursor at once.
 class Cursor {
  public:
   // Throws a transient failure if another process is delivering to that destination.
-  Cursor(const journal::RunFolder& folder, const std::string& name, const std::string& destination);
+  Cursor(const journal::RunFolder& folder, const std::string& name, const std::string& destination,
+         bool has_upload_lane);
 
-  const Position& position() const { return position_; }
-  const Value& notes() const { return notes_; }
+  Place place(LaneKind lane) const;
+  Value notes() const;
   bool was_damaged() const { return was_damaged_; }
   const os::Path& path() const { return path_; }
 
-  // The next store() writes changes to this list.
-  std::deque<SetAside>& set_aside() { return set_aside_; }
-
-  void store(const Position& position, const Value& notes);
+  // Null notes leave the stored ones as they are.
+  void store(LaneKind lane, const Place& place, const Value& notes = {});
 
  private:
   os::Path path_;
   os::File lock_;
-  Position position_;
-  Value notes_ = Value::table();
-  std::deque<SetAside> set_aside_;
+  mutable std::mutex mutex_;
+  Value stored_;
   bool was_damaged_ = false;
 };
 

@@ -6,7 +6,9 @@
 
 #include "config/toml_writer.hpp"
 #include "foundation/base/checksum.hpp"
+#include "foundation/base/text.hpp"
 #include "storage/journal/output.hpp"
+#include "storage/journal/record_text.hpp"
 
 namespace stoker::tracking {
 namespace {
@@ -61,28 +63,59 @@ std::vector<Event> incident_events(const Value& record, const journal::RunFolder
   return events;
 }
 
+Event model_event(const Value& end, const journal::RunFolder& folder) {
+  const bool has_best = end.has("best");
+  const std::string checkpoint = (has_best ? end["best"] : end)["checkpoint"].text_or("");
+  const os::Path weights = folder.checkpoints() / checkpoint / "model.safetensors";
+  // If the run has been extended since, these weights may have been removed. An event without a
+  // kind is never delivered, but keeps the numbers of the record's other events.
+  if (!os::exists(weights)) {
+    return {};
+  }
+  return {.kind = STOKER_EVENT_MODEL,
+          .name = has_best ? "best" : "last",
+          .path = weights,
+          .step = parse_count(checkpoint.substr(checkpoint.find('-') + 1)).value_or(0)};
+}
+
 std::vector<Event> end_events(const Value& record, const journal::RunFolder& folder) {
   std::vector<Event> events;
   const std::string& state = record["state"].text();
   const std::string reason = record["reason"].text_or("");
-  const os::Path weights =
-      folder.checkpoints() / record["checkpoint"].text_or("") / "model.safetensors";
-  // If the run has been extended since, these weights may have been removed.
-  if (state == "completed" && os::exists(weights)) {
-    events.push_back({STOKER_EVENT_MODEL, "model", "", weights});
+  if (state == "completed") {
+    events.push_back(model_event(record, folder));
   }
-  events.push_back({STOKER_EVENT_LOG, state == "failed" ? "error" : "info",
-                    fmt::format("{} at step {}{}", state, record["step"].count(),
-                                reason.empty() ? "" : ": " + reason)});
+  std::string text = fmt::format("{} at step {}{}", state, record["step"].count(),
+                                 reason.empty() ? "" : ": " + reason);
+  if (!record["metrics"].entries().empty()) {
+    text += "\nresult: " + journal::metrics_text(record["metrics"]);
+  }
+  if (const Value& best = record["best"]; !best.is_null()) {
+    text +=
+        fmt::format("\nbest: {} ({})", best["checkpoint"].text(),
+                    journal::metrics_text(Value::table({{best["metric"].text(), best["value"]}})));
+  }
+  events.push_back({STOKER_EVENT_LOG, state == "failed" ? "error" : "info", text});
   events.push_back({STOKER_EVENT_END, state, reason});
   return events;
+}
+
+// A progress bar draws its line again and again, and only the last drawing is of interest.
+std::string without_redraws(std::string_view output) {
+  std::vector<std::string> lines = split(output, '\n');
+  for (std::string& line : lines) {
+    line.erase(line.find_last_not_of('\r') + 1);
+    line.erase(0, line.rfind('\r') + 1);
+  }
+  return join(lines, "\n");
 }
 
 }  // namespace
 
 EventSource::EventSource(journal::RunFolder folder, const Position& from,
-                         ipc::ThreadStatus& thread_status)
+                         ipc::ThreadStatus& thread_status, LaneKind lane)
     : thread_status_(&thread_status),
+      lane_(lane),
       folder_(std::move(folder)),
       reader_(folder_.events()),
       from_(from),
@@ -134,9 +167,10 @@ bool EventSource::read_record() {
   position_.events = 0;
   position_.step = (*record)["step"].count_or(position_.step);
   for (Event& event : events_of(*record)) {
-    if (++position_.events > from_.events || seq > from_.seq) {
+    const bool is_new = ++position_.events > from_.events || seq > from_.seq;
+    if (is_new && (lane_ == LaneKind::main ? event.kind != 0 : may_upload(event.kind))) {
       event.time = (*record)["time"].real();
-      event.step = position_.step;
+      event.step = event.kind == STOKER_EVENT_MODEL ? event.step : position_.step;
       event.after = position_;
       waiting_.push_back(std::move(event));
     }
@@ -144,16 +178,34 @@ bool EventSource::read_record() {
   return true;
 }
 
+std::vector<Event> EventSource::metric_events(const Value& record) {
+  if (record["type"] == Value("metrics") && position_.step > last_replayed_step_ &&
+      !replayed_.empty()) {
+    replayed_ = {};
+  }
+  std::vector<Event> events;
+  for (const auto& [name, value] : record["values"].entries()) {
+    events.push_back({STOKER_EVENT_METRIC, name, "", "", value.real(),
+                      is_repeat(name, position_.step, value.real())});
+  }
+  if (std::string evaluation = journal::record_text(record); !evaluation.empty()) {
+    events.push_back({STOKER_EVENT_LOG, "info", std::move(evaluation)});
+  }
+  return events;
+}
+
 std::vector<Event> EventSource::events_of(const Value& record) {
+  constexpr double progress_seconds = 30;
   const std::string& type = record["type"].text();
   std::vector<Event> events;
   if (type == "metrics" || type == "readings") {
-    if (type == "metrics" && position_.step > last_replayed_step_ && !replayed_.empty()) {
-      replayed_ = {};
-    }
-    for (const auto& [name, value] : record["values"].entries()) {
-      events.push_back({STOKER_EVENT_METRIC, name, "", "", value.real(),
-                        is_repeat(name, position_.step, value.real())});
+    events = metric_events(record);
+  } else if (type == "progress") {
+    // A script prints its own progress.
+    if (const double time = record["time"].real();
+        time >= last_progress_time_ + progress_seconds && !journal::is_scripts_progress(record)) {
+      last_progress_time_ = time;
+      events.push_back({STOKER_EVENT_LOG, "info", journal::progress_text(record)});
     }
   } else if (type == "log") {
     events.push_back({STOKER_EVENT_LOG, record["level"].text(), record["text"].text()});
@@ -161,7 +213,7 @@ std::vector<Event> EventSource::events_of(const Value& record) {
       events.push_back({STOKER_EVENT_ALERT, record["alert"].text(), record["text"].text()});
     }
   } else if (std::optional<std::string> output = journal::output_in(record, folder_)) {
-    events.push_back({STOKER_EVENT_LOG, "output", std::move(*output)});
+    events.push_back({STOKER_EVENT_LOG, "output", without_redraws(*output)});
   } else if (type == "skipped") {
     events.push_back({STOKER_EVENT_LOG, "warning", "skipped: " + record["reason"].text()});
   } else if (type == "text") {

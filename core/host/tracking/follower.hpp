@@ -1,5 +1,5 @@
 // A tracker process. It sends the supervisor JournalRecord, TrackerUrl and TrackerRequestsStop, and
-// finally Finished, whose `reason` says why anything is undelivered, or is empty.
+// finally Undelivered.
 #pragma once
 
 #include "ipc/child.hpp"

@@ -1,8 +1,30 @@
 #include "host/tracking/tracker.hpp"
 
+#include <stoker/internal/tracking.h>
+
 #include <optional>
 
 namespace stoker::tracking {
+namespace {
+
+// The result points into `event` and `settings`.
+stoker_event raw_event(const Event& event, std::optional<plugin::ValueView>& settings) {
+  return {sizeof(stoker_event),
+          event.kind,
+          event.is_repeat ? std::uint32_t{STOKER_EVENT_IS_REPEAT} : 0,
+          event.after.seq,
+          event.time,
+          event.step,
+          event.name.c_str(),
+          event.value,
+          event.text.c_str(),
+          event.path.c_str(),
+          event.width,
+          event.height,
+          event.settings.is_null() ? nullptr : settings.emplace(event.settings).raw()};
+}
+
+}  // namespace
 
 Tracker::Tracker(const config::PluginUse& use, plugin::Services& services)
     : child_(services.child),
@@ -16,6 +38,11 @@ Tracker::Tracker(const config::PluginUse& use, plugin::Services& services)
 
 std::string Tracker::destination() { return instance_.optional_text(api_.destination); }
 std::string Tracker::check() { return instance_.optional_text(api_.check); }
+
+std::string Tracker::fetch_clone() {
+  return instance_.optional_text(
+      instance_.offered<stoker_clone_source>(STOKER_CLONE_SOURCE_EXTENSION).fetch);
+}
 
 void Tracker::open(const Value& run, Value notes) {
   static constexpr auto owner_of = [](const stoker_tracked_run* self) -> Tracker& {
@@ -54,14 +81,15 @@ void Tracker::deliver(std::span<const Event* const> events) {
   std::vector<const stoker_event*> pointers;
   raw.reserve(events.size());
   for (const Event* event : events) {
-    pointers.push_back(&raw.emplace_back(stoker_event{
-        sizeof(stoker_event), event->kind,
-        event->is_repeat ? std::uint32_t{STOKER_EVENT_IS_REPEAT} : 0, event->after.seq, event->time,
-        event->step, event->name.c_str(), event->value, event->text.c_str(), event->path.c_str(),
-        event->width, event->height,
-        event->settings.is_null() ? nullptr : settings.emplace(event->settings).raw()}));
+    pointers.push_back(&raw.emplace_back(raw_event(*event, settings)));
   }
   instance_.call(api_.deliver, instance_.object(), pointers.data(), pointers.size());
+}
+
+void Tracker::upload(const Event& event) {
+  std::optional<plugin::ValueView> settings;
+  const stoker_event raw = raw_event(event, settings);
+  instance_.call_optional(api_.upload, &raw);
 }
 
 void Tracker::poll() { instance_.call_optional(api_.poll); }

@@ -15,10 +15,16 @@ class Tracker {
 
   std::string destination();
   std::string check();
+  // Returns "" if the tracker has no agents. stoker/internal/tracking.h has the contract.
+  std::string fetch_clone();
+
+  bool has_upload_lane() const { return api_.upload != nullptr; }
+  bool buffers_until_end() const { return api_.buffers_until_end != 0; }
 
   // `run` holds the contents of run.json, and the key "folder".
   void open(const Value& run, Value notes);
   void deliver(std::span<const Event* const> events);
+  void upload(const Event& event);
   void poll();
   // Stop requests are ignored before this call, since they would concern an earlier launch.
   void allow_stop_requests() { may_stop_ = true; }

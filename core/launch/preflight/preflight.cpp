@@ -7,6 +7,7 @@
 #include "config/resolve.hpp"
 #include "config/rules.hpp"
 #include "data/order/plan.hpp"
+#include "foundation/base/json.hpp"
 #include "foundation/base/text.hpp"
 #include "foundation/os/limits.hpp"
 #include "ipc/kept_code.hpp"
@@ -190,12 +191,14 @@ Checked check_config(ProbeSession& session, config::Node document,
 
   ipc::Job job{.config = job_config(config, purpose),
                .in_python = finder.in_python(),
+               .interpreter = wanted_interpreter(config),
                .prepared = config::restore_secrets_in_prepared(launch_options.prepared, config),
                .takes_packed = survey["takes_packed"] == Value(true),
                .task = purpose == config::Purpose::data_only ? ipc::Task(ipc::task::BenchData())
                                                              : ipc::Task(),
                .purpose = static_cast<int>(launch_options.task),
                .continues = !launch_options.conditions.is_null(),
+               .fetches_clone = launch_options.fetches_clone,
                .online = launch_options.online,
                .keeps_text = launch_options.keeps_text,
                .run = launch_options.tracked_run};
@@ -224,7 +227,8 @@ Checked check_config(ProbeSession& session, config::Node document,
           survey,
           unsettled_toml,
           inspection["metrics"],
-          inspection["versions"]};
+          inspection["versions"],
+          inspection["clone"]};
 }
 
 }  // namespace
@@ -251,6 +255,16 @@ ipc::Job prepare_trackers(supervisor::Context& context, const os::Path& file,
   ProbeSession session(context);
   return check_config(session, std::move(document), {.purpose = config::Purpose::trackers_only})
       .job;
+}
+
+Value fetch_clone(supervisor::Context& context, const std::string& tracker) {
+  config::Node document{.key = "", .origin = {"clone", std::filesystem::current_path()}};
+  document.child("trackers", document.origin).child(tracker, document.origin);
+  ProbeSession session(context);
+  const Checked checked =
+      check_config(session, std::move(document),
+                   {.purpose = config::Purpose::trackers_only, .fetches_clone = true});
+  return parse_json(checked.clone.text()).value_or(Value());
 }
 
 void restore_from_mirror(supervisor::Context& context, config::Node document,

@@ -28,6 +28,7 @@ struct Checked {
   std::string unsettled_toml;  // with every "auto" left as it is
   Value metrics;               // the names that the model reports, if it lists them
   Value libraries;             // as in launch/probe/versions.hpp
+  Value clone;                 // JSON, if LaunchOptions::fetches_clone is set
 };
 
 struct Prepared : Checked {
@@ -48,6 +49,7 @@ struct LaunchOptions {
   Value prepared{};  // the results of `prepare` that the continued run has kept
   cluster::Launcher launcher{};
   bool online = false;
+  bool fetches_clone = false;
   bool runs_elsewhere = false;        // as a Slurm job, so this machine's hardware doesn't matter
   bool is_checkup = false;            // for `stoker doctor`
   Value used_weights{};               // model.weights of the run that is continued
@@ -87,6 +89,9 @@ void set_process_counts(Prepared& prepared, std::uint64_t workers, std::uint64_t
 // mirror's run is copied into it instead.
 void restore_from_mirror(supervisor::Context& context, config::Node document,
                          const std::optional<os::Path>& folder);
+
+// Asks a tracker for the clone that its agent wants run. launch/run/clone.hpp lists the keys.
+Value fetch_clone(supervisor::Context& context, const std::string& tracker);
 
 // Checks only [trackers], so it needs neither the run's data nor its other plugins. Returns a job
 // with "config" and "libraries".

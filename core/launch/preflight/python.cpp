@@ -22,23 +22,6 @@ constexpr const char* version_script =
     "sys.executable, getattr(getattr(sys, 'implementation', None), 'name', 'cpython'), "
     "v[0] * 100 + v[1], sys.version.split()[0]))";
 
-std::string wanted_interpreter(const config::Config& config) {
-  if (const Value& given = config.value("python.executable"); !given.is_null()) {
-    // The config has turned a bare name such as "python3.12" into a path, so undo that.
-    const os::Path path = given.text();
-    const bool is_bare = path.parent_path() == config.find("python.executable")->origin.base;
-    return is_bare && !os::exists(path) ? path.filename() : path;
-  }
-  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != '\0' && os::exists(os::Path(folder) / "bin/python")) {
-      return os::Path(folder) / "bin/python";
-    }
-  }
-  // If pip has installed Stoker into a virtual environment, use that environment's interpreter.
-  return os::exists(os::prefix_path("pyvenv.cfg")) ? os::prefix_path("bin/python") : "python3";
-}
-
 // Returns "" if the interpreter fails.
 std::string query_version(const std::string& interpreter, double timeout_seconds,
                           ProbeSession& session) {
@@ -60,6 +43,30 @@ std::string query_version(const std::string& interpreter, double timeout_seconds
 }
 
 }  // namespace
+
+std::string wanted_interpreter(const config::Config& config) {
+  if (const Value& given = config.value("python.executable"); !given.is_null()) {
+    // The config has turned a bare name such as "python3.12" into a path, so undo that.
+    const os::Path path = given.text();
+    const bool is_bare = path.parent_path() == config.find("python.executable")->origin.base;
+    return is_bare && !os::exists(path) ? path.filename() : path;
+  }
+  // A script's trackers should use the script's own packages.
+  if (const Value& command = config.value("script.command"); !command.items().empty()) {
+    const os::Path program = command.items().front().text();
+    if (program.has_parent_path() && program.filename().string().starts_with("python")) {
+      return config.value("script.directory").text() / program;
+    }
+  }
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != '\0' && os::exists(os::Path(folder) / "bin/python")) {
+      return os::Path(folder) / "bin/python";
+    }
+  }
+  // If pip has installed Stoker into a virtual environment, use that environment's interpreter.
+  return os::exists(os::prefix_path("pyvenv.cfg")) ? os::prefix_path("bin/python") : "python3";
+}
 
 void settle_interpreter(config::Config& config, ProbeSession& session) {
   constexpr std::uint64_t oldest = 310;

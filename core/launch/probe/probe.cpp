@@ -41,6 +41,7 @@ class Inspection {
                          {"prepared", services_.prepared},
                          {"metrics", metrics_},
                          {"versions", loaded_versions()},
+                         {"clone", clone_},
                          {"problems", problems_}});
   }
 
@@ -115,6 +116,9 @@ class Inspection {
     if (!job_.run.is_null()) {
       tracker.open(job_.run, Value::table());
     }
+    if (job_.fetches_clone) {
+      clone_ = tracker.fetch_clone();
+    }
     if (job_.online) {
       const std::string found = tracker.check();
       child_->send(ipc::JournalRecord{ipc::log_record(
@@ -177,6 +181,7 @@ class Inspection {
   std::optional<plugin::SetInfo> training_;
   std::string fixed_transform_;  // a transform of the training set that doesn't augment
   Value metrics_ = Value::list();
+  Value clone_;
   Value problems_ = Value::list();
 };
 

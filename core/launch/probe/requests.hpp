@@ -21,7 +21,7 @@ struct Survey {
   bool with_nccl;
   STOKER_MEMBERS(device, library, with_nccl)
 };
-// The answer has "sets", "cache", "prepared", "metrics", "versions" and "problems".
+// The answer has "sets", "cache", "prepared", "metrics", "versions", "clone" and "problems".
 struct Inspect {
   ipc::Job job;
   STOKER_MEMBERS(job)

@@ -16,27 +16,42 @@ ipc::Job trackers_job(const ipc::Job& job, const journal::RunFolder& folder, Val
   return {.config = config,
           .libraries = job.libraries,
           .in_python = job.in_python,
+          .interpreter = job.interpreter,
           .run = summary,
           .first_seq = first_seq};
 }
 
-std::string report_delivery(const std::vector<supervisor::Trackers::Result>& results,
-                            const journal::RunFolder& folder,
-                            const std::vector<std::string>& overrides,
-                            supervisor::Console& console) {
-  std::string text;
-  bool lacks = false;
-  for (const auto& [name, url, problem] : results) {
-    text += url.empty() ? "" : fmt::format("{:<11} {}\n", name + ":", url);
-    if (!problem.empty()) {
-      lacks = true;
-      console.show(ipc::log_record(
-          "warning", fmt::format("{} does not have everything yet: {}", name, problem)));
+std::string left_out_secrets(const config::Config& config) {
+  std::string words;
+  for (const config::Setting& setting : config.settings()) {
+    if (setting.is_tracker() && !setting.value.is_null() && setting.variable.empty() &&
+        (setting.option.secret || !setting.credentials().empty())) {
+      words += fmt::format(" {}=...", setting.key());
     }
   }
-  if (lacks) {
-    text += fmt::format("{:<11} stoker sync {}{}\n", "deliver:", shell_word(folder.path()),
-                        overrides.empty() ? "" : " (with the same overrides)");
+  return words;
+}
+
+std::string report_delivery(const std::vector<supervisor::Trackers::Result>& results,
+                            const journal::RunFolder& folder, const std::string& more_words,
+                            supervisor::Console& console) {
+  using Cure = ipc::Undelivered::Cure;
+  std::string text;
+  ipc::Undelivered worst;
+  for (const auto& [name, url, rest] : results) {
+    text += url.empty() ? "" : fmt::format("{:<11} {}\n", name + ":", url);
+    if (!rest.reason.empty()) {
+      worst.add(rest);
+      console.show(ipc::log_record(
+          "warning", fmt::format("{} does not have everything{}: {}", name,
+                                 rest.cure == Cure::none ? "" : " yet", rest.reason)));
+    }
+  }
+  if (worst.cure != Cure::none) {
+    text += fmt::format(
+        "{:<11} {}stoker sync {}{}\n",
+        "deliver:", worst.cure == Cure::sync ? "" : "correct what the warning names, and then run ",
+        shell_word(folder.path()), more_words);
   }
   return text;
 }

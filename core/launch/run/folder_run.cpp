@@ -11,8 +11,10 @@
 #include "foundation/os/random.hpp"
 #include "foundation/printing/output.hpp"
 #include "ipc/kept_code.hpp"
+#include "launch/run/clone.hpp"
 #include "launch/run/delivery.hpp"
 #include "launch/run/folders.hpp"
+#include "launch/run/git_state.hpp"
 #include "launch/run/launch_code.hpp"
 #include "launch/run/provenance.hpp"
 #include "launch/run/resume_changes.hpp"
@@ -132,7 +134,7 @@ class FolderRun {
     if (before.has("hyperparameters")) {
       summary_.set("hyperparameters", before["hyperparameters"]);
     }
-    add_provenance(summary_, before, prepared_, request.config, request.words, context.secrets);
+    store_provenance(request, before);
     const std::vector<std::string> changed_files = store_code(before);
     supervisor::RestartCheck check = restart_check(before, changed_files);
     check.recall(status);
@@ -189,7 +191,7 @@ class FolderRun {
       log.recorder = nullptr;  // the journal has had its last record
       delivery =
           report_delivery(recorder_->hurries() ? trackers->abandon() : trackers->finish(true),
-                          folder_, {}, context_->console);
+                          folder_, left_out_secrets(prepared_.config), context_->console);
     }
     context_->console.finish();
     context_->outlive_keeper(false);
@@ -220,6 +222,27 @@ class FolderRun {
   // The journal gets these messages once it has the config.
   void note(std::string_view level, const std::string& text) {
     context_->console.show(prepared_.notes.emplace_back(ipc::log_record(level, text)));
+  }
+
+  void store_provenance(const TrainingRequest& request, const Value& before) {
+    std::vector<os::Path> folders{std::filesystem::absolute(request.config).parent_path(),
+                                  std::filesystem::current_path()};
+    // A resume reads the run's own config, which need not lie in the project.
+    const bool is_resume = request.config == folder_.config();
+    if (const std::vector<Value>& commands = before["commands"].items();
+        is_resume && !commands.empty() && commands.back()["git_root"].is(Value::Type::text)) {
+      folders.insert(folders.begin(), commands.back()["git_root"].text());
+    }
+    folders.erase(std::ranges::unique(folders).begin(), folders.end());
+    const GitState git = git_state(folders, context_->secrets);
+    add_provenance(summary_, before, prepared_, git.description, request.words, context_->secrets);
+    if (git.diff.empty()) {
+      os::remove_tree(folder_.diff());
+    } else {
+      os::replace_file(folder_.diff(), git.diff);
+    }
+    store_recipe(folder_, request, is_resume, prepared_.config,
+                 git.description["git_root"].text_or(""));
   }
 
   // Returns the files that differ from those of the last start, which wrote `before`.
@@ -299,13 +322,18 @@ class FolderRun {
     if (prepared_.settings.script) {
       store_script(run_end);
     }
-    recorder_->record(
-        progress.attempt,
-        Value::table({{"type", "end"},
-                      {"state", state},
-                      {"reason", reason},
-                      {"step", progress.step},
-                      {"checkpoint", std::as_const(summary_)["result"]["checkpoint"]}}));
+    const Value& result = std::as_const(summary_)["result"];
+    Value end = Value::table({{"type", "end"},
+                              {"state", state},
+                              {"reason", reason},
+                              {"step", progress.step},
+                              {"checkpoint", result["checkpoint"]}});
+    for (const char* key : {"metrics", "best"}) {
+      if (!result[key].is_null()) {
+        end.set(key, result[key]);
+      }
+    }
+    recorder_->record(progress.attempt, end);
 
     const double patience_seconds =
         std::clamp(prepared_.settings.runtime.stop_grace_seconds, 10.0, 30.0);

@@ -1,5 +1,8 @@
 #include "launch/run/provenance.hpp"
 
+#include <sys/utsname.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -10,32 +13,9 @@
 #include "foundation/base/version.hpp"
 #include "foundation/os/clock.hpp"
 #include "foundation/os/network.hpp"
-#include "foundation/os/spawn.hpp"
 
 namespace stoker::launch {
 namespace {
-
-std::optional<std::string> ask_git(const os::Path& folder, std::vector<std::string> words) {
-  words.insert(words.begin(), {"git", "--no-optional-locks", "-C", folder});
-  return os::output_of(words, git_seconds / 3);
-}
-
-// Describes the repository of the config, or else of the working directory. Untracked files don't
-// make it dirty, since runs/ is often among them.
-Value git_state(const os::Path& config) {
-  const os::Path own = std::filesystem::absolute(config).parent_path();
-  for (const os::Path& folder : {own, std::filesystem::current_path()}) {
-    if (const auto commit = ask_git(folder, {"rev-parse", "--verify", "--quiet", "HEAD"})) {
-      const auto changes = ask_git(folder, {"status", "--porcelain", "--untracked-files=no"});
-      return Value::table({{"git_commit", trim(*commit)},
-                           {"git_dirty", changes ? Value(!changes->empty()) : Value()}});
-    }
-    if (own == std::filesystem::current_path()) {
-      break;
-    }
-  }
-  return {};
-}
 
 // A declared secret is left out with the whole override that holds it, whatever its length.
 bool sets_declared_secret(const config::KeyPath& path, const config::Config& config) {
@@ -72,6 +52,17 @@ std::string without_secrets(const std::string& word, const config::Config& confi
   return masked == given ? word : start + inner->text_or(config::toml_value(*inner, false));
 }
 
+Value machine() {
+  utsname system{};
+  ::uname(&system);
+  const std::string processors = os::try_read_file("/proc/cpuinfo").value_or("");
+  const std::string_view processor = text_after(processors, "model name");
+  return Value::table({{"system", join({system.sysname, system.release, system.machine}, " ")},
+                       {"processor", trim(processor.substr(processor.find(':') + 1))},
+                       {"cores", ::sysconf(_SC_NPROCESSORS_ONLN)},
+                       {"memory_bytes", ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)}});
+}
+
 Value versions_of(const Prepared& prepared) {
   Value versions = Value::table({{"stoker", version()}, {"plugins", prepared.plugins}});
   for (const auto& [kind, named] : prepared.libraries.entries()) {
@@ -87,15 +78,14 @@ Value versions_of(const Prepared& prepared) {
 
 }  // namespace
 
-void add_provenance(Value& summary, const Value& before, const Prepared& prepared,
-                    const os::Path& config, const std::vector<std::string>& words,
-                    const Secrets& secrets) {
-  const Value git = git_state(config);
+void add_provenance(Value& summary, const Value& before, const Prepared& prepared, const Value& git,
+                    const std::vector<std::string>& words, const Secrets& secrets) {
   Value command = Value::table({{"time", os::unix_seconds()},
                                 {"directory", std::filesystem::current_path().string()},
-                                {"words", Value::list_of(std::array{"stoker"})},
-                                {"git_commit", git["git_commit"]},
-                                {"git_dirty", git["git_dirty"]}});
+                                {"words", Value::list_of(std::array{"stoker"})}});
+  for (const char* key : {"git_commit", "git_dirty", "git_branch", "git_remote", "git_root"}) {
+    command.set(key, git[key]);
+  }
   const config::Redactor redactor(prepared.config.settings());
   // A script's option may name the word after it as a secret.
   const Value masked = redactor.masked(Value::list_of(words), "");
@@ -110,6 +100,7 @@ void add_provenance(Value& summary, const Value& before, const Prepared& prepare
 
   summary.set("versions", versions_of(prepared));
   summary.set("host", os::host_name());
+  summary.set("machine", machine());
   for (const char* key : {"git_commit", "git_dirty"}) {
     summary.set(key, before.has(key) ? before[key] : git[key]);
   }

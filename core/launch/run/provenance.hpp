@@ -9,11 +9,7 @@
 namespace stoker::launch {
 
 // Adds the provenance to `summary`. `before` is what an earlier start wrote to run.json, or null.
-void add_provenance(Value& summary, const Value& before, const Prepared& prepared,
-                    const os::Path& config, const std::vector<std::string>& words,
-                    const Secrets& secrets);
-
-// The longest that add_provenance() waits for git.
-inline constexpr double git_seconds = 6;
+void add_provenance(Value& summary, const Value& before, const Prepared& prepared, const Value& git,
+                    const std::vector<std::string>& words, const Secrets& secrets);
 
 }  // namespace stoker::launch

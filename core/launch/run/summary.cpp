@@ -6,8 +6,8 @@
 
 #include "foundation/base/text.hpp"
 #include "foundation/printing/output.hpp"
+#include "storage/journal/record_text.hpp"
 #include "storage/journal/run_folder.hpp"
-#include "supervisor/output/record_text.hpp"
 
 namespace stoker::launch {
 
@@ -65,7 +65,7 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
   const std::size_t metrics = result["metrics"].entries().size();
   const bool has_only_rate = metrics == 1 && result["metrics"].has("train/lr");
   if (script.is_null() || (metrics <= most_of_a_script && !has_only_rate)) {
-    add("result", supervisor::metrics_text(result["metrics"]));
+    add("result", journal::metrics_text(result["metrics"]));
   }
   add("exact", summary.has("inexact_step")
                    ? fmt::format("no: after a restart, step {} did not repeat its loss",
@@ -75,9 +75,9 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
   add("checkpoint",
       result.has("checkpoint") ? (checkpoints / result["checkpoint"].text()).string() : "");
   if (const Value& best = result["best"]; !best.is_null()) {
-    add("best", fmt::format("{} ({})", (checkpoints / best["checkpoint"].text()).string(),
-                            supervisor::metrics_text(
-                                Value::table({{best["metric"].text(), best["value"]}}))));
+    add("best",
+        fmt::format("{} ({})", (checkpoints / best["checkpoint"].text()).string(),
+                    journal::metrics_text(Value::table({{best["metric"].text(), best["value"]}}))));
   }
   add("continue", (state == "stopped" || state == "failed") && script["restart"] != Value(false)
                       ? "stoker resume " + shell_word(folder)

@@ -8,7 +8,7 @@
 #include "launch/run/folder_run.hpp"
 #include "launch/run/folders.hpp"
 #include "launch/run/gather_nodes.hpp"
-#include "launch/run/provenance.hpp"
+#include "launch/run/git_state.hpp"
 #include "launch/run/script_resume.hpp"
 #include "supervisor/nodes/follower.hpp"
 
@@ -50,9 +50,10 @@ int train(TrainingRequest request, supervisor::Context& context) {
     }
     warn_if_from_later_release(folder, context.console);
   }
-  config::Node document = request.document
-                              ? std::move(*request.document)
-                              : read_config(context, request.config, request.overrides);
+  if (!request.document) {
+    request.document = read_config(context, request.config, request.overrides);
+  }
+  const config::Node& document = *request.document;
   if (launcher.node == 0 || request.may_continue) {
     restore_from_mirror(context, document, request.may_continue ? request.folder : std::nullopt);
   }
@@ -62,7 +63,7 @@ int train(TrainingRequest request, supervisor::Context& context) {
   }
   Prepared prepared = [&] {
     ProbeSession session(context);
-    return prepare(session, std::move(document), launch_options);
+    return prepare(session, document, launch_options);
   }();
   if (request.folder && request.may_continue && RunFolder(*request.folder).holds_run() &&
       !may_start_again(prepared, RunFolder(*request.folder), context.console)) {

@@ -20,7 +20,8 @@ struct TrainingRequest {
   std::string debugger{};            // the start of a shell command
   std::vector<std::string> words{};  // the command line, for run.json
   bool data_moved = false;
-  // This replaces the file and the overrides. `config` then only says where to ask git.
+  // train() fills this in. If it is given, it replaces the file and the overrides. `config` then
+  // only says where to ask git.
   std::optional<config::Node> document{};
 };
 

@@ -38,7 +38,8 @@ bool RunFolder::holds_run() const {
 }
 
 std::optional<os::Path> RunFolder::file_in_the_way() const {
-  for (const os::Path& ours : {config(), summary(), events(), prepared(), code(), checkpoints()}) {
+  for (const os::Path& ours :
+       {config(), summary(), events(), prepared(), code(), diff(), recipe(), checkpoints()}) {
     if (os::exists(ours) && !holds_run()) {
       return ours;
     }

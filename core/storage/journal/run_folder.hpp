@@ -23,6 +23,8 @@ class RunFolder {
   os::Path summary() const { return path_ / "run.json"; }
   os::Path prepared() const { return path_ / "prepared.json"; }
   os::Path code() const { return path_ / "code.tar"; }
+  os::Path diff() const { return path_ / "git.diff"; }
+  os::Path recipe() const { return path_ / "clone.json"; }
   os::Path events() const { return path_ / "events.jsonl"; }
   os::Path checkpoints() const { return path_ / "checkpoints"; }
   os::Path logs() const { return path_ / "logs"; }

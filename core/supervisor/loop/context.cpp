@@ -57,6 +57,18 @@ std::optional<int> Context::next_signal() const {
   return std::nullopt;
 }
 
+os::Path Context::temporary_folder() {
+  try {
+    if (!temporary_folder_) {
+      heartbeat.leave_to_keeper(temporary_folder_.emplace("stoker").path());
+    }
+    return temporary_folder_->path();
+  } catch (const Failure&) {
+    // Python then finds a folder by itself, as it would without us.
+    return {};
+  }
+}
+
 bool Context::keeper_lives() const { return ::getppid() == keeper; }
 
 std::string Context::abort_reason() const {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "foundation/base/secrets.hpp"
+#include "foundation/os/files.hpp"
 #include "foundation/os/reaper.hpp"
 #include "foundation/os/signals.hpp"
 #include "supervisor/loop/heartbeat.hpp"
@@ -29,6 +30,9 @@ struct Context {
   // a run's end to record, it must outlive the keeper, for Timeouts::seconds_to_answer() at most.
   void outlive_keeper(bool outlives) const;
 
+  // Returns a folder that is removed when the command ends, or "" if none can be made.
+  os::Path temporary_folder();
+
   pid_t keeper;
   double launch_time;
   os::SignalQueue signals;
@@ -41,6 +45,7 @@ struct Context {
  private:
   void watch_keeper(const std::shared_future<void>& finished) const;
 
+  std::optional<os::TemporaryFolder> temporary_folder_;
   std::promise<void> finished_;
   std::thread keeper_watch_;
 };

@@ -12,22 +12,16 @@ namespace stoker::supervisor {
 
 ScriptNode::Attempt::Attempt(ScriptNode& node, const command::Start& start)
     : messages(*node.log_),
-      processes(*node.process_plan_, start,
-                {messages.fd().get(),
-                 node.temporary_folder_ ? node.temporary_folder_->path() : os::Path(),
-                 node.context_->keeper, &node.context_->spares,
-                 os::path_of_own_fd(*node.snapshots_), node.most_snapshot_bytes_},
-                *node.log_, node.now()),
+      processes(
+          *node.process_plan_, start,
+          {messages.fd().get(), node.context_->temporary_folder(), node.context_->keeper,
+           &node.context_->spares, os::path_of_own_fd(*node.snapshots_), node.most_snapshot_bytes_},
+          *node.log_, node.now()),
       next_readings_time(node.now() + 1) {}
 
 ScriptNode::ScriptNode(Context& context, const ProcessPlan& process_plan, Log& log,
                        Trackers* trackers, Report report)
     : Node(context, process_plan, log, trackers, std::move(report)) {
-  try {
-    context.heartbeat.leave_to_keeper(temporary_folder_.emplace("stoker").path());
-  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
-    // Python then finds a folder by itself, as it would without us.
-  }
   if (process_plan.script->restarts) {
     search_code();
   }

@@ -75,7 +75,6 @@ class ScriptNode : public Node {
   void report_failure_if_due();
   void report_failure(const IncidentDetails& details, bool is_victim);
 
-  std::optional<os::TemporaryFolder> temporary_folder_;
   double launch_time_ = os::unix_seconds();
   pid_t code_search_ = 0;
   bool can_resume_ = false;  // Stoker can resume the script

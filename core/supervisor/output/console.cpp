@@ -9,7 +9,7 @@
 #include "foundation/base/text.hpp"
 #include "foundation/os/clock.hpp"
 #include "foundation/os/fd.hpp"
-#include "supervisor/output/record_text.hpp"
+#include "storage/journal/record_text.hpp"
 
 namespace stoker::supervisor {
 namespace {
@@ -35,12 +35,12 @@ bool Console::show(const Value& record) {
     return false;
   }
   // A script shows its own progress.
-  if (record["type"].text() == "progress" && !is_scripts_progress(record)) {
+  if (record["type"].text() == "progress" && !journal::is_scripts_progress(record)) {
     show_progress(record);
   }
   const bool has_new_stack =
       record.has("stack") && shown_once_.insert(record["stack"].text()).second;
-  const std::string line = record_text(record, has_new_stack);
+  const std::string line = journal::record_text(record, has_new_stack);
   if (!line.empty()) {
     write_above_progress((at_line_start_ ? "" : "\n") + printable(line) + "\n");
   }
@@ -49,7 +49,7 @@ bool Console::show(const Value& record) {
 
 void Console::show_progress(const Value& record) {
   if (on_terminal_) {
-    progress_line_ = progress_text(record).substr(0, terminal_columns() - 1);
+    progress_line_ = journal::progress_text(record).substr(0, terminal_columns() - 1);
     write_above_progress("");
     return;
   }
@@ -59,7 +59,7 @@ void Console::show_progress(const Value& record) {
   if (now >= next_plain_time_ || record["step"] == record["total_steps"]) {
     next_plain_time_ = now + 0.9 * plain_interval_seconds_;
     plain_interval_seconds_ = std::min(2 * plain_interval_seconds_, longest_interval_seconds);
-    write_above_progress((at_line_start_ ? "" : "\n") + progress_text(record) + "\n");
+    write_above_progress((at_line_start_ ? "" : "\n") + journal::progress_text(record) + "\n");
   }
 }
 

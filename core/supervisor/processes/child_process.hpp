@@ -45,6 +45,7 @@ struct ChildProcess {
   os::Fd output{};  // its stdout and stderr
   std::string last_output{};
   std::string withheld_output{};  // held back, since it may be the start of a secret
+  std::string unstored_output{};  // a line that has not ended
   double start_time = 0;
 
   bool alive = true;

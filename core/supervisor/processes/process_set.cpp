@@ -14,18 +14,26 @@ namespace {
 void pass_on_output(ChildProcess& child, const Log& log, std::string_view fresh, bool is_last) {
   constexpr std::size_t remembered_bytes = 4096;
   const std::string output = log.secrets->hide_in_piece(fresh, child.withheld_output, is_last);
+  // Only whole lines are stored, since trackers show each piece as a line of its own.
+  std::string& unstored = child.unstored_output.append(output);
+  const bool stores_all = is_last || unstored.size() > remembered_bytes;
+  if (const std::size_t bytes = stores_all ? unstored.size() : unstored.rfind('\n') + 1;
+      bytes > 0) {
+    log.store_output(child.log_name(), unstored.substr(0, bytes));
+    unstored.erase(0, bytes);
+  }
   if (output.empty()) {
     return;
   }
   std::string& last = child.last_output.append(output);
   last.erase(0, last.size() - std::min(last.size(), remembered_bytes));
   log.show_output(STDERR_FILENO, output);
-  log.store_output(child.log_name(), output);
 }
 
 void hide_secrets_in(ipc::ChildMessage& message, const Secrets& secrets) {
   std::visit(Overloaded{[&](ipc::JournalRecord& record) { secrets.hide_in_record(record.body); },
                         [&](ipc::Finished& finished) { secrets.hide_in(finished.reason); },
+                        [&](ipc::Undelivered& rest) { secrets.hide_in(rest.reason); },
                         [&](ipc::TrackerUrl& shown) { secrets.hide_in(shown.url); },
                         [&](ipc::TrackerRequestsStop& stop) { secrets.hide_in(stop.reason); },
                         [&](Failure& failure) {

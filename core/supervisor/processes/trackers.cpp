@@ -34,8 +34,11 @@ Trackers::Trackers(ipc::Job job, Context& context, Log& log)
 }
 
 void Trackers::launch(ChildProcess& child) {
-  start(child, {.python = ipc::python_for(job_, {settings_[child.number].use.plugin})}, job_,
-        clock_.now());
+  ipc::ChildLaunch launch{.python = ipc::python_for(job_, {settings_[child.number].use.plugin})};
+  if (!launch.python.is_null()) {
+    launch.environment.emplace_back("STOKER_TEMPORARY_FOLDER", context_->temporary_folder());
+  }
+  start(child, launch, job_, clock_.now());
 }
 
 std::string Trackers::location(const ipc::ThreadStatus& thread_status) const {
@@ -69,8 +72,8 @@ void Trackers::release_journal(std::uint64_t bytes) {
 
 void Trackers::read(ChildProcess& child, bool to_the_end) {
   State& state = states_[child.number];
-  const auto finish = [&](const std::string& problem) {
-    state.result.problem = problem;
+  const auto finish = [&](const ipc::Undelivered& rest) {
+    state.result.rest = rest;
     state.is_done = child.has_reported = true;
   };
   const Overloaded visitor{[&](const ipc::TrackerUrl& shown) {
@@ -81,8 +84,11 @@ void Trackers::read(ChildProcess& child, bool to_the_end) {
                            [&](const ipc::TrackerRequestsStop& stop) {
                              stop_request_ = fmt::format("{}: {}", state.result.name, stop.reason);
                            },
-                           [&](const ipc::Finished& finished) { finish(finished.reason); },
-                           [&](const Failure& failure) { finish(failure.what()); },
+                           [&](const ipc::Undelivered& rest) { finish(rest); },
+                           [](const ipc::Finished&) { ipc::throw_garbled(); },
+                           [&](const Failure& failure) {
+                             finish({failure.what(), ipc::Undelivered::Cure::correct_and_sync});
+                           },
                            [&](const ipc::JournalRecord& record) {
                              state.last_warning = record.body["problem"].text_or("");
                              log_->record(record.body);
@@ -153,10 +159,11 @@ void Trackers::handle_loss(ChildProcess& child, const Incident& incident) {
               "starting it again from its place in the journal");
 }
 
-void Trackers::give_up_on(ChildProcess& child, const std::string& why) {
+void Trackers::give_up_on(ChildProcess& child, const std::string& why,
+                          ipc::Undelivered::Cure cure) {
   State& state = states_[child.number];
   if (!std::exchange(state.is_done, true)) {
-    state.result.problem = why;
+    state.result.rest = {why, cure};
   }
   if (child.alive) {
     kill(child);
@@ -183,7 +190,7 @@ std::optional<int> Trackers::process_events() {
 
 void Trackers::end_wait_for(ChildProcess& child, const std::string& why) {
   const std::string& problem = states_[child.number].last_warning;
-  give_up_on(child, problem.empty() ? why : problem + ", and " + why);
+  give_up_on(child, problem.empty() ? why : problem + ", and " + why, ipc::Undelivered::Cure::sync);
   child.alive = false;
 }
 

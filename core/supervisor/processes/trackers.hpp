@@ -33,7 +33,7 @@ class Trackers : public ProcessSet {
   struct Result {
     std::string name;
     std::string url{};
-    std::string problem = "it was ended";  // empty if everything was delivered
+    ipc::Undelivered rest{"it was ended", ipc::Undelivered::Cure::sync};
   };
 
   // Waits until the trackers have delivered the whole journal or have given up; if `bounded`, no
@@ -63,7 +63,8 @@ class Trackers : public ProcessSet {
   void launch(ChildProcess& child);
   void read(ChildProcess& child, bool to_the_end);
   void handle_loss(ChildProcess& child, const Incident& incident);
-  void give_up_on(ChildProcess& child, const std::string& why);
+  void give_up_on(ChildProcess& child, const std::string& why,
+                  ipc::Undelivered::Cure cure = ipc::Undelivered::Cure::correct_and_sync);
 
   ipc::Job job_;
   std::vector<config::TrackerSettings> settings_;

@@ -227,6 +227,7 @@ class Interpreter(Struct):
         versions=CFUNCTYPE(c_void_p),
         collect_garbage=CFUNCTYPE(None),
         keep_sources=CFUNCTYPE(None),
+        note_ending=CFUNCTYPE(None, c_char_p),
     )
 
 
@@ -591,4 +592,6 @@ class TrackerApi(Struct):
         open=fallible(c_void_p),
         deliver=fallible(pointers_to(Event), c_size_t),
         poll=fallible(),
+        upload=fallible(c_void_p),
+        buffers_until_end=c_int32,
     )

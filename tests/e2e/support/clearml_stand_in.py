@@ -1,16 +1,19 @@
 """A strict stand-in for ClearML's API and file servers, with the real one's known quirks.
 
-Each request is held against the schemas in the official clearml package. What a real server would
-tolerate, but a client shouldn't do, goes to `complaints`.
+Each of Stoker's requests is held against the schemas in the official clearml package. What a real
+server would tolerate, but a client shouldn't do, goes to `complaints`. ClearML's own agent and SDK
+are served too, without those checks.
 """
 
 import base64
+import copy
 import email.parser
 import functools
 import importlib
 import json
 import re
 import threading
+import time
 import urllib.parse
 import uuid
 
@@ -44,6 +47,14 @@ def event_validator(kind):
     }
     definitions = schema_of("events.add")["definitions"]
     return jsonschema.Draft4Validator({**definitions[names[kind]], "definitions": definitions})
+
+
+def texts_in(value):
+    if isinstance(value, (dict, list)):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(each)
+    elif isinstance(value, str):
+        yield value
 
 
 class ClearMl(Server):
@@ -84,6 +95,9 @@ class ClearMl(Server):
         self.authorise(request)
         if request.method == "GET":
             return 200, {}, self.files[urllib.parse.unquote(request.path.removeprefix("/files/"))]
+        if request.method == "DELETE":
+            del self.files[request.path.removeprefix("/files/")]
+            return 200, {}, b"{}"
         head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
         stored = []
         for part in email.parser.BytesParser().parsebytes(head + request.body).get_payload():
@@ -94,21 +108,37 @@ class ClearMl(Server):
                 stored.append(path)
         return 200, {}, json.dumps(stored).encode()
 
+    def new_token(self):
+        """ClearML's own clients read the server's version from it."""
+        claims = {"api_version": "2.34", "server_version": "2.3.0", "feature_set": "basic"}
+        claims |= {"iat": int(time.time()), "exp": int(time.time()) + 30 * 86400}
+        claims |= {"identity": {"user": "tests", "company": "tests", "user_name": "tests"}}
+        parts = [{"alg": "HS256", "typ": "JWT"}, claims, uuid.uuid4().hex]
+        encoded = (base64.urlsafe_b64encode(json.dumps(each).encode()) for each in parts)
+        self.tokens.add(token := b".".join(each.rstrip(b"=") for each in encoded).decode())
+        return token
+
     def serve_call(self, request):
-        call = request.path.removeprefix("/v2.23/")
+        call = request.path.rpartition("/")[2].partition("?")[0]
         if call == "auth.login":
             wanted = base64.b64encode(f"{ACCESS_KEY}:{SECRET_KEY}".encode()).decode()
-            if request.headers.get("Authorization") != f"Basic {wanted}":
+            given = request.headers.get("Authorization", "")
+            if given != f"Basic {wanted}" and given.removeprefix("Bearer ") not in self.tokens:
                 raise ApiError(401, 22)
-            self.tokens.add(token := uuid.uuid4().hex)
-            return {"token": token}
+            return {"token": self.new_token()}
         self.authorise(request)
+        is_stokers = request.headers["User-Agent"] == "stoker"
         if call == "events.add_batch":
-            assert request.headers["Content-Type"] == "application/json-lines"
-            return self.add_events(request.body.decode().removesuffix("\n").split("\n"))
-        fields, schema = json.loads(request.body), schema_of(call)
-        jsonschema.Draft4Validator(schema).validate(fields)
-        assert not set(fields) - set(schema["properties"]), f"unknown fields in {fields}"
+            assert request.headers["Content-Type"] == "application/json-lines" or not is_stokers
+            return self.add_events(request.body.decode().removesuffix("\n").split("\n"), is_stokers)
+        fields = json.loads(request.body or "{}")
+        if is_stokers:
+            schema = schema_of(call)
+            jsonschema.Draft4Validator(schema).validate(fields)
+            assert not set(fields) - set(schema["properties"]), f"unknown fields in {fields}"
+            assert not any(map(DATE_OR_TIME.match, texts_in(fields))), fields
+        elif not call.startswith("tasks.") and not hasattr(self, call.replace(".", "_")):
+            return {}
         if call in ("tasks.completed", "tasks.failed", "tasks.stopped", "tasks.started"):
             return self.change_status(call.removeprefix("tasks."), **fields)
         return getattr(self, call.replace(".", "_"))(**fields) or {}
@@ -130,6 +160,7 @@ class ClearMl(Server):
         }
 
     def projects_create(self, name, **_):
+        name = "/".join(segment.strip() for segment in name.split("/"))
         assert all(len(segment) >= 3 for segment in name.split("/")), name
         if name in self.projects.values():
             raise ApiError(400, 801)
@@ -139,8 +170,10 @@ class ClearMl(Server):
     def tasks_create(self, **fields):
         assert len(fields["name"]) >= 3
         id = uuid.uuid4().hex
-        fresh = {"status": "created", "hyperparams": {}, "configuration": {}}
+        fresh = {"status": "created", "status_message": "", "runtime": {}}
+        fresh |= {"started": None, "active_duration": None}
         self.tasks[id] = {
+            **{"hyperparams": {}, "configuration": {}, "script": {}, "tags": []},
             **fields,
             **fresh,
             "id": id,
@@ -150,12 +183,13 @@ class ClearMl(Server):
         return {"id": id}
 
     def tasks_get_all(self, id=None, tags=None, project=None, only_fields=None, **_):
+        wanted = only_fields and ["id", *(each.partition(".")[0] for each in only_fields)]
         found = [
-            {key: value for key, value in task.items() if key in [*(only_fields or task), "id"]}
+            {key: value for key, value in task.items() if key in (wanted or task)}
             for task in self.tasks.values()
             if task["id"] in (id or self.tasks)
             and task["project"] in (project or self.projects)
-            and set(tags or task["tags"]) & set(task["tags"])
+            and (not tags or set(tags) & set(task["tags"]))
         ]
         return {"tasks": found}
 
@@ -166,22 +200,50 @@ class ClearMl(Server):
         )
         if forbidden and not force:
             raise ApiError(400, 110)
+        if to == "in_progress" and found["status"] != to:
+            found.update(
+                started=time.strftime("%FT%T") + f".{time.time_ns() % 10**6:06}",
+                active_duration=None,
+            )
         found.update(status=to, status_message=status_message)
         return {"updated": 1}
 
-    def tasks_ping(self, **_):
+    def tasks_ping(self, task):
         self.pings += 1
+        if (found := self.tasks.get(task, {})).get("status") == "in_progress":
+            found["active_duration"] = 1
 
-    def tasks_edit_hyper_params(self, task, hyperparams, force=False):
-        found = self.editable(task, force)
-        for each in hyperparams:
-            assert isinstance(each["value"], str)
-            found["hyperparams"].setdefault(each["section"], {})[each["name"]] = each
+    def tasks_get_by_id(self, task):
+        return {"task": self.task(task)}
 
-    def tasks_edit_configuration(self, task, configuration, force=False):
-        self.editable(task, force)["configuration"].update(
-            {each["name"]: each for each in configuration}
+    def tasks_edit(self, task, force=False, **fields):
+        """With `force`, it changes a task in any state, even a published one."""
+        found = self.task(task) if force else self.editable(task, False)
+        for section in fields.get("hyperparams", {}).values():
+            assert all(isinstance(each["value"], str) for each in section.values())
+        for key in set(fields) & {"script", "execution", "models"}:
+            fields[key] = found[key] | fields[key]
+        found.update(fields)
+        return {"updated": 1}
+
+    def tasks_clone(self, task):
+        original = copy.deepcopy(self.task(task))
+        return self.tasks_create(
+            **original | {"parent": original.get("parent", task), "system_tags": []}
         )
+
+    def tasks_delete(self, task, **_):
+        del self.tasks[task]
+
+    def tasks_dequeue(self, **_):
+        return {"updated": 0}
+
+    def tasks_stop(self, task):
+        """Under an agent, the task only learns that it is to stop."""
+        self.task(task)["status_message"] = "stopping"
+
+    def tasks_set_requirements(self, **_):
+        return {"updated": 1}
 
     def tasks_add_or_update_artifacts(self, task, artifacts, **_):
         execution = self.editable(task)["execution"]
@@ -193,8 +255,11 @@ class ClearMl(Server):
 
     def models_create(self, **fields):
         id = uuid.uuid4().hex
-        self.models[id] = {**fields, "id": id}
+        self.models[id] = {"ready": True, **fields, "id": id}
         return {"id": id}
+
+    def models_edit(self, model, **fields):
+        self.models[model].update(fields)
 
     def models_get_all(self, task, **_):
         return {"models": [each for each in self.models.values() if each["task"] in task]}
@@ -208,10 +273,16 @@ class ClearMl(Server):
             ]
         }
 
-    def add_events(self, lines):
+    def events_get_task_log(self, task, **_):
+        """Lines of one millisecond come back reversed."""
+        lines = self.events_get_task_events(task, "log")["events"]
+        return {"events": sorted(lines, key=lambda each: -each["timestamp"])[::-1]}
+
+    def add_events(self, lines, is_stokers):
         for line in lines:
             event = json.loads(line)
-            event_validator(event["type"]).validate(event)
+            if is_stokers:
+                event_validator(event["type"]).validate(event)
             if self.tasks.get(event["task"], {}).get("status", "published") == "published":
                 raise ApiError(400, 131)
             texts = [event.get(key, "") for key in ("metric", "variant", "msg")]

@@ -89,6 +89,8 @@ def isolated_environment():
         "MLFLOW_",
         "CLEARML_",
         "TRAINS_",
+        "WANDB_",
+        "DATABRICKS_",
         "STOKER_WEBHOOK",
         "STOKER_NODE",
         "SLURM_",
@@ -108,6 +110,7 @@ def isolated_environment():
     }
     quiet = {
         "MLFLOW_DISABLE_TELEMETRY": "true",
+        "WANDB_ERROR_REPORTING": "false",
         "DO_NOT_TRACK": "true",
         "CLEARML_SUPPRESS_UPDATE_MESSAGE": "1",
     }
@@ -258,10 +261,22 @@ class Stoker:
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return name
 
-    def commit_folder(self):
-        """Makes the folder a git repository, and returns its one commit."""
-        git = ["git", "-C", self.folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
-        for words in (["init"], ["commit", "--allow-empty", "--no-gpg-sign", "-m", "Start"]):
+    def commit_folder(self, *files, folder="."):
+        """Makes the folder a git repository with these files, and returns its one commit."""
+        git = [
+            "git",
+            "-C",
+            self.folder / folder,
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@localhost",
+        ]
+        for words in (
+            ["init"],
+            ["add", "--", *files],
+            ["commit", "--allow-empty", "--no-gpg-sign", "-m", "Start"],
+        ):
             subprocess.run([*git, *words], check=True, capture_output=True)
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import signal
+import time
 import uuid
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 from contract import assert_all_pass
 from harness import LEARNING, PATIENCE_SECONDS, isolated_environment, wait_until, warnings_in
+from scripting import install
 from servers import Proxy, mlflow_server
 
 EVERYTHING = "hooks.logger={media=true, extremes=true, names=['größe', '/a//b→', '/a//b←']}"
@@ -167,12 +169,78 @@ def test_a_crash_and_a_resume_give_one_run_with_one_value_a_step(stoker, remote,
     assert remote.run().data.tags["resumed_with.hooks.logger.scale"] == "2"
 
 
-def test_artifacts_that_cannot_be_delivered_block_nothing(stoker, remote):
-    remote.client.create_experiment(remote.experiment, str(stoker.folder / "elsewhere"))
+@pytest.mark.slow
+def test_an_artifact_root_that_the_server_does_not_proxy_works_and_blocks_nothing(stoker, remote):
+    remote.client.create_experiment(remote.experiment, str(stoker.folder / "blocked/root"))
+    stoker.write("blocked", "This file is in the way.")
+    run = stoker.train(LEARNING, *remote.overrides, "hooks.logger.media=true")
+    assert ("Not a directory" in run.stderr, remote.run().info.status) == (True, "FINISHED")
+    remote.assert_has_each_point_once(run)
+    (stoker.folder / "blocked").unlink()
+    stoker("sync", "run")
+    assert next(stoker.folder.glob("blocked/**/model.safetensors")).read_bytes() == run.weights()
+
+
+def test_a_broken_artifact_store_blocks_nothing_and_fails_the_check(stoker, remote):
+    check = ["check", stoker.write("c.toml", LEARNING), *remote.overrides, "--online"]
+    assert "and an upload" in stoker(*check).stderr
+    assert [each.method for each in remote.proxy.requests[-2:]] == ["PUT", "DELETE"]
+    remote.proxy.fault = lambda request: request.method == "PUT" and (403, {}, b"")
+    assert "an upload with 403" in stoker(*check, status=2).stderr
     many = [f"hooks.l{number}={{plugin='logger', media=true}}" for number in range(20)]
     run = stoker.train(LEARNING, *remote.overrides, *many)
-    assert "--serve-artifacts" in run.stderr
     assert remote.run().info.status == "FINISHED"
+    remote.assert_has_each_point_once(run)
+
+
+def test_the_answer_to_an_upload_may_take_longer_than_the_timeout(stoker, remote):
+    remote.proxy.fault = lambda request: "safetensors" in request.path and time.sleep(4)
+    run = stoker.train(LEARNING, *remote.overrides, "trackers.mlflow.timeout=1s")
+    assert sum("safetensors" in each.path for each in remote.proxy.requests) == 1
+    assert "stoker sync" not in run.stdout
+
+
+def test_the_workspace_is_named_to_a_server_that_has_none(stoker, remote):
+    from mlflow.utils.workspace_utils import WORKSPACE_HEADER_NAME
+
+    check = ["check", stoker.write("c.toml", LEARNING), *remote.overrides, "--online"]
+    refusal = stoker(*check, env={"MLFLOW_WORKSPACE": "default"}, status=2).stderr
+    assert "unset MLFLOW_WORKSPACE" in refusal
+    assert {each.headers[WORKSPACE_HEADER_NAME] for each in remote.proxy.requests} == {"default"}
+
+
+def test_a_given_run_takes_one_run_and_is_the_parent_of_a_sweeps_trials(stoker, remote):
+    experiment = remote.client.create_experiment(remote.experiment)
+    given = {"MLFLOW_RUN_ID": remote.client.create_run(experiment).info.run_id}
+    sweep = LEARNING + '[sweep]\nmetric = "valid/loss"\nvalues = { seed = [1, 2] }'
+    stoker("sweep", stoker.write("s.toml", sweep), *remote.overrides, "--out", "sweep", env=given)
+    stoker.train(LEARNING, *remote.overrides, env=given)
+    parents = {
+        each.data.params["seed"]: each.data.tags.get("mlflow.parentRunId")
+        for each in remote.client.search_runs([experiment])
+    }
+    assert parents == {"1": given["MLFLOW_RUN_ID"], "2": given["MLFLOW_RUN_ID"], "3": None}
+
+
+@pytest.mark.slow
+def test_another_kind_of_authentication_goes_through_the_package(stoker, remote):
+    provider = """
+        class Provider:
+            def get_name(self): return "ours"
+            def get_auth(self): return "me", "right"
+    """
+    install(stoker, "ours", provider)
+    stoker.write("site-packages/ours-1.dist-info/METADATA", "Name: ours\nVersion: 1")
+    stoker.write(
+        "site-packages/ours-1.dist-info/entry_points.txt",
+        "[mlflow.request_auth_provider]\nours = ours:Provider",
+    )
+    run = stoker.train(LEARNING, *remote.overrides, env={"MLFLOW_TRACKING_AUTH": "ours"})
+    logged = [
+        each for each in remote.proxy.requests if "log-batch" in each.path or each.method == "PUT"
+    ]
+    assert {each.headers["Authorization"] for each in logged} == {"Basic bWU6cmlnaHQ="}
+    assert any("safetensors" in each.path for each in logged)
     remote.assert_has_each_point_once(run)
 
 

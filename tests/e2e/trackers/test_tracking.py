@@ -120,6 +120,7 @@ def test_a_refused_record_is_reported_and_blocks_nothing_else(stoker):
         set(wanted_points(run)) - {(7, "train/loss"), (8, "train/loss")}
     )
     assert "no thanks; 'train/loss' of step 7" in run.stderr
+    assert "stoker sync" not in run.stdout
     assert "has not taken 2 records" in stoker("sync", "run", status=1).stderr
     stoker("sync", "run", "trackers.file_tracker.refuse_to=0")
     assert points(stoker) == wanted_points(run)
@@ -164,6 +165,25 @@ def test_the_webhook_tells_of_a_hang_and_of_the_end_in_plain_text(stoker, receiv
     assert len({request.client_port for request in receiver.requests}) == 1
 
 
+def test_the_webhook_has_the_shapes_of_discord_and_teams(stoker, receiver):
+    name = "name=@everyone *a*" + "b" * 3000
+    through = [
+        "trackers.a={plugin='webhook', url='http://discord.com/api/webhooks/1/x'}",
+        f"trackers.a.proxy={receiver.url}",
+    ]
+    stoker.train(LEARNING, name, *through)
+    stoker("sync", "run", *webhook(receiver, format="teams"), "trackers.a=false")
+    discord, teams = messages(receiver)
+    assert discord["allowed_mentions"] == {"parse": []}
+    assert (discord["content"][:16], len(discord["content"]) <= 2000) == (r"@everyone \*a\*b", True)
+    (card,) = teams["attachments"]
+    assert (teams["type"], card["contentType"]) == (
+        "message",
+        "application/vnd.microsoft.card.adaptive",
+    )
+    assert card["content"]["body"][0]["inlines"][0]["text"].startswith("@everyone *a*b")
+
+
 def test_sync_tells_of_a_run_that_was_killed(stoker, receiver):
     process, run = stoker.hold_at_step_7(*webhook(receiver))
     os.kill(run.pids("supervisor")[0], signal.SIGKILL)
@@ -189,7 +209,7 @@ def test_a_silent_server_only_delays_the_exit_and_sync_delivers_the_rest(stoker,
     options = webhook(receiver, flush_timeout="1s")
     closed = [f"trackers.webhook.url=http://127.0.0.1:{unused_port()}"] * (fault == "closed port")
     run = stoker.train(LEARNING, *options, *closed)
-    assert "deliver:    stoker sync run\n" in run.stdout
+    assert "deliver:    stoker sync run trackers.webhook.url=...\n" in run.stdout
     assert run.status()["state"] == "completed"
     receiver.fault, receiver.requests = lambda _request: None, []
     stoker("sync", "run", *options)

@@ -65,7 +65,7 @@ class Forker:
         note(f"child ended with {os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}")
 
 
-def start_clearml():
+def clearml_task_class():
     from clearml import Task
     from clearml.utilities.check_updates import CheckPackageUpdates
 
@@ -74,5 +74,10 @@ def start_clearml():
 
     # It would start the generators over, in the middle of a step.
     Task.set_random_seed(None)
+    return Task
+
+
+def start_clearml():
+    Task = clearml_task_class()
     Task.set_offline(True)
     return Task.current_task() or Task.init("project", "task", reuse_last_task_id=False)

@@ -6,7 +6,9 @@
  *                    is reported, set aside, and tried again at the run's end and by `stoker sync`
  *   anything else    the user is told, and no event is skipped
  *
- * So an event may come twice, or late; `seq` and `name` identify it. */
+ * An event that has a file is set aside after any error but the first few STOKER_RETRY, so that a
+ * broken store holds up nothing else. So an event may come twice, or late; `seq` and `name`
+ * identify it. */
 #ifndef STOKER_ABI_TRACKER_H
 #define STOKER_ABI_TRACKER_H
 
@@ -19,7 +21,8 @@ extern "C" {
 
 /* Metrics and log lines come in batches, and other events alone. Ignore unknown kinds. */
 typedef int32_t stoker_event_kind;
-/* START comes again, with more settings, when a script's Trainer has told its hyperparameters. */
+/* MODEL comes just before the run's END.
+ * START comes again, with more settings, when a script's Trainer has told its hyperparameters. */
 enum {
   STOKER_EVENT_START = 1,  /* a `run` or `resume`: the config as TOML `text`, and as `settings` */
   STOKER_EVENT_REWIND = 2, /* the steps after `step` will be made again */
@@ -28,9 +31,10 @@ enum {
   STOKER_EVENT_TEXT = 5,   /* `name`, `text` */
   STOKER_EVENT_IMAGE = 6,  /* `name`, the `path` of a PNG, `width`, `height` */
   STOKER_EVENT_FILE = 7,   /* `name`, `path`; incident reports too */
-  STOKER_EVENT_MODEL = 8,  /* the `path` of a completed run's weights, just before its end */
-  STOKER_EVENT_ALERT = 9,  /* `text`; `name` is "slow", or an incident's kind, like "hang" */
-  STOKER_EVENT_END = 10    /* `name` is "completed", "stopped" or "failed"; `text` says why */
+  STOKER_EVENT_MODEL =
+      8, /* a completed run's weights: `path`, `step`; `name` is "best" or "last" */
+  STOKER_EVENT_ALERT = 9, /* `text`; `name` is "slow", or an incident's kind, like "hang" */
+  STOKER_EVENT_END = 10   /* `name` is "completed", "stopped" or "failed"; `text` says why */
 };
 
 enum {
@@ -87,8 +91,8 @@ typedef struct stoker_tracker_api {
   /* Optional. Names the destination, such as a server and project. Each has its own position. */
   stoker_status (*destination)(void* instance, const char** text, stoker_error* error);
 
-  /* Optional; for `stoker check --online`. Tries the server and the credentials, changes nothing,
-   * and says what it found. */
+  /* Optional; for `stoker check --online`. Tries the server, the credentials and an upload,
+   * removes what it has made, and says what it found. */
   stoker_status (*check)(void* instance, const char** text, stoker_error* error);
 
   /* Optional; called before an instance's first events. */
@@ -100,6 +104,16 @@ typedef struct stoker_tracker_api {
 
   /* Optional; called every two seconds in a live run, once its latest START is delivered. */
   stoker_status (*poll)(void* instance, stoker_error* error);
+
+  /* Optional, for uploads that may be slow. A second instance, on a thread of its own, gets each
+   * START, TEXT, IMAGE, FILE and MODEL here, which `deliver` gets too. It is opened with the first
+   * instance's notes, and its own are not stored. An END waits for it for a few seconds only. */
+  stoker_status (*upload)(void* instance, const stoker_event* event, stoker_error* error);
+
+  /* Set this if events are safe only once an END has been delivered, as with a library that sends
+   * in the background. A new instance then gets every event since the last END, and none is set
+   * aside. */
+  int32_t buffers_until_end;
 } stoker_tracker_api;
 
 #ifdef __cplusplus

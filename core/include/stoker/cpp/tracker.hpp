@@ -7,6 +7,7 @@
 //                                         on_image, on_file, on_model, on_alert and on_end
 //   void flush();                         after each batch, which then counts as delivered
 //   void poll();
+//   void on_upload(const Event& event);   on a second instance, so that it holds up nothing
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,7 @@ struct Event {
   std::uint32_t width;
   std::uint32_t height;
   std::span<const stoker_value* const> settings;
+  stoker_event_kind kind;
 
   std::int64_t milliseconds() const { return static_cast<std::int64_t>(time * 1000); }
 };
@@ -62,21 +64,25 @@ class TrackedRun {
 
 namespace detail {
 
+inline Event event_of(const stoker_event& raw) {
+  return {raw.seq,
+          raw.time,
+          raw.step,
+          raw.name,
+          raw.value,
+          (raw.flags & STOKER_EVENT_IS_REPEAT) != 0,
+          raw.text,
+          raw.path,
+          raw.width,
+          raw.height,
+          raw.settings != nullptr ? std::span(raw.settings->items, raw.settings->item_count)
+                                  : std::span<const stoker_value* const>(),
+          raw.kind};
+}
+
 template <class T>
 void dispatch(T& tracker, const stoker_event& raw) {
-  [[maybe_unused]] const Event event{raw.seq,
-                                     raw.time,
-                                     raw.step,
-                                     raw.name,
-                                     raw.value,
-                                     (raw.flags & STOKER_EVENT_IS_REPEAT) != 0,
-                                     raw.text,
-                                     raw.path,
-                                     raw.width,
-                                     raw.height,
-                                     raw.settings != nullptr
-                                         ? std::span(raw.settings->items, raw.settings->item_count)
-                                         : std::span<const stoker_value* const>()};
+  [[maybe_unused]] const Event event = event_of(raw);
 #define STOKER_DETAIL_OFFER(wanted, method) \
   if constexpr (requires { &T::method; }) { \
     if (raw.kind == (wanted)) {             \
@@ -135,6 +141,12 @@ static const stoker_plugin* tracker_plugin(const char* name) {
     if constexpr (requires { &T::poll; }) {
       api.poll = [](void* self, stoker_error* error) {
         return with<Holder>(self, error, [](Holder& held) { held.object.poll(); });
+      };
+    }
+    if constexpr (requires { &T::on_upload; }) {
+      api.upload = [](void* self, const stoker_event* event, stoker_error* error) {
+        return with<Holder>(self, error,
+                            [&](Holder& held) { held.object.on_upload(event_of(*event)); });
       };
     }
     return api;

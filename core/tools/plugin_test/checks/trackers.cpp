@@ -48,6 +48,9 @@ class TrackerRun {
       events.push_back(&event);
     }
     services_->thread_status->advance();
+    if (tracking::may_upload(batch.front().kind)) {
+      tracker_->upload(batch.front());
+    }
     tracker_->deliver(events);
   }
 

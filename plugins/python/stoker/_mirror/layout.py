@@ -18,7 +18,8 @@ _FORMAT = 1
 # A tracker's place must not be ahead of the journal, nor the journal of the files that it names. So
 # the files are read in this order. The mirror's own place is of no use to another machine.
 FILES = (
-    *("trackers/*.json", "config.toml", "prepared.json", "code.tar", "events.jsonl"),
+    *("trackers/*.json", "config.toml", "prepared.json", "code.tar", "git.diff", "clone.json"),
+    "events.jsonl",
     *("logs/*", "tensorboard/**/*", "artifacts/**/*", "incidents/*"),
     *("checkpoints/contested", "checkpoints/step-*/keep"),
 )

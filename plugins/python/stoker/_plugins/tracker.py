@@ -12,11 +12,11 @@ from stoker._process import process
 from stoker._records import Event, TrackedRun
 from stoker._user_code.targets import Target
 
-_KINDS = ("start", "rewind", "metric", "log", "text", "image", "file", "model", "alert", "end")
-_CALLS = {number: f"on_{kind}" for number, kind in enumerate(_KINDS, 1)}
+KINDS = ("start", "rewind", "metric", "log", "text", "image", "file", "model", "alert", "end")
+_CALLS = {number: f"on_{kind}" for number, kind in enumerate(KINDS, 1)}
 
 
-def _event_of(raw: _abi.Event) -> Event:
+def event_of(raw: _abi.Event) -> Event:
     return Event(
         seq=raw.seq,
         time=raw.time,
@@ -69,7 +69,7 @@ class Tracker(boundary.Instance):
     def deliver(self, events: Any, count: int) -> None:
         for pointer in events[:count]:
             if hasattr(self._tracker, name := _CALLS.get(pointer[0].kind, "")):
-                self._call(name, _event_of(pointer[0]))
+                self._call(name, event_of(pointer[0]))
         self._call("flush")
 
     def poll(self) -> None:

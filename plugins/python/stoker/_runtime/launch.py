@@ -19,6 +19,7 @@ from stoker._runtime import import_hooks, stacks, versions
 from stoker._runtime.distributed import Distributed
 from stoker._runtime.import_effects import Effects
 from stoker._runtime.import_log import OWN_MODULES, ImportLog, Recorder
+from stoker._trackers import clearml_sdk
 from stoker._user_code import kept_code
 
 _PLUGINS = {
@@ -28,6 +29,7 @@ _PLUGINS = {
     _abi.TRACKER: "stoker._plugins.tracker",
     _abi.TRANSFORM: "stoker._plugins.transform",
 }
+_NAMED_PLUGINS = {b"run_mirror": "stoker._mirror.plugin", b"wandb": "stoker._trackers.wandb_plugin"}
 
 
 def _import_torch() -> None:
@@ -48,7 +50,7 @@ def _find(name: bytes, kind: int, out: Any) -> None:
             _import_torch()
         # With a PyTorch that is too old, the model's imports would fail without saying why.
         versions.torch_release()
-    module = "stoker._mirror.plugin" if name == b"run_mirror" else _PLUGINS[kind]
+    module = _NAMED_PLUGINS.get(name, _PLUGINS[kind])
     out[0] = ctypes.addressof(importlib.import_module(module).PLUGIN)
 
 
@@ -160,6 +162,8 @@ def main() -> int:
     sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
     sys.argv = [""]
     process.role = role
+    endings = ["stopped"]
+    clearml_sdk.watch(lambda: endings[-1])
     if spare:
         kept_code.install(os.open(spare.settings["kept_code"], os.O_RDWR | os.O_APPEND))
         number = _wait_as_spare(spare)[-2]
@@ -174,6 +178,7 @@ def main() -> int:
         versions=versions.VersionList().address,
         collect_garbage=_collect_garbage,
         keep_sources=_keep_sources,
+        note_ending=lambda state: endings.append(state.decode()),
     )
     host_main = _abi.HostMain(("stoker_host_main", host))
     status: int = host_main(role.encode(), int(number), int(supervisor), interpreter)

@@ -21,6 +21,7 @@ from stoker._script import rank_variables, tensorboard
 from stoker._script.connection import Connection
 from stoker._script.observer import Observer
 from stoker._script.signals import Signals
+from stoker._trackers import clearml_sdk
 from stoker._user_code.installed import InstalledFolders
 
 # subprocess, torch.multiprocessing and torchrun raise these when a child has failed.
@@ -61,6 +62,7 @@ class _ScriptProcess:
         after_import("transformers.trainer", functools.partial(_attach_to_trainer, "hugging_face"))
         for name in ("lightning.pytorch", "pytorch_lightning"):
             after_import(name, functools.partial(_attach_to_trainer, "lightning", name))
+        clearml_sdk.watch(lambda: "stopped" if connection.status.stop_signal else "")
         forwarder = tensorboard.SummaryForwarder(connection)
         for name in tensorboard.WRITER_MODULES:
             after_import(name, functools.partial(forwarder.attach_to, name))

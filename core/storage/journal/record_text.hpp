@@ -5,7 +5,7 @@
 
 #include "foundation/base/value.hpp"
 
-namespace stoker::supervisor {
+namespace stoker::journal {
 
 // Formats a log message, an incident, a skipped sample or an evaluation. Returns "" for the rest.
 std::string record_text(const Value& record, bool with_stack = true);
@@ -17,4 +17,4 @@ std::string progress_text(const Value& record);
 // Returns text like "valid/loss 0.3412  valid/samples 10000".
 std::string metrics_text(const Value& metrics);
 
-}  // namespace stoker::supervisor
+}  // namespace stoker::journal

@@ -1,4 +1,4 @@
-#include "supervisor/output/record_text.hpp"
+#include "storage/journal/record_text.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "foundation/base/text.hpp"
 #include "foundation/base/units.hpp"
 
-namespace stoker::supervisor {
+namespace stoker::journal {
 namespace {
 
 std::string short_number(const Value& value) {
@@ -73,4 +73,4 @@ std::string record_text(const Value& record, bool with_stack) {
   return "";
 }
 
-}  // namespace stoker::supervisor
+}  // namespace stoker::journal

@@ -1,0 +1,29 @@
+// What git says about the code that a run starts from.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "foundation/base/secrets.hpp"
+#include "foundation/os/files.hpp"
+
+namespace stoker::launch {
+
+// The longest that git_state() waits.
+inline constexpr double git_seconds = 6;
+
+struct GitState {
+  // It has git_commit, git_dirty, git_branch, git_remote and git_root, or is null.
+  Value description;
+  // It is "" if the tree is clean, and if the changes are too large or not UTF-8.
+  std::string diff{};
+};
+
+// Describes the repository of the first folder that is in one. Untracked files don't make it dirty,
+// since runs/ is often among them.
+GitState git_state(const std::vector<os::Path>& folders, const Secrets& secrets);
+
+// Also masks text that is assigned to a name like `api_key`.
+std::string masked_diff(std::string diff, const Secrets& secrets);
+
+}  // namespace stoker::launch

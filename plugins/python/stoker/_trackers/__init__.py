@@ -1,0 +1,1 @@
+"""These modules work with the trackers' own Python packages."""
