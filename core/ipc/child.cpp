@@ -38,11 +38,8 @@ Child::Child(std::string role, unsigned number, pid_t supervisor)
 }
 
 void Child::send(const ChildMessage& message) {
-  if (std::holds_alternative<Failure>(message)) {
-    ending_ = "failed";
-  } else if (const auto* end = std::get_if<Finished>(&message);
-             end != nullptr && end->signal == 0) {
-    ending_ = "completed";
+  if (const auto* end = std::get_if<Finished>(&message)) {
+    has_completed_ = end->signal == 0;
   }
   channel_.send<ChildMessage>(message);
 }

@@ -29,8 +29,8 @@ class Child {
   os::Fd take_snapshots() { return std::move(snapshots_); }
   Channel& channel() { return channel_; }
   void send(const ChildMessage& message);
-  // Returns "completed", "stopped" or "failed", by what the child has sent.
-  const char* ending() const { return ending_; }
+  // Says whether the child has reported an end that was neither a failure nor a stop.
+  bool has_completed() const { return has_completed_; }
   // The message waits for the next send() or channel().flush().
   void queue(const ChildMessage& message) { channel_.queue<ChildMessage>(message); }
 
@@ -50,7 +50,7 @@ class Child {
   os::Fd snapshots_;
   Job job_;
   ProcessStatus* status_;
-  std::atomic<const char*> ending_ = "stopped";
+  std::atomic<bool> has_completed_ = false;
 };
 
 }  // namespace stoker::ipc

@@ -46,8 +46,9 @@ void run_child(const std::string& role, unsigned number, pid_t supervisor) {
   } catch (const std::exception& thrown) {
     child.send(as_failure(thrown));
   }
-  if (const stoker_interpreter* python = plugin::interpreter()) {
-    python->note_ending(child.ending());
+  if (const stoker_interpreter* python = plugin::interpreter();
+      python != nullptr && child.has_completed()) {
+    python->note_completion();
   }
   child.status().main.enter(ipc::Phase::exiting);
 }

@@ -227,7 +227,7 @@ class Interpreter(Struct):
         versions=CFUNCTYPE(c_void_p),
         collect_garbage=CFUNCTYPE(None),
         keep_sources=CFUNCTYPE(None),
-        note_ending=CFUNCTYPE(None, c_char_p),
+        note_completion=CFUNCTYPE(None),
     )
 
 

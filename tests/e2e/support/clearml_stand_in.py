@@ -23,6 +23,7 @@ from servers import Server
 
 ACCESS_KEY, SECRET_KEY = "ACCESS0KEY", "very-secret-key"
 DATE_OR_TIME = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?|\d\d:\d\d:\d\d)\Z")
+STATUS_CALLS = ("tasks.completed", "tasks.failed", "tasks.stopped", "tasks.started")
 FLOAT32_MAX = 3.4028235e38
 
 
@@ -137,9 +138,9 @@ class ClearMl(Server):
             jsonschema.Draft4Validator(schema).validate(fields)
             assert not set(fields) - set(schema["properties"]), f"unknown fields in {fields}"
             assert not any(map(DATE_OR_TIME.match, texts_in(fields))), fields
-        elif not call.startswith("tasks.") and not hasattr(self, call.replace(".", "_")):
-            return {}
-        if call in ("tasks.completed", "tasks.failed", "tasks.stopped", "tasks.started"):
+        elif call not in STATUS_CALLS and not hasattr(self, call.replace(".", "_")):
+            return {"updated": 1}
+        if call in STATUS_CALLS:
             return self.change_status(call.removeprefix("tasks."), **fields)
         return getattr(self, call.replace(".", "_"))(**fields) or {}
 
@@ -154,7 +155,7 @@ class ClearMl(Server):
             raise ApiError(400, 110)
         return found
 
-    def projects_get_all(self, name, **_):
+    def projects_get_all(self, name="", **_):
         return {
             "projects": [{"id": id} for id, each in self.projects.items() if re.search(name, each)]
         }
@@ -208,12 +209,12 @@ class ClearMl(Server):
         found.update(status=to, status_message=status_message)
         return {"updated": 1}
 
-    def tasks_ping(self, task):
+    def tasks_ping(self, task, **_):
         self.pings += 1
         if (found := self.tasks.get(task, {})).get("status") == "in_progress":
             found["active_duration"] = 1
 
-    def tasks_get_by_id(self, task):
+    def tasks_get_by_id(self, task, **_):
         return {"task": self.task(task)}
 
     def tasks_edit(self, task, force=False, **fields):
@@ -241,9 +242,6 @@ class ClearMl(Server):
     def tasks_stop(self, task):
         """Under an agent, the task only learns that it is to stop."""
         self.task(task)["status_message"] = "stopping"
-
-    def tasks_set_requirements(self, **_):
-        return {"updated": 1}
 
     def tasks_add_or_update_artifacts(self, task, artifacts, **_):
         execution = self.editable(task)["execution"]

@@ -1,6 +1,7 @@
 """The real clearml-agent runs clones, and the user's own code starts ClearML's real SDK."""
 
 import json
+import signal
 import sys
 import uuid
 
@@ -201,18 +202,27 @@ class Own:
     def after_epoch(self, clock):
         from intruders import clearml_task_class
         Task = clearml_task_class()
-        options = dict(auto_connect_frameworks=False, auto_resource_monitoring=False)
+        options = dict(auto_connect_frameworks=dict(detect_repository=False))
+        options["auto_resource_monitoring"] = False
         task = Task.current_task() or Task.init("Stoker tests", "own", **options)
         print(task.id, file=open("tasks", "a"))
-        if clock.epoch == 3: raise RuntimeError("on purpose")
 """
 
 
-def test_the_sdks_own_task_shows_a_stop_and_a_failure_and_is_never_wiped(stoker, clearml, agent):
+def test_the_sdks_own_task_shows_a_stop_and_is_not_wiped_by_the_resume(stoker, clearml, agent):
     stoker.write("own.py", SDK_HOOK)
     hook = "hooks.own={plugin='python', target='own.py:Own'}"
-    run = stoker.train(LEARNING, hook, "hooks.spy.stop_after=10", status=143)
-    assert "remove Task.init and add [trackers.clearml]" in run.stderr
-    stoker("resume", "run", "hooks.spy=false", status=1)
+    process = stoker.start_training(
+        LEARNING, hook, "runtime.on_usr1=stop", "hooks.spy.gate_steps=[6]"
+    )
+    stoker.reach("gate-6")
+    process.send_signal(signal.SIGUSR1)
+    stoker.run().wait_until_stopping()
+    stoker.open("gate-6")
+    assert (
+        "remove Task.init and add [trackers.clearml]"
+        in stoker.finish(process, 128 + signal.SIGUSR1).stderr
+    )
+    stoker("resume", "run", "hooks.spy=false")
     states = [clearml.get(each)["status"] for each in dict.fromkeys(stoker.lines("tasks"))]
-    assert states == ["stopped", "failed"]
+    assert states == ["stopped", "completed"]

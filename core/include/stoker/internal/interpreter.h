@@ -40,8 +40,8 @@ typedef struct stoker_interpreter {
   /* Adds the source files that the run may import later to its kept code (ipc/kept_code.hpp). */
   void (*keep_sources)(void);
 
-  /* Says that the process's work is "completed", "stopped" or "failed". */
-  void (*note_ending)(const char* state);
+  /* Says that the process has done all its work, and was not stopped. */
+  void (*note_completion)(void);
 } stoker_interpreter;
 
 /* Runs a process's role, such as "rank", to its end. */

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -162,8 +163,8 @@ def main() -> int:
     sys.path[1:1] = dict.fromkeys([*settings["path"], settings["directory"]])
     sys.argv = [""]
     process.role = role
-    endings = ["stopped"]
-    clearml_sdk.watch(lambda: endings[-1])
+    completion = threading.Event()
+    clearml_sdk.watch(was_cut_short=lambda: not completion.is_set())
     if spare:
         kept_code.install(os.open(spare.settings["kept_code"], os.O_RDWR | os.O_APPEND))
         number = _wait_as_spare(spare)[-2]
@@ -178,7 +179,7 @@ def main() -> int:
         versions=versions.VersionList().address,
         collect_garbage=_collect_garbage,
         keep_sources=_keep_sources,
-        note_ending=lambda state: endings.append(state.decode()),
+        note_completion=completion.set,
     )
     host_main = _abi.HostMain(("stoker_host_main", host))
     status: int = host_main(role.encode(), int(number), int(supervisor), interpreter)

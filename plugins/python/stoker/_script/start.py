@@ -62,7 +62,7 @@ class _ScriptProcess:
         after_import("transformers.trainer", functools.partial(_attach_to_trainer, "hugging_face"))
         for name in ("lightning.pytorch", "pytorch_lightning"):
             after_import(name, functools.partial(_attach_to_trainer, "lightning", name))
-        clearml_sdk.watch(lambda: "stopped" if connection.status.stop_signal else "")
+        clearml_sdk.watch(was_cut_short=lambda: bool(connection.status.stop_signal))
         forwarder = tensorboard.SummaryForwarder(connection)
         for name in tensorboard.WRITER_MODULES:
             after_import(name, functools.partial(forwarder.attach_to, name))

@@ -11,17 +11,16 @@ from stoker._runtime.import_hooks import after_import
 
 _ADVICE = (
     "the code starts ClearML's SDK itself, so each restart and resume gets a task of its own, and "
-    "the task of a process that is killed keeps running there; to get one task with the run's "
-    "state, remove Task.init and add [trackers.clearml]"
+    "a failed run may show there as running or aborted; to get one task with the run's state, "
+    "remove Task.init and add [trackers.clearml]"
 )
 
 
-def watch(ending: Callable[[], str]) -> None:
-    """At the exit, `ending` returns how the process has ended, or "" if the SDK can tell."""
-    after_import("clearml", lambda: _attach(sys.modules["clearml"], ending))
+def watch(was_cut_short: Callable[[], bool]) -> None:
+    after_import("clearml", lambda: _attach(sys.modules["clearml"], was_cut_short))
 
 
-def _attach(clearml: Any, ending: Callable[[], str]) -> None:
+def _attach(clearml: Any, was_cut_short: Callable[[], bool]) -> None:
     # Task.init finds the script from its caller's frame, so it can't be wrapped itself.
     create = getattr(getattr(clearml, "Task", None), "_create_dev_task", None)
     if create is None:
@@ -44,9 +43,7 @@ def _attach(clearml: Any, ending: Callable[[], str]) -> None:
 
     def correct_state() -> None:
         for pid, task in tasks[-1:]:
-            if pid == os.getpid() and ending() == "failed":
-                task.mark_failed(status_reason="the run has failed", force=True)
-            elif pid == os.getpid() and ending() == "stopped":
+            if pid == os.getpid() and was_cut_short():
                 task.mark_stopped(force=True)
 
     clearml.Task._create_dev_task = create_without_reset
