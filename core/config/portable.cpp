@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 #include <map>
 
 #include "config/redaction.hpp"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr const char* packed_place = "the original run's config";
 
+// Says whether the value is one reference to a variable, without a fallback.
 bool is_reference(const Node& node) {
   const std::string text = node.scalar.text_or("");
   return text.starts_with("${") && text.ends_with('}') &&
@@ -52,6 +54,9 @@ class Packer {
   explicit Packer(const Config& config) : redactor_(config.settings()) {
     for (const Setting& setting : config.settings()) {
       settings_[appended(setting.table, setting.option.name)] = &setting;
+      if (!setting.option.secret && setting.credentials().empty()) {
+        note_variables(setting);
+      }
     }
   }
 
@@ -64,6 +69,37 @@ class Packer {
   Value entries = Value::list();
 
  private:
+  void note_variables(const Setting& setting) {
+    for (const auto& [text, insertions] : setting.insertions) {
+      for (const auto& [span, name, is_variable] : insertions) {
+        const char* value = is_variable ? std::getenv(name.c_str()) : nullptr;
+        if (value != nullptr && redactor_.masked(value, name) == Value(value) &&
+            !name.starts_with(placeholder_prefix) &&
+            std::string_view(value).find_first_of("{}") == std::string::npos) {
+          variables_[name] = value;
+        }
+      }
+    }
+  }
+
+  // Today's value of a variable becomes its fallback, so that a machine without it runs the same.
+  void add_fallbacks(Node& node) const {
+    for (Node& child : node.children) {
+      add_fallbacks(child);
+    }
+    std::string text = node.scalar.text_or("");
+    for (std::size_t at = 0, end = 0;
+         (end = text.find('}', at = text.find("${", at))) != std::string::npos; ++at) {
+      const auto found =
+          variables_.find(text.substr(at + 2, std::min(text.find(":-", at), end) - at - 2));
+      if (found != variables_.end() && (at == 0 || text[at - 1] != '$')) {
+        text.replace(at + 2, end - at - 2, found->first + ":-" + found->second);
+        node.scalar = text;
+        node.typed.reset();
+      }
+    }
+  }
+
   void add(Node& node, const KeyPath& path) {
     if (is_transform_list(path)) {
       name_transforms(node);
@@ -84,6 +120,7 @@ class Packer {
         redactor_.masked(node.value(), node.key) != node.value()) {
       replace_value(node, placeholder_for(path));
     }
+    add_fallbacks(node);
     const bool is_typed = node.typed && node.children.empty();
     entries.push(Value::table({{"key", toml_key(path)},
                                {"text", is_typed ? *node.typed : toml_value(node.value(), false)},
@@ -101,6 +138,7 @@ class Packer {
 
   Redactor redactor_;
   std::map<KeyPath, const Setting*> settings_;
+  std::map<std::string, std::string> variables_;  // those that the config uses, except secrets
 };
 
 // A table is split into its values, unless an edit of one would replace a reference to all of them.

@@ -51,20 +51,27 @@ def outage(rounds):
     """Runs on Fashion-MNIST take short turns."""
     with Server() as silent, contextlib.ExitStack() as stack:
         silent.fault = lambda _request: "stall"
-        uris = {
-            "the baseline": "",
-            "no tracker": "",
-            "a dead server": f"http://127.0.0.1:{unused_port()}",
-            "a silent server": silent.url,
+        dead = f"http://127.0.0.1:{unused_port()}"
+        os.environ.update(
+            WANDB_BASE_URL=dead, WANDB_API_KEY="0" * 40, WANDB_ERROR_REPORTING="false"
+        )
+        cases = {
+            "the baseline": [],
+            "no tracker": [],
+            "a dead server": [f"trackers.mlflow={{uri='{dead}', flush_timeout='0s'}}"],
+            "a silent server": [f"trackers.mlflow={{uri='{silent.url}', flush_timeout='0s'}}"],
+            "a dead W&B": [
+                "trackers.wandb.flush_timeout=0s",
+                f"python.executable={sys.executable}",
+            ],
         }
         runs, folders = {}, {}
-        for name, uri in uris.items():
-            tracker = [f"trackers.mlflow={{uri='{uri}', flush_timeout='0s'}}"] if uri else []
+        for name, tracker in cases.items():
             folders[name] = stack.enter_context(scratch())
             runs[name] = stack.enter_context(endless_run(folders[name], *tracker))
             runs[name].send_signal(signal.SIGTSTP)
         turns = take_turns(runs, 20 * rounds, 0.2)
-        step_seconds = {name: mean_steps(step_times(folders[name]), turns[name]) for name in uris}
+        step_seconds = {name: mean_steps(step_times(folders[name]), turns[name]) for name in cases}
     baseline = step_seconds.pop("the baseline")
     changes = {}
     for name, seconds in step_seconds.items():
@@ -72,7 +79,7 @@ def outage(rounds):
         print(
             f"change in step time with {name}: {changes[name]:+.1f}% (standard error {error:.1f})"
         )
-    print(verdict(max(changes["a dead server"], changes["a silent server"]) < 2, "under 2%"))
+    print(verdict(max(changes[name] for name in changes if cases[name]) < 2, "under 2%"))
 
 
 def backlog(_rounds):

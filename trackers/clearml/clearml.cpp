@@ -73,8 +73,8 @@ class ClearMl {
 
   void open(stoker::TrackedRun run) {
     run_ = run;
-    is_agents_ = !agents_task(run).empty();
-    const std::string id = is_agents_ ? agents_task(run) : run.recall("task");
+    starts_ = Starts(run);
+    const std::string id = run.recall("task").empty() ? starts_.agents_task() : run.recall("task");
     task_.emplace(session_, id.empty() ? find_or_create_task() : id);
     run.remember("task", task_->id());
     const std::string project = task_->read({"project"}).value("project", "*");
@@ -88,7 +88,7 @@ class ClearMl {
   void on_start(const stoker::Event& event) {
     // The agent has started its task, so any other state is an abort, unless an END has set it.
     if (const std::string state = run_.recall("state");
-        !is_agents_ || (!state.empty() && state != "running")) {
+        !starts_.is_agents(event.time) || (!state.empty() && state != "running")) {
       reopen();
     }
     if (run_.recall("state") != "running") {
@@ -97,7 +97,7 @@ class ClearMl {
     }
     describe_config(*task_, run_, event);
     task_->add_to_runtime(properties_of(run_));
-    if (is_agents_) {
+    if (starts_.is_agents(event.time)) {
       replace_originals_tag();
     }
   }
@@ -122,7 +122,7 @@ class ClearMl {
 
   // The agent sends what the command prints.
   void on_log(const stoker::Event& event) {
-    if (!is_agents_) {
+    if (!starts_.is_agents(event.time)) {
       add_line(event, event.name == "output" ? "info" : event.name, std::string(event.text));
     }
   }
@@ -140,7 +140,7 @@ class ClearMl {
   void on_upload(const stoker::Event& event) {
     const Outputs outputs(session_, *task_, trackers::file_name_for(project_) + "/" + task_->id(),
                           host_);
-    if (event.kind == STOKER_EVENT_START && !is_agents_) {
+    if (event.kind == STOKER_EVENT_START && !starts_.is_agents(event.time)) {
       describe_code(*task_, run_, host_);
     } else if (event.kind == STOKER_EVENT_IMAGE) {
       outputs.add_image(event);
@@ -321,7 +321,7 @@ class ClearMl {
   std::vector<std::string> tags_;
   stoker::TrackedRun run_;
   std::optional<Task> task_;
-  bool is_agents_ = false;
+  Starts starts_;
   std::string points_;
   std::string lines_;
   std::chrono::steady_clock::time_point next_ping_;

@@ -67,9 +67,7 @@ void refuse_masked_code(const std::string& diff) {
   std::string file;
   for (std::string line; std::getline(lines, line);) {
     file = line.starts_with("+++ b/") ? trackers::trimmed(line.substr(6)) : file;
-    // The clone's config comes from the recipe, and not from the files.
-    if (line.starts_with('+') && line.find("[secret]") != std::string::npos &&
-        !file.ends_with(".toml")) {
+    if (line.starts_with('+') && line.find("[secret]") != std::string::npos) {
       throw stoker::BadInput(
           fmt::format("the task's uncommitted changes to {} had a secret, which was not recorded; "
                       "edit that line "
@@ -154,7 +152,9 @@ void describe_code(const Task& task, const stoker::TrackedRun& run, const stoker
   std::string diff = trackers::contents_of(run.folder() + "/git.diff");
   // The agent fails on this text, and so doesn't run the commit as if it were the run's code.
   if (diff.empty() && start.value("git_dirty", Json()) == true) {
-    diff = "diff was not recorded: the uncommitted changes were over 1 MiB, or not UTF-8\n";
+    diff =
+        "diff was not recorded: the uncommitted changes were over 1 MiB, in a submodule, or not "
+        "UTF-8\n";
   }
   Json script{{"repository", remote.empty() ? text_in(start, "git_root") : remote},
               {"branch", undated(text_in(start, "git_branch"))},
@@ -219,11 +219,21 @@ Json fetch_clone(Session& session) {
   return clone;
 }
 
-std::string agents_task(const stoker::TrackedRun& run) {
+Starts::Starts(const stoker::TrackedRun& run) {
+  for (const Json& command :
+       trackers::json_file(run, "run.json").value("commands", Json::array())) {
+    is_agents_[command.at("time")] = command.at("words").at(1) == "clone";
+  }
   const std::string name = std::filesystem::path(run.folder()).filename();
-  return name == std::filesystem::path(trackers::variable("STOKER_CLONE")).filename()
-             ? name.substr(0, name.find('-'))
-             : "";
+  if (constexpr std::size_t id_length = 32;
+      !is_agents_.empty() && is_agents_.begin()->second && name.find('-') == id_length) {
+    agents_task_ = name.substr(0, id_length);
+  }
+}
+
+bool Starts::is_agents(double time) const {
+  const auto next = is_agents_.upper_bound(time);
+  return !is_agents_.empty() && (next == is_agents_.begin() ? next : std::prev(next))->second;
 }
 
 }  // namespace clearml

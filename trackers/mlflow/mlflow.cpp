@@ -84,6 +84,7 @@ class Mlflow {
 
   explicit Mlflow(const stoker::Context& context)
       : options_(context.options),
+        table_(context.host.table()),
         server_(context.host, tracking_uri(options_.get<std::string>(
                                   "uri", trackers::variable("MLFLOW_TRACKING_URI")))),
         experiment_(options_.get<std::string>("experiment",
@@ -114,6 +115,9 @@ class Mlflow {
 
   void open(stoker::TrackedRun run) {
     run_ = run;
+    if (server_.address().empty() && run.recall("store").empty()) {
+      refuse_if_it_had_another_store();
+    }
     run.remember("store", server_.locate(run.recall("store")));
     id_ = run.recall("run_id");
     id_ = id_.empty() ? find_or_create_run() : id_;
@@ -222,6 +226,21 @@ class Mlflow {
       case STOKER_EVENT_MODEL:
         return event.name == "best" ? "model/best.safetensors" : "model/model.safetensors";
       default: return trackers::artifact_path(event, "files", trackers::extension_of(event));
+    }
+  }
+
+  // Without this, a `sync` in a shell that lacks the variable would fill a new default store.
+  void refuse_if_it_had_another_store() const {
+    const auto is_own_lock = [&](const std::filesystem::path& file) {
+      const std::string stem = file.stem();
+      return file.extension() == ".lock" && "trackers." + stem.substr(0, stem.rfind('-')) == table_;
+    };
+    std::error_code ignored;
+    if (std::ranges::count_if(
+            std::filesystem::directory_iterator(run_.folder() + "/trackers", ignored),
+            is_own_lock) > 1) {
+      throw stoker::BadInput(
+          "the run's store was named, but now is not; set it, or MLFLOW_TRACKING_URI", "uri");
     }
   }
 
@@ -336,6 +355,7 @@ class Mlflow {
   }
 
   stoker::Options options_;
+  std::string table_;
   Server server_;
   std::string experiment_;
   stoker::TrackedRun run_;

@@ -70,7 +70,9 @@ bool Lane::work(bool is_closing) {
   if (!batch.empty()) {
     deliver(batch);
   } else if (!board_->journal_closed) {
-    note_success();
+    if (is_steady()) {
+      note_success();
+    }
     wait_for_news(*board_, *services_->thread_status, change_count, poll_seconds);
   }
   return batch.empty() && is_closing;
@@ -78,6 +80,7 @@ bool Lane::work(bool is_closing) {
 
 void Lane::open() {
   tracker_.emplace(settings_.use, *services_);
+  open_time_ = os::steady_seconds();
   std::optional<Cursor>& cursor = *links_.cursor;
   if (!cursor) {
     cursor.emplace(folder_, settings_.name, settings_.use.plugin + " " + tracker_->destination(),
@@ -164,8 +167,10 @@ void Lane::deliver(const std::vector<const Event*>& batch) {
   }
   source_->drop(batch.size());
   batch_limit_ = std::min(2 * batch_limit_, largest_batch);
-  child_->status().has_delivered = true;
-  note_success();
+  if (is_safe || is_steady()) {
+    child_->status().has_delivered = true;
+    note_success();
+  }
 }
 
 bool Lane::should_set_aside(const Event& event, const plugin::PluginFailure& failure) {
@@ -255,6 +260,12 @@ std::optional<plugin::PluginFailure> Lane::try_again(const SetAside& entry) {
     drop_instance();
     return failure;
   }
+}
+
+// A tracker that buffers takes events even if it can't send them, and fails a little later.
+bool Lane::is_steady() const {
+  constexpr double proving_seconds = 60;
+  return !tracker_->buffers_until_end() || os::steady_seconds() > open_time_ + proving_seconds;
 }
 
 void Lane::note_success() {

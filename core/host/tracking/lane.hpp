@@ -43,6 +43,7 @@ class Lane {
   void set_aside(const Event& event, const Failure& why);
   ipc::Undelivered retry_set_aside();
   std::optional<plugin::PluginFailure> try_again(const SetAside& entry);
+  bool is_steady() const;
   void note_success();
   bool recover_from(const Failure& failure, bool is_closing);
   void send_log(std::string_view level, const std::string& text) const;
@@ -63,6 +64,7 @@ class Lane {
   std::map<stoker_event_kind, int> refusals_in_a_row_;
   int upload_tries_ = 0;  // failed tries since the last successful upload
   std::size_t batch_limit_;
+  double open_time_ = 0;
   double next_poll_time_ = 0;
   std::atomic<std::uint64_t> finished_seq_ = 0;
   std::atomic<bool> is_pausing_ = false;

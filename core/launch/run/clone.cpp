@@ -26,17 +26,31 @@ int top_layer(const config::Node& node) {
   return top;
 }
 
-void add_overrides(config::Node& document, const std::vector<std::string>& overrides) {
-  config::apply_overrides(document, overrides, top_layer(document) + 1);
+// Returns the table that has the key, or null. `name` gets the key's last part.
+config::Node* table_of(config::Node& document, const std::string& key, std::string& name) {
+  config::KeyPath path = config::read_key(key).value_or(config::KeyPath{key});
+  name = path.back();
+  path.pop_back();
+  return const_cast<config::Node*>(std::as_const(document).find(path));
 }
 
 void remove_key(config::Node& document, const std::string& key) {
-  config::KeyPath path = config::read_key(key).value_or(config::KeyPath{key});
-  const std::string last = path.back();
-  path.pop_back();
-  if (const config::Node* table = std::as_const(document).find(path)) {
-    const_cast<config::Node*>(table)->remove(last);
+  if (std::string name; config::Node* table = table_of(document, key, name)) {
+    table->remove(name);
   }
+}
+
+// As an override, a new target or plugin would drop the old one's options, which the user still
+// sees beside it. That doesn't happen if the old value is removed first.
+void apply_edits(config::Node& document, const Value& edits) {
+  std::vector<std::string> overrides;
+  for (const auto& [key, text] : edits.entries()) {
+    if (key.ends_with(".target") || key.ends_with(".plugin") || key.ends_with(".metric")) {
+      remove_key(document, key);
+    }
+    overrides.push_back(key + "=" + text.text());
+  }
+  config::apply_overrides(document, overrides, top_layer(document) + 1);
 }
 
 std::string variable_or(const char* name, const std::string& fallback) {
@@ -51,16 +65,15 @@ void activate(const os::Path& python) {
   ::setenv("VIRTUAL_ENV", programs.parent_path().c_str(), 1);
 }
 
-std::vector<std::string> overrides_of(const Value& clone, const config::Node& document,
-                                      const std::string& tracker) {
-  std::vector<std::string> overrides;
+Value edits_of(const Value& clone, const config::Node& document, const std::string& tracker) {
+  Value edits = Value::table();
   // With the original's mirror, the clone would continue the original run.
   const std::string suffix = "-" + clone["name"].text();
   if (const config::Node* mirror = document.find("mirror")) {
     std::string url = mirror->scalar.text_or("");
     url.erase(url.find_last_not_of('/') + 1);
     if (!url.empty() && !url.ends_with(suffix)) {
-      overrides.push_back(fmt::format("mirror={}{}", url, suffix));
+      edits.set("mirror", url + suffix);
     }
   }
   for (const auto& [key, text] : clone["edits"].entries()) {
@@ -70,7 +83,7 @@ std::vector<std::string> overrides_of(const Value& clone, const config::Node& do
                       "the agent that variable",
                       key, secret_mask));
     }
-    overrides.push_back(key + "=" + text.text());
+    edits.set(key, text);
   }
   const config::Node* trackers = document.find("trackers");
   if (trackers == nullptr ||
@@ -79,30 +92,57 @@ std::vector<std::string> overrides_of(const Value& clone, const config::Node& do
         return plugin != nullptr ? plugin->scalar == Value(tracker)
                                  : table.key == tracker && table.is_table();
       })) {
-    overrides.push_back(fmt::format("trackers.{}={{}}", tracker));
+    edits.set("trackers." + tracker, "{}");
   }
-  return overrides;
+  return edits;
+}
+
+Value values_of(const config::Node& document, const config::Config& config) {
+  return config::editable_values(config::unpack_document(config::pack_document(document, config)),
+                                 config);
+}
+
+// A resume reads the resolved config, so the config as it was written comes from the last recipe.
+// The values are compared too, since the user may have edited the run's config.toml.
+config::Node resumed_document(const Value& recipe, const std::vector<std::string>& overrides,
+                              const config::Config& config) {
+  config::Node document = config::unpack_document(recipe["config"]);
+  config::apply_overrides(document, overrides, top_layer(document) + 1);
+  const Value values = values_of(document, config);
+  for (const std::string& key : recipe["values"].keys()) {
+    if (!values.has(key)) {
+      remove_key(document, key);
+    }
+  }
+  Value edits = Value::table();
+  for (const auto& [key, value] : values.entries()) {
+    if (value != recipe["values"][key] &&
+        value["text"].text().find(secret_mask) == std::string::npos) {
+      edits.set(key, value["text"]);
+    }
+  }
+  apply_edits(document, edits);
+  return document;
 }
 
 }  // namespace
 
 void store_recipe(const journal::RunFolder& folder, const TrainingRequest& request, bool is_resume,
-                  const config::Config& config, const std::string& root) {
-  Value recipe = Value::table({{"format", recipe_format},
-                               {"root", root},
-                               {"directory", std::filesystem::current_path().string()}});
-  config::Node document = *request.document;
-  // A resume reads the resolved config, so the config as it was written comes from the last recipe.
-  if (const Value before =
-          parse_json(os::try_read_file(folder.recipe()).value_or("")).value_or(Value());
-      is_resume && before["format"] == Value(recipe_format) && before["root"] == Value(root)) {
-    recipe = before;
-    document = config::unpack_document(before["config"]);
-    add_overrides(document, request.overrides);
+                  const config::Config& config, const GitState& git) {
+  const std::string root = git.description["git_root"].text_or("");
+  Value recipe = parse_json(os::try_read_file(folder.recipe()).value_or("")).value_or(Value());
+  const bool continues = is_resume && std::as_const(recipe)["format"] == Value(recipe_format) &&
+                         std::as_const(recipe)["root"] == Value(root);
+  const config::Node document =
+      continues ? resumed_document(recipe, request.overrides, config) : *request.document;
+  if (!continues) {
+    recipe = Value::table({{"format", recipe_format},
+                           {"root", root},
+                           {"directory", std::filesystem::current_path().string()}});
   }
-  const Value packed = config::pack_document(std::move(document), config);
-  recipe.set("config", packed);
-  recipe.set("values", config::editable_values(config::unpack_document(packed), config));
+  recipe.set("outside", Value::list_of(git.outside));
+  recipe.set("config", config::pack_document(document, config));
+  recipe.set("values", values_of(document, config));
   os::replace_file(folder.recipe(), to_json(recipe) + "\n");
 }
 
@@ -126,6 +166,14 @@ int run_clone(const std::string& tracker, const os::Path& python,
              moved != directory) {
     os::make_folders(directory = moved);
   }
+  if (const std::vector<Value>& outside = recipe["outside"].items();
+      has_checkout && !outside.empty()) {
+    context.console.show(ipc::log_record(
+        "warning",
+        fmt::format(
+            "{} of the code, such as {}, lay outside the repository, so this runs today's version",
+            counted(outside.size(), "file"), outside.front().text())));
+  }
   std::error_code ignored;
   std::filesystem::current_path(directory, ignored);
 
@@ -137,7 +185,7 @@ int run_clone(const std::string& tracker, const os::Path& python,
   for (const std::string& key : clone["removed"].texts()) {
     remove_key(document, key);
   }
-  add_overrides(document, overrides_of(clone, document, tracker));
+  apply_edits(document, edits_of(clone, document, tracker));
   if (has_checkout) {
     config::relocate(document, root, checkout);
   }

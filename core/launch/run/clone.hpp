@@ -11,14 +11,15 @@
 //   stopped_status    the exit status that the agent takes for a stop
 #pragma once
 
+#include "launch/run/git_state.hpp"
 #include "launch/run/training.hpp"
 #include "storage/journal/run_folder.hpp"
 
 namespace stoker::launch {
 
-// `request.document` must be set. `root` is the repository's folder, or "".
+// `request.document` must be set.
 void store_recipe(const journal::RunFolder& folder, const TrainingRequest& request, bool is_resume,
-                  const config::Config& config, const std::string& root);
+                  const config::Config& config, const GitState& git);
 
 // Returns the exit status. `python` is the interpreter that the agent has prepared, or "".
 int run_clone(const std::string& tracker, const os::Path& python,

@@ -227,6 +227,9 @@ class FolderRun {
   void store_provenance(const TrainingRequest& request, const Value& before) {
     std::vector<os::Path> folders{std::filesystem::absolute(request.config).parent_path(),
                                   std::filesystem::current_path()};
+    if (prepared_.settings.script) {
+      folders.insert(folders.begin(), prepared_.config.value("script.directory").text());
+    }
     // A resume reads the run's own config, which need not lie in the project.
     const bool is_resume = request.config == folder_.config();
     if (const std::vector<Value>& commands = before["commands"].items();
@@ -241,8 +244,7 @@ class FolderRun {
     } else {
       os::replace_file(folder_.diff(), git.diff);
     }
-    store_recipe(folder_, request, is_resume, prepared_.config,
-                 git.description["git_root"].text_or(""));
+    store_recipe(folder_, request, is_resume, prepared_.config, git);
   }
 
   // Returns the files that differ from those of the last start, which wrote `before`.

@@ -239,6 +239,23 @@ def test_a_run_records_what_it_takes_to_repeat_it(stoker):
     assert summary(stoker.train(SCRIPTED, out="dirty"))["git_dirty"] is True
 
 
+def test_the_recorded_diff_has_the_code_that_ran_and_leaves_the_repository_alone(stoker):
+    source = """import pathlib, new
+class Hook:
+    def after_epoch(self, clock): pathlib.Path("hook.py").write_text("edited = True")
+"""
+    stoker.write("hook.py", source)
+    stoker.commit_folder("hook.py")
+    stoker.write("new.py", "untracked = True\n")
+    before = sorted(stoker.folder.glob(".git/**/*"))
+    hook = "hooks.own={plugin='python', target='hook.py:Hook'}"
+    sweep = LEARNING + '[sweep]\nparallel = 1\nmetric = "valid/loss"\nvalues = { seed = [1, 2] }'
+    stoker("sweep", stoker.write("c.toml", sweep), hook, "--out", "sweep")
+    first, second = (each.read_text() for each in stoker.folder.glob("sweep/trial-*/git.diff"))
+    assert (first, "+untracked = True" in second, "hook.py" in second) == (second, True, False)
+    assert sorted(stoker.folder.glob(".git/**/*")) == before
+
+
 def test_the_recorded_command_holds_no_secret(stoker):
     stoker.recovery = []
     hook = ["trackers.webhook.on=[]", "trackers.webhook.url=http://127.0.0.1:1/s3"]

@@ -316,7 +316,8 @@ def test_an_abort_from_before_a_resume_does_not_stop_it(stoker, stand_in):
     process = stoker.start(
         "resume", "run", "hooks.spy={stop_after=99, gate_steps=[9]}", env=stand_in.environment
     )
-    running_task(stand_in)
+    wait_until(lambda: stand_in.pings >= 2, "it has pinged for the old end, and in a poll")
+    assert task["status"] == "in_progress"
     stoker.open("gate-9")
     stoker.finish(process, 0)
 

@@ -187,6 +187,24 @@ def test_a_clone_that_would_ignore_an_edit_is_refused(stoker, clearml, agent):
     assert "a.py had a secret" in refusal(clone)
 
 
+def test_a_clone_repeats_a_resumed_run_with_its_variables_and_keeps_a_new_targets_args(
+    stoker, clearml, agent
+):
+    stoker.write("note.py", HOOK + "class Other(Note): pass")
+    hook = "hooks.note={plugin='python', target='note.py:Note', "
+    hook += "args={label='${LABEL}', sizes=1, token=''}}"
+    run = stoker.train(LEARNING, "trackers.clearml={}", hook, env={"LABEL": "mine"})
+    stored = run.path / "config.toml"
+    stored.write_text(stored.read_text().replace("log_every = 1", "log_every = 5"))
+    stoker("resume", "run", "train.epochs=5")
+    clone = agent.clone(clearml.task(run), **{"hooks.note.target": "note.py:Other"})
+    assert (
+        "committed 'mine' 1 0 epoch 5"
+        in stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}).stderr
+    )
+    assert values(clearml.get(clone))["train.log_every"] == "5"
+
+
 def test_a_clone_has_a_mirror_of_its_own(stoker, clearml, agent):
     run = stoker.train(LEARNING, "trackers.clearml={}", f"mirror=file://{stoker.folder}/mirror/")
     clone = agent.clone(clearml.task(run), **{"General.seed": "4"})

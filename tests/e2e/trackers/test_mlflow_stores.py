@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness import LEARNING, PATIENCE_SECONDS, isolated_environment, wait_until, warnings_in
+from servers import unused_port
 
 PATIENT = f"trackers.mlflow.flush_timeout={PATIENCE_SECONDS // 2}s"
 
@@ -70,6 +71,16 @@ def test_a_sweeps_trials_share_a_new_database(stoker, client_of):
         client, remotes[0], stoker.run(min(stoker.folder.glob("sweep/trial-*")))
     )
     assert os.listdir(stoker.folder / "db") == ["runs.db"]
+
+
+def test_sync_without_the_runs_variable_makes_no_default_store(stoker):
+    dead = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{unused_port()}"}
+    stoker.train(LEARNING, "trackers.mlflow.flush_timeout=1s", env=dead)
+    assert (
+        "set it, or MLFLOW_TRACKING_URI"
+        in stoker("sync", "run", "trackers.mlflow.flush_timeout=1h", status=1).stderr
+    )
+    assert sorted(os.listdir(stoker.folder)) == ["c.toml", "run"]
 
 
 def test_a_store_without_the_package_is_refused_before_the_run(stoker):

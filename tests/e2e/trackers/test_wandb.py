@@ -12,6 +12,13 @@ from harness import LEARNING, PATIENCE_SECONDS, wait_until, warnings_in
 from servers import Server
 
 OFFLINE = f"trackers.wandb={{mode='offline', flush_timeout='{PATIENCE_SECONDS // 2}s'}}"
+FAILING_FINISH = """
+import sys
+if "tracker" in sys.orig_argv:
+    import wandb
+    def fail(*_): raise wandb.Error("no")
+    wandb.Run.finish = fail
+"""
 
 
 def records_in(path):
@@ -130,6 +137,16 @@ def test_a_failing_server_holds_up_neither_training_nor_the_exit(stoker, fault):
     if fault == "stall":
         stoker("sync", "run", env={"WANDB_MODE": "offline"})
         Sessions(run).assert_has_each_point_once(run)
+
+
+@pytest.mark.slow
+def test_sync_gives_up_on_a_session_that_always_fails_at_its_end(stoker):
+    stoker.train(LEARNING)
+    stoker.write("site/sitecustomize.py", FAILING_FINISH)
+    brief = "trackers.wandb={mode='offline', flush_timeout='1s'}"
+    assert (
+        "SDK says: no" in stoker("sync", "run", brief, env={"PYTHONPATH": "site"}, status=1).stderr
+    )
 
 
 def test_what_the_sdk_would_refuse_is_refused_before_the_run(stoker):

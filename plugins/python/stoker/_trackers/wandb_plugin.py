@@ -33,9 +33,10 @@ class Wandb(boundary.Instance):
         # These belong to one run of the user's own code, and would merge all of ours into that run.
         for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SERVICE", "WANDB_RESUME"):
             os.environ.pop(name, None)
-        # The SDK's sockets and media would stay there after a kill.
+        # The SDK would leave sockets, media and logs in the system's and the user's folders.
         if folder := os.environ.get("STOKER_TEMPORARY_FOLDER"):
-            os.environ["TMPDIR"] = os.environ["WANDB_DATA_DIR"] = tempfile.tempdir = folder
+            tempfile.tempdir = folder
+            os.environ.update(TMPDIR=folder, WANDB_DATA_DIR=folder, WANDB_CACHE_DIR=folder)
         from stoker._trackers.wandb_sender import Sender
 
         return Sender(self.host.table, self.host.options)

@@ -9,9 +9,11 @@ import html
 import io
 import itertools
 import json
+import os
 import re
 import shlex
 import shutil
+import signal
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -53,8 +55,12 @@ def _waiting(seconds: float) -> Iterator[None]:
             f"{str(error).rstrip('.')}; check the table, run `wandb login` or set WANDB_API_KEY, "
             'or set mode = "offline"'
         ) from error
-    except (wandb.errors.Error, OSError) as error:
-        raise Retry(f"W&B's SDK says: {str(error).partition(chr(10))[0].rstrip('.')}") from error
+    except Exception as error:
+        # The SDK has many other exceptions, such as those for the death of its own process.
+        if not isinstance(error, OSError) and not type(error).__module__.startswith("wandb"):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise Retry(f"W&B's SDK says: {cause}") from error
     finally:
         done.set()
 
@@ -65,6 +71,10 @@ def _raise_if_it_gave_up(log: str) -> None:
         file.seek(max(file.seek(0, io.SEEK_END) - _SEARCHED_BYTES, 0))
         if found := re.search(rb"filestream: fatal error: ([^\n]{0,200})", file.read()):
             raise Retry(f"W&B's SDK has stopped sending: {found[1].decode(errors='replace')}")
+
+
+def _warn_of(event: Event, error: Exception) -> None:
+    process.warn(f"'{event.name}' of step {event.step} is left out: {error}")
 
 
 def _key(name: str) -> str:
@@ -94,6 +104,7 @@ class Sender:
         self._project = options.get("project") or usual.project or "stoker"
         self._tags = [*options["tags"], *(usual.run_tags or ())]
         self._session: Any = None
+        self._uploads: list[tuple[Event, Any]] = []
         self._first_new_seq = 0
         self._is_aborted = threading.Event()
 
@@ -132,9 +143,11 @@ class Sender:
             session = self._start_session(folder, run_name="stoker-check")
             (file := Path(folder, "stoker-check.txt")).write_text("Stoker can upload here.\n")
             with _waiting(4 * _PATIENCE_SECONDS):
-                session.log_artifact(_artifact("stoker-check", "file", str(file))).wait(
-                    _PATIENCE_SECONDS
-                )
+                artifact = session.log_artifact(_artifact("stoker-check", "file", str(file)))
+                try:
+                    artifact.wait(_PATIENCE_SECONDS)
+                except ValueError as error:
+                    raise BadInput(f"{self._server} has not taken an upload: {error}") from error
                 session.finish()
                 wandb.Api().run(session.path).delete(delete_artifacts=True)
         return f"{self._server} accepts the credentials and an upload"
@@ -211,15 +224,23 @@ class Sender:
             else:
                 name = f"{self._run.id}-{'model' if kind == 'model' else event.name}"
                 aliases = ["latest", f"step-{event.step}", *[event.name] * (kind == "model")]
-                self._session.log_artifact(
-                    _artifact(name, kind, event.path, step=event.step), aliases=aliases
-                )
-        except (ValueError, OSError, wandb.Error) as error:
-            process.warn(f"'{event.name}' of step {event.step} is left out: {error}")
+                artifact = _artifact(name, kind, event.path, step=event.step)
+                self._uploads.append((event, self._session.log_artifact(artifact, aliases=aliases)))
+        except wandb.errors.CommError:
+            raise
+        except (ValueError, FileNotFoundError, wandb.Error) as error:
+            _warn_of(event, error)
 
     def _finish(self, end: Event) -> None:
         session = self._session
         session.summary.update({"stoker/state": end.name, "stoker/reason": end.text})
+        for event, artifact in self._uploads if self._mode != "offline" else ():
+            # Nothing else tells of an upload that has failed.
+            try:
+                artifact.wait(_UPLOAD_SECONDS)
+            except ValueError as error:
+                _warn_of(event, error)
+        self._uploads.clear()
         log, folder = session.settings.log_internal, Path(session.settings.sync_dir)
         session.finish(_EXIT_CODES[end.name])
         self._session = None
@@ -234,5 +255,11 @@ class Sender:
 
     def close(self) -> None:
         """This ends the SDK's own process, so that the next instance starts a new one."""
+        # Given the time, that process would mark a live run as ended.
+        if self._session is not None:
+            for children in Path("/proc/self/task").glob("*/children"):
+                with contextlib.suppress(OSError):
+                    for pid in children.read_text().split():
+                        os.kill(int(pid), signal.SIGKILL)
         with contextlib.suppress(Exception, SystemExit):
-            wandb.teardown(exit_code=1)
+            wandb.teardown()
