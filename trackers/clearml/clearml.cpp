@@ -147,7 +147,7 @@ class ClearMl {
     } else if (event.kind == STOKER_EVENT_FILE) {
       outputs.add_file(event);
     } else if (event.kind == STOKER_EVENT_MODEL) {
-      outputs.add_model(event, run_.name());
+      outputs.add_model(event);
     }
   }
 

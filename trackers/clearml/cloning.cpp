@@ -77,6 +77,19 @@ void refuse_masked_code(const std::string& diff) {
   }
 }
 
+// ClearML's SDK writes booleans as Python does, alone or in a list.
+std::string with_toml_booleans(std::string text) {
+  if (text.find_first_of("\"'") == std::string::npos &&
+      (text.starts_with('[') || text == "True" || text == "False")) {
+    for (const std::string_view word : {"True", "False"}) {
+      for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos;) {
+        text[at] = word == "True" ? 't' : 'f';
+      }
+    }
+  }
+  return text;
+}
+
 // Adds "edits" and "removed", by comparing the hyperparameters with those that were recorded.
 void add_edits(Json& clone, const Json& now, const Json& recorded) {
   clone["edits"] = Json::object();
@@ -87,7 +100,12 @@ void add_edits(Json& clone, const Json& now, const Json& recorded) {
       const std::string text = trackers::trimmed(text_in(parameter, "value"));
       if (before.contains(name) ? text != trackers::trimmed(text_in(before, name))
                                 : is_config_table(section) || section == top_section) {
-        clone["edits"][key_of(section, name)] = text;
+        // The SDK writes None as an empty text.
+        if (text.empty()) {
+          clone["removed"].push_back(key_of(section, name));
+        } else {
+          clone["edits"][key_of(section, name)] = with_toml_booleans(text);
+        }
       }
     }
   }
@@ -216,6 +234,11 @@ Json fetch_clone(Session& session) {
                "TRAINS_LOG_TASK_TO_BACKEND"}},
              {"stopped_status", agents_stopped_status}};
   add_edits(clone, object_in(found, "hyperparams"), object_in(kept, "hyperparameters"));
+  if (!object_in(found, "hyperparams").contains("runtime")) {
+    throw stoker::BadInput(
+        "most of the task's hyperparameters have been deleted, as `set_parameters` "
+        "does; clone the task again, and use `update_parameters`");
+  }
   return clone;
 }
 

@@ -62,11 +62,13 @@ void Outputs::add_file(const stoker::Event& event) const {
   }
 }
 
-void Outputs::add_model(const stoker::Event& event, const std::string& run_name) const {
+void Outputs::add_model(const stoker::Event& event) const {
+  const Json task = task_.read({"name", "project"});
   const std::string url =
       upload(event, fmt::format("models/{}-step-{:09}.safetensors", event.name, event.step));
-  Json fields{{"name", fmt::format("{} ({}, step {})", run_name, event.name, event.step)},
-              {"uri", url}};
+  Json fields{
+      {"name", fmt::format("{} ({}, step {})", task.value("name", ""), event.name, event.step)},
+      {"uri", url}};
   // A retry or an extended run replaces the task's draft, but a published model stays as it is.
   std::string model;
   const Json found = session_
@@ -80,9 +82,8 @@ void Outputs::add_model(const stoker::Event& event, const std::string& run_name)
     model = uri == url || is_own_draft ? each.value("id", "") : model;
   }
   if (model.empty()) {
-    fields.update({{"project", task_.read({"project"}).at("project")},
-                   {"framework", "safetensors"},
-                   {"ready", false}});
+    fields.update(
+        {{"project", task.at("project")}, {"framework", "safetensors"}, {"ready", false}});
     model = task_.call("models.create", fields).data().at("id");
   } else {
     fields["model"] = model;

@@ -13,7 +13,7 @@ class Outputs {
 
   void add_image(const stoker::Event& event) const;
   void add_file(const stoker::Event& event) const;
-  void add_model(const stoker::Event& event, const std::string& run_name) const;
+  void add_model(const stoker::Event& event) const;
 
  private:
   std::string upload(const stoker::Event& event, const std::string& path) const;

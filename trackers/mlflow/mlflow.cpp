@@ -90,10 +90,7 @@ class Mlflow {
         experiment_(options_.get<std::string>("experiment",
                                               trackers::variable("MLFLOW_EXPERIMENT_NAME"))) {}
 
-  std::string destination() const {
-    const std::string workspace = trackers::variable("MLFLOW_WORKSPACE");
-    return server_.address() + " " + experiment_ + (workspace.empty() ? "" : " in " + workspace);
-  }
+  std::string destination() const { return server_.address() + " " + experiment_; }
 
   std::string check() {
     server_.locate("");
@@ -118,6 +115,11 @@ class Mlflow {
     if (server_.address().empty() && run.recall("store").empty()) {
       refuse_if_it_had_another_store();
     }
+    // A run stays in its workspace, whatever the shell that resumes it has set.
+    if (!run.recall("run_id").empty()) {
+      server_.workspace = run.recall("workspace");
+    }
+    run.remember("workspace", server_.workspace);
     run.remember("store", server_.locate(run.recall("store")));
     id_ = run.recall("run_id");
     id_ = id_.empty() ? find_or_create_run() : id_;

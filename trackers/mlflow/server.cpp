@@ -49,7 +49,8 @@ std::string tracking_uri(const std::string& written) {
 }
 
 Server::Server(stoker::Host host, std::string uri)
-    : host_(host),
+    : workspace(variable("MLFLOW_WORKSPACE")),
+      host_(host),
       uri_(std::move(uri)),
       user_(credential("MLFLOW_TRACKING_USERNAME")),
       password_(credential("MLFLOW_TRACKING_PASSWORD")),
@@ -93,11 +94,15 @@ const Json& Server::Answer::checked() const {
                            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN");
   }
   const std::string message = body.value("message", "");
-  if (call == "runs/create" && error_code() == "RESOURCE_DOES_NOT_EXIST") {
+  if (call == "runs/create" && error_code() == "RESOURCE_DOES_NOT_EXIST" &&
+      !message.starts_with("Workspace '")) {
     throw stoker::BadInput(message + "; check MLFLOW_EXPERIMENT_ID");
   }
   if (error_code() == "FEATURE_DISABLED" && !variable("MLFLOW_WORKSPACE").empty()) {
     throw stoker::BadInput(response.server + " has no workspaces; unset MLFLOW_WORKSPACE");
+  }
+  if (message.starts_with("Workspace '")) {
+    throw stoker::BadInput(message + "; check MLFLOW_WORKSPACE");
   }
   if (message.find("must be in the 'active' state") != std::string::npos) {
     throw stoker::BadInput("the run or its experiment has been deleted on the server; restore it");
@@ -112,7 +117,7 @@ Server::Answer Server::send(stoker::http::Request request, const std::string& ca
   } else if (const std::string token = variable("MLFLOW_TRACKING_TOKEN"); !token.empty()) {
     request.headers.push_back("Authorization: Bearer " + token);
   }
-  if (const std::string workspace = variable("MLFLOW_WORKSPACE"); !workspace.empty()) {
+  if (!workspace.empty()) {
     request.headers.push_back("X-MLFLOW-WORKSPACE: " + workspace);
   }
   request.skips_verification = is_on("MLFLOW_TRACKING_INSECURE_TLS");
@@ -127,7 +132,8 @@ Server::Answer Server::send(stoker::http::Request request, const std::string& ca
 Server::Answer Server::ask_package(const std::string& call, const Json& fields,
                                    const std::string& upload) const {
   const Json answer = trackers::call_python(
-      host_, "mlflow_client", "call", {{"uri", uri_}, {"name", call}, {"fields", fields}}, upload);
+      host_, "mlflow_client", "call",
+      {{"uri", uri_}, {"name", call}, {"fields", fields}, {"workspace", workspace}}, upload);
   return {{answer.at(0), "{}", address(), ""}, call, answer.at(1)};
 }
 

@@ -26,6 +26,8 @@ class Server {
   // server.
   std::string locate(const std::string& earlier);
 
+  std::string workspace;
+
   struct Answer {
     stoker::http::Response response;
     std::string call;

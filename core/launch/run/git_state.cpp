@@ -42,8 +42,9 @@ Files unseen_code(const Git& git, std::vector<std::string>& outside) {
   for (const auto& [name, content] : os::read_tar(archive).files) {
     std::error_code ignored;
     const os::Path path = std::filesystem::weakly_canonical("/" + name, ignored);
-    // The first kind is a folder's listing, and the second an example.
-    if (path.filename() == ".modules" || path.string().starts_with(os::prefix_path("share"))) {
+    // The archive also has built plugins, folders' listings and Stoker's examples.
+    if ((path.extension() != ".py" && path.extension() != ".sh") ||
+        path.string().starts_with(os::prefix_path("share"))) {
       continue;
     }
     if (const os::Path inner = path.lexically_relative(git.folder);

@@ -76,7 +76,10 @@ std::string Context::abort_reason() const {
                         : "the `stoker` process was killed";
 }
 
-void Context::outlive_keeper(bool outlives) const {
+void Context::outlive_keeper(bool outlives) {
+  if (!outlives) {
+    temporary_folder_.reset();
+  }
   // SIGCONT is used because any other signal would stay pending while the run is suspended.
   if (!os::follow_parent(keeper, outlives ? SIGCONT : SIGKILL)) {
     ::_exit(1);

@@ -28,9 +28,9 @@ struct Context {
 
   // By default the supervisor dies with the keeper, even if it is blocked. While it has children or
   // a run's end to record, it must outlive the keeper, for Timeouts::seconds_to_answer() at most.
-  void outlive_keeper(bool outlives) const;
+  void outlive_keeper(bool outlives);
 
-  // Returns a folder that is removed when the command ends, or "" if none can be made.
+  // Returns a folder that is removed with outlive_keeper(false), or "" if none can be made.
   os::Path temporary_folder();
 
   pid_t keeper;

@@ -80,7 +80,9 @@ struct ResourceMonitor::State {
         if (std::exchange(tracked.is_starting, watched.is_starting) && !watched.is_starting) {
           tracked.memory = tracked.files = {};
         }
-        cpu_seconds += usage->cpu_seconds - std::exchange(tracked.latest, *usage).cpu_seconds;
+        // A process may have run long before its first sample, as a spare has.
+        const os::Usage before = std::exchange(tracked.latest, *usage);
+        cpu_seconds += before.memory_bytes > 0 ? usage->cpu_seconds - before.cpu_seconds : 0;
         sample_time = now;
         tracked.memory.trend.add({now, usage->memory_bytes});
         tracked.files.trend.add({now, usage->open_files});

@@ -77,7 +77,6 @@ def test_all_problems_come_at_once_with_file_line_and_suggestion(stoker):
         (["data.train.subset=1.5"], "a whole number of samples"),
         (["data.stoker.plugin=synthetic"], "kept for Stoker's own keys"),
         (["checkpoint.keep_every_steps=2"], "every_steps"),
-        (["trackers.mlflow.uri=file:./mlruns"], "the address of an `mlflow server`"),
         (["trackers.mlfow.uri=x"], "mlflow"),
     ],
 )

@@ -20,7 +20,15 @@ def test_plugins_lists_and_describes(stoker):
         *(["model", name] for name in ("mlp", "torch")),
         *(
             ["tracker", name]
-            for name in ("clearml", "mlflow", "python", "run_mirror", "tensorboard", "webhook")
+            for name in (
+                "clearml",
+                "mlflow",
+                "python",
+                "run_mirror",
+                "tensorboard",
+                "wandb",
+                "webhook",
+            )
         ),
         *(["transform", name] for name in transforms.split()),
     ]

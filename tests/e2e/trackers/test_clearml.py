@@ -67,7 +67,7 @@ def test_everything_arrives(stoker, clearml):
         model["id"],
         run.weights(),
     )
-    assert (model["name"], model["ready"]) == ("c (last, step 20)", False)
+    assert (model["name"], model["ready"]) == ("c__ (last, step 20)", False)
     assert task["active_duration"] is not None
     assert task["runtime"]["command"].startswith("stoker run c.toml")
     assert task["runtime"]["cores"] >= 1
@@ -131,7 +131,7 @@ def test_an_extended_run_has_one_model_which_is_its_best(stoker, clearml):
     (model,) = clearml.call("models.get_all", task=[task["id"]])["models"]
     assert step < 40
     assert (model["name"], clearml.fetch(model["uri"])) == (
-        f"c (best, step {step})",
+        f"c__ (best, step {step})",
         run.weights(step),
     )
     assert (task["hyperparams"]["train"]["epochs"]["value"], "hooks" in task["hyperparams"]) == (

@@ -178,6 +178,12 @@ def test_a_clone_that_would_ignore_an_edit_is_refused(stoker, clearml, agent):
         return stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}, status=2).stderr
 
     assert "did you mean" in refusal(agent.clone(original, **{"model.dropot": "0.1"}))
+    clearml.call(
+        "tasks.edit",
+        task=(clone := agent.clone(original)),
+        hyperparams={"model": original["hyperparams"]["model"]},
+    )
+    assert "use `update_parameters`" in refusal(clone)
     edited = original["configuration"]
     edited["config.toml"]["value"] += "seed = 9"
     clearml.call("tasks.edit", task=(clone := agent.clone(original)), configuration=edited)
@@ -197,7 +203,9 @@ def test_a_clone_repeats_a_resumed_run_with_its_variables_and_keeps_a_new_target
     stored = run.path / "config.toml"
     stored.write_text(stored.read_text().replace("log_every = 1", "log_every = 5"))
     stoker("resume", "run", "train.epochs=5")
-    clone = agent.clone(clearml.task(run), **{"hooks.note.target": "note.py:Other"})
+    clone = agent.clone(
+        clearml.task(run), **{"hooks.note.target": "note.py:Other", "data.shuffle": "False"}
+    )
     assert (
         "committed 'mine' 1 0 epoch 5"
         in stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}).stderr

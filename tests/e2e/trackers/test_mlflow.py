@@ -207,6 +207,9 @@ def test_the_workspace_is_named_to_a_server_that_has_none(stoker, remote):
     refusal = stoker(*check, env={"MLFLOW_WORKSPACE": "default"}, status=2).stderr
     assert "unset MLFLOW_WORKSPACE" in refusal
     assert {each.headers[WORKSPACE_HEADER_NAME] for each in remote.proxy.requests} == {"default"}
+    stoker.train(LEARNING, *remote.overrides, "train.epochs=1")
+    stoker("resume", "run", "train.epochs=2", env={"MLFLOW_WORKSPACE": "other"})
+    assert remote.history("train/loss")[-1][0] == 10
 
 
 def test_a_given_run_takes_one_run_and_is_the_parent_of_a_sweeps_trials(stoker, remote):

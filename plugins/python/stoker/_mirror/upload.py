@@ -12,7 +12,7 @@ from stoker._mirror.storage import Storage, side_by_side
 from stoker._process import process
 
 # These may be replaced by other content of the same size.
-_REPLACED = ("trackers/", "config.toml", "prepared.json", "code.tar")
+_REPLACED = ("trackers/", "config.toml", "prepared.json", "code.tar", "git.diff", "clone.json")
 
 
 class _Uploaded:

@@ -151,8 +151,9 @@ class _Store:
 _store = functools.cache(_Store)
 
 
-def call(uri: str, name: str, fields: dict[str, Any]) -> tuple[int, Any]:
+def call(uri: str, name: str, fields: dict[str, Any], workspace: str) -> tuple[int, Any]:
     """Returns the HTTP status and the body that a server would answer with."""
+    os.environ["MLFLOW_WORKSPACE"] = workspace
     try:
         return 200, getattr(_store(uri), name.replace("/", "_").replace("-", "_"))(**fields) or {}
     except BaseException as error:
