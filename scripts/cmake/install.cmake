@@ -24,7 +24,7 @@ function(stoker_install_generated path)
   install(FILES ${PROJECT_BINARY_DIR}/${path} DESTINATION ${STOKER_DESTINATION}${folder})
 endfunction()
 
-foreach(entry abi cpp plugin.h plugin.hpp)
+foreach(entry abi cpp torch plugin.h plugin.hpp torch.hpp)
   stoker_provide(include/stoker/${entry} core/include/stoker/${entry})
 endforeach()
 stoker_provide(include/stoker/carried/dlpack.h ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h)
@@ -37,7 +37,7 @@ stoker_provide(share/fish/vendor_completions.d/stoker.fish scripts/completion/st
 install(DIRECTORY plugins/python/ DESTINATION ${STOKER_DESTINATION}lib/stoker/python
   FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
 
-foreach(file add_plugin.cmake plugin_exports.map stoker-config.cmake)
+foreach(file add_plugin.cmake find_libtorch.cmake plugin_exports.map stoker-config.cmake)
   stoker_provide(lib/cmake/stoker/${file} scripts/cmake/package/${file})
 endforeach()
 write_basic_package_version_file(lib/cmake/stoker/stoker-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -4,6 +4,7 @@ import argparse
 
 from hosted_python import delivery, step
 from large_models import fsdp
+from libtorch_models import libtorch
 from native_data import large_rows, photos, scale, small_rows
 from own_costs import build, empty, launch, many_metrics, memory, recovery, watching
 from python_recovery import python_restart, python_start, snapshots, tuned
@@ -26,6 +27,7 @@ def main():
             snapshots,
             tuned,
             fsdp,
+            libtorch,
             script_step,
             script_attach,
             script_start,

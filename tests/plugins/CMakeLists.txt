@@ -52,6 +52,7 @@ endforeach()
 
 # So that the compiler's warnings and the linter see what `stoker new` hands out.
 file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/*.c ${PROJECT_SOURCE_DIR}/plugins/templates/*.cpp)
+list(FILTER templates EXCLUDE REGEX "libtorch")
 add_library(templates OBJECT ${templates})
 set_target_properties(templates PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(templates PRIVATE stoker_abi)

@@ -110,17 +110,27 @@ void write_project(const Arguments& arguments) {
   }
 
   const bool is_python = arguments.language == "python";
+  const bool is_libtorch = arguments.language == "libtorch";
+  if (is_libtorch && kind != "model") {
+    throw bad_input("only a model is written with libtorch; use --lang cpp for a " + kind);
+  }
+  const std::string stem = is_libtorch ? kind + ".libtorch" : kind;
+  const std::string extension = is_python ? "py" : is_libtorch ? "cpp" : arguments.language;
   // A module named by the user might hide one of Python's own.
-  const std::string source = is_python ? kind + ".py" : name + "." + arguments.language;
+  const std::string source = is_python ? kind + ".py" : name + "." + extension;
   const Replacements replacements{{"my_plugin", name},
                                   {"MyPlugin", class_name(name, kind)},
                                   {"MY_SOURCE", source},
                                   {"MY_KIND", kind},
                                   {"MY_LANGUAGE", arguments.language == "c" ? "C" : "CXX"},
+                                  // Debug information for libtorch's headers is slow to compile.
+                                  {"MY_BUILD_TYPE", is_libtorch ? "Release" : "RelWithDebInfo"},
+                                  {"MY_COMPONENTS", is_libtorch ? "COMPONENTS torch " : ""},
+                                  {"MY_LIBRARIES", is_libtorch ? "LIBRARIES stoker::torch " : ""},
                                   {"STOKER_PREFIX", os::prefix_path("")},
                                   {"SCHEMA_URL", schema_url()}};
-  Replacements files{{source, kind + "." + (is_python ? "py" : arguments.language)},
-                     {name + ".toml", kind + ".toml"},
+  Replacements files{{source, stem + "." + extension},
+                     {name + ".toml", stem + ".toml"},
                      {"README.md", "README.md.in"},
                      {".gitignore", "gitignore.in"}};
   if (!is_python) {
@@ -136,7 +146,8 @@ void write_project(const Arguments& arguments) {
   print(printable(fmt::format(
       "Wrote {0}, with the {1} in {2}. Next:\n\n  cd {3}\n{4}  stoker run {5}.toml\n"
       "  stoker plugins test {5}.toml\n",
-      folder.string(), kind, source + (is_python && kind == "model" ? ", which needs PyTorch" : ""),
+      folder.string(), kind,
+      source + (is_libtorch || (is_python && kind == "model") ? ", which needs PyTorch" : ""),
       shell_word(folder), is_python ? "" : "  cmake -B build && cmake --build build\n", name)));
 }
 

@@ -39,7 +39,7 @@ void add_author_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"dataset", "transform", "model", "hook", "tracker", "experiment"}));
   start.add_option("NAME", arguments.target, "The plugin's, or the config's")->required();
   start.add_option("--lang", arguments.language, "A plugin's language; by default cpp")
-      ->check(CLI::IsMember({"cpp", "c", "python"}));
+      ->check(CLI::IsMember({"cpp", "c", "python", "libtorch"}));
   add_out(start, arguments, "DIR", "The folder; by default NAME, or for a config this one");
 }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <boost/dll/shared_library.hpp>
 #include <span>
@@ -63,6 +64,24 @@ void refuse_if_it_patches(const boost::dll::shared_library& library, const os::P
   }
 }
 
+// The dynamic linker's words about libtorch are of little help, with their mangled names.
+std::string with_cure(const std::string& reason) {
+  const auto mentions_any = [&](std::initializer_list<const char*> parts) {
+    return std::ranges::any_of(
+        parts, [&](const char* part) { return reason.find(part) != std::string::npos; });
+  };
+  if (reason.starts_with("libtorch") || reason.starts_with("libc10")) {
+    return "it needs libtorch, which is not where it was when the plugin was built; build the "
+           "plugin "
+           "again, or add libtorch's lib folder to LD_LIBRARY_PATH";
+  }
+  if (mentions_any({"undefined symbol"}) &&
+      mentions_any({"N3c10", "NK3c10", "N2at", "NK2at", "N5torch", "NK5torch"})) {
+    return "it was built with another libtorch than the one that it finds now; build it again";
+  }
+  return reason + "; rebuild it, or install what it needs";
+}
+
 Entry* entry_of(const os::Path& path) {
   // Libraries are never unloaded, since a plugin's threads and exit handlers may outlive any owner.
   static auto& loaded = *new std::vector<boost::dll::shared_library>();
@@ -74,12 +93,11 @@ Entry* entry_of(const os::Path& path) {
     loaded.emplace_back(kept, boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
   } catch (const std::system_error& error) {
     std::string reason = error.what();
-    constexpr std::string_view marker = "dlerror: ";
+    constexpr std::string_view marker = "dlerror system message: ";
     if (const std::size_t start = reason.find(marker); start != std::string::npos) {
       reason = reason.substr(start + marker.size(), reason.rfind(')') - start - marker.size());
     }
-    throw bad_input(fmt::format("cannot load {}: {}; rebuild it, or install what it needs",
-                                path.string(), reason));
+    throw bad_input(fmt::format("cannot load {}: {}", path.string(), with_cure(reason)));
   }
   if (!loaded.back().has("stoker_plugin_entry")) {
     throw bad_input(fmt::format(

@@ -154,7 +154,7 @@ class Inspection {
       throw model.failure(Failure::Kind::input, "it has no `evaluate`; add one, or remove [data." +
                                                     settings_->sets.back().name + "]");
     }
-    if (api.takes_packed == 0 && settings_->micro_batches > 1) {
+    if (api.takes_packed == 0 && api.takes_micro_batches == 0 && settings_->micro_batches > 1) {
       throw model.failure(Failure::Kind::input,
                           "it runs a batch in one piece; remove train.micro_batches");
     }

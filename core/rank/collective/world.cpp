@@ -42,7 +42,10 @@ std::vector<std::string> exchange_texts(Mesh& mesh, const std::string& own, unsi
   }
 }
 
-bool can_reduce(DLDataType dtype) {
+bool can_reduce(DLDataType dtype, stoker_reduction reduction) {
+  if (same_dtype(dtype, f16) || same_dtype(dtype, bf16)) {
+    return reduction == STOKER_SUM;
+  }
   const bool is_word = dtype.bits == 32 || dtype.bits == 64;
   return dtype.code == kDLUInt ? dtype.bits == 8
                                : is_word && (dtype.code == kDLFloat || dtype.code == kDLInt);
@@ -103,8 +106,10 @@ Form World::form_of(Kind kind, const DLTensor& tensor, std::uint32_t argument) c
 }
 
 stoker_ticket World::all_reduce(const DLTensor& tensor, stoker_reduction reduction) {
-  if (!can_reduce(tensor.dtype) || reduction < STOKER_SUM || reduction > STOKER_MAX) {
-    throw failed("an all-reduce is a sum, min or max of float32, float64, int32, int64 or uint8");
+  if (!can_reduce(tensor.dtype, reduction) || reduction < STOKER_SUM || reduction > STOKER_MAX) {
+    throw failed(
+        "an all-reduce is a sum, min or max of float32, float64, int32, int64 or uint8, or a sum "
+        "of float16 or bfloat16");
   }
   return issue(
       {form_of(Kind::all_reduce, tensor, static_cast<std::uint32_t>(reduction)), data_of(tensor)});

@@ -503,6 +503,7 @@ class ModelApi(Struct):
         takes_weights=c_int32,
         export_weights=fallible(c_char_p, c_void_p),
         checkpoint_bytes=fallible(POINTER(c_uint64)),
+        takes_micro_batches=c_int32,
     )
 
 

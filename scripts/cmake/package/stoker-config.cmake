@@ -1,5 +1,5 @@
 # find_package(stoker) gives stoker_add_plugin(), the headers as stoker::plugin, and the program as
-# stoker::stoker.
+# stoker::stoker. The component `torch` adds libtorch as stoker::torch.
 get_filename_component(stoker_PREFIX "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 get_filename_component(stoker_PREFIX "${stoker_PREFIX}/../../.." ABSOLUTE)
 
@@ -14,3 +14,6 @@ if(NOT TARGET stoker::plugin)
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/add_plugin.cmake")
+if("torch" IN_LIST stoker_FIND_COMPONENTS AND NOT TARGET stoker::torch)
+  include("${CMAKE_CURRENT_LIST_DIR}/find_libtorch.cmake")
+endif()

@@ -28,7 +28,8 @@ typedef uint64_t stoker_ticket;
 typedef struct stoker_collective {
   size_t size;
 
-  /* Reduces float32, float64, int32, int64 or uint8 in place. Every rank gets the same bits. */
+  /* Reduces float32, float64, int32, int64 or uint8 in place, and sums float16 and bfloat16.
+   * Every rank gets the same bits. */
   stoker_status (*all_reduce)(const struct stoker_collective* self, const DLTensor* tensor,
                               stoker_reduction reduction, stoker_ticket* ticket,
                               stoker_error* error);

@@ -108,6 +108,9 @@ typedef struct stoker_model_api {
   /* Optional; called on rank 0 before step 1. Estimates the size of a later checkpoint over all
    * ranks, so that the host can tell early whether the disk has room. */
   stoker_status (*checkpoint_bytes)(void* instance, uint64_t* bytes, stoker_error* error);
+
+  /* Set this if the model honours the run's `micro_batches`, though it takes no packed batches. */
+  int32_t takes_micro_batches;
 } stoker_model_api;
 
 #ifdef __cplusplus

@@ -45,6 +45,8 @@ class Column {
     return values<T>().subspan(first, count);
   }
 
+  const stoker_column* raw() const { return raw_; }
+
  private:
   const stoker_column* raw_;
 };

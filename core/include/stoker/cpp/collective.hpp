@@ -36,6 +36,15 @@ class World {
     return issue(raw_->all_gather, &Flat(own, memory_).tensor(), &Flat(all, memory_).tensor());
   }
 
+  // These take any element type, such as a 16-bit float. The tensor says where its memory is.
+  [[nodiscard]] stoker_ticket all_reduce(const DLTensor& tensor,
+                                         stoker_reduction reduction = STOKER_SUM) const {
+    return issue(raw_->all_reduce, &tensor, reduction);
+  }
+  [[nodiscard]] stoker_ticket broadcast(const DLTensor& tensor, unsigned root = 0) const {
+    return issue(raw_->broadcast, &tensor, root);
+  }
+
   [[nodiscard]] stoker_ticket barrier() const { return issue(raw_->barrier); }
 
   void wait(stoker_ticket ticket) const { detail::throwing(raw_->wait, raw_, ticket); }

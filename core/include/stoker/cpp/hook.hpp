@@ -44,6 +44,25 @@ class Evaluation {
 
 namespace detail {
 
+// Fills in `after_evaluation` and `after_epoch` of a model's or a hook's table.
+template <class T, class Api>
+void offer_callbacks([[maybe_unused]] Api& api) {
+  if constexpr (requires { &T::after_evaluation; }) {
+    api.after_evaluation = [](void* self, const stoker_evaluation* evaluation,
+                              stoker_error* error) {
+      return with<Instance<T>>(self, error, [&](Instance<T>& held) {
+        held.object.after_evaluation(Evaluation(evaluation));
+      });
+    };
+  }
+  if constexpr (requires { &T::after_epoch; }) {
+    api.after_epoch = [](void* self, const stoker_clock* clock, stoker_error* error) {
+      return with<Instance<T>>(self, error,
+                               [&](Instance<T>& held) { held.object.after_epoch(*clock); });
+    };
+  }
+}
+
 template <class T>
 static const stoker_plugin* hook_plugin(const char* name) {
   using Holder = Instance<T>;
@@ -61,19 +80,7 @@ static const stoker_plugin* hook_plugin(const char* name) {
                             [&](Holder& held) { held.object.after_batch(Batch(batch)); });
       };
     }
-    if constexpr (requires { &T::after_evaluation; }) {
-      api.after_evaluation = [](void* self, const stoker_evaluation* evaluation,
-                                stoker_error* error) {
-        return with<Holder>(self, error, [&](Holder& held) {
-          held.object.after_evaluation(Evaluation(evaluation));
-        });
-      };
-    }
-    if constexpr (requires { &T::after_epoch; }) {
-      api.after_epoch = [](void* self, const stoker_clock* clock, stoker_error* error) {
-        return with<Holder>(self, error, [&](Holder& held) { held.object.after_epoch(*clock); });
-      };
-    }
+    offer_callbacks<T>(api);
     if constexpr (
         requires { &T::save; } || requires { &T::load; }) {
       offer_state<T>(api);

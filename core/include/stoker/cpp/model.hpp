@@ -5,16 +5,20 @@
 //   void load(StateReader reader);
 //   void evaluate(Batch batch, Report report);              optional
 //   void end_evaluation(const stoker_set& set, Report report);    optional
+//   void after_evaluation(Evaluation evaluation);           optional
+//   void after_epoch(const stoker_clock& clock);            optional
 //   void predict(Batch batch, Outputs outputs);             optional
 //   static MetricNames check(const Context& context);       optional
 //   std::string numerics();                                 optional
 //   static void check_device(DLDeviceType type);            optional
 //   static constexpr bool spans_ranks = true;               optional
 //   static constexpr bool takes_weights = true;             optional
+//   static constexpr bool takes_micro_batches = true;       optional
 #pragma once
 
 #include <stoker/cpp/batch.hpp>
 #include <stoker/cpp/entry.hpp>
+#include <stoker/cpp/hook.hpp>
 #include <stoker/cpp/state.hpp>
 #include <vector>
 
@@ -50,8 +54,11 @@ class Outputs {
   template <class T>
   void put(const char* name, const T* values, const Shape& shape,
            DLDevice memory = {kDLCPU, 0}) const {
-    const DLTensor tensor = tensor_of(values, shape, memory);
-    detail::throwing(raw_->put, raw_, name, &tensor);
+    put(name, tensor_of(values, shape, memory));
+  }
+
+  void put(const char* name, const DLTensor& rows) const {
+    detail::throwing(raw_->put, raw_, name, &rows);
   }
 
   void put(const char* name, const std::vector<std::string>& texts) const {
@@ -92,6 +99,7 @@ static const stoker_plugin* model_plugin(const char* name) {
                           [&](Holder& held) { held.object.train(Batch(batch), Report(report)); });
     };
     offer_state<T>(api);
+    offer_callbacks<T>(api);
     if constexpr (requires { &T::evaluate; }) {
       api.evaluate = [](void* self, const stoker_batch* batch, stoker_report* report,
                         stoker_error* error) {
@@ -136,6 +144,9 @@ static const stoker_plugin* model_plugin(const char* name) {
     }
     if constexpr (requires { T::takes_weights; }) {
       api.takes_weights = T::takes_weights;
+    }
+    if constexpr (requires { T::takes_micro_batches; }) {
+      api.takes_micro_batches = T::takes_micro_batches;
     }
     return api;
   }();

@@ -6,6 +6,7 @@
 #include <stoker/cpp/entry.hpp>
 #include <stoker/cpp/tensor.hpp>
 #include <string>
+#include <vector>
 
 namespace stoker {
 
@@ -16,13 +17,20 @@ class StateWriter {
   template <class T>
   void put(const char* group, const std::string& name, const T* values, const Shape& shape,
            DLDevice memory = {kDLCPU, 0}) const {
-    const DLTensor tensor = tensor_of(values, shape, memory);
+    put(group, name, tensor_of(values, shape, memory));
+  }
+
+  void put(const char* group, const std::string& name, const DLTensor& tensor) const {
     detail::throwing(raw_->put, raw_, group, name.c_str(), &tensor);
   }
 
   template <class T>
   void put(const char* group, const std::string& name, T scalar) const {
     put(group, name, &scalar, {});
+  }
+
+  void allow_non_finite(const std::string& name) const {
+    raw_->allow_non_finite(raw_, name.c_str());
   }
 
   // Makes each rank keep its own tensors of the group. Call it before putting them.
@@ -39,6 +47,14 @@ class StateReader {
   // Returns null if there is no such tensor.
   const DLTensor* find(const char* group, const std::string& name) const {
     return raw_->get(raw_, group, name.c_str());
+  }
+
+  std::vector<std::string> names(const char* group) const {
+    std::vector<std::string> found;
+    while (const char* name = raw_->name_at(raw_, group, found.size())) {
+      found.emplace_back(name);
+    }
+    return found;
   }
 
   // Throws unless the stored tensor has this type and shape.

@@ -8,6 +8,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <future>
@@ -61,6 +62,28 @@ void combine(void* out, const void* left, const void* right, std::size_t count) 
                      return std::isnan(b) || (reduction == STOKER_MIN ? b < a : b > a) ? b : a;
                    }
                  });
+}
+
+std::uint16_t add_bfloat16(std::uint16_t a, std::uint16_t b) {
+  const auto widened = [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16U); };
+  const auto bits = std::bit_cast<std::uint32_t>(widened(a) + widened(b));
+  // This rounds to the nearest, and to even on a tie. A sum's NaN has no low bits that could carry.
+  return static_cast<std::uint16_t>((bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
+}
+
+std::uint16_t add_float16(std::uint16_t a, std::uint16_t b) {
+  gloo::float16 left;
+  gloo::float16 right;
+  left.x = a;
+  right.x = b;
+  return gloo::cpu_float2half_rn(gloo::cpu_half2float(left) + gloo::cpu_half2float(right)).x;
+}
+
+template <auto Add>
+void sum_halves(void* out, const void* left, const void* right, std::size_t count) {
+  const auto* first = static_cast<const std::uint16_t*>(left);
+  std::transform(first, first + count, static_cast<const std::uint16_t*>(right),
+                 static_cast<std::uint16_t*>(out), Add);
 }
 
 class GlooMesh : public Mesh {
@@ -135,7 +158,11 @@ class GlooMesh : public Mesh {
 
   void all_reduce(const Operation& operation) {
     const bool is_wide = operation.form.type_bits == 64;
-    if (operation.form.type_code == kDLFloat) {
+    if (operation.form.type_bits == 16) {
+      all_reduce_with<std::uint16_t>(operation, operation.form.type_code == kDLBfloat
+                                                    ? sum_halves<add_bfloat16>
+                                                    : sum_halves<add_float16>);
+    } else if (operation.form.type_code == kDLFloat) {
       is_wide ? all_reduce_as<double>(operation) : all_reduce_as<float>(operation);
     } else if (operation.form.type_code == kDLInt) {
       is_wide ? all_reduce_as<std::int64_t>(operation) : all_reduce_as<std::int32_t>(operation);
@@ -148,9 +175,14 @@ class GlooMesh : public Mesh {
   void all_reduce_as(const Operation& operation) {
     constexpr std::array functions{combine<T, STOKER_SUM>, combine<T, STOKER_MIN>,
                                    combine<T, STOKER_MAX>};
+    all_reduce_with<T>(operation, functions.at(operation.form.argument - STOKER_SUM));
+  }
+
+  template <class T>
+  void all_reduce_with(const Operation& operation, gloo::AllreduceOptions::Func function) {
     gloo::AllreduceOptions options(pairs_);
     options.setOutput(static_cast<T*>(operation.data), operation.form.count);
-    options.setReduceFunction(functions.at(operation.form.argument - STOKER_SUM));
+    options.setReduceFunction(std::move(function));
     options.setTag(operation.tag);
     gloo::allreduce(options);
   }

@@ -12,8 +12,11 @@ namespace stoker::collective {
 namespace {
 
 ncclDataType_t nccl_type(const ipc::Collective::Form& form) {
+  if (form.type_code == kDLBfloat) {
+    return ncclBfloat16;
+  }
   if (form.type_code == kDLFloat) {
-    return form.type_bits == 64 ? ncclFloat64 : ncclFloat32;
+    return form.type_bits == 64 ? ncclFloat64 : form.type_bits == 16 ? ncclFloat16 : ncclFloat32;
   }
   if (form.type_code == kDLInt) {
     return form.type_bits == 64 ? ncclInt64 : ncclInt32;

@@ -1,0 +1,379 @@
+// The model plugin that trains a torch::nn::Module. stoker/torch.hpp lists what the module may
+// have.
+#pragma once
+
+#include <ATen/OpMathType.h>
+#include <ATen/Version.h>
+
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <stoker/torch/batch.hpp>
+#include <stoker/torch/gradients.hpp>
+#include <stoker/torch/optimizer.hpp>
+#include <stoker/torch/runtime.hpp>
+#include <stoker/torch/settings.hpp>
+#include <stoker/torch/weights.hpp>
+#include <string>
+#include <vector>
+
+namespace stoker::libtorch {
+
+// The host has its own stack traces, and libtorch's would bury the message.
+template <class Body>
+auto with_plain_errors(const Body& body) {
+  try {
+    return body();
+  } catch (const c10::Error& error) {
+    throw Error(STOKER_FAILED, error.what_without_backtrace());
+  }
+}
+
+// Sets a module to evaluation mode, and then gives each layer its own mode back.
+class Evaluating {
+ public:
+  explicit Evaluating(torch::nn::Module& module) {
+    for (const auto& layer : module.modules()) {
+      modes_.emplace_back(layer.get(), layer->is_training());
+    }
+    module.eval();
+  }
+  Evaluating(const Evaluating&) = delete;
+  Evaluating& operator=(const Evaluating&) = delete;
+  ~Evaluating() {
+    for (const auto& [layer, is_training] : modes_) {
+      layer->train(is_training);
+    }
+  }
+
+ private:
+  std::vector<std::pair<torch::nn::Module*, bool>> modes_;
+  torch::NoGradGuard no_grad_;
+};
+
+template <class Net>
+auto optimizer_of(Net& net, double lr) {
+  if constexpr (requires { net.optimizer(lr); }) {
+    return net.optimizer(lr);
+  } else {
+    return optim::AdamW(without_duplicates(net.parameters()), optim::AdamWOptions(lr));
+  }
+}
+
+template <class Net>
+constexpr const char* help_of() {
+  if constexpr (requires { Net::help; }) {
+    return Net::help;
+  }
+  return "A libtorch model.";
+}
+
+template <class Net>
+class Model {
+ public:
+  static constexpr const char* help = help_of<Net>();
+  static constexpr bool spans_ranks = true;
+  static constexpr bool takes_weights = true;
+  static constexpr bool takes_micro_batches = true;
+
+  static OptionList options() {
+    OptionList all = Settings::options();
+    if constexpr (requires { Net::options(); }) {
+      const OptionList own = Net::options();
+      all.insert(all.begin(), own.begin(), own.end());
+    }
+    return all;
+  }
+
+  static MetricNames check(const Context& /*context*/) {
+    require_same_release();
+    return {};
+  }
+
+  static void check_device(DLDeviceType type) {
+    if (type == kDLCUDA) {
+      require_same_release();
+      load_cuda();
+    }
+  }
+
+  explicit Model(const Context& context) try
+      : host_(context.host),
+        settings_(context),
+        runtime_(context),
+        net_(build(context)),
+        weights_(*net_),
+        world_(host_),
+        optimizer_([&] { return optimizer_of(*net_, settings_.lr); }),
+        scaler_(settings_.autocast == torch::kFloat16),
+        micro_batches_(std::max(context.run->micro_batches, 1U)),
+        trains_(context.task == STOKER_TASK_TRAIN) {
+    if (context.weights != nullptr) {
+      start_from(StateReader(context.weights), context.options.get<bool>("strict_weights"));
+    }
+    parameters_ = without_duplicates(net_->parameters());
+    if (host_.ranks() > 1) {
+      broadcast(world_, parameters_);
+      broadcast(world_, without_duplicates(net_->buffers()));
+    }
+  } catch (const c10::Error& error) {
+    throw Error(STOKER_FAILED, error.what_without_backtrace());
+  }
+
+  void train(Batch batch, Report report) {
+    with_plain_errors([&] {
+      runtime_.begin(batch, host_.rank());
+      const std::vector<torch::Tensor> buffers = without_duplicates(net_->buffers());
+      std::vector<torch::Tensor> saved_buffers;
+      std::ranges::transform(buffers, std::back_inserter(saved_buffers),
+                             [](const auto& each) { return each.clone(); });
+      const Totals totals = find_gradient(batch, report);
+      const Outcome outcome = update(batch, totals, report);
+      if (outcome == Outcome::not_finite) {
+        report.not_finite();
+        const torch::NoGradGuard no_grad;
+        for (std::size_t at = 0; at < buffers.size(); ++at) {
+          buffers[at].copy_(saved_buffers[at]);
+        }
+      } else if (host_.ranks() > 1) {
+        broadcast(world_, without_duplicates(net_->buffers()));
+      }
+    });
+  }
+
+  void evaluate(Batch batch, Report report) {
+    with_plain_errors([&] {
+      const Evaluating mode(*net_);
+      runtime_.begin(batch, host_.rank());
+      for_each_part(batch, [&](TorchBatch part, bool /*is_last*/) { loss_of(part); });
+      report_metrics(report);
+    });
+  }
+
+  void predict(Batch batch, Outputs outputs) requires requires { &Net::predict; }
+  {
+    with_plain_errors([&] {
+      const Evaluating mode(*net_);
+      const Autocast autocast(runtime_.device().type(), settings_.autocast);
+      runtime_.begin(batch, host_.rank());
+      std::vector<Predictions> parts;
+      for_each_part(
+          batch, [&](TorchBatch part, bool /*is_last*/) { parts.push_back(net_->predict(part)); });
+      metrics_.clear();
+      for (std::size_t at = 0; !parts.empty() && at < parts.front().size(); ++at) {
+        std::vector<torch::Tensor> pieces;
+        std::ranges::transform(parts, std::back_inserter(pieces),
+                               [&](const Predictions& part) { return part.at(at).second; });
+        outputs.put(parts.front()[at].first.c_str(), view_of(torch::cat(pieces).contiguous()));
+      }
+    });
+  }
+
+  void after_evaluation(Evaluation evaluation) requires requires { &Net::after_evaluation; }
+  {
+    with_plain_errors([&] { net_->after_evaluation(evaluation); });
+  }
+
+  void after_epoch(const stoker_clock& clock) requires requires { &Net::after_epoch; }
+  {
+    with_plain_errors([&] { net_->after_epoch(clock); });
+  }
+
+  void save(StateWriter writer) {
+    with_plain_errors([&] {
+      weights_.save(writer);
+      optimizer_.save(writer, net_->named_parameters());
+      scaler_.save(writer);
+      if constexpr (requires { &Net::save_state; }) {
+        net_->save_state(writer);
+      }
+    });
+  }
+
+  void load(StateReader reader) {
+    with_plain_errors([&] {
+      if (const std::string misfit = weights_.load(reader); !misfit.empty()) {
+        throw BadInput("the checkpoint is of another module: " + misfit +
+                       "; go back to that module, or start a new run with model.weights");
+      }
+      if (trains_) {
+        optimizer_.load(reader, net_->named_parameters());
+        scaler_.load(reader);
+      }
+      if constexpr (requires { &Net::load_state; }) {
+        net_->load_state(reader);
+      }
+    });
+  }
+
+  static std::string numerics() {
+    return "libtorch " TORCH_VERSION " with " + at::get_cpu_capability();
+  }
+
+ private:
+  // These are sums over all ranks.
+  struct Totals {
+    double weight;
+    bool has_finite_loss;
+  };
+  enum class Outcome { finite, not_finite };
+
+  // libtorch requires a module to be owned by a shared_ptr.
+  std::shared_ptr<Net> build(const Context& context) const {
+    std::shared_ptr<Net> net;
+    if constexpr (std::constructible_from<Net, const Context&>) {
+      net = std::make_shared<Net>(context);
+    } else {
+      net = std::make_shared<Net>();
+    }
+    static_cast<torch::nn::Module&>(*net).to(runtime_.device());
+    return net;
+  }
+
+  void start_from(StateReader reader, bool is_strict) const {
+    const std::string misfit = weights_.load(reader);
+    if (!misfit.empty() && is_strict) {
+      throw BadInput(
+          misfit + "; to load only the tensors that fit, set model.strict_weights = false",
+          "weights");
+    }
+    if (!misfit.empty()) {
+      host_.info("in the given weights, " + misfit);
+    }
+  }
+
+  template <class Visit>
+  void for_each_part(Batch batch, const Visit& visit) {
+    const std::size_t parts = std::min(micro_batches_, batch.rows());
+    for (std::size_t at = 0; at < parts; ++at) {
+      const std::size_t first = at * batch.rows() / parts;
+      const std::size_t end = (at + 1) * batch.rows() / parts;
+      visit(TorchBatch(batch, first, end - first, runtime_.device(), metrics_), at + 1 == parts);
+      host_.progress();
+    }
+  }
+
+  // The result has its weight. A mean of nothing is NaN, but has no weight, and so doesn't count.
+  Loss loss_of(TorchBatch part) {
+    const Autocast autocast(runtime_.device().type(), settings_.autocast);
+    Loss loss = net_->step(part);
+    loss.weight = loss.weight.value_or(static_cast<double>(part.rows()));
+    if (!loss.mean.defined() || loss.mean.numel() != 1 || !(*loss.weight >= 0)) {
+      throw BadInput("`step` must return a loss of one element, with a weight of at least 0");
+    }
+    part.log("loss", loss.mean.reshape({}), loss.weight);
+    return loss;
+  }
+
+  // Returns whether the losses were finite. This is where a step waits for the GPU.
+  bool report_metrics(Report report) {
+    bool is_finite = true;
+    for (const Metric& metric : std::exchange(metrics_, {})) {
+      const double mean = metric.weight > 0 ? metric.mean.template item<double>() : 0;
+      report.add(metric.name.c_str(), mean * metric.weight, metric.weight);
+      is_finite = is_finite && (metric.name != "loss" || std::isfinite(mean));
+    }
+    return is_finite;
+  }
+
+  // Leaves the gradient of scale * sum(weight * loss) / global_rows in the parameters.
+  Totals find_gradient(Batch batch, Report report) {
+    prepare_parameters();
+    double weight = 0;
+    for_each_part(batch, [&](TorchBatch part, bool is_last) {
+      const Loss loss = loss_of(part);
+      if (is_last && sum_) {
+        sum_->expect_last_pass();
+      }
+      if (*loss.weight > 0) {
+        const double share = *loss.weight / static_cast<double>(batch.global_rows());
+        (loss.mean.to(at::toOpMathType(loss.mean.scalar_type())) * (scaler_.scale() * share))
+            .backward();
+      }
+      weight += *loss.weight;
+    });
+    std::vector<double> totals{weight, report_metrics(report) ? 0.0 : 1.0};
+    if (sum_) {
+      sum_->finish(totals);
+    }
+    return {totals[0], totals[1] == 0};
+  }
+
+  // A callback may have frozen or unfrozen parameters since the last step.
+  void prepare_parameters() {
+    std::vector<torch::Tensor> trained;
+    for (torch::Tensor& parameter : parameters_) {
+      parameter.mutable_grad().reset();
+      if (parameter.requires_grad()) {
+        trained.push_back(parameter);
+      }
+    }
+    if (host_.ranks() > 1 && !(sum_ && sum_->is_of(trained))) {
+      sum_.emplace(world_, std::move(trained));
+    }
+  }
+
+  Outcome update(Batch batch, Totals totals, Report report) {
+    if (!totals.has_finite_loss) {
+      return Outcome::not_finite;
+    }
+    const torch::NoGradGuard no_grad;
+    const std::vector<torch::Tensor> gradients = dense_gradients();
+    if (gradients.empty()) {
+      return Outcome::finite;
+    }
+    double factor = static_cast<double>(batch.global_rows()) / totals.weight / scaler_.scale();
+    const double norm = factor * norm_of(gradients);
+    if (!std::isfinite(norm)) {
+      return scaler_.back_off() ? Outcome::finite : Outcome::not_finite;
+    }
+    if (settings_.clip_norm > 0) {
+      factor *= std::min(settings_.clip_norm / (norm + 1e-6), 1.0);
+    }
+    if (factor != 1) {
+      at::_foreach_mul_(gradients, factor);
+    }
+    double lr_factor = settings_.lr_factor(batch.step());
+    if constexpr (requires { &Net::lr_factor; }) {
+      lr_factor *= net_->lr_factor(*batch.raw()->clock);
+    }
+    const double lr = optimizer_.scale_rates(lr_factor);
+    optimizer_.step();
+    scaler_.note_good_step();
+    if (host_.rank() == 0) {
+      report.add("lr", lr, 1);
+      report.add("grad_norm", norm, 1);
+    }
+    return Outcome::finite;
+  }
+
+  std::vector<torch::Tensor> dense_gradients() {
+    std::vector<torch::Tensor> gradients;
+    for (torch::Tensor& parameter : parameters_) {
+      if (torch::Tensor& gradient = parameter.mutable_grad(); gradient.defined()) {
+        gradients.push_back(gradient = gradient.is_sparse() ? gradient.to_dense() : gradient);
+      }
+    }
+    return gradients;
+  }
+
+  static double norm_of(const std::vector<torch::Tensor>& gradients) {
+    return torch::stack(at::_foreach_norm(gradients)).to(torch::kFloat64).norm().item<double>();
+  }
+
+  Host host_;
+  Settings settings_;
+  Runtime runtime_;
+  std::shared_ptr<Net> net_;
+  Weights weights_;
+  World world_;
+  Optimizer<decltype(optimizer_of(std::declval<Net&>(), 0))> optimizer_;
+  LossScaler scaler_;
+  std::size_t micro_batches_;
+  bool trains_;
+  std::vector<torch::Tensor> parameters_;
+  std::optional<GradientSum> sum_;
+  std::vector<Metric> metrics_;
+};
+
+}  // namespace stoker::libtorch

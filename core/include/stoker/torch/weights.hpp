@@ -1,0 +1,103 @@
+// A module's parameters and buffers, under the names of Python's `state_dict`.
+#pragma once
+
+#include <map>
+#include <set>
+#include <stoker/torch/tensors.hpp>
+#include <string>
+#include <vector>
+
+namespace stoker::libtorch {
+
+inline std::vector<torch::Tensor> without_duplicates(std::vector<torch::Tensor> tensors) {
+  std::set<const void*> seen;
+  std::erase_if(tensors, [&](const torch::Tensor& each) {
+    return !each.defined() || !seen.insert(each.unsafeGetTensorImpl()).second;
+  });
+  return tensors;
+}
+
+// Gives every rank the values of rank 0, with one collective for each element type.
+inline void broadcast(const World& world, const std::vector<torch::Tensor>& tensors) {
+  const torch::NoGradGuard no_grad;
+  std::map<torch::ScalarType, std::vector<torch::Tensor>> by_type;
+  for (const torch::Tensor& tensor : tensors) {
+    by_type[tensor.scalar_type()].push_back(tensor);
+  }
+  for (const auto& [type, alike] : by_type) {
+    const torch::Tensor flat = at::flatten_dense_tensors(alike);
+    world.wait(world.broadcast(view_of(flat)));
+    at::_foreach_copy_(alike, at::unflatten_dense_tensors(flat, alike));
+  }
+}
+
+class Weights {
+ public:
+  explicit Weights(torch::nn::Module& module) : module_(&module) {
+    // A buffer that starts with infinities is a mask or a running minimum.
+    for (const auto& buffer : module.named_buffers()) {
+      if (buffer.value().defined() && !buffer.value().isfinite().all().item<bool>()) {
+        masks_.push_back(buffer.key());
+      }
+    }
+  }
+
+  void save(StateWriter writer) const {
+    for (const std::string& name : masks_) {
+      writer.allow_non_finite(name);
+    }
+    for (const auto& [name, tensor] : by_name()) {
+      put(writer, "model", name, tensor);
+    }
+  }
+
+  // Returns a sentence about the tensors that are missing, left over or of another shape, or "".
+  std::string load(StateReader reader) const {
+    const torch::NoGradGuard no_grad;
+    const std::map<std::string, torch::Tensor> own = by_name();
+    std::vector<std::string> misfits;
+    for (const auto& [name, tensor] : own) {
+      const DLTensor* stored = reader.find("model", name);
+      const ShapeView shape(tensor.sizes().data(), tensor.sizes().size());
+      if (stored == nullptr) {
+        misfits.push_back(name + " is missing");
+      } else if (!std::equal(shape.begin(), shape.end(), stored->shape,
+                             stored->shape + stored->ndim)) {
+        misfits.push_back(name + " has the shape " + shape_text(shape_of(*stored)) + ", not " +
+                          shape_text(shape));
+      } else {
+        tensor.copy_(copy_of(*stored));
+      }
+    }
+    if (misfits.size() == own.size() && !own.empty()) {
+      throw BadInput("none of the stored tensors fits the module; for example, " + misfits.front());
+    }
+    for (const std::string& name : reader.names("model")) {
+      if (!own.contains(name)) {
+        misfits.push_back(name + " is not in the module");
+      }
+    }
+    const std::string more = misfits.size() > 1 ? ", and " + std::to_string(misfits.size() - 1) +
+                                                      " more tensors don't fit"
+                                                : "";
+    return misfits.empty() ? "" : misfits.front() + more;
+  }
+
+ private:
+  std::map<std::string, torch::Tensor> by_name() const {
+    std::map<std::string, torch::Tensor> tensors;
+    for (const auto& named : {module_->named_parameters(), module_->named_buffers()}) {
+      for (const auto& item : named) {
+        if (item.value().defined()) {
+          tensors[item.key()] = item.value();
+        }
+      }
+    }
+    return tensors;
+  }
+
+  torch::nn::Module* module_;
+  std::vector<std::string> masks_;
+};
+
+}  // namespace stoker::libtorch
