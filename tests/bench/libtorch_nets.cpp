@@ -5,13 +5,13 @@ namespace nn = torch::nn;
 
 namespace {
 
-nn::Sequential convnet() {
+auto convnet() {
   return nn::Sequential(nn::Conv2d(1, 16, 3), nn::MaxPool2d(2), nn::BatchNorm2d(16), nn::ReLU(),
                         nn::Conv2d(16, 32, 3), nn::MaxPool2d(2), nn::BatchNorm2d(32), nn::ReLU(),
                         nn::Flatten(), nn::Linear(800, 128), nn::ReLU(), nn::Linear(128, 10));
 }
 
-nn::Sequential perceptron() {
+auto perceptron() {
   return nn::Sequential(nn::Flatten(), nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128),
                         nn::ReLU(), nn::Linear(128, 10));
 }

@@ -85,13 +85,13 @@ def test_ranks_and_micro_batches_give_the_gradient_of_the_whole_batch(twin, crew
     assert set(tensors_of(twin.run())["norm.weight"]) == {1}
 
 
-@on("cpu-1", "cpu-2", "simulated-2", "gpu-1")
+@on("cpu-1", "cpu-2", "simulated-1", "simulated-2", "gpu-1")
 def test_a_loss_that_is_not_finite_on_one_rank_changes_no_weight_or_statistic(twin, crew):
-    poisoned = [*STATEFUL, "model.nan_step=7", "checkpoint={every_steps=1, keep_last=99}"]
+    poisoned = [*STATEFUL, "model.nan_step=3", "checkpoint={every_steps=1, keep_last=99}"]
     failed = twin.train(TWIN, *poisoned, out="failed", status=1)
-    assert (failed.saved_steps()[-1], len(failed.events("nonfinite")[0]["samples"])) == (6, 8)
+    assert (failed.saved_steps()[-1], len(failed.events("nonfinite")[0]["samples"])) == (2, 8)
     run = twin.train(TWIN, *poisoned, "train.on_nonfinite=skip")
-    assert run.weights(5) != run.weights(6) == run.weights(7) != run.weights(8)
+    assert run.weights(1) != run.weights(2) == run.weights(3) != run.weights(4)
 
 
 @on("cpu-1", "simulated-2", *["cpu-2", "simulated-1"] * IS_THOROUGH, "gpu-1")
@@ -133,6 +133,15 @@ def test_both_16_bit_types_are_summed_over_ranks(twin):
         runs = [twin.train(TWIN, *given, f"runtime.ranks={n}", out=f"{dtype}-{n}") for n in (1, 2)]
         alone, shared = (run.series("train/grad_norm")[1] for run in runs)
         assert shared == pytest.approx(alone, rel=0.02)
+
+
+def test_a_shared_layer_is_updated_once_and_a_reassigned_buffer_is_refused(twin):
+    plain, shared = (
+        twin.train(TWIN, f"model.oddity={each}", out=each) for each in ("no", "shares")
+    )
+    assert shared.metrics() == plain.metrics()
+    refused = twin.train(TWIN, "model.oddity=assigns", status=2)
+    assert "assigned to the buffer norm.running_mean" in refused.stderr
 
 
 def test_it_predicts_and_refuses_weights_that_do_not_fit(twin):

@@ -12,6 +12,7 @@ struct Twin : nn::Module {
             Option::boolean("has_state", "Adds BatchNorm, dropout and a plateau schedule.")
                 .defaults_to("false"),
             Option::boolean("ignores", "Class 0 doesn't count in the loss.").defaults_to("false"),
+            Option::text("oddity", "A way in which real code is written.").defaults_to("none"),
             Option::text("dtype", "Of the weights.").defaults_to("float32"),
             Option::integer("nan_step", "The last rank's input is NaN then.")
                 .defaults_to("0")
@@ -27,6 +28,9 @@ struct Twin : nn::Module {
             "hidden", nn::Linear(stoker::find_field(*context.sets()[0], "x")->shape[0], width))),
         norm(register_module("norm", nn::BatchNorm1d(width))),
         out(register_module("out", nn::Linear(width, 3))) {
+    if (settings.get<std::string>("oddity") == "shares") {
+      register_module("again", hidden);
+    }
     if (const auto dtype = settings.get<std::string>("dtype"); dtype != "float32") {
       to(dtype == "float16" ? torch::kFloat16 : torch::kBFloat16);
     }
@@ -43,6 +47,9 @@ struct Twin : nn::Module {
     const bool is_poisoned = is_training() && host.rank() + 1 == host.ranks() &&
                              batch.whole().step() == settings.get<std::uint64_t>("nan_step");
     const torch::Tensor scores = forward(is_poisoned ? x * std::nan("") : x);
+    if (settings.get<std::string>("oddity") == "assigns") {
+      norm->running_mean = norm->running_mean + 1;
+    }
     const torch::Tensor y = batch["y"];
     batch.log("accuracy", scores.argmax(1) == y);
     batch.log("bytes", torch::tensor(static_cast<double>(scores.element_size())));
@@ -70,8 +77,12 @@ struct Twin : nn::Module {
   void after_evaluation(stoker::Evaluation evaluation) {
     factor *= has_state && evaluation.find("valid/loss") < 1.0 ? 0.5 : 1;
   }
-  void after_epoch(const stoker_clock& clock) const {
+  void after_epoch(const stoker_clock& clock) {
     host.log_scalar("epochs", static_cast<double>(clock.epoch));
+    if (has_state && clock.epoch == 1) {
+      norm->eval();
+      hidden->bias.requires_grad_(false).normal_(0, 0.1);
+    }
   }
   double lr_factor(const stoker_clock& /*clock*/) const { return factor; }
   void save_state(stoker::StateWriter writer) const { writer.put("plateau", "factor", factor); }

@@ -11,7 +11,9 @@ namespace stoker {
 // A mean, and the number of things that it is the mean of. By default those are the batch's rows.
 struct Loss {
   Loss(torch::Tensor value) : mean(std::move(value)) {}
-  Loss(torch::Tensor value, double count) : mean(std::move(value)), weight(count) {}
+  template <class Count>
+  requires std::is_arithmetic_v<Count> Loss(torch::Tensor value, Count count)
+      : mean(std::move(value)), weight(static_cast<double>(count)) {}
   Loss(torch::Tensor value, const torch::Tensor& count)
       : Loss(std::move(value), count.item<double>()) {}
 

@@ -29,12 +29,18 @@ class GradientSum {
       }
       bytes += parameter.nbytes();
       buckets_.back().members.push_back(at);
-      torch::autograd::impl::set_post_acc_grad_hooks(parameter, std::make_unique<Hook>([this, at] {
-                                                       if (is_last_pass_) {
-                                                         take(at);
-                                                         send_whole_buckets();
-                                                       }
-                                                     }));
+      torch::autograd::impl::set_post_acc_grad_hooks(
+          parameter, std::make_unique<Hook>([this, at] {
+            if (is_copied_[at]) {
+              throw BadInput(
+                  "a parameter got a second gradient after its first was sent to the other ranks; "
+                  "call backward() nowhere in the model");
+            }
+            if (is_last_pass_) {
+              take(at);
+              send_whole_buckets();
+            }
+          }));
     }
     for (Bucket& bucket : buckets_) {
       allocate(bucket);
@@ -43,6 +49,11 @@ class GradientSum {
   GradientSum(const GradientSum&) = delete;
   GradientSum& operator=(const GradientSum&) = delete;
   ~GradientSum() {
+    // After an error, a collective may still be using the buckets, which must then stay.
+    if (!tickets_.empty()) {
+      static auto& abandoned = *new std::vector<std::vector<Bucket>>();
+      abandoned.push_back(std::move(buckets_));
+    }
     for (const torch::Tensor& parameter : parameters_) {
       torch::autograd::impl::set_post_acc_grad_hooks(parameter, nullptr);
     }
@@ -68,9 +79,10 @@ class GradientSum {
     }
     send_whole_buckets();
     tickets_.push_back(world_.all_reduce(std::span(totals)));
-    for (const stoker_ticket ticket : std::exchange(tickets_, {})) {
+    for (const stoker_ticket ticket : tickets_) {
       world_.wait(ticket);
     }
+    tickets_.clear();
     for (std::size_t at = 0; at < parameters_.size(); ++at) {
       parameters_[at].mutable_grad() = totals[count + at] > 0 ? views_[at] : torch::Tensor();
       is_copied_[at] = false;

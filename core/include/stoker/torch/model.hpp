@@ -10,6 +10,7 @@
 #include <optional>
 #include <stoker/torch/batch.hpp>
 #include <stoker/torch/gradients.hpp>
+#include <stoker/torch/members.hpp>
 #include <stoker/torch/optimizer.hpp>
 #include <stoker/torch/runtime.hpp>
 #include <stoker/torch/settings.hpp>
@@ -52,23 +53,6 @@ class Evaluating {
 };
 
 template <class Net>
-auto optimizer_of(Net& net, double lr) {
-  if constexpr (requires { net.optimizer(lr); }) {
-    return net.optimizer(lr);
-  } else {
-    return optim::AdamW(without_duplicates(net.parameters()), optim::AdamWOptions(lr));
-  }
-}
-
-template <class Net>
-constexpr const char* help_of() {
-  if constexpr (requires { Net::help; }) {
-    return Net::help;
-  }
-  return "A libtorch model.";
-}
-
-template <class Net>
 class Model {
  public:
   static constexpr const char* help = help_of<Net>();
@@ -104,8 +88,10 @@ class Model {
         net_(build(context)),
         weights_(*net_),
         world_(host_),
-        optimizer_([&] { return optimizer_of(*net_, settings_.lr); }),
-        scaler_(settings_.autocast == torch::kFloat16),
+        optimizer_([&] { return optimizer_of(*net_, settings_.lr); }, net_->parameters()),
+        scaler_(settings_.autocast == torch::kFloat16,
+                std::ranges::count(net_->parameters(), torch::kFloat16,
+                                   &torch::Tensor::scalar_type) > 0),
         micro_batches_(std::max(context.run->micro_batches, 1U)),
         trains_(context.task == STOKER_TASK_TRAIN) {
     if (context.weights != nullptr) {
@@ -123,20 +109,18 @@ class Model {
   void train(Batch batch, Report report) {
     with_plain_errors([&] {
       runtime_.begin(batch, host_.rank());
+      const std::vector<torch::Tensor> saved = copies_of_buffers();
+      const Outcome outcome = update(batch, find_gradient(batch, report), report);
+      weights_.require_same_buffers();
       const std::vector<torch::Tensor> buffers = without_duplicates(net_->buffers());
-      std::vector<torch::Tensor> saved_buffers;
-      std::ranges::transform(buffers, std::back_inserter(saved_buffers),
-                             [](const auto& each) { return each.clone(); });
-      const Totals totals = find_gradient(batch, report);
-      const Outcome outcome = update(batch, totals, report);
       if (outcome == Outcome::not_finite) {
         report.not_finite();
+      }
+      if (outcome != Outcome::updated && !buffers.empty()) {
         const torch::NoGradGuard no_grad;
-        for (std::size_t at = 0; at < buffers.size(); ++at) {
-          buffers[at].copy_(saved_buffers[at]);
-        }
+        at::_foreach_copy_(buffers, saved);
       } else if (host_.ranks() > 1) {
-        broadcast(world_, without_duplicates(net_->buffers()));
+        broadcast(world_, buffers, batch.raw()->fullest_rank);
       }
     });
   }
@@ -150,8 +134,7 @@ class Model {
     });
   }
 
-  void predict(Batch batch, Outputs outputs) requires requires { &Net::predict; }
-  {
+  void predict(Batch batch, Outputs outputs) requires Members<Net>::predict {
     with_plain_errors([&] {
       const Evaluating mode(*net_);
       const Autocast autocast(runtime_.device().type(), settings_.autocast);
@@ -169,22 +152,24 @@ class Model {
     });
   }
 
-  void after_evaluation(Evaluation evaluation) requires requires { &Net::after_evaluation; }
-  {
+  void after_evaluation(Evaluation evaluation) requires Members<Net>::after_evaluation {
+    seed_callback(2 * evaluation.step());
     with_plain_errors([&] { net_->after_evaluation(evaluation); });
   }
 
-  void after_epoch(const stoker_clock& clock) requires requires { &Net::after_epoch; }
-  {
+  void after_epoch(const stoker_clock& clock) requires Members<Net>::after_epoch {
+    seed_callback(2 * clock.step + 1);
     with_plain_errors([&] { net_->after_epoch(clock); });
   }
 
   void save(StateWriter writer) {
     with_plain_errors([&] {
+      weights_.require_same_buffers();
       weights_.save(writer);
+      weights_.save_flags(writer);
       optimizer_.save(writer, net_->named_parameters());
       scaler_.save(writer);
-      if constexpr (requires { &Net::save_state; }) {
+      if constexpr (Members<Net>::save_state) {
         net_->save_state(writer);
       }
     });
@@ -199,8 +184,9 @@ class Model {
       if (trains_) {
         optimizer_.load(reader, net_->named_parameters());
         scaler_.load(reader);
+        weights_.load_flags(reader);
       }
-      if constexpr (requires { &Net::load_state; }) {
+      if constexpr (Members<Net>::load_state) {
         net_->load_state(reader);
       }
     });
@@ -216,7 +202,7 @@ class Model {
     double weight;
     bool has_finite_loss;
   };
-  enum class Outcome { finite, not_finite };
+  enum class Outcome : std::uint8_t { updated, skipped, not_finite };
 
   // libtorch requires a module to be owned by a shared_ptr.
   std::shared_ptr<Net> build(const Context& context) const {
@@ -228,6 +214,18 @@ class Model {
     }
     static_cast<torch::nn::Module&>(*net).to(runtime_.device());
     return net;
+  }
+
+  // A callback draws the same on every rank, and again after a resume.
+  void seed_callback(std::uint64_t number) const {
+    runtime_.seed(stoker_random_derive(host_.raw()->random_key, number));
+  }
+
+  std::vector<torch::Tensor> copies_of_buffers() const {
+    std::vector<torch::Tensor> copies = without_duplicates(net_->buffers());
+    std::ranges::transform(copies, copies.begin(),
+                           [](const torch::Tensor& each) { return each.detach().clone(); });
+    return copies;
   }
 
   void start_from(StateReader reader, bool is_strict) const {
@@ -258,8 +256,11 @@ class Model {
     const Autocast autocast(runtime_.device().type(), settings_.autocast);
     Loss loss = net_->step(part);
     loss.weight = loss.weight.value_or(static_cast<double>(part.rows()));
-    if (!loss.mean.defined() || loss.mean.numel() != 1 || !(*loss.weight >= 0)) {
+    if (!loss.mean.defined() || loss.mean.numel() != 1 || *loss.weight < 0) {
       throw BadInput("`step` must return a loss of one element, with a weight of at least 0");
+    }
+    if (!std::isfinite(*loss.weight)) {
+      loss = {loss.mean * *loss.weight, part.rows()};
     }
     part.log("loss", loss.mean.reshape({}), loss.weight);
     return loss;
@@ -320,12 +321,16 @@ class Model {
     const torch::NoGradGuard no_grad;
     const std::vector<torch::Tensor> gradients = dense_gradients();
     if (gradients.empty()) {
-      return Outcome::finite;
+      return Outcome::skipped;
     }
-    double factor = static_cast<double>(batch.global_rows()) / totals.weight / scaler_.scale();
+    const double neutral_scale = static_cast<double>(batch.global_rows()) / totals.weight;
+    double factor = neutral_scale / scaler_.scale();
+    if (scaler_.is_on() && host_.rank() == 0) {
+      report.add("loss_scale", 1 / factor, 1);
+    }
     const double norm = factor * norm_of(gradients);
     if (!std::isfinite(norm)) {
-      return scaler_.back_off() ? Outcome::finite : Outcome::not_finite;
+      return scaler_.back_off(neutral_scale) ? Outcome::skipped : Outcome::not_finite;
     }
     if (settings_.clip_norm > 0) {
       factor *= std::min(settings_.clip_norm / (norm + 1e-6), 1.0);
@@ -334,7 +339,7 @@ class Model {
       at::_foreach_mul_(gradients, factor);
     }
     double lr_factor = settings_.lr_factor(batch.step());
-    if constexpr (requires { &Net::lr_factor; }) {
+    if constexpr (Members<Net>::lr_factor) {
       lr_factor *= net_->lr_factor(*batch.raw()->clock);
     }
     const double lr = optimizer_.scale_rates(lr_factor);
@@ -344,7 +349,7 @@ class Model {
       report.add("lr", lr, 1);
       report.add("grad_norm", norm, 1);
     }
-    return Outcome::finite;
+    return Outcome::updated;
   }
 
   std::vector<torch::Tensor> dense_gradients() {
@@ -357,7 +362,11 @@ class Model {
     return gradients;
   }
 
-  static double norm_of(const std::vector<torch::Tensor>& gradients) {
+  // A norm of 16 bits could overflow.
+  static double norm_of(std::vector<torch::Tensor> gradients) {
+    for (torch::Tensor& gradient : gradients) {
+      gradient = gradient.to(at::toOpMathType(gradient.scalar_type()));
+    }
     return torch::stack(at::_foreach_norm(gradients)).to(torch::kFloat64).norm().item<double>();
   }
 

@@ -3,7 +3,8 @@
 
 #include <map>
 #include <memory>
-#include <stoker/torch/tensors.hpp>
+#include <set>
+#include <stoker/torch/weights.hpp>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -49,8 +50,19 @@ class Optimizer {
  public:
   // libtorch's optimizers can't be copied, so `make` builds it in place.
   template <class Make>
-  explicit Optimizer(const Make& make) : optimizer_(make()) {
+  Optimizer(const Make& make, const std::vector<torch::Tensor>& registered) : optimizer_(make()) {
+    std::set<void*> known;
+    std::ranges::transform(registered, std::inserter(known, known.end()), key_of);
     for (optim::OptimizerParamGroup& group : optimizer_.param_groups()) {
+      // Unlike Python's, libtorch's parameters() lists a shared layer twice.
+      group.params() = without_duplicates(group.params());
+      if (!std::ranges::all_of(group.params(), [&](const torch::Tensor& each) {
+            return known.contains(key_of(each));
+          })) {
+        throw BadInput(
+            "its optimizer has a tensor that is no parameter of the module, and so would not be "
+            "saved; use register_parameter");
+      }
       base_rates_.push_back(group.options().get_lr());
     }
   }
@@ -78,7 +90,7 @@ class Optimizer {
   // A member is stored as "PARAMETER.MEMBER".
   void save(StateWriter writer, const torch::OrderedDict<std::string, torch::Tensor>& parameters) {
     for (const auto& parameter : parameters) {
-      const auto found = optimizer_.state().find(parameter.value().unsafeGetTensorImpl());
+      const auto found = optimizer_.state().find(key_of(parameter.value()));
       if (found == optimizer_.state().end()) {
         continue;
       }
@@ -111,7 +123,7 @@ class Optimizer {
         }
       });
       if (loaded > before) {
-        optimizer_.state()[parameter.value().unsafeGetTensorImpl()] = std::move(state);
+        optimizer_.state()[key_of(parameter.value())] = std::move(state);
       }
     }
     if (loaded != reader.names("optimizer").size()) {
@@ -136,8 +148,7 @@ class Optimizer {
   }
 
   State& state_for(const torch::Tensor& parameter, bool keeps_maximum) {
-    std::unique_ptr<optim::OptimizerParamState>& state =
-        optimizer_.state()[parameter.unsafeGetTensorImpl()];
+    std::unique_ptr<optim::OptimizerParamState>& state = optimizer_.state()[key_of(parameter)];
     if (!state) {
       auto fresh = std::make_unique<State>();
       fresh->exp_avg(torch::zeros_like(parameter)).exp_avg_sq(torch::zeros_like(parameter));

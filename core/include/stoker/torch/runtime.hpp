@@ -42,7 +42,18 @@ inline void load_cuda() {
   if (!std::filesystem::exists(path)) {
     throw BadInput("its libtorch was built without CUDA");
   }
-  if (::dlopen(path.c_str(), RTLD_NOW) == nullptr) {
+  // Python's `import torch` loads these two by their paths, since other libraries miss pip's
+  // copies.
+  for (const std::string name : {"cuda_nvrtc/lib/libnvrtc.so.", "nvjitlink/lib/libnvJitLink.so."}) {
+    const std::filesystem::path start = path.parent_path() / "../../nvidia" / name;
+    std::error_code ignored;
+    for (const auto& file : std::filesystem::directory_iterator(start.parent_path(), ignored)) {
+      if (file.path().string().starts_with(start.string())) {
+        ::dlopen(file.path().c_str(), RTLD_LAZY | RTLD_GLOBAL);
+      }
+    }
+  }
+  if (::dlopen(path.c_str(), RTLD_LAZY) == nullptr) {
     throw BadInput(std::string("its libtorch can't use the GPU: ") + ::dlerror());
   }
 }

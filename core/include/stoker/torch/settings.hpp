@@ -81,14 +81,17 @@ struct Settings {
 // Keeps float16 gradients from vanishing, by the rule of PyTorch's GradScaler.
 class LossScaler {
  public:
-  explicit LossScaler(bool is_on) : is_on_(is_on), scale_(is_on ? 65536 : 1) {}
+  LossScaler(bool autocasts, bool has_float16_weights)
+      : is_on_(autocasts || has_float16_weights), scale_(autocasts ? 65536 : 1) {}
 
+  bool is_on() const { return is_on_; }
   double scale() const { return scale_; }
 
-  // Returns true if a smaller scale may cure a gradient that was not finite.
-  bool back_off() {
+  // Returns true if a smaller scale may cure a gradient that was not finite. `neutral` is the scale
+  // at which the gradient is that of the plain mean.
+  bool back_off(double neutral) {
     good_steps_ = 0;
-    const bool may_help = scale_ > 1;
+    const bool may_help = is_on_ && scale_ > neutral;
     scale_ /= may_help ? 2 : 1;
     return may_help;
   }
