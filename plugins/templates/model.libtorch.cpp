@@ -9,7 +9,7 @@ struct MyPlugin : nn::Module {
                             conv(16, 32), nn::MaxPool2d(2), nn::BatchNorm2d(32), nn::ReLU(),
                             nn::Flatten(), nn::Linear(800, 128), nn::ReLU(), nn::Linear(128, 10)));
 
-  static auto conv(int inputs, int outputs) { return nn::Conv2d(inputs, outputs, 3); }
+  static nn::Conv2dImpl conv(int inputs, int outputs) { return {inputs, outputs, 3}; }
 
   torch::Tensor forward(const torch::Tensor& x) { return net->forward(x.view({-1, 1, 28, 28})); }
 

@@ -9,7 +9,9 @@ if(NOT stoker_libtorch)
     COMMAND "${stoker_python}" -c "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
     OUTPUT_VARIABLE stoker_libtorch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
-if(NOT stoker_libtorch OR NOT EXISTS "${stoker_libtorch}/lib/libtorch_cpu.so" OR NOT EXISTS "${stoker_libtorch}/include/ATen")
+if(stoker_libtorch AND NOT (EXISTS "${stoker_libtorch}/lib/libtorch_cpu.so" AND EXISTS "${stoker_libtorch}/include/ATen"))
+  message(FATAL_ERROR "libtorch was not found in ${stoker_libtorch}. Give -DLIBTORCH the folder that has its lib and include.")
+elseif(NOT stoker_libtorch)
   message(FATAL_ERROR "libtorch was not found. Activate an environment that has PyTorch, or unpack "
     "libtorch and give its folder, as in `cmake -B build -DLIBTORCH=/opt/libtorch`.")
 endif()

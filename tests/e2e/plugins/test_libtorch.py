@@ -3,15 +3,15 @@
 import csv
 import json
 import os
-import re
 import struct
 
 import pytest
 
 from contract import assert_all_pass
 from devices import on
-from harness import BUILD, IS_THOROUGH, LEARNING, ROOT, warnings_in
+from harness import BUILD, IS_THOROUGH, LEARNING, warnings_in
 from libtorch_build import TORCH, build
+from manual import blocks, follow, opening
 from python_configs import CODE
 from scripting import compile_c
 
@@ -54,7 +54,7 @@ def assert_alike(run, other):
         assert run.series(name) == pytest.approx(other.series(name), abs=2e-4)
 
 
-@on("cpu-1", "cpu-2", *["simulated-2"] * IS_THOROUGH, "gpu-1")
+@on("cpu-1", *["cpu-2", "simulated-2"] * IS_THOROUGH, "gpu-1")
 def test_it_keeps_the_contract(twin, crew):
     assert_all_pass(twin, TWIN, *STATEFUL, *crew.overrides(), table="model")
 
@@ -135,13 +135,23 @@ def test_both_16_bit_types_are_summed_over_ranks(twin):
         assert shared == pytest.approx(alone, rel=0.02)
 
 
-def test_a_shared_layer_is_updated_once_and_a_reassigned_buffer_is_refused(twin):
-    plain, shared = (
-        twin.train(TWIN, f"model.oddity={each}", out=each) for each in ("no", "shares")
-    )
-    assert shared.metrics() == plain.metrics()
-    refused = twin.train(TWIN, "model.oddity=assigns", status=2)
-    assert "assigned to the buffer norm.running_mean" in refused.stderr
+def test_a_shared_layer_or_an_inputs_gradient_changes_nothing(twin):
+    plain = twin.train(TWIN, out="plain").metrics()
+    for oddity in ("shares", "differentiates"):
+        assert twin.train(TWIN, f"model.oddity={oddity}", out=oddity).metrics() == plain
+
+
+@pytest.mark.parametrize(
+    ("oddity", "message"),
+    [
+        ("assigns", "assigned to the buffer norm.running_mean"),
+        ("forgets", "that is not registered"),
+        ("logs", "itself reports the metric 'loss'"),
+        ("fixes", "`optimizer` ignores its argument"),
+    ],
+)
+def test_a_mistake_that_would_give_a_wrong_result_is_refused(twin, oddity, message):
+    assert message in twin.train(TWIN, f"model.oddity={oddity}", status=2).stderr
 
 
 def test_it_predicts_and_refuses_weights_that_do_not_fit(twin):
@@ -189,19 +199,13 @@ def test_a_libtorch_that_is_missing_or_another_gets_a_plain_message(stoker, libr
 
 
 def test_the_tutorial_works_word_for_word_without_python(stoker):
-    page = (ROOT / "docs/libtorch.md").read_text().partition("## The model's members")[0]
-    script = []
-    for name, language, text in re.findall(r"(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", page, re.S):
-        if language == "toml":
-            script.append(f"cat >{name} <<'END'\n{text}END")
-        elif language == "sh":
-            script.append(text if IS_THOROUGH else text.replace("--out", "train.steps=150 --out"))
-        else:
-            wanted = text
-    ended = stoker.shell("\n".join(script))
-    assert (stoker.folder / "convnet/convnet.cpp").read_text() == wanted
-    assert (len(wanted.splitlines()), warnings_in(ended.stderr)) == (30, [])
-    assert " checks passed, 0 failed" in ended.stdout
+    text = opening("libtorch")
+    shorter = text.replace("fashion.toml --out", "fashion.toml train.steps=150 --out")
+    printed = follow(stoker, text if IS_THOROUGH else shorter)
+    (listing,) = blocks(text, "cpp")
+    assert (stoker.folder / "convnet/convnet.cpp").read_text() == listing
+    assert (len(listing.splitlines()), warnings_in(printed)) == (30, [])
+    assert " checks passed, 0 failed" in printed
     run = stoker.run("convnet/runs/fashion")
     assert max(run.series("valid/accuracy").values()) > (0.9 if IS_THOROUGH else 0.75)
     versions = json.loads((run.path / "run.json").read_text())["versions"]

@@ -46,12 +46,15 @@ struct Twin : nn::Module {
     TORCH_CHECK(batch.ragged("x").back().equal(x[-1]) && x.is_cuda() == hidden->weight.is_cuda());
     const bool is_poisoned = is_training() && host.rank() + 1 == host.ranks() &&
                              batch.whole().step() == settings.get<std::uint64_t>("nan_step");
-    const torch::Tensor scores = forward(is_poisoned ? x * std::nan("") : x);
-    if (settings.get<std::string>("oddity") == "assigns") {
+    const auto oddity = settings.get<std::string>("oddity");
+    x = oddity == "differentiates" ? x.clone().requires_grad_() : x;
+    torch::Tensor scores = forward(is_poisoned ? x * std::nan("") : x);
+    scores = oddity == "forgets" ? scores * unregistered : scores;
+    if (oddity == "assigns") {
       norm->running_mean = norm->running_mean + 1;
     }
     const torch::Tensor y = batch["y"];
-    batch.log("accuracy", scores.argmax(1) == y);
+    batch.log(oddity == "logs" ? "loss" : "accuracy", scores.argmax(1) == y);
     batch.log("bytes", torch::tensor(static_cast<double>(scores.element_size())));
     if (!settings.get<bool>("ignores")) {
       return nn::functional::cross_entropy(scores, y);
@@ -65,7 +68,8 @@ struct Twin : nn::Module {
 #ifdef OPTIMIZER
     return torch::optim::OPTIMIZER;
 #else
-    return torch::optim::AdamW(parameters(), lr);
+    return torch::optim::AdamW(parameters(),
+                               settings.get<std::string>("oddity") == "fixes" ? 0.1 : lr);
 #endif
   }
 
@@ -95,6 +99,7 @@ struct Twin : nn::Module {
   nn::Linear hidden;
   nn::BatchNorm1d norm;
   nn::Linear out;
+  torch::Tensor unregistered = torch::ones({}, torch::requires_grad());
   double factor = 1;
 };
 

@@ -72,7 +72,12 @@ class Batch {
         return Column(found);
       }
     }
-    throw BadInput(std::string("data.") + set().name + " has no field '" + std::string(name) + "'");
+    std::string text =
+        std::string("data.") + set().name + " has no field '" + std::string(name) + "'";
+    for (std::size_t at = 0; at < raw_->column_count; ++at) {
+      text += std::string(at == 0 ? "; it has " : ", ") + raw_->columns[at]->name;
+    }
+    throw BadInput(text);
   }
 
   const stoker_batch* raw() const { return raw_; }

@@ -74,6 +74,9 @@ class TorchBatch {
 
   // Reports a metric under the set's name. A tensor of several elements counts as their mean.
   void log(std::string name, const torch::Tensor& value, std::optional<double> weight = {}) const {
+    if (name == "loss" || name == "lr" || name == "grad_norm") {
+      throw BadInput("Stoker itself reports the metric '" + name + "'; log yours by another name");
+    }
     const torch::Tensor mean =
         value.dim() == 0 ? value.detach() : value.detach().mean(torch::kFloat64);
     metrics_->push_back({std::move(name), mean, weight.value_or(static_cast<double>(rows_))});

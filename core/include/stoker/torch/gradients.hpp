@@ -51,6 +51,7 @@ class GradientSum {
   ~GradientSum() {
     // After an error, a collective may still be using the buckets, which must then stay.
     if (!tickets_.empty()) {
+      // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): without memory, ending is right.
       static auto& abandoned = *new std::vector<std::vector<Bucket>>();
       abandoned.push_back(std::move(buckets_));
     }

@@ -8,10 +8,13 @@ namespace stoker::libtorch {
 
 template <class Net>
 struct Members {
+  static_assert(std::derived_from<Net, torch::nn::Module>,
+                "name the module's own class, such as NetImpl, and not its TORCH_MODULE holder");
+  static_assert(std::default_initializable<Net> || std::constructible_from<Net, const Context&>,
+                "the module needs a constructor from nothing, or from `const stoker::Context&`");
 #define STOKER_DETAIL_MEMBER(name, Argument)                                                   \
   static constexpr bool name = requires(Net & net, Argument argument) { net.name(argument); }; \
-  static_assert(                                                                               \
-      name || !requires { &Net::name; }, "`" #name "` must take " #Argument)
+  static_assert((name) || !requires { &Net::name; }, "`" #name "` must take " #Argument)
   STOKER_DETAIL_MEMBER(optimizer, double);
   STOKER_DETAIL_MEMBER(predict, TorchBatch);
   STOKER_DETAIL_MEMBER(lr_factor, const stoker_clock&);

@@ -94,6 +94,10 @@ class Model {
                                    &torch::Tensor::scalar_type) > 0),
         micro_batches_(std::max(context.run->micro_batches, 1U)),
         trains_(context.task == STOKER_TASK_TRAIN) {
+    if (trains_ && settings_.lr != Settings::default_lr &&
+        optimizer_.has_rates_of(optimizer_of(*net_, 2 * settings_.lr + 1))) {
+      throw BadInput("it has no effect, since the model's `optimizer` ignores its argument", "lr");
+    }
     if (context.weights != nullptr) {
       start_from(StateReader(context.weights), context.options.get<bool>("strict_weights"));
     }
@@ -256,13 +260,17 @@ class Model {
     const Autocast autocast(runtime_.device().type(), settings_.autocast);
     Loss loss = net_->step(part);
     loss.weight = loss.weight.value_or(static_cast<double>(part.rows()));
-    if (!loss.mean.defined() || loss.mean.numel() != 1 || *loss.weight < 0) {
-      throw BadInput("`step` must return a loss of one element, with a weight of at least 0");
+    if (loss.mean.numel() != 1) {
+      throw BadInput("`step` returns a loss of the shape " + c10::str(loss.mean.sizes()) +
+                     "; return its mean");
+    }
+    if (*loss.weight < 0) {
+      throw BadInput("`step` returns a negative count beside its loss");
     }
     if (!std::isfinite(*loss.weight)) {
       loss = {loss.mean * *loss.weight, part.rows()};
     }
-    part.log("loss", loss.mean.reshape({}), loss.weight);
+    metrics_.push_back({"loss", loss.mean.detach().reshape({}), *loss.weight});
     return loss;
   }
 
@@ -281,8 +289,12 @@ class Model {
   Totals find_gradient(Batch batch, Report report) {
     prepare_parameters();
     double weight = 0;
+    std::vector<torch::Tensor> other_leaves;
     for_each_part(batch, [&](TorchBatch part, bool is_last) {
       const Loss loss = loss_of(part);
+      if (!std::exchange(has_seen_graph_, true)) {
+        other_leaves = other_leaves_of(loss.mean, parameters_);
+      }
       if (is_last && sum_) {
         sum_->expect_last_pass();
       }
@@ -294,6 +306,14 @@ class Model {
       weight += *loss.weight;
     });
     std::vector<double> totals{weight, report_metrics(report) ? 0.0 : 1.0};
+    // An input that asks for its gradient is gone by now, and a forgotten parameter is not.
+    for (const torch::Tensor& leaf : other_leaves) {
+      if (leaf.use_count() > 1) {
+        throw BadInput("the loss depends on a parameter of the shape " + c10::str(leaf.sizes()) +
+                       " that is not registered, and so would be neither trained nor saved; use "
+                       "register_module or register_parameter, or freeze it");
+      }
+    }
     if (sum_) {
       sum_->finish(totals);
     }
@@ -380,6 +400,7 @@ class Model {
   LossScaler scaler_;
   std::size_t micro_batches_;
   bool trains_;
+  bool has_seen_graph_ = false;
   std::vector<torch::Tensor> parameters_;
   std::optional<GradientSum> sum_;
   std::vector<Metric> metrics_;

@@ -67,6 +67,11 @@ class Optimizer {
     }
   }
 
+  bool has_rates_of(const Kind& other) const {
+    return std::ranges::equal(base_rates_, other.param_groups(), {}, {},
+                              [](const auto& group) { return group.options().get_lr(); });
+  }
+
   // Returns the first group's learning rate.
   double scale_rates(double factor) {
     for (std::size_t at = 0; at < base_rates_.size(); ++at) {

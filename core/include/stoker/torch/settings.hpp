@@ -11,6 +11,8 @@
 namespace stoker::libtorch {
 
 struct Settings {
+  static constexpr double default_lr = 0.001;
+
   static OptionList options() {
     return {
         Option::real("lr", "The learning rate, which the model's `optimizer` gets.")

@@ -1,6 +1,8 @@
 // A module's parameters and buffers, under the names of Python's `state_dict`.
 #pragma once
 
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
 #include <map>
 #include <set>
 #include <stoker/torch/tensors.hpp>
@@ -17,6 +19,29 @@ inline std::vector<torch::Tensor> without_duplicates(std::vector<torch::Tensor> 
     return !each.defined() || !seen.insert(key_of(each)).second;
   });
   return tensors;
+}
+
+// Returns the tensors that would get a gradient from this loss, other than `parameters`.
+inline std::vector<torch::Tensor> other_leaves_of(const torch::Tensor& loss,
+                                                  const std::vector<torch::Tensor>& parameters) {
+  std::vector<torch::Tensor> leaves;
+  std::set<const void*> seen{nullptr};
+  std::ranges::transform(parameters, std::inserter(seen, seen.end()), key_of);
+  for (std::vector nodes{loss.grad_fn().get()}; !nodes.empty();) {
+    auto* node = nodes.back();
+    nodes.pop_back();
+    if (!seen.insert(node).second) {
+      continue;
+    }
+    const auto* leaf = dynamic_cast<torch::autograd::AccumulateGrad*>(node);
+    if (leaf != nullptr && seen.insert(key_of(leaf->variable)).second) {
+      leaves.push_back(leaf->variable);
+    }
+    for (const auto& edge : node->next_edges()) {
+      nodes.push_back(edge.function.get());
+    }
+  }
+  return leaves;
 }
 
 // Gives every rank the values of the rank `root`, with one collective for each element type.
@@ -111,17 +136,18 @@ class Weights {
         tensor.copy_(copy_of(*stored));
       }
     }
-    if (misfits.size() == own.size() && !own.empty()) {
-      throw BadInput("none of the stored tensors fits the module; for example, " + misfits.front());
-    }
+    const bool none_fits = misfits.size() == own.size() && !own.empty();
     for (const std::string& name : reader.names("model")) {
       if (!own.contains(name)) {
         misfits.push_back(name + " is not in the module");
       }
     }
-    const std::string more = misfits.size() > 1 ? ", and " + std::to_string(misfits.size() - 1) +
-                                                      " more tensors don't fit"
-                                                : "";
+    if (none_fits) {
+      throw BadInput("none of the stored tensors fits the module; for example, " + misfits.front() +
+                     (misfits.size() > 1 ? ", and " + misfits.back() : ""));
+    }
+    const std::string more =
+        misfits.size() > 1 ? " (" + std::to_string(misfits.size()) + " tensors don't fit)" : "";
     return misfits.empty() ? "" : misfits.front() + more;
   }
 
