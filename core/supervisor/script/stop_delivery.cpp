@@ -88,8 +88,9 @@ void StopDelivery::advance(ScriptProcesses& processes) {
 }
 
 // A wrapper that saw its child exit would go on to its next command. A shell does so after SIGINT
-// too, so it gets SIGTERM.
+// too, so it gets SIGTERM. For the same reason, the outermost wrapper gets its signal first.
 void StopDelivery::stop_launchers_of(ScriptProcesses& processes, const ChildProcess& saver) {
+  std::vector<const ChildProcess*> launchers;
   for (const ChildProcess* above = processes.parent_of(saver); above != nullptr;
        above = processes.parent_of(*above)) {
     const bool is_needed = std::ranges::any_of(processes.all(), [&](const ChildProcess& each) {
@@ -98,18 +99,19 @@ void StopDelivery::stop_launchers_of(ScriptProcesses& processes, const ChildProc
              processes.is_below(each, *above);
     });
     if (is_needed || !above->alive || above->of_script.was_signalled) {
-      return;
+      break;
     }
     const bool saves = turn_of(processes, *above, signal_) != Turn::the_rest;
     ChildProcess& launcher = *processes.find(above->process.pid);
     launcher.status->script.holds_exit = saves && !processes.is_root(launcher) ? 1 : 0;
     announce_to(launcher, saves ? signal_ : SIGTERM);
-    send_to(launcher);
+    launchers.insert(launchers.begin(), &launcher);
     if (saves) {
       awaited_.push_back(launcher.process.pid);
-      return;
+      break;
     }
   }
+  std::ranges::for_each(launchers, [](const ChildProcess* each) { send_to(*each); });
 }
 
 bool StopDelivery::awaits(const ScriptProcesses& processes) const {
