@@ -5,6 +5,7 @@
 #include <chrono>
 #include <future>
 
+#include "foundation/os/clock.hpp"
 #include "foundation/os/signals.hpp"
 #include "host/plugin/relay.hpp"
 #include "host/tracking/lane.hpp"
@@ -30,10 +31,10 @@ class Uploads {
   }
 
   void wait_for(std::uint64_t seq, double seconds) const {
-    constexpr std::chrono::duration<double> pause = 5ms;
-    for (; seconds > 0 && lane_.is_busy_up_to(seq); seconds -= pause.count()) {
+    const double deadline = os::steady_seconds() + seconds;
+    while (os::steady_seconds() < deadline && lane_.is_busy_up_to(seq)) {
       main_status_->advance();
-      std::this_thread::sleep_for(pause);
+      std::this_thread::sleep_for(5ms);
     }
   }
 

@@ -10,7 +10,6 @@ namespace {
 
 using ipc::Undelivered;
 
-constexpr std::size_t largest_batch = 5000;
 constexpr double poll_seconds = 2;
 // If this many metrics or log lines in a row are refused, the server is probably at fault.
 constexpr int most_refusals_in_a_row = 50;
@@ -36,8 +35,7 @@ Lane::Lane(LaneKind kind, plugin::Services& services, config::TrackerSettings se
       settings_(std::move(settings)),
       links_(std::move(links)),
       folder_(child_->job().run["folder"].text()),
-      backoff_(settings_.flush_seconds),
-      batch_limit_(largest_batch) {}
+      backoff_(settings_.flush_seconds) {}
 
 Undelivered Lane::run() {
   while (true) {

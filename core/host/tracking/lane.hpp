@@ -63,7 +63,8 @@ class Lane {
   std::uint64_t refusals_ = 0;
   std::map<stoker_event_kind, int> refusals_in_a_row_;
   int upload_tries_ = 0;  // failed tries since the last successful upload
-  std::size_t batch_limit_;
+  static constexpr std::size_t largest_batch = 5000;
+  std::size_t batch_limit_ = largest_batch;
   double open_time_ = 0;
   double next_poll_time_ = 0;
   std::atomic<std::uint64_t> finished_seq_ = 0;

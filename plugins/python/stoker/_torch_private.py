@@ -248,3 +248,15 @@ def noting_use_of_default_group(note: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         world.default_pg = plain
+
+
+@contextlib.contextmanager
+def wrapping_trunc_normal(wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Code may have imported the public `trunc_normal_` by name, but that looks this one up."""
+    init: Any = torch.nn.init
+    plain = init._no_grad_trunc_normal_
+    init._no_grad_trunc_normal_ = wrap(plain)
+    try:
+        yield
+    finally:
+        init._no_grad_trunc_normal_ = plain

@@ -7,9 +7,9 @@ import sys
 from stoker._errors import BadInput
 from stoker._process import process
 
-# docs/install.md states both.
+# docs/compatibility.md states both.
 _OLDEST_TORCH = (2, 4)
-_NEWEST_TORCH = (2, 11)
+_NEWEST_TORCH = (2, 16)
 
 
 def torch_release() -> tuple[int, ...]:

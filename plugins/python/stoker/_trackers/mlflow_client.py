@@ -21,6 +21,7 @@ os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")
 import mlflow
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import RESOURCE_DOES_NOT_EXIST
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.proto_json_utils import message_to_json
 
@@ -91,7 +92,7 @@ class _Store:
         with _locked(self._uri):
             found = self._client.get_experiment_by_name(experiment_name)
         if found is None:
-            raise MlflowException("it is not there", mlflow.exceptions.RESOURCE_DOES_NOT_EXIST)
+            raise MlflowException("it is not there", RESOURCE_DOES_NOT_EXIST)
         return {"experiment": _fields(found)}
 
     def experiments_create(self, name: str) -> None:

@@ -15,7 +15,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
 from stoker._process import process
-from stoker._torch_private import TorchDispatchMode, tree_leaves
+from stoker._torch_private import TorchDispatchMode, tree_leaves, wrapping_trunc_normal
 
 _aten: Any = torch.ops.aten
 _OVERWRITING = {_aten.uniform_, _aten.normal_, _aten.fill_, _aten.zero_}
@@ -87,6 +87,10 @@ def _is_ordinary(thing: Any) -> bool:
     return is_tensor and thing.is_cpu and thing.layout is torch.strided
 
 
+def _is_whole(tensor: Any) -> bool:
+    return bool(tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes())
+
+
 class DeferredInit:
     def __init__(self) -> None:
         # The keys of both are storages, so that a parameter's views count as the parameter.
@@ -95,7 +99,7 @@ class DeferredInit:
         # Each recorded draw leaves the generator in a state that stands for it. So a constructor
         # may seed the generator, or put its state back, as it likes.
         self._draws: dict[int, _Draw] = {}
-        self._is_replaying = False
+        self._is_unobserved = False
         # While this class itself handles tensors, their use must not count as a read.
         self.is_busy = False
 
@@ -115,8 +119,29 @@ class DeferredInit:
                     self._parameters.add(parameter.untyped_storage())
 
         hook = register_module_parameter_registration_hook(note)
-        with hook, _DirectReads(self), _Operators(self):
+        with hook, wrapping_trunc_normal(self._as_one_draw), _DirectReads(self), _Operators(self):
             yield
+
+    def _as_one_draw(self, fill: Callable[..., Any]) -> Callable[..., Any]:
+        """Rejection sampling reads what it has drawn, so its single operators can't be put off."""
+
+        def record(tensor: Any, *rest: Any, generator: Any = None) -> Any:
+            if generator is None and not self._is_unobserved and _is_ordinary(tensor):
+                with self.busy(), self._unobserved():
+                    if (recipe := self._empty_recipe_for(tensor)) is not None:
+                        self._add_step(tensor, recipe, lambda each: fill(each, *rest), True)
+                        return tensor
+            return fill(tensor, *rest, generator=generator)
+
+        return record
+
+    @contextlib.contextmanager
+    def _unobserved(self) -> Iterator[None]:
+        self._is_unobserved = True
+        try:
+            yield
+        finally:
+            self._is_unobserved = False
 
     def is_deferred(self, tensor: Any) -> bool:
         return _is_ordinary(tensor) and tensor.untyped_storage() in self._recipes
@@ -139,14 +164,11 @@ class DeferredInit:
 
     def _write(self, storage: Any) -> None:
         recipe = self._recipes.pop(storage)
-        self._is_replaying = True
-        try:
+        with self._unobserved():
             torch.empty(0, dtype=recipe.dtype, device="cpu").set_(storage).copy_(recipe.values())
-        finally:
-            self._is_replaying = False
 
     def run(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._is_replaying or operator.is_view or operator.overloadpacket in _READING_NOTHING:
+        if self._is_unobserved or operator.is_view or operator.overloadpacket in _READING_NOTHING:
             return operator(*args, **kwargs)
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         is_alone = len(tensors) == 1 and args and _is_ordinary(args[0])
@@ -163,31 +185,38 @@ class DeferredInit:
     def _record(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Returns the operator's result, or None if it has to run now."""
         tensor, rest, kind = args[0], args[1:], operator.overloadpacket
-        storage, view = tensor.untyped_storage(), _viewer(tensor)
-        recipe = self._recipes.get(storage)
-        is_whole = tensor.is_contiguous() and tensor.nbytes == storage.nbytes()
-        # Memory that NumPy or a file shares is not resizable.
-        is_own = (recipe or storage in self._parameters) and storage.resizable()
-        if kind in _OVERWRITING and is_whole and is_own:
-            recipe = _Recipe(tensor.dtype, tensor.numel(), ())
+        fresh = self._empty_recipe_for(tensor) if kind in _OVERWRITING else None
+        recipe = fresh or self._recipes.get(tensor.untyped_storage())
         if recipe is None or recipe.dtype is not tensor.dtype:
             return None
-        if kind in _COPYING and is_whole:
+        if kind in _COPYING and _is_whole(tensor):
             return self._record_copy(recipe, torch.empty_like(tensor, **_like(kwargs)))
         is_in_place = torch.Tag.pointwise in operator.tags and kind.__name__.endswith("_")
         if kind not in _OVERWRITING and not is_in_place:
             return None
+        is_random = torch.Tag.nondeterministic_seeded in operator.tags
+        self._add_step(tensor, recipe, lambda each: operator(each, *rest, **kwargs), is_random)
+        return tensor
+
+    def _empty_recipe_for(self, tensor: Any) -> _Recipe | None:
+        """Returns None unless overwriting this tensor can be put off."""
+        storage = tensor.untyped_storage()
+        # Memory that NumPy or a file shares is not resizable.
+        is_own = (storage in self._recipes or storage in self._parameters) and storage.resizable()
+        return _Recipe(tensor.dtype, tensor.numel(), ()) if is_own and _is_whole(tensor) else None
+
+    def _add_step(self, tensor: Any, recipe: _Recipe, change: _Step, is_random: bool) -> None:
+        view = _viewer(tensor)
 
         def run(flat: Any) -> None:
-            operator(view(flat), *rest, **kwargs)
+            change(view(flat))
 
         step: _Step = run
-        if torch.Tag.nondeterministic_seeded in operator.tags:
+        if is_random:
             step = draw = _Draw(recipe, run, self._draws.get(_rng_key()))
             torch.rand(997, device="cpu")
             self._draws[_rng_key()] = draw
-        self._recipes[storage] = recipe._replace(steps=(*recipe.steps, step))
-        return tensor
+        self._recipes[tensor.untyped_storage()] = recipe._replace(steps=(*recipe.steps, step))
 
     def _record_copy(self, source: _Recipe, copy: Any) -> Any:
         if not (_is_ordinary(copy) and copy.is_contiguous()):
@@ -203,7 +232,7 @@ def _like(kwargs: dict[str, Any]) -> dict[str, Any]:
 
 class _Operators(TorchDispatchMode):
     def __init__(self, deferred: DeferredInit) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._deferred = deferred
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
