@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(stoker VERSION 1.0.0 LANGUAGES C CXX)
+project(stoker VERSION 2.0.0 LANGUAGES C CXX)
 
 option(STOKER_TESTS "Build the tests" OFF)
 option(STOKER_CUDA "Build the GPU path, if the CUDA Toolkit is found" ON)

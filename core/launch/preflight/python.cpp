@@ -58,6 +58,9 @@ std::string wanted_interpreter(const config::Config& config) {
       return config.value("script.directory").text() / program;
     }
   }
+  if (const char* given = std::getenv("STOKER_PYTHON"); given != nullptr && *given != '\0') {
+    return given;
+  }
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     const char* folder = std::getenv(variable);
     if (folder != nullptr && *folder != '\0' && os::exists(os::Path(folder) / "bin/python")) {
