@@ -6,7 +6,8 @@ namespace {
 constexpr const char* exit_statuses =
     "Exit status: 0 completed; 1 failed; 2 bad usage, config or input, found before the first "
     "step;\n"
-    "128+N stopped by signal N, with a checkpoint saved, unless it is a script that saves none.";
+    "128+N stopped by signal N, with its training saved, unless it is a script that Stoker can't "
+    "resume.";
 
 void add_data_moved(CLI::App& command, Arguments& arguments) {
   command.add_flag("--data-moved", arguments.data_moved,

@@ -44,8 +44,8 @@ void Quarantine::admit(const Work& work, const std::vector<BatchView::Skipped>& 
   }
   if (!fresh.empty() && total > plan_->settings.max_skipped_samples) {
     throw bad_input(fmt::format(
-        "{} would be skipped, more than data.max_skipped_samples = {}; mend the data, or resume "
-        "with a higher limit. The last: {}",
+        "{} would be skipped, more than data.max_skipped_samples = {}; mend the data, or raise "
+        "the limit. The last: {}",
         counted(total, "sample"), plan_->settings.max_skipped_samples, fresh.back().reason));
   }
   for (const auto& [index, reason] : fresh) {

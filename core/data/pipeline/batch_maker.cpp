@@ -70,7 +70,7 @@ BatchMaker::BatchMaker(const Plan& plan, plugin::Services& services,
         !plugin::fingerprints_agree(plan.sets[number].fingerprint, dataset.fingerprint())) {
       throw dataset.instance().failure(
           Failure::Kind::input,
-          fmt::format("its data has changed since the run began; put back {}, and resume",
+          fmt::format("its data has changed since the run began; put back {}",
                       dataset.info().sources().empty() ? "what it had"
                                                        : join(dataset.info().sources(), " and ")));
     }

@@ -120,6 +120,9 @@ class FolderRun {
                  .total_steps = prepared_.total_steps,
                  .restarts = status["restarts"].count_or(0),
                  .replaced_loaders = status["replaced_loaders"].count_or(0)};
+    if (!manifest.is_null()) {
+      progress_.checkpoint_step = manifest["step"].count();
+    }
     summary_ = Value::table(
         {{"format", journal::run_format},
          {"id", before.has("id") ? before["id"] : Value(os::random_token())},
@@ -199,7 +202,12 @@ class FolderRun {
     constexpr double printing_seconds = 10;
     context_->heartbeat.begin("printing the result", {printing_seconds});
     try {
-      const std::string text = printable(summary_text(summary_, folder_.path()) + delivery);
+      // A failure's reason has just been shown as an error.
+      if (run_end.outcome.state == supervisor::Outcome::State::failed) {
+        summary_.set("reason", "");
+      }
+      const std::string text = printable(
+          summary_text(summary_, folder_.path(), run_end.progress.checkpoint_step) + delivery);
       // A script's stdout is its own, and may be read by a program.
       if (summary_.has("script")) {
         os::write_fully(STDERR_FILENO, text);
@@ -293,12 +301,15 @@ class FolderRun {
     if (!recorder_->hyperparameters().is_null()) {
       summary_.set("hyperparameters", recorder_->hyperparameters());
     }
-    if (run_end.script_checkpoint) {
+    if (run_end.progress.checkpoint_step) {
       summary_.slot("script").set("restart", true);
     }
     if (run_end.outcome.state != supervisor::Outcome::State::failed) {
       summary_.set("result", Value::table({{"metrics", recorder_->metrics()}}));
-      if (const std::optional<std::uint64_t> step = run_end.script_checkpoint) {
+      // A Trainer trains on after its last checkpoint, which must not pass for the final weights.
+      const std::optional<std::uint64_t> step = run_end.progress.checkpoint_step;
+      const bool is_stopped = run_end.outcome.state == supervisor::Outcome::State::stopped;
+      if (step && (is_stopped || *step == run_end.progress.step)) {
         summary_.slot("result").set("checkpoint", store_.path_of(*step).filename().string());
       }
     }

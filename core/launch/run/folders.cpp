@@ -9,6 +9,7 @@
 #include "foundation/base/version.hpp"
 #include "foundation/os/clock.hpp"
 #include "ipc/channel.hpp"
+#include "storage/checkpoint/store.hpp"
 
 namespace stoker::launch {
 namespace {
@@ -81,13 +82,15 @@ void refuse_if_taken(const journal::RunFolder& folder, bool may_continue) {
                     folder.path().string(), shell_word(folder.path() / "NAME")));
   }
   if (folder.holds_run() && !may_continue) {
-    const journal::Published published = journal::read_published(folder);
+    if (journal::read_published(folder).held) {
+      throw bad_input(journal::in_use_text(folder));
+    }
+    const char* use = folder.read_summary()["state"] == Value("completed")      ? "extend it"
+                      : checkpoint::Store(folder.checkpoints()).steps().empty() ? "start it again"
+                                                                                : "continue it";
     throw bad_input(
-        published.held
-            ? journal::in_use_text(folder)
-            : fmt::format(
-                  "{} holds a run already; add --resume to continue it, or choose another folder",
-                  folder.path().string()));
+        fmt::format("{} holds a run already; choose another folder, or add --resume to {}",
+                    folder.path().string(), use));
   }
 }
 

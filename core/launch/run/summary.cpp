@@ -6,6 +6,7 @@
 
 #include "foundation/base/text.hpp"
 #include "foundation/printing/output.hpp"
+#include "storage/checkpoint/store.hpp"
 #include "storage/journal/record_text.hpp"
 #include "storage/journal/run_folder.hpp"
 
@@ -42,7 +43,8 @@ std::string skipped_text(const Value& skipped) {
 
 }  // namespace
 
-std::string summary_text(const Value& summary, const os::Path& folder) {
+std::string summary_text(const Value& summary, const os::Path& folder,
+                         std::optional<std::uint64_t> checkpoint_step) {
   const std::string& state = summary["state"].text();
   const Value& script = summary["script"];
   const std::uint64_t total = summary["total_steps"].count();
@@ -72,18 +74,26 @@ std::string summary_text(const Value& summary, const os::Path& folder) {
                                  summary["inexact_step"].count())
                    : "");
   add("skipped", skipped_text(result["skipped"]));
-  add("checkpoint",
-      result.has("checkpoint") ? (checkpoints / result["checkpoint"].text()).string() : "");
+  if (checkpoint_step && (state != "completed" || result.has("checkpoint"))) {
+    add("checkpoint", checkpoint::Store(checkpoints).path_of(*checkpoint_step).string());
+  }
   if (const Value& best = result["best"]; !best.is_null()) {
     add("best",
         fmt::format("{} ({})", (checkpoints / best["checkpoint"].text()).string(),
                     journal::metrics_text(Value::table({{best["metric"].text(), best["value"]}}))));
   }
-  add("continue", (state == "stopped" || state == "failed") && script["restart"] != Value(false)
-                      ? "stoker resume " + shell_word(folder)
-                      : "");
+  const bool resumes_by_itself = script["restart"] == Value(true) && summary["step"].count() > 0;
+  if ((state == "stopped" || state == "failed") && (checkpoint_step || resumes_by_itself)) {
+    add("continue", "stoker resume " + shell_word(folder));
+  }
   add("folder", folder.string());
   return text;
+}
+
+std::string summary_text(const Value& summary, const os::Path& folder) {
+  const std::vector<std::uint64_t> steps =
+      checkpoint::Store(journal::RunFolder(folder).checkpoints()).steps();
+  return summary_text(summary, folder, steps.empty() ? std::nullopt : std::optional(steps.back()));
 }
 
 }  // namespace stoker::launch

@@ -63,16 +63,17 @@ bool FiniteGuard::accept_step(const data::Work& work, const runtime::BatchResult
     child_->record_for_all(ipc::log_record("warning", what + "; the update is skipped"));
     return false;
   }
-  throw failed(
-      fmt::format("{}{}. If training has diverged, remove any checkpoint of step {} or later, and "
-                  "resume with a lower learning rate; "
-                  "otherwise check those samples{}",
-                  what,
-                  allowed == 0 ? ""
-                               : fmt::format(", after {} in a row (train.max_skipped_steps)",
-                                             counted(allowed, "skipped update")),
-                  work.step - state_->skipped_in_a_row,
-                  allowed == 0 ? R"(, or set train.on_nonfinite = "skip")" : ""));
+  const std::uint64_t last_update = work.step - state_->skipped_in_a_row;
+  throw failed(fmt::format(
+      "{}{}. If training has diverged, lower the learning rate{}; otherwise check those samples{}",
+      what,
+      allowed == 0 ? ""
+                   : fmt::format(", after {} in a row (train.max_skipped_steps)",
+                                 counted(allowed, "skipped update")),
+      last_update == 0
+          ? ""
+          : fmt::format(", and remove any checkpoint of step {} or later", last_update),
+      allowed == 0 ? R"(, or set train.on_nonfinite = "skip")" : ""));
 }
 
 void FiniteGuard::note_evaluation(const data::Work& work, const runtime::BatchResult& result) {

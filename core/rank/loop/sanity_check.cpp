@@ -63,8 +63,8 @@ void Trainer::try_evaluation(std::size_t set) {
     throw plugin::PluginFailure(
         failure.kind(),
         fmt::format(
-            "{}\nThis is the sanity check, which tries one batch of data.{} before step 1. If "
-            "the model can be evaluated only after some training, set train.sanity_check = false.",
+            "{}\nThis is the sanity check, which tries one batch of data.{} before step 1. Only "
+            "if the model needs some training first, set train.sanity_check = false.",
             failure.what(), plan_.sets[set].name),
         failure.table(), failure.option());
   }

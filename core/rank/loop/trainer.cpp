@@ -293,7 +293,7 @@ void Trainer::check_best_metric() {
   }
   save();
   throw bad_input(fmt::format(
-      R"(checkpoint.best.metric is "{}", but the evaluation gave only {}; resume with one of those)",
+      R"(checkpoint.best.metric is "{}", but the evaluation gave only {}; choose one of those)",
       wanted, to_json(reported)));
 }
 

@@ -53,7 +53,7 @@ void require_finite_weights(const checkpoint::Snapshot& snapshot) {
   if (const auto tensor = snapshot.find_non_finite()) {
     throw failed(
         fmt::format("the weights '{}' are NaN or infinite after step {}, so they were not saved; "
-                    "lower the learning rate, and resume",
+                    "lower the learning rate",
                     *tensor, snapshot.step));
   }
 }
@@ -180,8 +180,7 @@ void Saver::write(checkpoint::Snapshot& snapshot, const ipc::AwaitParts& parts, 
     }
     store_.commit(snapshot, progress);
   } catch (const Failure& failure) {
-    throw failed(fmt::format("saving step {} failed, and earlier checkpoints are untouched: {}",
-                             snapshot.step, failure.what()));
+    throw failed(fmt::format("saving step {} failed: {}", snapshot.step, failure.what()));
   }
   child_->send(
       ipc::CheckpointSaved{os::unix_seconds(), snapshot.step, os::steady_seconds() - start});

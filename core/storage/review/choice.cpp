@@ -21,7 +21,8 @@ std::string steps_text(const std::vector<std::uint64_t>& steps) {
 Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
   const checkpoint::Store store(folder.checkpoints());
   const std::vector<std::uint64_t> steps = store.steps();
-  if (steps.empty() && folder.read_summary().has("script")) {
+  const Value summary = folder.read_summary();
+  if (steps.empty() && summary.has("script")) {
     throw bad_input(
         fmt::format("{} is a script's run, and its checkpoints are the script's own; "
                     "load them with the script",
@@ -31,8 +32,14 @@ Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
     throw bad_input(fmt::format("{} has no checkpoint; let the run go on until it has saved one",
                                 folder.path().string()));
   }
+  if (which.empty() && summary["state"] == Value("completed") && summary.has("script") &&
+      !summary["result"].has("checkpoint")) {
+    throw bad_input(fmt::format(
+        "the script has trained on after Stoker's last checkpoint; load its final weights from "
+        "its own files, or name {} for the earlier weights",
+        store.path_of(steps.back()).string()));
+  }
   if (which.empty() || which == "best") {
-    const Value summary = folder.read_summary();
     const Value& settings = summary["settings"];
     const std::string metric = settings["checkpoint.best.metric"].text_or("");
     // If the recorded best checkpoint is damaged, the user must get an error, not the next best.

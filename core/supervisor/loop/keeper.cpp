@@ -75,10 +75,11 @@ class Keeper {
                                   heartbeat_.activity()));
       return 128 + stop_signal_;
     }
-    say_if_possible(settled ? "warning: after the run's end, the supervisor " + what
-                            : fmt::format("error: the supervisor {}; a run continues from its last "
-                                          "checkpoint with `stoker resume`",
-                                          what));
+    say_if_possible(
+        settled
+            ? "warning: after the run's end, the supervisor " + what
+            : fmt::format("error: the supervisor {}; `stoker status` shows what a run has saved",
+                          what));
     return settled.value_or(1);
   }
 

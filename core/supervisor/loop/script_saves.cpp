@@ -96,8 +96,7 @@ std::vector<ipc::CheckpointSaved> ScriptSaves::take_saved(double patience_second
 }
 
 void ScriptSaves::fail(std::uint64_t step, const std::string& why) {
-  failure_ =
-      fmt::format("saving step {} failed, and earlier checkpoints are untouched: {}", step, why);
+  failure_ = fmt::format("saving step {} failed: {}", step, why);
   log_->warn(failure_);
 }
 

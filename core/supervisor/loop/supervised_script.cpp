@@ -38,7 +38,8 @@ void Supervisor::watch_script() {
 void Supervisor::on(unsigned /*node*/, event::ScriptRestored restored) {
   if (!snapshots_.latest() || snapshots_.latest()->id.step != restored.step) {
     lifecycle_.on_checkpoint(restored.step);
-    run_end_.script_checkpoint = restored.step > 0 ? std::optional(restored.step) : std::nullopt;
+    run_end_.progress.checkpoint_step =
+        restored.step > 0 ? std::optional(restored.step) : std::nullopt;
   }
   recorder_->store_restart_check();
 }

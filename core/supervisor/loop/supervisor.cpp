@@ -12,7 +12,7 @@ namespace stoker::supervisor {
 namespace {
 
 // A debugged run may stand at a breakpoint for any time, and its crash must stay a crash.
-Lifecycle::Limits limits_of(const ProcessPlan& process_plan) {
+Lifecycle::Limits limits_of(const ProcessPlan& process_plan, const RunProgress& progress) {
   if (process_plan.debug) {
     return {.stop_grace_seconds = std::numeric_limits<double>::infinity()};
   }
@@ -21,7 +21,7 @@ Lifecycle::Limits limits_of(const ProcessPlan& process_plan) {
           process_plan.max_skipped_samples,
           process_plan.loaders_per_rank * process_plan.runtime.ranks,
           true,
-          !process_plan.script};
+          progress.checkpoint_step.has_value()};
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ Supervisor::Supervisor(Context& context, ProcessPlan process_plan, Log& log, Tra
       recorder_(log.recorder),
       log_(&log),
       trackers_(trackers),
-      lifecycle_(limits_of(process_plan_), progress.step),
+      lifecycle_(limits_of(process_plan_, progress), progress.step),
       time_limit_(process_plan_.debug ? 0 : process_plan_.max_seconds,
                   process_plan_.runtime.stop_grace_seconds),
       nodes_(context, process_plan_, log, trackers,
@@ -150,9 +150,7 @@ void Supervisor::on(unsigned /*node*/, const ipc::CheckpointSaved& saved) {
   lifecycle_.on_checkpoint(saved.step);
   snapshots_.on_checkpoint(saved.step, saved.seconds, now());
   time_limit_.note_save(saved.seconds);
-  if (process_plan_.script) {
-    run_end_.script_checkpoint = saved.step;
-  }
+  run_end_.progress.checkpoint_step = saved.step;
   nodes_.send_to_all(command::Saved{saved.step});
   log_->record(Value::table({{"type", "checkpoint"},
                              {"step", saved.step},
@@ -180,7 +178,7 @@ void Supervisor::on(unsigned node, const event::Late& late) {
     lifecycle_.on_rank_finished(lifecycle_.stop_signal(), "", now());
   }
   run_end_.script_status = process_plan_.script ? std::optional(128 + SIGKILL) : std::nullopt;
-  decide(lifecycle_.on_abort(late.details.diagnosis + "; earlier checkpoints are untouched"));
+  decide(lifecycle_.on_abort(late.details.diagnosis));
 }
 
 void Supervisor::on(unsigned /*node*/, const event::FolderHangs& hang) {
@@ -266,7 +264,7 @@ void Supervisor::watch() {
 
 void Supervisor::watch_nodes() {
   if (const std::optional<std::string> loss = nodes_.take_loss()) {
-    decide(lifecycle_.on_abort(*loss + "; the same command resumes the run"));
+    decide(lifecycle_.on_abort(*loss));
   }
 }
 

@@ -23,7 +23,6 @@ struct RunEnd {
   bool has_stepped = false;  // since this supervisor began
 
   std::optional<int> script_status{};
-  std::optional<std::uint64_t> script_checkpoint{};  // the step of its newest
 
   int exit_status() const;
 };

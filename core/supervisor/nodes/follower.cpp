@@ -55,7 +55,7 @@ class Follower {
         log_.attempt == 0 && silent_seconds < process_plan_->runtime.setup_seconds;
     if (const auto how = process_plan_->loss_of(*leader_, is_opening_folder ? 0 : silent_seconds)) {
       throw failed(log_.attempt == 0 ? "node 0 has not begun the run; see its own message"
-                                     : "node 0 " + *how + "; the same command resumes the run");
+                                     : "node 0 " + *how);
     }
     return false;
   }

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "supervisor/output/recorder.hpp"
 #include "supervisor/processes/process_set.hpp"
@@ -17,7 +18,8 @@ struct RunProgress {
   std::uint64_t total_steps = 0;
   std::uint64_t restarts = 0;
   std::uint64_t replaced_loaders = 0;
-  std::uint64_t snapshot_step = 0;  // 0 if there is none, or a checkpoint is as new
+  std::uint64_t snapshot_step = 0;                 // 0 if there is none, or a checkpoint is as new
+  std::optional<std::uint64_t> checkpoint_step{};  // of the newest checkpoint
 };
 
 // Lists the living children. If `keeper` is given, the keeper and the supervisor come first.

@@ -122,8 +122,9 @@ Decision Lifecycle::restart(const Fault& fault, double now) {
                                counted(restarts_in_a_row_, "restart")),
                    now);
   }
+  const bool has_checkpoint = saved_step_ > 0 || limits_.starts_from_checkpoint;
   const char* origin = snapshot_step_ > saved_step_ ? " from the last snapshot"
-                       : limits_.has_checkpoints    ? " from the last checkpoint"
+                       : has_checkpoint             ? " from the last checkpoint"
                                                     : "";
   return start_over(fmt::format("restarting{} ({} of at most {})", origin, ++restarts_in_a_row_,
                                 limits_.max_restarts));

@@ -68,7 +68,7 @@ class Lifecycle {
     std::uint64_t max_skipped_samples = 0;  // 0 unless bad samples are skipped
     unsigned loaders = 0;
     bool saves_before_failing = false;  // takes a restart, which max_restarts doesn't count
-    bool has_checkpoints = true;
+    bool starts_from_checkpoint = false;
   };
 
   // `reached_step` is how far an earlier command has trained this run.

@@ -161,7 +161,7 @@ std::optional<std::string> FaultMonitor::look_for_stalls() {
     const std::string diagnosis = fmt::format("the run's folder, {}, has not responded for {}",
                                               log_->recorder->folder().path().string(), how_long);
     if (stall->is_hang) {
-      return diagnosis + "; check its file system, and resume";
+      return diagnosis + "; check its file system";
     }
     log_->warn(fmt::format("{}; the run will fail after {}", diagnosis, deadline));
     return std::nullopt;

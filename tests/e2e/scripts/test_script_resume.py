@@ -147,7 +147,7 @@ def test_a_second_stage_does_not_take_the_first_ones_checkpoint(stoker):
     stages = ["sh", "-c", '"$@" by_steps steps=3 && "$@" by_steps steps=2', "-", *SCRIPT]
     run = execute(stoker, stages)
     assert "this process is not saved or resumed" in run.messages()
-    assert run.summary["result"]["checkpoint"] == "step-000000003"
+    assert run.saved_steps()[-1] == 3
     assert final_weights(run.path) == plain_weights(stoker, "by_steps", "steps=2")
 
 

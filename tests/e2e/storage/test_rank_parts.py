@@ -53,7 +53,7 @@ def test_a_part_that_cannot_be_written_fails_the_run_and_spares_the_others(stoke
     run = stoker.train(*two_ranks, stop_after(7), status=143)
     saved = run.saved_steps()
     failed = stoker("resume", "run", status=1, env=file_fault("full", 1, PART))
-    assert "earlier checkpoints are untouched: on rank 1" in failed.stderr
+    assert " failed: on rank 1" in failed.stderr
     assert (run.saved_steps(), run.leftovers()) == (saved, [])
     stoker("resume", "run")
     assert stoker.lines("count-1")[-1] == "2000"
