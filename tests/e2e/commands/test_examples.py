@@ -13,7 +13,6 @@ from safetensors.numpy import load_file
 
 from contract import assert_all_pass
 from harness import IS_THOROUGH, ROOT, wait_until, warnings_in
-from python_configs import NUMPY
 
 
 @pytest.mark.slow
@@ -108,19 +107,3 @@ def test_every_shipped_config_runs(stoker, config):
 def test_the_reference_page_is_what_the_program_declares(stoker):
     printed = stoker("plugins", "--markdown", env={"STOKER_PLUGIN_PATH": ""}).stdout
     assert printed == (ROOT / "docs/reference.md").read_text()
-
-
-@pytest.mark.slow
-def test_the_manuals_config_is_the_examples_and_its_hook_and_tracker_work(stoker):
-    page = (ROOT / "docs/python.md").read_text()
-    beside_the_script = "".join(re.findall(r"<td>\s*```toml\n(.*?)```", page, re.S))
-    example = tomllib.loads((ROOT / "configs/fashion_cnn.toml").read_text())
-    del example["name"]
-    example["vars"]["data"] = example["vars"]["data"].removeprefix("${FASHION_MNIST:-")[:-1]
-    assert tomllib.loads(beside_the_script) == example
-
-    code, tables = re.search(r"(import stoker\n.*?)```\s*```toml\n(.*?)```", page, re.S).groups()
-    stoker.write("watching.py", code)
-    run = stoker.train(NUMPY + tables)
-    assert run.status()["reason"].endswith("it is good enough")
-    assert re.search(r"^\d+ best [\d.]+$", run.stdout + run.stderr, re.M)

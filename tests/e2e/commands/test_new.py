@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from harness import ROOT, warnings_in
+from harness import warnings_in
+from manual import follow, page
 
 KINDS = ["dataset", "transform", "model", "hook", "tracker"]
 
@@ -86,16 +87,9 @@ def test_an_example_is_named_from_anywhere_and_can_be_extended(stoker):
 
 @pytest.mark.slow
 def test_the_tutorials_files_and_commands_work_word_for_word(stoker):
-    page = (ROOT / "docs/tutorial.md").read_text()
-    script = []
-    for name, language, text in re.findall(r"(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", page, re.S):
-        if name:
-            script.append(f"cat >>{name} <<'END'\n{text}END")
-        elif language == "sh":
-            script.append(text)
-    assert len(re.findall(r"^STOKER_[A-Z]+\(", page, re.M)) == len(KINDS)
-    ended = stoker.shell("\n".join(script))
-    assert "untested" not in ended.stdout
+    text = page("tutorial")
+    assert len(re.findall(r"^STOKER_[A-Z]+\(", text, re.M)) == len(KINDS)
+    assert "untested" not in follow(stoker, text)
     (folder,) = stoker.folder.glob("line/runs/all")
     assert stoker.run(folder).status()["reason"].endswith("the fit is good enough")
     assert "completed" in stoker.lines(folder / "diary.txt")[-1]
