@@ -15,7 +15,8 @@ from harness import IS_THOROUGH, ROOT, wait_until, warnings_in
 
 def killed_and_resumed(stoker, name, *words):
     """It is killed in step 47, all at once, and has the checkpoint of step 43 or a snapshot."""
-    words = [ROOT / f"configs/{name}.toml", *words, "runtime.ranks=2", "checkpoint.every_steps=43"]
+    words = [ROOT / f"configs/{name}.toml", *words, "checkpoint.every_steps=43"]
+    words += ["runtime.ranks=2" if IS_THOROUGH or name == "speech_ctc" else "runtime.threads=1"]
     stoker("run", *words, "data.workers=0", "--out", "whole")
     stoker.training = stoker.start(
         "run", *words, "data.workers=0", "hooks.spy.gate_steps=[47]", "--out", "run"

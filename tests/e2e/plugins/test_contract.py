@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from contract import assert_all_pass, checks_of, having
-from harness import LEARNING, ROOT, file_fault
+from harness import IS_THOROUGH, LEARNING, ROOT, file_fault
 from idx_files import CONFIG, write_set
 from recording import inline, step
 from servers import Server
@@ -199,7 +199,7 @@ def test_a_tracker_reaches_its_server_only_when_asked(stoker):
         assert server.requests
 
 
-@pytest.mark.parametrize("crew", ["runtime.ranks=2", "runtime.device=simulated"])
+@pytest.mark.parametrize("crew", ["runtime.device=simulated", *["runtime.ranks=2"] * IS_THOROUGH])
 def test_the_shipped_plugins_pass_that_no_example_has(stoker, crew):
     """Those of the examples, MLflow and ClearML are held to it beside their other tests."""
     write_set(stoker)

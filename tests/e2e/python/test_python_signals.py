@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, proc, process_state, send, wait_until
+from harness import BUILD, IS_THOROUGH, proc, process_state, send, wait_until
 from python_configs import NUMPY, TORCH, hook
 
 
@@ -105,9 +105,9 @@ def test_workers_start_beside_a_held_lock_and_a_blocking_at_fork_handler(stoker)
         for pid in set(run.pids("loader")) - killed:
             send([pid], signal.SIGKILL)
             killed.add(pid)
-        return len(killed) >= 200
+        return len(killed) >= (200 if IS_THOROUGH else 50)
 
-    wait_until(has_killed_enough, "200 loaders have started")
+    wait_until(has_killed_enough, "enough loaders have started")
     stoker.open("gate-7")
     stoker.finish(process)
     assert run.status()["restarts"] == 0
@@ -134,10 +134,10 @@ def test_a_fork_can_be_denied(stoker):
 @pytest.mark.parametrize(
     "overrides",
     [
-        ["model.target=clearml_early:Net", "data.train.target=clearml_early:Points"],
         ["model.target=clearml_late:Net"],
+        *[["model.target=clearml_early:Net", "data.train.target=clearml_early:Points"]]
+        * IS_THOROUGH,
     ],
-    ids=["before", "after"],
 )
 def test_clearmls_sdk_neither_freezes_the_run_nor_costs_its_checkpoint(
     stoker, torch_outcome, overrides

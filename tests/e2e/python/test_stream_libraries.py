@@ -6,6 +6,7 @@ import tarfile
 import numpy as np
 import pytest
 
+from harness import IS_THOROUGH
 from python_configs import NUMPY, RECORDED, dataset, hook, recorded, stop_after
 
 CODE = """
@@ -54,7 +55,7 @@ def by_epoch(stoker):
     ("target", "args"),
     [
         ("hugging_face", "[true]"),
-        ("hugging_face", "[]"),
+        *[("hugging_face", "[]")] * IS_THOROUGH,
         ("web", "{shardshuffle=4, detshuffle=true}"),
     ],
 )

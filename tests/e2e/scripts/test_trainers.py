@@ -14,11 +14,11 @@ TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=
 CASES = [
     ("transformers", 1, "noisy", "2.4,2.6" if IS_THOROUGH else "2.4"),
     ("transformers", 2, "sharded", "2.5"),
-    ("lightning.pytorch", 1, "noisy", "2.4,2.7.saved"),
-    ("pytorch_lightning", 2, "sharded", "2.5"),
+    ("pytorch_lightning", 1, "noisy", "2.4,2.7.saved"),
 ]
 if IS_THOROUGH:
     CASES += [
+        ("pytorch_lightning", 2, "sharded", "2.5"),
         ("transformers", 2, "stream", "2.6"),
         ("pytorch_lightning", 2, "noisy", "2.5"),
         ("lightning.pytorch", 1, "noisy", "1.3"),

@@ -171,7 +171,7 @@ def test_a_forked_child_does_not_hold_the_runs_lock(stoker):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["ab", *["ba"] * IS_THOROUGH])
-def test_hundreds_of_workers_start_beside_locks_blas_and_a_blocking_at_fork_handler(stoker, order):
+def test_many_workers_start_beside_locks_blas_and_a_blocking_at_fork_handler(stoker, order):
     tricks = "['lock', 'at_fork']"
     overrides = [*rogues(tricks, tricks, "tricks", order), "data.train.tricks=['lock', 'at_fork']"]
     overrides += ["data.workers=2", "runtime.max_restarts=1000", "hooks.polite_a.helper=['true']"]
@@ -186,9 +186,9 @@ def test_hundreds_of_workers_start_beside_locks_blas_and_a_blocking_at_fork_hand
         for pid in set(run.pids("loader")) - killed:
             os.kill(pid, signal.SIGKILL)
             killed.add(pid)
-        return len(killed) >= 200
+        return len(killed) >= (200 if IS_THOROUGH else 50)
 
-    wait_until(has_killed_enough, "200 loaders have started")
+    wait_until(has_killed_enough, "enough loaders have started")
     stoker.open("gate-7")
     stoker.finish(process)
     assert "rank polite_a helper exited 0" in stoker.lines("calls")

@@ -6,6 +6,7 @@ import pytest
 
 from devices import on
 from harness import (
+    IS_THOROUGH,
     LEARNING,
     SCRIPTED,
     fake_cgroup,
@@ -24,7 +25,7 @@ WIDE = ["model.hidden=[700, 700]", "model.lr=0.001"]
 @on("cpu-1", "cpu-3", "simulated-2")
 def test_thousands_of_epochs_leak_nothing_under_a_limit_of_128_fds(stoker, crew):
     # Steps, of one an epoch. Several ranks take far longer, and have more that could leak in each.
-    early, late = 12, 10_000 if crew.ranks == 1 else 3000
+    early, late = 12, 10_000 if crew.ranks == 1 else 3000 if IS_THOROUGH else 1200
     process = stoker.start_training(
         LEARNING,
         "data={train={samples=8}, valid={samples=8}}",

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from devices import on
-from harness import LEARNING, SCRIPTED, send, warnings_in
+from harness import IS_THOROUGH, LEARNING, SCRIPTED, send, warnings_in
 from python_configs import NUMPY, OWN_STEP, TORCH, dataset
 
 BEST = ["checkpoint.best.metric=valid/loss", "checkpoint.every_steps=5", "checkpoint.keep_last=9"]
@@ -208,7 +208,7 @@ def test_a_crash_repeats_nothing_and_a_stop_leaves_nothing(stoker):
 
 
 @pytest.mark.slow
-@on("cpu-2", "gpu-1")
+@on("cpu-2" if IS_THOROUGH else "cpu-1", "gpu-1")
 def test_a_module_is_evaluated_and_predicts_with_its_average(stoker, crew):
     run = stoker.train(TORCH, PLAIN_POINTS, "model.ema_decay=0.9")
     assert evaluated(stoker, "run")["metrics"] == logged_at(run, 20)
