@@ -18,10 +18,8 @@ std::string steps_text(const std::vector<std::uint64_t>& steps) {
                      fmt::join(std::span(steps).last(std::min(steps.size(), most_shown)), ", "));
 }
 
-Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
-  const checkpoint::Store store(folder.checkpoints());
-  const std::vector<std::uint64_t> steps = store.steps();
-  const Value summary = folder.read_summary();
+void require_checkpoint(const journal::RunFolder& folder, const Value& summary,
+                        const std::vector<std::uint64_t>& steps, bool wants_result) {
   if (steps.empty() && summary.has("script")) {
     throw bad_input(
         fmt::format("{} is a script's run, and its checkpoints are the script's own; "
@@ -32,13 +30,20 @@ Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
     throw bad_input(fmt::format("{} has no checkpoint; let the run go on until it has saved one",
                                 folder.path().string()));
   }
-  if (which.empty() && summary["state"] == Value("completed") && summary.has("script") &&
+  if (wants_result && summary["state"] == Value("completed") && summary.has("script") &&
       !summary["result"].has("checkpoint")) {
     throw bad_input(fmt::format(
         "the script has trained on after Stoker's last checkpoint; load its final weights from "
         "its own files, or name {} for the earlier weights",
-        store.path_of(steps.back()).string()));
+        checkpoint::Store(folder.checkpoints()).path_of(steps.back()).string()));
   }
+}
+
+Choice choose_in(const journal::RunFolder& folder, const std::string& which) {
+  const checkpoint::Store store(folder.checkpoints());
+  const std::vector<std::uint64_t> steps = store.steps();
+  const Value summary = folder.read_summary();
+  require_checkpoint(folder, summary, steps, which.empty());
   if (which.empty() || which == "best") {
     const Value& settings = summary["settings"];
     const std::string metric = settings["checkpoint.best.metric"].text_or("");
