@@ -4,11 +4,11 @@ target_include_directories(stoker_abi INTERFACE include)
 target_include_directories(stoker_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 
 stoker_add_layer(base foundation/base LIBRARIES nlohmann_json::nlohmann_json PkgConfig::xxhash)
-target_link_libraries(stoker_base PUBLIC fmt::fmt Threads::Threads)
+target_link_libraries(stoker_base PUBLIC fmt::fmt)
 target_compile_definitions(stoker_base PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 
 # It may be preloaded into any program, so it uses nothing but libc, and no sanitizer.
-stoker_add_layer(guard guard SHARED LIBRARIES ${CMAKE_DL_LIBS})
+stoker_add_layer(guard guard SHARED)
 stoker_ship(stoker_guard lib/stoker)
 target_compile_options(stoker_guard PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
 target_link_options(stoker_guard PRIVATE -fno-sanitize=all -nodefaultlibs -Wl,-z,defs,-z,now)
@@ -30,7 +30,7 @@ stoker_add_layer(review storage/review storage/sweep USES journal checkpoint con
 stoker_add_layer(ipc ipc USES os abi)
 
 # It is preloaded into scripts as the guard is, and takes only inline code from the layers.
-stoker_add_layer(agent agent SHARED USES guard abi LIBRARIES ${CMAKE_DL_LIBS})
+stoker_add_layer(agent agent SHARED USES guard abi)
 stoker_ship(stoker_agent lib/stoker)
 foreach(layer base os ipc)
   target_include_directories(stoker_agent PRIVATE ${PROJECT_BINARY_DIR}/layers/${layer})
@@ -39,7 +39,7 @@ target_compile_options(stoker_agent PRIVATE -fno-exceptions -fno-rtti -fno-sanit
 target_link_options(stoker_agent PRIVATE -fno-sanitize=all -nodefaultlibs -Wl,-z,defs,-z,now)
 target_link_libraries(stoker_agent PRIVATE c gcc)
 
-stoker_add_layer(plugin host/plugin USES config checkpoint ipc guard abi LIBRARIES PkgConfig::png Boost::headers ${CMAKE_DL_LIBS})
+stoker_add_layer(plugin host/plugin USES config checkpoint ipc guard abi LIBRARIES PkgConfig::png Boost::headers)
 target_include_directories(stoker_plugin PRIVATE ${PROJECT_BINARY_DIR}/layers/http)
 target_compile_definitions(stoker_plugin PRIVATE BOOST_DLL_USE_STD_FS)
 stoker_add_layer(tracking host/tracking USES plugin journal)
@@ -95,7 +95,7 @@ if(STOKER_HAS_CUDA)
   set_source_files_properties(rank/device/cuda/kernels.cpp PROPERTIES
     OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS STOKER_FATBIN="${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON)
   stoker_add_module(cuda cuda NVIDIA SOURCES rank/device/cuda/driver.cpp rank/device/cuda/kernels.cpp rank/device/cuda/monitor.cpp
-    LIBRARIES stoker_backends CUDA::cuda_driver ${CMAKE_DL_LIBS})
+    LIBRARIES stoker_backends CUDA::cuda_driver)
   # It is linked against the toolkit's stub of the driver, which must never be found at run time.
   set_target_properties(module_cuda PROPERTIES SKIP_BUILD_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)
 endif()

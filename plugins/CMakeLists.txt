@@ -18,7 +18,7 @@ add_library(mlp_parts STATIC
   models/mlp/hyperparameters.cpp
   models/mlp/thread_pool.cpp
   models/mlp/weights.cpp)
-target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(mlp_parts PUBLIC stoker_abi fmt::fmt PkgConfig::openblas)
 # Without these two, square roots and comparisons keep the loops scalar. Neither changes a result.
 set_source_files_properties(models/mlp/kernels.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")

@@ -57,7 +57,10 @@ void send_notice(const guard::Notice& notice) {
 // group, once the helpers that remove shared memory have had a moment.
 [[noreturn]] void die_with_supervisor() {
   if (::getpgrp() == state.pid && ::syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) {
-    ::closefrom(0);
+    constexpr int most_fds = 65536;
+    for (int fd = 0; fd < most_fds; ++fd) {
+      ::close(fd);
+    }
     ::sleep(1);
     ::kill(0, SIGKILL);
   }

@@ -13,6 +13,16 @@
 #include "guard/state.hpp"
 
 namespace stoker::guard {
+
+// Unlike dladdr, _dl_find_object doesn't wait for a thread that is loading a library. It came with
+// glibc 2.35, and is declared here so that a package for older systems uses it where it can.
+struct FoundObject {
+  std::array<std::uint64_t, 3> before;
+  const link_map* object;
+  std::array<std::uint64_t, 12> after;
+};
+[[gnu::weak]] int find_object(const void* address, FoundObject* found) __asm__("_dl_find_object");
+
 namespace {
 
 struct Library {
@@ -59,21 +69,23 @@ const char* file_name(const char* path) {
   return slash != nullptr ? slash + 1 : path;
 }
 
+const link_map* object_at(const void* address) {
+  if (find_object != nullptr) {
+    FoundObject found{};
+    return find_object(address, &found) == 0 ? found.object : nullptr;
+  }
+  Dl_info unused{};
+  void* object = nullptr;
+  ::dladdr1(address, &unused, &object, RTLD_DL_LINKMAP);
+  return static_cast<const link_map*>(object);
+}
+
 const char* path_at(const void* address) {
-#if __GLIBC_PREREQ(2, 35)
-  // Unlike dladdr, _dl_find_object doesn't wait for a thread that is loading a library.
-  dl_find_object found{};
-  const char* path = ::_dl_find_object(const_cast<void*>(address), &found) == 0
-                         ? found.dlfo_link_map->l_name
-                         : nullptr;
-#else
-  Dl_info found{};
-  const char* path = ::dladdr(address, &found) != 0 ? found.dli_fname : nullptr;
-#endif
-  if (path == nullptr) {
+  const link_map* object = object_at(address);
+  if (object == nullptr) {
     return "code without a file";
   }
-  return *path != '\0' ? path : program_itself;
+  return *object->l_name != '\0' ? object->l_name : program_itself;
 }
 
 }  // namespace

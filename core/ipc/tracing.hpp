@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "foundation/os/signals.hpp"
 #include "ipc/board.hpp"
 
 namespace stoker::ipc {
@@ -30,7 +31,7 @@ inline void take_trace(Trace& trace, const void* instruction) {
 
 // Returns false if the examiner has not asked this thread.
 inline bool answer_trace(ProcessStatus& status, const void* instruction) {
-  if (status.asked.thread != ::gettid() || status.asked.depth != 0) {
+  if (status.asked.thread != os::thread_id() || status.asked.depth != 0) {
     return false;
   }
   take_trace(status.asked, instruction);
@@ -41,13 +42,13 @@ inline bool answer_trace(ProcessStatus& status, const void* instruction) {
 // Records the native and the Python stack of the first thread that crashes.
 inline void note_crash(ProcessStatus& status, int signal, const void* instruction) {
   pid_t first = 0;
-  if (status.crash.thread.compare_exchange_strong(first, ::gettid())) {
+  if (status.crash.thread.compare_exchange_strong(first, os::thread_id())) {
     take_trace(status.crash, instruction);
     if (status.python.signal != 0 && ::ftruncate(status.python.fd, 0) == 0) {
       ::raise(status.python.dump_signal());
     }
     status.crash_signal = signal;
-  } else if (first != ::gettid()) {
+  } else if (first != os::thread_id()) {
     ::sleep(60);  // the thread that crashed first ends the process
   }
 }

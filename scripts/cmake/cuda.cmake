@@ -16,6 +16,9 @@ if(CUDAToolkit_FOUND AND TARGET CUDA::cublas AND TARGET CUDA::cuda_driver)
     set(STOKER_HAS_NCCL ON)
   endif()
 endif()
+if(NOT STOKER_NVCC)
+  set(STOKER_NVCC ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
 message(STATUS "CUDA: ${STOKER_HAS_CUDA}, NCCL: ${STOKER_HAS_NCCL}")
 
 # stoker_compile_cuda(OUTPUT SOURCE FLAG...)
@@ -26,7 +29,7 @@ function(stoker_compile_cuda output source)
   endforeach()
   # No contraction into FMA, as on the CPU.
   add_custom_command(OUTPUT ${output} DEPENDS ${source} DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${output}.d VERBATIM
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++17 -O2 --fmad=false ${targets} ${ARGN}
+    COMMAND ${STOKER_NVCC} -std=c++17 -O2 --fmad=false ${targets} ${ARGN}
       $<$<BOOL:${STOKER_WARNINGS_AS_ERRORS}>:--Werror=all-warnings>
       -I${PROJECT_SOURCE_DIR}/core -I${PROJECT_SOURCE_DIR}/core/include -Xcompiler=-idirafter,${DLPACK_INCLUDE_DIR}
       -MD -MF ${output}.d -o ${CMAKE_CURRENT_BINARY_DIR}/${output} ${CMAKE_CURRENT_SOURCE_DIR}/${source}

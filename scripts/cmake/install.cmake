@@ -63,12 +63,7 @@ install(CODE "
   set(destination [[${STOKER_DESTINATION}lib/stoker/libraries]])
   include([[${PROJECT_SOURCE_DIR}/scripts/cmake/package/carry_libraries.cmake]])"
   COMPONENT libraries EXCLUDE_FROM_ALL)
-
-# `cpack` makes the archive, of both components.
-set(CPACK_GENERATOR TGZ)
-set(CPACK_PACKAGE_FILE_NAME stoker-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
-set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
-set(CPACK_COMPONENTS_ALL stoker libraries)
-set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
-set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
-include(CPack)
+if(STOKER_PORTABLE)
+  install(DIRECTORY ${STOKER_PORTABLE}/licences DESTINATION ${STOKER_DESTINATION}lib/stoker/libraries
+    COMPONENT libraries EXCLUDE_FROM_ALL)
+endif()

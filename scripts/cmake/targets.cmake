@@ -11,7 +11,10 @@ function(stoker_ship target folder)
   file(RELATIVE_PATH home /${folder} /lib/stoker)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
-    INSTALL_RPATH "$ORIGIN/./${home};$ORIGIN/./${home}/libraries" INSTALL_RPATH_USE_LINK_PATH ON)
+    INSTALL_RPATH "$ORIGIN/./${home};$ORIGIN/./${home}/libraries")
+  if(NOT STOKER_PORTABLE)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
   # The older kind of search path also serves the libraries that a carried library needs.
   target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
   install(TARGETS ${target} DESTINATION ${STOKER_DESTINATION}${folder})

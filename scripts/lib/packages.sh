@@ -56,6 +56,7 @@ test  fish                   fish
 lint  clang-format           clang-format (CI's is version 14)
 lint  clang-tidy-22          clang-tidy 22, the first to skip system headers, and so three times as fast
 lint  shellcheck             ShellCheck
+package dpkg-dev             dpkg-source
 bench ffmpeg                 FFmpeg, whose libraries SPDL needs
 fuzz  clang                  Clang 14 or later
 fuzz  libclang-rt-dev        Clang's libFuzzer and sanitizers

@@ -85,7 +85,7 @@ void survey_lengths(plugin::Dataset& dataset, std::size_t number, plugin::SetInf
                                set.fields.data()),
       settings, services);
   const plugin::Listing listing = LengthIndex(number, settings, services).list(0);
-  set.listed_batches = {listing.batch_ends.size()};
+  set.listed_batches.assign(1, listing.batch_ends.size());
   set.batch_size = most_rows_in(listing);
 }
 
@@ -127,7 +127,7 @@ void Sampler::survey(plugin::Dataset& dataset, std::size_t number, plugin::SetIn
     set.order = pass == 0 ? listing->checksum : set.order;
     set.batch_size = std::max(set.batch_size, most_rows_in(*listing));
     if (!listing->is_complete) {
-      set.listed_batches = {batches_in_long_pass(dataset, *listing, settings)};
+      set.listed_batches.assign(1, batches_in_long_pass(dataset, *listing, settings));
       return;
     }
     set.listed_batches.push_back(listing->batches());

@@ -22,11 +22,11 @@ using Owned = std::unique_ptr<T, decltype([](T* owned) { Free(owned); })>;
 
 bool is_set(const char* text) { return text != nullptr && *text != '\0'; }
 
-// The packaged libcurl is built for Debian, and misses the certificates of other distributions.
-const char* bundle_of_another_system() {
-  const auto exists = [](const char* path) { return ::access(path, R_OK) == 0; };
-  for (const char* path : {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
-    if (exists(path) && !exists("/etc/ssl/certs/ca-certificates.crt")) {
+// A packaged libcurl doesn't know where this distribution keeps its certificates.
+const char* system_bundle() {
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {
+    if (::access(path, R_OK) == 0) {
       return path;
     }
   }
@@ -138,6 +138,10 @@ class Client {
   }
 
   void set_up_security(const Settings& settings, const stoker_http_request& request) {
+    if (const char* bundle = system_bundle()) {
+      set(CURLOPT_CAINFO, bundle);
+      set(CURLOPT_PROXY_CAINFO, bundle);
+    }
     const std::array<const char*, 5> bundles{
         settings.ca_bundle, request.ca_bundle, std::getenv("REQUESTS_CA_BUNDLE"),
         std::getenv("CURL_CA_BUNDLE"), std::getenv("SSL_CERT_FILE")};
@@ -146,8 +150,6 @@ class Client {
       set(::stat(*bundle, &status) == 0 && S_ISDIR(status.st_mode) ? CURLOPT_CAPATH
                                                                    : CURLOPT_CAINFO,
           *bundle);
-    } else if (const char* systems = bundle_of_another_system()) {
-      set(CURLOPT_CAINFO, systems);
     }
     if (is_set(request.client_certificate)) {
       set(CURLOPT_SSLCERT, request.client_certificate);

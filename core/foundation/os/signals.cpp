@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <system_error>
 
 namespace stoker::os {
@@ -30,9 +29,15 @@ void ignore_write_signals() {
 }
 
 std::string signal_name(int number) {
-  const char* abbreviation = ::sigabbrev_np(number);
-  return abbreviation != nullptr ? std::string("SIG") + abbreviation
-                                 : "signal " + std::to_string(number);
+  // glibc has sigabbrev_np only from 2.32 on.
+  constexpr std::array names{"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",
+                             "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM", "STKFLT",
+                             "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",  "XCPU",
+                             "XFSZ", "VTALRM", "PROF", "WINCH", "POLL", "PWR",  "SYS"};
+  static_assert(SIGUSR1 == 10 && SIGSYS == names.size());
+  return number >= 1 && number <= SIGSYS
+             ? std::string("SIG") + names.at(static_cast<std::size_t>(number - 1))
+             : "signal " + std::to_string(number);
 }
 
 std::thread start_helper_thread(const char* name, std::function<void()> body) {

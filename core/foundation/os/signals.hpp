@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
 #include <csignal>
 #include <functional>
@@ -26,6 +29,12 @@ void ignore_write_signals();
 
 // Returns a name such as "SIGTERM".
 std::string signal_name(int number);
+
+// glibc has gettid and tgkill only from 2.30 on.
+inline pid_t thread_id() { return static_cast<pid_t>(::syscall(SYS_gettid)); }
+inline void signal_thread(pid_t pid, pid_t thread, int signal) {
+  ::syscall(SYS_tgkill, pid, thread, signal);
+}
 
 // Starts a thread that blocks all signals except crash signals and trace_signal().
 std::thread start_helper_thread(const char* name, std::function<void()> body);

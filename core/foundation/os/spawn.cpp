@@ -15,6 +15,11 @@
 #include "foundation/os/signals.hpp"
 
 namespace stoker::os {
+
+// This is null before glibc 2.29.
+[[gnu::weak]] int add_chdir(posix_spawn_file_actions_t* actions,
+                            const char* directory) __asm__("posix_spawn_file_actions_addchdir_np");
+
 namespace {
 
 std::vector<std::string> child_environment(const Launch& launch) {
@@ -81,7 +86,12 @@ void set_signals_and_group(posix_spawnattr_t& attributes, const Launch& launch) 
 
 }  // namespace
 
-pid_t spawn(const Launch& launch) {
+pid_t spawn(Launch launch) {
+  if (add_chdir == nullptr && !launch.directory.empty()) {
+    launch.arguments.front() = std::exchange(launch.program, "env");
+    launch.arguments.insert(launch.arguments.begin(),
+                            {"env", "-C", std::exchange(launch.directory, "")});
+  }
   const std::vector<std::string> environment = child_environment(launch);
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_t actions;
@@ -92,7 +102,7 @@ pid_t spawn(const Launch& launch) {
   pid_t pid = 0;
   int code = arrange_fds(actions, launch.fds, spares);
   if (code == 0 && !launch.directory.empty()) {
-    code = ::posix_spawn_file_actions_addchdir_np(&actions, launch.directory.c_str());
+    code = add_chdir(&actions, launch.directory.c_str());
   }
   if (code == 0) {
     code = ::posix_spawnp(&pid, launch.program.c_str(), &actions, &attributes,

@@ -24,7 +24,7 @@ struct Launch {
   std::string directory{};  // by default our own
 };
 
-pid_t spawn(const Launch& launch);
+pid_t spawn(Launch launch);
 
 // Returns a program's stdout, or nothing if it fails or times out. `check_signals` is called while
 // the program runs, and may throw. With `check_signals`, the program blocks the request signals,

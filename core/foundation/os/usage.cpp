@@ -75,8 +75,12 @@ ResourceUsage own_resource_usage() {
   const auto number = [&](const char* label) {
     return static_cast<std::int64_t>(number_after(status, label).value_or(0));
   };
-  return {files, number("Threads:"),
-          number("VmData:") * 1024 - static_cast<std::int64_t>(::mallinfo2().fordblks)};
+#if __GLIBC_PREREQ(2, 33)
+  const auto free_bytes = static_cast<std::int64_t>(::mallinfo2().fordblks);
+#else
+  const std::int64_t free_bytes = static_cast<std::uint32_t>(::mallinfo().fordblks);
+#endif
+  return {files, number("Threads:"), number("VmData:") * 1024 - free_bytes};
 }
 
 std::uint64_t room_for_files(pid_t pid, const Usage& usage) {

@@ -70,7 +70,7 @@ void post_notice(const guard::Notice& notice) {
   guarded.child->board().announce();
   // Wait until the notice is logged, since a library whose fork is denied may exit next.
   constexpr timespec moment{0, 50'000'000};
-  for (int waits = 0; waits < 20 && guarded.status->relay_thread != ::gettid(); ++waits) {
+  for (int waits = 0; waits < 20 && guarded.status->relay_thread != os::thread_id(); ++waits) {
     if (const std::uint32_t logged = guarded.logged; logged <= number) {
       os::futex_wait(guarded.logged, logged, &moment);
     }

@@ -56,7 +56,7 @@ void Relay::remove(Instance& instance) {
 
 void Relay::serve() {
   on_relay_thread = true;
-  child_->status().relay_thread = ::gettid();
+  child_->status().relay_thread = os::thread_id();
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);

@@ -7,6 +7,7 @@
 
 #include "foundation/os/clock.hpp"
 #include "foundation/os/files.hpp"
+#include "foundation/os/signals.hpp"
 
 namespace stoker::examiner {
 namespace {
@@ -15,7 +16,7 @@ template <class IsWhole>
 std::string ask_thread(pid_t pid, pid_t thread, int signal, const std::string& file,
                        IsWhole is_whole) {
   constexpr double patience_seconds = 1;
-  ::tgkill(pid, thread, signal);
+  os::signal_thread(pid, thread, signal);
   std::string before;
   for (const double deadline = os::steady_seconds() + patience_seconds;
        os::steady_seconds() < deadline;) {

@@ -122,7 +122,7 @@ void trace_from_inside(pid_t pid, Thread& thread, ipc::Trace& trace, bool will_f
   trace.thread = 0;
   trace.depth = 0;
   trace.thread = thread.id;
-  ::tgkill(pid, thread.id, os::trace_signal());
+  os::signal_thread(pid, thread.id, os::trace_signal());
   constexpr timespec moment{0, 20'000'000};
   for (const double deadline = os::steady_seconds() + answer_seconds;
        trace.depth == 0 && os::steady_seconds() < deadline;) {

@@ -15,8 +15,9 @@ foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)
   file(REAL_PATH "${library}" file)
   file(INSTALL "${file}" DESTINATION "${destination}" RENAME "${name}")
-  cmake_path(GET file FILENAME real_name)
-  list(APPEND patterns "*/${real_name}")
+  # dpkg may know a file of /usr/lib under /lib.
+  string(REGEX REPLACE "^(/usr)?/" "*/" pattern "${file}")
+  list(APPEND patterns "${pattern}")
 endforeach()
 
 execute_process(COMMAND dpkg-query --search ${patterns} OUTPUT_VARIABLE owners ERROR_QUIET)
