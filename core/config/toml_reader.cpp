@@ -1,5 +1,9 @@
 #include "config/toml_reader.hpp"
 
+// Where toml++ is compiled from its headers, it asserts on some malformed text before it reports
+// it.
+#define TOML_ASSERT(condition) static_cast<void>(0)
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <toml++/toml.h>

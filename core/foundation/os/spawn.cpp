@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 
 #include "foundation/os/clock.hpp"
 #include "foundation/os/fd.hpp"
@@ -46,12 +47,13 @@ std::vector<char*> null_terminated(const std::vector<std::string>& strings) {
 }
 
 // Returns an errno. A source descriptor that is also a target is first duplicated into `spares`.
+// That includes its own target, since before glibc 2.29 it would then stay close-on-exec.
 int arrange_fds(posix_spawn_file_actions_t& actions, const std::vector<int>& fds,
                 std::vector<Fd>& spares) {
   const int count = static_cast<int>(fds.size());
   for (int target = 0; target < count; ++target) {
     int source = fds[static_cast<std::size_t>(target)];
-    if (source >= 0 && source < target) {
+    if (source >= 0 && source <= target) {
       source = spares.emplace_back(::fcntl(source, F_DUPFD_CLOEXEC, count)).get();
       if (source < 0) {
         return EMFILE;
@@ -87,6 +89,9 @@ void set_signals_and_group(posix_spawnattr_t& attributes, const Launch& launch) 
 }  // namespace
 
 pid_t spawn(Launch launch) {
+  if (std::error_code ignored; std::filesystem::equivalent(launch.directory, ".", ignored)) {
+    launch.directory.clear();
+  }
   if (add_chdir == nullptr && !launch.directory.empty()) {
     launch.arguments.front() = std::exchange(launch.program, "env");
     launch.arguments.insert(launch.arguments.begin(),

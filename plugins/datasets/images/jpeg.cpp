@@ -5,8 +5,10 @@
 #include "images/codecs.hpp"
 
 // libjpeg's headers need <cstdio> first.
-#include <jerror.h>
 #include <jpeglib.h>
+
+// The numbers of the messages depend on the version that jpeglib.h defines.
+#include <jerror.h>
 
 namespace datasets {
 namespace {

@@ -1,16 +1,19 @@
 """Each package works on its own: read-only, for an ordinary user, with the checkout hidden."""
 
+import fcntl
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, in_own_mounts
+from harness import BUILD, IS_THOROUGH, PATIENCE_SECONDS, ROOT, in_own_mounts
 
 
 def call(*words, **options):
@@ -24,19 +27,37 @@ def with_cmake(prefix):
     prefix.with_name("first place").rename(prefix)
 
 
+def new_environment(prefix):
+    call(sys.executable, "-m", "venv", "--without-pip", prefix)
+    return [sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install"]
+
+
+def portable_package(pattern, folder):
+    """It takes minutes, so only the thorough tests build it."""
+    with open(BUILD / "package.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        call(ROOT / "scripts/package")
+        (package,) = (BUILD / "packages").glob(pattern)
+        return shutil.copy(package, folder)
+
+
 def from_archive(prefix):
-    call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", prefix.with_name("packed"))
-    (archive,) = prefix.with_name("packed").glob("*.tar.gz")
     prefix.mkdir()
+    archive = portable_package("*.tar.gz", prefix.parent)
     call("tar", "-xf", archive, "-C", prefix, "--strip-components=1")
+    for binary in [prefix / "bin/stoker", *prefix.rglob("*.so*")]:
+        assert not re.search(r"path: \[(.*:)?/", call("readelf", "--dynamic", binary)), binary
+
+
+def from_wheel(prefix):
+    call(*new_environment(prefix), portable_package("*manylinux_2_28*.whl", prefix.parent))
 
 
 def with_pip(prefix):
     """With the checkout's compiler and flags, so that its objects come from the cache."""
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
     strictness = f"cmake.define.STOKER_WARNINGS_AS_ERRORS={cache['STOKER_WARNINGS_AS_ERRORS']}"
-    call(sys.executable, "-m", "venv", "--without-pip", prefix)
-    pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install"]
+    pip = new_environment(prefix)
     environment = {**os.environ, "CXX": cache["CMAKE_CXX_COMPILER"]}
     call(*pip, "--config-settings", strictness, ".", cwd=ROOT, env=environment)
 
@@ -59,7 +80,9 @@ def as_a_newcomer(prefix, hidden=()):
 
 def systems_copies_of(carried):
     known = dict(re.findall(r"^\s*(\S+) .*=> (.+)$", call("/sbin/ldconfig", "-p"), re.M))
-    return [Path(known[each.name]).resolve() for each in carried.glob("*.so*")]
+    return [
+        Path(known[each.name]).resolve() for each in carried.glob("*.so*") if each.name in known
+    ]
 
 
 SCAFFOLDING = """
@@ -85,7 +108,9 @@ stoker run holes/holes.toml --out holes-run
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("install", [with_pip, with_cmake, from_archive])
+@pytest.mark.parametrize(
+    "install", [with_pip, with_cmake, *[from_wheel, from_archive] * IS_THOROUGH]
+)
 def test_an_install_trains_the_example_and_builds_and_runs_a_plugin(stoker, tmp_path, install):
     prefix = tmp_path / "für alle 安装"
     install(prefix)
@@ -114,10 +139,11 @@ def test_an_install_trains_the_example_and_builds_and_runs_a_plugin(stoker, tmp_
     paths = [line.split(None, 1)[1] for line in stoker("paths").stdout.splitlines()]
     assert all(Path(each).exists() and Path(each).is_relative_to(prefix) for each in paths)
 
-    stoker.shell(SCAFFOLDING + IN_PYTHON * (install is with_pip), prefix=as_a_newcomer(prefix))
+    has_python = install in (with_pip, from_wheel)
+    stoker.shell(SCAFFOLDING + IN_PYTHON * has_python, prefix=as_a_newcomer(prefix))
     assert max(stoker.run("rings-run").series("valid/accuracy").values()) > 0.95
     assert len(stoker.run("lowest-run").series("lowest")) == 3
-    if install is with_pip:
+    if has_python:
         assert f"{prefix}/bin/python" in (stoker.folder / "holes-run/config.toml").read_text()
 
 
@@ -135,3 +161,10 @@ def test_pip_reads_the_package_from_a_git_url(tmp_path):
     (package,) = json.loads(report)["install"]
     version = call(BUILD / "bin/stoker", "--version").split()
     assert [package["metadata"][key] for key in ("name", "version")] == version
+
+
+def test_a_build_that_fails_under_pip_names_every_package_that_it_needs():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["scikit-build"]
+    listed = call("bash", "-c", "source scripts/lib/packages.sh; packages_for build", cwd=ROOT)
+    packages = " ".join(line.split()[0] for line in listed.splitlines())
+    assert f"apt-get install {packages}\n" in settings["messages"]["after-failure"]

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from importlib.util import find_spec
 
 import pytest
 
@@ -125,6 +126,12 @@ def test_a_scripts_spare_imports_only_libraries_as_the_script_did(stoker):
     (stoker.folder / "slowly").unlink()
     assert finish(stoker, process).stdout == "library\n"
     assert stoker.lines("notes") == ["begun with None", "red"] * 2
+
+
+def test_pytorch_may_lie_outside_site_packages(stoker):
+    (stoker.folder / "torch").symlink_to(find_spec("torch").submodule_search_locations[0])
+    finish(stoker, start(stoker, script(stoker, "import torch\nnote(torch.__file__)")))
+    assert stoker.lines("notes") == [f"{stoker.folder}/torch/__init__.py"]
 
 
 def test_a_launcher_gets_no_spare(stoker):

@@ -47,7 +47,10 @@ def is_library(module: object) -> bool:
 def _has_usual_dtype() -> bool:
     """A library may make tensors while it is imported."""
     torch = sys.modules.get("torch")
-    return str(getattr(torch, "get_default_dtype", lambda: "float32")()).endswith("float32")
+    # A checkout of PyTorch counts as the user's code, so this is also called during its import.
+    if torch is None or getattr(torch.__spec__, "_initializing", False):
+        return True
+    return bool(torch.get_default_dtype() == torch.float32)
 
 
 def _raising_filters() -> list[object]:
