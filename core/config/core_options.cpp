@@ -20,27 +20,29 @@ Options top_options() {
   return {
       {.name = "name",
        .type = text,
-       .help = "Names the run and its folder; by default the config file's name.",
+       .help = "The name of the run and of its folder. The default is the config file's name.",
        .resumable = true},
       {.name = "group",
        .type = text,
-       .help = "Marks runs that belong together, in `stoker ls` and in the trackers. A sweep sets "
-               "it to its folder's name.",
+       .help = "A label for runs that belong together, shown in `stoker ls` and in the trackers. "
+               "A sweep sets the group to the name of the sweep's folder.",
        .resumable = true},
       {.name = "seed",
        .type = integer,
-       .help = "Decides the data order, the initial weights and every random draw.",
+       .help = "The random seed for the data order, the initial weights and every other random "
+               "draw. Splits and subsets use data.split_seed instead.",
        .fallback = "0",
        .minimum = 0},
       {.name = "mirror",
        .type = text,
-       .help =
-           "An fsspec URL, such as s3://bucket/runs/big, to which the run is copied as it goes. "
-           "`run --resume` in an empty folder continues from there.",
+       .help = "An fsspec URL, such as s3://bucket/runs/big, to which Stoker copies the run "
+               "while it trains. In an empty folder, `stoker run --resume` continues from that "
+               "copy.",
        .resumable = true},
       {.name = "plugin_path",
        .type = path,
-       .help = "Folders that hold plugins, beside the install's own and STOKER_PLUGIN_PATH.",
+       .help = "Folders to search for plugins, in addition to STOKER_PLUGIN_PATH and Stoker's "
+               "own plugin folder.",
        .fallback = "[]",
        .list = true,
        .resumable = true},
@@ -51,9 +53,9 @@ Options model_options() {
   return {plugin_option(true),
           {.name = "weights",
            .type = path,
-           .help = "Where a new run's weights come from: a run's folder (its best checkpoint, or "
-                   "else its last), a checkpoint's folder, a Hugging Face model's folder, or a "
-                   "safetensors file.",
+           .help = "The initial weights of a new run. Give a run's folder, a checkpoint's "
+                   "folder, a Hugging Face model's folder or a safetensors file. From a run's "
+                   "folder, Stoker takes the best checkpoint, or else the last.",
            .resumable = true}};
 }
 
@@ -61,50 +63,58 @@ Options train_options() {
   Options options = resumable({
       {.name = "epochs",
        .type = integer,
-       .help = "The run's length. Give this or `steps`; an override of one replaces the other.",
+       .help = "The number of epochs to train for. Set either `epochs` or `steps`. Overriding "
+               "one of these two keys removes the other.",
        .minimum = 1,
        .maximum = most_steps},
       {.name = "steps",
        .type = integer,
-       .help = "The run's length, in updates.",
+       .help = "The number of optimizer steps to train for. Set either `steps` or `epochs`.",
        .minimum = 1,
        .maximum = most_steps},
       {.name = "max_time",
        .type = duration,
-       .help = "Saves and stops in time to have ended this long after the launch; 0 for no limit.",
+       .help = "A limit on the wall time, counted from each launch. The run saves and stops "
+               "early enough to end within the limit. 0 means no limit.",
        .fallback = "0s"},
       {.name = "micro_batches",
        .type = integer,
-       .help =
-           "Parts in which a rank runs its rows of a batch, one after the other, to save memory.",
+       .help = "The number of micro-batches for gradient accumulation. Each rank splits its "
+               "share of a batch into this many parts, and runs them one after another to save "
+               "memory.",
        .fallback = "1",
        .minimum = 1,
        .maximum = 65536},
       {.name = "log_every",
        .type = integer,
-       .help = "Steps over which each logged training metric is averaged.",
+       .help = "The number of steps between logged training metrics. Each logged value is the "
+               "mean over those steps.",
        .fallback = "1",
        .minimum = 1},
       {.name = "sanity_check",
        .type = boolean,
-       .help = "Tries one batch of each evaluation set before step 1. It changes no result.",
+       .help = "Whether to try one batch of each evaluation set before step 1, so that mistakes "
+               "show early. The check changes no result.",
        .fallback = "true"},
       {.name = "on_nonfinite",
        .type = text,
-       .help = "What a NaN or infinite loss or gradient does: fails the run, or skips that update.",
+       .help = R"(What happens when the loss or the gradient is NaN or infinite. "fail" fails )"
+               R"(the run, and "skip" skips that update.)",
        .fallback = "fail",
        .words = {"fail", "skip"}},
       {.name = "max_skipped_steps",
        .type = integer,
-       .help = "Skipped updates in a row after which the run fails all the same.",
+       .help = R"(The number of updates in a row that on_nonfinite = "skip" may skip. One more )"
+               "fails the run.",
        .fallback = "10",
        .minimum = 1},
   });
   options.insert(options.begin() + 2,
                  {.name = "steps_per_epoch",
                   .type = integer,
-                  .help = "Makes epochs this long, each continuing the shuffle of the one before; "
-                          "by default an epoch is one pass.",
+                  .help = "The number of steps in an epoch. Each epoch continues in the shuffled "
+                          "data where the previous epoch ended. By default an epoch is one pass "
+                          "over the training set.",
                   .minimum = 1,
                   .maximum = most_steps});
   return options;
@@ -114,32 +124,34 @@ Options checkpoint_options() {
   return resumable({
       {.name = "every_steps",
        .type = integer,
-       .help = "Saves at each multiple of this step; 0 for never.",
+       .help = "The number of steps between checkpoints. 0 turns off saving by step count.",
        .fallback = "0",
        .minimum = 0},
       {.name = "every_time",
        .type = duration,
-       .help = "Saves when the last checkpoint is this old, and before an evaluation when it is a "
-               "tenth as old; 0 for never.",
+       .help = "The time between checkpoints. Stoker may also save before an evaluation, once a "
+               "tenth of this time has passed. 0 turns off saving by time.",
        .fallback = "10m"},
       {.name = "keep_last",
        .type = integer,
-       .help = "How many of the newest to keep.",
+       .help = "The number of most recent checkpoints to keep.",
        .fallback = "3",
        .minimum = 1},
       {.name = "keep_best",
        .type = integer,
-       .help = "How many of the best to keep, if `best` is set.",
+       .help = "The number of best checkpoints to keep, if [checkpoint.best] names a metric.",
        .fallback = "1",
        .minimum = 1},
       {.name = "keep_every_steps",
        .type = integer,
-       .help = "Keeps the checkpoints at multiples of this step for good; 0 for none.",
+       .help = "Checkpoints at multiples of this step are never removed. The value must be a "
+               "multiple of `every_steps`. 0 turns this off.",
        .fallback = "0",
        .minimum = 0},
       {.name = "snapshot_share",
        .type = real,
-       .help = "The share of a node's free memory that snapshots may take; 0 for no snapshots.",
+       .help = "The fraction of a node's free memory that snapshots may use. A snapshot is a "
+               "checkpoint that stays in memory for fast restarts. 0 turns snapshots off.",
        .fallback = "0.25",
        .minimum = 0,
        .maximum = 0.75},
@@ -149,7 +161,8 @@ Options checkpoint_options() {
 Option mode_option() {
   return {.name = "mode",
           .type = text,
-          .help = "Which end is best. It may be left out for a loss or an accuracy.",
+          .help = R"(Whether a lower ("min") or a higher ("max") value of the metric is better. )"
+                  R"(You may leave `mode` out if the metric's name ends in "loss" or "accuracy".)",
           .words = {"min", "max"}};
 }
 
@@ -157,7 +170,8 @@ Options best_options() {
   return resumable({
       {.name = "metric",
        .type = metric,
-       .help = R"(Saves whenever this evaluation metric is among the best, as "valid/loss".)",
+       .help = R"(The evaluation metric that ranks checkpoints, such as "valid/loss". Stoker )"
+               "saves a checkpoint whenever the metric is among the best so far.",
        .required = true},
       mode_option(),
   });
@@ -175,67 +189,79 @@ Options runtime_options() {
   return resumable({
       {.name = "device",
        .type = text,
-       .help =
-           R"(Where the model runs. "auto" is a GPU if there is one that the model can use; "simulated" tests a plugin's device code without one.)",
+       .help = R"(The device that the model runs on. "auto" chooses a GPU if there is one that )"
+               R"(the model can use. "simulated" tests a plugin's device code without a GPU.)",
        .fallback = "auto",
        .words = {"auto", "cpu", "cuda", "simulated"}},
       {.name = "ranks",
        .type = integer,
-       .help =
-           R"(Training processes, on all nodes together. "auto" is one for each visible GPU, or else for each node.)",
+       .help = "The number of training processes on all nodes together, which PyTorch calls the "
+               R"(world size. "auto" means one rank for each visible GPU, or one rank for each )"
+               "node without GPUs.",
        .fallback = "1",
        .minimum = 1,
        .maximum = 4096,
        .words = {"auto"}},
       {.name = "network",
        .type = text,
-       .help =
-           R"(The interface by which several nodes talk, as "ib0"; by default any that reaches the first node.)"},
+       .help = R"(The network interface that nodes use to talk to each other, such as "ib0". By )"
+               "default each node uses any interface that reaches the first node."},
       {.name = "threads",
        .type = integer,
-       .help = "Threads for each rank's model, and for its BLAS and OpenMP pools.",
+       .help = "The number of CPU threads for each rank's model, and for its BLAS and OpenMP "
+               "thread pools.",
        .fallback = "auto",
        .minimum = 1,
        .maximum = 1024,
        .words = {"auto"}},
       {.name = "deterministic",
        .type = boolean,
-       .help = "Asks plugins for kernels that repeat bit for bit, which on a GPU an exact resume "
-               "needs.",
+       .help = "Whether plugins should use deterministic kernels, which give the same bits every "
+               "time. An exact resume on a GPU needs deterministic kernels.",
        .fallback = "false"},
       {.name = "max_restarts",
        .type = integer,
-       .help = "Restarts after a crash or hang, in a row without getting further; and "
-               "replacements of one loader, in a row without a new batch.",
+       .help = "How many times in a row Stoker restarts after a crash or a hang, while training "
+               "gets no further. The same limit applies to replacing a loader that delivers no "
+               "new batch.",
        .fallback = "3",
        .minimum = 0},
       {.name = "spares",
        .type = integer,
-       .help =
-           R"(How many Python ranks and loaders of a node have a spare, ranks first. "auto" is all, as far as memory allows.)",
+       .help = "The number of spares on each node: Python processes that have done their "
+               R"(imports, and wait to replace a rank or a loader. "auto" gives every rank and )"
+               "loader a spare as far as memory allows, ranks first. 0 turns spares off.",
        .fallback = "auto",
        .minimum = 0,
        .words = {"auto"}},
       {.name = "hang_timeout",
        .type = duration,
-       .help = "How long one step or one sample may take, and a node may be silent.",
+       .help = "How long a step or the loading of a sample may take before Stoker treats it as a "
+               "hang. The same limit applies to a node that doesn't answer.",
        .fallback = "10m",
        .minimum = 0.001},
       {.name = "setup_timeout",
        .type = duration,
-       .help = "How long starting or saving may go without progress.",
+       .help = "How long startup or a save may go without progress before Stoker treats it as a "
+               "hang.",
        .fallback = "30m",
        .minimum = 0.001},
       {.name = "stop_grace",
        .type = duration,
-       .help = "How long the run may take to save after a stop signal, and to exit after its end.",
+       .help = "How long the run may take to save after a stop signal. The same limit applies to "
+               "shutting down at the end of the run.",
        .fallback = "2m"},
-      signal_option("on_usr1", "What SIGUSR1 does: saves and stops, only saves, or takes stacks."),
-      signal_option("on_usr2", "Likewise for SIGUSR2."),
+      signal_option("on_usr1",
+                    R"(What SIGUSR1 does. "stop" saves and stops the run, "save" saves and goes )"
+                    R"(on, and "stacks" writes stack traces to logs/stacks.log.)"),
+      signal_option("on_usr2",
+                    R"(What SIGUSR2 does. "stop" saves and stops the run, "save" saves and goes )"
+                    R"(on, and "stacks" writes stack traces to logs/stacks.log.)"),
       {.name = "fork",
        .type = text,
-       .help =
-           R"(What happens when a plugin, or a library of its, calls fork(). "auto" warns in Python's processes, and denies in others.)",
+       .help = R"(What happens when a plugin or one of its libraries calls fork(). "deny" makes )"
+               R"(the call fail, and "warn" allows the call with a warning. "auto" means "warn" )"
+               R"(in Python processes, and "deny" in other processes.)",
        .fallback = "auto",
        .words = {"auto", "deny", "warn", "allow"}},
   });
@@ -245,28 +271,31 @@ Options script_options() {
   return resumable({
       {.name = "command",
        .type = text,
-       .help = R"(The program and its arguments, as ["python", "train.py"]. No shell reads them.)",
+       .help = R"(The program and its arguments, such as ["python", "train.py"]. The command )"
+               "doesn't go through a shell.",
        .required = true,
        .list = true,
        .takes_scalars = true},
       {.name = "directory",
        .type = path,
-       .help = "Where the command runs; by default where the run began.",
+       .help = "The working directory of the command. The default is the folder in which you "
+               "first started the run.",
        .fallback = "."},
       {.name = "restart",
        .type = boolean,
-       .help =
-           R"(Whether a failed script is restarted, and a job requeued. Set it to true if the script resumes by itself. "auto" means only if Stoker can resume it.)",
+       .help = "Whether Stoker restarts the script after a failure, and requeues its Slurm job. "
+               R"(Set `restart` to true if the script resumes by itself. "auto" restarts only a )"
+               "script that Stoker can resume.",
        .fallback = "auto",
        .words = {"auto"}},
       {.name = "distributed",
        .type = boolean,
-       .help = "Gives a single rank all of torchrun's variables; by default true if runtime.ranks "
-               "is set."},
+       .help = "Whether the script gets all of torchrun's environment variables even on a single "
+               "rank. The default is true if you set runtime.ranks."},
       {.name = "loader",
        .type = text,
-       .help =
-           "Whose workers the script's DataLoaders use; \"stoker\" makes each a stoker.DataLoader.",
+       .help = R"(Which workers the script's DataLoaders use. "torch" keeps PyTorch's workers, )"
+               R"(and "stoker" turns each DataLoader into a stoker.DataLoader.)",
        .fallback = "torch",
        .words = {"torch", "stoker"}},
   });
@@ -276,15 +305,17 @@ Options python_options() {
   return resumable({
       {.name = "executable",
        .type = path,
-       .help = "CPython 3.10 or later; by default the active venv's or conda's, else python3."},
+       .help = "The Python interpreter, which must be CPython 3.10 or later. The default is "
+               "STOKER_PYTHON, then the active venv or conda environment, then the venv that "
+               "Stoker is installed in, then python3."},
       {.name = "path",
        .type = path,
-       .help = "Folders to import from; by default the config's.",
+       .help = "Folders to add to Python's import path. The default is the config file's folder.",
        .list = true},
       {.name = "directory",
        .type = path,
-       .help =
-           "Where Python code runs, and so finds relative paths; by default where the run began.",
+       .help = "The working directory of your Python code. The default is the folder in which "
+               "you first started the run.",
        .fallback = "."},
   });
 }
@@ -293,39 +324,44 @@ Options slurm_options() {
   return resumable({
       {.name = "nodes",
        .type = integer,
-       .help = "Machines, with one supervisor each.",
+       .help = "The number of nodes to request.",
        .fallback = "1",
        .minimum = 1,
        .maximum = 4096},
-      {.name = "gpus_per_node", .type = integer, .help = "GPUs on each.", .minimum = 1},
+      {.name = "gpus_per_node",
+       .type = integer,
+       .help = "The number of GPUs to request on each node.",
+       .minimum = 1},
       {.name = "cpus_per_node",
        .type = integer,
-       .help = "CPUs on each; Slurm's default is often one.",
+       .help = "The number of CPUs to request on each node. Slurm's own default is often one "
+               "CPU, so Stoker asks for more if a node has GPUs or several ranks.",
        .minimum = 1},
-      {.name = "memory", .type = size, .help = "Memory on each."},
+      {.name = "memory", .type = size, .help = "The memory to request on each node."},
       {.name = "time",
        .type = duration,
-       .help = "The job's time limit; by default the partition's."},
+       .help = "The job's time limit. The default is the partition's limit."},
       {.name = "partition", .type = text, .help = "The partition to run in."},
       {.name = "account", .type = text, .help = "The account to charge."},
       {.name = "options",
        .type = text,
-       .help = R"(Further options for sbatch, as "--qos=long".)",
+       .help = R"(Extra options for sbatch, such as "--qos=long".)",
        .fallback = "[]",
        .list = true},
       {.name = "setup",
        .type = text,
-       .help = R"(Shell commands to run first, as "module load cuda".)",
+       .help = R"(Shell commands that the job runs before it starts Stoker, such as "module )"
+               R"(load cuda".)",
        .fallback = "[]",
        .list = true},
       {.name = "warning",
        .type = duration,
-       .help = "How long before the time limit the run saves and stops; by default "
-               "runtime.stop_grace, the trackers' flush_timeout and 30s.",
+       .help = "How long before the job's time limit the run saves and stops. The default is "
+               "runtime.stop_grace + the longest flush_timeout of the trackers + 30s.",
        .minimum = 1},
       {.name = "max_requeues",
        .type = integer,
-       .help = "How often the job may go back into the queue at its time limit.",
+       .help = "How many times the job may be requeued when it reaches its time limit.",
        .fallback = "100",
        .minimum = 0},
   });
@@ -336,33 +372,37 @@ Options sweep_options() {
   return resumable({
       {.name = "values",
        .type = any,
-       .help = "By key: a list to try each of; or, to draw at random, { choices = [...] }, or { "
-               "uniform = [low, high] }, and likewise log_uniform and integers.",
+       .help = "The values to try for each config key. A list tries each of its items. For a "
+               "random search, write { choices = [...] }, { uniform = [low, high] }, { "
+               "log_uniform = [low, high] } or { integers = [low, high] }.",
        .table = true},
       {.name = "trials",
        .type = integer,
-       .help = "How many random draws to try, at each combination of the lists.",
+       .help = "The number of random draws in a random search. Each draw is tried with every "
+               "combination of the lists in `values`.",
        .minimum = 1,
        .maximum = most_trials},
       {.name = "repeats",
        .type = integer,
-       .help = "Runs of each setting, with the seeds from `seed` upwards.",
+       .help = "The number of runs of each setting. The runs get the seeds seed, seed + 1 and so "
+               "on, from the top-level `seed`.",
        .fallback = "1",
        .minimum = 1,
        .maximum = most_trials},
       {.name = "seed",
        .type = integer,
-       .help = "Decides the random draws.",
+       .help = "The seed for the draws of a random search.",
        .fallback = "0",
        .minimum = 0},
       {.name = "metric",
        .type = metric,
-       .help = "What the trials are ranked by; by default checkpoint.best.metric, or else the "
-               "first evaluation set's loss."},
+       .help = "The metric that ranks the trials. The default is checkpoint.best.metric, or else "
+               "the first evaluation set's loss, or else train/loss."},
       mode_option(),
       {.name = "parallel",
        .type = integer,
-       .help = R"(Trials at a time. "auto" is as many as the GPUs, cores and memory carry.)",
+       .help = R"(The number of trials that run at the same time. "auto" runs as many trials as )"
+               "the GPUs, cores and memory allow.",
        .fallback = "auto",
        .minimum = 1,
        .maximum = 4096,
@@ -375,19 +415,22 @@ Options tracker_options() {
       plugin_option(false),
       {.name = "flush_timeout",
        .type = duration,
-       .help = "How long the run's exit waits for it, and how long `stoker sync` keeps retrying.",
+       .help = "How long the end of a run waits for the tracker to deliver what is left. `stoker "
+               "sync` keeps retrying for the same time.",
        .fallback = "30s"},
       {.name = "timeout",
        .type = duration,
-       .help = "How long a server may stay silent before a request is tried again.",
+       .help = "How long to wait for a server's answer before the request is tried again.",
        .fallback = "30s",
        .minimum = 1},
       {.name = "ca_bundle",
        .type = path,
-       .help = "The certificates to trust, in place of the system's."},
+       .help = "A file of CA certificates to trust for TLS, in place of the system's "
+               "certificates."},
       {.name = "proxy",
        .type = text,
-       .help = "A proxy's URL; by default as https_proxy and http_proxy say."},
+       .help = "The URL of an HTTP proxy. The default comes from the environment variables "
+               "https_proxy and http_proxy."},
   });
 }
 
@@ -396,8 +439,9 @@ Options tracker_options() {
 Option plugin_option(bool required) {
   return {.name = "plugin",
           .type = text,
-          .help = required ? "The plugin, whose options are this table's other keys."
-                           : "The plugin; by default the table's name.",
+          .help = required ? "The name of the plugin. Write the plugin's own options in the same "
+                             "table."
+                           : "The name of the plugin. The default is the table's name.",
           .required = required};
 }
 

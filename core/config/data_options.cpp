@@ -10,69 +10,74 @@ using enum OptionType;
 constexpr double most_rows = 1e8;
 
 Option subset_option() {
-  return {
-      .name = "subset",
-      .type = real,
-      .help =
-          "Keeps only this share of the set, drawn by data.split_seed; above 1, this many samples.",
-      .minimum = 1e-12,
-      .maximum = 1e18};
+  return {.name = "subset",
+          .type = real,
+          .help =
+              "The fraction of the set to keep, chosen at random with data.split_seed. A value "
+              "above 1 is a number of samples.",
+          .minimum = 1e-12,
+          .maximum = 1e18};
 }
 
 Options data_options() {
   return {
       {.name = "batch_size",
        .type = integer,
-       .help = "Samples in one step, on all ranks together. With batch_elements it is only a "
-               "bound, by default 65536.",
+       .help = "The batch size, for all ranks together. With `batch_elements`, the batch size is "
+               "only an upper limit, and defaults to 65536.",
        .fallback = "32",
        .minimum = 1,
        .maximum = most_rows},
       {.name = "batch_elements",
        .type = integer,
-       .help = "Makes batches of samples of like length: as many as fit this budget, if each is as "
-               "long as the longest.",
+       .help = "A budget of elements, such as tokens, for each batch. Stoker then batches "
+               "samples of similar length, so that the number of samples times the longest "
+               "length stays within the budget.",
        .minimum = 1},
       {.name = "length_field",
        .type = text,
-       .help = "The field whose elements count; by default the first that is seen to vary, of the "
-               "padded ones if there are any."},
+       .help = "The field whose length counts towards `batch_elements`. The default is the first "
+               "field whose length varies, and fields in `pad` come first."},
       {.name = "bucket_width",
        .type = real,
-       .help = "By what share of the longest the lengths may differ among samples that are "
-               "shuffled together.",
+       .help = "How much the lengths in one bucket may differ, as a fraction of the bucket's "
+               "longest length. With `batch_elements`, samples are shuffled within these buckets.",
        .fallback = "0.1",
        .minimum = 0,
        .maximum = 1},
       {.name = "pad",
        .type = real,
-       .help = "Fields to pad to a batch's longest sample, with the value for each: { x = 0, y = "
-               "-100 }. It adds x_length and so on.",
+       .help = "The fields to pad to the longest sample of the batch, each with its padding "
+               "value, such as { x = 0, y = -100 }. The batch also gets the original lengths, in "
+               "fields such as x_length.",
        .table = true},
       {.name = "shuffle",
        .type = boolean,
-       .help = "Gives each pass over the training set a new order.",
+       .help = "Whether to shuffle the training set anew for each pass.",
        .fallback = "true"},
       {.name = "split_seed",
        .type = integer,
-       .help = "Decides splits and subsets. It is apart from `seed`, so that repeats of a run are "
-               "evaluated on the same samples.",
+       .help = "The random seed for splits and subsets. `split_seed` is separate from `seed`, so "
+               "that runs with different seeds are evaluated on the same samples.",
        .fallback = "0",
        .minimum = 0},
       {.name = "class_weights",
        .type = real,
-       .help =
-           R"(Draws training samples with replacement, each as often as its class's weight says; "balanced" makes all classes equally frequent.)",
+       .help = "A sampling weight for each class. Training samples are then drawn with "
+               "replacement, with a probability in proportion to their class's weight. "
+               R"("balanced" makes all classes equally frequent.)",
        .minimum = 0,
        .words = {"balanced"},
        .list = true},
       {.name = "drop_last",
        .type = boolean,
-       .help = "Leaves out a pass's last training batch if it is short. Evaluation drops nothing.",
+       .help = "Whether to drop the last training batch of a pass if that batch is incomplete. "
+               "Evaluations never drop a batch.",
        .fallback = "false"},
       {.name = "workers",
        .type = integer,
-       .help = "Loader processes for each rank; with 0 the rank loads its own batches.",
+       .help = "The number of loader processes for each rank, like DataLoader's num_workers. "
+               "With 0, each rank loads its own batches.",
        .fallback = "auto",
        .minimum = 0,
        .maximum = 256,
@@ -80,8 +85,8 @@ Options data_options() {
        .resumable = true},
       {.name = "prefetch",
        .type = integer,
-       .help =
-           "Batches in a rank's ring, the one in use included; a device or several ranks add one.",
+       .help = "The number of batches that each rank buffers in shared memory, including the "
+               "batch in use. With a GPU or several ranks, Stoker buffers one batch more.",
        .fallback = "auto",
        .minimum = 1,
        .maximum = 512,
@@ -89,19 +94,21 @@ Options data_options() {
        .resumable = true},
       {.name = "prefetch_memory",
        .type = size,
-       .help = "The most memory that an automatic `prefetch` may plan for, though it takes two "
-               "batches at least.",
+       .help = R"(The memory limit for each rank's buffered batches, if `prefetch` is "auto". )"
+               "Stoker buffers at least two batches, even if they exceed the limit.",
        .fallback = "2GiB",
        .resumable = true},
       {.name = "on_error",
        .type = text,
-       .help = "What a sample does to the run if reading it fails, crashes or hangs.",
+       .help = R"(What happens when reading a sample raises an error, crashes or hangs. "fail" )"
+               R"(fails the run, and "skip" leaves the sample out.)",
        .fallback = "fail",
        .words = {"fail", "skip"},
        .resumable = true},
       {.name = "max_skipped_samples",
        .type = integer,
-       .help = "Different samples that may be skipped, in all sets; one more fails the run.",
+       .help = R"(The number of different samples that on_error = "skip" may skip, in all sets )"
+               "together. One more fails the run.",
        .fallback = "100",
        .minimum = 1,
        .resumable = true},
@@ -113,28 +120,31 @@ Options evaluation_set_options() {
       plugin_option(true),
       {.name = "split_from",
        .type = text,
-       .help =
-           R"(In place of a plugin: the set, as "train", that gives up some of its samples to this one.)"},
+       .help = R"(The set to split this set off from, such as "train". Set either `split_from` )"
+               "or `plugin`."},
       {.name = "split_size",
        .type = real,
-       .help = "Their share; above 1, their number. By default 0.1.",
+       .help = "The fraction of the samples to take from the set in `split_from`. A value above "
+               "1 is a number of samples. The default is 0.1.",
        .minimum = 1e-12,
        .maximum = 1e18},
       subset_option(),
       {.name = "every",
        .type = text,
-       .help = R"(When to evaluate: "N epochs", "N steps" or "end". The last step always is.)",
+       .help = R"(How often to evaluate this set: "N epochs", "N steps" or "end". The set is )"
+               "always evaluated after the last step too.",
        .fallback = "1 epoch",
        .resumable = true},
       {.name = "batch_size",
        .type = integer,
-       .help = "By default data.batch_size.",
+       .help = "The batch size for evaluating this set. The default is data.batch_size.",
        .minimum = 1,
        .maximum = most_rows,
        .resumable = true},
       {.name = "limit",
        .type = integer,
-       .help = "Evaluates only this many samples, from the start of the set.",
+       .help = "The number of samples to evaluate, from the start of the set. By default the "
+               "whole set is evaluated.",
        .minimum = 1},
   };
 }
@@ -142,10 +152,11 @@ Options evaluation_set_options() {
 Options transform_options() {
   return {{.name = "plugin",
            .type = text,
-           .help = "The plugin, whose options are this table's other keys."},
+           .help = "The name of the plugin. Write the plugin's own options in the same table."},
           {.name = "fields",
            .type = text,
-           .help = "Those that it changes, all with the same random draws.",
+           .help = "The fields that the transform changes. All of these fields get the same "
+                   "random draws, so an image and its mask stay aligned.",
            .fallback = R"(["x"])",
            .list = true}};
 }

@@ -14,13 +14,17 @@ inline stoker::OptionList with_target(const stoker::OptionList& more, bool may_p
                                       bool may_change_args = false) {
   stoker::OptionList options{
       stoker::Option::code("target",
-                           R"(A class or a function: "file.py:Name" or "package.module:name".)")
+                           R"(The class or function to use, written as "file.py:Name" or )"
+                           R"("package.module:name".)")
           .required(),
       stoker::Option::code("args",
-                           "Its arguments; a nested { target, args } among them is built first."),
+                           "The arguments for `target`, as a table of keyword arguments or a "
+                           "list. An argument that is itself a { target, args } is built first."),
       stoker::Option::code("prepare",
-                           "A function, or { target, args }, to run before anything is built; by "
-                           "default the target's static `prepare`, and with false none.")};
+                           "A function, or { target, args }, for one-time work such as a "
+                           "download, which runs before anything is built. The default is the "
+                           "target's static method `prepare` or `prepare_data`. With false, "
+                           "nothing runs.")};
   if (may_change_args) {
     options[1].resumable();
   }

@@ -52,7 +52,7 @@ const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const double one = 1;
   static const stoker_option count = {.size = sizeof(count),
                                       .name = "count",
-                                      .help = "How many points.",
+                                      .help = "The number of points.",
                                       .type = STOKER_OPTION_INTEGER,
                                       .default_value = "1000",
                                       .minimum = &one};

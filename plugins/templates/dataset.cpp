@@ -3,7 +3,8 @@
 // Points in the plane, labelled by the ring that they lie on.
 struct MyPlugin {
   static stoker::OptionList options() {
-    return {stoker::Option::integer("count", "How many points.").defaults_to("1000").at_least(1)};
+    return {
+        stoker::Option::integer("count", "The number of points.").defaults_to("1000").at_least(1)};
   }
 
   std::uint64_t count;

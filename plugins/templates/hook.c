@@ -54,7 +54,7 @@ static stoker_status load(void* instance, stoker_state_reader* reader, stoker_er
 const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const stoker_option metric = {.size = sizeof(metric),
                                        .name = "metric",
-                                       .help = "The one to watch.",
+                                       .help = "The metric to watch.",
                                        .type = STOKER_OPTION_METRIC,
                                        .default_value = "valid/loss"};
   static const stoker_option* const options[] = {&metric};

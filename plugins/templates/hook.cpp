@@ -4,7 +4,7 @@
 // Logs the lowest value that a metric has had so far.
 struct MyPlugin {
   static stoker::OptionList options() {
-    return {stoker::Option::metric("metric", "The one to watch.").defaults_to("valid/loss")};
+    return {stoker::Option::metric("metric", "The metric to watch.").defaults_to("valid/loss")};
   }
 
   stoker::Host host;

@@ -54,7 +54,7 @@ static stoker_status deliver(void* instance, const stoker_event* const* events, 
 const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const stoker_option file = {.size = sizeof(file),
                                      .name = "file",
-                                     .help = "In the run's folder.",
+                                     .help = "The name of the file to write, in the run's folder.",
                                      .type = STOKER_OPTION_TEXT,
                                      .default_value = "metrics.txt"};
   static const stoker_option* const options[] = {&file};

@@ -4,7 +4,8 @@
 // Appends each metric to a file. One may come twice, and then has the same `seq` and name.
 struct MyPlugin {
   static stoker::OptionList options() {
-    return {stoker::Option::text("file", "In the run's folder.").defaults_to("metrics.txt")};
+    return {stoker::Option::text("file", "The name of the file to write, in the run's folder.")
+                .defaults_to("metrics.txt")};
   }
 
   std::string name;

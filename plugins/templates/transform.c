@@ -60,7 +60,7 @@ static int32_t is_random(void* instance) { return ((MyPlugin*)instance)->share >
 const stoker_plugin* stoker_plugin_entry(stoker_kind kind) {
   static const stoker_option share = {.size = sizeof(share),
                                       .name = "share",
-                                      .help = "Of the numbers.",
+                                      .help = "The probability that a number is set to zero.",
                                       .type = STOKER_OPTION_REAL,
                                       .default_value = "0.1"};
   static const stoker_option* const options[] = {&share};

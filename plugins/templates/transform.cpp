@@ -3,7 +3,9 @@
 // Zeroes a random share of a field's numbers.
 struct MyPlugin {
   static stoker::OptionList options() {
-    return {stoker::Option::real("share", "Of the numbers.").defaults_to("0.1").at_least(0)};
+    return {stoker::Option::real("share", "The probability that a number is set to zero.")
+                .defaults_to("0.1")
+                .at_least(0)};
   }
 
   double share;

@@ -16,16 +16,20 @@ constexpr std::array cast_types{stoker::f32, stoker::f64, stoker::f16, stoker::b
 class Cast {
  public:
   static constexpr const char* help =
-      "Changes a field's type. A value beyond the new range is an error.";
+      "Converts a field to another dtype. A value outside the new dtype's range is an error.";
 
   static stoker::OptionList options() {
     using stoker::Option;
-    return {Option::text("dtype", "The new type. An integer drops the fraction.")
+    return {Option::text("dtype",
+                         "The new dtype. Converting to an integer dtype drops the fractional "
+                         "part, unless `scale` is true.")
                 .words({"float32", "float64", "float16", "bfloat16", "uint8", "uint16", "int8",
                         "int16", "int32", "int64"})
                 .required(),
-            Option::boolean(
-                "scale", "Takes an integer type's highest value for 1, as for pixels, and rounds.")
+            Option::boolean("scale",
+                            "Whether to rescale the values, so that an integer dtype's maximum "
+                            "corresponds to 1.0. For example, 255 in uint8 becomes 1.0 in "
+                            "float32. Integer results are rounded.")
                 .defaults_to("false")};
   }
 

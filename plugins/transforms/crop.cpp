@@ -9,20 +9,23 @@ namespace {
 class Crop {
  public:
   static constexpr const char* help =
-      "Cuts an image or a sequence to one size, and pads what is too small.";
+      "Crops an image or a sequence to a fixed size, and pads an input that is too small.";
 
   static stoker::OptionList options() {
     using stoker::Option;
-    return {size_option("[height, width]. One number is a square or, of a sound, its spectrum or a "
-                        "flat sequence, the length."),
-            Option::text("position", "Which part is kept.")
+    return {size_option("The size of the crop, as [height, width]. For an image, a single number "
+                        "gives a square. For audio, a spectrogram or a flat sequence, a single "
+                        "number is the length."),
+            Option::text("position", "Where in the input the crop is taken.")
                 .words({"center", "random", "start"})
                 .defaults_to("center"),
-            Option::integer("padding", "Added on every side before a random crop.")
+            Option::integer("padding",
+                            "The padding to add on every side before cropping. Padding needs "
+                            R"(position = "random".)")
                 .defaults_to("0")
                 .at_least(0)
                 .at_most(1e9),
-            Option::real("fill", "The value of what is added.").defaults_to("0")};
+            Option::real("fill", "The value that padding is filled with.").defaults_to("0")};
   }
 
   explicit Crop(const stoker::Options& options)

@@ -13,12 +13,17 @@ VECTORISED void mirror_bytes(const std::byte* __restrict from, std::size_t bytes
 
 class Flip {
  public:
-  static constexpr const char* help = "Mirrors an image, by chance.";
+  static constexpr const char* help = "Flips an image at random.";
 
   static stoker::OptionList options() {
     using stoker::Option;
-    return {Option::real("p", "The chance.").defaults_to("0.5").at_least(0).at_most(1),
-            Option::text("direction", R"("horizontal" swaps left and right.)")
+    return {Option::real("p", "The probability of flipping the image.")
+                .defaults_to("0.5")
+                .at_least(0)
+                .at_most(1),
+            Option::text("direction",
+                         R"(The direction of the flip. "horizontal" swaps left and right, and )"
+                         R"("vertical" swaps top and bottom.)")
                 .words({"horizontal", "vertical"})
                 .defaults_to("horizontal")};
   }

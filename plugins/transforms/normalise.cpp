@@ -5,21 +5,27 @@ namespace {
 
 class Normalise {
  public:
-  static constexpr const char* help = "Gives (value - mean) / std, as float32.";
+  static constexpr const char* help = "Normalises a field to (value - mean) / std, as float32.";
 
   static stoker::OptionList options() {
     using stoker::Option;
-    return {
-        Option::real("mean",
-                     "One number, or one for each channel. Without this and `std`, they are each "
-                     "sample's own.")
-            .list(),
-        Option::real("std", "Likewise.").list(),
-        Option::integer("axis", "That of the channels; by default an image's, or else the first.")
-            .at_least(0),
-        Option::boolean("scale",
-                        "First brings uint8 and uint16 to the range from 0 to 1, as ToTensor does.")
-            .defaults_to("true")};
+    return {Option::real("mean",
+                         "The mean to subtract: one number, or one number for each channel. "
+                         "Without `mean` and `std`, each sample is normalised by its own mean "
+                         "and standard deviation.")
+                .list(),
+            Option::real("std",
+                         "The standard deviation to divide by: one number, or one number for "
+                         "each channel. Set both `mean` and `std`, or neither.")
+                .list(),
+            Option::integer("axis",
+                            "The channel axis. The default is the third axis from the end, as in "
+                            "[channels, height, width], or axis 0 if there are fewer axes.")
+                .at_least(0),
+            Option::boolean("scale",
+                            "Whether to scale uint8 and uint16 values to the range from 0 to 1 "
+                            "first, as ToTensor does.")
+                .defaults_to("true")};
   }
 
   explicit Normalise(const stoker::Options& options)

@@ -22,16 +22,19 @@ struct Range {
 class RandomResizedCrop {
  public:
   static constexpr const char* help =
-      "Scales a random part of an image to one size, as torchvision's RandomResizedCrop does.";
+      "Crops a random part of an image and resizes it, as torchvision's RandomResizedCrop does.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return Resampler::with_options(
-        {size_option("[height, width], or one number for a square."),
-         Option::real("scale", "The range of the part's share of the area.")
+        {size_option("The output size, as [height, width] or as one number for a square."),
+         Option::real("scale",
+                      "The lower and upper bounds of the crop's area, as fractions of the "
+                      "image's area.")
              .list()
              .defaults_to("[0.08, 1.0]"),
-         Option::real("ratio", "The range of its width over its height.")
+         Option::real("ratio",
+                      "The lower and upper bounds of the crop's aspect ratio, width / height.")
              .list()
              .defaults_to("[0.75, 1.3333333333333333]")});
   }

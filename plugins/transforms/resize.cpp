@@ -5,11 +5,12 @@ namespace {
 
 class Resize {
  public:
-  static constexpr const char* help = "Scales an image.";
+  static constexpr const char* help = "Resizes an image.";
 
   static stoker::OptionList options() {
-    return Resampler::with_options({size_option(
-        "[height, width]; or one number for the shorter side, which keeps the proportions.")});
+    return Resampler::with_options(
+        {size_option("The output size, as [height, width]. A single number sets the shorter "
+                     "side, and keeps the aspect ratio.")});
   }
 
   explicit Resize(const stoker::Options& options) : size_(size_in(options)), resampler_(options) {}

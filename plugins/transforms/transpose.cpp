@@ -11,8 +11,9 @@ class Transpose {
 
   static stoker::OptionList options() {
     return {
-        stoker::Option::integer(
-            "axes", "The old axes in their new order: [2, 0, 1] puts an image's channels first.")
+        stoker::Option::integer("axes",
+                                "The input's axes in their new order, as for torch.permute. For "
+                                "example, [2, 0, 1] puts an image's channels first.")
             .list()
             .required()
             .at_least(0)};

@@ -36,20 +36,31 @@ Json properties_of(const stoker::TrackedRun& run) {
 class ClearMl {
  public:
   static constexpr const char* help =
-      "Logs the run as a ClearML task, with the credentials of ClearML's variables or "
-      "clearml.conf.";
+      "Logs the run as a ClearML task. The credentials come from ClearML's environment variables "
+      "or clearml.conf.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::text("api_server", "By default as ClearML's variables or clearml.conf say.")
+        Option::text("api_server",
+                     "The URL of ClearML's API server. The default comes from CLEARML_API_HOST "
+                     "or clearml.conf.")
             .resumable(),
-        Option::text("files_server", "Likewise, or else derived from `api_server`.").resumable(),
-        Option::text("web_server", "Likewise; only for the task's URL.").resumable(),
-        Option::text("project", "Created if need be; a '/' makes a subproject.")
+        Option::text("files_server",
+                     "The URL of ClearML's file server. The default comes from "
+                     "CLEARML_FILES_HOST or clearml.conf, or else is derived from `api_server`.")
+            .resumable(),
+        Option::text("web_server",
+                     "The URL of ClearML's web app, which is used only for the link to the task. "
+                     "The default comes from CLEARML_WEB_HOST or clearml.conf, or else is "
+                     "derived from `api_server`.")
+            .resumable(),
+        Option::text("project",
+                     R"(The ClearML project, which is created if it doesn't exist. A "/" in the )"
+                     "name makes a subproject.")
             .defaults_to("Stoker")
             .resumable(),
-        Option::text("tags", "Of the task.").list().defaults_to("[]").resumable()};
+        Option::text("tags", "Tags for the ClearML task.").list().defaults_to("[]").resumable()};
   }
 
   explicit ClearMl(const stoker::Context& context)

@@ -66,20 +66,21 @@ std::string tag_of(const Json& run, const std::string& key) {
 class Mlflow {
  public:
   static constexpr const char* help =
-      "Logs the run to an MLflow server or a local store, with MLflow's usual variables for "
-      "credentials and TLS.";
+      "Logs the run to an MLflow server or a local store. Credentials and TLS settings come from "
+      "MLflow's usual environment variables.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {Option::text("uri",
-                         "A server, a folder, or any other tracking URI; by default "
-                         "MLFLOW_TRACKING_URI, or else MLflow's own.")
+                         "The MLflow tracking URI, such as a server's URL or a folder. The "
+                         "default is MLFLOW_TRACKING_URI, or else MLflow's own default.")
                 .resumable(),
             Option::text("experiment",
-                         "Created if need be. By default MLFLOW_EXPERIMENT_NAME, "
-                         "MLFLOW_EXPERIMENT_ID or MLflow's own.")
+                         "The MLflow experiment, which is created if it doesn't exist. The "
+                         "default comes from MLFLOW_EXPERIMENT_NAME or MLFLOW_EXPERIMENT_ID, or "
+                         "else is MLflow's default experiment.")
                 .resumable(),
-            Option::text("tags", "Of the run.").table().resumable()};
+            Option::text("tags", "Tags for the MLflow run.").table().resumable()};
   }
 
   explicit Mlflow(const stoker::Context& context)

@@ -65,21 +65,22 @@ class Webhook {
 
   static stoker::OptionList options() {
     using stoker::Option;
-    return {
-        Option::text("url", "Where to post; by default STOKER_WEBHOOK_URL.").secret().resumable(),
-        Option::text(
-            "format",
-            R"(The message's shape. "auto" goes by the URL's host, and is "slack" for an unknown one.)")
-            .words({"auto", "slack", "discord", "teams"})
-            .defaults_to("auto")
-            .resumable(),
-        Option::text(
-            "on",
-            R"(What to post. "hang" includes the warning before one; "incident" is any other, as a crash.)")
-            .list()
-            .words({"completed", "failed", "stopped", "hang", "incident"})
-            .defaults_to(R"(["completed", "failed", "hang"])")
-            .resumable()};
+    return {Option::text("url", "The webhook's URL. The default is STOKER_WEBHOOK_URL.")
+                .secret()
+                .resumable(),
+            Option::text("format",
+                         R"(The message format. "auto" chooses the format by the URL's host, )"
+                         R"(and uses "slack" for an unknown host.)")
+                .words({"auto", "slack", "discord", "teams"})
+                .defaults_to("auto")
+                .resumable(),
+            Option::text("on", R"(The events that get a message. "hang" includes the watchdog's )"
+                               R"(warning before a hang. "incident" covers any other incident, )"
+                               "such as a crash.")
+                .list()
+                .words({"completed", "failed", "stopped", "hang", "incident"})
+                .defaults_to(R"(["completed", "failed", "hang"])")
+                .resumable()};
   }
 
   explicit Webhook(const stoker::Context& context)

@@ -5,7 +5,7 @@ namespace stoker::syntax {
 void add_overrides(CLI::App& command, Arguments& arguments) {
   command
       .add_option("OVERRIDES", arguments.overrides,
-                  "Overrides, as model.lr=0.01 or 'model.hidden=[64, 32]'")
+                  "Config overrides, such as model.lr=0.01 or 'model.hidden=[64, 32]'")
       ->type_name("KEY=VALUE");
 }
 

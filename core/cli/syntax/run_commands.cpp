@@ -16,10 +16,10 @@ void add_data_moved(CLI::App& command, Arguments& arguments) {
 
 void add_debugging(CLI::App& command, Arguments& arguments) {
   command.add_flag("--debug", arguments.debug,
-                   "No watchdog, loaders or restarts; rank 0 gets the terminal");
+                   "Turn off the watchdog, loaders and restarts, and give rank 0 the terminal");
   command
       .add_option("--debugger", arguments.debugger,
-                  "Implies --debug, and starts rank 0 under this, as 'gdb --args' or valgrind")
+                  "Start rank 0 under this command, such as 'gdb --args'; implies --debug")
       ->type_name("COMMAND");
 }
 
@@ -36,14 +36,14 @@ void add_destination(CLI::App& command, Arguments& arguments) {
 
 void add_run_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run = add_config_command(
-      app, arguments, "run", "Train as a config says",
+      app, arguments, "run", "Train a model from a config",
       std::string("Ctrl-C saves and stops; a second one ends the run at once.\n"
                   "Example: stoker run example:fashion_mlp train.epochs=10 --out runs/longer\n\n") +
           exit_statuses);
   add_destination(run, arguments);
   add_data_moved(run, arguments);
   run.add_option("--code", arguments.code,
-                 "Run the code in this archive, such as a run's code.tar, and not today's files")
+                 "Run the code in this archive, such as a run's code.tar, not the current files")
       ->type_name("FILE");
   add_debugging(run, arguments);
 
@@ -67,10 +67,10 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
   add_debugging(resume, arguments);
 
   add_config_command(app, arguments, "check",
-                     "Check a config and its data without training, and print it resolved",
+                     "Check a config and its data without training, and print the resolved config",
                      "Exits with 2, listing every problem, if the config would not run.")
       .add_flag("--online", arguments.online,
-                "Try the trackers' servers, credentials and uploads too");
+                "Also test the trackers' servers, credentials and uploads");
 
   add_folder_command(
       app, arguments, "status", "Show a run's state, progress and processes",
@@ -85,7 +85,7 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember({"csv", "jsonl"}));
 
   add_folder_command(
-      app, arguments, "stop", "Make a run save and stop, and wait until it has",
+      app, arguments, "stop", "Make a run save and stop, and wait until it has stopped",
       "The run exits as after SIGTERM. It works from any machine that shares the folder,\n"
       "for the run's owner alone. Exits with 1 if the run has failed.");
 
@@ -103,7 +103,7 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
                 arguments);
 
   CLI::App& clone =
-      *app.add_subcommand("clone", "Run the clone of a run, as a tracker's agent does")
+      *app.add_subcommand("clone", "Run a cloned ClearML task")
            ->footer(
                "It is the entry point of every ClearML task, and clearml-agent starts it.\n"
                "The run's folder is made under STOKER_CLONES, or else under ~/stoker-clones.");
@@ -121,12 +121,12 @@ void add_run_commands(CLI::App& app, Arguments& arguments) {
 }
 
 void add_machine_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App& submit = add_config_command(
-      app, arguments, "submit", "Check a config, and run it as a Slurm job",
-      "Its [slurm] table says what to ask for. Before the time limit the run saves, and the job "
-      "is\n"
-      "queued again; a run that fails is not.\n"
-      "Example: stoker submit example:fashion_mlp slurm.nodes=2 slurm.time=4h");
+  CLI::App& submit =
+      add_config_command(app, arguments, "submit", "Check a config, and run it as a Slurm job",
+                         "The config's [slurm] table says which resources to request. Before the "
+                         "time limit, the run\n"
+                         "saves and the job is requeued. A run that fails is not requeued.\n"
+                         "Example: stoker submit example:fashion_mlp slurm.nodes=2 slurm.time=4h");
   add_destination(submit, arguments);
   add_data_moved(submit, arguments);
   submit.add_flag("--dry-run", arguments.dry_run, "Print the batch script, and change nothing");
@@ -136,7 +136,7 @@ void add_machine_commands(CLI::App& app, Arguments& arguments) {
            ->footer("Exits with 1 if a test fails.");
   doctor
       .add_option("--device", arguments.device,
-                  "What to test beside the CPU; by default the GPUs, if there are any")
+                  "The device to test besides the CPU; by default the GPUs, if there are any")
       ->check(CLI::IsMember({"auto", "cpu", "cuda", "simulated"}));
   doctor.add_flag("--json", arguments.json, "Print one JSON object");
 }

@@ -44,7 +44,7 @@ void Quarantine::admit(const Work& work, const std::vector<BatchView::Skipped>& 
   }
   if (!fresh.empty() && total > plan_->settings.max_skipped_samples) {
     throw bad_input(fmt::format(
-        "{} would be skipped, more than data.max_skipped_samples = {}; mend the data, or raise "
+        "{} would be skipped, more than data.max_skipped_samples = {}; fix the data, or raise "
         "the limit. The last: {}",
         counted(total, "sample"), plan_->settings.max_skipped_samples, fresh.back().reason));
   }

@@ -107,7 +107,7 @@ class Fitter {
     if (asked != "auto" && !problem.empty()) {
       refuse("device",
              fmt::format(
-                 R"(runtime.device is "{}"{}, but {}; mend that, or set runtime.device = "cpu")",
+                 R"(runtime.device is "{}"{}, but {}; fix that, or set runtime.device = "cpu")",
                  asked, needs_gpu ? ", since the job has GPUs (STOKER_DEVICE)" : "", problem));
     }
     if (asked != "auto" || launch_options_->runs_elsewhere) {

@@ -16,28 +16,39 @@ namespace {
 class Audio {
  public:
   static constexpr const char* help =
-      "WAV and FLAC clips that a CSV or JSON manifest lists, as the fields x, y and text.";
+      "WAV and FLAC clips that are listed in a CSV or JSON manifest. The field x is the "
+      "waveform, y the label, and text the transcript.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return joined(
-        {{Option::path("manifest", "A table, JSON lines, a JSON array, or SpeechBrain's JSON.")
+        {{Option::path("manifest",
+                       "The file that lists the clips. The file may be a table such as CSV, JSON "
+                       "lines, a JSON array, or SpeechBrain's JSON.")
               .required()
               .resumable(),
-          Option::path(
-              "root",
-              "What relative paths and $data_root stand under; by default the manifest's folder.")
+          Option::path("root",
+                       "The folder that the manifest's relative paths start from, and that "
+                       "$data_root stands for. The default is the manifest's folder.")
               .resumable(),
           Option::path("replacements",
-                       "Folders for other placeholders in its paths, as $name or {name}.")
+                       "The folder for each further placeholder in the manifest's paths. A "
+                       "placeholder is written as $name or {name}.")
               .table()
               .resumable(),
           Option::text("audio",
-                       "The key or column of the file's path; by default wav, audio_filepath, "
-                       "audio, path, file or the like."),
-          Option::text("label", R"(That of the field y; by default "label", if it has that.)"),
-          Option::text("text", "That of a transcript, whose UTF-8 bytes become the field text."),
-          Option::text("segment_unit", "Of start, stop and end; offset and duration are seconds.")
+                       "The manifest's key or column that holds the audio file's path. By "
+                       "default Stoker looks for common names, such as wav, audio_filepath, "
+                       "audio, path and file."),
+          Option::text("label",
+                       "The manifest's key or column that holds the label, which becomes the "
+                       R"(field y. The default is "label", if the manifest has that key.)"),
+          Option::text("text",
+                       "The manifest's key or column that holds the transcript. The transcript's "
+                       "UTF-8 bytes become the field text."),
+          Option::text("segment_unit",
+                       "The unit of the manifest's start, stop and end values. The values of "
+                       "offset and duration are always in seconds.")
               .words({"auto", "seconds", "samples"})
               .defaults_to("auto"),
           encoding_option()},

@@ -75,7 +75,7 @@ NamedClasses number_classes(std::uint64_t samples,
     if (!exact.contains(each) && !caseless.contains(lower_case(each))) {
       throw stoker::BadInput(
           fmt::format(
-              "has the class {} in {}, which `class_names` lacks; add it there, or mend the data",
+              "has the class {} in {}, which `class_names` lacks; add it there, or fix the data",
               in_quotes(each), name_of(first_sample)),
           "class_names");
     }

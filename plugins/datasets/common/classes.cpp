@@ -62,11 +62,11 @@ std::int64_t count_classes(const Labels& labels, std::optional<std::int64_t> sta
     const std::int64_t label = labels.at(index);
     if (label < 0) {
       throw out_of_range(
-          index, "labels start at 0; mend the file, or set classes = 0 if they are plain numbers");
+          index, "labels start at 0; fix the file, or set classes = 0 if they are plain numbers");
     }
     if (stated && label >= *stated) {
       throw out_of_range(
-          index, fmt::format("classes = {} allows 0 to {}; mend the file, or raise that", *stated,
+          index, fmt::format("classes = {} allows 0 to {}; fix the file, or raise that", *stated,
                              *stated - 1));
     }
     highest = std::max(highest, label);
@@ -75,7 +75,7 @@ std::int64_t count_classes(const Labels& labels, std::optional<std::int64_t> sta
           stated ? std::nullopt : find_stray(labels.count, labels.at);
       stray && !stray->follows_tail) {
     throw out_of_range(stray->sample,
-                       fmt::format("{}; mend the file or, if it is right, set classes = {}",
+                       fmt::format("{}; fix the file or, if it is right, set classes = {}",
                                    stray->others, highest + 1));
   }
   return stated.value_or(highest + 1);

@@ -57,7 +57,7 @@ struct JsonWalker {
     constexpr std::size_t longest = 160;
     const std::string_view cause = error.what();
     const auto lines = std::ranges::count(text.substr(0, position - 1), '\n');
-    refuse("has broken JSON in line {}: {}; mend it there",
+    refuse("has broken JSON in line {}: {}; fix it there",
            first_line + static_cast<std::size_t>(lines),
            cause.substr(cause.find(": ") == std::string_view::npos ? 0 : cause.find(": ") + 2,
                         longest));

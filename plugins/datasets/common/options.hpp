@@ -14,11 +14,11 @@ inline stoker::OptionList joined(std::initializer_list<stoker::OptionList> lists
 }
 
 inline stoker::Option encoding_option() {
-  return stoker::Option::
-      text("encoding",
-           R"(Of a file without a byte order mark, as "windows-1252". With "auto" it must be UTF-8.)")
-          .defaults_to("auto")
-          .resumable();
+  return stoker::Option::text("encoding",
+                              "The text encoding of a file that has no byte order mark, such as "
+                              R"("windows-1252". With "auto", such a file must be UTF-8.)")
+      .defaults_to("auto")
+      .resumable();
 }
 
 }  // namespace datasets

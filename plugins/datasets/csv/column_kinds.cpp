@@ -199,7 +199,7 @@ SchemaFindings classify_columns(const Table& table, const std::vector<std::size_
   }
   if (!unclear.empty()) {
     refuse(
-        "has {}, which is not a finite number, and doesn't look like a category; mend that, or add "
+        "has {}, which is not a finite number, and doesn't look like a category; fix that, or add "
         "{} to `ignore` or to `categories`{}{}",
         examples, unclear, ids.empty() ? "" : ". Besides, ", findings.warning);
   }

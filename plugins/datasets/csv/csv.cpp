@@ -88,40 +88,53 @@ void warn_of_similar_categories(const FeatureColumn& column, const stoker::Host&
 
 class Csv {
  public:
-  static constexpr const char* help = "A table's rows, as the features x and the label y.";
+  static constexpr const char* help =
+      "The rows of a table such as a CSV file. The field x holds the features, and y the label.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return joined(
-        {{Option::path("path", "The table, plain or gzipped.").required().resumable(),
-          Option::text("label", "The name of the labels' column.").required(),
+        {{Option::path("path", "The file that holds the table. The file may be gzipped.")
+              .required()
+              .resumable(),
+          Option::text("label", "The name of the column that holds the labels.").required(),
           Option::text("features",
-                       "The columns of x, in order; by default all others, or the training set's.")
+                       "The columns that make up x, in order. The default is every column except "
+                       "the label and the columns in `ignore`. An evaluation set defaults to the "
+                       "training set's columns.")
               .list()
               .resumable(),
-          Option::text("ignore", "Columns to leave out.").list(),
+          Option::text("ignore", "The columns to leave out of x.").list(),
           Option::text("categories",
-                       "Columns that hold categories, besides those whose text shows it.")
+                       "Columns to treat as categorical, such as columns of numeric codes. "
+                       "Stoker detects most categorical text columns by itself.")
               .list(),
           Option::boolean("one_hot",
-                          "Gives each category an element of x. Otherwise a column has one "
-                          "element, with its category's number.")
+                          "Whether to one-hot encode categorical columns. With false, each such "
+                          "column becomes a single element of x, which holds the category's "
+                          "number.")
               .defaults_to("true"),
           Option::boolean("standardise",
-                          "Gives numbers a mean of 0 and a deviation of 1 over the training set; "
-                          "by default only if it has columns of text or categories."),
-          Option::real(
-              "missing",
-              R"(What an empty cell, or one like NA, does: fails, drops its row, or becomes NaN or this number.)")
+                          "Whether to scale numeric columns to a mean of 0 and a standard "
+                          "deviation of 1 over the training set. The default is true only if the "
+                          "table has text or categorical columns."),
+          Option::real("missing",
+                       R"(What to do with a missing value, such as an empty cell or NA. "fail" )"
+                       R"(refuses the file, and "drop" drops the row. "NaN" or a number fills )"
+                       "the cell with that value.")
               .words({"fail", "drop", "NaN"})
               .defaults_to("fail"),
-          Option::boolean("header", R"(Without one, the columns are called "1", "2" and so on.)")
+          Option::boolean("header",
+                          "Whether the table has a header row. Without a header, the columns are "
+                          R"(named "1", "2" and so on.)")
               .defaults_to("true"),
-          Option::text("separator",
-                       R"(One character, or "tab". A space stands for any run of them.)")
+          Option::text("separator", R"(The character between cells, or "tab". A space matches )"
+                                    R"(any number of spaces in a row. "auto" detects the )"
+                                    "separator.")
               .defaults_to("auto")
               .resumable(),
-          Option::text("decimal", "The decimal mark.")
+          Option::text("decimal",
+                       R"(The decimal mark in the table's numbers. "auto" detects the mark.)")
               .words({"auto", ".", ","})
               .defaults_to("auto")
               .resumable(),

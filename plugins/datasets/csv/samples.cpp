@@ -283,7 +283,7 @@ class SampleReader {
         values_[at] = static_cast<float>(*number);
       } else if (!is_missing(cell)) {
         refuse(
-            "has {} in {}, which is {}; mend it, or add {} to the training set's `ignore` or "
+            "has {} in {}, which is {}; fix it, or add {} to the training set's `ignore` or "
             "`categories`",
             in_quotes(cell), table_.place(rows.number(), column),
             number ? "too large for a float32" : "not a finite number",

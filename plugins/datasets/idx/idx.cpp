@@ -32,21 +32,22 @@ struct Source {
 class Idx {
  public:
   static constexpr const char* help =
-      "Images and labels in the IDX format of MNIST, plain or gzipped, as the fields x and y.";
+      "Images and labels in MNIST's IDX format, plain or gzipped. The field x is the image, and "
+      "y the label.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::path("images", "The inputs, with the samples along the first axis.")
+        Option::path("images", "The IDX file of inputs, with the samples along the first axis.")
             .required()
             .resumable(),
         Option::path("labels",
-                     "One class number, or any targets, for each sample. Only a set to predict may "
-                     "lack them.")
+                     "The IDX file of labels, with a class number or other targets for each "
+                     "sample. Only a set for `stoker predict` may have no labels.")
             .resumable(),
         Option::integer("classes",
-                        "Labels must be below this; by default it follows from the highest. With 0 "
-                        "they are plain numbers.")
+                        "The number of classes. The default is the highest label + 1. With 0, "
+                        "the labels are plain numbers and not classes.")
             .at_least(0),
     };
   }

@@ -29,17 +29,18 @@ bool is_unlabelled(const stoker::Context& context, const ImageListing& listing) 
 class ImageFolder {
  public:
   static constexpr const char* help =
-      "JPEG and PNG images in a folder for each class, as the fields x and y.";
+      "JPEG and PNG images, with one folder for each class. The field x is the image, and y the "
+      "class.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return joined(
-        {{Option::path("root", "The folder that holds the classes' folders.")
+        {{Option::path("root", "The folder that holds one subfolder for each class.")
               .required()
               .resumable(),
-          Option::text(
-              "class_names",
-              "All classes, in the order of their numbers; by default the folders, sorted.")
+          Option::text("class_names",
+                       "The names of all classes, in the order of their class numbers. The "
+                       "default is the names of the class folders, sorted.")
               .list()},
          ImageReader::options()});
   }

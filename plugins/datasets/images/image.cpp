@@ -29,13 +29,16 @@ void decode_image(std::string_view file, Canvas& canvas) {
 
 stoker::OptionList ImageReader::options() {
   using stoker::Option;
-  return {Option::text("colour", "The channels that every image is converted to.")
+  return {Option::text("colour", "The colour mode that every image is converted to.")
               .words({"rgb", "grey", "gray", "rgba"})
               .defaults_to("rgb"),
-          Option::text("pixels", "The type of its values, whose whole range they take.")
+          Option::text("pixels",
+                       "The dtype of the decoded pixels. Pixel values are scaled to the dtype's "
+                       "whole range.")
               .words({"uint8", "uint16"})
               .defaults_to("uint8"),
-          Option::boolean("upright", "Turns an image as its EXIF data says.").defaults_to("true")};
+          Option::boolean("upright", "Whether to apply the orientation in each image's EXIF data.")
+              .defaults_to("true")};
 }
 
 ImageReader::ImageReader(const stoker::Options& options, bool is_mask) {

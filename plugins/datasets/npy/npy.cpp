@@ -10,37 +10,44 @@ namespace {
 class Npy {
  public:
   static constexpr const char* help =
-      "Mapped arrays in .npy, .npz or safetensors files, or windows over a file of tokens.";
+      "Memory-mapped arrays from .npy, .npz or safetensors files, or windows over a file of "
+      "tokens.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::path(
-            "fields",
-            R"(Each field's array, with the samples along its first axis: "x.npy", or "all.npz:images".)")
+        Option::path("fields", R"(The file for each field, such as { x = "x.npy", y = )"
+                               R"("all.npz:labels" }. A name after the colon picks one array )"
+                               "from the file. Each array has the samples along its first axis.")
             .table()
             .resumable(),
         Option::integer("classes",
-                        "Labels in y must be below this; by default it follows from the highest, "
-                        "but not of tokens. With 0 they are plain numbers.")
+                        "The number of classes in y, or the vocabulary size for `tokens`. The "
+                        "default is the highest label + 1, but `tokens` has no default. With 0, "
+                        "the labels are plain numbers and not classes.")
             .at_least(0),
         Option::text("class_names",
-                     "If y holds text: all classes, in the order of their numbers; by default "
-                     "those that occur, sorted.")
+                     "The names of all classes in the order of their class numbers, if y holds "
+                     "strings. The default is the names that occur in y, sorted.")
             .list(),
         Option::path("tokens",
-                     "In place of `fields`: a flat array, whose windows become x, and y one token "
-                     "further on.")
+                     "A file with a flat array of tokens, in place of `fields`. Each sample's x "
+                     "is a window of tokens, and y is the same window one token further on.")
             .resumable(),
-        Option::integer("window", "Tokens in a window.").at_least(1),
+        Option::integer("window",
+                        "The number of tokens in each window, which is the sequence length.")
+            .at_least(1),
         Option::integer("stride",
-                        "Tokens from one window's start to the next's; by default `window`.")
+                        "The number of tokens from the start of one window to the start of the "
+                        "next. The default is `window`.")
             .at_least(1),
         Option::boolean("split_windows",
-                        "Lets `split_from` draw single windows, although those with a short "
-                        "`stride` then share tokens across the split.")
+                        "Whether `split_from` draws single windows at random even if the windows "
+                        "overlap. With a `stride` below `window`, the sets then share tokens.")
             .defaults_to("false"),
-        Option::text("dtype", "Of a file of tokens that has no header; little-endian.")
+        Option::text("dtype",
+                     "The dtype of a file of tokens that has no header. The file must be "
+                     "little-endian.")
             .words({"uint8", "uint16", "uint32", "int16", "int32", "int64"}),
     };
   }

@@ -26,7 +26,7 @@ Frames frames_in(const Recording& recording, const Segment& segment) {
   }
   if (start >= std::min(stop, all) || stop > all + spare_seconds * rate) {
     refuse(
-        "has {} samples ({:.3f} s), but its segment is from sample {} to {}; mend the manifest, or "
+        "has {} samples ({:.3f} s), but its segment is from sample {} to {}; fix the manifest, or "
         "set `segment_unit`",
         all, all / rate, start, stop);
   }
@@ -38,14 +38,15 @@ Frames frames_in(const Recording& recording, const Segment& segment) {
 
 stoker::OptionList SoundReader::options() {
   using stoker::Option;
-  return {Option::integer(
-              "sample_rate",
-              "In Hz; other rates are resampled. By default that of the training set's first file.")
+  return {Option::integer("sample_rate",
+                          "The sample rate in Hz. Audio files with another rate are resampled. "
+                          "The default is the rate of the training set's first file.")
               .at_least(1)
               .at_most(1e7),
-          Option::integer(
-              "channels",
-              "With 1, a file's channels are averaged. With more, it must have as many, or one.")
+          Option::integer("channels",
+                          "The number of audio channels. With 1, each file's channels are "
+                          "averaged. With more than 1, each file must have that many channels, "
+                          "or be mono.")
               .defaults_to("1")
               .at_least(1)
               .at_most(1024)};

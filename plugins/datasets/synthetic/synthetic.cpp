@@ -14,18 +14,24 @@ class Synthetic {
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::integer("samples", "How many there are.").defaults_to("1024").at_least(1),
-        Option::integer("features", "The numbers in x.").defaults_to("32").at_least(1).at_most(1e7),
+        Option::integer("samples", "The number of samples.").defaults_to("1024").at_least(1),
+        Option::integer("features", "The number of features in x.")
+            .defaults_to("32")
+            .at_least(1)
+            .at_most(1e7),
         Option::integer("classes",
-                        "y is a label below this; with 0, y is one number to regress on.")
+                        "The number of classes. With 0, y is a single regression target.")
             .defaults_to("10")
             .at_least(0)
             .at_most(1e6),
         Option::real("noise",
-                     "How far samples stray from their class's centre, or y from its line.")
+                     "The standard deviation of the noise around each class's centre. With "
+                     "classes = 0, the noise is added to y instead.")
             .defaults_to("1.0")
             .at_least(0),
-        Option::real("augment", "Further noise on x, which is drawn anew in each pass.")
+        Option::real("augment",
+                     "The standard deviation of extra noise on x, which is drawn anew in each "
+                     "pass. 0 adds no extra noise.")
             .defaults_to("0.0")
             .at_least(0),
     };

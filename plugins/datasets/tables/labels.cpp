@@ -78,17 +78,17 @@ std::string kind_of_numbers(const std::vector<float>& values,
 
 stoker::OptionList LabelRules::options() {
   using stoker::Option;
-  return {
-      Option::text(
-          "label_kind",
-          R"(What the labels are: "names" of classes, the numbers of "classes", or "values" to predict.)")
-          .words({"auto", "names", "classes", "values"})
-          .defaults_to("auto")
-          .resumable(),
-      Option::text(
-          "class_names",
-          "All classes, in the order of their numbers; by default those that occur, sorted.")
-          .list()};
+  return {Option::text("label_kind",
+                       R"(How to read the labels: as class names ("names"), class numbers )"
+                       R"(("classes") or regression targets ("values"). "auto" decides from the )"
+                       "training set's labels.")
+              .words({"auto", "names", "classes", "values"})
+              .defaults_to("auto")
+              .resumable(),
+          Option::text("class_names",
+                       "The names of all classes, in the order of their class numbers. The "
+                       "default is the names that occur in the data, sorted.")
+              .list()};
 }
 
 LabelRules LabelRules::of(const stoker::Context& context) {
@@ -172,7 +172,7 @@ bool LabelColumn::holds_names(const PlaceOf& place_of) const {
   if (names > 0 && 2 * names < cells_.size()) {
     const Cell& first = *std::ranges::find_if(cells_, is_name);
     refuse(
-        R"(has the label {} in {}, but most of its labels are numbers; mend it, or set label_kind = "names")",
+        R"(has the label {} in {}, but most of its labels are numbers; fix it, or set label_kind = "names")",
         in_quotes(first.text()), place_of(first.row));
   }
   return names > 0;
@@ -195,7 +195,7 @@ LabelSet LabelColumn::interpret(const LabelRules& rules, const ReadNumber& read,
                        place_of(cells_[index].row));
   };
   const auto refuse_label = [&](std::size_t index, std::string_view why) {
-    refuse("has {}, {}; mend it, or set `label_kind`", describe(index), why);
+    refuse("has {}, {}; fix it, or set `label_kind`", describe(index), why);
   };
   LabelSet labels;
   labels.values.reserve(cells_.size());

@@ -95,7 +95,7 @@ std::int64_t MemberReader::label(std::uint64_t sample) const {
   return with_file(sample, [&](std::string_view file) {
     const std::optional<std::int64_t> number = number_in<std::int64_t>(trimmed(file));
     if (!number || (field_.classes > 0 && (*number < 0 || *number >= field_.classes))) {
-      refuse("holds {}, which is no number of a class; mend it, or set `classes`", in_quotes(file));
+      refuse("holds {}, which is no number of a class; fix it, or set `classes`", in_quotes(file));
     }
     return *number;
   });

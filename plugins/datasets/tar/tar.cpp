@@ -14,24 +14,27 @@ class Tar {
     using stoker::Option;
     return joined(
         {{Option::path("shards",
-                       R"(Files, folders, or patterns like "train-{000..127}.tar" and "*.tar".)")
+                       "The tar files to read. Give files, folders, or patterns such as "
+                       R"("train-{000..127}.tar" and "*.tar".)")
               .list()
               .required()
               .resumable(),
-          Option::text(
-              "fields",
-              R"(Each field's ending, or several, as in { x = "jpg;png", y = "cls" }; by default as the first sample has them.)")
+          Option::text("fields",
+                       R"(The file extensions for each field, such as { x = "jpg;png", y = )"
+                       R"("cls" }. By default Stoker infers the fields from the first sample.)")
               .table(),
-          Option::text(
-              "masks",
-              "Fields whose images hold labels: they get one channel, with a palette's indices.")
+          Option::text("masks",
+                       "The fields whose images are label masks. A mask is read as one channel "
+                       "of its stored values, such as palette indices.")
               .list(),
-          Option::integer(
-              "classes",
-              "Labels in y must be below this; by default it follows from the highest. With "
-              "0 they are plain numbers.")
+          Option::integer("classes",
+                          "The number of classes in y. The default is the highest label + 1. "
+                          "With 0, the labels are plain numbers and not classes.")
               .at_least(0),
-          Option::path("index", "A file in which to keep the index for later runs.").resumable()},
+          Option::path("index",
+                       "A file in which to cache the index of the shards, so that later launches "
+                       "needn't scan the shards again.")
+              .resumable()},
          ImageReader::options(),
          SoundReader::options()});
   }

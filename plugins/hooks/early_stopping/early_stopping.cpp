@@ -8,21 +8,28 @@ namespace {
 class EarlyStopping {
  public:
   static constexpr const char* help =
-      "Completes the run early once an evaluation metric has stopped improving.";
+      "Ends the run early, as completed, once an evaluation metric has stopped improving.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::metric("metric", "The metric to watch.").defaults_to("valid/loss").resumable(),
-        Option::text("mode", "Which end is best. It may be left out for a loss or an accuracy.")
+        Option::metric("metric", "The evaluation metric to watch.")
+            .defaults_to("valid/loss")
+            .resumable(),
+        Option::text("mode", R"(Whether a lower ("min") or a higher ("max") value of the metric )"
+                             "is better. You may leave `mode` out if the metric's name ends in "
+                             R"("loss" or "accuracy".)")
             .words({"min", "max"})
             .resumable(),
         Option::integer("patience",
-                        "Evaluations in a row without an improvement after which the run ends.")
+                        "The number of evaluations in a row without an improvement, after which "
+                        "the run ends.")
             .defaults_to("3")
             .at_least(1)
             .resumable(),
-        Option::real("min_delta", "An improvement must be larger than this.")
+        Option::real("min_delta",
+                     "The metric must beat its best value by more than this amount to count as "
+                     "improved.")
             .defaults_to("0.0")
             .at_least(0)
             .resumable(),

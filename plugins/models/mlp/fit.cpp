@@ -68,7 +68,7 @@ void check_labels(const stoker_set& set, std::size_t outputs, bool stated) {
   }
   if (static_cast<std::size_t>(y.classes) > outputs) {
     throw stoker::BadInput(
-        fmt::format("{} has labels up to {}, which is out of range for the {} classes {}; mend the "
+        fmt::format("{} has labels up to {}, which is out of range for the {} classes {}; fix the "
                     "data, or set model.outputs = {}",
                     field_text(set, y), y.classes - 1, outputs,
                     stated ? "of model.outputs" : "of the training set", y.classes),

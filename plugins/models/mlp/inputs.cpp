@@ -54,7 +54,7 @@ void read_labels(const stoker::Batch& batch, std::size_t classes, std::span<std:
         throw stoker::BadInput(fmt::format(
             "sample {} has the label {} in {}, which is out of range: the model has the classes 0 "
             "to {}; "
-            "mend the data, or raise model.outputs",
+            "fix the data, or raise model.outputs",
             batch.indices()[row], label,
             field_text(batch.set(), *stoker::find_field(batch.set(), "y")), classes - 1));
       }

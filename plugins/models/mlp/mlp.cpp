@@ -13,8 +13,8 @@ namespace {
 class Mlp {
  public:
   static constexpr const char* help =
-      "A multilayer perceptron with ReLU that predicts the field y from x. Bytes in x are divided "
-      "by 255.";
+      "A multilayer perceptron with ReLU that predicts the field y from x. If x is uint8, its "
+      "values are divided by 255.";
   static constexpr const char* version = "1";
   static constexpr bool spans_ranks = true;
   static constexpr bool takes_weights = true;
@@ -24,58 +24,83 @@ class Mlp {
     constexpr double widest = 1e7;
     constexpr double below_one = 0.999999;
     return {
-        Option::integer("hidden", "The hidden layers' widths; with none, the model is linear.")
+        Option::integer("hidden",
+                        "The width of each hidden layer. An empty list gives a linear model.")
             .list()
             .defaults_to("[128]")
             .at_least(1)
             .at_most(widest),
-        Option::integer("outputs", "By default the training set's classes, or the numbers in y.")
+        Option::integer("outputs",
+                        "The number of outputs. The default is the training set's number of "
+                        "classes, or for regression the number of values in y.")
             .at_least(1)
             .at_most(widest),
-        Option::text("loss",
-                     R"("auto" is cross-entropy if y is one integer, else the mean squared error.)")
+        Option::text("loss", R"(The loss function. "auto" means cross-entropy if y is a single )"
+                             "integer, and otherwise the mean squared error.")
             .words({"auto", "cross_entropy", "mse"})
             .defaults_to("auto"),
-        Option::real("dropout", "The share of each hidden layer's outputs that training zeroes.")
+        Option::real("dropout",
+                     "The dropout probability after each hidden layer. 0 turns dropout off.")
             .defaults_to("0.0")
             .at_least(0)
             .at_most(0.99)
             .resumable(),
-        Option::text("optimizer", "Both are as PyTorch defines them.")
+        Option::text("optimizer",
+                     R"(The optimizer. "adamw" and "sgd" follow PyTorch's AdamW and SGD.)")
             .words({"adamw", "sgd"})
             .defaults_to("adamw"),
-        Option::real("lr", "The learning rate, at its peak.")
+        Option::real("lr",
+                     "The learning rate. With a warm-up or a schedule, `lr` is the peak learning "
+                     "rate.")
             .defaults_to("0.001")
             .at_least(0)
             .resumable(),
-        Option::real("weight_decay", "By default 0.01 for AdamW, and 0 for SGD.")
+        Option::real("weight_decay",
+                     "The weight decay. The default is 0.01 for AdamW, and 0 for SGD.")
             .at_least(0)
             .resumable(),
-        Option::real("momentum", "For SGD.")
+        Option::real("momentum", "The momentum of SGD. AdamW ignores this option.")
             .defaults_to("0.9")
             .at_least(0)
             .at_most(below_one)
             .resumable(),
-        Option::real("beta1", "For AdamW.").defaults_to("0.9").at_least(0).at_most(below_one),
-        Option::real("beta2", "For AdamW.").defaults_to("0.999").at_least(0).at_most(below_one),
-        Option::real("eps", "For AdamW.").defaults_to("1e-8").at_least(1e-30).resumable(),
-        Option::integer("warmup_steps", "Steps over which the rate rises in a line to `lr`.")
+        Option::real("beta1", "AdamW's decay rate for the running average of the gradient.")
+            .defaults_to("0.9")
+            .at_least(0)
+            .at_most(below_one),
+        Option::real("beta2", "AdamW's decay rate for the running average of the squared gradient.")
+            .defaults_to("0.999")
+            .at_least(0)
+            .at_most(below_one),
+        Option::real("eps", "The term that AdamW adds to its denominator for numerical stability.")
+            .defaults_to("1e-8")
+            .at_least(1e-30)
+            .resumable(),
+        Option::integer("warmup_steps",
+                        "The number of steps over which the learning rate rises linearly to "
+                        "`lr`. 0 means no warm-up.")
             .defaults_to("0")
             .at_least(0)
             .resumable(),
-        Option::text("schedule", "After the warm-up, a cosine falls to `min_lr` at the run's end.")
+        Option::text("schedule",
+                     R"(The learning rate schedule after the warm-up. With "cosine", the )"
+                     "learning rate falls from `lr` to `min_lr` at the end of the run.")
             .words({"constant", "cosine"})
             .defaults_to("constant")
             .resumable(),
-        Option::real("min_lr", "Where the cosine ends.").defaults_to("0.0").at_least(0).resumable(),
-        Option::real("clip_norm",
-                     "A gradient with a larger norm is scaled down to it; 0 for no clipping.")
+        Option::real("min_lr", "The final learning rate of the cosine schedule.")
             .defaults_to("0.0")
             .at_least(0)
             .resumable(),
-        Option::boolean(
-            "strict_weights",
-            "Whether `weights` must fit every layer; otherwise those that don't start anew.")
+        Option::real("clip_norm",
+                     "The maximum norm of the gradient. A larger gradient is scaled down to this "
+                     "norm. 0 turns clipping by norm off.")
+            .defaults_to("0.0")
+            .at_least(0)
+            .resumable(),
+        Option::boolean("strict_weights",
+                        "Whether model.weights must fit every layer. With false, layers that "
+                        "don't fit keep their initial values.")
             .defaults_to("true")
             .resumable(),
     };

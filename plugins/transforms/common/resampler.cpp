@@ -64,15 +64,17 @@ std::size_t as_size(std::int64_t extent) { return static_cast<std::size_t>(exten
 
 stoker::OptionList Resampler::with_options(stoker::OptionList options) {
   using stoker::Option;
-  options.insert(
-      options.end(),
-      {Option::text("interpolation", "The first two smooth what they shrink, as Pillow does.")
-           .words({"bilinear", "bicubic", "nearest"})
-           .defaults_to("bilinear"),
-       Option::text("masks",
-                    "Those of `fields` that hold labels, and so take the nearest value; as do bool "
-                    "and int64 anyway.")
-           .list()});
+  options.insert(options.end(),
+                 {Option::text("interpolation",
+                               R"(The interpolation method. "bilinear" and "bicubic" antialias )"
+                               "when they shrink an image, as Pillow does.")
+                      .words({"bilinear", "bicubic", "nearest"})
+                      .defaults_to("bilinear"),
+                  Option::text("masks",
+                               "The fields in `fields` that are label masks, and so use "
+                               "nearest-neighbour interpolation. Fields of dtype bool or int64 "
+                               "always count as masks.")
+                      .list()});
   return options;
 }
 

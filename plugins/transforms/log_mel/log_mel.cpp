@@ -11,27 +11,48 @@ namespace {
 class LogMel {
  public:
   static constexpr const char* help =
-      "Turns sound into [mels, frames]: the natural logarithm of torchaudio's MelSpectrogram.";
+      "Turns audio into a log-mel spectrogram of shape [mels, frames]: the natural logarithm of "
+      "torchaudio's MelSpectrogram.";
 
   static stoker::OptionList options() {
     using stoker::Option;
     return {
-        Option::integer("n_mels", "Bands.").defaults_to("80").at_least(1).at_most(4096),
-        Option::integer("win_length", "Samples in the Hann window; by default n_fft, or 25 ms.")
+        Option::integer("n_mels", "The number of mel bands.")
+            .defaults_to("80")
+            .at_least(1)
+            .at_most(4096),
+        Option::integer("win_length",
+                        "The length of the Hann window, in samples. The default is `n_fft` if "
+                        "that is set, and otherwise 25 ms.")
             .at_least(2)
             .at_most(1 << 20),
-        Option::integer("n_fft", "Samples in a transform, an even number; by default the window's.")
+        Option::integer("n_fft",
+                        "The size of the FFT, which must be even. The default is the window's "
+                        "length, rounded up to an even number.")
             .at_least(2)
             .at_most(1 << 20),
-        Option::integer("hop_length", "Samples from one frame to the next; by default 10 ms.")
+        Option::integer("hop_length",
+                        "The number of samples from one frame to the next. The default is 10 ms.")
             .at_least(1),
-        Option::real("f_min", "The lowest frequency, in Hz.").defaults_to("0").at_least(0),
-        Option::real("f_max", "The highest; by default half the sample rate.").at_least(1),
-        Option::text("mel_scale", R"("slaney" also gives the bands equal areas, as librosa does.)")
+        Option::real("f_min", "The lowest frequency of the mel bands, in Hz.")
+            .defaults_to("0")
+            .at_least(0),
+        Option::real("f_max",
+                     "The highest frequency of the mel bands, in Hz. The default is half the "
+                     "sample rate.")
+            .at_least(1),
+        Option::text("mel_scale", R"(The formula for the mel scale. "slaney" also normalises )"
+                                  "the bands to equal areas, as librosa does.")
             .words({"htk", "slaney"})
             .defaults_to("htk"),
-        Option::real("floor", "Lower powers count as this.").defaults_to("1e-10").at_least(1e-37),
-        Option::real("sample_rate", "In Hz, for a dataset that doesn't say.")
+        Option::real("floor",
+                     "The minimum power. Lower values are raised to this minimum before the "
+                     "logarithm is taken.")
+            .defaults_to("1e-10")
+            .at_least(1e-37),
+        Option::real("sample_rate",
+                     "The audio's sample rate in Hz. Set `sample_rate` only if the dataset "
+                     "doesn't provide the rate.")
             .at_least(1)
             .at_most(1e7)};
   }

@@ -15,11 +15,13 @@ struct Settings {
 
   static OptionList options() {
     return {
-        Option::real("lr", "The learning rate, which the model's `optimizer` gets.")
+        Option::real("lr", "The learning rate that is passed to the model's `optimizer` method.")
             .defaults_to("0.001")
             .at_least(0)
             .resumable(),
-        Option::text("schedule", "How the learning rate falls to 0 over the run's steps.")
+        Option::text("schedule",
+                     R"(The learning rate schedule after the warm-up. With "cosine" or )"
+                     R"("linear", the learning rate falls to 0 at the end of the run.)")
             .words({"constant", "cosine", "linear"})
             .defaults_to("constant")
             .resumable(),
@@ -28,16 +30,20 @@ struct Settings {
             .at_least(0)
             .resumable(),
         Option::real("clip_norm",
-                     "A gradient with a larger norm is scaled down to it; 0 for no clipping.")
+                     "The maximum norm of the gradient. A larger gradient is scaled down to this "
+                     "norm. 0 turns clipping by norm off.")
             .defaults_to("0")
             .at_least(0)
             .resumable(),
-        Option::text("precision", R"(Mixed precision is autocast; "16-mixed" scales the loss too.)")
+        Option::text("precision",
+                     R"(The floating-point precision. "bf16-mixed" and "16-mixed" use autocast, )"
+                     R"(and "16-mixed" also scales the loss.)")
             .words({"32-true", "bf16-mixed", "16-mixed"})
             .defaults_to("32-true")
             .resumable(),
         Option::boolean("strict_weights",
-                        "Whether `weights` must hold all of the module's, and no others.")
+                        "Whether model.weights must hold all of the module's weights and no "
+                        "others. With false, Stoker loads only the tensors that fit.")
             .defaults_to("true")
             .resumable()};
   }

@@ -20,7 +20,7 @@ struct Check {
 
 // The checks are shown in this order. docs/plugins.md says how each check is made.
 constexpr std::array<Check, 16> contract_checks{{
-    {"runs", true, "Mend that first; `stoker run CONFIG --debug` stops there under a debugger."},
+    {"runs", true, "Fix that first; `stoker run CONFIG --debug` stops there under a debugger."},
     {"inside", true,
      "Write no more elements than the field's shape has, in the type that it declares."},
     {"written", true,

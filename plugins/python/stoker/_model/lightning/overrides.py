@@ -114,7 +114,7 @@ def refuse_uncalled(net: Any, stages: set[str], options: dict[str, Any]) -> None
         raise BadInput(
             f"Lightning would call these methods of {kind.__name__}, and Stoker would not. To "
             "keep them, run your script with Lightning's own Trainer, as `stoker exec -- python "
-            "train.py`, which resumes it exactly too. Or else mend each as follows and remove it, "
+            "train.py`, which resumes it exactly too. Or else fix each as follows and remove it, "
             "or set it to None in a subclass if the run can do without it:\n  "
             + "\n  ".join(faults),
             "target",
