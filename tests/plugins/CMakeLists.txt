@@ -58,10 +58,10 @@ set_target_properties(templates PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(templates PRIVATE stoker_abi)
 
 # Each against its own release's headers, and never the present ones.
-file(GLOB releases CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/abi/*)
+file(GLOB releases CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/abi/[0-9]*)
 foreach(release IN LISTS releases)
   cmake_path(GET release FILENAME number)
-  add_library(veteran_${number} MODULE ${release}/veteran.c)
+  add_library(veteran_${number} MODULE ${PROJECT_SOURCE_DIR}/tests/abi/veteran.c)
   target_include_directories(veteran_${number} PRIVATE ${release})
   target_include_directories(veteran_${number} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
   set_target_properties(veteran_${number} PROPERTIES

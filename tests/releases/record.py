@@ -19,6 +19,7 @@ from idx_files import idx_bytes  # noqa: E402
 from media_files import encoded, picture, shard, sound, tone  # noqa: E402
 from recording import saved  # noqa: E402
 
+SCRIPTS = ("loop", "lightning", "hugging_face")
 STOPPER = "hooks.stopper={plugin='python', target='hooks.py:Stopper'}"
 
 
@@ -62,7 +63,12 @@ def main(number):
         write_data(stoker)
         stoker("run", "native.toml", "--out", "native", STOPPER, status=143, **neutral)
         stoker("run", "python.toml", "--out", "python", STOPPER, status=143, **neutral)
-        stoker("run", "native.toml", "--out", "finished", **neutral)
+        stoker("run", "sharded.toml", "--out", "sharded", STOPPER, status=143, **neutral)
+        stoker("run", "native.toml", "--out", "finished", "mirror=/mnt/project/mirror", **neutral)
+        stopping = neutral | {"env": neutral["env"] | {"STOP": "1"}}
+        for kind in SCRIPTS:
+            command = ["/mnt/env/bin/python", "scripts.py", kind]
+            stoker("exec", "--out", kind, "--", *command, status=143, **stopping)
         stoker(
             "sweep",
             "native.toml",
@@ -74,7 +80,7 @@ def main(number):
         )
         release = shutil.copytree(stoker.folder, HERE / number)
         expected = {}
-        for name in ("native", "python", "finished"):
+        for name in ("native", "python", "sharded", "finished", *SCRIPTS):
             stored = stoker.run(name).metrics()
             stoker("resume", name, **neutral)
             expected[name] = {"stored": stored, "resumed": stoker.run(name).metrics()}

@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, LEARNING, ROOT
 
 INCLUDE = ROOT / "core/include"
-RELEASES = sorted((ROOT / "tests/abi").iterdir())
+RELEASES = sorted(ROOT.glob("tests/abi/[0-9]*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 

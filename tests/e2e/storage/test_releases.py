@@ -45,7 +45,7 @@ def test_its_folders_are_read(stoker, expected):
     assert listed.stderr == ""
     runs = {each["folder"]: each for each in json.loads(listed.stdout)}
     states = {name: runs[name]["state"] for name in expected}
-    assert states == {"native": "stopped", "python": "stopped", "finished": "completed"}
+    assert states == dict.fromkeys(expected, "stopped") | {"finished": "completed"}
     assert runs["native"]["settings"]["model.hidden"] == [5]
     assert "stopped at step 7" in stoker("logs", "native").stdout
     assert "model.lr" in stoker("compare", "sweep").stdout
@@ -56,7 +56,20 @@ def test_its_folders_are_read(stoker, expected):
     )
 
 
-@pytest.mark.parametrize("name", ["native", "python", "finished"])
+@pytest.mark.parametrize(
+    ("expected", "name"),
+    [
+        pytest.param(
+            release,
+            name,
+            id=f"{release.name}-{name}",
+            marks=[pytest.mark.slow] * (name not in ("native", "finished")),
+        )
+        for release in RELEASES
+        for name in json.loads((release / "expected.json").read_text())
+    ],
+    indirect=["expected"],
+)
 def test_its_runs_resume_as_they_did_under_it(stoker, expected, name):
     """Within rounding, since the machine and its libraries may differ."""
     resumed = stoker("resume", name, **where_it_ran(stoker))
@@ -67,6 +80,14 @@ def test_its_runs_resume_as_they_did_under_it(stoker, expected, name):
     assert max(metrics)[0] == max(wanted)[0]
     if name == "python":
         assert stoker.lines("ledger.txt") == [str(step) for step in range(1, max(wanted)[0] + 1)]
+
+
+@pytest.mark.parametrize("expected", RELEASES[1:], ids=lambda path: path.name, indirect=True)
+def test_its_mirror_is_restored(stoker, expected):
+    shutil.rmtree(stoker.folder / "finished")
+    words = ["native.toml", "--out", "finished", "--resume", "mirror=/mnt/project/mirror"]
+    assert "resuming from" in stoker("run", *words, **where_it_ran(stoker)).stderr
+    assert stoker.run("finished").metrics() == list(map(tuple, expected["finished"]["stored"]))
 
 
 @pytest.mark.parametrize("is_old", [True, False])
@@ -119,9 +140,8 @@ def test_a_newer_format_is_refused_plainly_and_left_alone(stoker, files, command
         file.write_text(resealed(re.sub(r'("format": ?)\d+', r"\g<1>999", file.read_text())))
     newer = {file: file.read_bytes() for file in stoker.folder.glob(files)}
     for command in commands:
-        refused = stoker(
-            command, files.partition("/")[0], *["--resume"] * (command == "sweep"), status=None
-        )
+        words = [command, files.partition("/")[0], *["--resume"] * (command == "sweep")]
+        refused = stoker(*words, status=None, **where_it_ran(stoker))
         assert refused.returncode in (1, 2)
         assert re.search("has format 999, but .* use a newer Stoker", refused.stderr)
     assert {file: file.read_bytes() for file in stoker.folder.glob(files)} == newer
@@ -132,6 +152,7 @@ def test_a_later_releases_run_is_not_called_damaged(stoker):
     summary = stoker.folder / "finished/run.json"
     stored = json.loads(summary.read_text())
     summary.write_text(json.dumps(stored | {"versions": {"stoker": "999.0.0"}}))
-    assert "is from Stoker 999.0.0, and this is only" in stoker("resume", "finished").stderr
+    resumed = stoker("resume", "finished", **where_it_ran(stoker))
+    assert "is from Stoker 999.0.0, and this is only" in resumed.stderr
     summary.write_text(json.dumps(stored | {"format": 999}))
     assert json.loads(stoker("ls", "finished", "--json").stdout)[0]["state"] == "newer"

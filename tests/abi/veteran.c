@@ -1,4 +1,4 @@
-/* A plugin of every kind, written against the headers beside it. Neither changes after a release.
+/* A plugin of every kind, which is built against each release's headers, and never changes.
  * The dataset gives its indices, the transform doubles them, and the model adds them up. */
 #include <stdio.h>
 #include <stdlib.h>
