@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from harness import needs
 from stoker._state import changes, encoding
 from stoker._state.changes import Baseline
 
@@ -83,6 +84,7 @@ def test_an_optimizer_and_a_scheduler_that_are_made_on_first_use_go_on():
     assert lost == [] and step(first) == step(second)
 
 
+@needs("transformers", "5")
 def test_a_hugging_face_model_keeps_its_grown_rotary_table_and_the_hooks_that_it_adds():
     import transformers
 

@@ -4,12 +4,13 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from harness import needs
 from stoker import _abi
 from stoker._errors import status_of
 
 
 def cuda_error(code):
-    error = torch.AcceleratorError("CUDA error")
+    error = getattr(torch, "AcceleratorError", RuntimeError)("CUDA error")
     error.error_code = code
     return error
 
@@ -20,6 +21,7 @@ def raised_from(cause):
     return error
 
 
+@needs("torch", "2.8")
 @pytest.mark.parametrize(
     ("error", "is_retried"),
     [
@@ -30,7 +32,7 @@ def raised_from(cause):
         (raised_from(dist.DistNetworkError("Connection reset by peer")), True),
         (cuda_error(2), False),
         (cuda_error(710), False),
-        (torch.OutOfMemoryError("CUDA out of memory"), False),
+        (torch.cuda.OutOfMemoryError("CUDA out of memory"), False),
         (dist.DistBackendError("NCCL error\nncclInvalidUsage: This usually reflects"), False),
         (RuntimeError("CUDA error: these words prove nothing"), False),
     ],

@@ -5,6 +5,7 @@ import safetensors.torch
 import torch
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from harness import needs
 from stoker import BadInput
 from stoker._model.checkpoint.frozen import _ChangeDetector
 from stoker._model.checkpoint.keys import Keys
@@ -72,6 +73,7 @@ class Files:
         }
 
 
+@needs("transformers", "5")
 def test_pretrained_weights_reach_a_model_with_lora_and_one_that_transformers_renames(tmp_path):
     import peft
     import transformers

@@ -1,9 +1,11 @@
 """A script sees what it would without Stoker, and its run is a run like any other."""
 
+import fcntl
 import json
 import os
 import pty
 import select
+import struct
 import subprocess
 import termios
 
@@ -147,8 +149,8 @@ BARS = """
 
 def test_progress_bars_stay_on_their_lines_and_out_of_the_journal(stoker):
     near, far = pty.openpty()
-    termios.tcsetwinsize(near, (24, 100))
-    streams = {"stdin": far, "stdout": far, "stderr": far, "process_group": None}
+    fcntl.ioctl(near, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
+    streams = {"stdin": far, "stdout": far, "stderr": far, "has_own_group": False}
     process = start(stoker, script(stoker, BARS), prefix=["setsid", "--ctty"], **streams)
     shown = b""
     while b"folder:" not in shown:
@@ -168,7 +170,7 @@ def test_progress_bars_stay_on_their_lines_and_out_of_the_journal(stoker):
 def test_debug_gives_pdb_the_terminal(stoker):
     near, far = pty.openpty()
     command = script(stoker, "answer = 6 * 7\nbreakpoint()\nnote('after')")
-    streams = {"stdin": far, "stdout": far, "stderr": far, "process_group": None}
+    streams = {"stdin": far, "stdout": far, "stderr": far, "has_own_group": False}
     process = start(stoker, command, "--debug", prefix=["setsid", "--ctty"], **streams)
     for awaited, typed in ((b"(Pdb)", b"p answer\n"), (b"42", b"c\n")):
         shown = b""

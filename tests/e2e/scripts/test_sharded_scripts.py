@@ -4,8 +4,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from harness import BUILD, IS_THOROUGH, ROOT
+from harness import BUILD, IS_THOROUGH, ROOT, needs
 from scripting import PYTHON, execute, only_loopback
+
+pytestmark = needs("torch", "2.6")
 
 SCRIPT = ROOT / "tests/e2e/user_code/sharded_script.py"
 CASES = [("fsdp", 2), *[("fsdp", 3), ("tensor", 2)] * IS_THOROUGH]

@@ -1,6 +1,7 @@
 """Drives the real program, in a test's own folder."""
 
 import contextlib
+import importlib.metadata
 import json
 import os
 import pty
@@ -14,6 +15,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / "build"
@@ -23,6 +25,16 @@ PATIENCE_SECONDS = int(os.environ.get("STOKER_TEST_PATIENCE", 400))
 
 # Before a release, the tests that take longest run at their full size.
 IS_THOROUGH = bool(os.environ.get("STOKER_TEST_THOROUGH"))
+
+# The oldest supported Python has no `process_group`.
+OWN_GROUP = {"process_group": 0} if sys.version_info >= (3, 11) else {"preexec_fn": os.setpgrp}
+
+
+def needs(package, version):
+    """A mark for what `scripts/test --oldest` can't run."""
+    is_older = Version(importlib.metadata.version(package)) < Version(version)
+    return pytest.mark.skipif(is_older, reason=f"it needs {package} {version}")
+
 
 # Ten samples in batches of four: three steps an epoch, then two batches of validation.
 SCRIPTED = """
@@ -295,12 +307,14 @@ class Stoker:
 
     def start(self, *words, env=None, prefix=(), program=None, **streams):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if streams.pop("has_own_group", True):
+            streams |= OWN_GROUP
         process = subprocess.Popen(
             [*prefix, program or self.program, *map(str, words)],
             cwd=self.folder,
             env=self.environment_with(env),
             text=True,
-            **{"process_group": 0, **pipes, **streams},
+            **pipes | streams,
         )
         self.started.append(process)
         return process
@@ -390,7 +404,7 @@ class Stoker:
 class Terminal:
     def __init__(self, stoker, config, *words):
         self.near, far = pty.openpty()
-        streams = {"stdin": far, "stdout": far, "stderr": far, "process_group": None}
+        streams = {"stdin": far, "stdout": far, "stderr": far, "has_own_group": False}
         self.process = stoker.start_training(config, *words, prefix=["setsid", "--ctty"], **streams)
         os.close(far)
         self.unread = ""

@@ -72,7 +72,7 @@ def recorded(stoker, table="train"):
         for batch in stoker.batches(file.name):
             if batch["set"] == table:
                 parts = steps.setdefault((batch["epoch"], batch["step"]), {})
-                parts[file.name, *batch["indices"]] = batch["x"]
+                parts[(file.name, *batch["indices"])] = batch["x"]
         file.unlink()
     return {when: [row for rows in steps[when].values() for row in rows] for when in sorted(steps)}
 

@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import PATIENCE_SECONDS, isolated_environment, wait_until
+from harness import OWN_GROUP, PATIENCE_SECONDS, isolated_environment, wait_until
 
 
 def connect(port):
@@ -150,7 +150,7 @@ def mlflow_server(folder):
     environment = isolated_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with open(f"{folder}/server.log", "w") as log:
         server = subprocess.Popen(
-            command, env=environment, cwd=folder, stdout=log, stderr=log, process_group=0
+            command, env=environment, cwd=folder, stdout=log, stderr=log, **OWN_GROUP
         )
 
     def is_up():

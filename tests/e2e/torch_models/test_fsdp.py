@@ -13,11 +13,11 @@ import torch
 
 import blocks
 import nets
-from harness import IS_THOROUGH, Stoker, file_fault, section
+from harness import IS_THOROUGH, Stoker, file_fault, needs, section
 from python_configs import BLOCKS, FSDP, TORCH, hook, stop_after
 from shard_files import assert_close, tensors_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs("torch", "2.6")]
 
 FULL = ["model={target='blocks:Counting', clip_norm=0.5, ema_decay=0.5}", "train.epochs=4"]
 RANKS = (2, 3) if IS_THOROUGH else (2,)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from devices import on, weights_of
-from harness import LEARNING, warnings_in
+from harness import LEARNING, needs, warnings_in
 from plain_loops import assert_equal_to_a_plain_loop
 from python_configs import (
     BLOCKS,
@@ -234,6 +234,7 @@ def test_fsdp_recovers_exactly_and_trains_as_ddp_does(stoker, crew, precision):
 
 @pytest.mark.slow
 @on("simulated-1", "gpu-1", "gpu-2")
+@needs("torch", "2.6")
 def test_a_sharded_run_without_frozen_weights_is_exported_on_the_cpu(stoker, crew):
     run = stoker.train(BLOCKS, FSDP, "model={save='trained', args={frozen=['blocks.0']}}")
     stoker("export", "run", "--out", "exported")

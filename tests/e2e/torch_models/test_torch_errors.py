@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness import needs
 from python_configs import OWN_STEP, TORCH
 
 FAILING = """
@@ -23,6 +24,7 @@ class Net(nets.Net):
 
 
 @pytest.mark.slow
+@needs("torch", "2.8")
 def test_errors_of_the_gpu_and_of_nccl_restart_the_run(stoker):
     stoker.write("mine.py", FAILING)
     words = ["model.target=mine.py:Net", "data={workers=0, valid=false}", "train.epochs=1"]

@@ -286,10 +286,13 @@ def check_it_survives_accelerate():
 
 
 def check_pinning_runs_beside_the_loop():
-    with (
-        mock.patch("torch.accelerator.is_available", lambda: True),
-        mock.patch("torch.accelerator.current_accelerator", lambda: None),
-    ):
+    if hasattr(torch, "accelerator"):
+        fakes = {"is_available": lambda: True, "current_accelerator": lambda: None}
+        device = mock.patch.multiple("torch.accelerator", **fakes)
+    else:
+        fakes = {"is_available": lambda: True, "current_device": int, "set_device": int}
+        device = mock.patch.multiple("torch.cuda", **fakes)
+    with device:
         collate = lambda rows: Box(torch.tensor(rows))  # noqa: E731
         loader = stoker.DataLoader(range(3), collate_fn=collate, num_workers=1, pin_memory=True)
         assert list(loader) == [("MainThread", [0]), ("stoker-pin_0", [1]), ("stoker-pin_0", [2])]

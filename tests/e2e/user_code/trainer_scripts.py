@@ -112,6 +112,7 @@ def hugging_face():
             eval_strategy="steps",
             eval_steps=2,
             save_strategy="epoch",
+            report_to=[],
         )
         train = Stream() if DATA == "stream" else Points(20)
         trainer = transformers.Trainer(
@@ -137,10 +138,11 @@ def lightning(package):
             self.noise, self.sizes = torch.Generator(), collections.defaultdict(list)
 
         def configure_model(self):
-            from torch.distributed.fsdp import FSDPModule, fully_shard
+            if IS_SHARDED:
+                from torch.distributed.fsdp import FSDPModule, fully_shard
 
-            if IS_SHARDED and not isinstance(self.net, FSDPModule):
-                fully_shard(self.net, mesh=self.device_mesh["data_parallel"])
+                if not isinstance(self.net, FSDPModule):
+                    fully_shard(self.net, mesh=self.device_mesh["data_parallel"])
 
         def loss_of(self, batch):
             return nn.functional.cross_entropy(self.net(batch["x"]), batch["labels"])
@@ -177,6 +179,7 @@ def lightning(package):
     kind = importlib.import_module("stoker" if WORKERS else "torch.utils.data").DataLoader
     train = kind(Points(20), 4 // RANKS, shuffle=True, num_workers=WORKERS)
     valid = kind(Points(8), 4, num_workers=WORKERS)
+    average = getattr(pl.callbacks, "EMAWeightAveraging", None)
     for call in (1, 2):
         trainer = pl.Trainer(
             default_root_dir=FOLDER / "own",
@@ -189,7 +192,7 @@ def lightning(package):
             log_every_n_steps=1,
             callbacks=[
                 pl.callbacks.ModelCheckpoint(monitor="valid/loss", mode="max", save_top_k=-1),
-                *[pl.callbacks.EMAWeightAveraging(decay=0.5)] * (not IS_SHARDED),
+                *([average(decay=0.5)] if average and not IS_SHARDED else []),
             ],
         )
         trainer.fit(model, train, valid)

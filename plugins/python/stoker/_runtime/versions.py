@@ -3,20 +3,34 @@
 import ctypes
 import re
 import sys
+from typing import Any
 
 from stoker._errors import BadInput
 from stoker._process import process
 
-# docs/compatibility.md states both.
+# docs/compatibility.md states these.
+OLDEST_LIGHTNING = (2, 4)
+OLDEST_TRANSFORMERS = (4, 57)
 _OLDEST_TORCH = (2, 4)
 _NEWEST_TORCH = (2, 16)
 
 
+def _release_of(package: Any) -> tuple[int, ...]:
+    """Returns (2, 10) for 2.10.0+cu128 or 2.10.0a0."""
+    return tuple(map(int, re.findall(r"\d+", package.__version__)[:2]))
+
+
+def require(name: str, oldest: tuple[int, int]) -> None:
+    """Raises ImportError if the imported package is older."""
+    if _release_of(sys.modules[name]) < oldest:
+        raise ImportError(f"Stoker needs {name} {_dotted(oldest)} or later")
+
+
 def torch_release() -> tuple[int, ...]:
-    """Returns (2, 10) for 2.10.0+cu128 or 2.10.0a0, and refuses a release that is too old."""
+    """Refuses a release that is too old."""
     import torch
 
-    release = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+    release = _release_of(torch)
     if release < _OLDEST_TORCH:
         raise BadInput(
             f"{sys.executable} has PyTorch {torch.__version__}, and Stoker needs "

@@ -16,6 +16,7 @@ from unittest import mock
 import torch
 
 from stoker._process import process
+from stoker._runtime import versions
 from stoker._script.resume import generators
 from stoker._script.resume.trainer_call import TrainerCall
 from stoker._script.trainers import attributes
@@ -36,6 +37,7 @@ class _Call(TrainerCall):
         # A stream is read again up to this place, which is in the epoch that `_batches` gives.
         self._place: dict[str, Any] = {}
         self._batches: Any = None
+        self._earlier_loss: Any = None
         super().__init__(has_own_checkpoint, reads_ahead=True)
         self.log_hyperparameters(trainer.args.to_dict())
 
@@ -48,7 +50,9 @@ class _Call(TrainerCall):
             "its model is quantized": getattr(trainer.model, "is_quantized", False),
             "it searches for a batch size": trainer.args.auto_find_batch_size,
             "it sets ignore_data_skip": trainer.args.ignore_data_skip,
-            "a stream needs a newer transformers": not hasattr(trainer.train_dataset, "__len__")
+            "a stream needs transformers 5.3 or later": not hasattr(
+                trainer.train_dataset, "__len__"
+            )
             and not hasattr(trainer, "_init_training_state"),
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
@@ -85,9 +89,17 @@ class _Call(TrainerCall):
         length = {name: getattr(trainer.state, name) for name in ("max_steps", "num_train_epochs")}
         vars(trainer.state).update(stored["state"] | length)
         vars(trainer).update(stored["sums"])
+        self._earlier_loss = stored["sums"].get("_tr_loss")
         for name, part in self._parts().items():
             part.load_state_dict(stored["parts"][name])
         attributes.restore_each(self._callbacks(), stored["callbacks"])
+
+    def before_log(self, plain: Any, loss: Any, *args: Any, **kwargs: Any) -> Any:
+        """Before transformers 5.3, the sum of the losses since the last log is a local variable."""
+        if self._earlier_loss is not None:
+            loss += self._earlier_loss.to(loss.device)
+        self._trainer._tr_loss, self._earlier_loss = loss, None
+        return plain(loss, *args, **kwargs)
 
     def before_update(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Returns what the Trainer is to take its next batches from."""
@@ -155,6 +167,7 @@ def _log(step: int, logs: dict[str, Any]) -> None:
 
 
 def attach() -> None:
+    versions.require("transformers", versions.OLDEST_TRANSFORMERS)
     module: Any = sys.modules["transformers.trainer"]
     train = module.Trainer.train
 
@@ -176,12 +189,13 @@ def attach() -> None:
                 return get_batch_samples(call.before_update(epoch_iterator), *args, **kwargs)
 
             stack.enter_context(mock.patch.object(trainer, "get_batch_samples", save_and_get))
+            if not hasattr(trainer, "_init_training_state"):
+                log = functools.partial(call.before_log, trainer._maybe_log_save_evaluate)
+                stack.enter_context(mock.patch.object(trainer, "_maybe_log_save_evaluate", log))
             if call.stored is not None:
                 folder = _folder_with_counters(module, trainer, call.stored)
                 resume_from_checkpoint = stack.enter_context(folder)
             return train(trainer, resume_from_checkpoint, *args, **kwargs)
 
     module.DEFAULT_CALLBACKS.append(StokerCallback)
-    # The Trainer has had this method since transformers 4.46.
-    if hasattr(module.Trainer, "get_batch_samples"):
-        module.Trainer.train = train_resumably
+    module.Trainer.train = train_resumably

@@ -16,6 +16,7 @@ import torch
 
 from stoker._arrays import local_of
 from stoker._process import process
+from stoker._runtime import versions
 from stoker._script.resume.trainer_call import TrainerCall
 from stoker._script.trainers import attributes
 
@@ -91,7 +92,7 @@ class _Call(TrainerCall):
             lightning_module_state_dict=self._module.state_dict,
             optimizer_state=lambda _: {},
         ):
-            checkpoint = trainer._checkpoint_connector.dump_checkpoint()
+            checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
         weights = filter(torch.is_tensor, self._module.state_dict().values())
         live = {local_of(each).data_ptr() for each in weights}
         sums = {
@@ -229,6 +230,7 @@ def _log(connector: Any, metrics: dict[str, Any], step: int | None) -> None:
 
 
 def attach(package_name: str) -> None:
+    versions.require(package_name.partition(".")[0], versions.OLDEST_LIGHTNING)
     package: Any = sys.modules[package_name]
     connectors = package.trainer.connectors
     calls: dict[int, _Call] = {}  # The keys are the ids of the Trainers that are in `fit`.
