@@ -80,9 +80,10 @@ def register_state(name: str, stateful: _Stateful) -> _Stateful:
     return stateful
 
 
-def epochs(count: int) -> Iterable[int]:
-    """Counts as range(count) does, but a script that Stoker has resumed continues where it was."""
-    return _scripts_loop().epochs(count) if process.script else range(count)
+def epochs(*bounds: int) -> Iterable[int]:
+    """Counts as `range` does, but a script that Stoker has resumed continues where it was."""
+    numbers = range(*bounds)
+    return _scripts_loop().epochs(numbers) if process.script else numbers
 
 
 def info(text: object) -> None:

@@ -112,6 +112,20 @@ def test_forgotten_state_and_workers_that_draw_are_pointed_out(stoker):
     assert re.search("workers draw random numbers.*script.loader", run.messages())
 
 
+def test_a_forgotten_scheduler_is_refused_at_once(stoker):
+    source = """
+        import torch, stoker
+        net = stoker.register_state("model", torch.nn.Linear(1, 1))
+        optimizer = stoker.register_state("optimizer", torch.optim.SGD(net.parameters()))
+        schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2)
+        for step in stoker.epochs(10, 90, 10):
+            optimizer.step(); note(step)
+    """
+    run = execute(stoker, script(stoker, source), status=1)
+    assert "has not registered its StepLR, so a resume" in run.summary["reason"]
+    assert stoker.lines("notes") == ["10"]
+
+
 def test_a_counter_that_is_not_registered_is_named_and_an_exception_is_not_retried(stoker):
     source = """
 import os, torch, stoker

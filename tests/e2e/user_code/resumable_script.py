@@ -1,7 +1,7 @@
 """resumable_script.py LOOP [WORD ...]: a plain loop with the few lines that let Stoker resume it.
 
 `kill=7,9` kills the last rank once after each of those steps, and `gate=7` waits there. `forget`
-leaves the scheduler unregistered, and `noisy` makes the dataset draw random numbers.
+leaves the counters unregistered, and `noisy` makes the dataset draw random numbers.
 """
 
 import itertools
@@ -109,7 +109,7 @@ def by_epochs():
     train = DataLoader(Points(40), 4 // RANKS, sampler is None, sampler, **workers)
     valid = DataLoader(Points(8), 4, **workers)
     next(iter(valid))
-    for epoch in stoker.epochs(int(WORDS.get("epochs", 3))):
+    for epoch in stoker.epochs(1, int(WORDS.get("epochs", 3)) + 1):
         if sampler is not None:
             sampler.set_epoch(epoch)
         counts["scale"] = 1 + random.random()
@@ -181,10 +181,11 @@ if RANKS > 1:
 stoker.register_state("model", model)
 optimizer = stoker.register_state("optimizer", torch.optim.AdamW(model.parameters(), 0.05))
 schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 0.9**step)
-if "forget" not in WORDS:
-    stoker.register_state("schedule", schedule)
+stoker.register_state("schedule", schedule)
 scaler = stoker.register_state("scaler", torch.amp.GradScaler("cpu", growth_interval=3))
-counts = stoker.register_state("counts", {"step": 0})
+counts = {"step": 0}
+if "forget" not in WORDS:
+    stoker.register_state("counts", counts)
 globals()[sys.argv[1]]()
 if RANK == 0:
     torch.save(net.state_dict(), FOLDER / "final.pt")

@@ -63,12 +63,16 @@ class Registered:
             for unit in units:
                 unit.reshard()
 
+    def things(self) -> list[Any]:
+        model = [] if self._model is None else [self._model]
+        return model + [each for group in self._groups.values() for each in group.things()]
+
     def has(self, thing: object) -> bool:
-        return any(thing is each for group in self._groups.values() for each in group.things())
+        return any(thing is each for each in self.things())
 
     @property
     def is_empty(self) -> bool:
-        return self._model is None and not any(each.things() for each in self._groups.values())
+        return not self.things()
 
     def save(self, writer: Writer) -> None:
         for name, registry in self._groups.items():

@@ -12,7 +12,7 @@ import torch
 
 from stoker._errors import BadInput, HostError
 from stoker._process import process
-from stoker._script.resume import generators
+from stoker._script.resume import forgotten, generators
 from stoker._script.resume.losses import LossWindow
 from stoker._script.resume.passes import Iterator, Passes
 from stoker._script.resume.registered import Registered
@@ -79,6 +79,7 @@ class Session:
         lost = connection.settings["lost_step"]
         self._recovery_steps = (self.step + lost) // 2, lost
         self._can_save = self._is_revisiting = False
+        self._is_checked = bool(self.stored)
         connection.session = self
         if not self.is_owner:
             return
@@ -185,6 +186,9 @@ class Session:
         if not self.updates or status.stop_signal or self.registered.is_empty:
             return
         self.registered.reshard()
+        if not self._is_checked and self.driver is self.own_loop:
+            self._is_checked = True
+            forgotten.refuse(self.registered.things())
         while status.is_held:
             time.sleep(0.0001)
         is_final = point in ("end", "exit")
