@@ -109,8 +109,8 @@ Value notice_record(const guard::Notice& notice) {
                            fmt::format("{} called fork, {}", caller_of(notice), outcome));
   }
   if (notice.kind == Kind::ignores) {
-    return ipc::log_record(
-        "info", fmt::format("{} ignores {}, but the run does not", caller_of(notice), signal));
+    return ipc::log_record("info", fmt::format("{} now ignores {}; Stoker still acts on it",
+                                               caller_of(notice), signal));
   }
   const bool is_request = std::ranges::count(os::request_signals(), notice.signal) > 0;
   return ipc::log_record(

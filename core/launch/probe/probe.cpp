@@ -122,7 +122,8 @@ class Inspection {
     if (job_.online) {
       const std::string found = tracker.check();
       child_->send(ipc::JournalRecord{ipc::log_record(
-          "info", use.table + ": " + (found.empty() ? "it has nothing to check" : found))});
+          "info",
+          use.table + ": " + (found.empty() ? "this tracker has no server to check" : found))});
     }
   }
 

@@ -36,7 +36,7 @@ bool may_start_again(const Prepared& prepared, const journal::RunFolder& folder,
   if (!script->restarts && !has_checkpoint && !journal::read_published(folder).held) {
     console.show(ipc::log_record(
         "info",
-        "the command runs again, and continues only if the script loads its own checkpoint"));
+        "Stoker has no checkpoint of this script, so it starts over unless it loads its own"));
   }
   return true;
 }

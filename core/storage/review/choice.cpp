@@ -33,8 +33,8 @@ void require_checkpoint(const journal::RunFolder& folder, const Value& summary,
   if (wants_result && summary["state"] == Value("completed") && summary.has("script") &&
       !summary["result"].has("checkpoint")) {
     throw bad_input(fmt::format(
-        "the script has trained on after Stoker's last checkpoint; load its final weights from "
-        "its own files, or name {} for the earlier weights",
+        "Stoker's last checkpoint is older than the script's final weights, so load those from the "
+        "script's own files; `stoker export {}` writes the older weights",
         checkpoint::Store(folder.checkpoints()).path_of(steps.back()).string()));
   }
 }

@@ -54,7 +54,7 @@ std::string python_stacks(pid_t pid, const ipc::ProcessStatus& status, bool is_s
                                 [](const auto& now, const auto&) { return now.back() == '\0'; });
   if (text.empty()) {
     // Some thread is keeping the GIL, so no Python code runs and the frames can't change.
-    text = "A thread holds the GIL.\n" +
+    text = "A thread holds the GIL. These stacks show the innermost call first.\n" +
            ask_thread(pid, thread, python.dump_signal(), file, std::equal_to<>());
   }
   std::erase(text, '\0');

@@ -97,9 +97,9 @@ void Supervisor::request_stop(int signal, const std::string& cause) {
   }
   const Decision decision = lifecycle_.on_stop_request(signal, cause, now());
   if (decision.action == Decision::Action::ask_to_stop) {
-    log_->inform(fmt::format("{}: {}{}", cause,
+    log_->inform(fmt::format("{} ({}){}",
                              process_plan_.script ? "stopping the script" : "saving and stopping",
-                             signal == SIGINT ? "; Ctrl-C again ends the run at once" : ""));
+                             cause, signal == SIGINT ? "; Ctrl-C again ends the run at once" : ""));
   }
   decide(decision);
 }

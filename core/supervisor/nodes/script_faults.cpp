@@ -192,9 +192,9 @@ void ScriptNode::run(const command::ReportStall& stall) {
   }
   attempt.stall = stall.finding == stands_still ? text : "";
   Value warning = ipc::log_record(
-      "warning", text + (stall.finding == stands_still
-                             ? "; it will be ended after " + deadline
-                             : "; the script is left running, since some of it still moves"));
+      "warning",
+      text + (stall.finding == stands_still ? "; it will be ended after " + deadline
+                                            : "; the script is still busy, so Stoker lets it run"));
   warning.set("alert", "slow");
   warning.set("step", attempt.processes.board().step.load());
   log_->record(warning);

@@ -199,7 +199,9 @@ void ScriptNode::look_for_the_end() {
                join(leftovers, ", "));
   }
   const FirstCause::Mishap* mishap = attempt.stop ? attempt.mishaps.before(now()) : nullptr;
-  const bool has_error_status = attempt.failed_root && attempt.failed_root->shell_status() < 128;
+  // Lightning exits with 1 after Ctrl-C, which is no cause for doubt if Stoker has saved it.
+  const bool has_error_status = attempt.failed_root && attempt.failed_root->shell_status() < 128 &&
+                                !attempt.messages.has_saved();
   if (mishap != nullptr && !mishap->is_victim &&
       (mishap->details.kind == "error" || has_error_status)) {
     log_->warn("check that the script has saved, since " + mishap->details.diagnosis);

@@ -25,7 +25,8 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
            R"(is not exact; start runs with script.loader = "stoker", whose draws repeat)";
   }
   if (kind == "patches_fork") {
-    return "these libraries run their own code at every fork: " + library;
+    return "in case a fork should hang, these libraries run their own code at every fork: " +
+           library;
   }
   // Every worker of a DataLoader gets PyTorch's handlers.
   if (std::ranges::count(os::all_request_signals, signal) == 0 ||
@@ -33,8 +34,9 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
     return "";
   }
   const std::string name = os::signal_name(signal);
-  return kind == "ignores" ? fmt::format("{} ignores {}, but the run does not", library, name)
-                           : fmt::format("{} installed a handler for {}", library, name);
+  return kind == "ignores"
+             ? fmt::format("{} now ignores {}; Stoker still acts on it", library, name)
+             : fmt::format("{} installed a handler for {}", library, name);
 }
 
 Value media_record(const std::vector<Value>& message) {
@@ -133,6 +135,7 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   } else if (kind == "can_save") {
     news.events.emplace_back(event::ScriptCanSave{first.boolean()});
   } else if (kind == "part") {
+    has_saved_ = has_saved_ || first["error"].text().empty();
     news.events.emplace_back(
         event::ScriptPart{first["step"].count(), first["transaction"].text(),
                           first["request"].count(), static_cast<unsigned>(first["rank"].count()),

@@ -41,6 +41,9 @@ class ScriptMessages {
 
   News read(bool to_the_end);
 
+  // Returns whether Stoker has saved the script in this attempt.
+  bool has_saved() const { return has_saved_; }
+
  private:
   void handle(const std::vector<Value>& message, News& news);
   void record(Value body);
@@ -50,6 +53,7 @@ class ScriptMessages {
   const Log* log_;
   os::Fd memory_;
   off_t offset_ = 0;
+  bool has_saved_ = false;
   std::string unfinished_;
   Value scalars_;  // the record of the latest step, which more scalars may join
   std::uint64_t latest_step_ = 0;

@@ -157,7 +157,7 @@ launch::Prepared SweepPlan::check(launch::ProbeSession& session, config::Node do
     note_needs(prepared, document);
     return prepared;
   } catch (const Failure& failure) {
-    throw bad_input(fmt::format("with {}, so no trial has been started: {}",
+    throw bad_input(fmt::format("no trial was started, since the trial with {} is invalid: {}",
                                 values_text(config::masked(values)), failure.what()));
   }
 }

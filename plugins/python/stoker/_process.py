@@ -98,8 +98,8 @@ class Process:
         def warn_once(*_: Any, **__: Any) -> None:
             caller = sys._getframe(1)
             self.warn(
-                f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} is passed over; "
-                "it stops in rank 0 under --debug"
+                f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} is ignored; "
+                "add --debug to stop there, in rank 0"
             )
             sys.breakpointhook = lambda *_, **__: None
 

@@ -132,7 +132,7 @@ def test_the_time_limits_warning_saves_requeues_and_resumes(stoker, slurm):
     out = 'it\'s a "run" #1'
     number, run = slurm.submit(stoker, *limited, two_tasks, out=out), stoker.run(out)
     wait_until((stoker.folder / "gate-7.reached").exists, "the job is at step 7")
-    wait_until(lambda: "SIGUSR1: saving and stopping" in run.messages(), "the warning has come")
+    wait_until(lambda: "saving and stopping (SIGUSR1)" in run.messages(), "the warning has come")
     stoker.open("gate-7")
     job = slurm.end_of(number)
     assert (job["JobState"], job["Restarts"]) == ("COMPLETED", "1")

@@ -116,7 +116,7 @@ def test_commas_in_overrides_make_a_grid(stoker):
     ("words", "expected"),
     [
         ([], "has nothing to sweep"),
-        (["model.lr=0.1,-1"], "with model.lr=-1, so no trial has been started"),
+        (["model.lr=0.1,-1"], "no trial was started, since the trial with model.lr=-1"),
         (["model.lrr=1,2"], "did you mean"),
         (["data.valid.features=6,7"], "use data of one shape"),
         (["model.outputs=3,2"], "out of range for the 2 classes"),

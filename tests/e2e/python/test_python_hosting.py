@@ -206,7 +206,7 @@ def test_breakpoint_is_passed_over_otherwise(stoker):
     stoker.write("mine.py", BREAKING)
     run = stoker.train(NUMPY, "data.train.target=mine.py:Data")
     # The check of the config and the loader each say it once.
-    assert run.stderr.count("mine.py:7 is passed over; it stops in rank 0 under --debug") == 2
+    assert run.stderr.count("mine.py:7 is ignored; add --debug to stop there") == 2
 
 
 def test_a_secret_is_hidden_in_what_the_check_prints_and_in_the_recorded_command(stoker):

@@ -152,7 +152,7 @@ def test_only_one_folder_writes_to_a_mirror(stoker):
     assert (second.saved_steps(), second.leftovers()) == ([5, 10, 20], [])
     for command in ("resume", "sync"):
         refusal = stoker(command, first.name, status=None)
-        assert refusal.returncode and "a folder that has continued this one" in refusal.stderr
+        assert refusal.returncode and "another folder has continued this run" in refusal.stderr
     assert_mirrors(files_of(mirror), second)
     assert warnings_in(stoker("resume", first.name, "mirror=").stderr) == []
 

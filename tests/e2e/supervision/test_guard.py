@@ -38,7 +38,7 @@ def test_each_foreign_handler_runs_once_after_the_save_in_the_order_of_names(sto
 def test_a_plugin_can_neither_ignore_nor_block_a_stop(stoker, how, number):
     run = stop_at_step_7(stoker, rogues("sigaction", how), number)
     assert stoker.lines("calls") == [f"rogue_a {number} after 2"]
-    assert ("rogue_b.so ignores SIGTERM" in run.stderr) == (how == "ignore")
+    assert ("rogue_b.so now ignores SIGTERM" in run.stderr) == (how == "ignore")
 
 
 def test_a_loaders_handler_runs_too_though_the_signal_went_to_the_top(stoker):

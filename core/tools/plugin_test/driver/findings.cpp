@@ -32,7 +32,7 @@ constexpr std::array<Check, 16> contract_checks{{
      "stream; in Python, from the global generators."},
     {"process", true,
      "Depend on no pid, clock, address or unseeded generator, and sort what a folder lists; seed "
-     "from the host's random key."},
+     "from the `rng` that `read` gets."},
     {"repeat", true,
      "Draw only from the host's and the batch's random streams, and add numbers up in an order "
      "that no thread's timing decides."},

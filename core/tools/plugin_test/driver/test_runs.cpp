@@ -262,7 +262,7 @@ void test_by_running(launch::Prepared& prepared, const os::Path& scratch,
     for (const std::string check : {"runs", "repeat", "resume"}) {
       if (number > culprit) {
         findings.add(tables[number], check, Verdict::untested,
-                     tables[culprit] + " has to pass first");
+                     "this is not tested until " + tables[culprit] + " passes");
         break;
       }
       if (number == culprit && check == defect->check) {

@@ -137,8 +137,8 @@ class Tester {
     if (!findings_.has_wrong_results()) {
       context_->console.show(
           ipc::log_record("info",
-                          "training a few short runs; files that the model or a hook writes by "
-                          "itself go where they always do"));
+                          "training a few short runs; files that your plugins write themselves are "
+                          "not redirected to the test's folder"));
       test_by_running(prepared_, scratch_.path(), *context_, findings_);
     }
   }

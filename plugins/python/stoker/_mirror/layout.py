@@ -101,8 +101,8 @@ def require_own_or_free(storage: Storage, folder: Path | None) -> dict[str, Any]
         raise BadInput(f"the mirror {storage.url} has other files in it; choose an empty place")
     if others:
         raise BadInput(
-            f"the mirror {storage.url} belongs to another run, or to a folder that has continued "
-            "this one; to continue from it, use --resume with an empty folder for --out, or else "
-            "choose another mirror"
+            f"the mirror {storage.url} belongs to another run, or another folder has continued "
+            "this run from it. To go on here, choose another mirror, or none with `mirror=`. To "
+            "continue the mirror's run, use `stoker run --resume` with an empty folder for --out"
         )
     return {}

@@ -38,7 +38,8 @@ class Transform(boundary.Instance):
             self._function = target.checked_as_function(1).function(1)
         self._generators.follow(self._function, target.module)
         host.add_callbacks(self._function)
-        kinds = target.found.__mro__ if isinstance(target.found, type) else [target.found]
+        found = target.found.__mro__ if isinstance(target.found, type) else [target.found]
+        kinds = [*found, *type(self._function).__mro__]
         self._takes_tensors = any(
             (getattr(kind, "__module__", None) or "").startswith("torch") for kind in kinds
         )
