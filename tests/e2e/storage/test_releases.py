@@ -74,7 +74,11 @@ def test_its_runs_resume_as_they_did_under_it(stoker, expected, name):
     """Within rounding, since the machine and its libraries may differ."""
     resumed = stoker("resume", name, **where_it_ran(stoker))
     assert not re.search("warning: (?!the checkpoint was made with numerics)", resumed.stderr)
-    wanted = {(step, key): value for step, key, value in expected[name]["resumed"]}
+    wanted = {
+        (step, key): value
+        for step, key, value in expected[name]["resumed"]
+        if not key.endswith(("_runtime", "_per_second"))
+    }
     metrics = {(step, key): value for step, key, value in stoker.run(name).metrics()}
     assert {each: metrics.get(each) for each in wanted} == pytest.approx(wanted, rel=1e-3)
     assert max(metrics)[0] == max(wanted)[0]
