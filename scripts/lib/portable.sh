@@ -22,6 +22,7 @@ conda_environment() {
 
 copy_conda_licences() {
   local folder
+  cp -rL "$portable/libraries/share/licenses/." "$portable/licences"
   python3 -c 'import json, sys
 for path in sys.argv[1:]:
     print(json.load(open(path))["extracted_package_dir"])' "$portable"/libraries/conda-meta/*.json |

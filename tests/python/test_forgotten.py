@@ -1,6 +1,7 @@
 """A loop's optimizers, schedulers, scalers and parameters must lie within what it registers."""
 
 import gc
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,8 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 from stoker._errors import BadInput
-from stoker._script.resume import forgotten
+from stoker._script.resume.forgotten import Watcher, missing
+from stoker._script.resume.registered import Registered
 
 
 @pytest.fixture
@@ -17,12 +19,11 @@ def things():
     # Objects that other tests have left must not be found.
     gc.freeze()
     net, head = nn.Linear(1, 1), nn.Linear(1, 1)
-    optimizer = torch.optim.Adam([*net.parameters(), *head.parameters()])
+    optimizer = torch.optim.SGD([*net.parameters(), *head.parameters()])
     stages = [lr_scheduler.ConstantLR(optimizer), lr_scheduler.StepLR(optimizer, 2)]
     schedule = lr_scheduler.SequentialLR(optimizer, stages, [3])
-    head(net(torch.ones(1))).backward()
-    optimizer.step()
     scaler = torch.amp.GradScaler("cpu")
+    scaler.scale(torch.ones(1))
     yield {"net": net, "head": head, "optimizer": optimizer, "schedule": schedule, "scaler": scaler}
     gc.unfreeze()
 
@@ -30,24 +31,39 @@ def things():
 @pytest.mark.parametrize(
     ("left_out", "named"),
     [
-        ("head", "some of the parameters that its Adam trains"),
-        ("optimizer", "its Adam"),
-        ("schedule", "its ConstantLR and its SequentialLR and its StepLR"),
-        ("scaler", "its GradScaler"),
+        ("head", ["some of the parameters that its SGD trains"]),
+        ("optimizer", ["its SGD"]),
+        ("schedule", ["its ConstantLR", "its SequentialLR", "its StepLR"]),
+        ("scaler", ["its GradScaler"]),
     ],
 )
 def test_what_is_left_out_is_named(things, left_out, named):
-    with pytest.raises(BadInput, match=f"not registered {named}, so"):
-        forgotten.refuse([each for name, each in things.items() if name != left_out])
+    registered = [each for name, each in things.items() if name != left_out]
+    assert missing(things["optimizer"], registered) == named
+    # A module's state_dict has none of its plain attributes.
+    things["net"].attribute = [things[left_out]]
+    assert missing(things["optimizer"], registered) == named
 
 
-def test_a_holder_registers_its_parts_and_what_has_no_state_needs_nothing(things):
-    attack = torch.optim.Adam([noise := torch.ones(1, requires_grad=True)])
-    noise.sum().backward()
-    attack.step()
-    _stateless = torch.optim.SGD(things["net"].parameters()), torch.amp.GradScaler(enabled=False)
-    holder = SimpleNamespace(parts=[things])
-    forgotten.refuse([holder])
-    del things["head"]
-    with pytest.raises(BadInput):
-        forgotten.refuse([holder])
+def test_a_holder_registers_its_parts_and_what_is_unused_needs_nothing(things):
+    class Holder:
+        __slots__ = ("parts",)
+
+    _unused = torch.amp.GradScaler("cpu"), torch.optim.Adam(things["net"].parameters())
+    holder = Holder()
+    holder.parts = SimpleNamespace(things=[things], dead=weakref.proxy(nn.Tanh()))
+    assert missing(things["optimizer"], [holder]) == []
+
+
+def test_only_an_optimizer_that_steps_on_both_sides_of_a_point_is_checked(things):
+    registered = Registered(None)
+    registered.add("scaler", things["scaler"])
+    watcher = Watcher(registered)
+    for _ in range(3):
+        watcher.points += 1
+        optimizer = torch.optim.Adam(nn.Linear(1, 1).parameters())
+        watcher.after_update(optimizer)
+        watcher.after_update(optimizer)
+    watcher.points += 1
+    with pytest.raises(BadInput, match="parameters that its Adam trains"):
+        watcher.after_update(optimizer)

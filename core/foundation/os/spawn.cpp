@@ -93,9 +93,9 @@ pid_t spawn(Launch launch) {
     launch.directory.clear();
   }
   if (add_chdir == nullptr && !launch.directory.empty()) {
-    launch.arguments.front() = std::exchange(launch.program, "env");
-    launch.arguments.insert(launch.arguments.begin(),
-                            {"env", "-C", std::exchange(launch.directory, "")});
+    launch.arguments.front() = std::exchange(launch.program, "/bin/sh");
+    launch.arguments.insert(launch.arguments.begin(), {"sh", "-c", R"(cd "$0" && exec "$@")",
+                                                       std::exchange(launch.directory, "")});
   }
   const std::vector<std::string> environment = child_environment(launch);
   posix_spawnattr_t attributes;

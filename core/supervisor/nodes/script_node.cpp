@@ -200,8 +200,10 @@ void ScriptNode::look_for_the_end() {
   }
   const FirstCause::Mishap* mishap = attempt.stop ? attempt.mishaps.before(now()) : nullptr;
   // Lightning exits with 1 after Ctrl-C, which is no cause for doubt if Stoker has saved it.
-  const bool has_error_status = attempt.failed_root && attempt.failed_root->shell_status() < 128 &&
-                                !attempt.messages.has_saved();
+  const bool is_saved = attempt.lead.stops_after_save != 0 &&
+                        attempt.messages.saved_request() == attempt.lead.save_request;
+  const bool has_error_status =
+      !is_saved && attempt.failed_root && attempt.failed_root->shell_status() < 128;
   if (mishap != nullptr && !mishap->is_victim &&
       (mishap->details.kind == "error" || has_error_status)) {
     log_->warn("check that the script has saved, since " + mishap->details.diagnosis);

@@ -25,7 +25,7 @@ std::string notice_text(const std::string& kind, int signal, const std::string& 
            R"(is not exact; start runs with script.loader = "stoker", whose draws repeat)";
   }
   if (kind == "patches_fork") {
-    return "in case a fork should hang, these libraries run their own code at every fork: " +
+    return "if a fork hangs, suspect these libraries, which run their own code at every fork: " +
            library;
   }
   // Every worker of a DataLoader gets PyTorch's handlers.
@@ -135,7 +135,8 @@ void ScriptMessages::handle(const std::vector<Value>& message, News& news) {
   } else if (kind == "can_save") {
     news.events.emplace_back(event::ScriptCanSave{first.boolean()});
   } else if (kind == "part") {
-    has_saved_ = has_saved_ || first["error"].text().empty();
+    saved_request_ =
+        first["error"].text().empty() ? std::max(saved_request_, first["request"].count()) : 0;
     news.events.emplace_back(
         event::ScriptPart{first["step"].count(), first["transaction"].text(),
                           first["request"].count(), static_cast<unsigned>(first["rank"].count()),

@@ -41,8 +41,8 @@ class ScriptMessages {
 
   News read(bool to_the_end);
 
-  // Returns whether Stoker has saved the script in this attempt.
-  bool has_saved() const { return has_saved_; }
+  // Returns the latest request for a checkpoint that a rank has written its part of, or 0.
+  std::uint64_t saved_request() const { return saved_request_; }
 
  private:
   void handle(const std::vector<Value>& message, News& news);
@@ -53,7 +53,7 @@ class ScriptMessages {
   const Log* log_;
   os::Fd memory_;
   off_t offset_ = 0;
-  bool has_saved_ = false;
+  std::uint64_t saved_request_ = 0;
   std::string unfinished_;
   Value scalars_;  // the record of the latest step, which more scalars may join
   std::uint64_t latest_step_ = 0;

@@ -80,10 +80,11 @@ def register_state(name: str, stateful: _Stateful) -> _Stateful:
     return stateful
 
 
-def epochs(*bounds: int) -> Iterable[int]:
-    """Counts as `range` does, but a script that Stoker has resumed continues where it was."""
-    numbers = range(*bounds)
-    return _scripts_loop().epochs(numbers) if process.script else numbers
+def epochs(start: int, stop: int | None = None, /) -> Iterable[int]:
+    """Counts as range(stop) or range(start, stop) does, but a script that Stoker has resumed
+    continues where it was."""
+    numbers = range(start) if stop is None else range(start, stop)
+    return _scripts_loop().epochs(numbers.start, numbers.stop) if process.script else numbers
 
 
 def info(text: object) -> None:

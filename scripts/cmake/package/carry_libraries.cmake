@@ -7,10 +7,10 @@ set(left_out ld-linux "lib(c|m|mvec|dl|rt|util|resolv|pthread|gcc_s|stdc\\+\\+)\
   libcuda libcublas libnccl)
 list(TRANSFORM left_out PREPEND "^")
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${modules}
-  PRE_EXCLUDE_REGEXES ${left_out} RESOLVED_DEPENDENCIES_VAR libraries)
+  PRE_EXCLUDE_REGEXES ${left_out} RESOLVED_DEPENDENCIES_VAR carried)
 
 cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
-foreach(library IN LISTS libraries)
+foreach(library IN LISTS carried)
   # Under the name that it is asked for by, since a wheel can hold no links.
   cmake_path(GET library FILENAME name)
   file(REAL_PATH "${library}" file)

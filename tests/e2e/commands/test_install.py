@@ -51,6 +51,8 @@ def from_archive(prefix):
 
 def from_wheel(prefix):
     call(*new_environment(prefix), portable_package("*manylinux_2_28*.whl", prefix.parent))
+    beside_openssl = "import ctypes, ssl, sys; ctypes.CDLL(sys.argv[1])"
+    call(prefix / "bin/python", "-c", beside_openssl, prefix / "lib/stoker/http.so")
 
 
 def with_pip(prefix):
@@ -126,7 +128,8 @@ def test_an_install_trains_the_example_and_builds_and_runs_a_plugin(stoker, tmp_
     }
 
     hidden = systems_copies_of(prefix / "lib/stoker/libraries")
-    assert (len(hidden) > 20) == (install is not with_cmake)
+    licences = list(prefix.glob("lib/stoker/libraries/licences/*"))
+    assert (len(hidden) > 20) == (len(licences) > 20) == (install is not with_cmake)
     bare = as_a_newcomer(prefix, hidden)
     stoker("run", "example:fashion_mlp", "trackers.tensorboard={}", "--out", "run", prefix=bare)
     assert stoker.run().series("valid/accuracy")[2345] >= 0.87

@@ -29,6 +29,7 @@ def test_torchvisions_own_get_a_tensor_and_their_shape_is_learnt(stoker):
     x = np.random.default_rng(0).integers(0, 256, (2, 3, 9, 9), "u1")
     crop = step("python", target="torchvision.transforms.v2:CenterCrop", args=[5])
     assert_same(edited(stoker, crop, x=x), x[:, :, 2:7, 2:7])
+    assert_same(edited(stoker, edit("rectifier")), np.maximum(ROWS, 0))
 
 
 def test_a_result_of_varying_length_makes_a_ragged_field(stoker):

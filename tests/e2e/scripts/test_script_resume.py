@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from harness import BUILD, IS_THOROUGH, ROOT, file_fault, send, wait_until
-from scripting import PYTHON, execute, finish, hold, only_loopback, script
+from scripting import PYTHON, execute, finish, hold, only_loopback, script, start
 from slurm_stand_ins import start_job, submit
 
 pytestmark = pytest.mark.slow
@@ -118,12 +118,42 @@ def test_a_forgotten_scheduler_is_refused_at_once(stoker):
         net = stoker.register_state("model", torch.nn.Linear(1, 1))
         optimizer = stoker.register_state("optimizer", torch.optim.SGD(net.parameters()))
         schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2)
-        for step in stoker.epochs(10, 90, 10):
+        for step in stoker.epochs(1, 9):
             optimizer.step(); note(step)
     """
     run = execute(stoker, script(stoker, source), status=1)
     assert "has not registered its StepLR, so a resume" in run.summary["reason"]
-    assert stoker.lines("notes") == ["10"]
+    assert stoker.lines("notes") == ["1"]
+
+
+def test_epochs_may_start_at_a_restored_count(stoker):
+    source = """
+        import torch, stoker
+        optimizer = torch.optim.SGD([torch.ones(1)])
+        counts = stoker.register_state("counts", {"epoch": 1})
+        for epoch in stoker.epochs(counts["epoch"], 6):
+            optimizer.step(); note(epoch)
+            counts["epoch"] = epoch + 1
+            assert epoch != 3 or os.path.exists("fixed")
+    """
+    execute(stoker, script(stoker, source), "checkpoint.every_steps=2", status=1)
+    stoker.write("fixed", "")
+    stoker("resume", "run")
+    assert stoker.lines("notes") == list("123345")
+
+
+def test_an_error_status_after_stokers_own_save_raises_no_doubt(stoker):
+    source = """
+        import torch, stoker
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+        optimizer = stoker.register_state("optimizer", torch.optim.SGD([torch.ones(1)]))
+        for _ in stoker.epochs(10**6):
+            optimizer.step(); time.sleep(0.01)
+    """
+    process, run = start(stoker, script(stoker, source), "checkpoint.every_steps=5"), stoker.run()
+    wait_until(lambda: (run.path / "checkpoints").exists() and run.saved_steps(), "it has saved")
+    process.terminate()
+    assert "check that the script has saved" not in finish(stoker, process, 143).stderr
 
 
 def test_a_counter_that_is_not_registered_is_named_and_an_exception_is_not_retried(stoker):

@@ -9,6 +9,12 @@ def scaled(field, by):
     return field * by
 
 
+def rectifier():
+    import torch
+
+    return torch.nn.ReLU()
+
+
 def first_few(field):
     return field[: random.randint(1, 3)]
 

@@ -32,7 +32,7 @@ class StepCounter:
             return
         self._count(optimizer)
         if (session := self._connection.session) is not None:
-            session.after_update()
+            session.after_update(optimizer)
 
     def follow_next_optimizer(self) -> None:
         self._leader = 0

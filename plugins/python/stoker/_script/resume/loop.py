@@ -33,7 +33,6 @@ class Loop(Driver):
         self._ends: dict[tuple[Scope, int], int] = dict(session.stored.get("ends", {}))
         # A call's end is saved only if the script trains on in that scope.
         self._unsaved_end: tuple[Scope, Callable[[], None] | None] | None = None
-        self._numbers: list[range] = []  # what the call at each depth counts
         self._epoch_starts: list[generators.States] = []
         # These passes have given batches since the last update. The keys are their kinds.
         self._fed: dict[str, tuple[Any, Pass]] = {}
@@ -51,29 +50,28 @@ class Loop(Driver):
         session = self._session
         return {} if session.is_restored or "trainer" in session.stored else session.stored
 
-    def epochs(self, numbers: range) -> collections.abc.Iterator[int]:
-        outer, call, count = self._passes.scope, self._calls[-1], len(numbers)
+    def epochs(self, start: int, stop: int) -> collections.abc.Iterator[int]:
+        outer, call = self._passes.scope, self._calls[-1]
         self._calls[-1] += 1
-        depth, first, target = len(outer), 0, self._target
+        depth, first, target = len(outer), start, self._target
         if target and target["scope"][:depth] == outer:
-            stored_call, epoch = (*target["scope"], (target["calls"], 0))[depth]
+            stored_call, epoch = (*target["scope"], (target["calls"], start))[depth]
             if call < stored_call:
                 self._session.revisit(self._ends.get((outer, call)))
                 return
             self._session.end_revisit()
-            first = epoch if call == stored_call else 0
+            first = epoch if call == stored_call else start
         self._save_end()
-        self._numbers[depth:] = [numbers]
         try:
-            for epoch in range(first, max(first, count) + 1):
+            for epoch in range(first, max(first, stop) + 1):
                 self._enter((*outer, (call, epoch)))
-                self._begin_epoch(depth, is_end=epoch >= count)
-                if epoch < count:
-                    yield numbers[epoch]
+                self._begin_epoch(depth, is_end=epoch >= stop)
+                if epoch < stop:
+                    yield epoch
         except GeneratorExit:
             # The loop was left by `break`, or by an exception.
             if self._passes.scope == (*outer, (call, epoch)) and not self._target:
-                self._enter((*outer, (call, count)))
+                self._enter((*outer, (call, stop)))
                 self._end_call(is_certain=False)
             raise
         finally:
@@ -153,10 +151,7 @@ class Loop(Driver):
     def _describe(self, lead: Iterator | None) -> Place:
         held = [] if lead is None else [(lead.loader, lead.current)]
         # The variable that counts the epochs gets its value only after this point.
-        last_epoch = None
-        if lead is None:
-            numbers = self._numbers[len(self._passes.scope) - 1]
-            last_epoch = numbers.start + (self._passes.scope[-1][1] - 1) * numbers.step
+        last_epoch = self._passes.scope[-1][1] - 1 if lead is None else None
         variables = counters.variables().items()
         return self._place(self._passes.scope, self._calls[-1], held) | {
             "variables": {name: each for name, each in variables if each != last_epoch},

@@ -73,13 +73,13 @@ class Session:
         self.updates = 0
 
         self._losses = LossWindow(connection)
+        self._watcher = None if self.stored else forgotten.Watcher(self.registered)
         self._ranks = self._request = self._snapshot = 0
         self._saved = self.step, ""
         # As in ipc/recovery.hpp, a run that is killed again and again must still get somewhere.
         lost = connection.settings["lost_step"]
         self._recovery_steps = (self.step + lost) // 2, lost
         self._can_save = self._is_revisiting = False
-        self._is_checked = bool(self.stored)
         connection.session = self
         if not self.is_owner:
             return
@@ -145,9 +145,11 @@ class Session:
         self._losses.open()
         self.is_restored = True
 
-    def after_update(self) -> None:
+    def after_update(self, optimizer: torch.optim.Optimizer) -> None:
         if self.is_repeating or not self.is_owner:
             return
+        if self._watcher is not None and self.driver is self.own_loop:
+            self._watcher.after_update(optimizer)
         if not self.updates:
             self._at_first_update()
         self.updates += 1
@@ -186,9 +188,8 @@ class Session:
         if not self.updates or status.stop_signal or self.registered.is_empty:
             return
         self.registered.reshard()
-        if not self._is_checked and self.driver is self.own_loop:
-            self._is_checked = True
-            forgotten.refuse(self.registered.things())
+        if self._watcher is not None:
+            self._watcher.points += 1
         while status.is_held:
             time.sleep(0.0001)
         is_final = point in ("end", "exit")
