@@ -31,7 +31,7 @@ def test_a_guide_opens_with_an_example_that_prints_what_it_shows(reader, name):
     if name == "hugging-face":
         # Its only checkpoint is that of the stop, which must not pass for the final weights.
         assert "checkpoint" not in reader.run("runs/count").status()["result"]
-        assert "trained on after" in reader("export", "runs/count", "--out", "x", status=2).stderr
+        assert "is older than" in reader("export", "runs/count", "--out", "x", status=2).stderr
 
 
 def test_the_python_api_works_as_shown(reader):

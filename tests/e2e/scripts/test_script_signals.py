@@ -67,7 +67,7 @@ def test_a_librarys_handler_is_named_and_runs_after_the_scripts_save(stoker, hab
     run = stop(stoker, script(stoker, SAVES.format("import intruder")))
     assert stoker.lines("notes") == ["own", "saved"] + ["library"] * ("note" in LIBRARIES[habit])
     if habit != "blocks":
-        verb = "ignores" if habit == "ignores" else "installed a handler for"
+        verb = "now ignores" if habit == "ignores" else "installed a handler for"
         assert f"intruder {verb} SIGTERM" in run.messages()
 
 
