@@ -164,12 +164,7 @@ class FolderRun {
   }
 
   int run() {
-    const config::Settings& settings = prepared_.settings;
-    say("info", fmt::format("{} in {}, {}",
-                            settings.script ? "running " + settings.name
-                                            : fmt::format("training {} for {}", settings.name,
-                                                          prepared_.length_text()),
-                            folder_.path().string(), processes_text(prepared_)));
+    say("info", opening_message());
     supervisor::Log log{&context_->console, &context_->secrets, &*recorder_, progress_.attempt};
     std::optional<supervisor::Trackers> trackers;
     if (const ipc::Job& job = prepared_.job; !job.config["trackers"].entries().empty()) {
@@ -223,6 +218,21 @@ class FolderRun {
   }
 
  private:
+  [[nodiscard]] std::string opening_message() const {
+    const config::Settings& settings = prepared_.settings;
+    const std::string folder = folder_.path().string();
+    if (settings.script) {
+      return fmt::format("running {} in {}, {}", settings.name, folder, processes_text(prepared_));
+    }
+    if (progress_.total_steps > 0 && progress_.checkpoint_step == progress_.total_steps) {
+      return fmt::format(
+          "{} in {} has already made its {}; to train on, raise train.epochs or train.steps",
+          settings.name, folder, prepared_.length_text());
+    }
+    return fmt::format("training {} for {} in {}, {}", settings.name, prepared_.length_text(),
+                       folder, processes_text(prepared_));
+  }
+
   void say(std::string_view level, const std::string& text) {
     context_->console.show(ipc::log_record(level, text));
   }

@@ -67,9 +67,10 @@ def test_consumed_samples_are_not_read_again(stoker):
 def test_a_completed_run_stays_as_it_is_or_is_extended(stoker):
     run = stoker.train(LEARNING, "model.schedule=constant", "train.epochs=2")
     metrics = run.metrics()
-    assert stoker("resume", "run").stdout == run.stdout
-    assert run.metrics() == metrics
-    stoker("resume", "run", "train.steps=20")
+    again = stoker("resume", "run")
+    assert (again.stdout, run.metrics()) == (run.stdout, metrics)
+    assert "has already made its" in again.stderr
+    assert "stoker: training" in stoker("resume", "run", "train.steps=20").stderr
     whole = stoker.train(LEARNING, "model.schedule=constant", out="whole")
     assert (run.weights(), run.metrics()) == (whole.weights(), whole.metrics())
 
