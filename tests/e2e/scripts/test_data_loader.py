@@ -26,6 +26,7 @@ def test_outside_a_run_it_is_pytorchs(stoker):
 
 
 FAULTY = """
+    vars(os).pop("memfd_create", None)  # Conda's Python has none.
     import torch
     def once(name): return not os.path.exists(name) and not Path(name).touch()
     class Points(torch.utils.data.Dataset):

@@ -1,6 +1,5 @@
 """This gives Python's stacks to incident reports, as internal/interpreter.h describes."""
 
-import ctypes
 import faulthandler
 import fcntl
 import linecache
@@ -12,6 +11,7 @@ import traceback
 from types import CodeType
 
 from stoker._errors import PACKAGE
+from stoker._memfd import memfd_create
 
 SIGNAL = signal.SIGRTMAX - 6
 DUMP_SIGNAL = SIGNAL - 1
@@ -57,10 +57,7 @@ def _answer(fd: int) -> None:
 
 def serve() -> dict[str, int]:
     """Returns the members of stoker_interpreter that say how to ask for the stacks."""
-    # Conda builds its interpreters for a C library so old that `os` lacks this.
-    if (fd := ctypes.CDLL(None, use_errno=True).memfd_create(b"stoker-stacks", 0)) < 0:
-        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
-    os.set_inheritable(fd, False)
+    fd = memfd_create("stoker-stacks")
     fcntl.fcntl(fd, fcntl.F_SETFL, os.O_APPEND)
     register(fd)
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

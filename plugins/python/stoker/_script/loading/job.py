@@ -1,13 +1,13 @@
 """A job is all that a loader needs for a pass. It is made anew for each pass, since a script may
 change its dataset between epochs, and a forked worker would see that."""
 
-import os
 import pickle
 import sys
 import types
 from typing import Any, NamedTuple
 
 from stoker._errors import BadInput
+from stoker._memfd import memfd_create
 from stoker._script.loading import memory
 from stoker._script.loading.pickling import Pickler
 from stoker._script.loading.settings import Settings
@@ -54,7 +54,7 @@ class Job:
             raise _refusal(work, pickler.latest, error) from error
         self.classes = pickler.classes
         settings = Settings(self._sharing)
-        self._file = memory.File(os.memfd_create("stoker-job"))
+        self._file = memory.File(memfd_create("stoker-job"))
         with open(self._file.fd, "wb", closefd=False) as file:
             pickle.dump((settings, pickled, self._sharing.places), file)
         self.address = self._file.path, self._file.inode

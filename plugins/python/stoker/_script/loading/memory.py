@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker._arrays import Window, array_over
+from stoker._memfd import memfd_create
 from stoker._process import process
 
 _PAGE = mmap.PAGESIZE
@@ -207,7 +208,7 @@ class Sharing:
         return self._copy("large", address, size, moves)
 
     def _copy(self, kind: str, address: int, size: int, moves: bool) -> Place:
-        file = self._files.get(kind) or File(os.memfd_create("stoker-dataset"))
+        file = self._files.get(kind) or File(memfd_create("stoker-dataset"))
         self._files[kind] = file
         alignment, used = _PAGE if moves else 64, os.fstat(file.fd).st_size
         offset = used + -used % alignment + address % alignment

@@ -11,6 +11,7 @@ from typing import Any
 
 import cloudpickle
 
+from stoker._memfd import memfd_create
 from stoker._process import process
 from stoker._script.loading.job import Job
 from stoker._script.loading.memory import File, shared_number
@@ -47,7 +48,7 @@ class Loader:
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(True)
         theirs.setblocking(True)
-        row = File(os.memfd_create("stoker-row"))
+        row = File(memfd_create("stoker-row"))
         self._row, fds = shared_number(row), [theirs.fileno(), row.fd]
         self._row[0] = -1
         with theirs:

@@ -13,6 +13,7 @@ import torch
 
 from stoker._batches import packing
 from stoker._batches.views import BatchViews
+from stoker._memfd import memfd_create
 from stoker._process import process
 from stoker._script.loading.memory import File, Mapping
 
@@ -58,7 +59,7 @@ class _Packer(packing.Packer):
 
 class LoaderSlot:
     def __init__(self) -> None:
-        self._file = File(os.memfd_create("stoker-slot"))
+        self._file = File(memfd_create("stoker-slot"))
         self._mapping: Any = None
 
     def fill(self, kind: Kind, value: object, classes: list[type], sums: bool = False) -> Answer:

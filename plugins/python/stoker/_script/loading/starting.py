@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 from stoker._errors import PACKAGE
+from stoker._memfd import memfd_create
 from stoker._process import process
 from stoker._runtime.import_log import VARIABLE, ImportLog
 from stoker._runtime.spare import Spare
@@ -65,7 +66,7 @@ class Starter:
                 "environment": variables,
                 "blocked_signals": [],
             }
-            fd = os.memfd_create("stoker-launch")
+            fd = memfd_create("stoker-launch")
             with channel, open(fd, "w") as file, contextlib.suppress(OSError):
                 print(json.dumps(launch), file=file, flush=True)
                 _is_readable(channel)
