@@ -21,21 +21,12 @@ Value steps_text(const Value& overview) {
   return fmt::format("{}/{}", overview["step"].count(), total > 0 ? std::to_string(total) : "?");
 }
 
-// Without checkpoint.best, this shows the latest loss, preferably of an evaluation set.
 Value best_text(const Value& overview) {
-  if (const Value& best = overview["best"]; !best.is_null()) {
-    return best["metric"].text() + " " + brief_text(best["value"]);
-  }
-  Value text;
-  for (const auto& [name, value] : overview["metrics"].entries()) {
-    if (name.ends_with("/loss") || name == "loss") {
-      text = fmt::format("{} {} (latest)", name, brief_text(value));
-      if (name != "train/loss") {
-        break;
-      }
-    }
-  }
-  return text;
+  const std::string metric = review::best_metric_of(overview);
+  return metric.empty()
+             ? Value()
+             : Value(fmt::format("{} {}{}", metric, brief_text(review::field_of(overview, "best")),
+                                 overview["best"].is_null() ? " (latest)" : ""));
 }
 
 Row row_for_people(const Value& overview) {

@@ -119,9 +119,23 @@ class Condition {
 
 }  // namespace
 
+std::string best_metric_of(const Value& overview) {
+  if (!overview["best"].is_null()) {
+    return overview["best"]["metric"].text();
+  }
+  std::string loss;
+  for (const auto& [name, value] : overview["metrics"].entries()) {
+    if ((name.ends_with("/loss") || name == "loss") && (loss.empty() || loss == "train/loss")) {
+      loss = name;
+    }
+  }
+  return loss;
+}
+
 Value field_of(const Value& overview, const std::string& key) {
   if (key == "best") {
-    return overview["best"]["value"];
+    return overview["best"].is_null() ? overview["metrics"][best_metric_of(overview)]
+                                      : overview["best"]["value"];
   }
   if (key == "age") {
     const Value& started = overview["started"];
@@ -175,7 +189,7 @@ void sort_by(std::vector<Value>& overviews, const std::string& key, bool reverse
   std::vector<std::pair<Value, std::size_t>> ranked;
   for (const Value& overview : overviews) {
     Value value = field_of(overview, key.empty() ? "started" : key);
-    if (key == "best" && is_number(value) &&
+    if (key == "best" && is_number(value) && !overview["best"].is_null() &&
         overview["settings"]["checkpoint.best.mode"] == Value("max")) {
       value = -value.real();
     }
@@ -192,6 +206,11 @@ void sort_by(std::vector<Value>& overviews, const std::string& key, bool reverse
   sorted.reserve(ranked.size());
   for (const auto& [value, position] : ranked) {
     sorted.push_back(std::move(overviews[position]));
+  }
+  // A latest loss can't be compared with the best value of another metric.
+  if (key == "best") {
+    std::ranges::stable_partition(sorted,
+                                  [](const Value& each) { return !each["best"].is_null(); });
   }
   overviews = std::move(sorted);
 }

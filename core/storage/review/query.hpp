@@ -8,6 +8,10 @@
 
 namespace stoker::review {
 
+// Returns the metric of checkpoint.best, or else a loss, preferably an evaluation set's, or else
+// "".
+std::string best_metric_of(const Value& overview);
+
 // Returns null if this run doesn't have the key.
 Value field_of(const Value& overview, const std::string& key);
 

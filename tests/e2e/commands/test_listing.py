@@ -56,6 +56,12 @@ def test_ls_shows_each_runs_state_progress_best_and_age(stoker, three):
     assert three[0].series("valid/accuracy")[slow["best"]["step"]] == slow["best"]["value"]
 
 
+def test_without_a_best_checkpoint_the_latest_loss_is_shown_and_sorted_by(stoker):
+    slow, fast = (stoker.train(LEARNING, f"model.lr={lr}", out=f"runs/{lr}") for lr in (1e-4, 0.1))
+    assert f"valid/loss {fast.series('valid/loss')[20]:.5g} (latest)" in stoker("ls").stdout
+    assert folders(stoker, "--sort", "best") == [fast.name, slow.name]
+
+
 def test_ls_sorts_and_filters_by_columns_metrics_and_settings(stoker, three):
     slow, fast, failed = (run.name for run in three)
     assert listed(stoker, slow)[0]["best"]["value"] < listed(stoker, fast)[0]["best"]["value"]
