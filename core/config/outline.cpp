@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/check_value.hpp"
+#include "config/file_paths.hpp"
 #include "config/limits.hpp"
 #include "config/settings.hpp"
 #include "config/transform_list.hpp"
@@ -27,17 +28,26 @@ bool has_password(std::string_view url) {
 
 // The mirror runs as a tracker, and so has a process, retries and `stoker sync`.
 void add_mirror_tracker(Node& root, Problems& problems) {
-  const Node* given = root.find(mirror_name);
-  const Node mirror = given != nullptr ? *given : Node::of("", root.origin);
+  Node* given = root.find(mirror_name);
+  Node mirror = given != nullptr ? *given : Node::of("", root.origin);
   Problems ignored;
   const std::optional<Node> url = References(root, ignored).expand(mirror);
-  const std::string text = url ? url->typed.value_or(url->scalar.text_or("")) : "";
+  const Option as_text{.name = mirror_name, .type = OptionType::text, .help = ""};
+  const std::string text =
+      url ? check_value(*url, as_text, mirror_name, ignored).value_or(Value()).text_or("") : "";
   if (has_password(text)) {
     problems.add(mirror.origin.place,
                  "mirror has a password in its URL, which the run would store; give it as you do "
                  "to other programs, such as in AWS_SECRET_ACCESS_KEY or fsspec's config");
   }
-  if (Node* trackers = root.find("trackers"); text.empty() || text == R"("")") {
+  // A relative folder must not depend on where a later command is typed.
+  if (!text.empty() && !text.starts_with('/') && text.find("://") == std::string::npos) {
+    mirror =
+        Node::of(escape_references(resolve_path(text, url->origin.base).string()), mirror.origin);
+    mirror.key = mirror_name;
+    *given = mirror;
+  }
+  if (Node* trackers = root.find("trackers"); text.empty()) {
     const Node* plugin = root.find(KeyPath{"trackers", mirror_name, "plugin"});
     if (plugin != nullptr && plugin->scalar == Value(mirror_plugin)) {
       trackers->remove(mirror_name);

@@ -136,6 +136,15 @@ def test_a_mirror_that_cannot_be_used_is_refused_before_step_1(stoker, bucket):
         assert "try again when it answers" in stoker.refused(LEARNING, bucket.mirror, "--resume")
 
 
+def test_a_relative_folder_starts_at_its_config_wherever_a_later_command_is_typed(stoker):
+    config = stoker.write("sub/c.toml", 'mirror = "copy"\n' + LEARNING)
+    stoker("run", config, "train.epochs=1", "--out", "run")
+    shutil.rmtree(stoker.folder / "sub/copy")
+    stoker.shell("cd run && stoker sync .")
+    assert list(stoker.folder.glob("**/copy")) == [stoker.folder / "sub/copy"]
+    assert (stoker.folder / "sub/copy/config.toml").exists()
+
+
 def test_only_one_folder_writes_to_a_mirror(stoker):
     mirror = stoker.folder / "mirror"
     first = stoker.train(LEARNING, "train.epochs=1", "mirror=mirror", out="first")
