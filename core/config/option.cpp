@@ -18,7 +18,7 @@ std::string_view type_description(OptionType type) {
     case OptionType::real: return "a number";
     case OptionType::text: return "a string";
     case OptionType::path: return "a path";
-    case OptionType::duration: return "a duration with its unit";
+    case OptionType::duration: return "a duration";
     case OptionType::size: return "a size";
     case OptionType::metric: return "a metric's name";
     case OptionType::any: return "any value";
@@ -48,7 +48,8 @@ std::string Option::item_description() const {
     } else if (maximum) {
       text += " of at most " + bound_text(type, *maximum);
     }
-    alternatives.push_back(text);
+    alternatives.push_back(type == OptionType::duration ? text + R"( (with a unit, as in "5s"))"
+                                                        : text);
   }
   for (const std::string& word : words) {
     alternatives.push_back('"' + word + '"');

@@ -147,7 +147,7 @@ void SweepPool::collect() {
 
 void SweepPool::tell_of_end(const Trial& trial, const os::Exit& exit) {
   const Value overview = folder_.overview_of(trial);
-  const std::string name = fmt::format("{} ({} of {})", trial.name(), ++ended_, total_);
+  const std::string name = fmt::format("[{}/{}] {}", ++ended_, total_, trial.name());
   if (exit.code > 128) {
     say("info", fmt::format("{} has stopped at step {}", name, overview["step"].count_or(0)));
   } else if (!exit.clean()) {

@@ -51,8 +51,14 @@ std::vector<NamedWeights> named_weights(const Architecture& architecture) {
   return all;
 }
 
-std::set<std::size_t> check_weights(const stoker::Context& context,
-                                    const Architecture& architecture) {
+namespace {
+
+struct Misfits {
+  std::set<std::size_t> layers;
+  std::string summary;
+};
+
+Misfits tolerated_misfits(const stoker::Context& context, const Architecture& architecture) {
   const stoker::StateReader reader(context.weights);
   const std::vector<NamedWeights> all = named_weights(architecture);
   const std::size_t layers = all.back().layer + 1;
@@ -74,17 +80,23 @@ std::set<std::size_t> check_weights(const stoker::Context& context,
     throw stoker::BadInput(
         faults + "; to load only the layers that fit, set model.strict_weights = false", "weights");
   }
-  if (!faults.empty() && context.host.rank() == 0) {
-    context.host.info(
-        fmt::format("{}; {} of {} layers are loaded", faults, layers - left_out.size(), layers));
+  return {left_out, faults.empty() ? ""
+                                   : fmt::format("{} of {} layers are loaded, since {}",
+                                                 layers - left_out.size(), layers, faults)};
+}
+
+}  // namespace
+
+void check_weights(const stoker::Context& context, const Architecture& architecture) {
+  if (const Misfits misfits = tolerated_misfits(context, architecture); !misfits.summary.empty()) {
+    context.host.info(misfits.summary);
   }
-  return left_out;
 }
 
 void start_from_weights(const stoker::Context& context, const Architecture& architecture,
                         Engine& engine) {
   const stoker::StateReader reader(context.weights);
-  const std::set<std::size_t> left_out = check_weights(context, architecture);
+  const std::set<std::size_t> left_out = tolerated_misfits(context, architecture).layers;
   for (const NamedWeights& weights : named_weights(architecture)) {
     if (!left_out.contains(weights.layer)) {
       const std::vector<float> values = as_floats(*reader.find("model", weights.name));

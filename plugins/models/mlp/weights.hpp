@@ -18,9 +18,8 @@ struct NamedWeights {
 
 std::vector<NamedWeights> named_weights(const Architecture& architecture);
 
-// Throws if the context's `weights` can't be used. Returns the layers that won't be loaded.
-std::set<std::size_t> check_weights(const stoker::Context& context,
-                                    const Architecture& architecture);
+// Throws if the context's `weights` can't be used, and says which layers won't be loaded.
+void check_weights(const stoker::Context& context, const Architecture& architecture);
 
 // Replaces the initial weights with the context's `weights`.
 void start_from_weights(const stoker::Context& context, const Architecture& architecture,

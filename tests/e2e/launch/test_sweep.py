@@ -140,7 +140,7 @@ def test_every_trial_is_checked_before_any_starts(stoker, words, expected):
 def test_a_failed_trial_does_not_end_the_rest(stoker):
     words = ["model.optimizer=sgd", "model.lr=1e30,0.1,0.01", "sweep.parallel=1"]
     ended = sweep(stoker, LEARNING, *words, status=1)
-    assert "trial-001 (1 of 3) has failed" in ended.stderr
+    assert "[1/3] trial-001 has failed" in ended.stderr
     assert "continue:" in ended.stdout
     assert states(stoker) == ["failed", "completed", "completed"]
     assert ranking(stoker)[-1]["mean"] is None

@@ -272,7 +272,7 @@ def test_a_run_starts_from_anothers_best_weights_and_then_needs_them_no_more(sto
     head = ["data.train.classes=4", "data.valid.classes=4"]
     assert "set model.strict_weights = false" in stoker.refused(LEARNING, *frozen, *head)
     loose = stoker.train(LEARNING, *frozen, *head, "model.strict_weights=false", out="loose")
-    assert "1 of 2 layers are loaded" in loose.messages()
+    assert loose.messages().count("1 of 2 layers are loaded") == 1
 
     shutil.rmtree(first.path)
     stoker(

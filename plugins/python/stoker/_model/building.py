@@ -56,7 +56,7 @@ class BuiltModel:
         self.modules[1].to(device)
         if self._config.options.get("channels_last"):
             if not any(each.ndim == 4 for each in self.net.parameters() if not is_lazy(each)):
-                raise BadInput("no weight has four axes", "channels_last")
+                raise BadInput("it is for 2D convolutions, and the model has none", "channels_last")
             self.net.to(memory_format=torch.channels_last)
 
     def _shard(self, deferred: DeferredInit, device: Any) -> None:
