@@ -41,7 +41,14 @@ class ExportFolder {
   // Returns the files' names.
   std::vector<std::string> commit() const {
     std::vector<std::string> names = os::names_in(draft());
+    // The safetensors library ignores the umask, and makes files that only their owner can read.
+    using std::filesystem::perms;
+    const perms readers =
+        std::filesystem::status(draft()).permissions() & (perms::group_read | perms::others_read);
     for (const std::string& name : names) {
+      std::error_code ignored;
+      std::filesystem::permissions(draft() / name, readers, std::filesystem::perm_options::add,
+                                   ignored);
       os::rename(draft() / name, path_ / name);
     }
     return names;

@@ -19,7 +19,7 @@ void wait_for_turn(os::NamedLock& lock, const std::string& table, plugin::Servic
     if (const std::string holder = lock.holder();
         !holder.empty() && std::exchange(named, holder) != holder) {
       say(services, "info",
-          fmt::format("{}: waiting while another run ({}) prepares", table, holder));
+          fmt::format("{}: waiting while another run or node ({}) prepares", table, holder));
     }
     // Waiting counts as progress, since the other run's supervisor enforces the deadline.
     services.thread_status->advance();

@@ -98,10 +98,10 @@ Launcher Launcher::from_environment() {
   const std::uint64_t nodes = parse_count(count).value_or(0);
   const std::uint64_t node = parse_count(variable(names->node)).value_or(nodes);
   if (node >= nodes || nodes > most_nodes) {
-    throw bad_input(fmt::format(
-        "{} is '{}' and {} is '{}'; the first must be the number of nodes, at most {}, and the "
-        "second this one's place among them, from 0. STOKER_NODES=1 makes a run of its own",
-        names->nodes, count, names->node, variable(names->node), most_nodes));
+    throw bad_input(
+        fmt::format("{} is '{}' and {} is '{}'; Stoker needs a fixed number of nodes, at most {}, "
+                    "and this node's number, from 0. STOKER_NODES=1 makes a run of its own",
+                    names->nodes, count, names->node, variable(names->node), most_nodes));
   }
   const std::string local = variable(names->on_this_host);
   const bool is_slurms = names->family != Family::stoker && local.empty();

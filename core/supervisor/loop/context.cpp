@@ -72,8 +72,7 @@ os::Path Context::temporary_folder() {
 bool Context::keeper_lives() const { return ::getppid() == keeper; }
 
 std::string Context::abort_reason() const {
-  return keeper_lives() ? "the run was told to end at once, without saving"
-                        : "the `stoker` process was killed";
+  return keeper_lives() ? "the run was told to end at once" : "the `stoker` process was killed";
 }
 
 void Context::outlive_keeper(bool outlives) {

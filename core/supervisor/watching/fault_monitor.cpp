@@ -83,8 +83,11 @@ void FaultMonitor::advance() {
   std::vector<ResourceMonitor::Watched> processes;
   for (const ChildProcess& child : children_->all()) {
     if (child.alive) {
+      // A rank's first step allocates its gradients and its optimizer's state.
+      const ipc::Phase phase = child.status->main.phase();
+      const bool is_first_step = phase == ipc::Phase::training && !child.status->can_be_saved;
       processes.push_back(
-          {child.process.pid, child.who(), child.status->main.phase() == ipc::Phase::starting});
+          {child.process.pid, child.who(), phase == ipc::Phase::starting || is_first_step});
     }
   }
   resources_.sample(std::move(processes), clock_->now());

@@ -128,6 +128,7 @@ def test_a_fine_tuned_model_is_exported_for_from_pretrained(stoker, way):
     words += ["data.valid={limit=1, every='5 steps'}", "--out", "run"]
     assert not warnings_in(stoker("run", config, *stoker.recovery, *words).stderr)
     stoker("export", "run", "--out", "exported")
+    assert len({each.stat().st_mode for each in (stoker.folder / "exported").iterdir()}) == 1
 
     kind = peft.AutoPeftModelForCausalLM if way == "lora" else transformers.AutoModelForCausalLM
     tokens = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids

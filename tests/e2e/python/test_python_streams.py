@@ -132,10 +132,16 @@ def test_a_stream_that_divides_itself_by_rank_alone_is_not_repeated_by_the_worke
     assert by_epoch(recorded(stoker)) == [[*range(48)]] * 2
 
 
-@pytest.mark.parametrize("shards", ["by_worker", "by_rank_and_worker"])
-def test_a_stream_that_is_said_to_divide_itself_and_does_not_is_refused(stoker, shards):
+@pytest.mark.parametrize(
+    ("shards", "ranks", "workers"),
+    [("by_worker", 2, 0), ("by_worker", 1, 2), ("by_rank_and_worker", 2, 0)],
+)
+def test_a_stream_that_is_said_to_divide_itself_and_does_not_is_refused(
+    stoker, shards, ranks, workers
+):
     data = dataset("train", "streams:CountsLast", more=f"shards='{shards}'")
-    run = stoker.train(NUMPY, data, "runtime.ranks=2", "data.workers=0", RECORDED, status=2)
+    words = f"runtime.ranks={ranks}", f"data.workers={workers}"
+    run = stoker.train(NUMPY, data, *words, RECORDED, status=2)
     assert "every sample would come several times" in run.stderr
     assert recorded(stoker) == {}
 

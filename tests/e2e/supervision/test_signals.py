@@ -144,7 +144,7 @@ def test_a_second_interrupt_ends_the_run_at_once(stoker):
         return process.poll() is not None
 
     wait_until(ended_by_another, "the run ends")
-    assert "without saving" in stoker.finish(process, 1).stderr
+    assert "told to end at once" in stoker.finish(process, 1).stderr
     assert (run.status()["state"], run.saved_steps()) == ("failed", [4])
 
 

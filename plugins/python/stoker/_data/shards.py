@@ -112,14 +112,17 @@ class Shards:
         """Returns whether the shard only repeats the first worker's, as in a stream that divides
         itself by rank alone."""
         number, count = self.worker(order)
+        by_worker = self._sharding == "by_worker"
+        if by_worker and count > 1:
+            # The first worker checks the second one, so that a refusal comes before step 1.
+            number = max(number, 1)
         if number > 0 and number not in self._is_duplicate and self.is_repeatable:
-            by_worker = self._sharding == "by_worker"
             own = self._first_digests((number, count), number if by_worker else 0)
             repeats = len(own) > 1 and own == self._first_digests((0, count))
             if repeats and by_worker:
                 raise BadInput(
-                    "it gives every worker the same items, so every sample would come several "
-                    'times; divide them by get_worker_info(), or set shards = "stoker"',
+                    "the stream gives every worker the same items, so every sample would come "
+                    'several times; divide them by get_worker_info(), or set shards = "stoker"',
                     "shards",
                 )
             if repeats and number == 1:
