@@ -7,6 +7,9 @@ pytest.register_assert_rewrite("contract", "devices", "harness", "soak")
 from harness import Stoker  # noqa: E402
 from python_configs import TORCH  # noqa: E402
 
+# Idle threads of OpenMP and OpenBLAS would spin on the cores that other tests need.
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+
 
 @pytest.fixture
 def stoker(tmp_path):

@@ -39,7 +39,6 @@ def test_fashion_mnist_reaches_87_percent_on_exactly_the_test_set(stoker):
 
 @pytest.mark.slow
 def test_the_convolutional_net_learns_and_its_weights_load_into_it(stoker):
-    stoker.environment["OMP_WAIT_POLICY"] = "passive"  # other tests need the cores
     steps, least_accuracy = (3 * 469, 0.9) if IS_THOROUGH else (150, 0.8)
     shortened = [] if IS_THOROUGH else [f"train.steps={steps}"]
     process = stoker.start("run", ROOT / "configs/fashion_cnn.toml", *shortened, "--out", "run")

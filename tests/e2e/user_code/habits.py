@@ -1,21 +1,14 @@
 """What modules that were written for Lightning do between their steps."""
 
 import collections
-from unittest import mock
 
 import torch
-from lightning_utilities.core.imports import RequirementCache
 from torch import nn
 from torch.nn import functional
 
 import stoker
 from lapses import note
-
-# Otherwise it imports torchvision, SciPy and Matplotlib, which takes longer than PyTorch.
-with mock.patch.object(
-    RequirementCache, "__bool__", lambda self: self.requirement.startswith("torch>")
-):
-    import torchmetrics
+from lean_imports import torchmetrics
 
 
 class Merging(nn.Linear):

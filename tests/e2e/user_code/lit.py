@@ -2,19 +2,15 @@
 
 import json
 import sys
-from unittest import mock
 
 import torch
-from lightning_utilities.core.imports import RequirementCache
 from torch import nn
 from torch.nn import functional
 from torch.optim import lr_scheduler
 
-# Otherwise it imports torchvision, SciPy and Matplotlib, which takes longer than PyTorch.
-with mock.patch.object(
-    RequirementCache, "__bool__", lambda self: self.requirement.startswith("torch>")
-):
-    import torchmetrics
+from lean_imports import torchmetrics
+
+# isort: split
 import lightning
 import pytorch_lightning
 

@@ -1,5 +1,8 @@
 """Modules whose schedulers come from timm, or follow Lightning's rules."""
 
+import lean_imports  # noqa: F401
+
+# isort: split
 import lightning
 import torch
 from torch import nn

@@ -128,6 +128,8 @@ def hugging_face():
 def lightning(package):
     import torchmetrics
 
+    import lean_imports  # noqa: F401
+
     pl = importlib.import_module(package)
 
     class Model(pl.LightningModule):
