@@ -15,7 +15,7 @@ _Action = TypeVar("_Action", bound=Callable[[], object])
 
 def _register(name: str, callback: Callable[..., object]) -> None:
     if process.host is not None:
-        process.host.callbacks[name].append(callback)
+        process.host.add_callback(name, callback)
     elif process.script:
         process.warn_once_on_rank_0(f"stoker.{name} does nothing in a script; use signal or atexit")
 

@@ -1,6 +1,8 @@
 """A Host gives one plugin instance its options, its clock and the host's functions."""
 
+import contextlib
 import ctypes
+import inspect
 import os
 import threading
 from collections.abc import Callable
@@ -9,7 +11,8 @@ from typing import Any, Literal
 from stoker import _abi
 from stoker._errors import BadInput
 
-CALLBACKS = ("on_signal", "on_stop_request", "on_shutdown")
+# Each callback is listed with the arguments that it gets.
+CALLBACKS = {"on_signal": ("signum",), "on_stop_request": ("signum",), "on_shutdown": ()}
 
 
 def encoded(text: object) -> bytes:
@@ -101,10 +104,21 @@ class Host:
         text: bytes | None = self.raw.prepared(ctypes.addressof(self.raw), encoded(table))
         return text
 
+    def add_callback(self, name: str, callback: Callable[..., object]) -> None:
+        """A wrong signature would otherwise show only at the run's end, when it is too late."""
+        try:
+            # Some functions that are written in C have no signature.
+            with contextlib.suppress(ValueError):
+                inspect.signature(callback, follow_wrapped=False).bind(*CALLBACKS[name])
+        except TypeError as error:
+            call = f"{name}({', '.join(CALLBACKS[name])})"
+            raise BadInput(f"Stoker calls {call}; change its parameters to fit ({error})") from None
+        self.callbacks[name].append(callback)
+
     def add_callbacks(self, owner: object) -> None:
-        for name, callbacks in self.callbacks.items():
+        for name in CALLBACKS:
             if callable(method := getattr(owner, name, None)):
-                callbacks.append(method)
+                self.add_callback(name, method)
 
     def close(self) -> None:
         with self._lock:

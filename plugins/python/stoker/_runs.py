@@ -53,7 +53,7 @@ class Run:
         done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace")
         # `stop` exits with 1, and without an error, if the run has failed.
         if done.returncode != 0 and (command != "stop" or done.stderr):
-            raise BadInput(done.stderr.strip())
+            raise _refusal(done.stderr)
         return done.stdout
 
     def status(self) -> Status:
@@ -100,6 +100,10 @@ class Run:
         self._stop_own_process()
         self._ask("stop")
         return self.status()
+
+
+def _refusal(printed: str) -> BadInput:
+    return BadInput(printed.replace("stoker: error: ", "").strip())
 
 
 def _toml(value: object) -> str:
@@ -162,5 +166,5 @@ def launch(
             run._stop_own_process()
             raise
     if process.returncode and not _has_begun(run, since):
-        raise BadInput(printed.decode(errors="replace").strip())
+        raise _refusal(printed.decode(errors="replace"))
     return run

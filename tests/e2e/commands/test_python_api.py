@@ -70,7 +70,7 @@ def test_a_refusal_and_a_failure_are_exceptions_with_the_reason(stoker):
     run_code(
         stoker,
         """
-        with pytest.raises(stoker.BadInput, match="model.rl"):
+        with pytest.raises(stoker.BadInput, match="^command line.*model.rl"):
             stoker.launch("c.toml", {"model.rl": 1})
         with pytest.raises(stoker.BadInput, match="can't hold None"):
             stoker.launch("c.toml", {"model.lr": None})

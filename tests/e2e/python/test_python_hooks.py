@@ -69,6 +69,12 @@ def test_texts_images_and_files_reach_the_runs_folder_and_a_stray_method_is_name
     assert [each.read_text() for each in run.path.rglob("*.csv")] == ["a,b"]
 
 
+def test_a_callback_that_cannot_take_its_argument_is_refused_before_step_1(stoker):
+    stoker.write("deaf.py", "class Hook:\n    def on_stop_request(self):\n        pass\n")
+    run = stoker.train(NUMPY, hook("deaf", "deaf.py:Hook"), status=2)
+    assert "Stoker calls on_stop_request(signum); change its parameters" in run.stderr
+
+
 def test_an_exception_in_a_hook_fails_the_run_with_its_traceback(stoker):
     failing = hook("lapse", "watchers:Lapse", "{lapse='raise_an_error', step=3}")
     run = stoker.train(NUMPY, failing, status=1)
