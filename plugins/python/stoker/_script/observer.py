@@ -53,20 +53,24 @@ class Observer:
         self._lock = _thread.allocate_lock()
         self._main = self._connection.main_thread
         self._seen.clear()
+        is_serving = threading.Event()
         before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            _thread.start_new_thread(self._serve, ())
+            _thread.start_new_thread(self._serve, (is_serving,))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        # A script that kept the GIL from its first line would otherwise never let the thread start.
+        is_serving.wait(1)
 
     def stop(self) -> None:
         """From now on, the thread only answers requests for stacks."""
         self._lock.acquire(timeout=1)
 
-    def _serve(self) -> None:
+    def _serve(self, is_serving: threading.Event) -> None:
         status = self._connection.status
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [stacks.DUMP_SIGNAL])
         status.observer_thread = threading.get_native_id()
+        is_serving.set()
         pause, next_tick = self._tick_seconds, 0.0
         while True:
             start = time.monotonic()
