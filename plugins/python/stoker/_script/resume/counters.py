@@ -1,43 +1,10 @@
-"""A loop keeps counts outside of its registered state: in `enumerate`, and in plain variables."""
+"""A loop may keep counts in plain variables, which a resume can't restore but can point out."""
 
-import ctypes
-import gc
-import itertools
 import sys
-from types import GeneratorType
 from typing import Any
 
 from stoker._process import process
 from stoker._user_code.installed import InstalledFolders
-
-_WRAPPERS = (enumerate, zip, map, itertools.islice, itertools.chain, tuple)
-
-
-def _is_fed_by(source: Any, iterator: object, depth: int = 6) -> bool:
-    # A generator that is running, such as tqdm's, is among this function's callers.
-    if source is iterator or (isinstance(source, GeneratorType) and source.gi_running):
-        return True
-    inner = gc.get_referents(source) if depth and type(source) in _WRAPPERS else []
-    return any(_is_fed_by(each, iterator, depth - 1) for each in inner)
-
-
-def _enumerations_of(iterator: object) -> list[Any]:
-    candidates = [each for each in gc.get_objects() if type(each) is enumerate]
-    return [each for each in candidates if _is_fed_by(each.__reduce__()[1][0], iterator)]
-
-
-def indices_of(iterator: object) -> list[int]:
-    """Returns the next index of each `enumerate` that is asking the iterator for a batch."""
-    return [each.__reduce__()[1][1] for each in _enumerations_of(iterator)]
-
-
-def restore_indices(iterator: object, indices: list[int]) -> None:
-    """Python has no way to set the index, which is the first member of the object in C."""
-    found = _enumerations_of(iterator)
-    for each, index in zip(found, indices if len(found) == len(indices) else [], strict=False):
-        member = ctypes.c_ssize_t.from_address(id(each) + object.__basicsize__)
-        if member.value == each.__reduce__()[1][1]:
-            member.value = index
 
 
 def variables() -> dict[str, int]:

@@ -9,6 +9,7 @@ import torch
 
 from stoker._process import process
 from stoker._script.resume import counters, generators
+from stoker._script.resume.enumerations import Enumerations
 from stoker._script.resume.passes import Iterator, Pass, Scope
 from stoker._script.resume.session import Driver, Place, Session, current
 
@@ -39,6 +40,7 @@ class Loop(Driver):
         # These kinds of loader give batches for every update, unlike one for validation.
         self._feeders: set[str] = set()
         self._has_offered = False
+        self._enumerations = Enumerations()
         self._at_update: tuple[Scope, int, list[tuple[Any, Pass, int]]] = ((), 0, [])
 
     def register(self, name: str, thing: Any) -> None:
@@ -155,7 +157,7 @@ class Loop(Driver):
         variables = counters.variables().items()
         return self._place(self._passes.scope, self._calls[-1], held) | {
             "variables": {name: each for name, each in variables if each != last_epoch},
-            "indices": [] if lead is None else counters.indices_of(lead),
+            "indices": [] if lead is None else self._enumerations.indices(lead),
         }
 
     def _place(self, scope: Scope, calls: int, held: list[tuple[Any, Pass]]) -> Place:
@@ -170,7 +172,7 @@ class Loop(Driver):
     def go_to(self, place: Place, lead: Iterator | None) -> None:
         counters.warn_if_changed(place.get("variables", {}))
         if lead is not None:
-            counters.restore_indices(lead, place.get("indices", []))
+            self._enumerations.restore(lead, place.get("indices", []))
 
     def at_exit(self) -> None:
         """The last checkpoint lies where the loop would have gone on, so a run can be extended."""
