@@ -69,9 +69,10 @@ class Enumerations:
         # A generator that is running, such as tqdm's, is asking too.
         askers = [iterator, *(frame for frame, _ in stack)]
         self._known = {key: each for key, each in self._known.items() if each() is not None}
-        known = [each() for each in self._known.values()]
-        # One that is new since the last call is usually still in a young generation.
-        found = _fed_by(askers, known + gc.get_objects(0) + gc.get_objects(1))
+        found = _fed_by(askers, [each() for each in self._known.values()])
+        if len(found) != self._counts.get(site):
+            # One that is new since the last call is usually still in a young generation.
+            found = _fed_by(askers, found + gc.get_objects(0) + gc.get_objects(1))
         if len(found) != self._counts.get(site):
             found = _fed_by(askers, gc.get_objects())
             self._counts[site] = len(found)
