@@ -43,11 +43,12 @@ inline bool answer_trace(ProcessStatus& status, const void* instruction) {
 inline void note_crash(ProcessStatus& status, int signal, const void* instruction) {
   pid_t first = 0;
   if (status.crash.thread.compare_exchange_strong(first, os::thread_id())) {
+    // This comes first, since reading a corrupted stack may crash again.
+    status.crash_signal = signal;
     take_trace(status.crash, instruction);
     if (status.python.signal != 0 && ::ftruncate(status.python.fd, 0) == 0) {
       ::raise(status.python.dump_signal());
     }
-    status.crash_signal = signal;
   } else if (first != os::thread_id()) {
     ::sleep(60);  // the thread that crashed first ends the process
   }

@@ -44,6 +44,18 @@ def test_a_crash_below_a_shell_is_the_first_cause(stoker):
     assert "in load" in run.reports()[0]
 
 
+def test_a_crash_is_reported_although_its_python_stack_is_corrupted(stoker):
+    source = """
+        def load():
+            words = (ctypes.c_size_t * 20).from_address(id(load.__code__))
+            words[list(words).index(id(load.__code__.co_filename))] = 8
+            ctypes.string_at(8)
+        load()
+    """
+    run = execute(stoker, script(stoker, source), status=1)
+    assert "crashed with SIGSEGV" in run.summary["reason"]
+
+
 def test_a_scripts_own_error_comes_before_those_of_its_helpers(stoker):
     source = """
         import multiprocessing
