@@ -105,6 +105,42 @@ def test_a_completed_script_can_be_extended_past_a_damaged_checkpoint(stoker):
     assert final_weights(run.path) == plain_weights(stoker, "by_steps")
 
 
+COUNTING = """
+    import itertools, torch, stoker
+    optimizer = stoker.register_state("optimizer", torch.optim.SGD([torch.ones(1)]))
+    loader = torch.utils.data.DataLoader(range(5), None)
+    def forever():
+        while True: yield from loader
+"""
+
+
+def test_an_extended_script_goes_on_from_its_last_index(stoker):
+    source = """
+    for index, batch in enumerate(forever()):
+        optimizer.step(); note(f"{index}:{batch}")
+        if index == int(sys.argv[1]): break
+    """
+    command = script(stoker, COUNTING + source)
+    execute(stoker, [*command, "6"])
+    stoker("exec", "--out", "run", "--resume", "--", *command, "11")
+    assert stoker.lines("notes") == [f"{index}:{index % 5}" for index in range(12)]
+
+
+def test_a_loop_over_islice_is_saved_only_between_its_epochs(stoker):
+    source = """
+    for epoch in stoker.epochs(3):
+        for batch in itertools.islice(loader, 3):
+            optimizer.step(); note(f"{epoch}:{batch}")
+            assert (epoch, batch) != (1, 2) or os.path.exists("fixed")
+    """
+    run = execute(stoker, script(stoker, COUNTING + source), "checkpoint.every_steps=1", status=1)
+    assert "can't restore the count of the islice" in run.messages()
+    stoker.write("fixed", "")
+    stoker("resume", "run")
+    made = [f"{epoch}:{batch}" for epoch in (0, 1, 1, 2) for batch in range(3)]
+    assert stoker.lines("notes") == made
+
+
 def test_forgotten_state_and_workers_that_draw_are_pointed_out(stoker):
     run = killed(stoker, "by_epochs", "4", "forget", "noisy", every=2)
     assert (run.summary["exact"], run.summary["inexact_step"]) == (False, 3)

@@ -4,7 +4,6 @@
 leaves the counters unregistered, and `noisy` makes the dataset draw random numbers.
 """
 
-import itertools
 import os
 import random
 import signal
@@ -145,7 +144,7 @@ def in_phases():
     """It has a stream, nested epochs, and a phase without a loader that builds on the first."""
     for _fold in stoker.epochs(2):
         for _ in stoker.epochs(1):
-            for batch in itertools.islice(DataLoader(Stream(), 4), 9):
+            for batch in DataLoader(Stream(), 4):
                 update(loss_of(batch))
     targets = net[0].weight[:4, :1].detach() + torch.rand(1)
     for _ in stoker.epochs(5):

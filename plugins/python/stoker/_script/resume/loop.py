@@ -3,7 +3,7 @@
 import collections.abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,6 +15,13 @@ from stoker._script.resume.session import Driver, Place, Session, current
 
 # A loop that has offered no point after this many updates never will.
 _PATIENCE = 20
+
+
+class _Batch(NamedTuple):
+    loader: Any
+    source: Pass
+    number: int
+    indices: list[int]
 
 
 def own_loop() -> "Loop":
@@ -36,12 +43,14 @@ class Loop(Driver):
         self._unsaved_end: tuple[Scope, Callable[[], None] | None] | None = None
         self._epoch_starts: list[generators.States] = []
         # These passes have given batches since the last update. The keys are their kinds.
-        self._fed: dict[str, tuple[Any, Pass]] = {}
+        self._fed: dict[str, _Batch] = {}
         # These kinds of loader give batches for every update, unlike one for validation.
         self._feeders: set[str] = set()
-        self._has_offered = False
+        self._has_found_point = False
         self._enumerations = Enumerations()
-        self._at_update: tuple[Scope, int, list[tuple[Any, Pass, int]]] = ((), 0, [])
+        # Each `enumerate` gives these to the batch that is being asked for.
+        self._indices: list[int] = []
+        self._at_update: tuple[Scope, int, list[_Batch]] = ((), 0, [])
 
     def register(self, name: str, thing: Any) -> None:
         self._session.registered.add(name, thing)
@@ -119,34 +128,47 @@ class Loop(Driver):
         self._epoch_starts[depth:] = [generators.states()]
 
     def before_batch(self, iterator: Iterator) -> None:
-        if (
+        if not torch.is_grad_enabled():
+            return
+        site = self._enumerations.around(iterator)
+        self._indices = site.next_indices()
+        if not (
             iterator.current.kind in self._feeders
             and self._feeders.isdisjoint(self._fed)
-            and torch.is_grad_enabled()
             # Outside `epochs`, a resume couldn't tell this pass's end from the next one's start.
             and (self._passes.scope or not iterator.is_at_end())
         ):
+            return
+        if site.obstacle:
+            self._has_found_point = True
+            process.warn_once_on_rank_0(
+                f"a resume can't restore the count of the {site.obstacle} around the loader, so "
+                "the script is saved only between the epochs of stoker.epochs; to be saved after "
+                "any update, count the batches with enumerate, and leave the loop with break"
+            )
+        else:
             self._offer("batch", iterator)
 
     def after_batch(self, iterator: Iterator) -> None:
         if torch.is_grad_enabled():
-            self._fed[iterator.current.kind] = iterator.loader, iterator.current
+            source = iterator.current
+            self._fed[source.kind] = _Batch(iterator.loader, source, source.batches, self._indices)
 
     def after_update(self) -> None:
         fed = self._at_update[2]
         if self._fed:
             self._feeders = self._feeders.intersection(self._fed) or set(self._fed)
-            fed = [(*each, each[1].batches) for each in self._fed.values()]
+            fed = list(self._fed.values())
             self._fed = {}
         self._at_update = self._passes.scope, self._calls[-1], fed
-        if self._session.updates == _PATIENCE and not (self._passes.scope or self._has_offered):
+        if self._session.updates == _PATIENCE and not (self._passes.scope or self._has_found_point):
             process.warn_once_on_rank_0(
                 "the script is not saved, since its loop doesn't ask a DataLoader for a batch "
                 "after each update; count its steps with `for step in stoker.epochs(steps)`"
             )
 
     def _offer(self, point: str, lead: Iterator | None) -> None:
-        self._has_offered = True
+        self._has_found_point = True
         self._save_end()
         self._session.offer(point, lambda: self._describe(lead))
 
@@ -157,7 +179,7 @@ class Loop(Driver):
         variables = counters.variables().items()
         return self._place(self._passes.scope, self._calls[-1], held) | {
             "variables": {name: each for name, each in variables if each != last_epoch},
-            "indices": [] if lead is None else self._enumerations.indices(lead),
+            "indices": [] if lead is None else self._indices,
         }
 
     def _place(self, scope: Scope, calls: int, held: list[tuple[Any, Pass]]) -> Place:
@@ -172,16 +194,18 @@ class Loop(Driver):
     def go_to(self, place: Place, lead: Iterator | None) -> None:
         counters.warn_if_changed(place.get("variables", {}))
         if lead is not None:
-            self._enumerations.restore(lead, place.get("indices", []))
+            self._indices = place.get("indices", [])
+            self._enumerations.around(lead).restore(self._indices)
 
     def at_exit(self) -> None:
         """The last checkpoint lies where the loop would have gone on, so a run can be extended."""
         scope, calls, fed = self._at_update
+        fed = [each for each in fed if each.source.kind in self._feeders]
         held = [
-            (loader, dataclasses.replace(each, batches=batches, bookmarks=[]))
-            for loader, each, batches in fed
-            if each.kind in self._feeders
+            (each.loader, dataclasses.replace(each.source, batches=each.number, bookmarks=[]))
+            for each in fed
         ]
+        indices = [index + 1 for index in fed[0].indices] if fed else []
         if scope and not held:
             scope, calls = (*scope[:-1], (scope[-1][0], scope[-1][1] + 1)), 0
-        self._session.offer("exit", lambda: self._place(scope, calls, held))
+        self._session.offer("exit", lambda: self._place(scope, calls, held) | {"indices": indices})
