@@ -80,7 +80,8 @@ void StallObserver::conclude(const Value& findings, std::size_t subjects, double
   if (moves) {
     rest();
   } else {
-    still_seconds_ += clock_->now() - start_time;
+    // A watch may wait behind other examinations, and the variables must be compared before an end.
+    still_seconds_ += std::min(clock_->now() - start_time, hang_seconds_ / 4);
   }
 }
 

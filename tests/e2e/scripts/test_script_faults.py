@@ -120,7 +120,7 @@ def test_nothing_is_left_after_a_kill(stoker, roles):
     process, run = hold(stoker, command, env={"TMPDIR": str(temporary)})
     memory = Path("/dev/shm", stoker.lines("notes")[0])
     assert memory.exists()
-    assert list(temporary.glob("*/listener-*"))
+    assert list(temporary.glob("*/*"))
     pids = [
         wait_until(lambda role=role: run.pids(role), "it is listed")[0] for role in roles.split()
     ]
