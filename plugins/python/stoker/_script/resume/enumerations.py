@@ -21,7 +21,7 @@ _MOST_WRAPPERS = 6
 # Not every type can be hashed or compared.
 _SOUGHT_IDS = {id(each) for each in (enumerate, zip, itertools.islice, itertools.cycle)}
 # Beside a loader in a `zip`, these would start over in a restart.
-_COUNTERS = itertools.count, itertools.cycle, type(iter(range(0))), type(iter([])), type(iter(()))
+_COUNTERS = itertools.count, itertools.cycle, type(iter(range(0))), type(iter([0])), type(iter(()))
 
 
 class _Index:
