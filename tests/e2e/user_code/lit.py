@@ -1,5 +1,6 @@
 """LightningModules. As a script, it trains and tests each with Lightning's own Trainer."""
 
+import contextlib
 import json
 import sys
 
@@ -161,6 +162,14 @@ class Adversaries(Tracing, pytorch_lightning.LightningModule):
 
     def configure_optimizers(self):
         return [torch.optim.SGD(each.parameters(), 0.05) for each in (self.body, self.critic)]
+
+    if not hasattr(pytorch_lightning.LightningModule, "toggled_optimizer"):
+
+        @contextlib.contextmanager
+        def toggled_optimizer(self, optimizer):
+            self.toggle_optimizer(optimizer)
+            yield
+            self.untoggle_optimizer(optimizer)
 
     def training_step(self, batch, batch_idx):
         for_body, for_critic = self.optimizers()
