@@ -200,6 +200,13 @@ Json fetch_clone(Session& session) {
         "CLEARML_TASK_ID is not set; enqueue a clone, or run `clearml-agent execute --id ID`");
   }
   const Json found = task.read({"hyperparams", "configuration", "script", "runtime"});
+  // The run would take this state for a reset, and stop.
+  if (text_in(found, "status") == "created") {
+    throw stoker::BadInput(fmt::format(
+        "the task is a draft, which no agent has started; enqueue it, or run `clearml-agent "
+        "execute --id {}`",
+        task.id()));
+  }
   const Json configuration = object_in(found, "configuration");
   const Json kept =
       Json::parse(text_in(object_in(configuration, recipe_name), "value"), nullptr, false);

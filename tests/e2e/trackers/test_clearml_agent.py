@@ -73,6 +73,11 @@ class Agent:
         self.stoker.training = self.stoker.start(*words, program=sys.executable, env=environment)
         return self.stoker.training
 
+    def run_directly(self, clone, status=0):
+        """Takes only the agent's last two steps, which is quicker. Returns the messages."""
+        self.clearml.call("tasks.started", task=clone, force=True)
+        return self.stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}, status=status).stderr
+
     def finish(self, process, clone, last_line):
         self.stoker.finish(process)
         return wait_until(
@@ -175,7 +180,7 @@ def test_a_clone_that_would_ignore_an_edit_is_refused(stoker, clearml, agent):
     original = clearml.task(run)
 
     def refusal(clone):
-        return stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}, status=2).stderr
+        return agent.run_directly(clone, status=2)
 
     assert "did you mean" in refusal(agent.clone(original, **{"model.dropot": "0.1"}))
     clearml.call(
@@ -193,6 +198,13 @@ def test_a_clone_that_would_ignore_an_edit_is_refused(stoker, clearml, agent):
     assert "a.py had a secret" in refusal(clone)
 
 
+def test_a_clone_that_no_agent_has_started_is_refused(stoker, clearml, agent):
+    clone = agent.clone(clearml.task(stoker.train(LEARNING, "trackers.clearml={}")))
+    refused = stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}, status=2)
+    assert f"clearml-agent execute --id {clone}" in refused.stderr
+    assert not (stoker.folder / "stoker-clones").exists()
+
+
 def test_a_clone_repeats_a_resumed_run_with_its_variables_and_keeps_a_new_targets_args(
     stoker, clearml, agent
 ):
@@ -206,17 +218,14 @@ def test_a_clone_repeats_a_resumed_run_with_its_variables_and_keeps_a_new_target
     clone = agent.clone(
         clearml.task(run), **{"hooks.note.target": "note.py:Other", "data.shuffle": "False"}
     )
-    assert (
-        "committed 'mine' 1 0 epoch 5"
-        in stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone}).stderr
-    )
+    assert "committed 'mine' 1 0 epoch 5" in agent.run_directly(clone)
     assert values(clearml.get(clone))["train.log_every"] == "5"
 
 
 def test_a_clone_has_a_mirror_of_its_own(stoker, clearml, agent):
     run = stoker.train(LEARNING, "trackers.clearml={}", f"mirror=file://{stoker.folder}/mirror/")
     clone = agent.clone(clearml.task(run), **{"General.seed": "4"})
-    stoker("clone", "clearml", env={"CLEARML_TASK_ID": clone})
+    agent.run_directly(clone)
     assert agent.run_of(clone).weights() != run.weights()
     assert len(list(stoker.folder.glob("mirror*/run.json"))) == 2
 
