@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -9,6 +10,18 @@ from python_configs import TORCH  # noqa: E402
 
 # Idle threads of OpenMP and OpenBLAS would spin on the cores that other tests need.
 os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A rare failure must be understood from its report, since CI keeps no folders."""
+    report = yield
+    if report.failed and (driver := getattr(item, "funcargs", {}).get("stoker")):
+        for journal in sorted(driver.folder.glob("*/events.jsonl"))[:2]:
+            lines = journal.read_text(errors="replace").splitlines()
+            notable = [line[:400] for line in lines if not re.search('"(metrics|progress)"', line)]
+            report.sections.append((f"the end of {journal}", "\n".join(notable[-12:])))
+    return report
 
 
 @pytest.fixture

@@ -44,7 +44,8 @@ def test_a_run_that_gets_further_survives_any_number_of_kills(stoker, crew):
         snapshot_after(run, step)
         os.kill(run.pids("rank")[-1], signal.SIGKILL)
         wait_until(lambda kills=kills: len(run.events("rewind")) == kills, "it has restarted")
-        step = max(each["step"] for each in run.events("metrics")) + 3
+        # Another rank may have been a few steps ahead of the killed one.
+        step = run.events("incident")[-1]["step"] + 10
     finish_quickly(stoker, process)
     assert run.messages().count("resuming from the snapshot") == 3
     assert (run.saved_steps(), run.status()["exact"]) == ([2000], True)
