@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "foundation/base/text.hpp"
+#include "foundation/os/clock.hpp"
 #include "foundation/os/network.hpp"
 #include "foundation/os/spawn.hpp"
 
@@ -267,7 +268,11 @@ std::string ScriptProcesses::location(const ipc::ThreadStatus& thread_status) co
   for (const ChildProcess& child : all()) {
     if (&child.status->main == &thread_status) {
       const stoker_script_status& script = child.status->script;
-      const std::string_view place(script.place, ::strnlen(script.place, sizeof(script.place)));
+      // While a call holds the GIL, the place stays one that the process may have left.
+      constexpr double stale_seconds = 1.5;
+      const bool is_stale = os::steady_seconds() - script.place_time > stale_seconds;
+      const std::string_view place(script.place,
+                                   is_stale ? 0 : ::strnlen(script.place, sizeof(script.place)));
       return fmt::format("{}{}{}",
                          supervisor::trains(child) && script.step > 0
                              ? fmt::format(" after step {}", script.step)

@@ -256,6 +256,7 @@ class ScriptStatus(Struct):
         collectives=c_uint64,
         foreground_threads=c_int32 * 32,
         place=c_char * 400,
+        place_time=c_double,
         collective=c_char * 40,
         save_request=c_uint64,
         save_step=c_uint64,

@@ -21,7 +21,12 @@ STUCK = {
         time.sleep(999)
     """,
     "spins": "while True: pass",
-    "holds the GIL": "ctypes.PyDLL(None).pause()",
+    # The line of its first, short stall must not be taken for that of the hang.
+    "holds the GIL": """
+        from stoker._process import process
+        while not process.script.status.place: time.sleep(0.01)
+        ctypes.PyDLL(None).pause()
+    """,
     "has a heartbeat": """
         import stoker
         def beat():

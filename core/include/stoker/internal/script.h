@@ -55,6 +55,7 @@ typedef struct stoker_script_status {
   uint64_t collectives;
   int32_t foreground_threads[32]; /* the threads that the program waits for; 0 ends the list */
   char place[400];                /* such as "at train.py:12 in main" */
+  double place_time;              /* when it was last confirmed, by CLOCK_MONOTONIC */
   char collective[40];            /* the function of torch.distributed that it is in, if any */
 
   /* The supervisor and the agent write this group. */

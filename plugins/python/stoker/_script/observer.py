@@ -99,7 +99,7 @@ class Observer:
         # The supervisor may report a stall between two of its watches.
         is_stalled = status.watch or (status.place and status.progress == self._progress)
         status.place, status.collective = self._place() if is_stalled else (b"", b"")
-        self._progress = status.progress
+        status.place_time, self._progress = time.monotonic(), status.progress
         # A library may have blocked the signal in all other threads.
         if status.stop_signal and status.own_handlers >> status.stop_signal & 1:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [status.stop_signal])
