@@ -3,28 +3,25 @@
 import gc
 import weakref
 from itertools import count, cycle, islice
+from types import SimpleNamespace
 
 import pytest
 from tqdm import tqdm
 
-from stoker._errors import BadInput
 from stoker._script.resume.enumerations import Enumerations
 
 
 class Batches:
     """Like a loader's iterator in a script, this looks at its wrappers before each batch."""
 
-    def __init__(self, enumerations, restored=None):
-        self.enumerations, self.restored, self.current = enumerations, restored, object()
+    def __init__(self, enumerations, restored=()):
+        self.enumerations, self.current = enumerations, SimpleNamespace(indices=restored)
 
     def __iter__(self):
         return self
 
     def __next__(self):
         site = self.enumerations.around(self)
-        if self.restored is not None:
-            site.restore(self.restored)
-            self.restored = None
         self.saved, self.obstacle = site.next_indices(), site.obstacle
         return "batch"
 
@@ -156,16 +153,36 @@ def test_each_of_two_gets_its_own_index_back():
     assert [next(steps), next(steps)] == [(3, 107), (4, 108)]
 
 
+def test_an_enumerate_around_two_loaders_is_restored_once():
+    enumerations = Enumerations()
+    both = Batches(enumerations, restored=[7]), Batches(enumerations, restored=[7])
+    steps = enumerate(next(each) for each in both)
+    assert [index for index, _ in steps] == [7, 8]
+
+
+def test_each_loader_in_a_zip_has_its_own_wrappers_and_is_searched_for_once(searches):
+    enumerations = Enumerations()
+    for _ in range(3):
+        plain, counted = Batches(enumerations), Batches(enumerations)
+        for _, (index, _) in zip(plain, enumerate(counted), strict=False):
+            assert (plain.saved, counted.saved) == ([], [index])
+            if index == 3:
+                break
+    assert len(searches) == 2
+
+
 @pytest.mark.parametrize(
     ("name", "wrap"),
     [
         ("islice", lambda batches: enumerate(tqdm(islice(batches, 5)))),
         ("cycle", cycle),
+        ("cycle", lambda batches: cycle(islice(batches, 5))),
+        ("zip", lambda batches: zip(batches, islice(count(), 5), strict=False)),
         ("zip", lambda batches: zip(range(5), batches, strict=False)),
         ("zip", lambda batches: zip(numbered(batches), count(), strict=False)),
     ],
 )
-def test_a_count_that_cannot_be_restored_is_named_and_refused(name, wrap):
-    batches = Batches(Enumerations(), restored=[])
-    with pytest.raises(BadInput, match=f"inside a loop over {name},"):
-        next(wrap(batches))
+def test_a_count_that_cannot_be_restored_is_named(name, wrap):
+    batches = Batches(Enumerations())
+    next(wrap(batches))
+    assert batches.obstacle == name

@@ -141,6 +141,77 @@ def test_a_loop_over_islice_is_saved_only_between_its_epochs(stoker):
     assert stoker.lines("notes") == made
 
 
+# These take batches in many ways. The seeded order shows each loader's pass and place.
+BESIDE_A_LOOP = """
+    def new(length): return torch.utils.data.DataLoader(range(length), None, shuffle=True)
+    def endless(loader):
+        while True: yield from loader
+    def numbered(loader):
+        while True: yield from enumerate(loader)
+    torch.manual_seed(0)
+    outer, inner, seldom = enumerate(endless(new(2))), numbered(new(3)), enumerate(endless(new(6)))
+    second, third, stream = new(4), new(7), endless(new(8))
+    for epoch in stoker.epochs(4):
+        replaced = enumerate(stream)
+        for index, batch in enumerate(loader):
+            try: renewed = next(pairs)
+            except (NameError, StopIteration): renewed = next(pairs := enumerate(second))
+            with torch.no_grad(): rare = next(seldom) if index == 3 else None
+            each_step = enumerate(third)
+            train(index, next(outer), next(inner), next(replaced), renewed, rare, next(each_step))
+"""
+AFTER_A_FIRST_LOOK = """
+    torch.manual_seed(0)
+    first, second = (torch.utils.data.DataLoader(range(n), None, shuffle=True) for n in (4, 6))
+    total = sum(first)
+    batches, others = iter(first), iter(second)
+    fixed = next(others)
+    for step in stoker.epochs(20):
+        try: batch = next(batches)
+        except StopIteration: batch = next(batches := iter(first))
+        if step % 4 == 0: others = iter(second)
+        train(total, fixed, batch, next(others))
+"""
+
+
+@pytest.mark.parametrize("loop", [BESIDE_A_LOOP, AFTER_A_FIRST_LOOK], ids=["beside", "looked_at"])
+def test_loaders_that_are_asked_with_next_go_on_with_their_indices(stoker, loop):
+    source = """
+    counts = stoker.register_state("counts", {"step": 0})
+    def train(*taken):
+        optimizer.step(); counts["step"] += 1; note(f"{counts['step']} {taken}")
+        if os.path.exists(mark := f"fail-{counts['step']}"): os.remove(mark); sys.exit(1)
+    """
+    command = script(stoker, COUNTING + source + loop)
+    execute(stoker, command, out="whole")
+    expected = stoker.lines("notes")
+    (stoker.folder / "notes").unlink()
+    # The checkpoints lie at a pass's end, just after its renewal, and in its middle.
+    for step in (5, 6, 12):
+        stoker.write(f"fail-{step}", "")
+    execute(stoker, command, "checkpoint.every_steps=1", status=1)
+    for status in (1, 1, 0):
+        stoker("resume", "run", status=status)
+    assert stoker.lines("notes") == expected[:5] + expected[4:6] + expected[5:12] + expected[11:]
+
+
+def test_a_cycle_holds_saves_back_and_must_not_outlive_an_epoch(stoker):
+    source = """
+    second = torch.utils.data.DataLoader(range(2), None)
+    for epoch in stoker.epochs(3):
+        cycled = itertools.cycle(second) if epoch < 2 else lasting
+        lasting = itertools.cycle(second)
+        for batch in loader:
+            note(f"{epoch}:{batch}:{next(cycled)}"); optimizer.step()
+            assert (epoch, batch) != (1, 3) or os.path.exists("fixed")
+    """
+    run = execute(stoker, script(stoker, COUNTING + source), "checkpoint.every_steps=1", status=1)
+    assert "can't restore the count of the cycle" in run.messages()
+    stoker.write("fixed", "")
+    assert "while True: yield from loader" in stoker("resume", "run", status=1).stderr
+    assert stoker.lines("notes")[9:] == [f"1:{batch}:{batch % 2}" for batch in range(5)]
+
+
 def test_forgotten_state_and_workers_that_draw_are_pointed_out(stoker):
     run = killed(stoker, "by_epochs", "4", "forget", "noisy", every=2)
     assert (run.summary["exact"], run.summary["inexact_step"]) == (False, 3)

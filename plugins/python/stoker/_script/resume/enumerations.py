@@ -9,19 +9,24 @@ import dataclasses
 import gc
 import itertools
 import sys
+import weakref
 from types import FrameType, GeneratorType
 from typing import Any
 
-from stoker._errors import BadInput
-from stoker._process import process
 from stoker._runtime.import_hooks import without_collections
 from stoker._script.resume.passes import Iterator
 
 _MOST_WRAPPERS = 6
 # Not every type can be hashed or compared.
 _SOUGHT_IDS = {id(each) for each in (enumerate, zip, itertools.islice, itertools.cycle)}
+_SOURCE_IDS = {id(GeneratorType), id(Iterator)}
 # Beside a loader in a `zip`, these would start over in a restart.
-_COUNTERS = itertools.count, itertools.cycle, type(iter(range(0))), type(iter([0])), type(iter(()))
+_COUNTERS = (
+    itertools.count,
+    itertools.cycle,
+    itertools.islice,
+    *(type(iter(each)) for each in (range(0), [0], ())),
+)
 
 
 class _Index:
@@ -37,6 +42,8 @@ class _Index:
         _, self._result, *_ = gc.get_referents(enumeration)
         # The count can't rise, since an enumerate hands out its tuple only if nobody else holds it.
         self._count_while_alive = sys.getrefcount(self._result)
+        self.is_older = False  # It existed when the script came back to its checkpoint.
+        self.is_restored = False
 
     def is_alive(self) -> bool:
         # A dying enumerate closes its generator first, which may ask for more batches.
@@ -71,7 +78,8 @@ def _distance(
     own_frame = thing.gi_frame if type(thing) is GeneratorType else None
     own_code = getattr(getattr(type(thing), "__next__", None), "__code__", None)
     for at, frame in enumerate(callers):
-        if frame is own_frame or frame.f_code is own_code:
+        is_own_call = frame.f_code is own_code and frame.f_locals.get("self", thing) is thing
+        if frame is own_frame or is_own_call:
             return at, depth
     sources = _sources_of(thing) if depth < _MOST_WRAPPERS else []
     distances = [_distance(each, iterator, callers, depth + 1) for each in sources]
@@ -95,6 +103,12 @@ def _is_obstacle(wrapper: object) -> bool:
     return type(wrapper) is not enumerate
 
 
+def _obstacle_in(wrappers: list[object]) -> str:
+    names = [type(each).__name__ for each in wrappers if _is_obstacle(each)]
+    # A cycle is the gravest, since it keeps the batches themselves.
+    return "cycle" if "cycle" in names else next(iter(names), "")
+
+
 def _callers() -> list[FrameType]:
     found = []
     frame: Any = sys._getframe()
@@ -108,61 +122,75 @@ def _callers() -> list[FrameType]:
 class Site:
     """This is a call stack that asks for batches. It has the same kinds of wrapper every time."""
 
-    enumerations: int
+    iterator: weakref.ref[Iterator]
     obstacle: str  # It names a wrapper whose count can't be restored.
-    latest_pass: object = None
+    enumerations: int = 0
     indices: list[_Index] = dataclasses.field(default_factory=list)
 
-    def next_indices(self) -> list[int]:
-        return [each.member.value for each in self.indices]
-
-    def restore(self, values: list[int]) -> None:
-        if self.obstacle:
-            raise BadInput(
-                f"the checkpoint lies inside a loop over {self.obstacle}, whose count can't be "
-                "restored; count the batches with enumerate, and leave the loop with break"
-            )
-        if len(values) != len(self.indices):
-            process.warn_once_on_rank_0(
-                "the calls of enumerate around the loader have changed since the checkpoint, so "
-                "their indices start over in this epoch"
-            )
-            return
-        for index, value in zip(self.indices, values, strict=True):
-            index.member.value = value
+    def next_indices(self) -> list[int | None]:
+        return [each.member.value if each.is_alive() else None for each in self.indices]
 
 
 class Enumerations:
     def __init__(self) -> None:
-        self._sites: dict[object, Site] = {}
+        # A call stack has a site for each iterator that it asks at the same time, as `zip` does.
+        self._sites: dict[object, list[Site]] = {}
+        self._latest: weakref.WeakKeyDictionary[Iterator, Site] = weakref.WeakKeyDictionary()
         self._known: dict[int, _Index] = {}
+        self._older_sources: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def around(self, iterator: Iterator) -> Site:
-        """Describes the wrappers that are asking the iterator for a batch."""
+        """Describes the wrappers that are asking the iterator for a batch. At a resumed pass's
+        first batch, this restores their indices."""
         callers = _callers()
-        key = tuple((id(each.f_code), each.f_lineno) for each in callers)
-        if (site := self._sites.get(key)) is None:
-            wrappers = _asking(_search(), iterator, callers)
-            obstacle = next((type(x).__name__ for x in wrappers if _is_obstacle(x)), "")
-            site = self._sites[key] = Site(0, obstacle)
-            self._keep(site, iterator, [] if obstacle else wrappers)
-        elif site.enumerations and not (
-            site.latest_pass is iterator.current and all(x.is_alive() for x in site.indices)
-        ):
-            self._search_again(site, iterator, callers)
+        sites = self._sites.setdefault(tuple((id(x.f_code), x.f_lineno) for x in callers), [])
+        site = next((each for each in sites if each.iterator() is iterator), None)
+        if site is None or not all(each.is_alive() for each in site.indices):
+            if site := site or next((each for each in sites if each.iterator() is None), None):
+                wrappers = self._search_again(site, iterator, callers)
+            else:
+                wrappers = _asking(_search(), iterator, callers)
+                sites.append(site := Site(weakref.ref(iterator), _obstacle_in(wrappers)))
+            site.iterator, site.indices = weakref.ref(iterator), self._indices_of(wrappers)
+            site.enumerations = max(site.enumerations, len(site.indices))
+        if iterator not in self._latest and len(iterator.current.indices) == len(site.indices) > 0:
+            self._restore(site, iterator, callers)
+        self._latest[iterator] = site
         return site
 
-    def _search_again(self, site: Site, iterator: Iterator, callers: list[FrameType]) -> None:
+    def note_indices_in_passes(self) -> None:
+        for iterator, site in self._latest.items():
+            iterator.current.indices = site.next_indices()
+
+    def note_what_exists(self) -> None:
+        """Call this when the script has come back to its checkpoint."""
+        self._latest.clear()
+        self._older_sources.update(x for x in gc.get_objects() if id(type(x)) in _SOURCE_IDS)
+        for index in self._indices_of(list(_search())):
+            index.is_older = True
+
+    def _restore(self, site: Site, iterator: Iterator, callers: list[FrameType]) -> None:
+        older = list(filter(None, (_distance(x, iterator, callers) for x in self._older_sources)))
+        for index, value in zip(site.indices, iterator.current.indices, strict=True):
+            # A new enumerate around an older source has replaced the one that was saved.
+            distance = _distance(index.enumeration(), iterator, callers) or (-1, 0)
+            is_other = not index.is_older and any(each < distance for each in older)
+            # One enumerate may be around several loaders.
+            if value is not None and not (is_other or index.is_restored):
+                index.member.value, index.is_restored = value, True
+
+    def _search_again(self, site: Site, iterator: Iterator, callers: list[FrameType]) -> list[Any]:
+        if not site.enumerations:
+            return []
         known = {each.enumeration() for each in self._known.values()}
         # A new enumerate is usually still in a young generation.
         wrappers = _asking(known | _search(0) | _search(1), iterator, callers)
         if sum(type(each) is enumerate for each in wrappers) < site.enumerations:
-            wrappers = _asking(known | _search(), iterator, callers)
-        self._keep(site, iterator, wrappers)
+            return _asking(known | _search(), iterator, callers)
+        return wrappers
 
-    def _keep(self, site: Site, iterator: Iterator, wrappers: list[object]) -> None:
-        found = [each for each in wrappers if type(each) is enumerate]
+    def _indices_of(self, things: list[Any]) -> list[_Index]:
+        found = [each for each in things if type(each) is enumerate]
         self._known = {key: each for key, each in self._known.items() if each.is_alive()}
         self._known |= {id(each): _Index(each) for each in found if id(each) not in self._known}
-        site.enumerations = max(site.enumerations, len(found))
-        site.latest_pass, site.indices = iterator.current, [self._known[id(x)] for x in found]
+        return [self._known[id(each)] for each in found]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from stoker._errors import BadInput
 from stoker._process import process
 from stoker._script.resume import counters, generators
 from stoker._script.resume.enumerations import Enumerations
@@ -15,13 +16,22 @@ from stoker._script.resume.session import Driver, Place, Session, current
 
 # A loop that has offered no point after this many updates never will.
 _PATIENCE = 20
+_CURES = {
+    "cycle": "repeat the loader with a generator, whose body is `while True: yield from loader`",
+    "islice": "count the batches with enumerate, and leave the loop with break",
+}
+_CURES["zip"] = f"{_CURES['islice']}; in place of a cycle, {_CURES['cycle']}"
 
 
 class _Batch(NamedTuple):
     loader: Any
     source: Pass
     number: int
-    indices: list[int]
+    indices: list[int | None]
+
+    def pass_after(self) -> Pass:
+        indices = [None if each is None else each + 1 for each in self.indices]
+        return dataclasses.replace(self.source, batches=self.number, bookmarks=[], indices=indices)
 
 
 def own_loop() -> "Loop":
@@ -49,7 +59,9 @@ class Loop(Driver):
         self._has_found_point = False
         self._enumerations = Enumerations()
         # Each `enumerate` gives these to the batch that is being asked for.
-        self._indices: list[int] = []
+        self._indices: list[int | None] = []
+        # A cycle stops asking its loader, so it counts for the rest of the scope.
+        self._scope_with_cycle: Scope | None = None
         self._at_update: tuple[Scope, int, list[_Batch]] = ((), 0, [])
 
     def register(self, name: str, thing: Any) -> None:
@@ -128,9 +140,11 @@ class Loop(Driver):
         self._epoch_starts[depth:] = [generators.states()]
 
     def before_batch(self, iterator: Iterator) -> None:
+        site = self._enumerations.around(iterator)
+        if site.obstacle == "cycle":
+            self._note_cycle(iterator)
         if not torch.is_grad_enabled():
             return
-        site = self._enumerations.around(iterator)
         self._indices = site.next_indices()
         if not (
             iterator.current.kind in self._feeders
@@ -139,15 +153,23 @@ class Loop(Driver):
             and (self._passes.scope or not iterator.is_at_end())
         ):
             return
-        if site.obstacle:
+        if obstacle := "cycle" if self._scope_with_cycle == self._passes.scope else site.obstacle:
             self._has_found_point = True
             process.warn_once_on_rank_0(
-                f"a resume can't restore the count of the {site.obstacle} around the loader, so "
-                "the script is saved only between the epochs of stoker.epochs; to be saved after "
-                "any update, count the batches with enumerate, and leave the loop with break"
+                f"a resume can't restore the count of the {obstacle} around a loader, so the "
+                "script is saved only between the epochs of stoker.epochs; to be saved after any "
+                f"update, {_CURES[obstacle]}"
             )
         else:
             self._offer("batch", iterator)
+
+    def _note_cycle(self, iterator: Iterator) -> None:
+        self._scope_with_cycle = self._passes.scope
+        if iterator.current.scope != self._passes.scope and not self._session.registered.is_empty:
+            raise BadInput(
+                "an itertools.cycle around a loader lasts longer than one epoch of stoker.epochs, "
+                f"and a resume can't restore the batches that it keeps; {_CURES['cycle']}"
+            )
 
     def after_batch(self, iterator: Iterator) -> None:
         if torch.is_grad_enabled():
@@ -178,11 +200,11 @@ class Loop(Driver):
         last_epoch = self._passes.scope[-1][1] - 1 if lead is None else None
         variables = counters.variables().items()
         return self._place(self._passes.scope, self._calls[-1], held) | {
-            "variables": {name: each for name, each in variables if each != last_epoch},
-            "indices": [] if lead is None else self._indices,
+            "variables": {name: each for name, each in variables if each != last_epoch}
         }
 
     def _place(self, scope: Scope, calls: int, held: list[tuple[Any, Pass]]) -> Place:
+        self._enumerations.note_indices_in_passes()
         return {
             "scope": scope,
             "calls": calls,
@@ -193,19 +215,28 @@ class Loop(Driver):
 
     def go_to(self, place: Place, lead: Iterator | None) -> None:
         counters.warn_if_changed(place.get("variables", {}))
-        if lead is not None:
-            self._indices = place.get("indices", [])
-            self._enumerations.around(lead).restore(self._indices)
+        others = [each["pass"] for each in place["loaders"] if each["pass"] and not each["leads"]]
+        if any(index is not None for each in others for index in each["indices"]):
+            self._enumerations.note_what_exists()
+        if lead is None:
+            return
+        site = self._enumerations.around(lead)
+        self._indices = site.next_indices()
+        if site.obstacle:
+            raise BadInput(
+                f"the checkpoint lies inside a loop over {site.obstacle}, whose count can't be "
+                f"restored; {_CURES[site.obstacle]}"
+            )
+        if len(self._indices) != len(lead.current.indices):
+            process.warn_once_on_rank_0(
+                "the calls of enumerate around the loader have changed since the checkpoint, so "
+                "their indices start over in this epoch"
+            )
 
     def at_exit(self) -> None:
         """The last checkpoint lies where the loop would have gone on, so a run can be extended."""
         scope, calls, fed = self._at_update
-        fed = [each for each in fed if each.source.kind in self._feeders]
-        held = [
-            (each.loader, dataclasses.replace(each.source, batches=each.number, bookmarks=[]))
-            for each in fed
-        ]
-        indices = [index + 1 for index in fed[0].indices] if fed else []
+        held = [(x.loader, x.pass_after()) for x in fed if x.source.kind in self._feeders]
         if scope and not held:
             scope, calls = (*scope[:-1], (scope[-1][0], scope[-1][1] + 1)), 0
-        self._session.offer("exit", lambda: self._place(scope, calls, held) | {"indices": indices})
+        self._session.offer("exit", lambda: self._place(scope, calls, held))

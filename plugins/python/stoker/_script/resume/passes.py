@@ -34,11 +34,15 @@ class Pass:
     at_first_draw: generators.States | None = None
     batches: int = 0
     outlives_scope: bool = False
+    is_left_over: bool = False  # At the checkpoint, it didn't seem to go on.
+    has_replaced_another: bool = False  # The loader's previous pass was unfinished.
     # A batch that was read ahead is read again after a resume, and must get the same draws.
     before_latest: generators.States | None = None
     before_next: generators.States | None = None
     # Stoker's loaders give these for a stream. They are from before the latest batch.
     bookmarks: list[bytes | None] = dataclasses.field(default_factory=list)
+    # Each `enumerate` around it gives this to the next batch. None stands for one that has ended.
+    indices: list[int | None] = dataclasses.field(default_factory=list)
 
     def goes_on_in(self, scope: Scope) -> bool:
         """An iterator of an earlier epoch may only be waiting to be replaced."""
@@ -48,8 +52,9 @@ class Pass:
 class Iterator:
     """This stands in for a loader's iterator. Unlike a persistent one, it ends with its pass."""
 
-    def __init__(self, passes: "Passes", loader: Any, plain: Any, current: Pass) -> None:
-        self._passes, self._plain, self.loader, self.current = passes, plain, loader, current
+    def __init__(self, passes: "Passes", loader: Any, begin: Callable[[], Any], current: Pass):
+        self._passes, self.loader, self.begin, self.current = passes, loader, begin, current
+        self.plain: Any = None
         self.is_resumed = False
         # Lightning reads ahead from a loader without a length.
         self._may_be_ahead = passes.reads_ahead or _length_of(loader) is None
@@ -58,19 +63,19 @@ class Iterator:
         return self
 
     def __len__(self) -> int:
-        return len(self._plain)
+        return len(self.plain)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._plain, name)
+        return getattr(self.plain, name)
 
     def __next__(self) -> Any:
         passes, current = self._passes, self.current
         if not passes.is_in_loop():
-            return next(self._plain)
+            return next(self.plain)
         passes.session.before_batch(self)
         if current.at_first_draw is None:
             passes.expect_first_draw(self.loader, current)
-        bookmarks = list(getattr(self._plain, "bookmarks", ()))
+        bookmarks = list(getattr(self.plain, "bookmarks", ()))
         try:
             batch = self._fetch()
         except StopIteration:
@@ -87,10 +92,10 @@ class Iterator:
             with generators.preserved():
                 generators.restore(current.before_next, self.loader)
                 current.before_latest, current.before_next = current.before_next, None
-                return next(self._plain)
+                return next(self.plain)
         if self._may_be_ahead:
             current.before_latest = generators.states(self.loader)
-        return next(self._plain)
+        return next(self.plain)
 
     def is_at_end(self) -> bool:
         is_counted = not isinstance(self.loader.dataset, IterableDataset)
@@ -136,23 +141,23 @@ class Passes:
 
     def state(self, held: list[tuple[Any, Pass]], scope: Scope | None) -> list[dict[str, Any]]:
         """The loop's next batch comes from the first of the passes in `held`. With a scope, the
-        other passes that go on there are kept too."""
+        other unfinished passes are kept too."""
         entries = []
         for loader in self._iterators:
             current = next((each for owner, each in held if owner is loader), None)
-            iterator = self.iterator_of(loader)
+            iterator, is_left_over = self.iterator_of(loader), False
             if current is None and iterator is not None and scope is not None:
-                current = iterator.current if iterator.current.goes_on_in(scope) else None
+                current, is_left_over = iterator.current, not iterator.current.goes_on_in(scope)
             entries.append(
                 {
                     "kind": _kind_of(loader),
                     "generators": generators.own_states(generators.held_by(loader)),
-                    "pass": vars(current) if current else None,
+                    "pass": vars(current) | {"is_left_over": is_left_over} if current else None,
                     "leads": bool(held) and held[0][0] is loader,
                 }
             )
         waiting = [each | {"leads": False} for each in self._unclaimed]
-        return sorted(entries + waiting, key=lambda each: each["pass"] is None)
+        return sorted(entries + waiting, key=lambda x: not x["pass"] or x["pass"]["is_left_over"])
 
     def is_in_loop(self) -> bool:
         """Forked children and other threads use loaders too."""
@@ -171,7 +176,15 @@ class Passes:
             and entry["pass"]["batches"] == iterator.current.batches
         )
 
-    def restore_generators(self) -> None:
+    def restore(self) -> None:
+        """The code before the checkpoint may have taken batches from the loaders that don't lead,
+        so their iterators are moved to their places only now."""
+        for loader, entry in self._claimed.items():
+            iterator = self.iterator_of(loader)
+            is_moved = not entry["leads"] and "trainer" not in self.session.stored
+            if is_moved and iterator is not None and entry["pass"]:
+                iterator.plain, iterator.current = None, Pass(**entry["pass"])
+                self._resume(iterator)
         for loader, entry in self._claimed.items():
             generators.restore_own(generators.held_by(loader), entry["generators"])
 
@@ -213,19 +226,32 @@ class Passes:
         is_first = loader not in self._iterators
         entry = self._claim(loader) if is_first else self._claimed.get(loader)
         stored = Pass(**entry["pass"]) if entry and entry["pass"] else None
-        # A script may look at a first batch before it enters its loop.
-        if stored and (
-            (self._is_catching_up or (stored.is_lazy and is_lazy and is_first))
-            and (stored.scope != self.session.stored.get("scope") or stored.scope == self.scope)
-        ):
-            return self._resume(loader, begin, stored)
+        is_replacing = self.iterator_of(loader) is not None
+        if entry and stored and (self._is_catching_up or (stored.is_lazy and is_lazy and is_first)):
+            if entry["leads"] or "trainer" in self.session.stored:
+                # A script may look at a first batch before it enters its loop.
+                if stored.scope != self.session.stored.get("scope") or stored.scope == self.scope:
+                    return self._resume(Iterator(self, loader, begin, stored))
+            elif self.session.is_restored and not is_replacing:
+                # Past the checkpoint, a script makes an iterator on demand or replaces it.
+                is_replacing = stored.is_left_over or stored.has_replaced_another
+                if is_lazy or not is_replacing or sys.exc_info()[0] is not None:
+                    iterator = self._resume(Iterator(self, loader, begin, stored))
+                    if is_lazy or not iterator.is_at_end():
+                        return iterator
+                    # Nobody expects a new iterator to be at its end. A sampler may draw as it ends.
+                    next(iterator.plain, None)
+                    entry["pass"], is_first = None, False
         current = Pass(_kind_of(loader), self.scope, is_lazy, generators.states(loader))
+        current.has_replaced_another = is_replacing
         self.expect_first_draw(loader, current)
         # Persistent workers draw their seed only in the first pass, which lies before the resume.
         if entry and is_first and loader.persistent_workers:
             current.at_first_draw, self._checks_draws = current.at_start, True
             self._on_first_draw = lambda _: generators.restore(current.at_start, loader)
-        return Iterator(self, loader, begin(), current)
+        iterator = Iterator(self, loader, begin, current)
+        iterator.plain = begin()
+        return iterator
 
     def _claim(self, loader: Any) -> dict[str, Any] | None:
         kind = _kind_of(loader)
@@ -243,7 +269,8 @@ class Passes:
         self._restored |= {id(each): each for each in held.values()}
         return entry
 
-    def _resume(self, loader: Any, begin: Callable[[], Any], stored: Pass) -> Iterator:
+    def _resume(self, iterator: Iterator) -> Iterator:
+        loader, stored = iterator.loader, iterator.current
         is_stream = isinstance(loader.dataset, IterableDataset)
 
         def skip(plain: Any) -> None:
@@ -259,15 +286,14 @@ class Passes:
             generators.restore(stored.at_start, loader)
             self._on_first_draw = skip
             self._checks_draws = not is_stream and (stored.batches > 0 or loader.persistent_workers)
-            plain = begin()
+            plain = iterator.begin()
             # Only a loader with workers draws indices before the first batch is asked for.
             if self._on_first_draw is not None:
                 self._on_first_draw = None
                 skip(plain)
             for _ in itertools.islice(plain, stored.batches if is_stream else 0):
                 pass
-        iterator = Iterator(self, loader, plain, stored)
-        iterator.is_resumed = True
+        iterator.plain, iterator.is_resumed, self._checks_draws = plain, True, False
         return iterator
 
     def _hooked(self, plain: Callable[[Any], Any]) -> Any:

@@ -138,7 +138,7 @@ class Session:
         self.end_revisit()
         self.registered.restore()
         self.driver.go_to(self.stored, lead)
-        self.passes.restore_generators()
+        self.passes.restore()
         generators.restore(self.stored["generators"])
         self._connection.status.step = self.step
         self.trainer_calls = self.stored["trainer_calls"]
