@@ -126,15 +126,24 @@ def test_an_extended_script_goes_on_from_its_last_index(stoker):
     assert stoker.lines("notes") == [f"{index}:{index % 5}" for index in range(12)]
 
 
-def test_a_loop_over_islice_is_saved_only_between_its_epochs(stoker):
-    source = """
+@pytest.mark.parametrize(
+    ("obstacle", "header"),
+    [
+        ("islice", "for batch in itertools.islice(loader, 3):"),
+        ("for loop", "for batch in range(3):\n            next(stream)"),
+    ],
+    ids=["islice", "range"],
+)
+def test_a_loop_with_its_own_count_is_saved_only_between_its_epochs(stoker, obstacle, header):
+    source = f"""
+    stream = forever()
     for epoch in stoker.epochs(3):
-        for batch in itertools.islice(loader, 3):
-            optimizer.step(); note(f"{epoch}:{batch}")
+        {header}
+            optimizer.step(); note(f"{{epoch}}:{{batch}}")
             assert (epoch, batch) != (1, 2) or os.path.exists("fixed")
     """
     run = execute(stoker, script(stoker, COUNTING + source), "checkpoint.every_steps=1", status=1)
-    assert "can't restore the count of the islice" in run.messages()
+    assert f"can't restore the count of the {obstacle}" in run.messages()
     stoker.write("fixed", "")
     stoker("resume", "run")
     made = [f"{epoch}:{batch}" for epoch in (0, 1, 1, 2) for batch in range(3)]
@@ -150,32 +159,48 @@ BESIDE_A_LOOP = """
         while True: yield from enumerate(loader)
     torch.manual_seed(0)
     outer, inner, seldom = enumerate(endless(new(2))), numbered(new(3)), enumerate(endless(new(6)))
-    second, third, stream = new(4), new(7), endless(new(8))
+    second, third, fourth, stream = new(4), new(7), new(9), endless(new(8))
+    extras = iter(fourth)
     for epoch in stoker.epochs(4):
         replaced = enumerate(stream)
         for index, batch in enumerate(loader):
             try: renewed = next(pairs)
             except (NameError, StopIteration): renewed = next(pairs := enumerate(second))
             with torch.no_grad(): rare = next(seldom) if index == 3 else None
+            if (extra := next(extras, None)) is None: extra = next(extras := iter(fourth))
             each_step = enumerate(third)
-            train(index, next(outer), next(inner), next(replaced), renewed, rare, next(each_step))
+            numbers = [next(each) for each in (outer, inner, replaced, each_step)]
+            train(index, numbers, renewed, rare, extra)
 """
 AFTER_A_FIRST_LOOK = """
     torch.manual_seed(0)
     first, second = (torch.utils.data.DataLoader(range(n), None, shuffle=True) for n in (4, 6))
     total = sum(first)
     batches, others = iter(first), iter(second)
-    fixed = next(others)
+    next(others)
     for step in stoker.epochs(20):
         try: batch = next(batches)
         except StopIteration: batch = next(batches := iter(first))
-        if step % 4 == 0: others = iter(second)
-        train(total, fixed, batch, next(others))
+        if step % 6 == 5: others = iter(second)
+        train(total, batch, next(others))
+"""
+ZIPPED = """
+    class Noisy(list):
+        def __getitem__(self, index): return torch.rand(()).item()
+    torch.manual_seed(0)
+    longer = stoker.DataLoader(Noisy(range(7)), None, num_workers=1, persistent_workers=True)
+    fixed = itertools.cycle(torch.utils.data.DataLoader(range(2), None))
+    for epoch in stoker.epochs(4):
+        for index, pair in enumerate(zip(loader, longer)):
+            train(index, pair)
+        with torch.no_grad(): next(fixed)
 """
 
 
-@pytest.mark.parametrize("loop", [BESIDE_A_LOOP, AFTER_A_FIRST_LOOK], ids=["beside", "looked_at"])
-def test_loaders_that_are_asked_with_next_go_on_with_their_indices(stoker, loop):
+@pytest.mark.parametrize(
+    "loop", [BESIDE_A_LOOP, AFTER_A_FIRST_LOOK, ZIPPED], ids=["beside", "looked_at", "zipped"]
+)
+def test_each_of_several_loaders_goes_on_with_its_indices(stoker, loop):
     source = """
     counts = stoker.register_state("counts", {"step": 0})
     def train(*taken):
@@ -187,12 +212,12 @@ def test_loaders_that_are_asked_with_next_go_on_with_their_indices(stoker, loop)
     expected = stoker.lines("notes")
     (stoker.folder / "notes").unlink()
     # The checkpoints lie at a pass's end, just after its renewal, and in its middle.
-    for step in (5, 6, 12):
+    for step in (5, 6, 11):
         stoker.write(f"fail-{step}", "")
     execute(stoker, command, "checkpoint.every_steps=1", status=1)
     for status in (1, 1, 0):
         stoker("resume", "run", status=status)
-    assert stoker.lines("notes") == expected[:5] + expected[4:6] + expected[5:12] + expected[11:]
+    assert stoker.lines("notes") == expected[:5] + expected[4:6] + expected[5:11] + expected[10:]
 
 
 def test_a_cycle_holds_saves_back_and_must_not_outlive_an_epoch(stoker):

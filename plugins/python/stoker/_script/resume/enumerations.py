@@ -14,6 +14,7 @@ from types import FrameType, GeneratorType
 from typing import Any
 
 from stoker._runtime.import_hooks import without_collections
+from stoker._script.resume import nesting
 from stoker._script.resume.passes import Iterator
 
 _MOST_WRAPPERS = 6
@@ -124,6 +125,8 @@ class Site:
 
     iterator: weakref.ref[Iterator]
     obstacle: str  # It names a wrapper whose count can't be restored.
+    is_plain: bool  # It has no wrapper.
+    loop: nesting.Lines  # This is the header of the `for` whose body calls `next`, if any.
     enumerations: int = 0
     indices: list[_Index] = dataclasses.field(default_factory=list)
 
@@ -149,8 +152,12 @@ class Enumerations:
             if site := site or next((each for each in sites if each.iterator() is None), None):
                 wrappers = self._search_again(site, iterator, callers)
             else:
-                wrappers = _asking(_search(), iterator, callers)
-                sites.append(site := Site(weakref.ref(iterator), _obstacle_in(wrappers)))
+                # A line that asks many plain iterators in turn needs no search for each.
+                is_plain = bool(sites) and sites[0].is_plain
+                wrappers = [] if is_plain else _asking(_search(), iterator, callers)
+                loop = sites[0].loop if sites else nesting.loop_around_next(callers)
+                site = Site(weakref.ref(iterator), _obstacle_in(wrappers), not wrappers, loop)
+                sites.append(site)
             site.iterator, site.indices = weakref.ref(iterator), self._indices_of(wrappers)
             site.enumerations = max(site.enumerations, len(site.indices))
         if iterator not in self._latest and len(iterator.current.indices) == len(site.indices) > 0:
@@ -172,7 +179,7 @@ class Enumerations:
     def _restore(self, site: Site, iterator: Iterator, callers: list[FrameType]) -> None:
         older = list(filter(None, (_distance(x, iterator, callers) for x in self._older_sources)))
         for index, value in zip(site.indices, iterator.current.indices, strict=True):
-            # A new enumerate around an older source has replaced the one that was saved.
+            # If a new enumerate wraps an older iterator or generator, it isn't the saved one.
             distance = _distance(index.enumeration(), iterator, callers) or (-1, 0)
             is_other = not index.is_older and any(each < distance for each in older)
             # One enumerate may be around several loaders.

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils.data import SequentialSampler
 
 from stoker._errors import BadInput
 from stoker._process import process
-from stoker._script.resume import counters, generators
-from stoker._script.resume.enumerations import Enumerations
+from stoker._script.resume import counters, generators, nesting
+from stoker._script.resume.enumerations import Enumerations, Site
 from stoker._script.resume.passes import Iterator, Pass, Scope
 from stoker._script.resume.session import Driver, Place, Session, current
 
@@ -20,6 +21,7 @@ _CURES = {
     "cycle": "repeat the loader with a generator, whose body is `while True: yield from loader`",
     "islice": "count the batches with enumerate, and leave the loop with break",
 }
+_CURES["for loop"] = "write that loop as `for step in stoker.epochs(steps)`"
 _CURES["zip"] = f"{_CURES['islice']}; in place of a cycle, {_CURES['cycle']}"
 
 
@@ -52,6 +54,7 @@ class Loop(Driver):
         # A call's end is saved only if the script trains on in that scope.
         self._unsaved_end: tuple[Scope, Callable[[], None] | None] | None = None
         self._epoch_starts: list[generators.States] = []
+        self._epoch_loops: list[nesting.Lines] = []  # These ask for the epochs of each scope.
         # These passes have given batches since the last update. The keys are their kinds.
         self._fed: dict[str, _Batch] = {}
         # These kinds of loader give batches for every update, unlike one for validation.
@@ -60,7 +63,7 @@ class Loop(Driver):
         self._enumerations = Enumerations()
         # Each `enumerate` gives these to the batch that is being asked for.
         self._indices: list[int | None] = []
-        # A cycle stops asking its loader, so it counts for the rest of the scope.
+        # A cycle asks its loader only at first, but is an obstacle until its scope ends.
         self._scope_with_cycle: Scope | None = None
         self._at_update: tuple[Scope, int, list[_Batch]] = ((), 0, [])
 
@@ -85,6 +88,7 @@ class Loop(Driver):
             self._session.end_revisit()
             first = epoch if call == stored_call else start
         self._save_end()
+        self._epoch_loops[depth:] = [nesting.running_lines()]
         try:
             for epoch in range(first, max(first, stop) + 1):
                 self._enter((*outer, (call, epoch)))
@@ -99,7 +103,7 @@ class Loop(Driver):
             raise
         finally:
             self._passes.scope = outer
-            del self._calls[depth + 1 :], self._epoch_starts[depth:]
+            del self._calls[depth + 1 :], self._epoch_starts[depth:], self._epoch_loops[depth:]
 
     def _enter(self, scope: Scope) -> None:
         self._passes.scope, self._calls[len(scope) :] = scope, [0]
@@ -149,21 +153,38 @@ class Loop(Driver):
         if not (
             iterator.current.kind in self._feeders
             and self._feeders.isdisjoint(self._fed)
-            # Outside `epochs`, a resume couldn't tell this pass's end from the next one's start.
-            and (self._passes.scope or not iterator.is_at_end())
+            # Until an epoch's first update, the epoch's own point is the simpler one to resume.
+            and (not self._passes.scope or self._at_update[0] == self._passes.scope)
+            and not (iterator.is_at_end() and self._is_end_ambiguous(iterator))
         ):
             return
-        if obstacle := "cycle" if self._scope_with_cycle == self._passes.scope else site.obstacle:
+        if not (obstacle := self._obstacle_at(site)):
+            self._offer("batch", iterator)
+        else:
             self._has_found_point = True
             process.warn_once_on_rank_0(
-                f"a resume can't restore the count of the {obstacle} around a loader, so the "
+                f"a resume can't restore the count of the {obstacle} that asks for batches, so the "
                 "script is saved only between the epochs of stoker.epochs; to be saved after any "
                 f"update, {_CURES[obstacle]}"
             )
-        else:
-            self._offer("batch", iterator)
+
+    def _is_end_ambiguous(self, iterator: Iterator) -> bool:
+        """Outside `epochs`, a resume couldn't tell this pass's end from the next one's start. Nor
+        is it known yet whether another loader's pass outlives this one."""
+        return not self._passes.scope or self._passes.unfinished() != [iterator]
+
+    def _obstacle_at(self, site: Site) -> str:
+        if self._scope_with_cycle == self._passes.scope:
+            return "cycle"
+        if self._epoch_loops and site.loop and self._epoch_loops[-1].isdisjoint(site.loop):
+            return "for loop"
+        return site.obstacle
 
     def _note_cycle(self, iterator: Iterator) -> None:
+        if not torch.is_grad_enabled() and type(iterator.loader.sampler) is SequentialSampler:
+            # Such a validation has no effect on the weights, so a restart may begin it anew.
+            self._passes.end(iterator)
+            return
         self._scope_with_cycle = self._passes.scope
         if iterator.current.scope != self._passes.scope and not self._session.registered.is_empty:
             raise BadInput(

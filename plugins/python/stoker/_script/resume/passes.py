@@ -34,8 +34,8 @@ class Pass:
     at_first_draw: generators.States | None = None
     batches: int = 0
     outlives_scope: bool = False
-    is_left_over: bool = False  # At the checkpoint, it didn't seem to go on.
-    has_replaced_another: bool = False  # The loader's previous pass was unfinished.
+    is_left_over: bool = False  # An earlier epoch has begun it, and no later one has used it.
+    is_replaced_early: bool = False  # Its line of code has replaced an unfinished pass before.
     # A batch that was read ahead is read again after a resume, and must get the same draws.
     before_latest: generators.States | None = None
     before_next: generators.States | None = None
@@ -52,12 +52,20 @@ class Pass:
 class Iterator:
     """This stands in for a loader's iterator. Unlike a persistent one, it ends with its pass."""
 
-    def __init__(self, passes: "Passes", loader: Any, begin: Callable[[], Any], current: Pass):
-        self._passes, self.loader, self.begin, self.current = passes, loader, begin, current
+    current: Pass
+
+    def __init__(self, passes: "Passes", loader: Any, begin: Callable[[], Any], origin: object):
+        """`origin` is the place in the code that has made it."""
+        self._passes, self.loader, self._begin, self.origin = passes, loader, begin, origin
         self.plain: Any = None
         self.is_resumed = False
         # Lightning reads ahead from a loader without a length.
         self._may_be_ahead = passes.reads_ahead or _length_of(loader) is None
+
+    def start(self, current: Pass, is_resumed: bool) -> None:
+        # The workers of an earlier pass should end first.
+        self.plain, self.current, self.is_resumed = None, current, is_resumed
+        self.plain = self._begin()
 
     def __iter__(self) -> "Iterator":
         return self
@@ -69,10 +77,13 @@ class Iterator:
         return getattr(self.plain, name)
 
     def __next__(self) -> Any:
-        passes, current = self._passes, self.current
+        passes = self._passes
         if not passes.is_in_loop():
             return next(self.plain)
+        if self.is_resumed:
+            passes.set_aside_if_early(self)
         passes.session.before_batch(self)
+        current = self.current
         if current.at_first_draw is None:
             passes.expect_first_draw(self.loader, current)
         bookmarks = list(getattr(self.plain, "bookmarks", ()))
@@ -128,6 +139,7 @@ class Passes:
         self._unclaimed = list(stored)
         self._claimed: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._iterators: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._set_aside: weakref.WeakSet[Iterator] = weakref.WeakSet()
         self._restored: dict[int, object] = {}
         self._on_first_draw: Callable[[Any], None] | None = None
         self._checks_draws = False
@@ -138,6 +150,9 @@ class Passes:
     def iterator_of(self, loader: Any) -> Iterator | None:
         reference = self._iterators.get(loader) if loader is not None else None
         return reference() if reference else None
+
+    def unfinished(self) -> list[Iterator]:
+        return [each for each in map(self.iterator_of, self._iterators) if each is not None]
 
     def state(self, held: list[tuple[Any, Pass]], scope: Scope | None) -> list[dict[str, Any]]:
         """The loop's next batch comes from the first of the passes in `held`. With a scope, the
@@ -176,15 +191,7 @@ class Passes:
             and entry["pass"]["batches"] == iterator.current.batches
         )
 
-    def restore(self) -> None:
-        """The code before the checkpoint may have taken batches from the loaders that don't lead,
-        so their iterators are moved to their places only now."""
-        for loader, entry in self._claimed.items():
-            iterator = self.iterator_of(loader)
-            is_moved = not entry["leads"] and "trainer" not in self.session.stored
-            if is_moved and iterator is not None and entry["pass"]:
-                iterator.plain, iterator.current = None, Pass(**entry["pass"])
-                self._resume(iterator)
+    def restore_generators(self) -> None:
         for loader, entry in self._claimed.items():
             generators.restore_own(generators.held_by(loader), entry["generators"])
 
@@ -212,9 +219,10 @@ class Passes:
         def begin(loader: Any) -> Any:
             if not self.is_in_loop():
                 return plain(loader)
-            is_lazy = bool(sys._getframe(1).f_code.co_flags & inspect.CO_GENERATOR)
+            code, offset = sys._getframe(1).f_code, sys._getframe(1).f_lasti
+            iterator = Iterator(self, loader, functools.partial(plain, loader), (code, offset))
             try:
-                iterator = self._begin(loader, functools.partial(plain, loader), is_lazy)
+                self._begin(iterator, bool(code.co_flags & inspect.CO_GENERATOR))
             finally:
                 self._on_first_draw, self._checks_draws = None, False
             self._iterators[loader] = weakref.ref(iterator)
@@ -222,36 +230,64 @@ class Passes:
 
         return begin
 
-    def _begin(self, loader: Any, begin: Callable[[], Any], is_lazy: bool) -> Iterator:
+    def _begin(self, iterator: Iterator, is_lazy: bool) -> None:
+        loader, previous = iterator.loader, self.iterator_of(iterator.loader)
         is_first = loader not in self._iterators
         entry = self._claim(loader) if is_first else self._claimed.get(loader)
         stored = Pass(**entry["pass"]) if entry and entry["pass"] else None
-        is_replacing = self.iterator_of(loader) is not None
-        if entry and stored and (self._is_catching_up or (stored.is_lazy and is_lazy and is_first)):
-            if entry["leads"] or "trainer" in self.session.stored:
-                # A script may look at a first batch before it enters its loop.
-                if stored.scope != self.session.stored.get("scope") or stored.scope == self.scope:
-                    return self._resume(Iterator(self, loader, begin, stored))
-            elif self.session.is_restored and not is_replacing:
-                # Past the checkpoint, a script makes an iterator on demand or replaces it.
-                is_replacing = stored.is_left_over or stored.has_replaced_another
-                if is_lazy or not is_replacing or sys.exc_info()[0] is not None:
-                    iterator = self._resume(Iterator(self, loader, begin, stored))
-                    if is_lazy or not iterator.is_at_end():
-                        return iterator
-                    # Nobody expects a new iterator to be at its end. A sampler may draw as it ends.
-                    next(iterator.plain, None)
-                    entry["pass"], is_first = None, False
-        current = Pass(_kind_of(loader), self.scope, is_lazy, generators.states(loader))
-        current.has_replaced_another = is_replacing
-        self.expect_first_draw(loader, current)
+        is_in_time = self._is_catching_up or (stored and stored.is_lazy and is_lazy and is_first)
+        if stored and is_in_time and self._is_continued(loader, stored):
+            self._resume(iterator, stored)
+            is_on_demand = self.session.is_restored and self._is_follower(loader) and not is_lazy
+            if not (is_on_demand and iterator.is_at_end()):
+                return
+            # The original run found that pass exhausted, and began a new one here.
+            next(iterator.plain, None)
+            self._claimed[loader]["pass"], is_first = None, False
         # Persistent workers draw their seed only in the first pass, which lies before the resume.
-        if entry and is_first and loader.persistent_workers:
+        self._start(iterator, is_lazy, bool(entry and is_first and loader.persistent_workers))
+        iterator.current.is_replaced_early = bool(
+            (previous is not None and previous.origin == iterator.origin)
+            or (stored and stored.is_replaced_early)
+        )
+
+    def _is_follower(self, loader: Any) -> bool:
+        """Returns whether the checkpoint is a loop's, and knows the loader but isn't led by it."""
+        entry = self._claimed.get(loader)
+        return bool(entry and not entry["leads"] and "trainer" not in self.session.stored)
+
+    def _is_continued(self, loader: Any, stored: Pass) -> bool:
+        """Returns whether a new iterator takes up the stored pass."""
+        if self._is_follower(loader):
+            if not self.session.is_restored:
+                return True
+            # An iterator that is made in an `except` block stands in for one that was missing.
+            if (stored.is_left_over or stored.is_replaced_early) and not sys.exc_info()[0]:
+                return False
+        # A script may look at a first batch before it enters its loop.
+        return stored.scope != self.session.stored.get("scope") or stored.scope == self.scope
+
+    def _start(self, iterator: Iterator, is_lazy: bool, undoes_seed: bool = False) -> None:
+        loader = iterator.loader
+        current = Pass(_kind_of(loader), self.scope, is_lazy, generators.states(loader))
+        self.expect_first_draw(loader, current)
+        if undoes_seed:
             current.at_first_draw, self._checks_draws = current.at_start, True
             self._on_first_draw = lambda _: generators.restore(current.at_start, loader)
-        iterator = Iterator(self, loader, begin, current)
-        iterator.plain = begin()
-        return iterator
+        iterator.start(current, is_resumed=False)
+
+    def set_aside_if_early(self, iterator: Iterator) -> None:
+        """The code before the checkpoint gets its batches from a new pass, as it did at first."""
+        if not self.session.is_restored and self._is_follower(iterator.loader):
+            self._start(iterator, iterator.current.is_lazy)
+            self._set_aside.add(iterator)
+
+    def take_up_passes(self) -> None:
+        """Gives each iterator that was asked too early its stored pass back."""
+        for iterator in list(self._set_aside):
+            if self.iterator_of(iterator.loader) is iterator:
+                self._resume(iterator, Pass(**self._claimed[iterator.loader]["pass"]))
+        self._set_aside.clear()
 
     def _claim(self, loader: Any) -> dict[str, Any] | None:
         kind = _kind_of(loader)
@@ -269,8 +305,8 @@ class Passes:
         self._restored |= {id(each): each for each in held.values()}
         return entry
 
-    def _resume(self, iterator: Iterator) -> Iterator:
-        loader, stored = iterator.loader, iterator.current
+    def _resume(self, iterator: Iterator, stored: Pass) -> None:
+        loader = iterator.loader
         is_stream = isinstance(loader.dataset, IterableDataset)
 
         def skip(plain: Any) -> None:
@@ -286,15 +322,14 @@ class Passes:
             generators.restore(stored.at_start, loader)
             self._on_first_draw = skip
             self._checks_draws = not is_stream and (stored.batches > 0 or loader.persistent_workers)
-            plain = iterator.begin()
+            iterator.start(stored, is_resumed=True)
             # Only a loader with workers draws indices before the first batch is asked for.
             if self._on_first_draw is not None:
                 self._on_first_draw = None
-                skip(plain)
-            for _ in itertools.islice(plain, stored.batches if is_stream else 0):
+                skip(iterator.plain)
+            for _ in itertools.islice(iterator.plain, stored.batches if is_stream else 0):
                 pass
-        iterator.plain, iterator.is_resumed, self._checks_draws = plain, True, False
-        return iterator
+        self._checks_draws = False
 
     def _hooked(self, plain: Callable[[Any], Any]) -> Any:
         @functools.wraps(plain)

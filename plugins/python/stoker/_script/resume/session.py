@@ -136,9 +136,10 @@ class Session:
 
     def restore(self, lead: Iterator | None) -> None:
         self.end_revisit()
+        self.passes.take_up_passes()
         self.registered.restore()
         self.driver.go_to(self.stored, lead)
-        self.passes.restore()
+        self.passes.restore_generators()
         generators.restore(self.stored["generators"])
         self._connection.status.step = self.step
         self.trainer_calls = self.stored["trainer_calls"]
