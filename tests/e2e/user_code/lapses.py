@@ -40,9 +40,12 @@ def leave():
 
 
 def strike(name, once):
-    if not (once and Path("struck").exists()):
-        Path("struck").touch()
-        globals()[name]()
+    # Two loaders may come here at the same moment.
+    try:
+        Path("struck").touch(exist_ok=not once)
+    except FileExistsError:
+        return
+    globals()[name]()
 
 
 def note(line, file="calls"):
