@@ -268,7 +268,7 @@ std::string ScriptProcesses::location(const ipc::ThreadStatus& thread_status) co
   for (const ChildProcess& child : all()) {
     if (&child.status->main == &thread_status) {
       const stoker_script_status& script = child.status->script;
-      // While a call holds the GIL, the place stays one that the process may have left.
+      // The process can't update its place while a call holds the GIL, so an old one may be wrong.
       constexpr double stale_seconds = 1.5;
       const bool is_stale = os::steady_seconds() - script.place_time > stale_seconds;
       const std::string_view place(script.place,

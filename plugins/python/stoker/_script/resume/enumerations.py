@@ -106,7 +106,7 @@ def _is_obstacle(wrapper: object) -> bool:
 
 def _obstacle_in(wrappers: list[object]) -> str:
     names = [type(each).__name__ for each in wrappers if _is_obstacle(each)]
-    # A cycle is the gravest, since it keeps the batches themselves.
+    # A cycle is named first, since it can make Stoker refuse the script.
     return "cycle" if "cycle" in names else next(iter(names), "")
 
 
